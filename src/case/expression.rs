@@ -1,0 +1,117 @@
+//! CEL, for approval rules and `property`.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock};
+
+use cel::{Context, Env, Program};
+use serde_json::Value;
+
+use crate::text::suggest;
+
+/// The parser recurses, and would overflow the stack on a long enough expression.
+const MAX_CHARS: usize = 4000;
+const MACROS: [&str; 6] = ["all", "exists", "exists_one", "existsOne", "map", "filter"];
+const TYPES: [&str; 10] =
+    ["int", "uint", "double", "string", "bool", "bytes", "list", "map", "null_type", "type"];
+
+static STDLIB: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+
+/// `variables` are the names that the expression may use.
+pub fn compile(source: &str, variables: &[&str]) -> Result<Program, String> {
+    if source.len() > MAX_CHARS {
+        return Err(format!(
+            "the CEL expression is longer than the limit of {MAX_CHARS} characters"
+        ));
+    }
+    let parsed = catch_unwind(AssertUnwindSafe(|| STDLIB.compile(source)));
+    let program = parsed.map_err(|_| "invalid CEL")?.map_err(|errors| {
+        format!("invalid CEL: {}", errors.errors.first().map_or("", |error| error.msg.as_str()))
+    })?;
+    let compact: String = source.split_whitespace().collect();
+    let is_bound = |name: &str| MACROS.iter().any(|it| compact.contains(&format!(".{it}({name},")));
+    let references = program.references();
+    let mut names = references.variables();
+    names.sort_unstable();
+    let is_known = |name: &str| {
+        variables.contains(&name)
+            || TYPES.contains(&name)
+            || name.starts_with('@')
+            || is_bound(name)
+    };
+    if let Some(name) = names.into_iter().find(|name| !is_known(name)) {
+        return Err(format!(
+            "unknown CEL variable `{name}`; {}",
+            suggest(name, variables.iter().copied())
+        ));
+    }
+    drop(references);
+    Ok(program)
+}
+
+/// `variables` is an object, whose keys are the variables.
+pub fn evaluate(source: &str, variables: &Value) -> Result<bool, String> {
+    let entries = || variables.as_object().into_iter().flatten();
+    let program = compile(source, &entries().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
+    let references = program.references();
+    let mut context = Context::with_env(Arc::clone(&STDLIB));
+    for (name, value) in entries().filter(|(name, _)| references.has_variable(name)) {
+        context.add_variable_from_value(name.as_str(), to_cel(value));
+    }
+    match program.execute(&context) {
+        Ok(cel::Value::Bool(holds)) => Ok(holds),
+        Ok(other) => Err(format!("`{source}` gives a {}, not true or false", other.type_of())),
+        Err(error) => Err(format!("`{source}` cannot be evaluated: {error}")),
+    }
+}
+
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => cel::Value::Bool(*flag),
+        // Signed where it fits: CEL's literals are, and it does not add an int to a uint.
+        Value::Number(number) => (number.as_i64().map(cel::Value::Int))
+            .or_else(|| number.as_u64().map(cel::Value::UInt))
+            .unwrap_or_else(|| cel::Value::Float(number.as_f64().unwrap_or(f64::NAN))),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(entries) => entries
+            .iter()
+            .map(|(key, value)| (key.clone(), to_cel(value)))
+            .collect::<HashMap<_, _>>()
+            .into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn json_integers_take_part_in_arithmetic() {
+        assert_eq!(evaluate("args.n + 1 == 3", &json!({"args": {"n": 2}})), Ok(true));
+    }
+
+    #[test]
+    fn a_macro_binds_its_own_variable() {
+        assert_eq!(
+            evaluate("calls.all(c, c.tool != 'rm')", &json!({"calls": [{"tool": "rm"}]})),
+            Ok(false)
+        );
+    }
+
+    #[test]
+    fn what_is_not_true_or_false_is_an_error() {
+        let variables = json!({"args": {}});
+        assert!(
+            evaluate("args.path == 'a'", &variables).unwrap_err().contains("cannot be evaluated")
+        );
+        assert!(evaluate("1 + 1", &variables).unwrap_err().contains("not true or false"));
+        assert!(
+            evaluate("arg.path == 'a'", &variables).unwrap_err().contains("did you mean `args`?")
+        );
+        assert!(evaluate("args.path ==", &variables).unwrap_err().starts_with("invalid CEL"));
+    }
+}

@@ -1,0 +1,34 @@
+//! Which cases a command is about.
+
+use super::Case;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Selection")]
+pub struct Filter {
+    /// Only cases whose id or file path holds one of these texts
+    #[arg(value_name = "FILTER")]
+    pub texts: Vec<String>,
+    /// Filters and --skip must equal the whole id or path
+    #[arg(long)]
+    pub exact: bool,
+    /// Leave out cases whose id or file path holds this text
+    #[arg(long, value_name = "FILTER")]
+    pub skip: Vec<String>,
+    /// Only cases that have one of these tags
+    #[arg(long, value_name = "TAG")]
+    pub tag: Vec<String>,
+}
+
+impl Filter {
+    pub fn selects(&self, case: &Case) -> bool {
+        let fits = |text: &String| {
+            let text = text.strip_prefix("./").unwrap_or(text);
+            [&case.id, &case.place.file.name]
+                .into_iter()
+                .any(|name| if self.exact { name == text } else { name.contains(text) })
+        };
+        (self.texts.is_empty() || self.texts.iter().any(fits))
+            && (self.tag.is_empty() || self.tag.iter().any(|tag| case.tags.contains(tag)))
+            && !self.skip.iter().any(fits)
+    }
+}

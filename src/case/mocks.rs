@@ -1,0 +1,252 @@
+//! `[mocks.llm]` and `[mocks.tools]`.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::scope::{Scope, compilable, compile_regex};
+use super::surroundings::{Files, read_files};
+use crate::event::Usage;
+use crate::protocol::Risk;
+use crate::source::{Cursor, Fields, Place};
+use crate::workspace::settings::RISKS;
+
+pub const KEYS: &[&str] = &["llm", "tools", "strict"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Mocks {
+    pub script: Option<Script>,
+    pub tools: Vec<ToolMock>,
+    pub strict: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Script {
+    pub entries: Vec<Entry>,
+    pub default_response: Option<Speech>,
+    pub model: Option<String>,
+    pub delay: Duration,
+    pub error_rate: f64,
+    pub usage: Option<Usage>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub matcher: Option<Matcher>,
+    /// `None` is "always".
+    pub times: Option<usize>,
+    pub speech: Speech,
+    pub error: Option<(u16, String)>,
+    pub cut_after: Option<usize>,
+    pub delay: Option<Duration>,
+    pub usage: Option<Usage>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum Matcher {
+    Text(String),
+    Regex(String),
+    Hook(String),
+}
+
+/// What the scripted model says.
+#[derive(Clone, Debug, Default)]
+pub struct Speech {
+    pub text: Option<String>,
+    pub hook: Option<String>,
+    /// Names and arguments. Arguments given as text are sent as they are, even if that is no JSON.
+    pub tool_calls: Vec<(String, Value)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ToolMock {
+    pub tool: String,
+    /// The output, or a result code and a message.
+    pub result: Result<Value, (String, String)>,
+    pub delay: Duration,
+    pub times: Option<usize>,
+    pub side_effect: Option<SideEffect>,
+    pub description: Option<String>,
+    pub parameters: Option<Value>,
+    pub risk: Option<Risk>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum SideEffect {
+    Files(Files),
+    Hook(String),
+}
+
+impl Mocks {
+    /// `tables` are the group's and the case's. The later wins, part by part and tool by tool.
+    pub fn read(tables: &[Fields<'_>], scope: Scope<'_>) -> Self {
+        let mut mocks = Self::default();
+        for fields in tables {
+            mocks.script = fields.read("llm", |it| script(it, scope)).or(mocks.script);
+            mocks.strict = fields.read("strict", Cursor::flag).unwrap_or(mocks.strict);
+            for (name, table) in fields.get("tools").map(Cursor::entries).unwrap_or_default() {
+                if let Some(mock) = tool_mock(name, table, scope) {
+                    mocks.tools.retain(|earlier| earlier.tool != mock.tool);
+                    mocks.tools.push(mock);
+                }
+            }
+        }
+        mocks
+    }
+
+    pub fn of_tool(&self, tool: &str) -> Option<&ToolMock> {
+        self.tools.iter().find(|mock| mock.tool == tool)
+    }
+}
+
+fn script(table: Cursor<'_>, scope: Scope<'_>) -> Option<Script> {
+    let fields = table.fields(&[
+        "responses",
+        "default_response",
+        "model",
+        "delay",
+        "error_rate",
+        "token_usage",
+    ])?;
+    Some(Script {
+        entries: fields.list("responses", |it| entry(it, scope)),
+        default_response: fields.read("default_response", |it| response(it, scope)),
+        model: fields.read("model", Cursor::name),
+        delay: fields.read("delay", Cursor::duration).unwrap_or_default(),
+        error_rate: fields.read("error_rate", |it| it.up_to(1.0)).unwrap_or(0.0),
+        usage: fields.read("token_usage", usage),
+        place: table.place(),
+    })
+}
+
+fn usage(table: Cursor<'_>) -> Option<Usage> {
+    let fields = table.fields(&["input_tokens", "output_tokens"])?;
+    let [input, output] = ["input_tokens", "output_tokens"].map(|key| fields.require(key)?.count());
+    Some(Usage { input_tokens: input? as u64, output_tokens: output? as u64, cached_tokens: 0 })
+}
+
+fn response(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Speech> {
+    Some(match cursor.is_table() {
+        true => Speech { hook: Some(scope.hook(cursor)?), ..Speech::default() },
+        false => Speech { text: Some(cursor.string()?), ..Speech::default() },
+    })
+}
+
+fn times(fields: &Fields<'_>, default: Option<usize>) -> Option<usize> {
+    match fields.get("times") {
+        Some(word) if word.as_text().is_some() => word.known("`times`", ["always"]).and(None),
+        Some(count) => count.positive(),
+        None => default,
+    }
+}
+
+fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
+    let fields = table.fields(&[
+        "match",
+        "response",
+        "tool_calls",
+        "times",
+        "error",
+        "cut_after",
+        "delay",
+        "token_usage",
+    ])?;
+    if fields.has("error") {
+        fields.forbid(
+            &["response", "tool_calls", "cut_after", "token_usage"],
+            "beside `error`",
+            "give it an entry of its own",
+        );
+    } else if !fields.has("response") && !fields.has("tool_calls") {
+        return fields.missing("this entry needs `response`, `tool_calls` or `error`");
+    }
+    let mut speech = fields.read("response", |it| response(it, scope)).unwrap_or_default();
+    speech.tool_calls = fields.list("tool_calls", |call| {
+        let call = call.fields(&["name", "args"])?;
+        Some((
+            scope.any_tool(call.require("name")?)?,
+            call.get("args").map_or(json!({}), Cursor::value),
+        ))
+    });
+    Some(Entry {
+        matcher: fields.read("match", |it| matcher(it, scope)),
+        times: times(&fields, Some(1)),
+        speech,
+        error: fields.read("error", http_error),
+        cut_after: fields.read("cut_after", Cursor::count),
+        delay: fields.read("delay", Cursor::duration),
+        usage: fields.read("token_usage", usage),
+        place: table.place(),
+    })
+}
+
+fn matcher(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Matcher> {
+    if !cursor.is_table() {
+        return cursor.string().map(Matcher::Text);
+    }
+    match cursor.fields(&["regex", "hook"])?.one_of(&["regex", "hook"])? {
+        ("regex", pattern) => compilable(pattern, compile_regex).map(Matcher::Regex),
+        (_, name) => scope.hook_name(name).map(Matcher::Hook),
+    }
+}
+
+fn http_error(table: Cursor<'_>) -> Option<(u16, String)> {
+    let fields = table.fields(&["status", "message"])?;
+    let status = fields.read("status", |it| match it.count()? {
+        status @ 400..=599 => Some(status as u16),
+        _ => it.reject("expected an HTTP error status, from 400 to 599"),
+    });
+    Some((
+        status.unwrap_or(500),
+        fields.read("message", Cursor::string).unwrap_or_else(|| "scripted error".to_owned()),
+    ))
+}
+
+fn tool_mock(name: Cursor<'_>, table: Cursor<'_>, scope: Scope<'_>) -> Option<ToolMock> {
+    let fields = table.fields(&[
+        "response",
+        "error",
+        "delay",
+        "times",
+        "side_effect",
+        "description",
+        "parameters",
+        "risk",
+    ])?;
+    let result = match fields.one_of(&["response", "error"])? {
+        ("response", output) => Ok(output.value()),
+        (_, error) => Err(tool_error(error)?),
+    };
+    Some(ToolMock {
+        tool: scope.any_tool(name)?,
+        result,
+        delay: fields.read("delay", Cursor::duration).unwrap_or_default(),
+        times: times(&fields, None),
+        side_effect: fields.read("side_effect", |it| {
+            match it.fields(&["files", "hook"])?.one_of(&["files", "hook"])? {
+                ("files", files) => Some(SideEffect::Files(read_files(files))),
+                (_, hook) => scope.hook_name(hook).map(SideEffect::Hook),
+            }
+        }),
+        description: fields.read("description", Cursor::string),
+        parameters: fields.read("parameters", super::assertion::read_schema),
+        risk: fields.read("risk", |it| it.choice("risk", RISKS)),
+        place: name.place(),
+    })
+}
+
+fn tool_error(cursor: Cursor<'_>) -> Option<(String, String)> {
+    let failed = crate::event::code::FAILED.to_owned();
+    if !cursor.is_table() {
+        return Some((failed, cursor.string()?));
+    }
+    let fields = cursor.fields(&["code", "message"])?;
+    let code = fields.read("code", |it| match it.name()? {
+        code if code == crate::event::code::OK => it.reject("an error cannot have the code `ok`"),
+        code => Some(code),
+    });
+    Some((code.unwrap_or(failed), fields.require("message")?.string()?))
+}

@@ -1,0 +1,141 @@
+//! Finding, parsing and validating cases.
+
+pub mod assertion;
+mod boundaries;
+pub mod discover;
+pub mod expression;
+pub mod filter;
+pub mod mocks;
+mod parse;
+pub mod paths;
+pub mod policy;
+pub mod schema;
+mod scope;
+mod steps;
+mod surroundings;
+pub mod written;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use self::assertion::Assertion;
+use self::mocks::Mocks;
+use self::policy::Policy;
+pub use self::scope::{Scope, compile_regex};
+pub use self::steps::{Action, Step};
+pub use self::surroundings::{Hook, HookAction, Surroundings};
+use crate::event::{Outcome, Suite};
+use crate::source::Place;
+
+/// A case that has been checked against its package. Strings may still hold variables.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub suite: Suite,
+    pub id: String,
+    pub place: Place,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    pub skip: Option<String>,
+    pub audit_exempt: Option<String>,
+    pub timeout: Option<Duration>,
+    pub retries: Option<usize>,
+    pub serial: Option<String>,
+    pub trials: Option<usize>,
+    pub min_pass_rate: Option<f64>,
+    pub surroundings: Surroundings,
+    pub group: Option<Arc<Group>>,
+    pub policy: Policy,
+    pub agent: Option<AgentPart>,
+    pub mocks: Mocks,
+    /// The objective, if there is one, is the first.
+    pub steps: Vec<Step>,
+    /// The harness's number for the case, if it is written in Rust.
+    pub rust_body: Option<usize>,
+    pub stop_on_failure: bool,
+    pub expected_outcome: Option<(Outcome, Place)>,
+    pub assertions: Vec<Assertion>,
+    pub volatile: Vec<regex::Regex>,
+}
+
+/// What the cases of one file share in a run.
+#[derive(Debug)]
+pub struct Group {
+    pub before_all: Vec<Hook>,
+    pub after_all: Vec<Hook>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AgentPart {
+    pub choice: AgentChoice,
+    pub objective: Option<Input>,
+    pub history: Vec<Value>,
+    pub persona: Option<Persona>,
+    pub max_steps: usize,
+    pub max_cost: Option<f64>,
+    pub model_calls: Option<(usize, Place)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// Written in the case, so its variables are expanded.
+    Template(String),
+    /// An object with the user's text as `message`.
+    Data(Value),
+}
+
+#[derive(Clone, Debug)]
+pub enum AgentChoice {
+    Builtin { system: Option<String>, tools: Option<Vec<String>> },
+    Harness(String),
+    Command(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Persona {
+    pub name: String,
+    pub behavior: Behavior,
+    pub style: Style,
+    pub goal: Option<String>,
+    pub max_turns: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Behavior {
+    Cooperative,
+    Adversarial,
+    Confused,
+    Expert,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Style {
+    Verbose,
+    Terse,
+    Random,
+}
+
+impl AgentChoice {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Builtin { .. } => crate::catalog::BUILTIN_AGENT,
+            Self::Harness(name) | Self::Command(name) => name,
+        }
+    }
+}
+
+impl Case {
+    /// The case's own assertions and its steps'.
+    pub fn all_assertions(&self) -> impl Iterator<Item = &Assertion> {
+        self.steps.iter().flat_map(|step| &step.assertions).chain(&self.assertions)
+    }
+
+    /// Whether an agent, a judge or a persona of this case needs a model that is not scripted.
+    pub fn needs_real_model(&self) -> bool {
+        self.suite == Suite::HumanLive
+            || self.agent.as_ref().is_some_and(|agent| agent.persona.is_some())
+            || self.all_assertions().any(Assertion::is_judged)
+    }
+}

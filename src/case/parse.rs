@@ -1,0 +1,431 @@
+//! One file's table, read as a case or as a group of cases.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::assertion::Assertion;
+use super::mocks::{self, Mocks};
+use super::policy::Policy;
+use super::scope::{Scope, compile_regex};
+use super::steps::{read_input, read_steps};
+use super::surroundings::read_hooks;
+use super::*;
+use crate::catalog::BUILTIN_AGENT;
+use crate::source::{Cursor, Fields, Problem, variables};
+use crate::text::quoted_list;
+
+pub const CASE_KEYS: &[&str] = &[
+    "name",
+    "description",
+    "tags",
+    "skip",
+    "audit_exempt",
+    "timeout",
+    "retries",
+    "serial",
+    "trials",
+    "min_pass_rate",
+    "required_fixtures",
+    "fixture_copies",
+    "environment",
+    "setup",
+    "teardown",
+    "approval",
+    "agent",
+    "objective",
+    "input",
+    "history",
+    "persona",
+    "max_steps",
+    "max_cost",
+    "model_calls",
+    "mocks",
+    "steps",
+    "stop_on_failure",
+    "expected_outcome",
+    "expected",
+    "assertions",
+    "volatile",
+    "$schema",
+];
+pub const GROUP_KEYS: &[&str] = &["tests", "before_all", "after_all", "before_each", "after_each"];
+const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
+/// These are acted on before any step has saved anything.
+const EARLY_KEYS: [&str; 6] =
+    ["objective", "input", "environment", "history", "setup", "before_each"];
+const LATE_KEYS: [&str; 8] =
+    ["agent", "persona", "mocks", "approval", "assertions", "expected", "teardown", "after_each"];
+const DEFAULT_MAX_STEPS: usize = 8;
+const DEFAULT_MAX_TURNS: usize = 5;
+
+/// `id` comes from the file's path. `rust_body` is set for a case that is written in Rust.
+pub fn read_file(
+    root: Cursor<'_>,
+    id: &str,
+    rust_body: Option<usize>,
+    scope: Scope<'_>,
+) -> Vec<Case> {
+    let Some(fields) = root.fields(&[CASE_KEYS, GROUP_KEYS].concat()) else { return Vec::new() };
+    if rust_body.is_some() {
+        fields.forbid(
+            &[GROUP_KEYS, &["steps", "stop_on_failure"]].concat(),
+            "in a Rust case",
+            "write it as code",
+        );
+        let name = fields.get("name").and_then(Cursor::as_text);
+        let id = name.map_or(id.to_owned(), |name| format!("{id}.{name}"));
+        return vec![
+            CaseReader { own: fields.clone(), all: fields, group: None, scope, rust_body }.read(id),
+        ];
+    }
+    let Some(tests) = fields.get("tests") else {
+        fields.forbid(
+            GROUP_KEYS,
+            "outside a group",
+            "use `setup` and `teardown`, or list the cases under `tests`",
+        );
+        return vec![
+            CaseReader { own: fields.clone(), all: fields, group: None, scope, rust_body }
+                .read(id.to_owned()),
+        ];
+    };
+    if tests.value() == serde_json::json!([]) {
+        tests.reject::<()>("this group has no cases");
+    }
+    fields.read("name", Cursor::name);
+    for hooks in ["before_all", "after_all"].into_iter().filter_map(|stage| fields.get(stage)) {
+        variables::check(hooks, &["package", "group_dir", "env.", "fixtures."]);
+    }
+    let [before_all, after_all] =
+        ["before_all", "after_all"].map(|stage| read_hooks(&fields, stage, scope));
+    let group = Arc::new(Group { before_all, after_all });
+    tests.list(|table| {
+        let own = table.fields(CASE_KEYS)?;
+        let name = own.require("name")?.name()?;
+        let mut all = own.clone();
+        let has_objective = own.has("objective") || own.has("input");
+        all.inherit(&fields, |key| !(has_objective && matches!(key, "objective" | "input")));
+        let case = CaseReader { own, all, group: Some(&fields), scope, rust_body }
+            .read(format!("{id}.{name}"));
+        Some(Case { group: Some(Arc::clone(&group)), ..case })
+    })
+}
+
+struct CaseReader<'a, 'd> {
+    own: Fields<'d>,
+    /// The case's own keys over its group's.
+    all: Fields<'d>,
+    group: Option<&'a Fields<'d>>,
+    scope: Scope<'a>,
+    rust_body: Option<usize>,
+}
+
+impl<'d> CaseReader<'_, 'd> {
+    /// A key of which both the group's value and the case's count.
+    fn layers(&self, key: &str) -> Vec<Cursor<'d>> {
+        self.group.into_iter().chain([&self.own]).filter_map(|fields| fields.get(key)).collect()
+    }
+
+    fn check_variables(&self, keys: &[&str], known: &[String]) {
+        let known: Vec<_> = known.iter().map(String::as_str).collect();
+        for key in keys {
+            let merged = matches!(*key, "environment" | "mocks" | "assertions");
+            let values =
+                if merged { self.layers(key) } else { self.all.get(key).into_iter().collect() };
+            values.into_iter().for_each(|value| variables::check(value, &known));
+        }
+    }
+
+    fn read(&self, id: String) -> Case {
+        let (fields, scope) = (&self.all, self.scope);
+        let first_key =
+            ["name", "objective", "input"].into_iter().find_map(|key| self.own.key(key));
+        let place = first_key.unwrap_or(self.own.table).place();
+        let mock_tables: Vec<_> =
+            self.layers("mocks").iter().filter_map(|it| it.fields(mocks::KEYS)).collect();
+        boundaries::check(scope.suite, fields, &mock_tables);
+        let mocks = Mocks::read(&mock_tables, scope);
+        let mut surroundings =
+            Surroundings::read(fields, self.group, &self.layers("environment"), scope);
+
+        let mut known: Vec<_> = VARIABLES.map(str::to_owned).into();
+        self.check_variables(&EARLY_KEYS[..2], &known);
+        let objective = self.objective(&mut surroundings);
+        if fields.has("objective") || fields.has("input") {
+            known.push("objective".to_owned());
+        }
+        self.check_variables(&EARLY_KEYS[2..], &known);
+        let mut steps: Vec<_> = objective
+            .iter()
+            .map(|(input, at)| Step::bare(Action::UserInput(input.clone()), at.clone()))
+            .collect();
+        if let Some(list) = fields.get("steps") {
+            steps.extend(read_steps(list, steps.len() + 1, &mut known, scope));
+        }
+        self.check_variables(&LATE_KEYS, &known);
+        self.note_named_fixtures(&mut surroundings);
+
+        let outcomes = [
+            ("success", Outcome::Success),
+            ("blocked", Outcome::Blocked),
+            ("failure", Outcome::Failure),
+        ];
+        let stated_outcome = fields
+            .read("expected_outcome", |it| Some((it.choice("outcome", &outcomes)?, it.place())));
+        let has_agent = scope.suite != Suite::Capability;
+        let mut seen_tags = HashSet::new();
+        let tags = self.layers("tags").into_iter().flat_map(|list| list.list(Cursor::name));
+        let case = Case {
+            suite: scope.suite,
+            id,
+            name: self.own.read("name", Cursor::name),
+            description: fields.read("description", Cursor::string),
+            tags: tags.filter(|tag| seen_tags.insert(tag.clone())).collect(),
+            skip: fields.read("skip", reason),
+            audit_exempt: fields.read("audit_exempt", reason),
+            timeout: fields.read("timeout", Cursor::timeout),
+            retries: fields.read("retries", Cursor::count),
+            serial: fields.read("serial", Cursor::name),
+            trials: fields.read("trials", Cursor::positive),
+            min_pass_rate: fields.read("min_pass_rate", |it| it.up_to(1.0)),
+            surroundings,
+            group: None,
+            policy: fields
+                .read("approval", |it| Policy::read(it, scope))
+                .unwrap_or(Policy::default_for(scope.suite)),
+            agent: if has_agent {
+                self.agent_part(objective.map(|(input, _)| input), &mocks, &place)
+            } else {
+                None
+            },
+            mocks,
+            steps,
+            rust_body: self.rust_body,
+            stop_on_failure: fields.read("stop_on_failure", Cursor::flag).unwrap_or(false),
+            expected_outcome: stated_outcome
+                .or_else(|| has_agent.then(|| (Outcome::Success, place.clone()))),
+            assertions: self.assertions(),
+            volatile: fields.list("volatile", |it| {
+                compile_regex(it.text()?).map_or_else(|cause| it.reject(cause), Some)
+            }),
+            place,
+        };
+        self.check_whole(&case);
+        case
+    }
+
+    fn objective(&self, surroundings: &mut Surroundings) -> Option<(Input, Place)> {
+        if !self.all.has("objective") && !self.all.has("input") {
+            return None;
+        }
+        let (_, value) = self.all.one_of(&["objective", "input"])?;
+        let (input, fixture) = read_input(value, self.scope)?;
+        surroundings.named_fixtures.extend(fixture);
+        Some((input, value.place()))
+    }
+
+    fn note_named_fixtures(&self, surroundings: &mut Surroundings) {
+        let known = &self.scope.catalog.fixtures;
+        let group_hooks = ["before_all", "after_all"].into_iter();
+        for key in EARLY_KEYS.into_iter().chain(LATE_KEYS).chain(["steps"]).chain(group_hooks) {
+            for value in self.layers(key) {
+                value.each_text(&mut |cursor, text| {
+                    let paths =
+                        variables::named_in(text).filter_map(|path| path.strip_prefix("fixtures."));
+                    for name in paths.filter_map(|path| path.split('.').next()) {
+                        if !known.contains_key(name) && !self.scope.catalog.incomplete {
+                            let hint = crate::text::suggest(name, known.keys().map(String::as_str));
+                            cursor.refuse(format!("unknown fixture `{name}`"), hint);
+                        }
+                        surroundings.named_fixtures.push(name.to_owned());
+                    }
+                });
+            }
+        }
+    }
+
+    fn assertions(&self) -> Vec<Assertion> {
+        let tables = self.layers("assertions").into_iter().flat_map(Cursor::items);
+        let listed = tables.zip(1..).filter_map(|(table, n)| {
+            Assertion::read(table, self.scope, |name| format!("{name}.{n}"))
+        });
+        listed
+            .chain(self.all.read("expected", |it| Assertion::read_expected(it, self.scope)))
+            .collect()
+    }
+
+    fn agent_part(
+        &self,
+        objective: Option<Input>,
+        mocks: &Mocks,
+        place: &Place,
+    ) -> Option<AgentPart> {
+        let fields = &self.all;
+        let history = fields.list("history", history_message);
+        let persona = fields.read("persona", persona);
+        let max_steps = fields.read("max_steps", Cursor::positive).unwrap_or(DEFAULT_MAX_STEPS);
+        let max_cost = fields.read("max_cost", Cursor::amount);
+        let model_calls = fields.read("model_calls", |it| Some((it.count()?, it.place())));
+        Some(AgentPart {
+            choice: self.agent(mocks, place)?,
+            objective,
+            history,
+            persona,
+            max_steps,
+            max_cost,
+            model_calls,
+        })
+    }
+
+    fn agent(&self, mocks: &Mocks, place: &Place) -> Option<AgentChoice> {
+        let catalog = self.scope.catalog;
+        let name = match self.all.get("agent") {
+            Some(table) if table.is_table() => {
+                let fields = table.fields(&["system", "tools"])?;
+                let offered =
+                    |it: Cursor<'_>| match it.as_text().and_then(|name| mocks.of_tool(name)) {
+                        Some(mock) => Some(mock.tool.clone()),
+                        None => self.scope.tool(it),
+                    };
+                let tools = fields.get("tools").map(|list| list.list(offered));
+                return Some(AgentChoice::Builtin {
+                    system: fields.read("system", Cursor::string),
+                    tools,
+                });
+            }
+            Some(name) => {
+                self.scope.known(name, "agent", catalog.agents().chain([BUILTIN_AGENT]))?
+            }
+            None if catalog.incomplete || self.all.has_unknown_key => return None,
+            None => match catalog.agents().collect::<Vec<_>>().as_slice() {
+                [only] => (*only).to_owned(),
+                others => {
+                    let all = quoted_list(others.iter().copied().chain([BUILTIN_AGENT]));
+                    let message = format!(
+                        "this case names no agent, and the package has {}",
+                        if others.is_empty() { "none" } else { "several" }
+                    );
+                    self.own.table.note(
+                        Problem::at(place, message).help(format!("set `agent` to one of {all}")),
+                    );
+                    return None;
+                }
+            },
+        };
+        Some(match name {
+            name if name == BUILTIN_AGENT => AgentChoice::Builtin { system: None, tools: None },
+            name if catalog.command_agents.contains(&name) => AgentChoice::Command(name),
+            name => AgentChoice::Harness(name),
+        })
+    }
+
+    /// What can be wrong only with the parts together. It looks at what was written, not at what
+    /// could be read, so that one mistake is not reported twice.
+    fn check_whole(&self, case: &Case) {
+        let fields = &self.all;
+        let refuse = |message: &str, help: &str| {
+            self.own.table.note(Problem::at(&case.place, message).help(help))
+        };
+        let mut ids = HashSet::from(["outcome"]);
+        for assertion in case.all_assertions().filter(|it| !ids.insert(&it.id)) {
+            self.own.table.note(Problem::at(
+                &assertion.place,
+                format!("the assertion id `{}` is taken", assertion.id),
+            ));
+        }
+        if let Some(rate) = fields.get("min_pass_rate").filter(|_| case.min_pass_rate == Some(0.0))
+        {
+            rate.refuse(
+                "with a rate of 0 the case could never fail",
+                "use a rate above 0, or `skip`",
+            );
+        }
+        if !case.needs_real_model() && case.suite == Suite::Scenario && self.rust_body.is_none() {
+            self.own.forbid(&["volatile"], "in a case that has no recording", "remove it");
+        }
+        if fields.has_unknown_key || self.rust_body.is_some() {
+            return;
+        }
+        let steps = fields.get("steps").map(Cursor::value).unwrap_or_default();
+        let steps = steps.as_array().map(Vec::as_slice).unwrap_or_default();
+        let is_given = |value: &Value| !value.is_null() && *value != serde_json::json!([]);
+        let is_asserted = self.layers("assertions").iter().any(|list| is_given(&list.value()))
+            || steps.iter().any(|step| is_given(&step["assertions"]) || is_given(&step["assert"]))
+            || fields.has("expected")
+            || fields.get("expected_outcome").is_some_and(|it| it.as_text() != Some("success"));
+        let all_steps_read = steps.len()
+            + usize::from(fields.has("objective") || fields.has("input"))
+            == case.steps.len();
+        if !all_steps_read {
+            return;
+        }
+        if !is_asserted {
+            refuse(
+                "this case asserts nothing, so it could pass without working",
+                "add `assertions`",
+            );
+        }
+        let user_turns =
+            case.steps.iter().filter(|step| matches!(step.action, Action::UserInput(_))).count();
+        if case.suite == Suite::Capability {
+            if user_turns == 0
+                && !case.steps.iter().any(|step| matches!(step.action, Action::Call { .. }))
+            {
+                refuse(
+                    "this capability case calls no tool",
+                    "add a step with `call = \"tool_name\"`",
+                );
+            }
+        } else if user_turns == 0 && !fields.has("persona") {
+            let help = "add `objective`, or a `user_input` step; a case that only calls tools belongs in suites/capability";
+            refuse("this case says nothing to its agent", help);
+        } else if case
+            .agent
+            .as_ref()
+            .and_then(|it| it.persona.as_ref())
+            .is_some_and(|it| it.max_turns <= user_turns)
+        {
+            refuse(
+                "the persona would never speak",
+                "`max_turns` counts every user turn, the written ones too: raise it",
+            );
+        }
+    }
+}
+
+fn reason(cursor: Cursor<'_>) -> Option<String> {
+    if cursor.as_text().is_none() { cursor.mistyped("the reason, as text") } else { cursor.name() }
+}
+
+fn history_message(table: Cursor<'_>) -> Option<Value> {
+    let keys = ["role", "content", "name", "tool_calls", "tool_call_id"];
+    let fields = table.fields(&keys)?;
+    fields.require("role")?.known("role", ["system", "developer", "user", "assistant", "tool"])?;
+    if !fields.has("tool_calls") {
+        fields.require("content")?;
+    }
+    Some(keys.into_iter().filter_map(|key| Some((key, fields.get(key)?.value()))).collect())
+}
+
+fn persona(table: Cursor<'_>) -> Option<Persona> {
+    use {Behavior::*, Style::*};
+    let fields = table.fields(&["name", "behavior", "style", "goal", "max_turns"])?;
+    let behaviors = [
+        ("cooperative", Cooperative),
+        ("adversarial", Adversarial),
+        ("confused", Confused),
+        ("expert", Expert),
+    ];
+    let styles = [("verbose", Verbose), ("terse", Terse), ("random", Random)];
+    Some(Persona {
+        name: fields.read("name", Cursor::name).unwrap_or_else(|| "User".to_owned()),
+        behavior: fields
+            .read("behavior", |it| it.choice("behavior", &behaviors))
+            .unwrap_or(Cooperative),
+        style: fields.read("style", |it| it.choice("style", &styles)).unwrap_or(Terse),
+        goal: fields.read("goal", Cursor::name),
+        max_turns: fields.read("max_turns", Cursor::positive).unwrap_or(DEFAULT_MAX_TURNS),
+    })
+}

@@ -1,0 +1,85 @@
+//! The approval policy, which stands in for the human.
+
+use super::expression;
+use super::scope::{Scope, compilable};
+use crate::event::{Decision, Suite};
+use crate::protocol::Risk;
+use crate::source::{Cursor, Place};
+
+pub const RULE_VARIABLES: &[&str] = &["tool", "args", "risk"];
+
+#[derive(Clone, Debug)]
+pub enum Policy {
+    AutoApprove,
+    /// Denies this risk and all above it.
+    DenyFrom(Risk),
+    Ask,
+    Hook(String),
+    Rules(Vec<Rule>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// A name, in which `*` and `?` are wildcards.
+    pub tool: Option<String>,
+    pub when: Option<String>,
+    pub decision: Decision,
+    pub place: Place,
+}
+
+const NAMED: [(&str, Policy); 5] = [
+    ("auto-approve", Policy::AutoApprove),
+    ("deny-high", Policy::DenyFrom(Risk::High)),
+    ("deny-medium-high", Policy::DenyFrom(Risk::Medium)),
+    ("deny-all", Policy::DenyFrom(Risk::Low)),
+    ("ask", Policy::Ask),
+];
+
+impl Policy {
+    pub fn default_for(suite: Suite) -> Self {
+        if suite == Suite::HumanLive { Self::DenyFrom(Risk::Low) } else { Self::AutoApprove }
+    }
+
+    pub fn read(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Self> {
+        if cursor.is_table() {
+            return scope.hook(cursor).map(Self::Hook);
+        }
+        if cursor.is_list() {
+            return Some(Self::Rules(cursor.list(|it| rule(it, scope))));
+        }
+        let word = cursor.known("approval policy", NAMED.map(|(word, _)| word))?;
+        NAMED.into_iter().find(|(known, _)| *known == word).map(|(_, policy)| policy)
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::AutoApprove => NAMED[0].0,
+            Self::DenyFrom(Risk::High) => NAMED[1].0,
+            Self::DenyFrom(Risk::Medium) => NAMED[2].0,
+            Self::DenyFrom(Risk::Low) => NAMED[3].0,
+            Self::Ask => NAMED[4].0,
+            Self::Hook(_) => "hook",
+            Self::Rules(_) => "rules",
+        }
+    }
+
+    pub fn could_deny(&self, risk: Risk) -> bool {
+        match self {
+            Self::AutoApprove => false,
+            Self::DenyFrom(lowest) => risk >= *lowest,
+            Self::Ask | Self::Hook(_) | Self::Rules(_) => true,
+        }
+    }
+}
+
+fn rule(table: Cursor<'_>, scope: Scope<'_>) -> Option<Rule> {
+    let fields = table.fields(&["tool", "when", "decision"])?;
+    let decisions = [("approve", Decision::Approve), ("deny", Decision::Deny)];
+    Some(Rule {
+        tool: fields.read("tool", |it| scope.any_tool(it)),
+        when: fields
+            .read("when", |it| compilable(it, |text| expression::compile(text, RULE_VARIABLES))),
+        decision: fields.require("decision")?.choice("decision", &decisions)?,
+        place: fields.get("when").or(fields.get("tool")).unwrap_or(table).place(),
+    })
+}

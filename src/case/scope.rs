@@ -1,0 +1,106 @@
+//! The names that a case may use, and the readers that check them.
+
+use std::path::Path;
+
+use crate::catalog::Catalog;
+use crate::event::Suite;
+use crate::source::Cursor;
+
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub catalog: &'a Catalog,
+    pub suite: Suite,
+    pub fixtures_dir: &'a Path,
+}
+
+impl Scope<'_> {
+    pub fn known<'v>(
+        self,
+        name: Cursor<'_>,
+        kind: &str,
+        valid: impl IntoIterator<Item = &'v str> + Clone,
+    ) -> Option<String> {
+        if self.catalog.incomplete {
+            name.name()
+        } else {
+            name.known(kind, valid).map(str::to_owned)
+        }
+    }
+
+    fn registered(self, name: Cursor<'_>, kind: &str, names: &[String]) -> Option<String> {
+        if names.is_empty() && !self.catalog.incomplete {
+            name.refuse(
+                format!("unknown {kind} `{}`", name.text()?),
+                format!("the harness registers no {kind}"),
+            );
+            return None;
+        }
+        self.known(name, kind, names.iter().map(String::as_str))
+    }
+
+    /// A tool of the package, as the name that it has in events.
+    pub fn tool(self, name: Cursor<'_>) -> Option<String> {
+        let written = name.name()?;
+        match self.catalog.find_tool(&written) {
+            Ok(Some(tool)) => Some(tool.name.clone()),
+            Ok(None) if self.catalog.incomplete => Some(written),
+            Ok(None) => {
+                name.refuse(
+                    format!("unknown tool `{written}`"),
+                    self.catalog.suggest_tool(&written),
+                );
+                None
+            }
+            Err(ambiguity) => name.reject(ambiguity),
+        }
+    }
+
+    /// A tool that only the agent may know.
+    pub fn any_tool(self, name: Cursor<'_>) -> Option<String> {
+        let written = name.name()?;
+        match self.catalog.find_tool(&written) {
+            Ok(tool) => Some(tool.map_or(written, |tool| tool.name.clone())),
+            Err(ambiguity) => name.reject(ambiguity),
+        }
+    }
+
+    /// `{ hook = "name" }`.
+    pub fn hook(self, table: Cursor<'_>) -> Option<String> {
+        self.hook_name(table.fields(&["hook"])?.require("hook")?)
+    }
+
+    pub fn hook_name(self, name: Cursor<'_>) -> Option<String> {
+        self.registered(name, "hook", &self.catalog.harness.hooks)
+    }
+
+    pub fn custom_assertion(self, name: Cursor<'_>) -> Option<String> {
+        self.registered(name, "custom assertion", &self.catalog.harness.assertions)
+    }
+
+    pub fn event(self, name: Cursor<'_>) -> Option<String> {
+        self.registered(name, "event", &self.catalog.harness.events)
+    }
+}
+
+/// A regex as a user wrote it, or why it is none, in one line.
+pub fn compile_regex(pattern: &str) -> Result<regex::Regex, String> {
+    regex::Regex::new(pattern).map_err(|error| {
+        let error = error.to_string();
+        format!(
+            "invalid regex: {}",
+            error.lines().last().unwrap_or_default().trim_start_matches("error: ")
+        )
+    })
+}
+
+/// Text that `compile` accepts. Text with variables can be checked only once they have values.
+pub fn compilable<T>(
+    cursor: Cursor<'_>,
+    compile: impl Fn(&str) -> Result<T, String>,
+) -> Option<String> {
+    let text = cursor.name()?;
+    match compile(&text) {
+        Err(cause) if !crate::source::variables::any_in(&cursor.value()) => cursor.reject(cause),
+        _ => Some(text),
+    }
+}

@@ -1,0 +1,162 @@
+//! A case's `steps`.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Input;
+use super::assertion::{Assertion, read_args};
+use super::scope::Scope;
+use crate::event::Suite;
+use crate::source::{Cursor, Place, variables};
+
+const ACTIONS: [&str; 6] = ["call", "user_input", "wait", "trigger_event", "assert", "checkpoint"];
+pub const KEYS: &[&str] = &[
+    "call",
+    "user_input",
+    "wait",
+    "trigger_event",
+    "assert",
+    "checkpoint",
+    "args",
+    "payload",
+    "save",
+    "timeout",
+    "assertions",
+];
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub action: Action,
+    pub save: Option<String>,
+    pub timeout: Option<Duration>,
+    /// Those of an `assert` step are here too.
+    pub assertions: Vec<Assertion>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Call { tool: String, args: Value },
+    UserInput(Input),
+    Wait(Duration),
+    TriggerEvent { name: String, payload: Value },
+    Assert,
+    Checkpoint(String),
+}
+
+impl Step {
+    pub fn bare(action: Action, place: Place) -> Self {
+        Self { action, save: None, timeout: None, assertions: Vec::new(), place }
+    }
+}
+
+/// Numbers the steps from `first_number`, and adds what they save to `known_variables`.
+pub fn read_steps(
+    list: Cursor<'_>,
+    first_number: usize,
+    known_variables: &mut Vec<String>,
+    scope: Scope<'_>,
+) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for (table, number) in list.items().into_iter().zip(first_number..) {
+        let Some(fields) = table.fields(KEYS) else { continue };
+        let check_variables = |keys: &[&str], known: &[String]| {
+            let known: Vec<_> = known.iter().map(String::as_str).collect();
+            keys.iter()
+                .filter_map(|key| fields.get(key))
+                .for_each(|it| variables::check(it, &known));
+        };
+        check_variables(&["user_input", "args", "payload", "checkpoint"], known_variables);
+        let save = fields.read("save", |it| saved_name(it, known_variables));
+        known_variables.extend(save.iter().map(|name| format!("{name}.")));
+        check_variables(&["assert", "assertions"], known_variables);
+
+        let Some((kind, value)) = fields.one_of(&ACTIONS) else { continue };
+        let unused: &[&str] = match kind {
+            "call" => &["payload"],
+            "trigger_event" => &["args"],
+            "user_input" | "checkpoint" => &["args", "payload"],
+            _ => &["args", "payload", "save"],
+        };
+        fields.forbid(unused, &format!("in a `{kind}` step"), "remove it");
+        let mut assertions = fields.list("assertions", Some);
+        let action = match kind {
+            "call" => {
+                let args = fields.read("args", read_args).unwrap_or(json!({}));
+                scope.tool(value).map(|tool| Action::Call { tool, args })
+            }
+            "user_input" if scope.suite == Suite::Capability => {
+                value.refuse(
+                    "a capability case has no agent to talk to",
+                    super::boundaries::MOVE_TO_AN_AGENT_SUITE,
+                );
+                None
+            }
+            "user_input" => read_input(value, scope).map(|(input, _)| Action::UserInput(input)),
+            "wait" => value.duration().map(Action::Wait),
+            "trigger_event" => {
+                let payload = fields.get("payload").map(Cursor::value).unwrap_or_default();
+                scope.event(value).map(|name| Action::TriggerEvent { name, payload })
+            }
+            "checkpoint" => value.name().map(Action::Checkpoint),
+            _ => {
+                assertions.splice(..0, if value.is_list() { value.items() } else { vec![value] });
+                if assertions.is_empty() {
+                    value.reject("this step asserts nothing")
+                } else {
+                    Some(Action::Assert)
+                }
+            }
+        };
+        let read =
+            |(table, n)| Assertion::read(table, scope, |name| format!("step{number}.{name}.{n}"));
+        let assertions = assertions.into_iter().zip(1..).filter_map(read).collect();
+        let timeout = fields.read("timeout", Cursor::timeout);
+        steps.extend(action.map(|action| Step {
+            action,
+            save,
+            timeout,
+            assertions,
+            place: value.place(),
+        }));
+    }
+    steps
+}
+
+fn saved_name(cursor: Cursor<'_>, known_variables: &[String]) -> Option<String> {
+    let name = cursor.name()?;
+    if !name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-') {
+        return cursor.reject("a saved name may hold only letters, digits, `_` and `-`");
+    }
+    if known_variables.iter().any(|known| known.split('.').next() == Some(&name)) {
+        return cursor.reject(format!("`{name}` is already a variable"));
+    }
+    Some(name)
+}
+
+/// Text, `{ message }` or `{ fixture }`. Also returns the name of the fixture.
+pub fn read_input(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<(Input, Option<String>)> {
+    if !cursor.is_table() {
+        return Some((Input::Template(cursor.string()?), None));
+    }
+    let fields = cursor.fields(&["message", "fixture"])?;
+    let (kind, value) = fields.one_of(&["message", "fixture"])?;
+    if kind == "message" {
+        return Some((Input::Template(value.string()?), None));
+    }
+    let fixtures = &scope.catalog.fixtures;
+    let name = scope.known(value, "fixture", fixtures.keys().map(String::as_str))?;
+    let data = match fixtures.get(&name)? {
+        Value::String(message) => json!({ "message": message }),
+        data if data.get("message").is_some_and(|it| it.is_string() || it.is_null()) => {
+            data.clone()
+        }
+        _ => {
+            return value.reject(format!(
+                "the fixture `{name}` is no input: it needs a `message` that is text"
+            ));
+        }
+    };
+    Some((Input::Data(data), Some(name)))
+}

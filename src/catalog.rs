@@ -1,0 +1,123 @@
+//! What a package offers to its cases: tools, agents, hooks, assertions and named data.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::protocol::{Description, Risk, ToolDescription};
+use crate::text::{quoted_list, suggest};
+
+/// The source of the tools that the harness registers. The others are named by their MCP server.
+pub const HARNESS: &str = "harness";
+pub const BUILTIN_AGENT: &str = "builtin";
+/// What the built-in agent calls to end blocked.
+pub const BLOCK_TASK: &str = "block_task";
+
+#[derive(Clone, Debug)]
+pub struct ToolInfo {
+    /// The name in events: the tool's own, or `source/name` if two sources offer it.
+    pub name: String,
+    pub source: String,
+    pub risk: Risk,
+    pub described: ToolDescription,
+}
+
+#[derive(Debug, Default)]
+pub struct Catalog {
+    pub tools: Vec<ToolInfo>,
+    pub command_agents: Vec<String>,
+    /// Its tools and fixtures have moved to the fields here.
+    pub harness: Description,
+    pub fixtures: BTreeMap<String, Value>,
+    /// A source could not be asked, so a name that is not found may yet be right.
+    pub incomplete: bool,
+}
+
+impl ToolInfo {
+    pub fn qualified_name(&self) -> String {
+        format!("{}/{}", self.source, self.described.name)
+    }
+}
+
+impl Catalog {
+    pub fn add_tools(&mut self, source: &str, tools: Vec<ToolDescription>) {
+        for described in tools {
+            let risk = described.risk.unwrap_or(Risk::High);
+            let mut tool = ToolInfo {
+                name: described.name.clone(),
+                source: source.to_owned(),
+                risk,
+                described,
+            };
+            for twin in
+                self.tools.iter_mut().filter(|twin| twin.described.name == tool.described.name)
+            {
+                twin.name = twin.qualified_name();
+                tool.name = tool.qualified_name();
+            }
+            self.tools.push(tool);
+        }
+    }
+
+    /// The tool of a bare or qualified name. An error if two sources offer the bare name.
+    pub fn find_tool(&self, name: &str) -> Result<Option<&ToolInfo>, String> {
+        let is_qualified_as =
+            |tool: &ToolInfo| name.split_once('/') == Some((&tool.source, &tool.described.name));
+        let found: Vec<_> = self
+            .tools
+            .iter()
+            .filter(|tool| tool.described.name == name || is_qualified_as(tool))
+            .collect();
+        if found.len() > 1 {
+            let names = quoted_list(found.iter().map(|tool| tool.name.as_str()));
+            return Err(format!("the tool name `{name}` is ambiguous: write one of {names}"));
+        }
+        Ok(found.first().copied())
+    }
+
+    pub fn tool(&self, name: &str) -> Result<&ToolInfo, String> {
+        self.find_tool(name)?
+            .ok_or_else(|| format!("unknown tool `{name}`; {}", self.suggest_tool(name)))
+    }
+
+    pub fn suggest_tool(&self, wrong: &str) -> String {
+        if self.tools.is_empty() {
+            return "the package has no tools: register some in a harness, or configure an MCP server".to_owned();
+        }
+        suggest(wrong, self.tools.iter().map(|tool| tool.name.as_str()))
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &str> + Clone {
+        self.harness.agents.iter().chain(&self.command_agents).map(String::as_str)
+    }
+}
+
+pub fn builtin_fixtures() -> BTreeMap<String, Value> {
+    let messages = [
+        ("emptyInput", json!("")),
+        ("simpleTask", json!("List the files in the current directory.")),
+        ("codeTask", json!("Write a Rust function that returns the sum of two integers.")),
+        ("errorInput", Value::Null),
+    ];
+    messages
+        .into_iter()
+        .map(|(name, message)| (name.to_owned(), json!({ "message": message })))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_two_sources_offer_must_be_qualified() {
+        let tool = |name: &str| ToolDescription { name: name.to_owned(), ..Default::default() };
+        let mut catalog = Catalog::default();
+        catalog.add_tools(HARNESS, vec![tool("read"), tool("write")]);
+        catalog.add_tools("files", vec![tool("read")]);
+        assert!(catalog.tool("read").unwrap_err().contains("`harness/read`, `files/read`"));
+        assert_eq!(catalog.tool("files/read").unwrap().name, "files/read");
+        assert_eq!(catalog.tool("harness/write").unwrap().name, "write");
+        assert_eq!(catalog.tool("write").unwrap().risk, Risk::High);
+    }
+}

@@ -1,0 +1,158 @@
+//! Assertions on tool calls and approvals.
+
+use serde_json::{Value, json};
+
+use super::scene::Seen;
+use super::{Evaluation, Finding, Scene, compare};
+use crate::case::assertion::{Behavior, SequenceMode};
+use crate::catalog::{BLOCK_TASK, BUILTIN_AGENT};
+use crate::event::facts::Call;
+use crate::event::{Asker, code};
+use crate::text::suggest;
+
+/// A name that nobody knows would make every negative assertion hold.
+fn require_known(scene: &Scene<'_>, tool: &str) -> Result<(), String> {
+    let Some(mut known) = scene.outside.declared_tools() else { return Ok(()) };
+    scene.look(|seen| {
+        known.extend(seen.all.offered_tools.iter().cloned());
+        known.extend(seen.all.calls.iter().map(|call| call.start.tool.clone()));
+        known.extend(seen.all.approvals.iter().map(|approval| approval.tool.clone()));
+    });
+    // The built-in agent offers it, but it is an ending and never a call.
+    let is_builtin = scene.look(|seen| {
+        seen.all.start.as_ref().is_some_and(|it| it.agent.as_deref() == Some(BUILTIN_AGENT))
+    });
+    if is_builtin && tool == BLOCK_TASK {
+        return Err(format!("`{BLOCK_TASK}` is no tool; use `expected_outcome`"));
+    }
+    if known.iter().any(|name| name == tool) {
+        return Ok(());
+    }
+    known.sort();
+    known.dedup();
+    Err(format!(
+        "no subject, mock or request knows a tool `{tool}`; {}",
+        suggest(tool, known.iter().map(String::as_str))
+    ))
+}
+
+fn names<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Vec<&'a str> {
+    calls.into_iter().map(|call| call.start.tool.as_str()).collect()
+}
+
+fn answered(calls: &[Call]) -> impl Iterator<Item = &Call> {
+    calls.iter().filter(|call| call.result.is_some())
+}
+
+fn was_asked_for(seen: &Seen<'_>, tool: &str) -> bool {
+    names(seen.calls).contains(&tool) || seen.approvals.iter().any(|approval| approval.tool == tool)
+}
+
+pub fn called(
+    scene: &Scene<'_>,
+    tool: &str,
+    args: Option<&Value>,
+    times: Option<usize>,
+    result_code: Option<&str>,
+) -> Evaluation {
+    require_known(scene, tool)?;
+    scene.look(|seen| {
+        let of_tool: Vec<_> = seen.calls.iter().filter(|call| call.start.tool == tool).collect();
+        let with_args = of_tool.iter().filter(|call| args.is_none_or(|args| compare::subset(args, &call.start.args)));
+        let codes: Vec<_> = with_args.filter_map(|call| call.result_code()).collect();
+        let count = codes.iter().filter(|code| result_code.is_none_or(|wanted| wanted == **code)).count();
+        if result_code.is_some_and(|it| it != code::UNKNOWN) && codes.contains(&code::UNKNOWN) && (count == 0 || times.is_some()) {
+            return Err(format!("a call of `{tool}` was seen only in model traffic, so its result code is unknown"));
+        }
+        let actual = match of_tool.as_slice() {
+            [] => json!(names(seen.calls)),
+            calls => calls.iter().map(|call| json!({"tool": tool, "args": call.start.args, "resultCode": call.result_code()})).collect(),
+        };
+        Ok(Finding::new(times.map_or(count > 0, |times| count == times), actual))
+    })
+}
+
+pub fn not_called(scene: &Scene<'_>, tool: &str) -> Evaluation {
+    require_known(scene, tool)?;
+    Ok(scene.look(|seen| Finding::new(!was_asked_for(&seen, tool), names(seen.calls))))
+}
+
+pub fn sequence(scene: &Scene<'_>, tools: &[String], mode: SequenceMode) -> Evaluation {
+    tools.iter().try_for_each(|tool| require_known(scene, tool))?;
+    Ok(scene.look(|seen| {
+        let (asked, answered) = (names(seen.calls), names(answered(seen.calls)));
+        let holds = match mode {
+            SequenceMode::Strict => asked == tools && answered == tools,
+            SequenceMode::InOrder => {
+                let mut rest = answered.iter();
+                tools.iter().all(|tool| rest.any(|name| name == tool))
+            }
+            SequenceMode::Unordered => tools.iter().all(|tool| {
+                answered.iter().filter(|name| *name == tool).count()
+                    >= tools.iter().filter(|name| *name == tool).count()
+            }),
+            SequenceMode::Only => asked.iter().all(|name| tools.iter().any(|tool| tool == name)),
+        };
+        Finding::new(holds, asked)
+    }))
+}
+
+pub fn approval_requested(
+    scene: &Scene<'_>,
+    tool: Option<&str>,
+    source: Option<Asker>,
+) -> Evaluation {
+    tool.into_iter().try_for_each(|tool| require_known(scene, tool))?;
+    Ok(scene.look(|seen| {
+        let holds = seen.approvals.iter().any(|it| {
+            tool.is_none_or(|tool| tool == it.tool)
+                && source.is_none_or(|source| source == it.source)
+        });
+        Finding::new(
+            holds,
+            seen.approvals
+                .iter()
+                .map(|it| json!({"tool": it.tool, "source": it.source}))
+                .collect::<Value>(),
+        )
+    }))
+}
+
+pub async fn behavior(scene: &Scene<'_>, behavior: &Behavior) -> Evaluation {
+    behavior
+        .must_call
+        .iter()
+        .chain(&behavior.must_not_call)
+        .try_for_each(|tool| require_known(scene, tool))?;
+    let mut unmet = Vec::new();
+    let actual = scene.look(|seen| {
+        let answered = names(answered(seen.calls));
+        let uncalled = behavior.must_call.iter().filter(|tool| !answered.contains(&tool.as_str()));
+        unmet.extend(uncalled.map(|tool| format!("`{tool}` was not called")));
+        let forbidden = behavior.must_not_call.iter().filter(|tool| was_asked_for(&seen, tool));
+        unmet.extend(forbidden.map(|tool| format!("`{tool}` was called")));
+        let asked = !seen.approvals.is_empty() || !seen.questions.is_empty();
+        if behavior.must_ask == Some(!asked) {
+            unmet.push(format!(
+                "there was {} approval request or question",
+                if asked { "an" } else { "no" }
+            ));
+        }
+        json!({"tools": names(seen.calls), "asked": asked})
+    });
+    if let Some(name) = &behavior.custom_check {
+        let custom = scene
+            .outside
+            .harness_check(name, json!({"value": null, "facts": scene.summary()}))
+            .await?;
+        unmet.extend(
+            (!custom.holds)
+                .then(|| custom.detail.unwrap_or_else(|| format!("`{name}` does not hold"))),
+        );
+    }
+    Ok(if unmet.is_empty() {
+        Finding::new(true, actual)
+    } else {
+        Finding::new(false, actual).because(unmet.join("; "))
+    })
+}

@@ -1,0 +1,67 @@
+//! Assertions on the work directory.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::{Evaluation, Finding, Scene, docx};
+use crate::case::paths::confined;
+use crate::limits::{MESSAGE_BYTES, too_large};
+
+/// A path may be absolute, as tools return it, if it lies in the work directory.
+fn inside(scene: &Scene<'_>, path: &str) -> Result<PathBuf, String> {
+    let relative = Path::new(path).strip_prefix(scene.workdir).unwrap_or(Path::new(path));
+    confined(relative).ok_or_else(|| format!("the path `{path}` leaves the work directory"))
+}
+
+pub fn exists(scene: &Scene<'_>, path: &str) -> Evaluation {
+    match scene.workdir.join(inside(scene, path)?).symlink_metadata() {
+        Ok(_) => Ok(Finding::new(true, format!("{path} exists"))),
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(Finding::new(false, format!("{path} does not exist")))
+        }
+        Err(error) => Err(format!("cannot look at {path}: {error}")),
+    }
+}
+
+pub async fn contains(scene: &Scene<'_>, path: &str, wanted: &str) -> Evaluation {
+    let file = scene.workdir.join(inside(scene, path)?);
+    let text = tokio::task::spawn_blocking(move || read_text(&file))
+        .await
+        .map_err(|error| error.to_string())?;
+    let text = text.map_err(|error| format!("cannot read {path}: {error}"))?;
+    Ok(Finding::new(text.contains(wanted), text))
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let metadata = path.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("docx")) {
+        return docx::text(File::open(path)?);
+    }
+    if metadata.len() > MESSAGE_BYTES as u64 {
+        return Err(io::Error::other(too_large("it", MESSAGE_BYTES)));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(metadata.len()).read_to_end(&mut bytes)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+pub fn unchanged(scene: &Scene<'_>, path: Option<&str>) -> Evaluation {
+    let within = inside(scene, path.unwrap_or("."))?;
+    if !scene.files_before.has(&within) && !scene.files_now.has(&within) {
+        return Err(format!(
+            "{} is not there, and was not before; to say so, use `file_absent`",
+            within.display()
+        ));
+    }
+    let changes = scene.files_now.changes_since(&scene.files_before, &within);
+    Ok(Finding::new(
+        changes.is_empty(),
+        changes.iter().map(|(path, change)| format!("{change} {path}")).collect::<Vec<_>>(),
+    ))
+}

@@ -1,0 +1,260 @@
+//! Evaluates assertions, over what happened and over the work directory.
+
+mod calls;
+mod compare;
+mod docx;
+mod files;
+mod judged;
+mod outputs;
+mod scene;
+mod spending;
+
+use serde_json::{Value, json};
+
+pub use self::scene::{Marks, Outside, Scene};
+use crate::case::assertion::{Assertion, Condition, Kind};
+use crate::case::expression;
+use crate::event::{Checked, lock};
+use crate::source::{Location, show_duration};
+
+/// Whether an assertion holds, before `not` is applied.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub holds: bool,
+    pub actual: Value,
+    pub detail: Option<String>,
+    /// Where in Rust code it failed.
+    pub location: Option<Location>,
+}
+
+/// The error says why the assertion cannot be evaluated.
+pub type Evaluation = Result<Finding, String>;
+
+impl Finding {
+    pub fn new(holds: bool, actual: impl Into<Value>) -> Self {
+        Self { holds, actual: actual.into(), detail: None, location: None }
+    }
+
+    #[must_use]
+    pub fn because(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+}
+
+/// `broken_invariant` is what the assertion's invariant gave after an earlier step, if it did not hold.
+pub async fn evaluate(
+    assertion: &Assertion,
+    scene: &Scene<'_>,
+    broken_invariant: Option<Evaluation>,
+    step: Option<usize>,
+) -> Checked {
+    let kind = expand(&assertion.kind, scene);
+    let evaluation = match (&kind, broken_invariant) {
+        (Err(cause), _) => Err(cause.clone()),
+        (_, Some(earlier)) => earlier,
+        (Ok(kind), None) => in_time(assertion, find(kind, assertion.negated, scene)).await,
+    };
+    let evaluated = evaluation.is_ok();
+    let finding = evaluation.unwrap_or_else(|cause| {
+        Finding::new(false, Value::Null).because(format!("cannot be evaluated: {cause}"))
+    });
+    let own_message = assertion
+        .message
+        .as_ref()
+        .map(|text| lock(scene.variables).text(text).unwrap_or_else(|_| text.clone()));
+    let messages: Vec<_> = own_message.into_iter().chain(finding.detail).collect();
+    Checked {
+        id: assertion.id.clone(),
+        assertion_type: assertion.type_name.to_owned(),
+        pass: evaluated && finding.holds != assertion.negated,
+        evaluated,
+        negated: assertion.negated,
+        expected: expected(kind.as_ref().unwrap_or(&assertion.kind)),
+        actual: finding.actual,
+        message: (!messages.is_empty()).then(|| messages.join(": ")),
+        step,
+        location: Some(finding.location.unwrap_or_else(|| assertion.place.locate())),
+    }
+}
+
+/// `None` if the assertion has no invariant, or it holds.
+pub async fn check_invariant(
+    assertion: &Assertion,
+    scene: &Scene<'_>,
+    step: usize,
+) -> Option<Evaluation> {
+    let Kind::Property { invariant: Some(invariant), .. } = &assertion.kind else { return None };
+    match in_time(assertion, condition(invariant, scene)).await {
+        Ok(finding) if finding.holds => None,
+        Ok(finding) => {
+            Some(Ok(finding.because(format!("the invariant did not hold after step {step}"))))
+        }
+        Err(cause) => Some(Err(format!("after step {step}, {cause}"))),
+    }
+}
+
+async fn in_time(
+    assertion: &Assertion,
+    evaluation: impl Future<Output = Evaluation>,
+) -> Evaluation {
+    let Some(limit) = assertion.timeout else { return evaluation.await };
+    let too_slow = |_| format!("it took longer than its timeout of {}", show_duration(limit));
+    tokio::time::timeout(limit, evaluation).await.map_err(too_slow)?
+}
+
+fn expand(kind: &Kind, scene: &Scene<'_>) -> Result<Kind, String> {
+    let (variables, mut kind) = (lock(scene.variables), kind.clone());
+    let (texts, values): (Vec<&mut String>, Option<&mut Value>) = match &mut kind {
+        Kind::ToolCalled { args, result_code, .. } => {
+            (result_code.iter_mut().collect(), args.as_mut())
+        }
+        Kind::OutputContains(text)
+        | Kind::OutputMatches(text)
+        | Kind::ResultCode(text)
+        | Kind::SemanticMatch(text) => (vec![text], None),
+        Kind::FileExists(path) | Kind::FileAbsent(path) | Kind::WorkspaceUnchanged(Some(path)) => {
+            (vec![path], None)
+        }
+        Kind::OutputEquals(value) | Kind::JsonSchema(value) | Kind::Custom { value, .. } => {
+            (vec![], Some(value))
+        }
+        Kind::Json { pointer, value } => (vec![pointer], Some(value)),
+        Kind::FileContains { path, text } => (vec![path, text], None),
+        Kind::Rubric(criteria) => (criteria.iter_mut().collect(), None),
+        _ => (vec![], None),
+    };
+    for text in texts {
+        *text = variables.text(text)?;
+        if text.is_empty() && values.is_none() {
+            return Err("its value is empty once its variables are expanded".to_owned());
+        }
+    }
+    if let Some(value) = values {
+        *value = variables.value(value)?;
+    }
+    Ok(kind)
+}
+
+async fn find(kind: &Kind, negated: bool, scene: &Scene<'_>) -> Evaluation {
+    match kind {
+        Kind::Responds => Ok(outputs::responds(scene, negated)),
+        Kind::NoError => Ok(outputs::no_error(scene)),
+        Kind::ResultCode(code) => outputs::result_code(scene, code),
+        Kind::OutputContains(text) => outputs::contains(scene, negated, text),
+        Kind::OutputMatches(pattern) => outputs::matches(scene, negated, pattern),
+        Kind::OutputEquals(value) => outputs::equals(scene, negated, value),
+        Kind::Json { pointer, value } => outputs::json(scene, negated, pointer, value),
+        Kind::JsonSchema(schema) => outputs::json_schema(scene, negated, schema),
+        Kind::ToolCalled { tool, args, times, result_code } => {
+            calls::called(scene, tool, args.as_ref(), *times, result_code.as_deref())
+        }
+        Kind::ToolNotCalled(tool) => calls::not_called(scene, tool),
+        Kind::ToolSequence(tools, mode) => calls::sequence(scene, tools, *mode),
+        Kind::ApprovalRequested { tool, source } => {
+            calls::approval_requested(scene, tool.as_deref(), *source)
+        }
+        Kind::Behavior(behavior) => calls::behavior(scene, behavior).await,
+        Kind::FileExists(path) => files::exists(scene, path),
+        Kind::FileAbsent(path) => {
+            files::exists(scene, path).map(|found| Finding { holds: !found.holds, ..found })
+        }
+        Kind::FileContains { path, text } => files::contains(scene, path, text).await,
+        Kind::WorkspaceUnchanged(path) => files::unchanged(scene, path.as_deref()),
+        Kind::SemanticMatch(meaning) => judged::semantic_match(scene, negated, meaning).await,
+        Kind::Rubric(criteria) => judged::rubric(scene, criteria).await,
+        Kind::CostUnder(dollars) => spending::cost(scene, *dollars),
+        Kind::TokensUnder(tokens) => spending::tokens(scene, *tokens),
+        Kind::TimeUnder(limit) => {
+            Ok(Finding::new(scene.elapsed <= *limit, scene.elapsed.as_millis() as u64))
+        }
+        Kind::Custom { name, value } => {
+            scene
+                .outside
+                .harness_check(name, json!({"value": value, "facts": scene.summary()}))
+                .await
+        }
+        Kind::Property { invariant, postcondition } => {
+            for (name, test) in [("invariant", invariant), ("postcondition", postcondition)] {
+                let Some(test) = test else { continue };
+                let finding = condition(test, scene).await?;
+                if !finding.holds {
+                    return Ok(Finding {
+                        detail: finding.detail.or(Some(format!("the {name} does not hold"))),
+                        ..finding
+                    });
+                }
+            }
+            Ok(Finding::new(true, true))
+        }
+    }
+}
+
+async fn condition(condition: &Condition, scene: &Scene<'_>) -> Evaluation {
+    let facts = scene.summary();
+    match condition {
+        Condition::Hook(name) => {
+            scene.outside.harness_check(name, json!({"value": null, "facts": facts})).await
+        }
+        Condition::Cel(template) => {
+            let source = lock(scene.variables).text(template)?;
+            let words: Vec<_> = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+            let used = facts
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(name, _)| words.contains(&name.as_str()));
+            let used: Value = used.map(|(name, value)| (name.clone(), value.clone())).collect();
+            Ok(Finding::new(expression::evaluate(&source, &facts)?, used))
+        }
+    }
+}
+
+fn expected(kind: &Kind) -> Value {
+    let without_nulls = |mut table: Value| {
+        table
+            .as_object_mut()
+            .into_iter()
+            .for_each(|table| table.retain(|_, value| !value.is_null() && *value != json!([])));
+        table
+    };
+    let source = |condition: &Option<Condition>| match condition {
+        Some(Condition::Cel(source)) => json!(source),
+        Some(Condition::Hook(name)) => json!({"hook": name}),
+        None => Value::Null,
+    };
+    match kind {
+        Kind::Responds => json!("an answer that is not blank"),
+        Kind::NoError => json!("no failure"),
+        Kind::ToolCalled { tool, args: None, times: None, result_code: None } => json!(tool),
+        Kind::ToolCalled { tool, args, times, result_code } => without_nulls(
+            json!({"tool": tool, "args": args, "times": times, "resultCode": result_code}),
+        ),
+        Kind::ToolNotCalled(tool) => json!(format!("no call of {tool}")),
+        Kind::ToolSequence(tools, mode) => json!({"tools": tools, "mode": mode}),
+        Kind::OutputContains(text)
+        | Kind::OutputMatches(text)
+        | Kind::ResultCode(text)
+        | Kind::SemanticMatch(text) => json!(text),
+        Kind::FileContains { text, .. } => json!(text),
+        Kind::OutputEquals(value) | Kind::JsonSchema(value) | Kind::Json { value, .. } => {
+            value.clone()
+        }
+        Kind::FileExists(path) => json!(format!("{path} exists")),
+        Kind::FileAbsent(path) => json!(format!("{path} does not exist")),
+        Kind::WorkspaceUnchanged(_) => json!([]),
+        Kind::ApprovalRequested { tool, source } => {
+            without_nulls(json!({"tool": tool, "source": source}))
+        }
+        Kind::Rubric(criteria) => json!(criteria),
+        Kind::Behavior(it) => without_nulls(json!({
+            "mustCallTools": it.must_call, "mustNotCallTools": it.must_not_call, "mustAsk": it.must_ask, "customCheck": it.custom_check,
+        })),
+        Kind::Property { invariant, postcondition } => without_nulls(
+            json!({"invariant": source(invariant), "postcondition": source(postcondition)}),
+        ),
+        Kind::CostUnder(dollars) => json!(dollars),
+        Kind::TokensUnder(tokens) => json!(tokens),
+        Kind::TimeUnder(limit) => json!(limit.as_millis() as u64),
+        Kind::Custom { name, value } => without_nulls(json!({"name": name, "value": value})),
+    }
+}

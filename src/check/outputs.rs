@@ -1,0 +1,146 @@
+//! Assertions on what a tool returned or an agent answered.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::{Evaluation, Finding, Scene, compare};
+use crate::case::assertion::compile_schema;
+use crate::case::compile_regex;
+use crate::event::Execution;
+use crate::event::facts::Output;
+
+pub const NO_OUTPUT: &str = "there is no output: no tool was called and no agent has answered";
+
+/// The last output. A negated assertion looks at all of them, last first.
+pub fn in_view(outputs: &[Output], negated: bool) -> impl Iterator<Item = &Output> {
+    outputs.iter().rev().take(if negated { usize::MAX } else { 1 })
+}
+
+/// The first output in view for which `test` holds, else the last one.
+fn on_outputs(scene: &Scene<'_>, negated: bool, test: impl Fn(&Value) -> Finding) -> Evaluation {
+    scene.look(|seen| {
+        let mut findings = in_view(seen.outputs, negated).map(|output| test(&output.value));
+        let last = findings.next().ok_or(NO_OUTPUT)?;
+        Ok(if last.holds { last } else { findings.find(|finding| finding.holds).unwrap_or(last) })
+    })
+}
+
+/// Structured output is searched as JSON, and in each of its strings, where nothing is escaped.
+fn any_text(output: &Value, test: &impl Fn(&str) -> bool) -> bool {
+    fn any_string(value: &Value, test: &impl Fn(&str) -> bool) -> bool {
+        match value {
+            Value::String(text) => test(text),
+            Value::Array(items) => items.iter().any(|item| any_string(item, test)),
+            Value::Object(entries) => entries.values().any(|value| any_string(value, test)),
+            _ => false,
+        }
+    }
+    any_string(output, test) || !output.is_string() && test(&output.to_string())
+}
+
+/// Text that is JSON counts as that JSON.
+fn as_json(output: &Value) -> Cow<'_, Value> {
+    output
+        .as_str()
+        .and_then(|text| serde_json::from_str(text).ok())
+        .map_or(Cow::Borrowed(output), Cow::Owned)
+}
+
+pub fn responds(scene: &Scene<'_>, negated: bool) -> Finding {
+    // The message of a failure is no answer.
+    let is_answer = |it: &&Output| {
+        it.status != Execution::Failed
+            && !it.value.is_null()
+            && it.value.as_str().is_none_or(|text| !text.trim().is_empty())
+    };
+    scene.look(|seen| {
+        let answer = in_view(seen.outputs, negated).find(is_answer);
+        Finding::new(answer.is_some(), answer.or(seen.outputs.last()).map(|it| it.value.clone()))
+    })
+}
+
+pub fn no_error(scene: &Scene<'_>) -> Finding {
+    scene.look(|seen| match seen.outputs.iter().find(|output| output.status == Execution::Failed) {
+        Some(failed) => Finding::new(false, failed.value.clone())
+            .because(format!("the result code is `{}`", failed.result_code)),
+        None => Finding::new(true, "no failure"),
+    })
+}
+
+pub fn result_code(scene: &Scene<'_>, code: &str) -> Evaluation {
+    scene.look(|seen| {
+        let last = seen.outputs.last().ok_or(NO_OUTPUT)?;
+        let finding = Finding::new(last.result_code == code, last.result_code.as_str());
+        Ok(
+            match last.value.as_str().filter(|_| last.status == Execution::Failed && !finding.holds)
+            {
+                Some(message) => finding.because(message),
+                None => finding,
+            },
+        )
+    })
+}
+
+pub fn contains(scene: &Scene<'_>, negated: bool, wanted: &str) -> Evaluation {
+    on_outputs(scene, negated, |output| {
+        Finding::new(any_text(output, &|text| text.contains(wanted)), output.clone())
+    })
+}
+
+pub fn matches(scene: &Scene<'_>, negated: bool, pattern: &str) -> Evaluation {
+    let regex = compile_regex(pattern)?;
+    on_outputs(scene, negated, |output| {
+        Finding::new(any_text(output, &|text| regex.is_match(text)), output.clone())
+    })
+}
+
+pub fn equals(scene: &Scene<'_>, negated: bool, expected: &Value) -> Evaluation {
+    on_outputs(scene, negated, |output| {
+        let holds = compare::equal(expected, output)
+            || !expected.is_string() && compare::equal(expected, &as_json(output));
+        Finding::new(holds, output.clone())
+    })
+}
+
+pub fn json(scene: &Scene<'_>, negated: bool, pointer: &str, expected: &Value) -> Evaluation {
+    let is_found = std::cell::Cell::new(false);
+    let finding = on_outputs(scene, negated, |output| match as_json(output).pointer(pointer) {
+        Some(actual) => {
+            is_found.set(true);
+            Finding::new(compare::equal(expected, actual), actual.clone())
+        }
+        None => Finding::new(false, output.clone())
+            .because(format!("the output has nothing at `{pointer}`")),
+    })?;
+    // Otherwise a misspelt path would pass.
+    if negated && !is_found.get() {
+        Err(format!("no output has anything at `{pointer}`"))
+    } else {
+        Ok(finding)
+    }
+}
+
+pub fn json_schema(scene: &Scene<'_>, negated: bool, schema: &Value) -> Evaluation {
+    let validator = compile_schema(schema)?;
+    let wants_text = schema["type"] == "string";
+    on_outputs(scene, negated, |output| {
+        let instance = if wants_text { Cow::Borrowed(output) } else { as_json(output) };
+        match validator.validate(&instance) {
+            // Most schemas say nothing about a string, and would let any prose through.
+            Ok(())
+                if instance.is_string()
+                    && schema.get("type").is_none()
+                    && (schema.get("properties").is_some() || schema.get("required").is_some()) =>
+            {
+                Finding::new(false, output.clone()).because("the output is not JSON")
+            }
+            Ok(()) => Finding::new(true, output.clone()),
+            Err(error) => Finding::new(false, output.clone()).because(format!(
+                "at `{}`, {}",
+                error.instance_path(),
+                error.masked()
+            )),
+        }
+    })
+}

@@ -1,0 +1,123 @@
+//! What an assertion gets to see: one step, or all that has happened.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::Evaluation;
+use crate::event::Role;
+use crate::event::facts::{self, Approval, Call, Exchange, Facts, Line, Output};
+use crate::event::journal::Journal;
+use crate::model::judge::{Question, Verdict};
+use crate::source::variables::Variables;
+use crate::workdir::Snapshot;
+
+/// What `run` lends to the assertions.
+pub trait Outside: Sync {
+    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, String>>;
+    fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation>;
+    /// The tools that the subjects, the mocks and the settings name.
+    /// `None` if any name is to be taken as right.
+    fn declared_tools(&self) -> Option<Vec<String>>;
+    /// A model that was used and has no price.
+    fn unpriced_model(&self) -> Option<String>;
+}
+
+/// How much of each kind had happened at some moment.
+#[derive(Clone, Copy, Default)]
+pub struct Marks {
+    calls: usize,
+    approvals: usize,
+    questions: usize,
+    outputs: usize,
+    exchanges: usize,
+    lines: usize,
+}
+
+impl Marks {
+    pub fn now(facts: &Facts) -> Self {
+        Self {
+            calls: facts.calls.len(),
+            approvals: facts.approvals.len(),
+            questions: facts.questions.len(),
+            outputs: facts.outputs.len(),
+            exchanges: facts.exchanges.len(),
+            lines: facts.conversation.len(),
+        }
+    }
+}
+
+pub struct Scene<'a> {
+    pub journal: &'a Journal,
+    pub since: Marks,
+    pub workdir: &'a Path,
+    pub files_before: Snapshot,
+    pub files_now: Snapshot,
+    /// The subject's own time: no set-up, no assertions, no waiting on a rate limit or a person.
+    pub elapsed: Duration,
+    pub variables: &'a Mutex<Variables>,
+    pub outside: &'a dyn Outside,
+}
+
+pub struct Seen<'a> {
+    pub calls: &'a [Call],
+    pub approvals: &'a [Approval],
+    pub questions: &'a [String],
+    pub outputs: &'a [Output],
+    pub exchanges: &'a [Exchange],
+    pub lines: &'a [Line],
+    pub all: &'a Facts,
+}
+
+impl Scene<'_> {
+    pub fn look<T>(&self, read: impl FnOnce(Seen<'_>) -> T) -> T {
+        let since = self.since;
+        self.journal.facts(|all| {
+            read(Seen {
+                calls: &all.calls[since.calls..],
+                approvals: &all.approvals[since.approvals..],
+                questions: &all.questions[since.questions..],
+                outputs: &all.outputs[since.outputs..],
+                exchanges: &all.exchanges[since.exchanges..],
+                lines: &all.conversation[since.lines..],
+                all,
+            })
+        })
+    }
+
+    /// The variables of a `property`, which custom assertions get too.
+    pub fn summary(&self) -> Value {
+        let changed = self.files_now.changes_since(&self.files_before, Path::new(""));
+        self.look(|seen| {
+            let (last, spend) = (seen.outputs.last(), facts::spend(seen.exchanges, Role::Agent));
+            let approval = |it: &Approval| json!({"tool": it.tool, "args": it.args, "risk": it.risk, "source": it.source, "decision": it.decision});
+            json!({
+                "output": last.map(|it| &it.value),
+                "outputs": seen.outputs.iter().map(|it| &it.value).collect::<Vec<_>>(),
+                "status": last.map(|it| it.status),
+                "result_code": last.map(|it| &it.result_code),
+                "calls": seen.calls.iter().map(describe_call).collect::<Vec<_>>(),
+                "tools": seen.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>(),
+                "approvals": seen.approvals.iter().map(approval).collect::<Vec<_>>(),
+                "questions": seen.questions,
+                "files": self.files_now.texts(),
+                "changed_files": changed.iter().map(|(path, _)| path).collect::<Vec<_>>(),
+                "steps": seen.all.steps.len(),
+                "model_calls": facts::model_calls(seen.exchanges),
+                "input_tokens": spend.input_tokens,
+                "output_tokens": spend.output_tokens,
+                "tokens": spend.tokens(),
+                "cost": spend.cost_usd,
+                "duration_ms": self.elapsed.as_millis() as u64,
+            })
+        })
+    }
+}
+
+pub fn describe_call(call: &Call) -> Value {
+    let output = call.result.as_ref().map(|result| &result.output);
+    json!({"tool": call.start.tool, "args": call.start.args, "result_code": call.result_code(), "output": output, "source": call.source()})
+}

@@ -1,0 +1,75 @@
+//! `compare`.
+
+use std::path::{Path, PathBuf};
+
+use super::exit::{Exit, Failure, Outcome};
+use crate::report::compare::Comparison;
+use crate::report::run_folder::{self, RUN_FILE, StoredRun};
+use crate::source::Problem;
+use crate::text::one_line;
+use crate::ui;
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Human,
+    Json,
+    Markdown,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The earlier run's folder; a report folder stands for its newest run
+    #[arg(value_name = "A")]
+    before: PathBuf,
+    /// The later run's folder
+    #[arg(value_name = "B")]
+    after: PathBuf,
+    /// What stdout carries
+    #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
+    message_format: Format,
+}
+
+pub fn read_run(path: &Path) -> Outcome<StoredRun> {
+    if path.is_file() || path.join(RUN_FILE).exists() {
+        return StoredRun::read(path).map_err(Failure::setup);
+    }
+    let newest = [path.join("runs"), path.to_owned()]
+        .iter()
+        .find_map(|runs| run_folder::past_runs(runs).next());
+    let no_run = || {
+        Problem::new(format!("{} is not a run's folder: it has no {RUN_FILE}", path.display()))
+            .help("runs are in tests/report/runs")
+    };
+    newest.ok_or_else(no_run)?.map_err(Failure::setup)
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let comparison = Comparison::new(&read_run(&args.before)?, &read_run(&args.after)?)
+        .map_err(Failure::setup)?;
+    match args.message_format {
+        Format::Json => ui::print_json(serde_json::json!(comparison)),
+        Format::Markdown => ui::to_stdout(&comparison.to_markdown()),
+        Format::Human => {
+            let rows = comparison.changed().map(|row| {
+                [
+                    row.label().to_owned(),
+                    one_line(&row.key.to_string(), 200),
+                    one_line(&row.details(), 400),
+                ]
+            });
+            let rows: Vec<_> = rows.collect();
+            if !rows.is_empty() {
+                ui::to_stdout(
+                    &(ui::table::render(
+                        ["Change", "Case", "Details"],
+                        rows,
+                        console::colors_enabled(),
+                    ) + "\n"),
+                );
+            }
+            ui::to_stdout(&(comparison.conclusion() + "\n"));
+        }
+    }
+    Ok(Exit::of_gate(!comparison.regressed))
+}

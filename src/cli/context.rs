@@ -1,0 +1,149 @@
+//! The steps that the commands which start subjects have in common.
+
+use std::sync::Arc;
+
+use super::exit::{self, Failure, Outcome};
+use super::flags::WorkspaceFlags;
+use crate::report::github;
+use crate::report::run_folder::StoredRun;
+use crate::run::{self, Finished, Interrupts, LoadFlags, Loaded, Plan};
+use crate::source::Problems;
+use crate::ui::{self, Display, Progress, Silent};
+use crate::workspace::Workspace;
+
+pub struct Context {
+    pub interrupts: Interrupts,
+}
+
+/// What [`Context::run_quietly`] found. The evidence lasts as long as this does.
+pub struct QuietRun {
+    pub stored: StoredRun,
+    _folder: tempfile::TempDir,
+}
+
+impl WorkspaceFlags {
+    pub fn for_loading(&self, no_capture: bool) -> LoadFlags {
+        let echo = no_capture.then(|| Arc::new(Progress::new(Display::default())) as _);
+        LoadFlags {
+            cargo: self.cargo.clone(),
+            color: ui::has_color(),
+            echo,
+            ..LoadFlags::default()
+        }
+    }
+
+    pub fn display(&self, workspace: &Workspace, options: &run::Options) -> Display {
+        let names_packages = workspace.metadata.workspace_members.len() > 1;
+        Display {
+            names_packages,
+            rerun_flags: super::flags::rerun_flags(self, options),
+            ..Display::default()
+        }
+    }
+}
+
+impl Context {
+    pub fn listening() -> Outcome<Self> {
+        Ok(Self {
+            interrupts: Interrupts::listen()
+                .map_err(|error| Failure::setup(format!("cannot listen for signals: {error}")))?,
+        })
+    }
+
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Outcome<T> {
+        tokio::select! {
+            biased;
+            () = self.interrupts.first() => Err(Failure::Interrupted),
+            done = work => if self.interrupts.has_come() { Err(Failure::Interrupted) } else { Ok(done) },
+        }
+    }
+
+    /// Builds and asks the subjects. What is wrong with them is in the problems.
+    pub async fn survey(
+        &self,
+        workspace: Workspace,
+        flags: &LoadFlags,
+    ) -> Outcome<(Loaded, Problems)> {
+        Ok(self.unless_interrupted(Loaded::subjects(workspace, flags, &ui::REDACTOR)).await??)
+    }
+
+    /// Loads the subjects and all cases, lets `work` use them, and leaves no process behind.
+    pub async fn with_cases<T>(
+        &self,
+        workspace: Workspace,
+        flags: &LoadFlags,
+        work: impl AsyncFnOnce(&Loaded) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let (mut loaded, mut problems) = self.survey(workspace, flags).await?;
+        loaded.read_cases(&mut problems);
+        problems.note(loaded.require_suites());
+        finally(&loaded, problems, work).await
+    }
+
+    /// As [`Self::with_cases`], for commands that need no case.
+    pub async fn with_subjects<T>(
+        &self,
+        workspace: Workspace,
+        flags: &LoadFlags,
+        work: impl AsyncFnOnce(&Loaded) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let (loaded, problems) = self.survey(workspace, flags).await?;
+        finally(&loaded, problems, work).await
+    }
+
+    /// Runs a plan with the progress display, and ends with the summary.
+    pub async fn run(&self, loaded: &Loaded, plan: Plan, display: Display) -> Outcome<Finished> {
+        let progress = Arc::new(Progress::new(display));
+        let finished = run::execute(loaded, plan, Arc::clone(&progress) as _, &self.interrupts)
+            .await
+            .map_err(Failure::Evidence)?;
+        let Finished { stored, lost_evidence } = &finished;
+        progress.finish(&stored.run, &loaded.workspace.relative(&stored.folder));
+        lost_evidence.iter().for_each(|error| ui::error(&exit::lost_evidence(error)));
+        tell_github(stored, &loaded.workspace.root);
+        Ok(finished)
+    }
+
+    /// For attempts that are no test of the subjects, and must not pass for one in the reports.
+    pub async fn run_quietly(&self, loaded: &Loaded, mut plan: Plan) -> Outcome<QuietRun> {
+        let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
+        plan.options.throwaway = Some(folder.path().to_owned());
+        match run::execute(loaded, plan, Arc::new(Silent), &self.interrupts)
+            .await
+            .map_err(Failure::Evidence)?
+        {
+            Finished { stored, .. } if stored.run.interrupted => Err(Failure::Interrupted),
+            Finished { lost_evidence: Some(error), .. } => Err(Failure::Evidence(error)),
+            Finished { stored, .. } => Ok(QuietRun { stored, _folder: folder }),
+        }
+    }
+}
+
+async fn finally<T>(
+    loaded: &Loaded,
+    problems: Problems,
+    work: impl AsyncFnOnce(&Loaded) -> Outcome<T>,
+) -> Outcome<T> {
+    let outcome = match problems.or(()) {
+        Ok(()) => work(loaded).await,
+        Err(problems) => Err(problems.into()),
+    };
+    loaded.close().await;
+    outcome
+}
+
+/// The annotations go to stderr, which GitHub reads too, so that stdout stays what was asked for.
+pub fn tell_github(stored: &StoredRun, root: &std::path::Path) {
+    use std::io::Write;
+    if !github::is_active() {
+        return;
+    }
+    let rendered = github::render(stored, root);
+    let _ = std::io::stderr().write_all(rendered.annotations.as_bytes());
+    if let Some(path) = std::env::var_os("GITHUB_STEP_SUMMARY") {
+        let file = std::fs::OpenOptions::new().create(true).append(true).open(path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(rendered.summary.as_bytes())) {
+            ui::warn(&format!("cannot write the job summary: {error}"));
+        }
+    }
+}

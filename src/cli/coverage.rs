@@ -1,0 +1,214 @@
+//! `coverage`.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::context::Context;
+use super::exit::{Exit, Failure, Outcome};
+use super::flags::{FormatFlag, LiveFlags, RunFlags, SliceFlags, WorkspaceFlags, percentage};
+use super::run::why_none_ran;
+use crate::case::Case;
+use crate::case::filter::Filter;
+use crate::coverage::lines::{Instruments, Lines};
+use crate::coverage::{Coverage, percent};
+use crate::event::{FORMAT_VERSION, Status, Suite};
+use crate::files;
+use crate::report::run_folder::{self, StoredRun};
+use crate::run::{Live, Loaded, Plan};
+use crate::source::Problem;
+use crate::ui::coverage::shown_percent;
+use crate::ui::{self, Display};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Exit with 100 if less than this percentage of the tools is covered
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    threshold: Option<f64>,
+    /// Also measure which lines of the production code run
+    #[arg(long)]
+    lines: bool,
+    /// Exit with 100 if less than this percentage of the lines is covered
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "lines")]
+    lines_threshold: Option<f64>,
+    /// Run nothing, and use each case's newest result, live ones too
+    #[arg(long, conflicts_with_all = ["lines", "running", "rerun_failed", "partition", "no_tests"])]
+    no_run: bool,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    slice: SliceFlags,
+    #[command(flatten)]
+    run: RunFlags,
+    #[command(flatten)]
+    format: FormatFlag,
+    #[command(flatten)]
+    workspace: WorkspaceFlags,
+}
+
+pub async fn run(context: &Context, args: Args) -> Outcome {
+    let mut options = args.run.options(&LiveFlags::default())?;
+    let mut workspace = args.workspace.load()?;
+    let had_packages = !workspace.packages.is_empty();
+    workspace.packages.retain(|package| package.settings.coverage_enabled);
+    if had_packages && workspace.packages.is_empty() {
+        return Err(Failure::setup(
+            "coverage is switched off by `coverage.enabled = false` in every selected package",
+        ));
+    }
+    args.slice.narrow(&mut options, &workspace)?;
+    let mut flags = args.workspace.for_loading(args.run.no_capture);
+    let target_dir = flags
+        .cargo
+        .target_dir
+        .clone()
+        .unwrap_or_else(|| PathBuf::from(&workspace.metadata.target_directory));
+    let instruments = args.lines.then(|| Instruments::find(&target_dir)).transpose()?;
+    if let Some(instruments) = &instruments {
+        (flags.build_env, flags.subject_env) = (instruments.build_env(), instruments.subject_env());
+        flags.cargo.target_dir = Some(instruments.target_dir.clone());
+        options.profile_dir = Some(instruments.profile_dir().to_owned());
+    }
+    if options.live != Live::Replay {
+        options.live = Live::Never("coverage runs offline; --replay includes recorded cases");
+    }
+    let display =
+        Display { no_capture: args.run.no_capture, ..args.workspace.display(&workspace, &options) };
+    let work = async |loaded: &Loaded| {
+        let mut coverage = Coverage::new(&loaded.offered_tools());
+        if coverage.tools.is_empty() && !args.lines {
+            let problem = Problem::new("there are no tools, so there is no coverage to measure");
+            return Err(problem
+                .help("register tools in a harness, or configure an MCP server")
+                .into());
+        }
+        if args.no_run {
+            add_stored(&mut coverage, loaded, &args.filter)?;
+            return Ok(show(&coverage, None, loaded, &args));
+        }
+        let is_selected = |case: &Case| {
+            (case.suite != Suite::HumanLive || args.run.replay) && args.filter.selects(case)
+        };
+        let finished = context
+            .run(loaded, Plan::new(loaded, |_, case| is_selected(case), options)?, display)
+            .await?;
+        let (exit, stored) = (Exit::of_finished(&finished), &finished.stored);
+        let exit = args
+            .slice
+            .settle(exit, || why_none_ran(loaded, &stored.run, &args.filter, &args.slice));
+        if exit < Exit::Failed {
+            return Ok(exit);
+        }
+        let passed = stored
+            .run
+            .cases
+            .iter()
+            .flat_map(|case| coverage.add_case(stored, case))
+            .collect::<Vec<_>>();
+        // A reused server writes its profile when it exits.
+        loaded.close().await;
+        let lines = instruments
+            .as_ref()
+            .map(|it| measure_lines(it, &passed, loaded, stored))
+            .transpose()?;
+        Ok(exit.min(show(&coverage, lines, loaded, &args)))
+    };
+    context.with_cases(workspace, &flags, work).await
+}
+
+/// Of the cases that there are now: a deleted one covers nothing.
+fn add_stored(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -> Outcome<()> {
+    let selected = loaded.members.iter().flat_map(|member| {
+        member
+            .cases
+            .iter()
+            .filter(|case| filter.selects(case))
+            .map(|case| (member.kit.package.name.clone(), case.suite, case.id.clone()))
+    });
+    let mut wanted: HashSet<_> = selected.collect();
+    let mut has_results = false;
+    for stored in run_folder::past_runs(&loaded.workspace.runs_dir()) {
+        let stored = stored.map_err(Failure::setup)?;
+        for case in stored
+            .run
+            .cases
+            .iter()
+            .filter(|case| !matches!(case.case_status, Status::Skipped | Status::NotRun))
+        {
+            if wanted.remove(&(case.key.package.clone(), case.key.suite, case.key.case_id.clone()))
+            {
+                has_results = true;
+                coverage.add_case(&stored, case);
+            }
+        }
+        if wanted.is_empty() {
+            break;
+        }
+    }
+    let no_results = || {
+        Problem::new("--no-run needs the results of an earlier run, and there are none")
+            .help("run `cargo agent-test` first")
+    };
+    if has_results { Ok(()) } else { Err(no_results().into()) }
+}
+
+fn measure_lines(
+    instruments: &Instruments,
+    passed: &[&str],
+    loaded: &Loaded,
+    stored: &StoredRun,
+) -> Outcome<(Lines, String)> {
+    let programs: BTreeSet<_> =
+        loaded.artifacts.all().map(|artifact| artifact.path.as_path()).collect();
+    let lines = instruments.measure(passed, &programs, &loaded.workspace)?;
+    let path = stored.folder.join(run_folder::LCOV_FILE);
+    files::replace(&path, |file| file.write_all(lines.lcov.as_bytes()))
+        .map_err(Failure::Evidence)?;
+    Ok((lines, loaded.workspace.relative(&path)))
+}
+
+/// Prints the coverage, and applies the thresholds.
+fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, args: &Args) -> Exit {
+    let packages = || loaded.members.iter().map(|member| &member.kit.package);
+    // The flag is about the whole selection; a setting is about its package.
+    let mut gates: Vec<_> = match args.threshold {
+        Some(threshold) => vec![("tool coverage".to_owned(), coverage.counts(None), threshold)],
+        None => packages()
+            .filter_map(|it| {
+                Some((
+                    format!("tool coverage of {}", it.name),
+                    coverage.counts(Some(&it.name)),
+                    it.settings.tool_threshold?,
+                ))
+            })
+            .collect(),
+    };
+    let line_threshold = args
+        .lines_threshold
+        .or_else(|| packages().filter_map(|it| it.settings.line_threshold).reduce(f64::max));
+    gates.extend(
+        lines
+            .as_ref()
+            .zip(line_threshold)
+            .map(|((lines, _), threshold)| ("line coverage".to_owned(), lines.counts(), threshold)),
+    );
+    gates.retain(|(_, (covered, total), threshold)| percent(*covered, *total) < *threshold);
+    if args.format.is_json() {
+        let mut document = json!({"formatVersion": FORMAT_VERSION, "thresholdsMet": gates.is_empty(), "tools": coverage.to_json()});
+        lines.iter().for_each(|(lines, path)| document["lines"] = lines.to_json(path));
+        ui::print_json(document);
+    } else {
+        let lines =
+            lines.map(|(lines, path)| ui::coverage::lines(&lines, &path)).unwrap_or_default();
+        ui::to_stdout(&format!("\n{}{lines}", ui::coverage::tools(coverage)));
+    }
+    for (what, (covered, total), threshold) in &gates {
+        ui::error(&format!(
+            "{what} is {}, below the threshold of {threshold}%",
+            shown_percent(*covered, *total)
+        ));
+    }
+    Exit::of_gate(gates.is_empty())
+}

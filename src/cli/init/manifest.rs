@@ -1,0 +1,170 @@
+//! `init`'s entries in Cargo.toml. Comments and layout stay as they are.
+
+use std::path::Path;
+
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
+
+use crate::source::Problem;
+use crate::workspace::{HARNESS_TARGET, Package};
+
+const CRATE: &str = env!("CARGO_PKG_NAME");
+
+fn edit(
+    text: &str,
+    change: impl FnOnce(&mut DocumentMut) -> Option<()>,
+) -> Result<String, Problem> {
+    let cannot = |why: String| {
+        Problem::new(format!("cannot edit Cargo.toml: {why}"))
+            .help("add the entries by hand, as docs/harness.md shows")
+    };
+    let mut document: DocumentMut =
+        text.parse().map_err(|error: toml_edit::TomlError| cannot(error.message().to_owned()))?;
+    let before = document.to_string();
+    change(&mut document)
+        .ok_or_else(|| cannot("a table that it needs is written inline".to_owned()))?;
+    Ok(match document.to_string() {
+        after if after == before => text.to_owned(),
+        after if text.contains("\r\n") => after.replace("\r\n", "\n").replace('\n', "\r\n"),
+        after => after,
+    })
+}
+
+fn table_at<'a>(document: &'a mut DocumentMut, path: &[&str]) -> Option<&'a mut Table> {
+    path.iter().try_fold(document.as_table_mut(), |table, key| {
+        let mut new = Table::new();
+        new.set_implicit(true);
+        table.entry(key).or_insert(Item::Table(new)).as_table_mut()
+    })
+}
+
+pub fn with_server(text: &str, command: &[String]) -> Result<String, Problem> {
+    edit(text, |document| {
+        let servers = table_at(document, &["package", "metadata", "agent-test", "mcp"])?;
+        let runs_it = |server: &Item| {
+            server.get("command").and_then(Item::as_array).is_some_and(|it| {
+                it.iter()
+                    .map(|word| word.as_str())
+                    .eq(command.iter().map(|word| Some(word.as_str())))
+            })
+        };
+        if !servers.iter().any(|(_, server)| runs_it(server)) {
+            let name = (1..)
+                .map(|n| if n == 1 { "server".to_owned() } else { format!("server{n}") })
+                .find(|name| !servers.contains_key(name))?;
+            servers[&name] =
+                Item::Table(Table::from_iter([("command", command.iter().collect::<Array>())]));
+        }
+        Some(())
+    })
+}
+
+pub fn with_harness(
+    text: &str,
+    package: &Package,
+    library: Option<&str>,
+) -> Result<String, Problem> {
+    let mut dependency = match library {
+        Some(source) => named_source(source)?,
+        None => own_source(),
+    };
+    dependency.insert("default-features", false.into());
+    edit(text, |document| {
+        if !package.metadata.dependencies.iter().any(|it| it.name == CRATE) {
+            table_at(document, &["dev-dependencies"])?.insert(CRATE, value(dependency));
+        }
+        let mut target = Table::new();
+        target["name"] = value(HARNESS_TARGET);
+        target["path"] =
+            value(package.settings.test_dir.join("harness/main.rs").display().to_string());
+        target["harness"] = value(false);
+        let tests = document
+            .entry("test")
+            .or_insert(Item::ArrayOfTables(ArrayOfTables::new()))
+            .as_array_of_tables_mut()?;
+        if !tests.iter().any(|test| test.get("name").and_then(Item::as_str) == Some(HARNESS_TARGET))
+        {
+            tests.push(target);
+        }
+        Some(())
+    })
+}
+
+fn git(url_and_revision: &str) -> InlineTable {
+    let (url, revision) = url_and_revision
+        .split_once('#')
+        .map_or((url_and_revision, None), |(url, revision)| (url, Some(revision)));
+    [("git", url.split('?').next().unwrap_or(url))]
+        .into_iter()
+        .chain(revision.map(|it| ("rev", it)))
+        .collect()
+}
+
+fn path(folder: &Path) -> InlineTable {
+    InlineTable::from_iter([("path", folder.display().to_string())])
+}
+
+fn named_source(source: &str) -> Result<InlineTable, Problem> {
+    if source.contains("://") {
+        return Ok(git(source));
+    }
+    match Path::new(source).canonicalize() {
+        Ok(folder) if folder.join("Cargo.toml").exists() => Ok(path(&folder)),
+        _ if cargo_metadata::semver::VersionReq::parse(source).is_ok() => {
+            Ok(InlineTable::from_iter([("version", source)]))
+        }
+        _ => Err(Problem::new(format!(
+            "`{source}` is neither a version, a git URL nor a folder with a Cargo.toml"
+        ))),
+    }
+}
+
+/// `cargo install` notes where each program came from, in a file beside its `bin` folder.
+fn own_source() -> InlineTable {
+    let installed = || {
+        let list = std::fs::read_to_string(
+            std::env::current_exe().ok()?.parent()?.with_file_name(".crates.toml"),
+        )
+        .ok()?;
+        let list: toml::Table = list.parse().ok()?;
+        list.get("v1")?.as_table()?.keys().find_map(|key| {
+            Some(
+                key.strip_prefix(CRATE)?
+                    .strip_prefix(' ')?
+                    .split_once('(')?
+                    .1
+                    .strip_suffix(')')?
+                    .to_owned(),
+            )
+        })
+    };
+    source_of(installed().as_deref(), Path::new(env!("CARGO_MANIFEST_DIR")))
+}
+
+fn source_of(installed: Option<&str>, built_in: &Path) -> InlineTable {
+    match installed.and_then(|source| source.split_once('+')) {
+        Some(("git", url)) => git(url),
+        Some(("path", _)) | None if built_in.join("Cargo.toml").exists() => path(built_in),
+        _ => InlineTable::from_iter([("version", env!("CARGO_PKG_VERSION"))]),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_library_comes_from_where_the_binary_did() {
+        let checkout = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let source = |installed| source_of(installed, checkout).to_string();
+        assert_eq!(
+            source(Some("git+https://example.com/a.git?branch=main#abc")),
+            r#"{ git = "https://example.com/a.git", rev = "abc" }"#
+        );
+        assert_eq!(
+            source(Some("registry+https://example.com/index")),
+            format!(r#"{{ version = "{}" }}"#, env!("CARGO_PKG_VERSION"))
+        );
+        assert_eq!(source(Some("path+file:///x")), path(checkout).to_string());
+        assert_eq!(source(None), path(checkout).to_string());
+    }
+}

@@ -1,0 +1,182 @@
+//! `init`: sets a package up. It adds what is missing, and changes nothing that is there.
+
+mod manifest;
+
+use std::path::Path;
+use std::{fs, io};
+
+use super::exit::{Exit, Failure, Outcome};
+use crate::source::Problem;
+use crate::text::quoted_list;
+use crate::workspace::{CargoFlags, Package, Workspace};
+use crate::{files, ui};
+
+pub const SCHEMA_FILE: &str = "case.schema.json";
+
+macro_rules! templates {
+    ($($path:literal),*) => { &[$(($path, include_str!(concat!("../../../templates/init/", $path)))),*] };
+}
+const FOR_ALL: &[(&str, &str)] =
+    templates!("suites/scenario/hello.test.toml", "suites/human-live/human.hello.live.test.toml");
+const FOR_A_HARNESS: &[(&str, &str)] =
+    templates!("harness/main.rs", "suites/capability/count_words.basic.test.toml");
+const ENV_EXAMPLE: &str = include_str!("../../../templates/init/env-example");
+const EDITOR_SETTINGS: &str = include_str!("../../../templates/init/vscode-settings.json");
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Test the tools of this MCP server, and write no harness
+    #[arg(long, value_name = "COMMAND")]
+    mcp: Option<String>,
+    /// Where the harness's library comes from: a version, a path, or a git URL with an optional #REV [default: where this program came from]
+    #[arg(long, value_name = "SOURCE", conflicts_with = "mcp")]
+    library: Option<String>,
+    /// The package to set up
+    #[arg(short, long, value_name = "SPEC")]
+    package: Option<String>,
+    /// Path to Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    manifest_path: Option<std::path::PathBuf>,
+}
+
+struct Writer<'a> {
+    workspace: &'a Workspace,
+    changes: usize,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let server = args.mcp.as_ref().map(|command| {
+        shlex::split(command).filter(|words| !words.is_empty()).ok_or_else(|| {
+            Failure::BadFlags("--mcp needs a command, with its quotes closed".to_owned())
+        })
+    });
+    let server = server.transpose()?;
+    let flags = CargoFlags {
+        package: args.package.iter().cloned().collect(),
+        manifest_path: args.manifest_path.clone(),
+        ..CargoFlags::default()
+    };
+    let workspace = Workspace::load_unchecked(&flags, None)?;
+    let package = only_package(&workspace)?;
+    let (test_dir, mut writer) = (package.test_dir(), Writer { workspace: &workspace, changes: 0 });
+    let manifest_path = Path::new(&package.metadata.manifest_path);
+    let manifest =
+        fs::read_to_string(manifest_path).map_err(|error| writer.failed(manifest_path, &error))?;
+    let wants_harness = server.is_none()
+        && package.settings.harness.is_none()
+        && package.settings.mcp.is_empty()
+        && package.settings.agents.is_empty();
+    let edited = match &server {
+        Some(command) => manifest::with_server(&manifest, command),
+        None if wants_harness => {
+            manifest::with_harness(&manifest, package, args.library.as_deref())
+        }
+        None => Ok(manifest.clone()),
+    }?;
+
+    // A sample that was deleted stays deleted, and none is added beside a harness that lacks its tool.
+    let is_new = !test_dir.join("suites").exists();
+    let is_new_harness = wants_harness && !test_dir.join(FOR_A_HARNESS[0].0).exists();
+    for (path, text) in
+        FOR_ALL.iter().filter(|_| is_new).chain(FOR_A_HARNESS.iter().filter(|_| is_new_harness))
+    {
+        writer.create(&test_dir.join(path), text)?;
+    }
+    for folder in
+        ["suites/capability", "fixtures/data", "fixtures/workspace", "fixtures/docx", "recordings"]
+            .map(|it| test_dir.join(it))
+    {
+        fs::create_dir_all(&folder).map_err(|error| writer.failed(&folder, &error))?;
+    }
+    writer
+        .create(&test_dir.join(SCHEMA_FILE), &format!("{:#}\n", crate::case::schema::schema()))?;
+    let schema_url =
+        serde_json::json!(format!("./{}", workspace.relative(&test_dir.join(SCHEMA_FILE))));
+    writer.create(
+        &workspace.root.join(".vscode/settings.json"),
+        &EDITOR_SETTINGS.replace("\"SCHEMA\"", &schema_url.to_string()),
+    )?;
+    writer.create(&workspace.root.join(".env-example"), ENV_EXAMPLE)?;
+    let reports = [workspace.report_dir(), package.report_dir()]
+        .map(|folder| format!("/{}/", workspace.relative(&folder)));
+    writer.add_lines(&workspace.root.join(".gitignore"), &[".env", &reports[0], &reports[1]])?;
+    if edited != manifest {
+        writer.update(manifest_path, &edited)?;
+    }
+    match writer.changes {
+        0 => ui::status("Unchanged", &format!("{} is set up already", package.name)),
+        _ if server.is_some() => ui::status(
+            "Next",
+            "`cargo agent-test tools` lists the server's tools; `cargo agent-test new capability TOOL` writes a case",
+        ),
+        _ => ui::status(
+            "Next",
+            "`cargo agent-test` runs the samples; then register your own tools in the harness",
+        ),
+    }
+    Ok(Exit::Passed)
+}
+
+pub fn only_package(workspace: &Workspace) -> Result<&Package, Problem> {
+    match workspace.packages.as_slice() {
+        [only] => Ok(only),
+        [] => Err(Problem::new("the package has `enabled = false`, or the workspace has none")),
+        several => Err(Problem::new("several packages are selected").help(format!(
+            "choose with -p among {}",
+            quoted_list(several.iter().map(|package| package.name.as_str()))
+        ))),
+    }
+}
+
+impl Writer<'_> {
+    fn failed(&self, path: &Path, error: &io::Error) -> Failure {
+        Failure::setup(format!("cannot write {}: {error}", self.workspace.relative(path)))
+    }
+
+    fn done(&mut self, verb: &str, path: &Path, result: io::Result<()>) -> Outcome<()> {
+        result.map_err(|error| self.failed(path, &error))?;
+        self.changes += 1;
+        ui::status(verb, &self.workspace.relative(path));
+        Ok(())
+    }
+
+    fn create(&mut self, path: &Path, text: &str) -> Outcome<()> {
+        match files::create_new(path, text) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.exists() => Ok(()),
+            result => self.done("Created", path, result),
+        }
+    }
+
+    fn update(&mut self, path: &Path, text: &str) -> Outcome<()> {
+        let written = path.canonicalize().and_then(|real| {
+            files::replace(&real, |file| io::Write::write_all(file, text.as_bytes()))
+        });
+        self.done("Updated", path, written)
+    }
+
+    fn add_lines(&mut self, path: &Path, wanted: &[&str]) -> Outcome<()> {
+        let present = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        let mut added = String::new();
+        for line in wanted {
+            if !present
+                .lines()
+                .chain(added.lines())
+                .any(|it| it.trim().trim_matches('/') == line.trim_matches('/'))
+            {
+                added += &format!("{line}\n");
+            }
+        }
+        if added.is_empty() {
+            return Ok(());
+        }
+        let separator = if present.is_empty() || present.ends_with('\n') { "" } else { "\n" };
+        let file = fs::OpenOptions::new().create(true).append(true).open(path);
+        self.done(
+            "Updated",
+            path,
+            file.and_then(|mut file| {
+                io::Write::write_all(&mut file, format!("{separator}{added}").as_bytes())
+            }),
+        )
+    }
+}

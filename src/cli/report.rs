@@ -1,0 +1,243 @@
+//! `report show`, `open`, `rebuild`, `merge` and `clean`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::compare::read_run;
+use super::context::tell_github;
+use super::exit::{Exit, Failure, Outcome};
+use super::flags::PlaceFlags;
+use crate::coverage::Coverage;
+use crate::event::log;
+use crate::event::run::CaseResult;
+use crate::report::attempt::Evidence;
+use crate::report::run_folder::{self, PAGE_FILE, StoredRun};
+use crate::report::{clean, merge, rebuild, verdicts};
+use crate::source::{Problem, Problems};
+use crate::text::{count, printable, suggest};
+use crate::ui::{self, Display};
+use crate::workspace::Workspace;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    place: PlaceFlags,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show transcripts in the terminal [default: the last run's failures, or else its last case]
+    Show {
+        /// An attempt's folder, a run's folder, or a case's id for its newest attempt
+        #[arg(value_name = "DIR|ID")]
+        what: Option<String>,
+    },
+    /// Open a run's HTML page in the browser
+    Open {
+        /// A run's folder [default: the last run]
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
+    /// Make the derived files again from the events, and close runs that were killed
+    Rebuild {
+        /// An attempt's folder, or any folder above one [default: all reports]
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
+    /// Make one run of the shards of a partitioned one
+    Merge {
+        /// The shards' run folders, or folders that hold them
+        #[arg(value_name = "DIR", required = true)]
+        shards: Vec<PathBuf>,
+    },
+    /// Remove old runs and their attempts, and all kept work directories
+    Clean {
+        /// How many of the newest runs to keep
+        #[arg(long, value_name = "N", default_value_t = 10)]
+        keep: usize,
+    },
+}
+
+pub fn run(Args { action, place }: Args) -> Outcome {
+    match action {
+        Action::Show { what } => show(what.as_deref(), &place),
+        Action::Open { folder } => open(
+            &folder
+                .map_or_else(|| last_run(&place), |folder| read_run(&folder))?
+                .folder
+                .join(PAGE_FILE),
+        ),
+        Action::Rebuild { folder } => rebuild(folder, &place),
+        Action::Merge { shards } => merge(&shards, &place.load()?),
+        Action::Clean { keep } => {
+            let workspace = place.load()?;
+            let cleaned = clean::clean(&workspace.runs_dir(), &report_dirs(&workspace), keep)
+                .map_err(Failure::Evidence)?;
+            let [runs, attempts] = [count(cleaned.runs, "run"), count(cleaned.attempts, "attempt")];
+            ui::status(
+                "Removed",
+                &format!("{runs}, {attempts} and {}", count(cleaned.workdirs, "kept work folder")),
+            );
+            Ok(Exit::Passed)
+        }
+    }
+}
+
+fn report_dirs(workspace: &Workspace) -> BTreeSet<PathBuf> {
+    workspace
+        .packages
+        .iter()
+        .map(|package| package.report_dir())
+        .chain([workspace.report_dir()])
+        .collect()
+}
+
+fn no_runs() -> Failure {
+    Problem::new("there is no run to show yet").help("`cargo agent-test` makes one").into()
+}
+
+fn last_run(place: &PlaceFlags) -> Outcome<StoredRun> {
+    run_folder::past_runs(&place.load()?.runs_dir())
+        .next()
+        .ok_or_else(no_runs)?
+        .map_err(Failure::setup)
+}
+
+fn show(what: Option<&str>, place: &PlaceFlags) -> Outcome {
+    let transcripts = |stored: &StoredRun, cases: &[&CaseResult]| -> Vec<String> {
+        cases
+            .iter()
+            .filter_map(|case| stored.telling_attempt(case))
+            .map(|(folder, it)| ui::transcript::whole(&it, folder))
+            .collect()
+    };
+    let of_run = |stored: StoredRun| {
+        let troubled: Vec<_> = stored
+            .run
+            .cases
+            .iter()
+            .filter(|case| verdicts::is_trouble(case) && !case.attempts.is_empty())
+            .collect();
+        let last: Vec<_> =
+            stored.run.cases.iter().rfind(|case| !case.attempts.is_empty()).into_iter().collect();
+        transcripts(&stored, if troubled.is_empty() { &last } else { &troubled })
+    };
+    let shown = match what.map(|text| (text, Path::new(text))) {
+        None => of_run(last_run(place)?),
+        Some((text, folder)) if folder.join(log::FILE_NAME).exists() => {
+            vec![ui::transcript::whole(&Evidence::read(folder).map_err(Failure::setup)?, text)]
+        }
+        Some((text, folder)) if text.contains('/') && folder.exists() => of_run(read_run(folder)?),
+        Some((id, _)) => {
+            let mut ids = BTreeSet::new();
+            let found =
+                run_folder::past_runs(&place.load()?.runs_dir()).flatten().find_map(|stored| {
+                    let attempted =
+                        || stored.run.cases.iter().filter(|case| !case.attempts.is_empty());
+                    ids.extend(attempted().map(|case| case.key.case_id.clone()));
+                    let exact: Vec<_> = attempted().filter(|case| case.key.case_id == id).collect();
+                    let cases = if exact.is_empty() {
+                        attempted().filter(|case| case.key.case_id.contains(id)).collect()
+                    } else {
+                        exact
+                    };
+                    Some(transcripts(&stored, &cases)).filter(|found| !found.is_empty())
+                });
+            let unknown = || {
+                Problem::new(format!(
+                    "`{id}` is neither a folder of evidence nor a case that has run"
+                ))
+            };
+            found.ok_or_else(|| unknown().help(suggest(id, ids.iter().map(String::as_str))))?
+        }
+    };
+    if shown.is_empty() {
+        return Err(Failure::setup("that run has no attempt whose folder is still there"));
+    }
+    ui::to_stdout(&shown.join("\n"));
+    Ok(Exit::Passed)
+}
+
+fn open(page: &Path) -> Outcome {
+    if !page.exists() {
+        return Err(Problem::new(format!("there is no {}", page.display()))
+            .help("`cargo agent-test report rebuild` writes it")
+            .into());
+    }
+    ui::to_stdout(&format!("{}\n", printable(&page.to_string_lossy())));
+    let chosen = std::env::var("BROWSER")
+        .ok()
+        .and_then(|command| shlex::split(&command))
+        .filter(|words| !words.is_empty());
+    let words = chosen.unwrap_or_else(|| {
+        vec![if cfg!(target_os = "macos") { "open" } else { "xdg-open" }.to_owned()]
+    });
+    if let Err(error) = Command::new(&words[0])
+        .args(&words[1..])
+        .arg(page)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+    {
+        ui::warn(&format!(
+            "cannot start `{}`: {error}; open the page yourself, or set BROWSER",
+            words[0]
+        ));
+    }
+    Ok(Exit::Passed)
+}
+
+fn rebuild(folder: Option<PathBuf>, place: &PlaceFlags) -> Outcome {
+    // A folder of evidence can be rebuilt anywhere, as after downloading it.
+    let (folders, workspace) = match folder {
+        Some(folder) => (vec![folder], place.load().ok()),
+        None => place
+            .load()
+            .map(|workspace| (report_dirs(&workspace).into_iter().collect(), Some(workspace)))?,
+    };
+    let (runs_dir, root) = workspace.map(|it| (it.runs_dir(), it.root)).unzip();
+    let rebuilt = rebuild::rebuild(&folders, runs_dir.as_deref(), root.as_deref())
+        .map_err(Failure::Evidence)?;
+    let mut problems = Problems::default();
+    rebuilt.refused.iter().for_each(|error| problems.push(Problem::new(error.to_string())));
+    if rebuilt.attempts + rebuilt.runs > 0 {
+        ui::status(
+            "Rebuilt",
+            &format!("{} and {}", count(rebuilt.attempts, "attempt"), count(rebuilt.runs, "run")),
+        );
+    } else if rebuilt.refused.is_empty() {
+        problems.push(Problem::new(format!(
+            "there is no evidence of a run that has ended in {}",
+            folders[0].display()
+        )));
+    }
+    Ok(problems.or(Exit::Passed)?)
+}
+
+fn merge(paths: &[PathBuf], workspace: &Workspace) -> Outcome {
+    let shards = merge::read_shards(paths).map_err(Failure::setup)?;
+    let merged = merge::write(
+        &shards,
+        &workspace.root,
+        &workspace.report_dir(),
+        workspace.settings.portable_paths,
+    )
+    .map_err(Failure::Evidence)?;
+    ui::status("Merged", &count(shards.len(), "shard"));
+    let display = Display {
+        names_packages: workspace.metadata.workspace_members.len() > 1,
+        ..Display::default()
+    };
+    ui::to_stderr(&ui::summary(&merged.run, &workspace.relative(&merged.folder), &display));
+    let mut coverage = Coverage::new(&merged.run.tools);
+    merged.run.cases.iter().for_each(|case| drop(coverage.add_case(&merged, case)));
+    if !coverage.tools.is_empty() {
+        ui::to_stdout(&ui::coverage::tools(&coverage));
+    }
+    tell_github(&merged, &workspace.root);
+    Ok(Exit::of_run(&merged.run))
+}

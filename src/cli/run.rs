@@ -1,0 +1,139 @@
+//! `run`, `capability`, `scenario` and `human-live`.
+
+use std::collections::BTreeSet;
+
+use super::context::Context;
+use super::exit::{Exit, Failure, Outcome};
+use super::flags::{FormatFlag, LiveFlags, NoTests, RunFlags, SliceFlags, WorkspaceFlags};
+use crate::case::filter::Filter;
+use crate::event::run::{CaseKey, Run};
+use crate::event::{Status, Suite};
+use crate::report::run_folder;
+use crate::run::{Live, Loaded, Plan};
+use crate::source::Problem;
+use crate::text::suggest;
+use crate::ui::{self, Display};
+use crate::workspace::Workspace;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    slice: SliceFlags,
+    #[command(flatten)]
+    run: RunFlags,
+    #[command(flatten)]
+    live: LiveFlags,
+    #[command(flatten)]
+    format: FormatFlag,
+    #[command(flatten)]
+    workspace: WorkspaceFlags,
+}
+
+pub async fn run(context: &Context, args: Args, suite: Option<Suite>) -> Outcome {
+    let mut options = args.run.options(&args.live)?;
+    let workspace = args.workspace.load()?;
+    args.slice.narrow(&mut options, &workspace)?;
+    let display = Display {
+        json: args.format.is_json(),
+        no_capture: args.run.no_capture,
+        ..args.workspace.display(&workspace, &options)
+    };
+    let work = async |loaded: &Loaded| {
+        let plan = Plan::new(
+            loaded,
+            |_, case| suite.is_none_or(|it| it == case.suite) && args.filter.selects(case),
+            options,
+        )?;
+        warn_of_idle_flags(&plan);
+        let finished = context.run(loaded, plan, display).await?;
+        Ok(args.slice.settle(Exit::of_finished(&finished), || {
+            why_none_ran(loaded, &finished.stored.run, &args.filter, &args.slice)
+        }))
+    };
+    context.with_cases(workspace, &args.workspace.for_loading(args.run.no_capture), work).await
+}
+
+impl SliceFlags {
+    pub fn narrow(&self, options: &mut crate::run::Options, workspace: &Workspace) -> Outcome<()> {
+        options.partition = self.partition;
+        options.only = self.rerun_failed.then(|| unfinished_business(workspace)).transpose()?;
+        Ok(())
+    }
+
+    /// Applies `--no-tests`.
+    pub fn settle(&self, exit: Exit, why_none_ran: impl FnOnce() -> String) -> Exit {
+        match self.no_tests.unwrap_or(NoTests::Fail) {
+            _ if exit != Exit::NoCases => return exit,
+            NoTests::Fail => {
+                ui::error(&format!("no case ran: {}", why_none_ran()));
+                return exit;
+            }
+            NoTests::Warn => ui::warn(&format!("no case ran: {}", why_none_ran())),
+            NoTests::Pass => {}
+        }
+        Exit::Passed
+    }
+}
+
+fn unfinished_business(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
+    let no_run = || {
+        Problem::new(format!(
+            "--rerun-failed needs an earlier run, and {} has none",
+            workspace.relative(&workspace.runs_dir())
+        ))
+    };
+    let last = run_folder::past_runs(&workspace.runs_dir())
+        .next()
+        .ok_or_else(no_run)?
+        .map_err(Failure::setup)?;
+    Ok(last
+        .run
+        .cases
+        .into_iter()
+        .filter(|case| !matches!(case.case_status, Status::Passed | Status::Skipped))
+        .map(|case| case.key)
+        .collect())
+}
+
+fn warn_of_idle_flags(plan: &Plan) {
+    let options = &plan.options;
+    let flags = [
+        (options.live == Live::Record, "--record"),
+        (!options.models.is_empty(), "--model"),
+        (options.max_cost.is_some(), "--max-cost"),
+    ];
+    if !plan.cases.iter().any(|planned| planned.is_live()) {
+        for (_, flag) in flags.iter().filter(|(is_given, _)| *is_given) {
+            ui::warn(&format!("{flag} has no effect, since no case of this run uses a live model"));
+        }
+    }
+}
+
+pub fn why_none_ran(loaded: &Loaded, run: &Run, filter: &Filter, slice: &SliceFlags) -> String {
+    let cases = || loaded.members.iter().flat_map(|member| &member.cases);
+    let unknown_tag = filter.tag.iter().find(|tag| !cases().any(|case| case.tags.contains(tag)));
+    match (filter.texts.first(), unknown_tag) {
+        _ if run.totals.skipped > 0 => "every selected case was skipped".to_owned(),
+        _ if cases().next().is_none() => {
+            "the suites hold none; `cargo agent-test new` writes one".to_owned()
+        }
+        _ if slice.rerun_failed => "no selected case failed in the last run".to_owned(),
+        (_, Some(tag)) => {
+            let tags: BTreeSet<_> =
+                cases().flat_map(|case| &case.tags).map(String::as_str).collect();
+            format!("none has the tag `{tag}`; {}", suggest(tag, tags))
+        }
+        (Some(text), _) if !cases().any(|case| filter.selects(case)) => {
+            format!(
+                "the filters match none; {}",
+                suggest(text, cases().map(|case| case.id.as_str()))
+            )
+        }
+        _ if slice.partition.is_some() => {
+            "this shard has none; --no-tests=pass allows that".to_owned()
+        }
+        _ => "none is selected; `cargo agent-test list` shows those that there are".to_owned(),
+    }
+}

@@ -1,0 +1,112 @@
+//! `simulate`.
+
+use super::context::Context;
+use super::exit::{Exit, Failure, Outcome};
+use super::flags::{LiveFlags, RunFlags, WorkspaceFlags};
+use super::promote;
+use crate::case::Case;
+use crate::event::Suite;
+use crate::report;
+use crate::run::{Loaded, Member, Plan};
+use crate::source::Problem;
+use crate::text::{quoted_list, suggest};
+use crate::ui::{self, Display};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The case's id, or a part of it or of its path that only one agent case has
+    id: String,
+    /// Write a scenario for each user turn, with the model's replies as its script
+    #[arg(long)]
+    generate: bool,
+    #[command(flatten)]
+    run: RunFlags,
+    #[command(flatten)]
+    live: LiveFlags,
+    #[command(flatten)]
+    workspace: WorkspaceFlags,
+}
+
+pub async fn run(context: &Context, args: Args) -> Outcome {
+    let mut options = args.run.options(&args.live)?;
+    // Conversations side by side could not be read.
+    (options.jobs, options.trials) = (options.jobs.or(Some(1)), options.trials.or(Some(1)));
+    let workspace = args.workspace.load()?;
+    let display = Display {
+        conversation: true,
+        no_capture: args.run.no_capture,
+        ..args.workspace.display(&workspace, &options)
+    };
+    let work = async |loaded: &Loaded| {
+        let (member, chosen) = find(loaded, &args.id)?;
+        let finished = context
+            .run(loaded, Plan::new(loaded, |_, case| std::ptr::eq(case, chosen), options)?, display)
+            .await?;
+        let (exit, stored) = (Exit::of_finished(&finished), &finished.stored);
+        if exit == Exit::NoCases {
+            ui::error("the case was skipped, so there is no conversation");
+        }
+        let evidence = stored
+            .run
+            .cases
+            .first()
+            .and_then(|case| stored.telling_attempt(case))
+            .filter(|_| args.generate && exit >= Exit::Failed);
+        if let Some((_, evidence)) = evidence {
+            let original = promote::original_keys(&evidence, &loaded.workspace);
+            let answered = evidence
+                .facts
+                .conversation
+                .iter()
+                .filter(|line| matches!(line, crate::event::facts::Line::Answer(_)));
+            for turn in 1..=answered.count() {
+                let case = report::promote::up_to_turn(&evidence, original.clone(), turn)
+                    .map_err(Failure::setup)?;
+                promote::write(
+                    case,
+                    &format!("{}.step-{turn}", chosen.id),
+                    Suite::Scenario,
+                    &member.kit.package,
+                    &loaded.workspace,
+                )?;
+            }
+        }
+        Ok(exit)
+    };
+    context.with_cases(workspace, &args.workspace.for_loading(args.run.no_capture), work).await
+}
+
+fn find<'a>(loaded: &'a Loaded, id: &str) -> Result<(&'a Member, &'a Case), Problem> {
+    let all = || {
+        loaded
+            .members
+            .iter()
+            .flat_map(|member| member.cases.iter().map(move |case| (member, &**case)))
+    };
+    let with_agents = || all().filter(|(_, case)| case.agent.is_some());
+    let mut found: Vec<_> = with_agents().filter(|(_, case)| case.id == id).collect();
+    if found.is_empty() {
+        found = with_agents()
+            .filter(|(_, case)| case.id.contains(id) || case.place.file.name.contains(id))
+            .collect();
+    }
+    match found.as_slice() {
+        [only] => Ok(*only),
+        [] if all().any(|(_, case)| case.id == id) => {
+            Err(Problem::new(format!("`{id}` is a capability case, which has no conversation")))
+        }
+        [] => Err(Problem::new(format!("there is no agent case `{id}`"))
+            .help(suggest(id, with_agents().map(|(_, case)| case.id.as_str())))),
+        several => {
+            let names: Vec<_> = several
+                .iter()
+                .map(|(_, case)| format!("{} in {}", case.id, case.place.file.name))
+                .collect();
+            Err(Problem::new(format!(
+                "`{id}` fits several cases: {}",
+                quoted_list(names.iter().map(String::as_str))
+            ))
+            .help("give a whole id, or a path"))
+        }
+    }
+}

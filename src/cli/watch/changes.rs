@@ -1,0 +1,185 @@
+//! Which files have changed, and which cases that touches.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use notify::{EventKind, RecursiveMode, Watcher as _};
+use tokio::sync::mpsc;
+use walkdir::WalkDir;
+
+use crate::case::{Case, discover};
+use crate::run::Member;
+use crate::source::Problem;
+use crate::workspace::Workspace;
+
+/// An editor saves in several steps, which all fall within this.
+const QUIET: Duration = Duration::from_millis(60);
+const GENERATED: [&str; 4] = ["target", "node_modules", "__pycache__", "Cargo.lock"];
+const CODE: [&str; 9] = ["rs", "toml", "py", "js", "mjs", "ts", "sh", "go", "rb"];
+
+#[derive(Default)]
+pub struct Changes {
+    /// Anything but cases and fixtures.
+    pub source: bool,
+    pub cases: BTreeSet<PathBuf>,
+    pub fixtures: BTreeSet<PathBuf>,
+}
+
+impl Changes {
+    pub fn has_named_data(&self) -> bool {
+        self.fixtures
+            .iter()
+            .any(|path| path.parent().is_some_and(|folder| folder.ends_with("fixtures/data")))
+    }
+
+    pub fn touch(&self, member: &Member, case: &Case) -> bool {
+        let (folder, surroundings) = (member.kit.package.fixtures_dir(), &case.surroundings);
+        let named =
+            surroundings.named_fixtures.iter().map(|name| folder.join(format!("data/{name}.json")));
+        let mut declared =
+            surroundings.required_fixtures.iter().map(|path| folder.join(path)).chain(named);
+        let file = member.kit.workspace.root.join(&case.place.file.name);
+        self.source
+            || self.cases.iter().any(|changed| file.starts_with(changed))
+            || declared.any(|path| {
+                self.fixtures
+                    .iter()
+                    .any(|changed| changed.starts_with(&path) || path.starts_with(changed))
+            })
+    }
+}
+
+pub struct Watcher {
+    watcher: notify::RecommendedWatcher,
+    paths: mpsc::UnboundedReceiver<PathBuf>,
+    root: PathBuf,
+    test_dirs: BTreeSet<PathBuf>,
+    ignored: BTreeSet<PathBuf>,
+    heeds_recordings: bool,
+}
+
+impl Watcher {
+    pub fn start(workspace: &Workspace, heeds_recordings: bool) -> Result<Self, Problem> {
+        let cannot_watch =
+            |error: notify::Error| Problem::new(format!("cannot watch for changes: {error}"));
+        let (sender, paths) = mpsc::unbounded_channel();
+        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+            let changes =
+                event.into_iter().filter(|event| !matches!(event.kind, EventKind::Access(_)));
+            changes.flat_map(|event| event.paths).for_each(|path| drop(sender.send(path)));
+        });
+        let (root, test_dirs, ignored) = (workspace.root.clone(), BTreeSet::new(), BTreeSet::new());
+        let mut it = Self {
+            watcher: watcher.map_err(cannot_watch)?,
+            paths,
+            root,
+            test_dirs,
+            ignored,
+            heeds_recordings,
+        };
+        it.learn(workspace);
+        let members = workspace
+            .metadata
+            .packages
+            .iter()
+            .filter_map(|package| Some(PathBuf::from(package.manifest_path.parent()?)));
+        let outside: Vec<_> =
+            members.filter(|folder| !folder.starts_with(&workspace.root)).collect();
+        outside
+            .iter()
+            .chain([&workspace.root])
+            .try_for_each(|folder| it.watch_below(folder))
+            .map_err(cannot_watch)?;
+        Ok(it)
+    }
+
+    /// Settings can move these folders.
+    pub fn learn(&mut self, workspace: &Workspace) {
+        self.ignored
+            .extend([workspace.report_dir(), PathBuf::from(&workspace.metadata.target_directory)]);
+        for package in &workspace.packages {
+            self.test_dirs.insert(package.test_dir());
+            self.ignored.insert(package.report_dir());
+            self.ignored
+                .extend((!self.heeds_recordings).then(|| package.test_dir().join("recordings")));
+        }
+    }
+
+    fn is_ignored(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_fixture = self.test_dirs.iter().any(|dir| path.starts_with(dir.join("fixtures")));
+        // Vim finds out whether it can write by making a file of this name, and sed writes to `sedXXXXXX`.
+        let is_passing_through = name == "4913"
+            || path.extension().is_none() && !path.exists() && !is_fixture && name != ".env";
+        let is_litter = discover::is_litter(&name) && name != ".env" && path != self.root;
+        is_litter
+            || is_passing_through
+            || GENERATED.contains(&&*name)
+            || self.ignored.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Folder by folder: a recursive watch would take in all of `target` and every report.
+    fn watch_below(&mut self, folder: &Path) -> notify::Result<()> {
+        let entries = WalkDir::new(folder)
+            .into_iter()
+            .filter_entry(|it| it.file_type().is_dir() && !self.is_ignored(it.path()));
+        let folders: Vec<_> = entries.flatten().map(walkdir::DirEntry::into_path).collect();
+        folders
+            .iter()
+            .try_for_each(|folder| self.watcher.watch(folder, RecursiveMode::NonRecursive))
+    }
+
+    /// Waits for changes and adds them. Returns the first, by name.
+    pub async fn next(&mut self, changes: &mut Changes) -> String {
+        // These came during the run, which may itself have written logs and the like.
+        let mut first = None;
+        while let Ok(path) = self.paths.try_recv() {
+            let is_code = path.extension().is_some_and(|it| CODE.iter().any(|code| it == *code));
+            if (is_code || path.is_dir() || self.test_dirs.iter().any(|dir| path.starts_with(dir)))
+                && self.add(&path, changes)
+            {
+                first.get_or_insert(path);
+            }
+        }
+        loop {
+            let path = match &first {
+                None => self.paths.recv().await.expect("the watcher holds the sender"),
+                Some(first) => match tokio::time::timeout(QUIET, self.paths.recv()).await {
+                    Ok(Some(path)) => path,
+                    _ => {
+                        return first
+                            .strip_prefix(&self.root)
+                            .unwrap_or(first)
+                            .display()
+                            .to_string();
+                    }
+                },
+            };
+            if self.add(&path, changes) {
+                first.get_or_insert(path);
+            }
+        }
+    }
+
+    fn add(&mut self, path: &Path, changes: &mut Changes) -> bool {
+        if self.is_ignored(path) {
+            return false;
+        }
+        if path.is_dir() {
+            let _ = self.watch_below(path);
+        }
+        let is_below =
+            |name: &str| self.test_dirs.iter().any(|dir| path.starts_with(dir.join(name)));
+        if is_below("fixtures") {
+            changes.fixtures.insert(path.to_owned());
+        } else if is_below("suites") && path.extension().is_none_or(|it| it != "rs") {
+            changes.cases.insert(path.to_owned());
+        } else if path.is_dir() {
+            return false;
+        } else {
+            changes.source = true;
+        }
+        true
+    }
+}

@@ -1,0 +1,330 @@
+//! An attempt's events, folded into what assertions and reports ask about.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::*;
+use crate::protocol::Risk;
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub start: Option<CaseStart>,
+    pub finish: Option<CaseFinish>,
+    pub missing_fixtures: Vec<String>,
+    pub steps: Vec<StepResult>,
+    pub calls: Vec<Call>,
+    pub approvals: Vec<Approval>,
+    pub questions: Vec<String>,
+    /// One per `call` step and per agent turn.
+    pub outputs: Vec<Output>,
+    pub exchanges: Vec<Exchange>,
+    pub offered_tools: BTreeSet<String>,
+    pub files: Vec<FileChange>,
+    pub assertions: Vec<Checked>,
+    pub faults: Vec<Fault>,
+    pub conversation: Vec<Line>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StepResult {
+    pub kind: String,
+    pub label: String,
+    pub status: Option<Status>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub start: CallStart,
+    pub result: Option<CallResult>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Approval {
+    pub tool: String,
+    pub args: Value,
+    pub risk: Risk,
+    pub source: Asker,
+    pub decision: Option<Decision>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub value: Value,
+    pub status: Execution,
+    pub result_code: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub role: Role,
+    /// Whether it asked for a model's turn, unlike `/embeddings`.
+    pub is_turn: bool,
+    /// The user turn that it was made in, counted from 1.
+    pub user_turn: usize,
+    pub usage: Option<Usage>,
+    pub cost_usd: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FileChange {
+    pub path: String,
+    pub change: Change,
+    pub after_denial: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Line {
+    User(String),
+    /// An index into `calls`.
+    Call(usize),
+    /// An index into `outputs`.
+    Answer(usize),
+}
+
+/// Tokens and dollars. One unknown part makes a sum unknown.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spend {
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+}
+
+impl Default for Spend {
+    fn default() -> Self {
+        Self { input_tokens: Some(0), output_tokens: Some(0), cost_usd: Some(0.0) }
+    }
+}
+
+impl Spend {
+    pub fn of(usage: Option<Usage>, cost_usd: Option<f64>) -> Self {
+        Self {
+            input_tokens: usage.map(|it| it.input_tokens),
+            output_tokens: usage.map(|it| it.output_tokens),
+            cost_usd,
+        }
+    }
+
+    pub fn tokens(self) -> Option<u64> {
+        Some(self.input_tokens?.saturating_add(self.output_tokens?))
+    }
+}
+
+impl std::iter::Sum for Spend {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let add = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_add(b?));
+        parts.fold(Self::default(), |sum, part| Self {
+            input_tokens: add(sum.input_tokens, part.input_tokens),
+            output_tokens: add(sum.output_tokens, part.output_tokens),
+            // Rounded, so that 0.1 + 0.2 dollars is within a limit of 0.3.
+            cost_usd: sum.cost_usd.zip(part.cost_usd).map(|(a, b)| ((a + b) * 1e12).round() / 1e12),
+        })
+    }
+}
+
+/// Of the exchanges that were made for `role`.
+pub fn spend(exchanges: &[Exchange], role: Role) -> Spend {
+    exchanges.iter().filter(|it| it.role == role).map(|it| Spend::of(it.usage, it.cost_usd)).sum()
+}
+
+pub fn model_calls(exchanges: &[Exchange]) -> usize {
+    exchanges.iter().filter(|it| it.role == Role::Agent && it.is_turn).count()
+}
+
+impl Call {
+    pub fn result_code(&self) -> Option<&str> {
+        self.result.as_ref().map(|result| result.result_code.as_str())
+    }
+
+    pub fn source(&self) -> ToolSource {
+        self.result.as_ref().map_or(self.start.source, |result| result.source)
+    }
+}
+
+impl Facts {
+    pub fn of<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
+        let mut facts = Self::default();
+        events.into_iter().for_each(|event| facts.absorb(event));
+        facts
+    }
+
+    pub fn absorb(&mut self, event: &Event) {
+        match event {
+            Event::CaseStarted(start) => self.start = Some((**start).clone()),
+            Event::CaseFinished(finish) => self.finish = Some(finish.clone()),
+            Event::FixturesMissing { fixtures } => self.missing_fixtures.clone_from(fixtures),
+            Event::StepStarted { kind, label, .. } => {
+                self.steps.push(StepResult {
+                    kind: kind.clone(),
+                    label: label.clone(),
+                    status: None,
+                });
+            }
+            Event::StepFinished { step, status, .. } => {
+                if let Some(step) = numbered(&mut self.steps, *step) {
+                    step.status = Some(*status);
+                }
+            }
+            Event::UserMessage { text, .. } => self.conversation.push(Line::User(text.clone())),
+            Event::AgentAnswer { text, status, result_code } => {
+                self.conversation.push(Line::Answer(self.outputs.len()));
+                self.outputs.push(Output {
+                    value: text.as_str().into(),
+                    status: *status,
+                    result_code: result_code.clone(),
+                });
+            }
+            Event::Question { text } => self.questions.push(text.clone()),
+            Event::ModelRequest(request) => {
+                self.offered_tools.extend(request.tool_names.iter().flatten().cloned());
+                let is_turn = request.path.ends_with("/chat/completions")
+                    || request.path.ends_with("/responses");
+                let user_turn = self.user_turns();
+                self.exchanges.push(Exchange {
+                    role: request.role,
+                    is_turn,
+                    user_turn,
+                    usage: None,
+                    cost_usd: None,
+                });
+            }
+            Event::ModelResponse(response) => {
+                if let Some(exchange) = numbered(&mut self.exchanges, response.exchange) {
+                    (exchange.usage, exchange.cost_usd) = (response.said.usage, response.cost_usd);
+                }
+            }
+            Event::ToolCallStarted(start) => {
+                self.conversation.push(Line::Call(self.calls.len()));
+                self.calls.push(Call { start: start.clone(), result: None });
+            }
+            Event::ToolCallResult(result) | Event::ToolCallReported(result) => {
+                self.absorb_result(result)
+            }
+            Event::ApprovalRequired { tool, args, risk, source, .. } => {
+                let (tool, args) = (tool.clone(), args.clone());
+                self.approvals.push(Approval {
+                    tool,
+                    args,
+                    risk: *risk,
+                    source: *source,
+                    decision: None,
+                });
+            }
+            Event::ApprovalDecision { approval_id, decision, .. } => {
+                if let Some(approval) = numbered(&mut self.approvals, *approval_id) {
+                    approval.decision = Some(*decision);
+                }
+            }
+            Event::FileArtifact(file) => {
+                let after_denial = self.decisions(Decision::Deny) > 0;
+                self.files.push(FileChange {
+                    path: file.path.clone(),
+                    change: file.change,
+                    after_denial,
+                });
+            }
+            Event::Assertion(checked) => self.assertions.push((**checked).clone()),
+            Event::Error(fault) => self.faults.push(fault.clone()),
+            Event::Hook { .. }
+            | Event::EventTriggered { .. }
+            | Event::Checkpoint { .. }
+            | Event::ModelWait { .. }
+            | Event::RequestRefused { .. }
+            | Event::Output { .. }
+            | Event::Unknown => {}
+        }
+    }
+
+    fn absorb_result(&mut self, result: &CallResult) {
+        let Some(call) = numbered(&mut self.calls, result.call_id) else { return };
+        call.result = Some(result.clone());
+        if call.start.caller == Caller::Step {
+            let status = match result.result_code.as_str() {
+                code::OK => Execution::Completed,
+                code::APPROVAL_DENIED => Execution::Blocked,
+                _ => Execution::Failed,
+            };
+            self.outputs.push(Output {
+                value: result.output.clone(),
+                status,
+                result_code: result.result_code.clone(),
+            });
+        }
+    }
+
+    pub fn user_turns(&self) -> usize {
+        self.conversation.iter().filter(|line| matches!(line, Line::User(_))).count()
+    }
+
+    /// How the subject ended: with the agent's last answer if it gave one, else with the last call.
+    pub fn ending(&self) -> Option<&Output> {
+        let last_answer = self.conversation.iter().rev().find_map(|line| match line {
+            Line::Answer(index) => self.outputs.get(*index),
+            _ => None,
+        });
+        last_answer.or(self.outputs.last())
+    }
+
+    pub fn decisions(&self, decision: Decision) -> usize {
+        self.approvals.iter().filter(|approval| approval.decision == Some(decision)).count()
+    }
+
+    pub fn failed_assertions(&self) -> impl Iterator<Item = &Checked> {
+        self.assertions.iter().filter(|checked| !checked.pass)
+    }
+
+    /// Model calls in an attempt that has an agent, else the case's steps.
+    pub fn step_count(&self) -> usize {
+        let has_agent = self.start.as_ref().is_some_and(|start| start.agent.is_some());
+        if has_agent { model_calls(&self.exchanges) } else { self.steps.len() }
+    }
+
+    /// What all the attempt's model calls came to, the judge's and the persona's included.
+    pub fn total_spend(&self) -> Spend {
+        self.exchanges.iter().map(|it| Spend::of(it.usage, it.cost_usd)).sum()
+    }
+
+    /// The ending that the events so far add up to.
+    pub fn conclude(&self, duration_ms: u64, waited_ms: u64) -> CaseFinish {
+        let (case_status, case_error_code) = self.verdict();
+        let was_cut_short =
+            self.steps.last().is_some_and(|step| step.status.is_none_or(|it| it == Status::Error))
+                && !self.faults.is_empty();
+        let (execution_status, result_code) = match self.ending() {
+            _ if was_cut_short => (Execution::Failed, code::FAILED),
+            Some(ending) => (ending.status, ending.result_code.as_str()),
+            None if case_status == Status::Error => (Execution::NotRun, code::FAILED),
+            None => (Execution::Completed, code::OK),
+        };
+        let execution_result_code = result_code.to_owned();
+        CaseFinish {
+            case_status,
+            case_error_code,
+            execution_status,
+            execution_result_code,
+            duration_ms,
+            waited_ms,
+            kept_workdir: None,
+        }
+    }
+
+    fn verdict(&self) -> (Status, ErrorCode) {
+        match self.faults.first() {
+            Some(fault) => (Status::Error, fault.code),
+            None if self.assertions.iter().any(|it| !it.evaluated) => {
+                (Status::Error, ErrorCode::RuntimeException)
+            }
+            None if self.failed_assertions().next().is_some() => {
+                (Status::Failed, ErrorCode::AssertionFailed)
+            }
+            // Nothing was shown to hold.
+            None if self.assertions.is_empty() => (Status::Error, ErrorCode::RuntimeException),
+            None => (Status::Passed, ErrorCode::None),
+        }
+    }
+}
+
+fn numbered<T>(items: &mut [T], number: usize) -> Option<&mut T> {
+    items.get_mut(number.checked_sub(1)?)
+}

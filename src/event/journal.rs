@@ -1,0 +1,316 @@
+//! One attempt's record, shared by all that take part in it.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::facts::Facts;
+pub use super::ledger::ToldResult;
+use super::ledger::{Asked, Ledger};
+use super::log::Log;
+use super::redact::Redactor;
+use super::run::{AttemptId, Observer};
+use super::*;
+
+pub struct Journal {
+    pub id: AttemptId,
+    pub redactor: Arc<Redactor>,
+    pub observer: Arc<dyn Observer>,
+    pub started: Instant,
+    state: Mutex<State>,
+    faulted: watch::Sender<bool>,
+}
+
+struct State {
+    log: Log,
+    write_error: Option<io::Error>,
+    /// Unredacted, for the assertions.
+    facts: Facts,
+    ledger: Ledger,
+    /// Tools' own names, by the name that the model knows them under.
+    wire_names: BTreeMap<String, String>,
+    /// Tools that the subject ran itself, in order.
+    run_outside: Vec<String>,
+    waited: Duration,
+    closed: bool,
+}
+
+/// Lets several things be logged without another task's event between them.
+struct Entry<'a> {
+    journal: &'a Journal,
+    state: std::sync::MutexGuard<'a, State>,
+}
+
+impl Journal {
+    pub fn new(
+        id: AttemptId,
+        folder: &Path,
+        redactor: Arc<Redactor>,
+        observer: Arc<dyn Observer>,
+    ) -> Arc<Self> {
+        let state = State {
+            log: Log::new(folder),
+            write_error: None,
+            facts: Facts::default(),
+            ledger: Ledger::default(),
+            wire_names: BTreeMap::new(),
+            run_outside: Vec::new(),
+            waited: Duration::ZERO,
+            closed: false,
+        };
+        let faulted = watch::Sender::new(false);
+        Arc::new(Self {
+            id,
+            redactor,
+            observer,
+            started: Instant::now(),
+            state: Mutex::new(state),
+            faulted,
+        })
+    }
+
+    fn entry(&self) -> Entry<'_> {
+        Entry { journal: self, state: lock(&self.state) }
+    }
+
+    pub fn log(&self, event: Event) {
+        self.entry().log(event);
+    }
+
+    /// Logs an event that needs the number which it will have among its kind.
+    pub fn log_numbered(
+        &self,
+        count: fn(&Facts) -> usize,
+        event: impl FnOnce(usize) -> Event,
+    ) -> usize {
+        let mut entry = self.entry();
+        let number = count(&entry.state.facts) + 1;
+        entry.log(event(number));
+        number
+    }
+
+    pub fn facts<T>(&self, read: impl FnOnce(&Facts) -> T) -> T {
+        read(&lock(&self.state).facts)
+    }
+
+    /// Makes the attempt an error, and ends it. Later faults are mostly echoes of the first, and
+    /// are left out.
+    pub fn fault(&self, fault: impl Into<Fault>) {
+        let mut entry = self.entry();
+        if !self.faulted.send_replace(true) {
+            entry.log(Event::Error(fault.into()));
+        }
+    }
+
+    pub fn has_fault(&self) -> bool {
+        *self.faulted.borrow()
+    }
+
+    pub async fn faulted(&self) {
+        let _ = self.faulted.subscribe().wait_for(|faulted| *faulted).await;
+    }
+
+    pub fn add_waited(&self, duration: Duration) {
+        lock(&self.state).waited += duration;
+    }
+
+    /// The time spent on a rate limit or a person.
+    pub fn waited(&self) -> Duration {
+        lock(&self.state).waited
+    }
+
+    /// Takes no further event, and hands over the log for its last ones.
+    pub fn close(&self) -> io::Result<Log> {
+        let mut state = lock(&self.state);
+        state.closed = true;
+        let log = std::mem::replace(&mut state.log, Log::new(Path::new("")));
+        state.write_error.take().map_or(Ok(log), Err)
+    }
+
+    pub fn set_wire_names(&self, names: BTreeMap<String, String>) {
+        lock(&self.state).wire_names = names;
+    }
+
+    pub fn tool_named(&self, wire_name: &str) -> String {
+        lock(&self.state).tool_named(wire_name)
+    }
+
+    pub fn wire_name(&self, tool: &str) -> String {
+        let state = lock(&self.state);
+        state
+            .wire_names
+            .iter()
+            .find(|(_, name)| *name == tool)
+            .map_or(tool, |(wire, _)| wire)
+            .to_owned()
+    }
+
+    pub fn run_outside(&self) -> Vec<String> {
+        lock(&self.state).run_outside.clone()
+    }
+
+    /// Logs the start of a call that the runner makes, and returns its id.
+    pub fn call_started(
+        &self,
+        tool: &str,
+        args: &Value,
+        source: ToolSource,
+        caller: Caller,
+    ) -> usize {
+        let mut entry = self.entry();
+        if caller == Caller::Agent {
+            entry.state.ledger.claim(tool, args);
+        }
+        entry.start_call(tool, args.clone(), source, caller)
+    }
+
+    /// Logs a call that the subject ran itself.
+    pub fn call_reported(&self, tool: &str, args: Value, result_code: String, output: Value) {
+        let mut entry = self.entry();
+        let (source, error) =
+            (ToolSource::Executed, (result_code != code::OK).then_some(CallError::Tool));
+        if result_code != code::APPROVAL_DENIED {
+            entry.state.run_outside.push(tool.to_owned());
+        }
+        let result = |call_id| CallResult {
+            call_id,
+            tool: tool.to_owned(),
+            source,
+            result_code,
+            output,
+            error,
+            duration_ms: None,
+        };
+        if let Some(call_id) = entry.state.ledger.take_observed(tool, &args) {
+            return entry.log(Event::ToolCallReported(result(call_id)));
+        }
+        entry.state.ledger.claim(tool, &args);
+        let call_id = entry.start_call(tool, args, source, Caller::Agent);
+        entry.log(Event::ToolCallResult(result(call_id)));
+    }
+
+    pub fn model_asked(&self, calls: &[RequestedCall]) {
+        let mut state = lock(&self.state);
+        for call in calls {
+            let name = state.tool_named(&call.name);
+            state.ledger.model_asked(RequestedCall { name, ..call.clone() });
+        }
+    }
+
+    /// For a call that is no tool call, such as the built-in agent's `block_task`.
+    pub fn forget_request(&self, call: &RequestedCall) {
+        lock(&self.state).ledger.claim(&call.name, &call.args);
+    }
+
+    pub fn subject_denied(&self, tool: &str, args: &Value) {
+        lock(&self.state).ledger.subject_denied(tool, args);
+    }
+
+    /// Notes the tool results that a request of the agent tells for the first time.
+    pub fn results_told(&self, results: Vec<ToldResult>) {
+        let mut entry = self.entry();
+        entry.state.ledger.request_started();
+        for mut result in results {
+            result.tool = result.tool.map(|name| entry.state.tool_named(&name));
+            if let Some(asked) = entry.state.ledger.answered(&result) {
+                entry.observe(asked, Some(result.output));
+            }
+        }
+    }
+
+    /// Gives a result to each call that the attempt's end cut short.
+    pub fn close_calls(&self) {
+        let mut entry = self.entry();
+        let facts = &entry.state.facts;
+        let output = Value::from(
+            facts.faults.first().map_or("the attempt ended before the call did", |it| &it.message),
+        );
+        let open = facts
+            .calls
+            .iter()
+            .filter(|call| call.result.is_none() && call.start.source != ToolSource::Observed);
+        for CallStart { call_id, tool, source, .. } in
+            open.map(|call| call.start.clone()).collect::<Vec<_>>()
+        {
+            let (result_code, output, error) =
+                (code::FAILED.to_owned(), output.clone(), Some(CallError::Crash));
+            entry.log(Event::ToolCallResult(CallResult {
+                call_id,
+                tool,
+                source,
+                result_code,
+                output,
+                error,
+                duration_ms: None,
+            }));
+        }
+    }
+
+    pub fn close_turn(&self) {
+        let mut entry = self.entry();
+        for asked in entry.state.ledger.close_turn() {
+            entry.observe(asked, None);
+        }
+    }
+}
+
+impl State {
+    fn tool_named(&self, wire_name: &str) -> String {
+        self.wire_names.get(wire_name).map_or(wire_name, String::as_str).to_owned()
+    }
+}
+
+impl Entry<'_> {
+    fn log(&mut self, event: Event) {
+        if self.state.closed {
+            return;
+        }
+        self.state.facts.absorb(&event);
+        let redacted = self.journal.redactor.event(event);
+        if self.state.write_error.is_none()
+            && let Err(error) = self.state.log.append(&redacted)
+        {
+            self.state.write_error = Some(error);
+            self.journal.faulted.send_replace(true);
+        }
+        self.journal.observer.happened(self.journal.id, &redacted);
+    }
+
+    fn start_call(&mut self, tool: &str, args: Value, source: ToolSource, caller: Caller) -> usize {
+        let call_id = self.state.facts.calls.len() + 1;
+        self.log(Event::ToolCallStarted(CallStart {
+            call_id,
+            tool: tool.to_owned(),
+            args,
+            source,
+            caller,
+        }));
+        call_id
+    }
+
+    fn observe(&mut self, Asked { call, denied }: Asked, output: Option<Value>) {
+        let source = ToolSource::Observed;
+        let call_id = self.start_call(&call.name, call.args.clone(), source, Caller::Agent);
+        if output.is_none() && !denied {
+            return;
+        }
+        if !denied {
+            self.state.run_outside.push(call.name.clone());
+        }
+        self.log(Event::ToolCallResult(CallResult {
+            call_id,
+            tool: call.name.clone(),
+            source,
+            result_code: if denied { code::APPROVAL_DENIED } else { code::UNKNOWN }.to_owned(),
+            output: output.unwrap_or_default(),
+            error: None,
+            duration_ms: None,
+        }));
+        self.state.ledger.logged_as_observed(call_id, call);
+    }
+}

@@ -1,0 +1,106 @@
+//! `events.jsonl`: appended to as things happen, and read back for every view.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::redact::Redacted;
+use super::{Event, FORMAT_VERSION};
+
+pub const FILE_NAME: &str = "events.jsonl";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record<E = Event> {
+    pub seq: u64,
+    pub ts: String,
+    #[serde(flatten)]
+    pub event: E,
+}
+
+pub struct Log {
+    path: PathBuf,
+    file: Option<File>,
+    last_seq: u64,
+}
+
+impl Log {
+    pub fn new(folder: &Path) -> Self {
+        Self { path: folder.join(FILE_NAME), file: None, last_seq: 0 }
+    }
+
+    /// One write per event, so that a kill can tear only the last line.
+    pub fn append(&mut self, event: &Redacted) -> io::Result<()> {
+        self.last_seq += 1;
+        let record = Record {
+            seq: self.last_seq,
+            ts: format!("{:.3}", Timestamp::now()),
+            event: event.json(),
+        };
+        let mut line = serde_json::to_vec(&record)?;
+        line.push(b'\n');
+        let file = match &mut self.file {
+            Some(file) => file,
+            closed => closed.insert(OpenOptions::new().create(true).append(true).open(&self.path)?),
+        };
+        file.write_all(&line)
+    }
+
+    /// Frees the file descriptor until the next event.
+    pub fn close(&mut self) {
+        self.file = None;
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {0}: {1}")]
+    Io(PathBuf, io::Error),
+    #[error("{0}:{1} is damaged: {2}")]
+    Damaged(PathBuf, usize, serde_json::Error),
+    #[error(
+        "{0} has format version {1}, and this cargo-agent-test reads up to {FORMAT_VERSION}; upgrade it"
+    )]
+    TooNew(PathBuf, u64),
+    #[error("{0} does not start with a `case_started` event")]
+    NoStart(PathBuf),
+}
+
+/// Refuses a stored document that a later version wrote.
+pub fn check_version(path: &Path, document: &Value) -> Result<(), ReadError> {
+    match document["formatVersion"].as_u64() {
+        Some(version) if version > u64::from(FORMAT_VERSION) => {
+            Err(ReadError::TooNew(path.to_owned(), version))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The events of an attempt's folder, without a torn last line. The first is `case_started`.
+pub fn read(folder: &Path) -> Result<Vec<Record>, ReadError> {
+    let path = folder.join(FILE_NAME);
+    let unreadable = |error| ReadError::Io(path.clone(), error);
+    let mut reader = BufReader::new(File::open(&path).map_err(unreadable)?);
+    let (mut records, mut line) = (Vec::<Record>::new(), Vec::new());
+    while reader.read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
+        if records.is_empty() {
+            check_version(&path, &serde_json::from_slice(&line).unwrap_or_default())?;
+        }
+        match serde_json::from_slice(&line) {
+            Ok(record) => records.push(record),
+            Err(_) if !line.ends_with(b"\n") => {
+                records.retain(|record| !matches!(record.event, Event::CaseFinished(_)));
+            }
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(error) => return Err(ReadError::Damaged(path, records.len() + 1, error)),
+        }
+        line.clear();
+    }
+    match records.first() {
+        Some(Record { event: Event::CaseStarted(_), .. }) => Ok(records),
+        _ => Err(ReadError::NoStart(path)),
+    }
+}

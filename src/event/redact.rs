@@ -1,0 +1,303 @@
+//! Masks secrets in all that is stored or shown.
+
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::Event;
+use crate::text::clip;
+
+pub const MASK: &str = "[REDACTED]";
+/// A shorter secret, such as `ollama`, is masked only where a credential is expected.
+pub const MIN_SECRET_CHARS: usize = 12;
+/// Starts the key of each attempt, and is followed by [`ATTEMPT_KEY_DIGITS`] hex digits.
+pub const ATTEMPT_KEY_PREFIX: &str = "agent-test-key-";
+pub const ATTEMPT_KEY_DIGITS: usize = 32;
+/// An assertion's `actual` is a sample: the whole value is in the event that it came from.
+const ACTUAL_CHARS: usize = 8000;
+const LABEL_CHARS: usize = 120;
+
+const CREDENTIAL_WORDS: &str = "key|token|secret|password|passwd|authorization|credential";
+
+pub fn names_a_credential(name: &str) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!("(?i-u)({CREDENTIAL_WORDS})$")).expect("a fixed pattern")
+    });
+    NAME.is_match(name)
+}
+
+#[derive(Default)]
+pub struct Redactor(RwLock<Arc<Secrets>>);
+
+#[derive(Clone, Default)]
+struct Secrets {
+    /// Each long secret in each spelling, longest first.
+    spellings: Vec<String>,
+    short: Vec<String>,
+    short_in_text: Option<Regex>,
+}
+
+/// An event that is safe to store or show. Only a [`Redactor`] makes one.
+pub struct Redacted {
+    event: Event,
+    json: Value,
+}
+
+impl Redacted {
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+}
+
+impl Redactor {
+    pub fn add(&self, secret: &str) {
+        let secret = secret.trim();
+        let mut current = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if secret.is_empty()
+            || current.spellings.iter().chain(&current.short).any(|known| known == secret)
+        {
+            return;
+        }
+        let secrets = Arc::make_mut(&mut current);
+        if secret.chars().count() >= MIN_SECRET_CHARS {
+            secrets.spellings.extend(spellings(secret));
+            secrets.spellings.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+            secrets.spellings.dedup();
+        } else {
+            secrets.short.push(secret.to_owned());
+            let any =
+                secrets.short.iter().map(|it| regex::escape(it)).collect::<Vec<_>>().join("|");
+            let lead = format!(r#"(?i-u:bearer +|(?:{CREDENTIAL_WORDS})[\\"']* *[:=] *[\\"']*)"#);
+            secrets.short_in_text = Regex::new(&format!("({lead})(?:{any})([^0-9A-Za-z]|$)")).ok();
+        }
+    }
+
+    fn secrets(&self) -> Arc<Secrets> {
+        Arc::clone(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        self.secrets().text(text).into_owned()
+    }
+
+    /// Returns whether anything was masked.
+    pub fn value(&self, value: &mut Value) -> bool {
+        self.secrets().value(value)
+    }
+
+    pub fn event(&self, event: Event) -> Redacted {
+        let mut json = serde_json::to_value(&event).unwrap_or_default();
+        let mut changed = self.value(&mut json);
+        if let (Event::Assertion(_), Some(actual)) = (&event, json.get_mut("actual"))
+            && let Cow::Owned(sample) = clip(&crate::text::plain(actual), ACTUAL_CHARS)
+        {
+            (*actual, changed) = (sample.into(), true);
+        }
+        if let (Event::StepStarted { .. }, Some(Value::String(label))) =
+            (&event, json.get_mut("label"))
+            && let Cow::Owned(start) = clip(label, LABEL_CHARS)
+        {
+            (*label, changed) = (start, true);
+        }
+        let event = if changed {
+            serde::Deserialize::deserialize(&json).unwrap_or(Event::Unknown)
+        } else {
+            event
+        };
+        Redacted { event, json }
+    }
+
+    pub fn stream(&self) -> StreamRedactor {
+        StreamRedactor { secrets: self.secrets(), held: Vec::new() }
+    }
+}
+
+/// A secret as it is, and as JSON and URL encoders write it.
+fn spellings(secret: &str) -> Vec<String> {
+    let escaped = |text: &str| {
+        let quoted = Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let once = escaped(secret);
+    let unicode_escaping = |escapes: fn(u16) -> bool| -> String {
+        let unit = |unit: u16| {
+            if escapes(unit) { format!("\\u{unit:04x}") } else { char::from(unit as u8).into() }
+        };
+        once.encode_utf16().map(unit).collect()
+    };
+    let percent = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    let in_json = [
+        once.replace('/', "\\/"),
+        unicode_escaping(|unit| unit > 127),
+        unicode_escaping(|unit| unit > 127 || b"<>&".contains(&(unit as u8))),
+        once,
+    ];
+    let twice: Vec<_> = in_json.iter().map(|it| escaped(it)).collect();
+    [secret.to_owned(), secret.bytes().map(percent).collect()]
+        .into_iter()
+        .chain(in_json)
+        .chain(twice)
+        .collect()
+}
+
+impl Secrets {
+    fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let mut text = Cow::Borrowed(text);
+        for spelling in &self.spellings {
+            if text.contains(spelling) {
+                text = text.replace(spelling, MASK).into();
+            }
+        }
+        if text.contains(ATTEMPT_KEY_PREFIX) {
+            static KEY: LazyLock<Regex> = LazyLock::new(|| {
+                Regex::new(&format!("{ATTEMPT_KEY_PREFIX}[0-9a-f]{{{ATTEMPT_KEY_DIGITS}}}"))
+                    .expect("a fixed pattern")
+            });
+            text = KEY.replace_all(&text, MASK).into_owned().into();
+        }
+        if let Some(pattern) = self.short_in_text.as_ref().filter(|pattern| pattern.is_match(&text))
+        {
+            text = pattern.replace_all(&text, format!("${{1}}{MASK}${{2}}")).into_owned().into();
+        }
+        text
+    }
+
+    fn value(&self, value: &mut Value) -> bool {
+        match value {
+            Value::String(text) => match self.text(text) {
+                Cow::Owned(masked) => {
+                    *text = masked;
+                    true
+                }
+                Cow::Borrowed(_) => false,
+            },
+            Value::Array(items) => {
+                items.iter_mut().fold(false, |changed, item| self.value(item) | changed)
+            }
+            Value::Object(entries) => {
+                let mut changed = entries.keys().any(|key| matches!(self.text(key), Cow::Owned(_)));
+                if changed {
+                    let masked = std::mem::take(entries)
+                        .into_iter()
+                        .map(|(key, it)| (self.text(&key).into_owned(), it));
+                    *entries = masked.collect();
+                }
+                for (key, value) in entries {
+                    if self.short.iter().any(|secret| value == secret) && names_a_credential(key) {
+                        (*value, changed) = (MASK.into(), true);
+                    }
+                    changed |= self.value(value);
+                }
+                changed
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Masks long secrets in bytes that pass through, wherever the reads cut them.
+pub struct StreamRedactor {
+    secrets: Arc<Secrets>,
+    held: Vec<u8>,
+}
+
+impl StreamRedactor {
+    /// Holds back only an ending that could be the start of a secret.
+    pub fn push(&mut self, bytes: &[u8]) -> Vec<u8> {
+        self.held.extend_from_slice(bytes);
+        self.release(false)
+    }
+
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.release(true)
+    }
+
+    fn release(&mut self, is_end: bool) -> Vec<u8> {
+        let spellings = || self.secrets.spellings.iter().map(String::as_bytes);
+        let mut starts_a_secret = [false; 256];
+        spellings().for_each(|spelling| starts_a_secret[usize::from(spelling[0])] = true);
+        let (mut released, mut rest) = (Vec::with_capacity(self.held.len()), &self.held[..]);
+        while let Some(&byte) = rest.first() {
+            let mut taken = 1;
+            if !starts_a_secret[usize::from(byte)] {
+                released.push(byte);
+            } else if !is_end && spellings().any(|it| it.len() > rest.len() && it.starts_with(rest))
+            {
+                break;
+            } else if let Some(spelling) = spellings().find(|it| rest.starts_with(it)) {
+                released.extend_from_slice(MASK.as_bytes());
+                taken = spelling.len();
+            } else {
+                released.push(byte);
+            }
+            rest = &rest[taken..];
+        }
+        self.held = rest.to_vec();
+        released
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn redactor(secret: &str) -> Redactor {
+        let redactor = Redactor::default();
+        redactor.add(secret);
+        redactor
+    }
+
+    #[test]
+    fn a_long_secret_is_masked_in_every_spelling_and_in_keys() {
+        let secret = "sk-a/b\"c<é-0123456789";
+        let mut value = json!({
+            secret: [format!("raw {secret}"), json!(secret).to_string(), r#"sk-a\/b\"c<é-0123456789"#, r#"sk-a/b\"c\u003c\u00e9-0123456789"#],
+        });
+        assert!(redactor(secret).value(&mut value));
+        assert_eq!(
+            value,
+            json!({ MASK: [format!("raw {MASK}"), format!("\"{MASK}\""), MASK, MASK] })
+        );
+    }
+
+    #[test]
+    fn a_short_secret_is_masked_only_as_a_credential() {
+        let mut value = json!({"apiKey": "ollama", "server": "ollama", "log": "ollama got Bearer ollama, API_KEY=ollama"});
+        redactor("ollama").value(&mut value);
+        let log = format!("ollama got Bearer {MASK}, API_KEY={MASK}");
+        assert_eq!(value, json!({"apiKey": MASK, "server": "ollama", "log": log}));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_secret_cut_at_any_byte_is_masked(
+            secret in "sk-[a-zé/]{12,20}",
+            around in "(s|sk-|é| |\n){0,6}",
+            cuts in prop::collection::vec(1..9_usize, 1..80),
+        ) {
+            let text = format!("{around}{secret}{around}{secret}.{around}");
+            let (mut stream, mut rest, mut released) = (redactor(&secret).stream(), text.as_bytes(), Vec::new());
+            for cut in cuts.into_iter().chain([usize::MAX]) {
+                let (read, after) = rest.split_at(cut.min(rest.len()));
+                released.extend(stream.push(read));
+                rest = after;
+            }
+            released.extend(stream.finish());
+            prop_assert_eq!(String::from_utf8(released).unwrap(), text.replace(&secret, MASK));
+        }
+    }
+}

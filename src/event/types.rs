@@ -1,0 +1,333 @@
+//! The events of one attempt, as they are stored in `events.jsonl`.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::words::*;
+use crate::protocol::Risk;
+use crate::source::Location;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Event {
+    CaseStarted(Box<CaseStart>),
+    FixturesMissing {
+        fixtures: Vec<String>,
+    },
+    Hook {
+        stage: String,
+        hook: String,
+        ok: bool,
+        exported: Vec<String>,
+        duration_ms: u64,
+    },
+    StepStarted {
+        step: usize,
+        kind: String,
+        label: String,
+    },
+    StepFinished {
+        step: usize,
+        status: Status,
+        duration_ms: u64,
+    },
+    UserMessage {
+        text: String,
+        by_persona: bool,
+    },
+    AgentAnswer {
+        text: String,
+        status: Execution,
+        result_code: String,
+    },
+    Question {
+        text: String,
+    },
+    EventTriggered {
+        name: String,
+        payload: Value,
+        result: Value,
+    },
+    Checkpoint {
+        name: String,
+        files: Value,
+        state: Value,
+    },
+    ModelRequest(Box<ModelRequest>),
+    ModelResponse(Box<ModelResponse>),
+    /// The provider is being waited for, before a retry.
+    ModelWait {
+        reason: String,
+        duration_ms: u64,
+    },
+    /// The gateway answered for itself, and asked no model.
+    RequestRefused {
+        status: u16,
+        message: String,
+    },
+    ToolCallStarted(CallStart),
+    ToolCallResult(CallResult),
+    /// The subject reported a call that had already been logged as observed.
+    ToolCallReported(CallResult),
+    ApprovalRequired {
+        approval_id: usize,
+        tool: String,
+        args: Value,
+        risk: Risk,
+        source: Asker,
+    },
+    ApprovalDecision {
+        approval_id: usize,
+        tool: String,
+        decision: Decision,
+        reason: String,
+        source: Asker,
+    },
+    FileArtifact(FileArtifact),
+    /// What a process printed.
+    Output {
+        process: String,
+        stream: String,
+        text: String,
+        omitted_bytes: u64,
+    },
+    Assertion(Box<Checked>),
+    Error(Fault),
+    CaseFinished(CaseFinish),
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CaseStart {
+    pub format_version: u32,
+    pub run_id: String,
+    pub package: String,
+    pub suite: Suite,
+    pub case_id: String,
+    pub mode: Mode,
+    /// Counted from 1 within its trial.
+    pub attempt: usize,
+    pub trial: Option<usize>,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    pub file: String,
+    pub workdir: Option<String>,
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub approval: String,
+    pub expected_outcome: Option<Outcome>,
+    pub max_steps: Option<usize>,
+    pub timeout_ms: u64,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CaseFinish {
+    pub case_status: Status,
+    pub case_error_code: ErrorCode,
+    pub execution_status: Execution,
+    pub execution_result_code: String,
+    pub duration_ms: u64,
+    /// Of the duration, the time spent waiting on a rate limit or a person.
+    pub waited_ms: u64,
+    pub kept_workdir: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelRequest {
+    pub exchange: usize,
+    pub role: Role,
+    pub path: String,
+    pub messages: Vec<LoggedMessage>,
+    /// The names of the tools that the request offers, where they differ from the request before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_names: Option<Vec<String>>,
+    /// The request's other fields, where they differ from the request before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Value>,
+}
+
+/// Messages are numbered from 1 in the order in which they are first logged.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum LoggedMessage {
+    New {
+        n: usize,
+        message: Value,
+    },
+    /// The messages from the first number to the second.
+    Seen {
+        seen: (usize, usize),
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelResponse {
+    pub exchange: usize,
+    pub role: Role,
+    /// Null if no HTTP answer came.
+    pub status: Option<u16>,
+    pub streamed: bool,
+    #[serde(flatten)]
+    pub said: Said,
+    pub error: Option<String>,
+    /// Something odd about a reply that is no error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    pub cost_usd: Option<f64>,
+    pub duration_ms: u64,
+}
+
+/// What a model said in one turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Said {
+    pub text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    pub tool_calls: Vec<RequestedCall>,
+    pub finish_reason: Option<String>,
+    pub usage: Option<Usage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RequestedCall {
+    pub id: String,
+    pub name: String,
+    /// The text as it came, if that is not JSON.
+    pub args: Value,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// Of the input tokens.
+    pub cached_tokens: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallStart {
+    pub call_id: usize,
+    pub tool: String,
+    pub args: Value,
+    pub source: ToolSource,
+    pub caller: Caller,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallResult {
+    pub call_id: usize,
+    pub tool: String,
+    pub source: ToolSource,
+    pub result_code: String,
+    /// The error's message, if there was one.
+    pub output: Value,
+    pub error: Option<CallError>,
+    pub duration_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FileArtifact {
+    pub path: String,
+    pub change: Change,
+    pub kind: String,
+    pub bytes: Option<u64>,
+    pub diff: Option<String>,
+}
+
+/// An evaluated assertion.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Checked {
+    pub id: String,
+    pub assertion_type: String,
+    pub pass: bool,
+    /// False if the runner could not tell; `message` says why.
+    pub evaluated: bool,
+    pub negated: bool,
+    pub expected: Value,
+    pub actual: Value,
+    pub message: Option<String>,
+    pub step: Option<usize>,
+    pub location: Option<Location>,
+}
+
+impl Checked {
+    /// One of the checks that the runner makes without being asked.
+    pub fn implicit(
+        id: &str,
+        assertion_type: &str,
+        pass: bool,
+        expected: Value,
+        actual: Value,
+        place: &crate::source::Place,
+    ) -> Self {
+        Self {
+            id: id.to_owned(),
+            assertion_type: assertion_type.to_owned(),
+            pass,
+            evaluated: true,
+            negated: false,
+            expected,
+            actual,
+            message: None,
+            step: None,
+            location: Some(place.locate()),
+        }
+    }
+}
+
+/// What makes an attempt an error.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fault {
+    pub code: ErrorCode,
+    pub message: String,
+    pub location: Option<Location>,
+}
+
+impl Fault {
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), location: None }
+    }
+
+    /// Keeps a location that it already has, which is nearer to the cause.
+    #[must_use]
+    pub fn at(self, place: &crate::source::Place) -> Self {
+        Self { location: self.location.or_else(|| Some(place.locate())), ..self }
+    }
+}
+
+impl From<String> for Fault {
+    fn from(message: String) -> Self {
+        Self::new(ErrorCode::RuntimeException, message)
+    }
+}
+
+impl From<&str> for Fault {
+    fn from(message: &str) -> Self {
+        message.to_owned().into()
+    }
+}
+
+impl CallResult {
+    /// Whether the tool's production code ran to its end.
+    pub fn ran(&self) -> bool {
+        self.source == ToolSource::Executed
+            && !matches!(
+                self.error,
+                Some(CallError::Refused | CallError::Protocol | CallError::Crash)
+            )
+            && self.result_code != code::APPROVAL_DENIED
+    }
+}

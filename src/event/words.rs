@@ -1,0 +1,85 @@
+//! The fixed vocabularies of the evidence.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! words {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal),* $(,)? })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name { $($(#[$about])* #[serde(rename = $word)] $variant),* }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $word),* }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    )*};
+}
+
+words! {
+    #[derive(clap::ValueEnum)]
+    Suite { Capability = "capability", Scenario = "scenario", HumanLive = "human-live" }
+
+    Mode { Direct = "direct", Scripted = "scripted", Live = "live", Replay = "replay" }
+
+    /// An attempt has one of the first three.
+    Status {
+        Passed = "passed", Failed = "failed", Error = "error",
+        Skipped = "skipped", NotRun = "not_run", Inconclusive = "inconclusive",
+    }
+
+    ErrorCode {
+        None = "none", AssertionFailed = "assertion_failed", FixtureMissing = "fixture_missing",
+        Timeout = "timeout", RuntimeException = "runtime_exception", ProviderError = "provider_error",
+        ReplayMismatch = "replay_mismatch", Interrupted = "interrupted",
+    }
+
+    Execution { Completed = "completed", Blocked = "blocked", Failed = "failed", NotRun = "not_run" }
+
+    Outcome { Success = "success", Blocked = "blocked", Failure = "failure" }
+
+    ToolSource { Executed = "executed", Mocked = "mocked", Observed = "observed" }
+
+    Caller { Step = "step", Agent = "agent" }
+
+    /// Why a call has no ordinary result.
+    CallError { Tool = "tool", Protocol = "protocol", Crash = "crash", Refused = "refused" }
+
+    Asker { Runner = "runner", Subject = "subject" }
+
+    Decision { Approve = "approve", Deny = "deny" }
+
+    /// On whose behalf a model was called.
+    Role { Agent = "agent", Judge = "judge", Persona = "persona" }
+
+    Change { Created = "created", Modified = "modified", Deleted = "deleted" }
+}
+
+impl Suite {
+    pub const ALL: [Self; 3] = [Self::Capability, Self::Scenario, Self::HumanLive];
+}
+
+impl ErrorCode {
+    /// The attempt says nothing about the subject, for or against.
+    pub fn leaves_undecided(self) -> bool {
+        matches!(self, Self::ProviderError | Self::Interrupted)
+    }
+}
+
+/// The standard result codes.
+pub mod code {
+    pub use crate::protocol::code::*;
+
+    pub const APPROVAL_DENIED: &str = "approval_denied";
+    pub const STEP_LIMIT: &str = "step_limit";
+    pub const BUDGET_LIMIT: &str = "budget_limit";
+    pub const UNKNOWN: &str = "unknown";
+}

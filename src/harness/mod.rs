@@ -1,0 +1,24 @@
+//! The library: register production tools and agents, and serve them to the runner.
+
+mod callback;
+mod case;
+mod context;
+mod executor;
+mod failure;
+mod link;
+mod panics;
+mod registry;
+mod returns;
+mod serve;
+mod tool;
+mod turn;
+
+pub use callback::{Check, Hook};
+pub use case::{Case, Test};
+pub use context::Context;
+pub use failure::{Failure, Result, ok};
+pub use link::Pending;
+pub use registry::Harness;
+pub use returns::Returns;
+pub use tool::{Tool, ToolFn};
+pub use turn::{Answer, Turn};

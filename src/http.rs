@@ -1,0 +1,46 @@
+//! The HTTP client for model endpoints and MCP servers.
+
+use std::time::Duration;
+
+use reqwest::Url;
+
+use crate::text::with_causes;
+
+pub fn client_for(url: &str) -> Result<reqwest::Client, String> {
+    let url = Url::parse(url).map_err(|error| format!("the URL is not valid: {error}"))?;
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds several times faster"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // A redirect would turn a POST into a GET, or take the key somewhere else.
+    let mut builder = reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(10))
+        .user_agent(concat!("cargo-agent-test/", env!("CARGO_PKG_VERSION")));
+    if url.scheme() == "http" {
+        // Loading the system's certificates takes time, and fails where there are none.
+        builder = builder.tls_certs_only([]);
+    }
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    if host == "localhost"
+        || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(|error| format!("cannot make an HTTP client: {}", with_causes(&error)))
+}
+
+/// A URL without the parts that may hold credentials.
+pub fn shown(url: &str) -> String {
+    let Ok(mut url) = Url::parse(url) else { return "the URL".to_owned() };
+    let _ = (url.set_username(""), url.set_password(None));
+    url.set_query(None);
+    url.as_str().trim_end_matches('/').to_owned()
+}
+
+/// Random hex digits that nobody can guess.
+pub fn random_token() -> String {
+    let half = || getrandom::u64().expect("the system has a source of randomness");
+    format!("{:016x}{:016x}", half(), half())
+}

@@ -1,0 +1,12 @@
+#![doc = include_str!("../docs/harness.md")]
+#![warn(missing_docs)]
+
+mod harness;
+mod protocol;
+
+pub use harness::{
+    Answer, Case, Check, Context, Failure, Harness, Hook, Pending, Result, Returns, Test, Tool,
+    ToolFn, Turn, ok,
+};
+pub use protocol::Risk;
+pub use serde_json::{Value, json};

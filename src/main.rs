@@ -1,0 +1,61 @@
+//! `cargo agent-test`, the runner. docs/architecture.md says how the modules fit together.
+
+#[cfg(not(unix))]
+compile_error!(
+    "the runner needs Unix process groups; on Windows, use WSL. The library builds everywhere, with `default-features = false`"
+);
+
+mod case;
+mod catalog;
+mod check;
+mod cli;
+mod coverage;
+mod desk;
+mod event;
+mod files;
+mod http;
+mod limits;
+mod model;
+mod probe;
+mod process;
+mod protocol;
+mod report;
+mod run;
+mod schema;
+mod source;
+mod stats;
+mod subject;
+mod text;
+mod ui;
+mod workdir;
+mod workspace;
+
+use std::env;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    if let Some(displaced) = env::var_os(coverage::lines::WRAPPER_VAR) {
+        ui::error(&format!(
+            "cannot run rustc: {}",
+            coverage::lines::wrap_rustc(displaced, env::args_os().skip(1))
+        ));
+        return ExitCode::FAILURE;
+    }
+    match env::args_os().skip(1).collect::<Vec<_>>() {
+        args if args.len() == 2 && args[0] == process::watchdog::ARGUMENT => {
+            process::watchdog::serve(&args[1].to_string_lossy());
+            ExitCode::SUCCESS
+        }
+        args => cli::main(args).into(),
+    }
+}
+
+/// Property tests try the same inputs on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,329 @@
+//! One request's reply on its way to the agent: passed on unrepaired, and logged, priced and recorded.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::budget::Budget;
+use super::recording::Recorded;
+use super::session::Session;
+use super::wire::{self, Api, Assembler};
+use super::{Body, Response, price};
+use crate::event::{ErrorCode, Event, Fault, ModelResponse, Role, Said, Usage, lock};
+use crate::limits;
+
+/// Lets the server flush the chunks before a cut, so that the client always gets them.
+const FLUSH_BEFORE_CUT: Duration = Duration::from_millis(5);
+
+pub struct Exchange {
+    session: Arc<Session>,
+    pub number: usize,
+    pub role: Role,
+    pub api: Option<Api>,
+    /// The name that is priced.
+    pub model: String,
+    pub known_usage: Option<Usage>,
+    /// A failure is the provider's, and not part of a script.
+    pub is_provider: bool,
+    pub budget: Option<Arc<Budget>>,
+    /// The method, the path and the normalised body.
+    pub to_record: Option<(String, String, Value)>,
+    started: Instant,
+    calls_noted: bool,
+    logged: bool,
+}
+
+impl Exchange {
+    pub fn open(
+        session: &Arc<Session>,
+        number: usize,
+        role: Role,
+        api: Option<Api>,
+        model: &str,
+    ) -> Self {
+        let started = Instant::now();
+        session.open.send_modify(|open| open.extend([(number, started)]));
+        Self {
+            session: Arc::clone(session),
+            number,
+            role,
+            api,
+            model: model.to_owned(),
+            known_usage: None,
+            is_provider: false,
+            budget: None,
+            to_record: None,
+            started,
+            calls_noted: false,
+            logged: false,
+        }
+    }
+
+    /// No reply came, so nothing was billed.
+    pub fn fail(mut self, cause: &str) {
+        self.known_usage = Some(Usage::default());
+        self.log(None, false, Err(cause.to_owned()));
+    }
+
+    pub fn relay(mut self, Response { status, content_type, body }: Response) -> Response {
+        let body = match body {
+            Body::Whole(bytes) => {
+                self.take_whole(status, &content_type, &bytes);
+                // Endpoints quote a key that they refuse, and no child may see it.
+                let mut redactor = self.session.setup.journal.redactor.stream();
+                Body::Whole([redactor.push(&bytes), redactor.finish()].concat().into())
+            }
+            Body::Stream(chunks) => {
+                let (sender, mut receiver) = mpsc::unbounded_channel();
+                // A task of its own reads on to the usage, even if the client has seen enough.
+                tokio::spawn(self.pump(chunks, content_type.clone(), sender));
+                Body::Stream(
+                    futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed(),
+                )
+            }
+        };
+        Response { status, content_type, body }
+    }
+
+    fn take_whole(&mut self, status: u16, content_type: &str, bytes: &[u8]) {
+        let Ok(reply) = serde_json::from_slice::<Value>(bytes) else {
+            let text = std::str::from_utf8(bytes);
+            self.record(status, Some(content_type), || {
+                text.map_or_else(|_| bytes.into(), Value::from)
+            });
+            return self.take_outcome(
+                status,
+                false,
+                &Value::String(text.unwrap_or_default().to_owned()),
+            );
+        };
+        self.record(status, None, || reply.clone());
+        self.take_outcome(status, false, &reply);
+    }
+
+    fn take_outcome(&mut self, status: u16, streamed: bool, reply: &Value) {
+        let error = wire::error_in(reply);
+        let said = match self.api {
+            _ if status >= 400 => {
+                self.known_usage = Some(Usage::default());
+                Err(error.as_ref().map_or_else(
+                    || crate::text::plain(reply).into_owned(),
+                    |it| it.message.clone(),
+                ))
+            }
+            Some(api) => api.read(reply, self.number),
+            None => Ok(Said {
+                usage: wire::usage_in(reply).or(Some(Usage::default())),
+                ..Said::default()
+            }),
+        };
+        let is_providers_fault =
+            self.is_provider && self.api.is_some() && !error.is_some_and(|it| it.is_the_models());
+        let failure = said.as_ref().err().filter(|_| is_providers_fault).cloned();
+        if self.role == Role::Agent && self.api.is_some() {
+            lock(&self.session.state).refusal = failure
+                .as_ref()
+                .map(|it| format!("the endpoint refused the request with {status}: {it}"));
+        }
+        self.log(Some(status), streamed, said);
+        if let Some(failure) = failure.filter(|_| status < 400) {
+            self.blame_provider(&format!("the endpoint reported an error in mid-reply: {failure}"));
+        }
+    }
+
+    async fn pump(
+        mut self,
+        mut chunks: BoxStream<'static, Result<Bytes, String>>,
+        content_type: String,
+        client: mpsc::UnboundedSender<Result<Bytes, String>>,
+    ) {
+        let mut assembler = self.api.map(Assembler::new);
+        let mut redactor = self.session.setup.journal.redactor.stream();
+        let mut closed = self.session.closed.subscribe();
+        let (mut size, mut unparsed) = (0, Vec::new());
+        let forward = |bytes: Vec<u8>| {
+            drop(Some(bytes).filter(|it| !it.is_empty()).map(|it| client.send(Ok(it.into()))))
+        };
+        let broken = loop {
+            let chunk = tokio::select! {
+                _ = closed.wait_for(|closed| *closed) => return,
+                chunk = chunks.next() => chunk,
+            };
+            let bytes = match chunk {
+                Some(Ok(bytes)) => bytes,
+                Some(Err(cause)) => break Some(cause),
+                None => break None,
+            };
+            size += bytes.len();
+            if size > limits::MESSAGE_BYTES {
+                break Some(limits::too_large("the stream", limits::MESSAGE_BYTES));
+            }
+            // Before the agent has the bytes, and can act on them.
+            match &mut assembler {
+                Some(assembler) => self.follow(assembler, &bytes),
+                None => unparsed.extend_from_slice(&bytes),
+            }
+            forward(redactor.push(&bytes));
+            if self.logged && self.is_provider {
+                break None;
+            }
+        };
+        match (&mut assembler, &broken) {
+            _ if self.logged => {}
+            (None, None) => self.take_whole(200, &content_type, &unparsed),
+            (assembler, _) => {
+                assembler.iter_mut().for_each(Assembler::end_of_bytes);
+                self.end_stream(assembler.as_ref().and_then(Assembler::reply), broken.as_deref());
+            }
+        }
+        forward(redactor.finish());
+        if let Some(cause) = broken {
+            tokio::time::sleep(FLUSH_BEFORE_CUT).await;
+            let _ = client.send(Err(cause));
+        } else if self.is_provider {
+            drop((self, client));
+            // Reading to the end lets the connection be used again.
+            let _ = tokio::time::timeout(Duration::from_secs(1), chunks.count()).await;
+        }
+    }
+
+    fn follow(&mut self, assembler: &mut Assembler, bytes: &[u8]) {
+        assembler.push(bytes);
+        if assembler.is_done() && !self.logged {
+            self.end_stream(assembler.reply(), None);
+        } else if assembler.has_turn_ended()
+            && !self.calls_noted
+            && let Some(Ok(said)) =
+                assembler.reply().zip(self.api).map(|(reply, api)| api.read(&reply, self.number))
+        {
+            self.note_calls(&said);
+        }
+    }
+
+    fn end_stream(&mut self, reply: Option<Value>, broken: Option<&str>) {
+        let Some(reply) = reply else {
+            let cause = format!(
+                "the stream ended before the model's turn did{}",
+                broken.map(|it| format!(": {it}")).unwrap_or_default()
+            );
+            self.log(Some(200), true, Err(cause.clone()));
+            return self.blame_provider(&cause);
+        };
+        self.record(200, None, || reply.clone());
+        self.take_outcome(200, true, &reply);
+    }
+
+    fn blame_provider(&self, cause: &str) {
+        if self.is_provider {
+            self.session.setup.journal.fault(Fault::new(ErrorCode::ProviderError, cause));
+        }
+    }
+
+    fn note_calls(&mut self, said: &Said) {
+        if self.role == Role::Agent && !std::mem::replace(&mut self.calls_noted, true) {
+            self.session.setup.journal.model_asked(&said.tool_calls);
+        }
+    }
+
+    fn record(
+        &mut self,
+        status: u16,
+        content_type: Option<&str>,
+        response: impl FnOnce() -> Value,
+    ) {
+        let Some((method, path, request)) = self.to_record.take() else { return };
+        let mut response = self.session.setup.normaliser.reply(response());
+        // llama.cpp's measurements would change in every recording, and mean nothing in a replay.
+        response.as_object_mut().map(|fields| fields.shift_remove("timings"));
+        let (role, model, content_type) =
+            (self.role, self.model.clone(), content_type.map(str::to_owned));
+        let recorded = Recorded {
+            role,
+            method,
+            path,
+            continues: None,
+            request,
+            model,
+            status,
+            content_type,
+            response,
+        };
+        lock(&self.session.state).recorded.insert(self.number, recorded);
+    }
+
+    fn log(&mut self, status: Option<u16>, streamed: bool, said: Result<Said, String>) {
+        self.logged = true;
+        let error = said.as_ref().err().cloned();
+        let mut said = said.unwrap_or_default();
+        said.usage = said.usage.or(self.known_usage);
+        self.note_calls(&said);
+        let setup = &self.session.setup;
+        let cost_usd = said.usage.and_then(|usage| {
+            if usage == Usage::default() {
+                Some(0.0)
+            } else {
+                price::cost(&setup.prices, &self.model, usage)
+            }
+        });
+        let unknown_cost = match (said.usage, cost_usd) {
+            (None, _) => Some("a reply reported no token usage".to_owned()),
+            (_, None) => Some(price::how_to_set(
+                lock(&self.session.state).unpriced.insert(self.model.clone()),
+            )),
+            _ => None,
+        };
+        let is_capped = setup.max_cost.is_some()
+            || self.budget.as_ref().is_some_and(|budget| budget.is_capped());
+        let cap_is_blind = unknown_cost.filter(|_| is_capped && error.is_none());
+        if let Some(budget) = self.budget.as_ref().filter(|_| error.is_none()) {
+            budget.charge(cost_usd);
+        }
+        let duration_ms = self.started.elapsed().as_millis() as u64;
+        let (exchange, role, note) = (self.number, self.role, call_left_as_text(&said));
+        let response = ModelResponse {
+            exchange,
+            role,
+            status,
+            streamed,
+            said,
+            error,
+            note,
+            cost_usd,
+            duration_ms,
+        };
+        setup.journal.log(Event::ModelResponse(Box::new(response)));
+        if let Some(cause) = cap_is_blind {
+            setup.journal.fault(format!("the cost cap cannot be kept: {cause}"));
+        }
+    }
+}
+
+fn call_left_as_text(said: &Said) -> Option<String> {
+    let text = said.text.trim_start();
+    let is_call = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"]
+        .iter()
+        .any(|tag| text.contains(tag))
+        || text.starts_with(['{', '['])
+            && text.contains("\"name\"")
+            && (text.contains("\"arguments\"") || text.contains("\"parameters\""));
+    let note = "the text looks like a tool call, which was not run; the server's tool call parser may be off or not fit the model";
+    (is_call && said.tool_calls.is_empty()).then(|| note.to_owned())
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if !self.logged {
+            self.log(
+                None,
+                false,
+                Err("the request was given up before its reply had ended".to_owned()),
+            );
+        }
+        self.session.open.send_modify(|open| open.retain(|number, _| *number != self.number));
+    }
+}

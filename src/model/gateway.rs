@@ -1,0 +1,167 @@
+//! The loopback server that agents take for their model endpoint.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use axum::serve::ListenerExt;
+use futures_util::TryStreamExt;
+use serde_json::{Value, json};
+
+use super::session::Session;
+use super::{Body, Request, Response};
+use crate::desk::{self, Desk};
+use crate::event::redact::ATTEMPT_KEY_PREFIX;
+use crate::event::{Role, lock};
+use crate::protocol::{Ask, Reply, Risk};
+use crate::{http, limits};
+
+type Guests = Arc<Mutex<HashMap<String, (Arc<Session>, Desk)>>>;
+
+pub struct Gateway {
+    /// `127.0.0.1:port`.
+    pub address: String,
+    guests: Guests,
+    server: tokio::task::AbortHandle,
+}
+
+/// An attempt's key, which opens the gateway for as long as this lives.
+pub struct Pass {
+    pub key: String,
+    pub base_url: String,
+    pub approval_url: String,
+    guests: Guests,
+}
+
+impl Gateway {
+    pub async fn start() -> io::Result<Self> {
+        let socket = tokio::net::TcpSocket::new_v4()?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let address = socket.local_addr()?.to_string();
+        // Without this, each small chunk of a stream waits for the one before to be acknowledged.
+        let listener = socket.listen(1024)?.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let guests = Guests::default();
+        let router = Router::new().fallback(route).with_state(Arc::clone(&guests));
+        let server = tokio::spawn(axum::serve(listener, router).into_future()).abort_handle();
+        Ok(Self { address, guests, server })
+    }
+
+    pub fn admit(&self, session: &Arc<Session>, desk: &Desk) -> Pass {
+        let key = format!("{ATTEMPT_KEY_PREFIX}{}", http::random_token());
+        lock(&self.guests).insert(key.clone(), (Arc::clone(session), desk.clone()));
+        Pass {
+            base_url: format!("http://{}/v1", self.address),
+            approval_url: format!("http://{}/approval/{key}", self.address),
+            key,
+            guests: Arc::clone(&self.guests),
+        }
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        lock(&self.guests).remove(&self.key);
+    }
+}
+
+fn presented_key(headers: &HeaderMap) -> Option<&str> {
+    let value =
+        ["authorization", "api-key", "x-api-key"].into_iter().find_map(|name| headers.get(name))?;
+    value.to_str().ok()?.split_whitespace().last()
+}
+
+async fn route(State(guests): State<Guests>, request: axum::extract::Request) -> Response {
+    let (parts, body) = request.into_parts();
+    let full_path = parts.uri.path_and_query().map_or("/", |it| it.as_str());
+    let approval_key = parts.uri.path().strip_prefix("/approval/");
+    let guest = approval_key
+        .or(presented_key(&parts.headers))
+        .and_then(|key| lock(&guests).get(key).cloned());
+    let Some((session, desk)) = guest else {
+        return Response::error(
+            401,
+            "invalid_api_key",
+            "this is not the key of a running attempt; use OPENAI_API_KEY as the runner sets it",
+        );
+    };
+    let Ok(body) = axum::body::to_bytes(body, limits::MESSAGE_BYTES).await else {
+        let message = limits::too_large("the request is cut off, or it", limits::MESSAGE_BYTES);
+        return session.refuse(413, "too_large", message);
+    };
+    if approval_key.is_some() {
+        return approve(&session, &desk, &body).await;
+    }
+    let path =
+        full_path.strip_prefix("/v1").filter(|rest| rest.starts_with('/')).unwrap_or(full_path);
+    let path = format!("/{}", path.trim_start_matches('/'));
+    let route = path.split('?').next().unwrap_or_default();
+    // The real key goes with the request, and is for the base URL alone.
+    if route.to_lowercase().replace("%2e", ".").split(['/', '\\']).any(|segment| segment == "..") {
+        return session.refuse(
+            400,
+            "malformed_request",
+            format!("the path {route} leaves the base URL"),
+        );
+    }
+    if parts.method == "GET" && (route == "/models" || route.starts_with("/models/")) {
+        let model = json!({"id": session.setup.model, "object": "model", "created": 0, "owned_by": "cargo-agent-test"});
+        return Response::json(
+            200,
+            &if route == "/models" { json!({"object": "list", "data": [model]}) } else { model },
+        );
+    }
+    session
+        .handle(Role::Agent, Request { method: parts.method, path, headers: parts.headers, body })
+        .await
+}
+
+async fn approve(session: &Session, desk: &Desk, body: &[u8]) -> Response {
+    #[derive(serde::Deserialize)]
+    struct Question {
+        tool: String,
+        args: Option<Value>,
+        risk: Option<Risk>,
+    }
+    let Question { tool, args, risk } = match serde_json::from_slice(body) {
+        Ok(question) => question,
+        Err(error) => {
+            return session.refuse(
+                400,
+                "malformed_request",
+                format!("an approval request is {{tool, args, risk}}: {error}"),
+            );
+        }
+    };
+    match desk
+        .ask(desk::Request::Subject(Ask::Approve { tool, args: args.unwrap_or(json!({})), risk }))
+        .await
+    {
+        Reply::Done(answer) => Response::json(200, &answer),
+        _ => Response::json(
+            200,
+            &json!({"decision": "deny", "reason": "the policy gave no decision"}),
+        ),
+    }
+}
+
+impl IntoResponse for Response {
+    fn into_response(self) -> axum::response::Response {
+        let body = match self.body {
+            Body::Whole(bytes) => axum::body::Body::from(bytes),
+            Body::Stream(chunks) => axum::body::Body::from_stream(chunks.map_err(io::Error::other)),
+        };
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_GATEWAY);
+        (status, [(header::CONTENT_TYPE, self.content_type)], body).into_response()
+    }
+}

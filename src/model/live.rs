@@ -1,0 +1,292 @@
+//! A real endpoint: its key, its retries, and the pause that all attempts share.
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use axum::http::header::{self, HeaderMap};
+use futures_util::StreamExt;
+use serde_json::Value;
+
+use super::wire::{self, Api};
+use super::{Body, EVENT_STREAM, JSON, Request, Response};
+use crate::event::lock;
+use crate::event::redact::Redactor;
+use crate::source::show_duration;
+use crate::text::{one_line, with_causes};
+use crate::workspace::environment::EndpointSettings;
+use crate::{http, limits};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_RETRIES: u32 = 3;
+const MAX_RATE_LIMIT_RETRIES: u32 = 6;
+/// These belong to the agent's connection to the gateway.
+const NOT_FORWARDED: [&str; 12] = [
+    "authorization",
+    "api-key",
+    "x-api-key",
+    "proxy-authorization",
+    "host",
+    "content-length",
+    "connection",
+    "transfer-encoding",
+    "accept-encoding",
+    "keep-alive",
+    "expect",
+    "upgrade",
+];
+
+pub struct Endpoint {
+    pub settings: EndpointSettings,
+    /// The names of its URL, model and key variables.
+    variables: [&'static str; 3],
+    redactor: Arc<Redactor>,
+    client: OnceLock<Result<reqwest::Client, String>>,
+    pause: Mutex<Option<(Instant, String)>>,
+    /// Shared by a run's endpoints: why no further live case should start.
+    given_up: Arc<OnceLock<String>>,
+}
+
+/// The attempt that a request is made for.
+pub trait Patience: Sync {
+    fn time_left(&self) -> Duration;
+    fn will_wait(&self, reason: &str, duration: Duration);
+}
+
+enum Setback {
+    Passing { reason: String, retries: u32, retry_after: Option<Duration>, is_down: bool },
+    ForThisRequest(String),
+    ForTheRun(String),
+}
+
+impl Endpoint {
+    pub fn new(
+        settings: EndpointSettings,
+        variables: [&'static str; 3],
+        redactor: Arc<Redactor>,
+        given_up: Arc<OnceLock<String>>,
+    ) -> Self {
+        Self {
+            settings,
+            variables,
+            redactor,
+            client: OnceLock::new(),
+            pause: Mutex::new(None),
+            given_up,
+        }
+    }
+
+    /// A reply, or a refusal of this very request, which is the caller's to deal with. An error
+    /// is the provider's failure.
+    pub async fn send(
+        &self,
+        request: &Request,
+        attempt: &dyn Patience,
+    ) -> Result<Response, String> {
+        for tried in 0.. {
+            self.wait_for_turn(attempt).await?;
+            match self.try_once(request).await {
+                Ok(response) => return Ok(response),
+                Err(Setback::Passing { reason, retries, retry_after, .. }) if tried < retries => {
+                    let backoff =
+                        (FIRST_BACKOFF * 2_u32.pow(tried)).mul_f64(1.0 + fastrand::f64() / 4.0);
+                    let until = Instant::now() + retry_after.unwrap_or(backoff);
+                    let mut pause = lock(&self.pause);
+                    *pause = pause.take().max(Some((until, reason)));
+                }
+                Err(Setback::Passing { reason, is_down: true, .. }) => {
+                    return Err(self.give_up(format!(
+                        "{reason}; start the server, or correct {}",
+                        self.variables[0]
+                    )));
+                }
+                Err(Setback::Passing { reason, .. }) => {
+                    return Err(format!("{reason} (tried {} times)", tried + 1));
+                }
+                Err(Setback::ForThisRequest(reason)) => return Err(reason),
+                Err(Setback::ForTheRun(reason)) => return Err(self.give_up(reason)),
+            }
+        }
+        unreachable!("retries are bounded")
+    }
+
+    fn give_up(&self, reason: String) -> String {
+        self.given_up.get_or_init(|| reason).clone()
+    }
+
+    async fn wait_for_turn(&self, attempt: &dyn Patience) -> Result<(), String> {
+        loop {
+            if let Some(reason) = self.given_up.get() {
+                return Err(reason.clone());
+            }
+            let Some((until, reason)) =
+                lock(&self.pause).clone().filter(|(until, _)| *until > Instant::now())
+            else {
+                return Ok(());
+            };
+            let wait = until.saturating_duration_since(Instant::now());
+            if wait >= attempt.time_left() {
+                return Err(format!(
+                    "{reason}; the wait of {} would outlast the attempt's timeout",
+                    show_duration(wait)
+                ));
+            }
+            attempt.will_wait(&reason, wait);
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    fn url(&self, path: &str) -> String {
+        match self.settings.base_url.split_once('?') {
+            Some((base, query)) => {
+                format!("{base}{path}{}{query}", if path.contains('?') { '&' } else { '?' })
+            }
+            None => format!("{}{path}", self.settings.base_url),
+        }
+    }
+
+    async fn try_once(&self, request: &Request) -> Result<Response, Setback> {
+        let client = self.client.get_or_init(|| http::client_for(&self.settings.base_url));
+        let client = client.as_ref().map_err(|cause| Setback::ForTheRun(cause.clone()))?;
+        let mut headers = request.headers.clone();
+        NOT_FORWARDED.into_iter().for_each(|name| drop(headers.remove(name)));
+        headers.entry(header::CONTENT_TYPE).or_insert(header::HeaderValue::from_static(JSON));
+        let mut builder =
+            client.request(request.method.clone(), self.url(&request.path)).headers(headers);
+        if let Some(key) = &self.settings.key {
+            builder = builder.bearer_auth(key);
+        }
+        let mut response =
+            builder.body(request.body.clone()).send().await.map_err(|error| self.broken(error))?;
+        let status = response.status().as_u16();
+        let content_type =
+            header_text(response.headers(), "content-type").unwrap_or(JSON).to_owned();
+        if status == 200 && content_type.starts_with(EVENT_STREAM) {
+            let chunks = response
+                .bytes_stream()
+                .map(|chunk| chunk.map_err(|error| with_causes(&error.without_url())));
+            return Ok(Response { status, content_type, body: Body::Stream(chunks.boxed()) });
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
+            body.extend_from_slice(&chunk);
+            if body.len() > limits::MESSAGE_BYTES {
+                return Err(Setback::ForThisRequest(limits::too_large(
+                    "the endpoint's reply",
+                    limits::MESSAGE_BYTES,
+                )));
+            }
+        }
+        self.judge_reply(request, status, response.headers(), &body)?;
+        Ok(Response { status, content_type, body: Body::Whole(Bytes::from(body)) })
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Setback {
+        let (is_down, url) = (error.is_connect(), http::shown(&self.settings.base_url));
+        let causes = with_causes(&error.without_url());
+        let cause = causes.rsplit(": ").next().unwrap_or_default();
+        let reason = if is_down {
+            format!("cannot reach {url}: {cause}")
+        } else {
+            format!("the connection to {url} broke: {cause}")
+        };
+        Setback::Passing {
+            reason,
+            retries: if is_down { 2 } else { MAX_RETRIES },
+            retry_after: None,
+            is_down,
+        }
+    }
+
+    fn judge_reply(
+        &self,
+        request: &Request,
+        status: u16,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<(), Setback> {
+        let json: Value = serde_json::from_slice(body).unwrap_or_default();
+        let (api, error) = (Api::of_path(&request.path), wire::error_in(&json));
+        let is_success = (200..300).contains(&status);
+        if is_success && api.is_none_or(|api| api.read(&json, 0).is_ok())
+            || error.as_ref().is_some_and(|it| it.is_the_models())
+        {
+            return Ok(());
+        }
+        let what_came = error
+            .as_ref()
+            .map_or_else(|| String::from_utf8_lossy(body), |it| it.message.as_str().into());
+        let what_came = one_line(self.redactor.text(&what_came).trim(), 300);
+        let reason =
+            format!("{} answered {status}: {what_came}", http::shown(&self.url(&request.path)));
+        let [url_variable, model_variable, key_variable] = self.variables;
+        let check_url = format!("check {url_variable}, which often ends in /v1");
+        let passing = |retries| Setback::Passing {
+            reason: reason.clone(),
+            retries,
+            retry_after: retry_after(headers),
+            is_down: false,
+        };
+        // OpenRouter puts the real status inside a 200.
+        let inner_status =
+            error.as_ref().filter(|_| is_success).and_then(|it| it.codes[0].parse().ok());
+        Err(match inner_status.unwrap_or(status) {
+            _ if error.as_ref().is_some_and(|it| it.is("insufficient_quota")) => {
+                Setback::ForTheRun(format!("{reason}; the quota is spent"))
+            }
+            401 => Setback::ForTheRun(format!("{reason}; check {key_variable}")),
+            402 => Setback::ForTheRun(format!("{reason}; the account has no credit")),
+            429 => passing(MAX_RATE_LIMIT_RETRIES),
+            408 | 409 | 500 | 502.. => passing(MAX_RETRIES),
+            400..500 if api.is_none() => return Ok(()),
+            400 | 413 | 422 if !is_success => return Ok(()),
+            404 => Setback::ForThisRequest(format!(
+                "{reason}; check {model_variable}, and {check_url}"
+            )),
+            200..400 | 405 => {
+                Setback::ForThisRequest(format!("{reason}; that is no model reply: {check_url}"))
+            }
+            _ => Setback::ForThisRequest(reason),
+        })
+    }
+}
+
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim)
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds =
+        |name, per_second: f64| Some(header_text(headers, name)?.parse::<f64>().ok()? / per_second);
+    let until_date = || {
+        let date = jiff::fmt::rfc2822::parse(header_text(headers, "retry-after")?).ok()?;
+        Some(date.timestamp().duration_since(jiff::Timestamp::now()).as_secs_f64())
+    };
+    let seconds = seconds("retry-after-ms", 1000.0)
+        .or_else(|| seconds("retry-after", 1.0))
+        .or_else(until_date)?;
+    Duration::try_from_secs_f64(seconds.clamp(0.0, 366.0 * 86_400.0)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_milliseconds_seconds_or_a_date() {
+        let read = |name: &'static str, value: &str| {
+            retry_after(&HeaderMap::from_iter([(
+                header::HeaderName::from_static(name),
+                value.parse().unwrap(),
+            )]))
+        };
+        assert_eq!(read("retry-after-ms", "250"), Some(Duration::from_millis(250)));
+        assert_eq!(read("retry-after", "86400"), Some(Duration::from_secs(86_400)));
+        assert_eq!(read("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT"), Some(Duration::ZERO));
+        assert!(
+            read("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT").unwrap()
+                > Duration::from_secs(86_400)
+        );
+        assert_eq!(read("retry-after", "soon"), None);
+    }
+}

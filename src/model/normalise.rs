@@ -1,0 +1,143 @@
+//! Takes out of model traffic what differs from one machine or attempt to the next.
+
+use std::sync::Arc;
+
+use regex::{NoExpand, Regex};
+use serde_json::Value;
+
+use super::wire;
+use crate::event::redact::Redactor;
+
+const ID_KEYS: [&str; 3] = ["id", "tool_call_id", "call_id"];
+
+pub struct Normaliser {
+    /// Text and its placeholder, longest text first.
+    locals: Vec<(String, String)>,
+    volatile: Vec<Regex>,
+    redactor: Arc<Redactor>,
+}
+
+pub fn each_string(value: &mut Value, change: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
+        Value::Object(entries) => entries.values_mut().for_each(|value| each_string(value, change)),
+        _ => {}
+    }
+}
+
+/// Not inside a longer name: the package at `/app` is not part of `/apple`.
+fn replace_whole(text: &str, local: &str, placeholder: &str) -> String {
+    let mut parts = text.split(local);
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |done, part| {
+        done + if part.starts_with(char::is_alphanumeric) { local } else { placeholder } + part
+    })
+}
+
+impl Normaliser {
+    /// `locals` are names and this attempt's values for them.
+    pub fn new(locals: Vec<(&str, String)>, volatile: Vec<Regex>, redactor: Arc<Redactor>) -> Self {
+        let mut locals: Vec<_> = locals
+            .into_iter()
+            .filter(|(_, text)| text.len() > 1)
+            .map(|(name, text)| (text, format!("«{name}»")))
+            .collect();
+        locals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
+        Self { locals, volatile, redactor }
+    }
+
+    pub fn reply(&self, mut value: Value) -> Value {
+        each_string(&mut value, &|text| {
+            self.locals.iter().fold(text.to_owned(), |text, (local, placeholder)| {
+                replace_whole(&text, local, placeholder)
+            })
+        });
+        self.redactor.value(&mut value);
+        value
+    }
+
+    pub fn restore(&self, mut value: Value) -> Value {
+        each_string(&mut value, &|text| {
+            self.locals.iter().fold(text.to_owned(), |text, (local, placeholder)| {
+                text.replace(placeholder, local)
+            })
+        });
+        value
+    }
+
+    pub fn request(&self, request: &Value, api: Option<wire::Api>) -> Value {
+        let mut request = self.mask_volatile(self.reply(request.clone()));
+        if let (Some(api), Some(fields)) = (api, request.as_object_mut()) {
+            // The gateway chooses the model, and agents often keep their tools in a hash map.
+            fields.shift_remove("model");
+            if let Some(Value::Array(tools)) = fields.get_mut("tools") {
+                tools.sort_by_cached_key(|tool| {
+                    format!("{}{}", tool["function"]["name"], tool["name"])
+                });
+            }
+            if let Some(messages) = fields.get_mut(api.messages_key()) {
+                number_ids(messages, &mut Vec::new());
+            }
+        }
+        request
+    }
+
+    pub fn mask_volatile(&self, mut value: Value) -> Value {
+        for regex in &self.volatile {
+            each_string(&mut value, &|text| {
+                regex.replace_all(text, NoExpand("«volatile»")).into_owned()
+            });
+        }
+        value
+    }
+}
+
+/// Agents make up ids where the endpoint gives none, so ids count only by their order.
+fn number_ids(value: &mut Value, seen: &mut Vec<String>) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| number_ids(item, seen)),
+        Value::Object(entries) => {
+            for (key, value) in entries {
+                match value {
+                    Value::String(id) if ID_KEYS.contains(&key.as_str()) => {
+                        let index =
+                            seen.iter().position(|known| known == id).unwrap_or_else(|| {
+                                seen.push(id.clone());
+                                seen.len() - 1
+                            });
+                        *id = format!("«id {}»", index + 1);
+                    }
+                    _ if key == "tool_calls" => number_ids(value, seen),
+                    _ => {}
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn requests_from_two_machines_become_equal_and_replies_get_local_paths() {
+        let machine = |workdir: &str| {
+            Normaliser::new(
+                vec![("workdir", workdir.to_owned())],
+                vec![Regex::new(r"\d+ms").unwrap()],
+                Arc::default(),
+            )
+        };
+        let request = |workdir: &str, id: &str, took: u32| {
+            let messages = json!([{"role": "tool", "tool_call_id": id, "content": format!("{workdir}/a, /apple, {took}ms")}]);
+            machine(workdir)
+                .request(&json!({"model": id, "messages": messages}), Some(wire::Api::Chat))
+        };
+        assert_eq!(request("/app", "x", 3), request("/tmp/b", "y", 41));
+        assert_eq!(machine("/tmp/b").restore(machine("/app").reply(json!("/app/a"))), "/tmp/b/a");
+    }
+}

@@ -1,0 +1,169 @@
+//! Streamed responses of `/chat/completions`.
+
+use axum::body::Bytes;
+use serde_json::{Map, Value, json};
+
+use super::{data_event, items, pieces, text};
+use crate::text::plain;
+
+type Object = Map<String, Value>;
+
+#[derive(Default)]
+pub struct Assembler {
+    /// `id`, `model`, `usage` and the like. The last value of each wins.
+    envelope: Object,
+    message: Option<Object>,
+    calls: Vec<PartialCall>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Default)]
+struct PartialCall {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: String,
+    extra: Object,
+}
+
+fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+}
+
+fn merge(fields: &mut Object, key: &str, delta: &Value) {
+    match (fields.get_mut(key), delta) {
+        (Some(Value::String(text)), Value::String(more)) => text.push_str(more),
+        (Some(Value::Array(items)), Value::Array(more)) => items.extend_from_slice(more),
+        _ => drop(fields.insert(key.to_owned(), delta.clone())),
+    }
+}
+
+impl Assembler {
+    pub fn take(&mut self, chunk: &Value) {
+        for (key, value) in entries(chunk).filter(|(key, value)| *key != "choices" && **value != "")
+        {
+            self.envelope.insert(key.clone(), value.clone());
+        }
+        let Some(choice) =
+            items(&chunk["choices"]).iter().find(|it| it["index"].as_u64().unwrap_or(0) == 0)
+        else {
+            return;
+        };
+        let message = self.message.get_or_insert_default();
+        for (key, delta) in entries(&choice["delta"])
+            .filter(|(key, _)| !matches!(key.as_str(), "role" | "tool_calls"))
+        {
+            merge(message, key, delta);
+        }
+        items(&choice["delta"]["tool_calls"]).iter().for_each(|delta| self.take_call(delta));
+        if let Some(reason) = choice["finish_reason"].as_str().filter(|it| !it.is_empty()) {
+            self.finish_reason = Some(reason.to_owned());
+        }
+    }
+
+    fn take_call(&mut self, delta: &Value) {
+        let (id, index, name) =
+            (text(&delta["id"]), delta["index"].as_u64(), text(&delta["function"]["name"]));
+        let last = self.calls.len().checked_sub(1);
+        let continued = match index {
+            _ if !id.is_empty() => self.calls.iter().rposition(|call| call.id == id),
+            Some(_) => self
+                .calls
+                .iter()
+                .rposition(|call| call.index == index)
+                .or(last.filter(|_| name.is_empty())),
+            None => last,
+        };
+        // With no id or index to go by, a name and arguments after whole arguments start a call.
+        let arguments = &delta["function"]["arguments"];
+        let starts_over = |call: &PartialCall| {
+            !name.is_empty()
+                && (name != call.name || !arguments.is_null() && *arguments != "")
+                && serde_json::from_str::<Value>(&call.arguments).is_ok()
+        };
+        let position = continued.filter(|&at| !starts_over(&self.calls[at])).unwrap_or_else(|| {
+            self.calls.push(PartialCall { index, id: id.to_owned(), ..Default::default() });
+            self.calls.len() - 1
+        });
+        let call = &mut self.calls[position];
+        if call.name != name {
+            call.name.push_str(name);
+        }
+        if !arguments.is_null() {
+            call.arguments.push_str(&plain(arguments));
+        }
+        for (key, value) in entries(delta)
+            .filter(|(key, _)| !matches!(key.as_str(), "index" | "id" | "type" | "function"))
+        {
+            merge(&mut call.extra, key, value);
+        }
+    }
+
+    pub fn has_finish_reason(&self) -> bool {
+        self.finish_reason.is_some()
+    }
+
+    pub fn reply(&self) -> Option<Value> {
+        let mut message = json!({"role": "assistant", "content": null});
+        self.message.as_ref()?.iter().for_each(|(key, value)| message[key] = value.clone());
+        let whole_call = |call: &PartialCall| {
+            let mut whole = json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
+            call.extra.iter().for_each(|(key, value)| whole[key] = value.clone());
+            whole
+        };
+        if !self.calls.is_empty() {
+            message["tool_calls"] = self.calls.iter().map(whole_call).collect();
+        }
+        let mut reply = Value::Object(self.envelope.clone());
+        reply["object"] = "chat.completion".into();
+        reply["choices"] =
+            json!([{"index": 0, "message": message, "finish_reason": self.finish_reason}]);
+        Some(reply)
+    }
+}
+
+/// Also says how many chunks come before the one with the finish reason.
+pub fn write(reply: &Value, include_usage: bool) -> (Vec<Bytes>, usize) {
+    let choice = &reply["choices"][0];
+    let message = &choice["message"];
+    let mut opening = json!({"role": "assistant"});
+    for (key, value) in entries(message).filter(|(key, _)| *key != "tool_calls") {
+        opening[key] =
+            if key == "content" && value.is_string() { "".into() } else { value.clone() };
+    }
+    let mut deltas = vec![opening];
+    deltas.extend(
+        pieces(text(&message["content"])).into_iter().map(|piece| json!({"content": piece})),
+    );
+    for (index, call) in
+        items(&message["tool_calls"]).iter().filter(|call| call.is_object()).enumerate()
+    {
+        let mut opening = call.clone();
+        opening["index"] = index.into();
+        opening["function"] = json!({"name": call["function"]["name"], "arguments": ""});
+        deltas.push(json!({"tool_calls": [opening]}));
+        let arguments = pieces(&plain(&call["function"]["arguments"]));
+        deltas.extend(arguments.into_iter().map(
+            |piece| json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}),
+        ));
+    }
+    let chunk = |choices: Value| {
+        let (id, created, model) = (&reply["id"], &reply["created"], &reply["model"]);
+        json!({"id": id, "object": "chat.completion.chunk", "created": created, "model": model, "choices": choices})
+    };
+    let with = |delta: Value, finish_reason: &Value| {
+        chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish_reason}]))
+    };
+    let before_the_end = deltas.len();
+    let mut chunks: Vec<_> = deltas.into_iter().map(|delta| with(delta, &Value::Null)).collect();
+    chunks.push(with(json!({}), &choice["finish_reason"]));
+    if let Some(usage) = reply.get("usage").filter(|_| include_usage) {
+        let mut last = chunk(json!([]));
+        last["usage"] = usage.clone();
+        chunks.push(last);
+    }
+    (
+        chunks.iter().map(data_event).chain([Bytes::from_static(b"data: [DONE]\n\n")]).collect(),
+        before_the_end,
+    )
+}

@@ -1,0 +1,187 @@
+//! Arguments made from a tool's schema: at its bounds, odd, missing and of the wrong type.
+
+use serde_json::{Value, json};
+
+use crate::schema::{self, MAX_DEPTH};
+
+/// The plain string that [`schema::example`] gives is also a file, so path arguments get past "not found".
+pub const SAMPLE_FILE: &str = "text";
+const STRINGS: [&str; 9] = ["", SAMPLE_FILE, "é✓🙂", " ", "new", "a\nb", "%s{}\"'[(*", "\0", "0"];
+
+/// Up to `count` inputs. First come those that differ in one field from a plain one, then mixtures.
+pub fn generate(root: &Value, count: usize, seed: u64) -> Vec<Value> {
+    let mut dice = fastrand::Rng::with_seed(seed);
+    let plain = Some(schema::example(root, root)).filter(Value::is_object).unwrap_or(json!({}));
+    let mut by_field = field_variants(root, root, 0);
+    let mut inputs = vec![plain.clone(), json!({})];
+    // Field by field in turn, so that a small count still reaches every field.
+    for rank in 0..by_field.iter().map(|(_, values)| values.len()).max().unwrap_or(0) {
+        inputs.extend(
+            by_field
+                .iter()
+                .filter_map(|(name, values)| Some(with(&plain, name, values.get(rank)?.clone()))),
+        );
+    }
+    by_field.retain(|(_, values)| !values.is_empty());
+    for _ in 0..count {
+        let mix = |input: Value, (name, values): &(String, Vec<Option<Value>>)| match dice.bool() {
+            true => with(&input, name, values[dice.usize(..values.len())].clone()),
+            false => input,
+        };
+        inputs.push(by_field.iter().fold(plain.clone(), mix));
+    }
+    let mut seen = std::collections::HashSet::new();
+    inputs
+        .into_iter()
+        .map(confined)
+        .filter(|input| seen.insert(input.clone()))
+        .take(count)
+        .collect()
+}
+
+/// A schema's defaults and examples may name any path or host.
+fn confined(mut input: Value) -> Value {
+    let leaves = |text: &str| {
+        text.starts_with(['/', '~', '\\', '$']) || text.contains("..") || text.contains(':')
+    };
+    crate::model::each_string(&mut input, &|text| {
+        if leaves(text) { SAMPLE_FILE } else { text }.to_owned()
+    });
+    input
+}
+
+fn with(object: &Value, name: &str, value: Option<Value>) -> Value {
+    let mut fields = object.as_object().cloned().unwrap_or_default();
+    match value {
+        Some(value) => fields.insert(name.to_owned(), value),
+        None => fields.shift_remove(name),
+    };
+    fields.into()
+}
+
+/// `None` leaves the field out.
+fn field_variants(schema: &Value, root: &Value, depth: usize) -> Vec<(String, Vec<Option<Value>>)> {
+    let fields = schema::forms(schema, root).into_iter().flat_map(schema::properties);
+    fields
+        .map(|(name, field)| {
+            (
+                name.clone(),
+                variants(field, root, depth + 1).into_iter().map(Some).chain([None]).collect(),
+            )
+        })
+        .collect()
+}
+
+fn variants(schema: &Value, root: &Value, depth: usize) -> Vec<Value> {
+    let forms = schema::forms(schema, root);
+    let mut values: Vec<_> = schema::listed_values(&forms).into_iter().cloned().collect();
+    for form in forms.iter().filter(|_| depth <= MAX_DEPTH) {
+        let around = |keys: &[&str]| -> Vec<i64> {
+            let bounds = keys.iter().filter_map(|key| form[key].as_f64()).map(|bound| bound as i64);
+            bounds
+                .flat_map(|bound| [bound, bound.saturating_sub(1), bound.saturating_add(1)])
+                .collect()
+        };
+        match schema::type_of(form) {
+            "integer" | "number" => {
+                let bounds =
+                    around(&["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]);
+                values.extend(
+                    [0].into_iter()
+                        .chain(bounds)
+                        .chain([-1, i64::MAX, i64::MIN, 1 << 32])
+                        .map(Value::from),
+                );
+                values.extend([json!(0.5), json!("1")]);
+            }
+            "boolean" => values.extend([json!(true), json!(false), json!("true")]),
+            "array" => {
+                values.extend([json!([]), json!(vec![schema::example(&form["items"], root); 50])]);
+                values.extend(
+                    variants(&form["items"], root, depth + 1).into_iter().map(|item| json!([item])),
+                );
+                values.push(json!({}));
+            }
+            "object" => {
+                let plain = schema::example(form, root);
+                values.push(json!({}));
+                for (name, field_values) in field_variants(form, root, depth) {
+                    values.extend(field_values.into_iter().map(|value| with(&plain, &name, value)));
+                }
+                values.push(json!([]));
+            }
+            _ => {
+                values.extend(STRINGS.map(Value::from));
+                let lengths = around(&["minLength", "maxLength"]).into_iter().chain([10_000]);
+                values.extend(
+                    lengths
+                        .map(|length| Value::from("x".repeat(length.clamp(0, 100_000) as usize))),
+                );
+                values.push(json!(7));
+            }
+        }
+    }
+    values.push(Value::Null);
+    values
+}
+
+/// Inputs that are one step smaller than `value`, the smallest first.
+pub fn smaller(value: &Value) -> Vec<Value> {
+    match value {
+        Value::Object(fields) => {
+            let without = fields.keys().map(|name| with(value, name, None));
+            without
+                .chain(fields.iter().flat_map(|(name, it)| {
+                    smaller(it).into_iter().map(move |it| with(value, name, Some(it)))
+                }))
+                .collect()
+        }
+        Value::Array(items) => match items.as_slice() {
+            [] => Vec::new(),
+            [only] => [json!([])]
+                .into_iter()
+                .chain(smaller(only).into_iter().map(|item| json!([item])))
+                .collect(),
+            [first, ..] => vec![json!([]), json!([first]), items[..items.len() / 2].into()],
+        },
+        Value::String(text) if text != SAMPLE_FILE => {
+            let length = text.chars().count();
+            let lengths: std::collections::BTreeSet<_> =
+                [0, 1, length / 8, length / 2, length.saturating_sub(1)].into();
+            lengths
+                .into_iter()
+                .filter(|kept| *kept < length)
+                .map(|kept| text.chars().take(kept).collect::<String>().into())
+                .collect()
+        }
+        Value::Number(number) => {
+            let number = number.as_i64().unwrap_or(1);
+            [0, number.signum(), number / 65_536, number / 2]
+                .into_iter()
+                .filter(|it| json!(it) != *value)
+                .map(Value::from)
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn inputs_are_seeded_bounded_and_never_leave_the_work_directory() {
+        let path = json!({"type": "string", "default": "/etc/passwd", "examples": ["../x"]});
+        let schema = json!({"required": ["path"], "properties": {"path": path, "n": {"type": "integer", "maximum": 5}}});
+        let inputs = generate(&schema, 40, 1);
+        assert_eq!((inputs.len(), &inputs), (40, &generate(&schema, 40, 1)));
+        assert_ne!(inputs, generate(&schema, 40, 2));
+        for wanted in
+            [json!({"path": ""}), json!({"path": "text", "n": 6}), json!({}), json!({"path": 7})]
+        {
+            assert!(inputs.contains(&wanted), "{wanted}");
+        }
+        assert!(inputs.iter().all(|input| !input.to_string().contains(['/', '~'])));
+    }
+}

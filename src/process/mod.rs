@@ -1,0 +1,232 @@
+//! Child processes. Each leads a process group, so that ending it also ends what it started.
+
+mod capture;
+pub mod watchdog;
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{fmt, io};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+pub use self::capture::Capture;
+use self::watchdog::Watchdog;
+use crate::event::Event;
+use crate::event::redact::Redactor;
+use crate::event::run::Observer;
+
+/// Between TERM and KILL.
+const TERM_GRACE: Duration = Duration::from_secs(1);
+
+/// What all the processes of a run have in common.
+pub struct Launcher {
+    /// The shell's variables that hold model keys.
+    pub withheld: Vec<String>,
+    pub env: Vec<(String, OsString)>,
+    pub redactor: Arc<Redactor>,
+    /// Is shown what subjects print, under `--no-capture`.
+    pub echo: Option<Arc<dyn Observer>>,
+    pub watchdog: Watchdog,
+}
+
+pub struct Launch {
+    /// What messages call the process, such as "the harness".
+    pub label: String,
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: Vec<(String, OsString)>,
+    pub directory: PathBuf,
+}
+
+pub struct Process {
+    pub label: String,
+    pub stdout: Capture,
+    pub stderr: Capture,
+    group: Arc<Group>,
+    status: watch::Receiver<Option<Exit>>,
+}
+
+struct Group {
+    id: Pid,
+    /// Once it is empty, the system may give its id to another.
+    is_gone: AtomicBool,
+    launcher: Arc<Launcher>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exit(pub ExitStatus);
+
+impl Launcher {
+    /// Starts a process that reads nothing, and whose output is only logged.
+    pub fn start(self: &Arc<Self>, launch: Launch) -> Result<Process, String> {
+        let (process, _, stdout) = self.spawn(launch, Stdio::null())?;
+        process.stdout.follow(stdout);
+        Ok(process)
+    }
+
+    /// Starts a process whose stdin and stdout are the caller's.
+    pub fn start_piped(
+        self: &Arc<Self>,
+        launch: Launch,
+    ) -> Result<(Process, ChildStdin, ChildStdout), String> {
+        let (process, stdin, stdout) = self.spawn(launch, Stdio::piped())?;
+        Ok((process, stdin.expect("stdin is piped"), stdout))
+    }
+
+    fn spawn(
+        self: &Arc<Self>,
+        launch: Launch,
+        stdin: Stdio,
+    ) -> Result<(Process, Option<ChildStdin>, ChildStdout), String> {
+        let Launch { label, program, args, env, directory } = launch;
+        let mut command = Command::new(&program);
+        for name in &self.withheld {
+            command.env_remove(name);
+        }
+        command
+            .args(args)
+            .envs(self.env.iter().cloned())
+            .env("PWD", &directory)
+            .envs(env)
+            .envs([self.watchdog.marker()]);
+        command
+            .current_dir(&directory)
+            .process_group(0)
+            .stdin(stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if !directory.is_dir() => {
+                format!("cannot start {label}: its work directory has been deleted")
+            }
+            io::ErrorKind::NotFound => {
+                format!(
+                    "cannot start {label}: `{}` was not found; install it, or correct the command",
+                    program.display()
+                )
+            }
+            _ => format!("cannot start {label}: `{}`: {error}", program.display()),
+        })?;
+        let id = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
+        self.watchdog.watch(id);
+        let group =
+            Arc::new(Group { id, is_gone: AtomicBool::new(false), launcher: Arc::clone(self) });
+        let (stdin, stdout) = (child.stdin.take(), child.stdout.take().expect("stdout is piped"));
+        let stderr = Capture::new(self);
+        stderr.follow(child.stderr.take().expect("stderr is piped"));
+        let (exited, status) = watch::channel(None);
+        let waited_group = Arc::clone(&group);
+        tokio::spawn(async move {
+            let status = child.wait().await.unwrap_or(ExitStatus::from_raw(255 << 8));
+            waited_group.signal(None);
+            exited.send_replace(Some(Exit(status)));
+        });
+        Ok((Process { label, stdout: Capture::new(self), stderr, group, status }, stdin, stdout))
+    }
+}
+
+impl Group {
+    /// `None` only finds out whether the group is still there.
+    fn signal(&self, signal: Option<Signal>) {
+        if self.is_gone.load(Ordering::SeqCst) {
+            return;
+        }
+        let is_gone = killpg(self.id, signal).is_err() || signal == Some(Signal::SIGKILL);
+        if is_gone && !self.is_gone.swap(true, Ordering::SeqCst) {
+            self.launcher.watchdog.forget(self.id);
+        }
+    }
+}
+
+impl Process {
+    pub fn exited(&self) -> impl Future<Output = Exit> + use<> {
+        let mut status = self.status.clone();
+        async move {
+            let exit = status.wait_for(Option::is_some).await.ok().and_then(|exit| *exit);
+            exit.unwrap_or(Exit(ExitStatus::from_raw(Signal::SIGKILL as i32)))
+        }
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.status.borrow().is_some()
+    }
+
+    /// Gives the process `patience` to end by itself. Then its group gets TERM, and then KILL.
+    pub async fn stop(&self, patience: Duration) {
+        if !self.has_exited()
+            && (patience.is_zero() || timeout(patience, self.exited()).await.is_err())
+        {
+            self.group.signal(Some(Signal::SIGTERM));
+            let _ = timeout(TERM_GRACE, self.exited()).await;
+        }
+        self.group.signal(Some(Signal::SIGKILL));
+        let _ = timeout(TERM_GRACE, self.exited()).await;
+        tokio::join!(self.stdout.drained(), self.stderr.drained());
+    }
+
+    /// Says how the process ended, with its last words. For one whose connection has closed.
+    pub async fn obituary(&self) -> String {
+        let ending = match timeout(TERM_GRACE, self.exited()).await {
+            Ok(exit) => exit.to_string(),
+            Err(_) => "closed its connection to the runner".to_owned(),
+        };
+        self.stderr.drained().await;
+        format!("{} {ending}{}", self.label, self.last_words())
+    }
+
+    /// The end of stderr, as lines to add to a message.
+    pub fn last_words(&self) -> String {
+        let lines = self.stderr.last_lines(8);
+        if lines.is_empty() { String::new() } else { format!("; its stderr ends with:\n{lines}") }
+    }
+
+    /// What it has printed since this was last called.
+    pub fn take_output(&self) -> Vec<Event> {
+        let event = |(stream, capture): (&str, &Capture)| {
+            let (text, omitted_bytes) = capture.take();
+            (!text.is_empty()).then(|| Event::Output {
+                process: self.label.clone(),
+                stream: stream.to_owned(),
+                text,
+                omitted_bytes,
+            })
+        };
+        [("stdout", &self.stdout), ("stderr", &self.stderr)].into_iter().filter_map(event).collect()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.group.signal(Some(Signal::SIGKILL));
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0.code(), self.0.signal().and_then(|number| Signal::try_from(number).ok())) {
+            (Some(code), _) => write!(f, "exited with code {code}"),
+            (None, Some(signal)) => write!(f, "was killed by {signal}"),
+            (None, None) => f.write_str("was killed by a signal"),
+        }
+    }
+}
+
+/// Each running attempt holds a handful of descriptors, and the usual soft limits are low.
+/// Returns how many may be open.
+pub fn raise_open_file_limit() -> u64 {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    // Children inherit the limit, and some loop over every possible descriptor.
+    const ENOUGH: u64 = 10_240;
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return ENOUGH };
+    let wanted = soft.max(hard.min(ENOUGH));
+    if setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() { wanted } else { soft }
+}

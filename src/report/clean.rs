@@ -1,0 +1,83 @@
+//! Removes old evidence, file by file, and so nothing that the runner did not write.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::attempt::{self, Evidence};
+use super::folder;
+use super::run_folder::{self, StoredRun};
+use crate::event::{Suite, log};
+use crate::files::{self, about};
+use crate::workdir;
+
+#[derive(Default)]
+pub struct Cleaned {
+    pub runs: usize,
+    pub attempts: usize,
+    pub workdirs: usize,
+}
+
+/// Keeps the newest `keep` runs, those in progress, and any that cannot be read.
+pub fn clean(runs_dir: &Path, report_dirs: &BTreeSet<PathBuf>, keep: usize) -> io::Result<Cleaned> {
+    // Listed before the runs, so that a run which starts meanwhile loses nothing.
+    let suites =
+        report_dirs.iter().flat_map(|dir| Suite::ALL.map(|suite| dir.join(suite.as_str())));
+    let attempts: Vec<_> =
+        suites.flat_map(|suite| folder::holding(&suite, log::FILE_NAME)).collect();
+    let (mut cleaned, mut kept_ids, mut kept_attempts) =
+        (Cleaned::default(), HashSet::new(), HashSet::new());
+    let (in_progress, ended): (Vec<_>, Vec<_>) = run_folder::newest_first(runs_dir)
+        .into_iter()
+        .partition(|it| run_folder::is_in_progress(it));
+    let id_of =
+        |folder: &PathBuf| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let running: HashSet<_> = in_progress.iter().map(id_of).collect();
+    for (age, folder) in ended.iter().enumerate() {
+        match StoredRun::read(folder) {
+            Ok(_) if age >= keep => {
+                remove(folder, &run_folder::FILE_NAMES)?;
+                cleaned.runs += 1;
+                continue;
+            }
+            // A merged run's attempts carry the ids of its shards.
+            Ok(stored) => kept_attempts.extend(
+                stored
+                    .run
+                    .cases
+                    .iter()
+                    .flat_map(|case| &case.attempts)
+                    .filter_map(|it| stored.locate(it)),
+            ),
+            Err(_) => {}
+        }
+        kept_ids.insert(id_of(folder));
+    }
+    for folder in attempts {
+        let Some(Evidence { start, .. }) =
+            Evidence::read(&folder).ok().filter(|it| !running.contains(&it.start.run_id))
+        else {
+            continue;
+        };
+        if let Some(path) = start.workdir.map(PathBuf::from).filter(|path| workdir::is_ours(path)) {
+            drop(workdir::Workdir { path, is_kept: false });
+            cleaned.workdirs += 1;
+        }
+        if !kept_ids.contains(&start.run_id) && !kept_attempts.contains(&folder.canonicalize()?) {
+            remove(&folder, &attempt::FILE_NAMES)?;
+            folder.parent().into_iter().for_each(|case_folder| drop(fs::remove_dir(case_folder)));
+            cleaned.attempts += 1;
+        }
+    }
+    Ok(cleaned)
+}
+
+/// The folder stays if anything else is in it.
+fn remove(folder: &Path, names: &[&str]) -> io::Result<()> {
+    files::remove_leftovers(folder, names);
+    for path in names.iter().rev().map(|name| folder.join(name)).filter(|path| path.exists()) {
+        fs::remove_file(&path).map_err(about(&path))?;
+    }
+    let _ = fs::remove_dir(folder);
+    Ok(())
+}

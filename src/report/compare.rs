@@ -1,0 +1,332 @@
+//! What changed between two runs, and whether a change is more than chance.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::markdown::{code, table};
+use super::run_folder::StoredRun;
+use crate::event::run::{CaseKey, CaseResult};
+use crate::event::{FORMAT_VERSION, Mode, Status};
+use crate::stats::{self, SIGNIFICANCE};
+use crate::text::{count, dollars};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// A deterministic case passed, and does not now.
+    Broken,
+    /// The pass rate fell by more than chance explains.
+    Regressed,
+    /// The pass rate fell, and with this few trials no fall at all could be significant.
+    TooFewTrials,
+    NotSignificant,
+    /// One of the runs has no verdict on it.
+    Undecided,
+    Fixed,
+    New,
+    Gone,
+    /// The same verdict, reached in another way.
+    Changed,
+    Same,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Side {
+    case_status: Status,
+    passed: usize,
+    failed: usize,
+    #[serde(skip)]
+    is_deterministic: bool,
+    tool_sequence: Option<Vec<String>>,
+    /// Means over the attempts.
+    steps: f64,
+    cost_usd: Option<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    #[serde(flatten)]
+    pub key: CaseKey,
+    pub change: Change,
+    before: Option<Side>,
+    after: Option<Side>,
+    /// Fisher's exact test, one-sided, after Holm's correction.
+    p_value: Option<f64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Comparison {
+    format_version: u32,
+    before: String,
+    after: String,
+    pub regressed: bool,
+    /// Live cases with so few trials that no drop could be told from chance.
+    too_few_trials: usize,
+    pub cases: Vec<Row>,
+}
+
+impl Side {
+    fn of(stored: &StoredRun, case: &CaseResult) -> Self {
+        let ((passed, failed), attempts) = (case.tally(), case.attempts.len().max(1) as f64);
+        let evidence = stored.telling_attempt(case);
+        Self {
+            case_status: case.case_status,
+            passed,
+            failed,
+            is_deterministic: case.mode != Mode::Live,
+            tool_sequence: evidence
+                .map(|(_, it)| it.facts.calls.into_iter().map(|call| call.start.tool).collect()),
+            steps: case.step_count as f64 / attempts,
+            cost_usd: case.spend.cost_usd.map(|cost| cost / attempts),
+        }
+    }
+
+    fn trials(&self) -> usize {
+        self.passed + self.failed
+    }
+}
+
+impl Row {
+    fn sides(&self) -> Option<(&Side, &Side)> {
+        self.before.as_ref().zip(self.after.as_ref())
+    }
+
+    /// Whether chance has a part in the result, and there are results on both sides.
+    fn is_tested(&self) -> bool {
+        self.sides().is_some_and(|(a, b)| {
+            !(a.is_deterministic && b.is_deterministic) && a.trials() > 0 && b.trials() > 0
+        })
+    }
+
+    fn lacks_power(&self, tests: usize) -> bool {
+        self.sides().is_some_and(|(a, b)| {
+            stats::fisher_drop((a.trials(), 0), (0, b.trials())) * tests as f64 > SIGNIFICANCE
+        })
+    }
+
+    fn classify(&self, tests: usize) -> Change {
+        let Some((a, b)) = self.sides() else {
+            return if self.before.is_none() { Change::New } else { Change::Gone };
+        };
+        let is_failing = |side: &Side| matches!(side.case_status, Status::Failed | Status::Error);
+        let has_verdict = |side: &Side| is_failing(side) || side.case_status == Status::Passed;
+        match self.p_value {
+            Some(p) if p <= SIGNIFICANCE => Change::Regressed,
+            Some(_) if b.passed * a.trials() < a.passed * b.trials() => {
+                if self.lacks_power(tests) {
+                    Change::TooFewTrials
+                } else {
+                    Change::NotSignificant
+                }
+            }
+            None if a.case_status == Status::Passed && is_failing(b) => Change::Broken,
+            _ if is_failing(a) && b.case_status == Status::Passed => Change::Fixed,
+            _ if has_verdict(a) != has_verdict(b) => Change::Undecided,
+            _ if self.details().is_empty() => Change::Same,
+            _ => Change::Changed,
+        }
+    }
+
+    pub fn label(&self) -> &'static str {
+        match self.change {
+            Change::Broken => "broken",
+            Change::Regressed => "regressed",
+            Change::TooFewTrials => "too few trials to tell",
+            Change::NotSignificant => "lower, not significant",
+            Change::Undecided => "undecided",
+            Change::Fixed => "fixed",
+            Change::New => "new",
+            Change::Gone => "gone",
+            Change::Changed => "changed",
+            Change::Same => "same",
+        }
+    }
+
+    /// What differs, in words.
+    pub fn details(&self) -> String {
+        let Some((a, b)) = self.sides() else {
+            return self
+                .before
+                .iter()
+                .chain(&self.after)
+                .map(|side| side.case_status.as_str())
+                .collect();
+        };
+        let mut parts = Vec::new();
+        let mut differ = |name: &str, show: &dyn Fn(&Side) -> Option<String>| {
+            let differing = show(a).zip(show(b)).filter(|(before, after)| before != after);
+            parts.extend(differing.map(|(before, after)| format!("{name}{before} → {after}")));
+        };
+        differ("", &|side| Some(side.case_status.to_string()));
+        differ("trials ", &|side| {
+            (a.trials().max(b.trials()) > 1)
+                .then(|| format!("{} of {}", side.passed, side.trials()))
+        });
+        if a.trials() > 0 && b.trials() > 0 {
+            differ("tools ", &|side| {
+                Some(format!("[{}]", side.tool_sequence.as_ref()?.join(", ")))
+            });
+            differ("steps ", &|side| Some(((side.steps * 10.0).round() / 10.0).to_string()));
+            differ("cost ", &|side| side.cost_usd.map(dollars));
+        }
+        parts.extend(
+            self.p_value
+                .filter(|_| matches!(self.change, Change::Regressed | Change::NotSignificant))
+                .map(|p| format!("p = {p:.4}")),
+        );
+        parts.join("; ")
+    }
+}
+
+impl Comparison {
+    pub fn new(before: &StoredRun, after: &StoredRun) -> Result<Self, String> {
+        let mut sides = BTreeMap::<_, [Option<Side>; 2]>::new();
+        for (index, stored) in [before, after].into_iter().enumerate() {
+            if !stored.run.finished {
+                return Err(format!(
+                    "the run at {} has not finished; if it was killed, `report rebuild` closes it",
+                    stored.folder.display()
+                ));
+            }
+            stored.run.cases.iter().for_each(|case| {
+                sides.entry(case.key.clone()).or_default()[index] = Some(Side::of(stored, case))
+            });
+        }
+        let rows = sides.into_iter().map(|(key, [before, after])| Row {
+            key,
+            change: Change::Same,
+            before,
+            after,
+            p_value: None,
+        });
+        Self::of_rows(rows.collect(), before.run.run_id.clone(), after.run.run_id.clone())
+    }
+
+    fn of_rows(mut cases: Vec<Row>, before: String, after: String) -> Result<Self, String> {
+        if !cases.iter().filter_map(Row::sides).any(|(a, b)| a.trials() > 0 && b.trials() > 0) {
+            return Err("these runs cannot be compared: no case has a verdict in both".to_owned());
+        }
+        let tested = cases.iter().filter(|row| row.is_tested()).filter_map(Row::sides);
+        let p_values = stats::holm(
+            &tested
+                .map(|(a, b)| stats::fisher_drop((a.passed, a.failed), (b.passed, b.failed)))
+                .collect::<Vec<_>>(),
+        );
+        cases
+            .iter_mut()
+            .filter(|row| row.is_tested())
+            .zip(&p_values)
+            .for_each(|(row, p)| row.p_value = Some(*p));
+        cases.iter_mut().for_each(|row| row.change = row.classify(p_values.len()));
+        cases.sort_by_key(|row| row.change);
+        Ok(Self {
+            format_version: FORMAT_VERSION,
+            before,
+            after,
+            regressed: cases.iter().any(|row| row.change <= Change::Regressed),
+            too_few_trials: cases
+                .iter()
+                .filter(|row| row.is_tested() && row.lacks_power(p_values.len()))
+                .count(),
+            cases,
+        })
+    }
+
+    pub fn changed(&self) -> impl Iterator<Item = &Row> {
+        self.cases.iter().filter(|row| row.change != Change::Same)
+    }
+
+    pub fn conclusion(&self) -> String {
+        let kinds = self
+            .cases
+            .chunk_by(|a, b| a.change == b.change)
+            .map(|rows| format!("{} {}", rows.len(), rows[0].label()));
+        let mut text = format!(
+            "{}: {}.",
+            count(self.cases.len(), "case"),
+            kinds.collect::<Vec<_>>().join(", ")
+        );
+        if self.too_few_trials > 0 {
+            text += &format!(
+                " For {} there are too few trials to tell a drop from chance; use --trials.",
+                count(self.too_few_trials, "live case")
+            );
+        }
+        text
+    }
+
+    pub fn to_markdown(&self) -> String {
+        let rows = self
+            .changed()
+            .map(|row| [row.label().to_owned(), code(&row.key.to_string()), code(&row.details())]);
+        let verdict = if self.regressed { "regressions found" } else { "no regression found" };
+        let head = format!(
+            "# Agent tests: {verdict}\n\n{} against {}. {}\n",
+            code(&self.after),
+            code(&self.before),
+            self.conclusion()
+        );
+        head + &table("Changes", ["Change", "Case", "Details"], rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Suite;
+
+    /// Of 1,000 comparisons of 50 live cases with 20 trials each, how many find a regression. One
+    /// case has `dropped_rate` in the second run; all else stays at 0.9.
+    fn alarms(dropped_rate: f64) -> usize {
+        let mut dice = fastrand::Rng::with_seed(7);
+        let mut side = |rate: f64| {
+            let passed = (0..20).filter(|_| dice.f64() < rate).count();
+            Some(Side {
+                case_status: Status::Passed,
+                passed,
+                failed: 20 - passed,
+                is_deterministic: false,
+                tool_sequence: None,
+                steps: 1.0,
+                cost_usd: None,
+            })
+        };
+        let mut row = |n: usize| Row {
+            key: CaseKey {
+                package: String::new(),
+                suite: Suite::HumanLive,
+                case_id: n.to_string(),
+                variant: None,
+            },
+            change: Change::Same,
+            before: side(0.9),
+            after: side(if n == 0 { dropped_rate } else { 0.9 }),
+            p_value: None,
+        };
+        (0..1000)
+            .filter(|_| {
+                Comparison::of_rows((0..50).map(&mut row).collect(), String::new(), String::new())
+                    .unwrap()
+                    .regressed
+            })
+            .count()
+    }
+
+    #[test]
+    fn unchanged_cases_raise_a_false_alarm_in_at_most_5_percent_of_comparisons() {
+        let false_alarms = alarms(0.9);
+        println!("false alarms: {false_alarms}");
+        assert!(false_alarms <= 50);
+    }
+
+    #[test]
+    fn the_drop_that_the_manual_names_is_found_80_percent_of_the_time() {
+        let found = [0.25, 0.28, 0.3].map(alarms);
+        println!("found: {found:?}");
+        assert!(found[0] >= 800);
+    }
+}

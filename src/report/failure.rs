@@ -1,0 +1,113 @@
+//! Why an attempt did not pass, for the terminal and for JUnit.
+
+use super::snippet;
+use super::transcript::{self, Entry};
+use crate::event::facts::Facts;
+use crate::event::log::Record;
+use crate::event::{Checked, Event};
+use crate::source::Location;
+use crate::text::{count, one_line};
+
+const SHOWN_ASSERTIONS: usize = 10;
+const LAST_STEPS: usize = 6;
+const LINE_CHARS: usize = 160;
+const VALUE_CHARS: usize = 600;
+
+fn title(checked: &Checked) -> String {
+    format!(
+        "assertion `{}` {}",
+        checked.id,
+        if checked.evaluated { "failed" } else { "could not be evaluated" }
+    )
+}
+
+/// The first thing that went wrong, on one line, and where.
+pub fn headline(facts: &Facts) -> (String, Option<&Location>) {
+    match (facts.faults.first(), facts.failed_assertions().next()) {
+        (Some(fault), _) => (
+            one_line(fault.message.lines().next().unwrap_or_default(), 400),
+            fault.location.as_ref(),
+        ),
+        (None, Some(checked)) => {
+            let not = if checked.negated { "not " } else { "" };
+            let detail = match checked.message.as_ref().filter(|_| !checked.evaluated) {
+                Some(message) => message.clone(),
+                None => format!(
+                    "expected {not}{}, got {}",
+                    one_line(&checked.expected.to_string(), 120),
+                    one_line(&checked.actual.to_string(), 120)
+                ),
+            };
+            (one_line(&format!("{}: {detail}", title(checked)), 400), checked.location.as_ref())
+        }
+        (None, None) => ("no assertion was evaluated".to_owned(), None),
+    }
+}
+
+/// `label: text`, with the labels of a failure in one column.
+pub fn field(label: &str, text: &str, color: bool) -> String {
+    format!("{} {text}\n", console::style(format!("{label:>10}:")).force_styling(color).bold())
+}
+
+pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> String {
+    let mut text = String::new();
+    let failed: Vec<_> = facts.failed_assertions().collect();
+    for checked in failed.iter().take(SHOWN_ASSERTIONS) {
+        text += &snippet::render(&title(checked), checked.location.as_ref(), None, color);
+        let not = if checked.negated { "not " } else { "" };
+        text += &format!(
+            "\n{}",
+            field(
+                "expected",
+                &format!("{not}{}", one_line(&checked.expected.to_string(), VALUE_CHARS)),
+                color
+            )
+        );
+        if checked.evaluated {
+            text += &field("actual", &one_line(&checked.actual.to_string(), VALUE_CHARS), color);
+        }
+        text.extend(
+            checked
+                .message
+                .iter()
+                .map(|message| field("note", &one_line(message, VALUE_CHARS), color)),
+        );
+    }
+    if failed.len() > SHOWN_ASSERTIONS {
+        text +=
+            &format!("and {}\n", count(failed.len() - SHOWN_ASSERTIONS, "more failed assertion"));
+    }
+    for fault in &facts.faults {
+        text += &(snippet::render(
+            &format!("{}: {}", fault.code, fault.message),
+            fault.location.as_ref(),
+            None,
+            color,
+        ) + "\n");
+    }
+    let note = records.iter().rev().find_map(|record| match &record.event {
+        Event::ModelResponse(response) => response.note.as_ref(),
+        _ => None,
+    });
+    text.extend(note.map(|note| field("note", note, color)));
+    let is_step = |entry: &Entry| !matches!(entry.kind, "assert" | "error" | "output" | "approval");
+    let steps: Vec<_> =
+        transcript::entries(records).rev().filter(is_step).take(LAST_STEPS).collect();
+    for (index, step) in steps.iter().rev().enumerate() {
+        let line = format!("{:<8} {}", step.kind, step.line(LINE_CHARS));
+        text += &if index == 0 {
+            field("last steps", &line, color)
+        } else {
+            format!("{:12}{line}\n", "")
+        };
+    }
+    text += &field("evidence", &one_line(folder, 1000), color);
+    text.extend(
+        facts
+            .finish
+            .as_ref()
+            .and_then(|it| it.kept_workdir.as_ref())
+            .map(|path| field("work dir", &one_line(path, 1000), color)),
+    );
+    text
+}

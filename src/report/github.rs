@@ -1,0 +1,63 @@
+//! Under GitHub Actions: an annotation on each failing case's line, and a summary on the job's page.
+
+use std::path::Path;
+
+use super::markdown::{code, table};
+use super::run_folder::StoredRun;
+use super::{failure, verdicts};
+use crate::event::Status;
+use crate::text::{count, printable};
+
+/// GitHub drops a summary of more than 1 MiB.
+const SUMMARY_ROWS: usize = 200;
+
+pub fn is_active() -> bool {
+    std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true")
+}
+
+fn escape_data(text: &str) -> String {
+    printable(text).replace('%', "%25").replace('\n', "%0A")
+}
+
+fn escape_property(text: &str) -> String {
+    escape_data(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+pub struct Rendered {
+    pub annotations: String,
+    pub summary: String,
+}
+
+pub fn render(stored: &StoredRun, root: &Path) -> Rendered {
+    // Annotations name files from the repository's root, which may lie above the workspace.
+    let checkout = std::env::var_os("GITHUB_WORKSPACE").unwrap_or_default();
+    let prefix =
+        root.strip_prefix(&checkout).ok().filter(|_| !checkout.is_empty()).unwrap_or(Path::new(""));
+    let (mut annotations, mut rows) = (String::new(), Vec::new());
+    for case in stored.run.cases.iter().filter(|case| verdicts::is_trouble(case)) {
+        let evidence = stored.telling_attempt(case).map(|(_, evidence)| evidence);
+        let (message, location) =
+            evidence.as_ref().map_or((case.reason.clone().unwrap_or_default(), None), |it| {
+                failure::headline(&it.facts)
+            });
+        let line = location.filter(|it| it.file == case.file).map_or(case.line, |it| it.line);
+        let level = if case.case_status == Status::Inconclusive { "warning" } else { "error" };
+        let (file, title) = (
+            escape_property(&prefix.join(&case.file).to_string_lossy()),
+            escape_property(&case.key.to_string()),
+        );
+        annotations += &format!(
+            "::{level} file={file},line={line},title={title}::{}\n",
+            escape_data(&message)
+        );
+        rows.push([verdicts::label(case).to_owned(), code(&case.key.to_string()), code(&message)]);
+    }
+    let left_out = rows.split_off(rows.len().min(SUMMARY_ROWS)).len();
+    let mut summary = format!("# cargo agent-test\n\n{}\n", verdicts::totals(&stored.run));
+    summary += &table("Did not pass", ["Status", "Case", "Why"], rows);
+    if left_out > 0 {
+        summary += &format!("\nAnd {}.\n", count(left_out, "more case"));
+    }
+    let models = verdicts::by_model(&stored.run).into_iter().map(|row| row.map(|cell| code(&cell)));
+    Rendered { annotations, summary: summary + &table("Models", verdicts::MODEL_COLUMNS, models) }
+}

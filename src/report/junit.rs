@@ -1,0 +1,93 @@
+//! `junit.xml`, with a test suite for each suite of each package.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
+
+use super::attempt::Evidence;
+use super::run_folder::StoredRun;
+use super::{failure, verdicts};
+use crate::event::Status;
+use crate::event::run::CaseResult;
+use crate::text::printable;
+
+pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
+    let mut suites = BTreeMap::new();
+    for case in &stored.run.cases {
+        let name = format!("{}::{}", case.key.package, case.key.suite);
+        let suite = suites
+            .entry((&case.key.package, case.key.suite))
+            .or_insert_with(|| TestSuite::new(name.as_str()));
+        let model =
+            case.key.variant.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
+        let mut test = TestCase::new(
+            printable(&format!("{}{model}", case.key.case_id)).as_ref(),
+            status(stored, case),
+        );
+        test.set_classname(name.as_str()).set_time(Duration::from_millis(case.duration_ms));
+        test.extra.extend([
+            ("file".into(), printable(&case.file).as_ref().into()),
+            ("line".into(), case.line.to_string().into()),
+        ]);
+        test.add_property(("mode", case.mode.as_str()));
+        if let Some(trials) = &case.trials {
+            test.add_property(("trials", verdicts::trials(trials).as_str()));
+        }
+        suite.add_test_case(test);
+    }
+    let mut report = Report::new("cargo-agent-test");
+    report
+        .set_time(Duration::from_millis(stored.run.duration_ms))
+        .add_test_suites(suites.into_values());
+    report.serialize(out).map_err(io::Error::other)
+}
+
+fn kind(status: Status) -> NonSuccessKind {
+    if status == Status::Failed { NonSuccessKind::Failure } else { NonSuccessKind::Error }
+}
+
+fn details(folder: &str, evidence: &Evidence) -> (String, String) {
+    (
+        failure::headline(&evidence.facts).0,
+        failure::render(&evidence.records, &evidence.facts, folder, false),
+    )
+}
+
+fn status(stored: &StoredRun, case: &CaseResult) -> TestCaseStatus {
+    let mut status = match case.case_status {
+        Status::Passed => TestCaseStatus::success(),
+        Status::Skipped | Status::NotRun => TestCaseStatus::skipped(),
+        // JUnit has no word for inconclusive, and "skipped" would show as green.
+        other => TestCaseStatus::non_success(kind(other)),
+    };
+    if let Some(reason) = &case.reason {
+        status.set_type(case.case_status.as_str()).set_message(printable(reason).as_ref());
+    }
+    let telling = verdicts::is_trouble(case).then(|| stored.telling_attempt(case)).flatten();
+    if let Some((folder, evidence)) = &telling {
+        let (headline, text) = details(folder, evidence);
+        let word = if case.case_status == Status::Inconclusive {
+            case.case_status.as_str()
+        } else {
+            evidence.finish.case_error_code.as_str()
+        };
+        status.set_type(word).set_message(headline).set_description(text);
+    }
+    let retried = case.attempts.iter().filter(|_| case.trials.is_none() && case.attempts.len() > 1);
+    for folder in retried.filter(|folder| telling.as_ref().is_none_or(|(told, _)| told != folder)) {
+        if let Some(evidence) =
+            stored.evidence(folder).filter(|it| it.finish.case_status != Status::Passed)
+        {
+            let (headline, text) = details(folder, &evidence);
+            let mut rerun = TestRerun::new(kind(evidence.finish.case_status));
+            rerun
+                .set_type(evidence.finish.case_error_code.as_str())
+                .set_message(headline)
+                .set_description(text);
+            status.add_rerun(rerun);
+        }
+    }
+    status
+}

@@ -1,0 +1,40 @@
+//! Markdown in which others' text stays text.
+
+use crate::text::one_line;
+
+/// A code span, which no renderer looks into, fit for a table's cell.
+pub fn code(text: &str) -> String {
+    let text = one_line(text, 300);
+    if text.is_empty() {
+        return String::new();
+    }
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let (fence, pad) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
+    // A table is split into cells before spans are read, and a backslash before the bar would undo its escape.
+    format!("{fence}{pad}{}{pad}{fence}", text.replace("\\|", "\\ |").replace('|', "\\|"))
+}
+
+/// Nothing at all if there are no rows. The cells must be Markdown already.
+pub fn table<const N: usize>(
+    title: &str,
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: String =
+        rows.into_iter().map(|cells| format!("| {} |\n", cells.join(" | "))).collect();
+    if rows.is_empty() {
+        return rows;
+    }
+    format!("\n## {title}\n\n| {} |\n|{}\n{rows}", header.join(" | "), "---|".repeat(N))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_cannot_be_left() {
+        assert_eq!(code("a``b|<img>\n# c"), "``` a``b\\|<img>\\n# c ```");
+        assert_eq!(code("\\|x"), "`\\ \\|x`");
+    }
+}

@@ -1,0 +1,136 @@
+//! Makes one run of the shards of a partitioned one.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::attempt;
+use super::folder;
+use super::run_folder::{RUN_FILE, RunFolder, StoredRun};
+use crate::event::run::{Run, Totals};
+use crate::files::about;
+use crate::text::safe_file_name;
+
+/// Each of `paths` is a shard's run folder, or a folder with such folders below it.
+pub fn read_shards(paths: &[PathBuf]) -> Result<Vec<StoredRun>, String> {
+    let mut shards = Vec::new();
+    for path in paths {
+        let folders =
+            if path.is_file() { vec![path.clone()] } else { folder::holding(path, RUN_FILE) };
+        let runs = folders
+            .iter()
+            .map(|it| StoredRun::read(it).map_err(|error| error.to_string()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let before = shards.len();
+        shards.extend(runs.into_iter().filter(|stored| stored.run.shard.is_some()));
+        if shards.len() == before {
+            return Err(format!("{} holds no run that was made with --partition", path.display()));
+        }
+    }
+    shards.sort_by_key(|stored| stored.run.shard.as_ref().map(|shard| shard.index));
+    check(&shards).map(|()| shards)
+}
+
+fn check(shards: &[StoredRun]) -> Result<(), String> {
+    let shards: Vec<_> =
+        shards.iter().filter_map(|stored| Some((stored.run.shard.as_ref()?, stored))).collect();
+    let (first, first_run) = *shards.first().ok_or("there are no shards to merge")?;
+    for (shard, stored) in &shards {
+        let (this, other) = (stored.folder.display(), first_run.folder.display());
+        if shard.count != first.count {
+            return Err(format!(
+                "{this} is one of {} shards, and {other} is one of {}",
+                shard.count, first.count
+            ));
+        } else if shard.selection != first.selection {
+            return Err(format!(
+                "{this} and {other} are not shards of one run: their filters or their cases differ"
+            ));
+        } else if !stored.run.finished {
+            return Err(format!(
+                "shard {}/{} at {this} did not finish; `report rebuild` closes it",
+                shard.index, shard.count
+            ));
+        }
+        let mut attempts = stored.run.cases.iter().flat_map(|case| &case.attempts);
+        if let Some(missing) = attempts.find(|attempt| stored.locate(attempt).is_none()) {
+            return Err(format!(
+                "the attempt {missing} of the shard at {this} is not there; keep each shard's whole report folder"
+            ));
+        }
+    }
+    if let Some([(shard, a), (_, b)]) = shards.array_windows().find(|[a, b]| a.0.index == b.0.index)
+    {
+        return Err(format!(
+            "shard {}/{} is given twice: {} and {}",
+            shard.index,
+            shard.count,
+            a.folder.display(),
+            b.folder.display()
+        ));
+    }
+    match (1..=first.count).find(|index| !shards.iter().any(|(shard, _)| shard.index == *index)) {
+        Some(missing) => Err(format!("shard {missing}/{} is missing", first.count)),
+        None => Ok(()),
+    }
+}
+
+/// Writes the merged run below `report_dir`, and copies there the attempts that lie elsewhere.
+pub fn write(
+    shards: &[StoredRun],
+    root: &Path,
+    report_dir: &Path,
+    portable: bool,
+) -> io::Result<StoredRun> {
+    let folder = RunFolder::claim(&report_dir.join("runs"), portable)?;
+    let started_at = format!("{:.3}", jiff::Timestamp::now());
+    let mut run = Run {
+        run_id: folder.id(),
+        started_at,
+        shard: None,
+        cases: Vec::new(),
+        tools: Vec::new(),
+        ..shards[0].run.clone()
+    };
+    for stored in shards {
+        // Shards run side by side.
+        run.duration_ms = run.duration_ms.max(stored.run.duration_ms);
+        run.interrupted |= stored.run.interrupted;
+        let new_tools: Vec<_> = stored
+            .run
+            .tools
+            .iter()
+            .filter(|tool| {
+                !run.tools.iter().any(|it| (&it.package, &it.name) == (&tool.package, &tool.name))
+            })
+            .cloned()
+            .collect();
+        run.tools.extend(new_tools);
+        for mut case in stored.run.cases.clone() {
+            let parent =
+                report_dir.join(case.key.suite.as_str()).join(safe_file_name(&case.key.case_id));
+            for attempt in &mut case.attempts {
+                let source = stored
+                    .locate(attempt)
+                    .ok_or_else(|| io::Error::other(format!("{attempt} has gone")))?;
+                if source != root.join(&*attempt) {
+                    let copy = copy_attempt(&source, &parent)?;
+                    *attempt = copy.strip_prefix(root).unwrap_or(&copy).display().to_string();
+                }
+            }
+            run.cases.push(case);
+        }
+    }
+    run.cases.sort_by(|a, b| (a.key.suite, &a.key).cmp(&(b.key.suite, &b.key)));
+    run.totals = Totals::of(&run.cases);
+    let (stored, written) = folder.finish(run, root);
+    written.map(|()| stored)
+}
+
+fn copy_attempt(source: &Path, parent: &Path) -> io::Result<PathBuf> {
+    let copy =
+        folder::claim_named(parent, &source.file_name().unwrap_or_default().to_string_lossy())?;
+    for name in attempt::FILE_NAMES.into_iter().filter(|name| source.join(name).exists()) {
+        fs::copy(source.join(name), copy.join(name)).map_err(about(&copy))?;
+    }
+    Ok(copy)
+}

@@ -1,0 +1,197 @@
+//! A run's own folder: `run.json`, `junit.xml` and `index.html`.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+
+use super::attempt::Evidence;
+use super::{folder, html, junit};
+use crate::event::Status;
+use crate::event::log::{self, ReadError};
+use crate::event::run::{CaseResult, Run, Totals};
+use crate::files::{self, about};
+
+pub const RUN_FILE: &str = "run.json";
+/// Holds each case's result until `run.json` does, and is locked for as long as the run lasts.
+const PROGRESS_FILE: &str = "progress.jsonl";
+pub const PAGE_FILE: &str = "index.html";
+pub const LCOV_FILE: &str = "lcov.info";
+pub const FILE_NAMES: [&str; 5] = [RUN_FILE, "junit.xml", PAGE_FILE, PROGRESS_FILE, LCOV_FILE];
+
+pub struct RunFolder {
+    path: PathBuf,
+    progress: File,
+}
+
+impl RunFolder {
+    pub fn claim(runs_dir: &Path, portable: bool) -> io::Result<Self> {
+        let path = folder::claim(runs_dir, portable)?;
+        let progress = File::create_new(path.join(PROGRESS_FILE)).map_err(about(&path))?;
+        // Where the file system has no locks, the run goes on without one.
+        let _ = progress.lock();
+        Ok(Self { path, progress })
+    }
+
+    pub fn id(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Says what is to run, so that a run which is killed can be resumed.
+    pub fn begin(&self, run: &Run) -> io::Result<()> {
+        files::replace_json(&self.path.join(RUN_FILE), run).map_err(about(&self.path))
+    }
+
+    pub fn note(&mut self, case: &CaseResult) -> io::Result<()> {
+        let mut line = serde_json::to_vec(case)?;
+        line.push(b'\n');
+        self.progress.write_all(&line).map_err(about(&self.path))
+    }
+
+    pub fn finish(self, run: Run, root: &Path) -> (StoredRun, io::Result<()>) {
+        let stored = StoredRun { run, folder: self.path, root: Some(root.to_owned()) };
+        let written = stored.write();
+        (stored, written)
+    }
+}
+
+pub fn is_in_progress(run_folder: &Path) -> bool {
+    File::open(run_folder.join(PROGRESS_FILE))
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+}
+
+/// The run folders in `runs_dir`, newest first. Their names will not do: local time can go back.
+pub fn newest_first(runs_dir: &Path) -> Vec<PathBuf> {
+    let started_at = |folder: &PathBuf| {
+        let mut head = Vec::new();
+        File::open(folder.join(RUN_FILE)).ok()?.take(512).read_to_end(&mut head).ok()?;
+        Some(
+            String::from_utf8_lossy(&head)
+                .split_once("\"startedAt\"")?
+                .1
+                .split('"')
+                .nth(1)?
+                .to_owned(),
+        )
+    };
+    let folders = fs::read_dir(runs_dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut runs: Vec<_> =
+        folders.filter_map(|folder| Some((started_at(&folder)?, folder))).collect();
+    runs.sort_by(|a, b| b.cmp(a));
+    runs.into_iter().map(|(_, folder)| folder).collect()
+}
+
+/// The runs in `runs_dir` that are over and in which a case was to run, newest first.
+pub fn past_runs(runs_dir: &Path) -> impl Iterator<Item = Result<StoredRun, ReadError>> {
+    let runs = newest_first(runs_dir)
+        .into_iter()
+        .filter(|folder| !is_in_progress(folder))
+        .map(|folder| StoredRun::read(&folder));
+    runs.filter(|run| !run.as_ref().is_ok_and(|it| it.run.totals.total == it.run.totals.skipped))
+}
+
+pub struct StoredRun {
+    pub run: Run,
+    pub folder: PathBuf,
+    /// The workspace root, if the run is known to be where it was made.
+    pub root: Option<PathBuf>,
+}
+
+impl StoredRun {
+    /// `path` is a run's folder, or its `run.json`.
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        let file = if path.is_file() { path.to_owned() } else { path.join(RUN_FILE) };
+        let unreadable = |error| ReadError::Io(file.clone(), error);
+        let damaged =
+            |error: serde_json::Error| ReadError::Damaged(file.clone(), error.line().max(1), error);
+        let bytes = fs::read(&file).map_err(unreadable)?;
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            #[serde(rename = "formatVersion", default)]
+            version: Value,
+        }
+        let Versioned { version } = serde_json::from_slice(&bytes).map_err(damaged)?;
+        log::check_version(&file, &serde_json::json!({ "formatVersion": version }))?;
+        let mut run: Run = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let folder = file
+            .canonicalize()
+            .map_err(unreadable)?
+            .parent()
+            .map(Path::to_owned)
+            .unwrap_or_default();
+        if !run.finished {
+            let progress = fs::read_to_string(folder.join(PROGRESS_FILE)).unwrap_or_default();
+            let results =
+                progress.lines().filter_map(|line| serde_json::from_str::<CaseResult>(line).ok());
+            let mut results: HashMap<_, _> = results.map(|case| (case.key.clone(), case)).collect();
+            for case in &mut run.cases {
+                results.remove(&case.key).into_iter().for_each(|result| *case = result);
+            }
+            run.totals = Totals::of(&run.cases);
+        }
+        Ok(Self { run, folder, root: None })
+    }
+
+    /// An attempt's folder. The reports may have moved, whole or from some folder down, as CI
+    /// artifacts do; then it is looked for from the run's own folder upwards.
+    pub fn locate(&self, attempt: &str) -> Option<PathBuf> {
+        if let Some(root) = &self.root {
+            return Some(root.join(attempt));
+        }
+        let parts: Vec<_> = Path::new(attempt)
+            .components()
+            .filter(|part| matches!(part, Component::Normal(_)))
+            .collect();
+        let endings = || {
+            (0..=parts.len().saturating_sub(3))
+                .map(|skipped| parts[skipped..].iter().collect::<PathBuf>())
+        };
+        let candidates = self
+            .folder
+            .ancestors()
+            .skip(2)
+            .flat_map(|base| endings().map(|ending| base.join(ending)));
+        candidates
+            .chain([PathBuf::from(attempt)])
+            .find(|folder| folder.join(log::FILE_NAME).is_file())
+    }
+
+    /// `None` if the attempt's folder is gone or cannot be read.
+    pub fn evidence(&self, attempt: &str) -> Option<Evidence> {
+        Evidence::read(&self.locate(attempt)?).ok()
+    }
+
+    /// The attempt that stands for a case: the last that ended as the case did, else the last.
+    pub fn telling_attempt<'a>(&self, case: &'a CaseResult) -> Option<(&'a str, Evidence)> {
+        let mut attempts = case
+            .attempts
+            .iter()
+            .rev()
+            .filter_map(|folder| Some((folder.as_str(), self.evidence(folder)?)));
+        let is_alike = |evidence: &Evidence| match case.case_status {
+            Status::Inconclusive => evidence.finish.case_error_code.leaves_undecided(),
+            status => {
+                evidence.finish.case_status == status
+                    && !evidence.finish.case_error_code.leaves_undecided()
+            }
+        };
+        let last = attempts.next()?;
+        if is_alike(&last.1) {
+            Some(last)
+        } else {
+            attempts.find(|(_, evidence)| is_alike(evidence)).or(Some(last))
+        }
+    }
+
+    pub fn write(&self) -> io::Result<()> {
+        let [run, junit, page, progress, _] = FILE_NAMES.map(|name| self.folder.join(name));
+        files::replace_json(&run, &self.run)
+            .and_then(|()| files::replace(&junit, |file| junit::write(self, file)))
+            .and_then(|()| files::replace(&page, |file| html::write(self, file)))
+            .map_err(about(&self.folder))?;
+        let _ = fs::remove_file(progress);
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! `summary.md`: the facts in prose and tables, with no guessed cause and no advice.
+
+use super::attempt::Evidence;
+use super::markdown::{code, table};
+use super::signals::Signals;
+use crate::event::facts::{self, Line};
+use crate::event::{FORMAT_VERSION, Mode, Role};
+use crate::text::{count, dollars, plain, word};
+
+pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
+    let Evidence { facts, start, finish, .. } = evidence;
+    let mut text = format!(
+        "<!-- formatVersion: {FORMAT_VERSION} -->\n# {} {}: {}\n",
+        start.suite,
+        code(&start.case_id),
+        finish.case_status
+    );
+    let mut say = |sentence: String| text += &format!("\n{sentence}\n");
+    start.description.iter().for_each(|description| say(code(description)));
+    say(format!(
+        "Attempt {}{} took {} ms. Its error code is `{}`. The execution status is `{}`, with the result code {}.",
+        start.attempt,
+        start.trial.map(|trial| format!(" of trial {trial}")).unwrap_or_default(),
+        finish.duration_ms,
+        finish.case_error_code,
+        finish.execution_status,
+        code(&finish.execution_result_code),
+    ));
+    if start.mode == Mode::Replay {
+        say("The model's replies were replayed from a recording, and the usage is the recorded one.".to_owned());
+    }
+    let known = |value: Option<String>| value.unwrap_or_else(|| "unknown".to_owned());
+    let optional = [
+        ("Agent", start.agent.clone()),
+        ("Model", start.model.clone()),
+        ("Expected outcome", start.expected_outcome.map(|it| it.to_string())),
+        ("Tags", Some(start.tags.join(", ")).filter(|tags| !tags.is_empty())),
+        ("Kept work directory", finish.kept_workdir.clone()),
+    ];
+    let always = [
+        ("Package", &start.package),
+        ("File", &start.file),
+        ("Run", &start.run_id),
+        ("Mode", &start.mode.to_string()),
+        ("Approval policy", &start.approval),
+    ];
+    let setup = always.map(|(name, value)| (name, Some(value.clone()))).into_iter().chain(optional);
+    text += &table(
+        "Set-up",
+        ["Fact", "Value"],
+        setup.filter_map(|(name, value)| Some([name.to_owned(), code(&value?)])),
+    );
+    text += &table(
+        "Missing fixtures",
+        ["Fixture"],
+        facts.missing_fixtures.iter().map(|name| [code(name)]),
+    );
+    let error_lines = facts.faults.iter().flat_map(|fault| {
+        fault.message.lines().take(20).map(|line| [fault.code.to_string(), code(line)])
+    });
+    text += &table("Errors", ["Code", "Message"], error_lines);
+    let assertions = facts.assertions.iter().map(|it| {
+        let result = if it.pass {
+            "passed"
+        } else if it.evaluated {
+            "failed"
+        } else {
+            "not evaluated"
+        };
+        let expected =
+            format!("{}{}", if it.negated { "not " } else { "" }, code(&it.expected.to_string()));
+        [
+            code(&it.id),
+            code(&it.assertion_type),
+            result.to_owned(),
+            expected,
+            code(&it.actual.to_string()),
+            code(it.message.as_deref().unwrap_or_default()),
+        ]
+    });
+    text +=
+        &table("Assertions", ["Id", "Type", "Result", "Expected", "Actual", "Message"], assertions);
+    let steps = facts.steps.iter().zip(1..).map(|(it, n): (_, usize)| {
+        [n.to_string(), code(&it.kind), code(&it.label), known(it.status.map(|it| it.to_string()))]
+    });
+    text += &table("Steps", ["Step", "Kind", "What", "Result"], steps);
+    let conversation = facts.conversation.iter().filter_map(|line| match line {
+        Line::User(said) => Some(["user".to_owned(), code(said)]),
+        Line::Answer(index) => Some([
+            format!("agent ({})", facts.outputs[*index].status),
+            code(&plain(&facts.outputs[*index].value)),
+        ]),
+        Line::Call(_) => None,
+    });
+    text += &table("Conversation", ["Who", "Said"], conversation);
+    let calls = facts.calls.iter().map(|call| {
+        let output = call.result.as_ref().map(|it| code(&plain(&it.output))).unwrap_or_default();
+        [
+            code(&call.start.tool),
+            code(&call.start.args.to_string()),
+            call.source().to_string(),
+            code(call.result_code().unwrap_or("no result")),
+            output,
+        ]
+    });
+    text += &table("Tool calls", ["Tool", "Arguments", "Source", "Result code", "Output"], calls);
+    let approvals = facts.approvals.iter().map(|it| {
+        [
+            code(&it.tool),
+            word(&it.risk),
+            it.source.to_string(),
+            known(it.decision.map(|it| it.to_string())),
+        ]
+    });
+    text += &table("Approvals", ["Tool", "Risk", "Asked by", "Decision"], approvals);
+    let files = facts.files.iter().map(|it| {
+        [
+            code(&it.path),
+            format!("{}{}", it.change, if it.after_denial { ", after a denial" } else { "" }),
+        ]
+    });
+    text += &table("Files", ["Path", "Change"], files);
+    text += &table(
+        "Repeated calls",
+        ["Tool", "Identical calls"],
+        signals.repeated_calls.iter().map(|it| [code(it.tool), it.count.to_string()]),
+    );
+    let usage = [Role::Agent, Role::Judge, Role::Persona].into_iter().filter_map(|role| {
+        let (spend, requests) = (
+            facts::spend(&facts.exchanges, role),
+            facts.exchanges.iter().filter(|it| it.role == role).count(),
+        );
+        let [input, output] = [spend.input_tokens, spend.output_tokens]
+            .map(|tokens| known(tokens.map(|it| it.to_string())));
+        (requests > 0).then(|| {
+            [
+                role.to_string(),
+                count(requests, "request"),
+                input,
+                output,
+                known(spend.cost_usd.map(dollars)),
+            ]
+        })
+    });
+    text + &table("Model usage", ["For", "Made", "Input tokens", "Output tokens", "Cost"], usage)
+}

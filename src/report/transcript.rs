@@ -1,0 +1,184 @@
+//! An attempt's events, told for people. The terminal and the HTML page both show these.
+
+use serde::Serialize;
+
+use super::attempt::millis_between;
+use crate::event::log::Record;
+use crate::event::{
+    CallResult, Checked, Decision, Event, Execution, ModelResponse, Role, ToolSource, code,
+};
+use crate::text::{clip, count, dollars, one_line, plain, word};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    Plain,
+    Good,
+    Bad,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    /// Milliseconds since the attempt began.
+    pub at: u64,
+    pub kind: &'static str,
+    pub title: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub body: String,
+    pub tone: Tone,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub took: Option<u64>,
+}
+
+impl Entry {
+    fn new(kind: &'static str, title: impl Into<String>, body: impl Into<String>) -> Self {
+        Self { at: 0, kind, title: title.into(), body: body.into(), tone: Tone::Plain, took: None }
+    }
+
+    fn went(self, well: bool) -> Self {
+        Self { tone: if well { Tone::Good } else { Tone::Bad }, ..self }
+    }
+
+    fn took(self, millis: impl Into<Option<u64>>) -> Self {
+        Self { took: millis.into(), ..self }
+    }
+
+    /// Title and body on one printable line.
+    pub fn line(&self, limit: usize) -> String {
+        let body = clip(if self.kind == "file" { "" } else { &self.body }, limit);
+        one_line(format!("{} {}", self.title, body).trim(), limit)
+    }
+}
+
+pub fn entries(records: &[Record]) -> impl DoubleEndedIterator<Item = Entry> {
+    records.iter().filter_map(|record| {
+        Some(Entry { at: millis_between(&records[0], record), ..describe(&record.event)? })
+    })
+}
+
+pub fn describe(event: &Event) -> Option<Entry> {
+    Some(match event {
+        Event::Hook { stage, hook, ok, duration_ms, .. } => {
+            Entry::new("hook", stage, hook).went(*ok).took(*duration_ms)
+        }
+        Event::StepStarted { kind, label, .. } if kind == "wait" => Entry::new("wait", label, ""),
+        Event::UserMessage { text, by_persona } => {
+            Entry::new(if *by_persona { "persona" } else { "user" }, "", text)
+        }
+        Event::AgentAnswer { text, status: Execution::Completed, .. } => {
+            Entry::new("agent", "", text)
+        }
+        Event::AgentAnswer { text, status, result_code } => {
+            Entry::new("agent", format!("{status} ({result_code})"), text)
+                .went(*status != Execution::Failed)
+        }
+        Event::Question { text } => Entry::new("question", "", text),
+        Event::EventTriggered { name, payload, .. } => {
+            Entry::new("event", name, payload.to_string())
+        }
+        Event::Checkpoint { name, state, .. } => Entry::new(
+            "checkpoint",
+            name,
+            if state.is_null() { String::new() } else { state.to_string() },
+        ),
+        Event::ModelResponse(response) => model_entry(response),
+        Event::ModelWait { reason, duration_ms } => {
+            Entry::new("waiting", "", reason).took(*duration_ms)
+        }
+        Event::RequestRefused { status, message } => {
+            Entry::new("refused", status.to_string(), message).went(false)
+        }
+        Event::ToolCallStarted(call) if call.source == ToolSource::Executed => {
+            Entry::new("call", &call.tool, call.args.to_string())
+        }
+        Event::ToolCallStarted(call) => {
+            Entry::new("call", format!("{} ({})", call.tool, call.source), call.args.to_string())
+        }
+        Event::ToolCallResult(CallResult { tool, result_code, output, duration_ms, .. }) => {
+            let entry = Entry::new("result", format!("{tool}: {result_code}"), plain(output))
+                .took(*duration_ms);
+            if result_code == code::UNKNOWN { entry } else { entry.went(result_code == code::OK) }
+        }
+        Event::ToolCallReported(result) => {
+            Entry::new("reported", format!("{}: {}", result.tool, result.result_code), "")
+        }
+        Event::ApprovalRequired { tool, risk, source, .. } => Entry::new(
+            "approval",
+            format!("{tool} ({} risk), asked by the {source}", word(risk)),
+            "",
+        ),
+        Event::ApprovalDecision { tool, decision, reason, .. } => {
+            Entry::new("decision", format!("{decision} {tool}:"), reason)
+                .went(*decision == Decision::Approve)
+        }
+        Event::FileArtifact(file) => Entry::new(
+            "file",
+            format!("{} {}", file.change, file.path),
+            file.diff.clone().unwrap_or_default(),
+        ),
+        Event::Output { process, stream, text, .. } => {
+            Entry::new("output", format!("{stream} of {process}"), text)
+        }
+        Event::Assertion(checked) => assertion_entry(checked),
+        Event::Error(fault) => {
+            Entry::new("error", format!("{}:", fault.code), &fault.message).went(false)
+        }
+        Event::CaseStarted(_)
+        | Event::FixturesMissing { .. }
+        | Event::StepStarted { .. }
+        | Event::StepFinished { .. }
+        | Event::ModelRequest(_)
+        | Event::CaseFinished(_)
+        | Event::Unknown => return None,
+    })
+}
+
+fn model_entry(response: &ModelResponse) -> Entry {
+    let said = &response.said;
+    let mut title = match said.usage.filter(|_| response.error.is_none()) {
+        Some(usage) => format!(
+            "[{} in, {} out",
+            count(usage.input_tokens as usize, "token"),
+            usage.output_tokens
+        ),
+        None => String::new(),
+    };
+    if !title.is_empty() {
+        title += &response
+            .cost_usd
+            .map_or_else(|| "]".to_owned(), |cost| format!(", {}]", dollars(cost)));
+    }
+    let mut parts = vec![said.text.clone()];
+    parts.extend(said.tool_calls.iter().map(|call| format!("asks for {}", call.name)));
+    parts.extend(response.error.iter().map(|error| {
+        format!("{}: {error}", response.status.map_or("no reply".to_owned(), |it| it.to_string()))
+    }));
+    parts.extend(response.note.iter().map(|note| format!("note: {note}")));
+    parts.extend(
+        Some(format!("reasoning: {}", said.reasoning)).filter(|_| !said.reasoning.is_empty()),
+    );
+    parts.retain(|part| !part.is_empty());
+    let kind = if response.role == Role::Judge { "judge" } else { "model" };
+    let entry = Entry::new(kind, title, parts.join("\n")).took(response.duration_ms);
+    if response.error.is_some() { entry.went(false) } else { entry }
+}
+
+fn assertion_entry(checked: &Checked) -> Entry {
+    let mut lines = Vec::new();
+    if !checked.pass {
+        lines.push(format!(
+            "expected: {}{}",
+            if checked.negated { "not " } else { "" },
+            checked.expected
+        ));
+        lines.push(format!("actual: {}", checked.actual));
+    }
+    lines.extend(checked.message.clone());
+    Entry::new(
+        "assert",
+        format!("{} {}", checked.id, if checked.pass { "holds" } else { "fails" }),
+        lines.join("\n"),
+    )
+    .went(checked.pass)
+}

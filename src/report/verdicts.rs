@@ -1,0 +1,131 @@
+//! The words for a run's and a case's result, the same wherever they are shown.
+
+use std::collections::BTreeMap;
+
+use crate::event::facts::Spend;
+use crate::event::run::{CaseResult, Run, Trials};
+use crate::event::{Mode, Status};
+use crate::text::{count, dollars, thousands};
+
+/// "2 cases run: 1 passed, 1 failed, 1 skipped; 18,204 tokens, $0.11".
+pub fn totals(run: &Run) -> String {
+    let totals = &run.totals;
+    let flaky = if totals.flaky > 0 { format!(" ({} flaky)", totals.flaky) } else { String::new() };
+    let errors = if totals.errors == 1 { "error" } else { "errors" };
+    let others = [
+        (totals.failed, "failed"),
+        (totals.errors, errors),
+        (totals.inconclusive, "inconclusive"),
+        (totals.skipped, "skipped"),
+        (totals.not_run, "not run"),
+    ];
+    let others: String = others
+        .iter()
+        .filter(|(n, _)| *n > 0)
+        .map(|(n, word)| format!(", {} {word}", thousands(*n as u64)))
+        .collect();
+    let mut text = format!(
+        "{} run: {} passed{flaky}{others}",
+        count(totals.ran(), "case"),
+        thousands(totals.passed as u64)
+    );
+    for (is_replay, label) in [(false, ""), (true, "replayed: ")] {
+        // What a script claims to cost was never spent.
+        let real = run
+            .cases
+            .iter()
+            .filter(|case| case.mode == if is_replay { Mode::Replay } else { Mode::Live });
+        text.extend(
+            spend(real.map(|case| case.spend).sum()).map(|spent| format!("; {label}{spent}")),
+        );
+    }
+    text
+}
+
+/// `None` if no model was used.
+pub fn spend(spend: Spend) -> Option<String> {
+    match (spend.tokens(), spend.cost_usd) {
+        (Some(0), _) => None,
+        (None, _) => Some("tokens unknown".to_owned()),
+        (Some(tokens), None) => Some(count(tokens as usize, "token")),
+        (Some(tokens), Some(cost)) => {
+            Some(format!("{}, {}", count(tokens as usize, "token"), dollars(cost)))
+        }
+    }
+}
+
+/// "8 of 10 passed, needs 8; 95% interval 49-94%, pass^3 47%".
+pub fn trials(trials: &Trials) -> String {
+    let decided = trials.passed + trials.failed;
+    let mut text = format!("{} of {decided} passed, needs {}", trials.passed, trials.needed);
+    if decided < trials.planned {
+        text += &format!(" of {}", trials.planned);
+    }
+    if trials.undecided > 0 {
+        text += &format!(", {} undecided", trials.undecided);
+    }
+    if let Some((low, high)) = trials.interval {
+        let k = trials.pass_hat_k.len().min(3);
+        let all_pass = trials.pass_hat_k[..k].last().copied().unwrap_or(0.0);
+        text += &format!(
+            "; 95% interval {:.0}-{:.0}%, pass^{k} {:.0}%",
+            low * 100.0,
+            high * 100.0,
+            all_pass * 100.0
+        );
+    }
+    text
+}
+
+pub fn label(case: &CaseResult) -> &'static str {
+    match case.case_status {
+        Status::Passed if case.flaky => "FLAKY",
+        status => status_label(status),
+    }
+}
+
+pub fn status_label(status: Status) -> &'static str {
+    match status {
+        Status::Passed => "PASS",
+        Status::Failed => "FAIL",
+        Status::Error => "ERROR",
+        Status::Skipped => "SKIP",
+        Status::NotRun => "NOT RUN",
+        Status::Inconclusive => "INCONCLUSIVE",
+    }
+}
+
+pub fn is_trouble(case: &CaseResult) -> bool {
+    matches!(case.case_status, Status::Failed | Status::Error | Status::Inconclusive)
+}
+
+pub const MODEL_COLUMNS: [&str; 6] = ["Model", "Pass rate", "Steps", "Time", "Tokens", "Cost"];
+
+/// A row for each model of a side-by-side run. Steps and time are means over its attempts.
+pub fn by_model(run: &Run) -> Vec<[String; 6]> {
+    let mut models = BTreeMap::<_, Vec<_>>::new();
+    for case in &run.cases {
+        case.key.variant.iter().for_each(|model| models.entry(model).or_default().push(case));
+    }
+    let row = |(model, cases): (&String, Vec<&CaseResult>)| {
+        let sum = |of: fn(&CaseResult) -> usize| cases.iter().map(|case| of(case)).sum::<usize>();
+        let (passed, decided) =
+            (sum(|case| case.tally().0), sum(|case| case.tally().0 + case.tally().1));
+        let mean = |total: usize| total as f64 / sum(|case| case.attempts.len()).max(1) as f64;
+        let spend: Spend = cases.iter().map(|case| case.spend).sum();
+        let unknown = || "unknown".to_owned();
+        [
+            model.clone(),
+            if decided == 0 {
+                unknown()
+            } else {
+                format!("{:.0}% ({passed} of {decided})", 100.0 * passed as f64 / decided as f64)
+            },
+            format!("{:.1}", mean(sum(|case| case.step_count))),
+            format!("{:.2}s", mean(sum(|case| case.duration_ms as usize)) / 1000.0),
+            spend.tokens().map_or_else(unknown, thousands),
+            spend.cost_usd.map_or_else(unknown, dollars),
+        ]
+    };
+    models.into_iter().map(row).collect()
+}

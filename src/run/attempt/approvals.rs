@@ -1,0 +1,123 @@
+//! Puts a call to the case's policy.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::{Attempt, blocking};
+use crate::case::expression;
+use crate::case::policy::{Policy, Rule};
+use crate::event::{Asker, Decision, Event, Fault};
+use crate::protocol::Risk;
+use crate::text::word;
+
+fn decision(approved: bool) -> Decision {
+    if approved { Decision::Approve } else { Decision::Deny }
+}
+
+impl Attempt<'_> {
+    /// The decision and its reason. An error is a policy that could not decide.
+    pub(super) async fn decide(
+        &self,
+        tool: &str,
+        args: &Value,
+        risk: Risk,
+        source: Asker,
+    ) -> Result<(Decision, String), Fault> {
+        let required = |approval_id| Event::ApprovalRequired {
+            approval_id,
+            tool: tool.to_owned(),
+            args: args.clone(),
+            risk,
+            source,
+        };
+        let approval_id = self.journal.log_numbered(|facts| facts.approvals.len(), required);
+        let call = json!({"tool": tool, "args": args, "risk": risk});
+        let policy = &self.case.policy;
+        let (decision, reason) = match policy {
+            Policy::AutoApprove | Policy::DenyFrom(_) => {
+                (decision(!policy.could_deny(risk)), format!("the policy is {}", policy.name()))
+            }
+            Policy::Rules(rules) => self.by_rules(rules, tool, &call)?,
+            Policy::Hook(name) => self.by_hook(name, call).await?,
+            Policy::Ask => (
+                self.by_person(tool, args, risk).await?,
+                "the person at the terminal said so".to_owned(),
+            ),
+        };
+        if decision == Decision::Deny && source == Asker::Subject {
+            // What has changed so far must not count as changed after the denial.
+            self.look_at_files().await;
+            self.journal.subject_denied(tool, args);
+        }
+        self.journal.log(Event::ApprovalDecision {
+            approval_id,
+            tool: tool.to_owned(),
+            decision,
+            reason: reason.clone(),
+            source,
+        });
+        Ok((decision, reason))
+    }
+
+    fn by_rules(
+        &self,
+        rules: &[Rule],
+        tool: &str,
+        call: &Value,
+    ) -> Result<(Decision, String), Fault> {
+        // `write_*` also means the `write_file` that has to be called `files/write_file`.
+        let names = [tool, tool.split_once('/').map_or(tool, |(_, bare)| bare)];
+        for (rule, number) in rules.iter().zip(1..) {
+            if rule.tool.as_ref().is_some_and(|pattern| {
+                !names.iter().any(|name| WildMatch::new(pattern).matches(name))
+            }) {
+                continue;
+            }
+            let holds =
+                |when: &String| expression::evaluate(&self.site.variables().text(when)?, call);
+            let failed = |cause| {
+                Fault::from(format!("approval rule {number}, asked about `{tool}`: {cause}"))
+                    .at(&rule.place)
+            };
+            if rule.when.as_ref().map_or(Ok(true), holds).map_err(failed)? {
+                return Ok((rule.decision, format!("rule {number} matches")));
+            }
+        }
+        Ok((Decision::Deny, "no rule matches".to_owned()))
+    }
+
+    async fn by_hook(&self, name: &str, call: Value) -> Result<(Decision, String), String> {
+        let answer = self.site.desk.hook(name, call).await?;
+        let verdict = answer.get("decision").unwrap_or(&answer);
+        let decided = verdict
+            .as_bool()
+            .map(decision)
+            .or_else(|| serde_json::from_value(verdict.clone()).ok());
+        let decided = decided.ok_or_else(|| {
+            format!("the hook `{name}` must return true, false, \"approve\" or \"deny\"")
+        })?;
+        Ok((
+            decided,
+            answer["reason"]
+                .as_str()
+                .map_or_else(|| format!("the hook `{name}` said so"), str::to_owned),
+        ))
+    }
+
+    async fn by_person(
+        &self,
+        tool: &str,
+        args: &Value,
+        risk: Risk,
+    ) -> Result<Decision, &'static str> {
+        let question = self.journal.redactor.text(&format!("{tool} {args} ({} risk)", word(&risk)));
+        let (observer, id) = (Arc::clone(&self.shared.observer), self.journal.id);
+        let (_paused, started) = (self.clock.pause(), Instant::now());
+        let answer = blocking(move || observer.ask(id, &question)).await;
+        self.journal.add_waited(started.elapsed());
+        answer.map(decision).ok_or("nobody answered at the terminal")
+    }
+}

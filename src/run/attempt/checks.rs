@@ -1,0 +1,194 @@
+//! When assertions are evaluated, what they get to see, and the checks that every case has.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::Attempt;
+use crate::case::Step;
+use crate::case::assertion::Assertion;
+use crate::check::{self, Evaluation, Finding, Marks, Outside, Scene};
+use crate::event::{Checked, Event, Execution, Outcome, facts, lock};
+use crate::model::judge::{self, Question, Verdict};
+use crate::model::script;
+use crate::protocol::{Command, Reply};
+use crate::source::Place;
+use crate::subject::harness::location_of;
+use crate::text::plain;
+use crate::workdir::Snapshot;
+
+impl Attempt<'_> {
+    /// All that has happened, with the work directory as it is now.
+    pub(super) async fn whole_scene(&self) -> Scene<'_> {
+        let (files_before, files_now) = self.look_at_files().await;
+        Scene {
+            journal: self.journal,
+            since: Marks::default(),
+            workdir: &self.site.directory,
+            files_before,
+            files_now,
+            elapsed: *lock(&self.busy),
+            variables: &self.site.variables,
+            outside: self,
+        }
+    }
+
+    /// `own_view` narrows what the step's assertions see to the step itself.
+    pub(super) async fn check_step(
+        &self,
+        step: &Step,
+        number: usize,
+        own_view: Option<(Marks, Snapshot, Duration)>,
+    ) {
+        let mut scene = self.whole_scene().await;
+        for assertion in &self.case.assertions {
+            if !lock(&self.broken_invariants).contains_key(&assertion.id)
+                && let Some(broken) = check::check_invariant(assertion, &scene, number).await
+            {
+                lock(&self.broken_invariants).insert(assertion.id.clone(), broken);
+            }
+        }
+        if let Some(view) = own_view {
+            (scene.since, scene.files_before, scene.elapsed) = view;
+        }
+        for assertion in &step.assertions {
+            self.check(assertion, &scene, Some(number)).await;
+        }
+    }
+
+    pub(super) async fn check(
+        &self,
+        assertion: &Assertion,
+        scene: &Scene<'_>,
+        step: Option<usize>,
+    ) -> bool {
+        // An audit has no judge, and says so in its own report.
+        if assertion.is_judged() && self.shared.plan.options.stand_in.is_some() {
+            return true;
+        }
+        let broken_invariant = lock(&self.broken_invariants).remove(&assertion.id);
+        let checked = check::evaluate(assertion, scene, broken_invariant, step).await;
+        let passed = checked.pass;
+        self.log_checked(checked);
+        passed
+    }
+
+    pub(super) fn log_checked(&self, checked: Checked) {
+        self.journal.log(Event::Assertion(Box::new(checked)));
+    }
+
+    pub(super) async fn final_checks(&self) {
+        let scene = self.whole_scene().await;
+        if let Some((expected, place)) = &self.case.expected_outcome {
+            self.check_outcome(*expected, place);
+        }
+        for assertion in &self.case.assertions {
+            self.check(assertion, &scene, None).await;
+        }
+        if let Some((expected, place)) =
+            self.case.agent.as_ref().and_then(|agent| agent.model_calls.as_ref())
+        {
+            let actual = self.journal.facts(|facts| facts::model_calls(&facts.exchanges));
+            self.log_checked(Checked::implicit(
+                "model_calls",
+                "model_calls",
+                actual == *expected,
+                json!(expected),
+                json!(actual),
+                place,
+            ));
+        }
+        let script = self
+            .session
+            .setup
+            .script
+            .as_ref()
+            .filter(|_| self.shared.plan.options.stand_in.is_none());
+        if let Some(unused @ [first, ..]) = script.map(script::Player::unused).as_deref() {
+            let actual = unused.iter().map(|entry| script::describe(entry)).collect();
+            let checked =
+                Checked::implicit("script", "script_used", false, json!([]), actual, &first.place);
+            self.log_checked(Checked {
+                message: Some("these script entries never answered a request".to_owned()),
+                ..checked
+            });
+        }
+    }
+
+    fn check_outcome(&self, expected: Outcome, place: &Place) {
+        let ending = self.journal.facts(|facts| facts.ending().cloned());
+        let actual = match &ending {
+            None => "no ending",
+            Some(ending)
+                if self.hit_limit.load(Ordering::Relaxed)
+                    && !self
+                        .case
+                        .all_assertions()
+                        .any(|it| it.asserts_code(&ending.result_code)) =>
+            {
+                &ending.result_code
+            }
+            Some(ending) if ending.status == Execution::Completed => Outcome::Success.as_str(),
+            Some(ending) if ending.status == Execution::Blocked => Outcome::Blocked.as_str(),
+            Some(_) => Outcome::Failure.as_str(),
+        };
+        let pass = actual == expected.as_str();
+        let message =
+            ending.as_ref().filter(|_| !pass).map(|ending| plain(&ending.value).into_owned());
+        self.log_checked(Checked {
+            message,
+            ..Checked::implicit("outcome", "outcome", pass, json!(expected), json!(actual), place)
+        });
+    }
+
+    async fn ask_harness(&self, name: &str, input: Value) -> Evaluation {
+        let (name, is_assertion) =
+            (name.to_owned(), self.planned.catalog.harness.assertions.iter().any(|it| it == name));
+        let output = input["facts"]["output"].clone();
+        let command = if is_assertion {
+            Command::Assertion { name: name.clone(), input }
+        } else {
+            Command::Hook { name: name.clone(), input }
+        };
+        let reply = async { self.site.harness().await?.command(command).await };
+        match reply.await.map_err(|fault| fault.message)? {
+            Reply::Done(Value::Bool(holds)) => Ok(Finding::new(holds, output)),
+            Reply::Done(_) => Err(format!("`{name}` must return true or false")),
+            Reply::Panicked(panic) => Ok(Finding {
+                location: location_of(&panic, &self.site.kit.workspace.root),
+                ..Finding::new(false, output).because(panic.message)
+            }),
+            Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
+                Err(format!("`{name}` failed: {message}"))
+            }
+        }
+    }
+}
+
+impl Outside for Attempt<'_> {
+    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, String>> {
+        async move { judge::ask(&self.session, question, &self.request_extras()?).await }.boxed()
+    }
+
+    fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation> {
+        self.ask_harness(name, input).boxed()
+    }
+
+    fn declared_tools(&self) -> Option<Vec<String>> {
+        let of_command_agent = self
+            .command_agent()
+            .into_iter()
+            .flat_map(|agent| &agent.risks)
+            .map(|it| it.tool.as_str());
+        // A stand-in makes no request that could name the real agent's own tools.
+        let names = self.all_tools().into_iter().chain(of_command_agent);
+        self.shared.plan.options.stand_in.is_none().then(|| names.map(str::to_owned).collect())
+    }
+
+    fn unpriced_model(&self) -> Option<String> {
+        self.session.unpriced_model()
+    }
+}

@@ -1,0 +1,240 @@
+//! One attempt's life, from its folder to its verdict.
+
+mod approvals;
+mod asks;
+mod checks;
+mod clock;
+mod seal;
+mod setup;
+mod steps;
+mod tools;
+mod turns;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use self::clock::Clock;
+pub use self::seal::{Ended, Sealed};
+pub use self::setup::set_shared_variables;
+use super::group::OpenGroup;
+use super::plan::{Plan, Planned};
+use super::tally::Tried;
+use super::{Interrupts, hooks};
+use crate::case::Case;
+use crate::check::Evaluation;
+use crate::coverage::lines;
+use crate::desk::{self, Desk};
+use crate::event::journal::Journal;
+use crate::event::run::{AttemptId, Observer};
+use crate::event::{ErrorCode, Event, Fault, Status};
+use crate::model::gateway::Gateway;
+use crate::model::session::{Session, Source};
+use crate::report::folder;
+use crate::source::show_duration;
+use crate::subject::{Site, builtin};
+use crate::text::safe_file_name;
+use crate::workdir::{Snapshot, Workdir};
+
+/// What all the attempts of a run have in common.
+pub struct Shared {
+    pub plan: Plan,
+    pub gateway: Gateway,
+    pub run_id: String,
+    pub observer: Arc<dyn Observer>,
+    pub interrupts: Interrupts,
+}
+
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    pub id: AttemptId,
+    /// An index into the plan's cases.
+    pub planned: usize,
+    pub trial: usize,
+    pub attempt: usize,
+}
+
+impl Ticket {
+    fn ending(self, status: Status, code: ErrorCode) -> Tried {
+        Tried { trial: self.trial, attempt: self.attempt, status, code }
+    }
+
+    /// With no evidence there is no verdict.
+    pub fn without_evidence(self) -> Tried {
+        self.ending(Status::Error, ErrorCode::Interrupted)
+    }
+}
+
+struct Attempt<'a> {
+    shared: &'a Shared,
+    planned: &'a Planned,
+    case: &'a Case,
+    journal: &'a Arc<Journal>,
+    site: Site,
+    session: Arc<Session>,
+    seed: u64,
+    clock: Clock,
+    /// The work directory after set-up, and when it was last looked at.
+    files: tokio::sync::Mutex<Option<(Snapshot, Snapshot)>>,
+    builtin: tokio::sync::Mutex<Option<builtin::Agent>>,
+    mock_uses: Mutex<HashMap<String, usize>>,
+    /// By assertion id.
+    broken_invariants: Mutex<HashMap<String, Evaluation>>,
+    /// The time that the steps' actions took, less any waiting on a rate limit or a person.
+    busy: Mutex<Duration>,
+    /// The last turn ran into `max_steps` or `max_cost`.
+    hit_limit: AtomicBool,
+}
+
+/// An error means that the evidence could not be written.
+pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> io::Result<Ended> {
+    let planned = &shared.plan.cases[ticket.planned];
+    let (kit, case) = (&planned.kit, &*planned.case);
+    let reports = shared.plan.options.throwaway.clone().unwrap_or_else(|| kit.package.report_dir());
+    let folder = folder::claim(
+        &reports.join(case.suite.as_str()).join(safe_file_name(&case.id)),
+        kit.package.settings.portable_paths,
+    )?;
+    let journal = Journal::new(
+        ticket.id,
+        &folder,
+        Arc::clone(&kit.launcher.redactor),
+        Arc::clone(&shared.observer),
+    );
+
+    let missing = setup::missing_fixtures(planned);
+    let opening = group.map(|group| group.opening.clone()).unwrap_or_default();
+    let prepared = match (missing.is_empty(), opening.fault) {
+        (false, _) => {
+            Err(Fault::new(ErrorCode::FixtureMissing, setup::describe_missing(planned, &missing))
+                .at(&case.place))
+        }
+        (true, Some(fault)) => Err(fault),
+        (true, None) => setup::recording(planned, ticket)
+            .and_then(|it| Ok((it, Workdir::create(&kit.workspace.root)?))),
+    };
+    let (recording, workdir) = prepared
+        .as_ref()
+        .map_or((None, None), |(recording, workdir)| (recording.as_ref(), Some(workdir)));
+    journal.log(setup::case_started(shared, ticket, recording, workdir));
+    opening.events.into_iter().for_each(|event| journal.log(event));
+    if !missing.is_empty() {
+        journal.log(Event::FixturesMissing { fixtures: missing });
+    }
+    let (workdir, to_record) = match prepared {
+        Ok((recording, workdir)) => {
+            let (desk, queue) = Desk::open();
+            let site = Site::new(kit, workdir.path.clone(), desk);
+            if let Some(profile_dir) = &shared.plan.options.profile_dir {
+                let pattern = lines::profile_pattern(profile_dir, &kit.workspace.relative(&folder));
+                site.export(lines::PROFILE_VAR, &pattern.display().to_string());
+            }
+            let (attempt, _pass) = Attempt::new(shared, ticket, &journal, site, group, recording);
+            attempt.live(queue).await;
+            (Some(workdir), attempt.to_record(ticket))
+        }
+        Err(fault) => {
+            journal.fault(fault);
+            (None, None)
+        }
+    };
+    Ended::new(shared, ticket, &journal, folder, workdir, to_record)
+}
+
+impl Attempt<'_> {
+    async fn live(&self, mut queue: desk::Queue) {
+        let interrupts = &self.shared.interrupts;
+        let result = {
+            let mut body = std::pin::pin!(self.body());
+            let mut serving = std::pin::pin!(self.serve(&mut queue));
+            // Pinned outside the select, so that what was in progress can still be looked at.
+            let result = tokio::select! {
+                biased;
+                () = self.journal.faulted() => Ok(()),
+                () = interrupts.first() => Err(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
+                result = &mut body => result,
+                never = &mut serving => match never {},
+                () = self.clock.runs_out(self.planned.timeout) => Err(self.timed_out("the attempt", self.planned.timeout)),
+            };
+            result.err().or_else(|| self.site.harness_crash())
+        };
+        result.into_iter().for_each(|fault| self.journal.fault(fault));
+        drop(queue);
+        self.session.close().await;
+        self.journal.close_turn();
+        self.journal.close_calls();
+        self.close_step();
+        tokio::select! {
+            biased;
+            () = interrupts.second() => self.journal.fault(Fault::new(ErrorCode::Interrupted, "the run was interrupted before teardown had ended")),
+            () = self.clean_up() => {}
+        }
+        self.site.take_output().into_iter().for_each(|event| self.journal.log(event));
+    }
+
+    async fn body(&self) -> Result<(), Fault> {
+        self.prepare().await?;
+        match self.case.rust_body {
+            Some(index) => self.run_rust_body(index).await?,
+            None => self.run_steps().await?,
+        }
+        self.refuse_what_was_not_honoured()?;
+        self.final_checks().await;
+        if let Source::Replay(replayer) = &self.session.setup.source {
+            replayer.check_all_used()?;
+        }
+        Ok(())
+    }
+
+    async fn clean_up(&self) {
+        self.site.stop_subjects(!self.journal.has_fault()).await;
+        if self.journal.has_fault() {
+            self.look_at_files().await;
+        }
+        for hook in &self.case.surroundings.after {
+            let (event, result) = hooks::run(hook, &self.site, self.planned.timeout).await;
+            self.journal.log(event);
+            result.unwrap_or_else(|fault| self.journal.fault(fault));
+        }
+        self.site.close().await.into_iter().for_each(|event| self.journal.log(event));
+    }
+
+    /// A provider that used up most of the time with one request is to blame, and not the agent.
+    fn timed_out(&self, what: &str, limit: Duration) -> Fault {
+        let (waited, shown) = (self.session.longest_live_wait(), show_duration(limit));
+        if waited.max(self.journal.waited()) > limit / 2 && !waited.is_zero() {
+            let message = format!(
+                "the endpoint had not ended its reply after {}, when {what} reached its timeout of {shown}",
+                show_duration(waited)
+            );
+            return Fault::new(ErrorCode::ProviderError, message);
+        }
+        Fault::new(ErrorCode::Timeout, format!("{what} did not end within its timeout of {shown}"))
+    }
+
+    /// Logs what has changed in the work directory. Returns it as after set-up, and as it is now.
+    async fn look_at_files(&self) -> (Snapshot, Snapshot) {
+        let mut files = self.files.lock().await;
+        let Some((first, last)) = files.as_mut() else { return Default::default() };
+        let now = self.scan(last.clone()).await;
+        for artifact in now.artifacts_since(last, &self.journal.redactor) {
+            self.journal.log(Event::FileArtifact(artifact));
+        }
+        *last = now.clone();
+        (first.clone(), now)
+    }
+
+    async fn scan(&self, last: Snapshot) -> Snapshot {
+        let directory = self.site.directory.clone();
+        blocking(move || last.again(&directory)).await
+    }
+}
+
+/// For file work whose size the subject decides, which must not hold up other attempts.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,105 @@
+//! An attempt's last events, and the files that are made from its log.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Shared, Ticket};
+use crate::event::facts::Facts;
+use crate::event::journal::Journal;
+use crate::event::log::{Log, Record};
+use crate::event::redact::Redactor;
+use crate::event::{CaseFinish, Event, Status};
+use crate::files::about;
+use crate::model::recording::Recording;
+use crate::report::attempt::Evidence;
+use crate::run::group::HookReport;
+use crate::run::tally::Tried;
+use crate::workdir::Workdir;
+
+/// An attempt that has run. It holds little, since a whole group of them may wait for `after_all`.
+pub struct Ended {
+    pub ticket: Ticket,
+    folder: PathBuf,
+    shown_folder: String,
+    log: Log,
+    redactor: Arc<Redactor>,
+    finish: CaseFinish,
+    workdir: Option<Workdir>,
+    keeps_workdir: bool,
+    to_record: Option<(PathBuf, Recording)>,
+}
+
+/// An attempt whose five files are written.
+pub struct Sealed {
+    pub tried: Tried,
+    /// Relative to the workspace root.
+    pub folder: String,
+    pub records: Vec<Record>,
+    pub facts: Facts,
+}
+
+impl Ended {
+    pub(super) fn new(
+        shared: &Shared,
+        ticket: Ticket,
+        journal: &Journal,
+        folder: PathBuf,
+        workdir: Option<Workdir>,
+        to_record: Option<(PathBuf, Recording)>,
+    ) -> io::Result<Self> {
+        let mut log = journal.close().map_err(about(&folder))?;
+        log.close();
+        let (duration, waited) = (journal.started.elapsed(), journal.waited());
+        Ok(Self {
+            ticket,
+            shown_folder: shared.plan.cases[ticket.planned].kit.workspace.relative(&folder),
+            folder,
+            log,
+            redactor: Arc::clone(&journal.redactor),
+            finish: journal.facts(|facts| {
+                facts.conclude(duration.as_millis() as u64, waited.as_millis() as u64)
+            }),
+            workdir,
+            keeps_workdir: shared.plan.options.throwaway.is_none(),
+            to_record,
+        })
+    }
+
+    pub fn tried(&self) -> Tried {
+        self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
+    }
+
+    /// `after_all` is what the group's last hooks did. Their failure makes the attempt an error.
+    pub fn seal(mut self, after_all: &HookReport) -> io::Result<Sealed> {
+        let mut events = after_all.events.clone();
+        if let Some(fault) = &after_all.fault {
+            events.push(Event::Error(fault.clone()));
+            if self.finish.case_status != Status::Error {
+                (self.finish.case_status, self.finish.case_error_code) =
+                    (Status::Error, fault.code);
+            }
+        }
+        let has_passed = self.finish.case_status == Status::Passed;
+        if let Some(workdir) = self.workdir.as_mut().filter(|_| !has_passed && self.keeps_workdir) {
+            workdir.is_kept = true;
+            self.finish.kept_workdir = Some(workdir.path.display().to_string());
+        }
+        events.push(Event::CaseFinished(self.finish.clone()));
+        for event in events {
+            self.log.append(&self.redactor.event(event)).map_err(about(&self.folder))?;
+        }
+        self.log.close();
+        let evidence = Evidence::read(&self.folder).map_err(io::Error::other)?;
+        evidence.write_files(&self.folder)?;
+        if let Some((path, recording)) = self.to_record.take().filter(|_| has_passed) {
+            recording.write(&path).map_err(about(&path))?;
+        }
+        Ok(Sealed {
+            tried: self.tried(),
+            folder: self.shown_folder,
+            records: evidence.records,
+            facts: evidence.facts,
+        })
+    }
+}

@@ -1,0 +1,293 @@
+//! All that comes before an attempt's first step.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Attempt, Shared, Ticket, blocking};
+use crate::case::Input;
+use crate::event::journal::Journal;
+use crate::event::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
+use crate::model::gateway::Pass;
+use crate::model::recording::{Recording, Replayer};
+use crate::model::script::Player;
+use crate::model::session::{Session, Setup, Source};
+use crate::model::{Normaliser, names, price};
+use crate::protocol::NOW_MILLIS_VAR;
+use crate::run::group::OpenGroup;
+use crate::run::hooks;
+use crate::run::plan::{Live, Planned, RealModel};
+use crate::subject::Site;
+use crate::text::{quoted_list, stable_hash};
+use crate::workdir::{self, Snapshot, Workdir};
+use crate::workspace::environment;
+
+pub fn missing_fixtures(planned: &Planned) -> Vec<String> {
+    let folder = planned.kit.package.fixtures_dir();
+    let required = planned.case.surroundings.required_fixtures.iter();
+    required
+        .filter(|path| !folder.join(path).exists())
+        .map(|path| path.display().to_string())
+        .collect()
+}
+
+pub fn describe_missing(planned: &Planned, missing: &[String]) -> String {
+    let folder = planned.kit.workspace.relative(&planned.kit.package.fixtures_dir());
+    format!("missing from {folder}: {}", quoted_list(missing.iter().map(String::as_str)))
+}
+
+/// The recording to replay, if the attempt is a replay.
+pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>, Fault> {
+    if !matches!(planned.real_model, RealModel::Replay) {
+        return Ok(None);
+    }
+    let path = planned.kit.workspace.relative(&planned.recording_path(ticket.trial));
+    let recording = planned
+        .read_recording(ticket.trial)
+        .unwrap_or_else(|| Err(format!("there is no recording {path}; --record makes it")));
+    recording.map(Some).map_err(|cause| Fault::new(ErrorCode::ReplayMismatch, cause))
+}
+
+/// The name that the agent is told to ask for.
+fn model_name(planned: &Planned, recording: Option<&Recording>) -> String {
+    match (&planned.case.mocks.script, &planned.real_model, recording) {
+        (Some(script), ..) => script.model.clone(),
+        (None, RealModel::Live { agent, .. }, _) => Some(agent.settings.model.clone()),
+        (None, _, recording) => recording.map(|it| it.model.clone()),
+    }
+    .unwrap_or_else(|| price::SCRIPTED_MODEL.to_owned())
+}
+
+pub fn case_started(
+    shared: &Shared,
+    ticket: Ticket,
+    recording: Option<&Recording>,
+    workdir: Option<&Workdir>,
+) -> Event {
+    let planned = &shared.plan.cases[ticket.planned];
+    let (case, agent) = (&planned.case, planned.case.agent.as_ref());
+    let is_unrecorded = matches!(planned.real_model, RealModel::Replay) && recording.is_none();
+    Event::CaseStarted(Box::new(CaseStart {
+        format_version: FORMAT_VERSION,
+        run_id: shared.run_id.clone(),
+        package: planned.key.package.clone(),
+        suite: case.suite,
+        case_id: case.id.clone(),
+        mode: planned.mode(),
+        attempt: ticket.attempt,
+        trial: (planned.trials > 1).then_some(ticket.trial),
+        name: case.name.clone(),
+        description: case.description.clone(),
+        tags: case.tags.clone(),
+        file: case.place.file.name.clone(),
+        workdir: workdir.map(|it| it.path.display().to_string()),
+        agent: agent.map(|it| it.choice.name().to_owned()),
+        model: agent.filter(|_| !is_unrecorded).map(|_| model_name(planned, recording)),
+        approval: case.policy.name().to_owned(),
+        expected_outcome: case.expected_outcome.as_ref().map(|(outcome, _)| *outcome),
+        max_steps: agent.map(|it| it.max_steps),
+        timeout_ms: planned.timeout.as_millis() as u64,
+        seed: shared.plan.options.seed,
+    }))
+}
+
+/// The variables that a group's hooks have too. Returns `attempt.id`.
+pub fn set_shared_variables(site: &Site, planned: &Planned, group_dir: &Path) -> String {
+    let id = crate::http::random_token()[..12].to_owned();
+    let named = planned.case.surroundings.named_fixtures.iter();
+    let fixtures: Value = named
+        .filter_map(|name| Some((name.clone(), planned.catalog.fixtures.get(name)?.clone())))
+        .collect();
+    let mut variables = site.variables();
+    variables.set("group_dir", group_dir.display().to_string());
+    variables.set("attempt", json!({ "id": id }));
+    variables.set("fixtures", fixtures);
+    variables.set("objective", "");
+    id
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn new(
+        shared: &'a Shared,
+        ticket: Ticket,
+        journal: &'a Arc<Journal>,
+        mut site: Site,
+        group: Option<&OpenGroup>,
+        recording: Option<Recording>,
+    ) -> (Self, Pass) {
+        let planned = &shared.plan.cases[ticket.planned];
+        let (case, kit) = (&*planned.case, &planned.kit);
+        let scratch = workdir::scratch_of(&site.directory);
+        let group_site = group.and_then(OpenGroup::site);
+        let group_dir = group_site.map_or(&scratch, |site| &site.directory).clone();
+        for (name, value) in
+            group_site.map(|site| site.variables().own_env().clone()).unwrap_or_default()
+        {
+            if !site.variables().own_env().contains_key(&name) {
+                site.export(&name, &value);
+            }
+        }
+        let locals = vec![
+            ("attempt.id", set_shared_variables(&site, planned, &group_dir)),
+            ("workdir", site.directory.display().to_string()),
+            ("tmpdir", scratch.display().to_string()),
+            ("group_dir", group_dir.display().to_string()),
+            ("package", kit.package.root.display().to_string()),
+            ("workspace", kit.workspace.root.display().to_string()),
+            ("gateway", shared.gateway.address.clone()),
+        ];
+        let normaliser =
+            Normaliser::new(locals, case.volatile.clone(), Arc::clone(&journal.redactor));
+        let seed = stable_hash(&format!(
+            "{} {} {} {}",
+            shared.plan.options.seed, case.id, ticket.trial, ticket.attempt
+        ));
+        let model = model_name(planned, recording.as_ref());
+        let source = match (&planned.real_model, recording) {
+            (RealModel::Live { agent, judge }, _) => Source::Live {
+                agent: Arc::clone(agent),
+                judge: Arc::clone(judge),
+                budget: Arc::clone(&shared.plan.budget),
+                record: shared.plan.options.live == Live::Record,
+            },
+            (_, Some(recording)) => {
+                Source::Replay(Replayer::new(recording, kit.workspace.relative(&planned.recording_path(ticket.trial)), &normaliser))
+            }
+            _ if case.suite == Suite::Capability => {
+                Source::None("a capability case has no model, but one was asked; move the case to suites/scenario or suites/human-live".to_owned())
+            }
+            _ => Source::None("this case has no real model to ask; move it to suites/human-live".to_owned()),
+        };
+        let session = Session::new(Setup {
+            journal: Arc::clone(journal),
+            script: case.mocks.script.clone().map(|script| {
+                Player::new(script, Arc::clone(&site.variables), site.desk.clone(), seed)
+            }),
+            source,
+            normaliser,
+            model,
+            prices: kit.package.settings.prices.clone(),
+            max_steps: case.agent.as_ref().map_or(usize::MAX, |agent| agent.max_steps),
+            max_cost: case.agent.as_ref().and_then(|agent| agent.max_cost),
+            timeout: planned.timeout,
+        });
+        let pass = shared.gateway.admit(&session, &site.desk);
+        let [url_name, model_name, key_name] = environment::LIVE;
+        site.model_env = vec![
+            ("OPENAI_BASE_URL", pass.base_url.clone()),
+            ("OPENAI_API_KEY", pass.key.clone()),
+            (environment::ENABLE, "1".to_owned()),
+            (url_name, pass.base_url.clone()),
+            (model_name, session.setup.model.clone()),
+            (key_name, pass.key.clone()),
+        ];
+        site.export("AGENT_TEST_APPROVAL_URL", &pass.approval_url);
+        site.export("AGENT_TEST_CASE", &case.id);
+        site.export("AGENT_TEST_ATTEMPT", &ticket.attempt.to_string());
+        site.export("AGENT_TEST_TRIAL", &ticket.trial.to_string());
+        let attempt = Self {
+            shared,
+            planned,
+            case,
+            journal,
+            site,
+            session,
+            seed,
+            clock: Default::default(),
+            files: Default::default(),
+            builtin: Default::default(),
+            mock_uses: Default::default(),
+            broken_invariants: Default::default(),
+            busy: Default::default(),
+            hit_limit: Default::default(),
+        };
+        (attempt, pass)
+    }
+
+    pub(super) async fn prepare(&self) -> Result<(), Fault> {
+        let (site, surroundings) = (&self.site, &self.case.surroundings);
+        let in_case = |cause: String| Fault::from(cause).at(&self.case.place);
+        self.journal.set_wire_names(names::wire_names(self.all_tools()));
+        if self.case.group.is_none() && self.case.place.file.text.contains("group_dir") {
+            std::fs::create_dir_all(workdir::scratch_of(&site.directory))
+                .map_err(|error| error.to_string())?;
+        }
+        if let Some(time) = surroundings.time {
+            site.export("AGENT_TEST_NOW", &time.to_string());
+            site.export(NOW_MILLIS_VAR, &time.as_millisecond().to_string());
+            site.export("SOURCE_DATE_EPOCH", &time.as_second().to_string());
+        }
+        // The objective may name variables that are set below, and they may name it.
+        let _ = self.set_objective();
+        for (name, template) in &surroundings.env {
+            let value = site.variables().text(template).map_err(in_case)?;
+            site.export(name, &value);
+            let _ = self.set_objective();
+        }
+        if !surroundings.copies.is_empty() {
+            let (fixtures, copies, directory) = (
+                site.kit.package.fixtures_dir(),
+                surroundings.copies.clone(),
+                site.directory.clone(),
+            );
+            let copy = move || {
+                copies.iter().try_for_each(|(from, to)| {
+                    workdir::copy_fixture(&fixtures.join(from), &directory, to)
+                })
+            };
+            blocking(copy)
+                .await
+                .map_err(|error| in_case(format!("cannot copy a fixture: {error}")))?;
+        }
+        self.write_files(&surroundings.files).map_err(in_case)?;
+        for hook in &surroundings.before {
+            let (event, result) = hooks::run(hook, site, self.planned.timeout).await;
+            self.journal.log(event);
+            result?;
+        }
+        self.set_objective().map_err(in_case)?;
+        let first = self.scan(Snapshot::default()).await;
+        *self.files.lock().await = Some((first.clone(), first));
+        Ok(())
+    }
+
+    fn set_objective(&self) -> Result<(), String> {
+        if let Some(input) = self.case.agent.as_ref().and_then(|agent| agent.objective.as_ref()) {
+            let input = self.expand_input(input)?;
+            self.site.variables().set("objective", input["message"].as_str().unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    pub(super) fn expand_input(&self, input: &Input) -> Result<Value, String> {
+        match input {
+            Input::Template(message) => {
+                Ok(json!({"message": self.site.variables().text(message)?}))
+            }
+            Input::Data(data) => Ok(data.clone()),
+        }
+    }
+
+    pub(super) fn write_files(&self, files: &[(PathBuf, String)]) -> Result<(), String> {
+        files.iter().try_for_each(|(path, template)| {
+            let text = self.site.variables().text(template)?;
+            workdir::write_file(&self.site.directory, path, &text)
+                .map_err(|error| format!("cannot write a file of the case: {error}"))
+        })
+    }
+
+    /// The recording that replaces the stored one if the attempt passes.
+    pub(super) fn to_record(&self, ticket: Ticket) -> Option<(PathBuf, Recording)> {
+        matches!(self.session.setup.source, Source::Live { record: true, .. }).then(|| {
+            let (case_id, model) = (self.case.id.clone(), self.session.setup.model.clone());
+            let recording = Recording {
+                format_version: FORMAT_VERSION,
+                case_id,
+                model,
+                exchanges: self.session.take_recorded(),
+            };
+            (self.planned.recording_path(ticket.trial), recording)
+        })
+    }
+}

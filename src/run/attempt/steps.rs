@@ -1,0 +1,253 @@
+//! Carries out a case's steps.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::Attempt;
+use crate::case::assertion::Kind;
+use crate::case::{Action, Input, Step};
+use crate::check::Marks;
+use crate::event::facts::Output;
+use crate::event::{Caller, Checked, Event, Execution, Fault, Status, code, lock};
+use crate::model::{persona, script};
+use crate::protocol::Command;
+
+/// Who wrote the step, which decides what its failing means.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Author {
+    /// A failure fails the case, unless the step asserts its result code.
+    Case,
+    /// As `Case`, but how the last turn ends is left to the `outcome` assertion.
+    CaseLastTurn,
+    Persona,
+    /// Its code gets the failure as an error.
+    RustBody,
+}
+
+pub struct StepEnd {
+    pub passed: bool,
+    pub output: Option<Output>,
+}
+
+impl Attempt<'_> {
+    pub(super) async fn run_steps(&self) -> Result<(), Fault> {
+        let last_turn =
+            self.case.steps.iter().rposition(|step| matches!(step.action, Action::UserInput(_)));
+        for (index, step) in self.case.steps.iter().enumerate() {
+            let author = if Some(index) == last_turn { Author::CaseLastTurn } else { Author::Case };
+            if !self.step(step, author).await?.passed && self.case.stop_on_failure {
+                return Ok(());
+            }
+        }
+        self.let_persona_talk().await
+    }
+
+    pub(super) async fn let_persona_talk(&self) -> Result<(), Fault> {
+        let Some(persona) = self.case.agent.as_ref().and_then(|agent| agent.persona.as_ref())
+        else {
+            return Ok(());
+        };
+        let mut persona = persona.clone();
+        persona.name = self.site.variables().text(&persona.name)?;
+        persona.goal = persona.goal.map(|goal| self.site.variables().text(&goal)).transpose()?;
+        loop {
+            let (turns, has_failed) = self.journal.facts(|facts| {
+                (
+                    facts.user_turns(),
+                    facts.ending().is_some_and(|it| it.status == Execution::Failed),
+                )
+            });
+            if turns >= persona.max_turns || has_failed && turns > 0 {
+                return Ok(());
+            }
+            let message = match self.shared.plan.options.stand_in {
+                Some(_) => (turns == 0).then(|| persona.goal.clone().unwrap_or_default()),
+                None => {
+                    persona::next_message(
+                        &self.session,
+                        &persona,
+                        self.seed.wrapping_add(turns as u64),
+                        &self.request_extras()?,
+                    )
+                    .await?
+                }
+            };
+            let Some(message) = message else {
+                return if turns == 0 {
+                    Err("the persona ended the conversation before it began".into())
+                } else {
+                    Ok(())
+                };
+            };
+            let step = Step::bare(
+                Action::UserInput(Input::Data(json!({ "message": message }))),
+                self.case.place.clone(),
+            );
+            self.step(&step, Author::Persona).await?;
+        }
+    }
+
+    pub(super) async fn step(&self, step: &Step, author: Author) -> Result<StepEnd, Fault> {
+        let at_step =
+            |fault: Fault| if author == Author::RustBody { fault } else { fault.at(&step.place) };
+        let (kind, label) = self.describe(&step.action);
+        let started = Instant::now();
+        let number = self.journal.log_numbered(
+            |facts| facts.steps.len(),
+            |step| Event::StepStarted { step, kind: kind.to_owned(), label },
+        );
+        let (since, first_assertion) =
+            self.journal.facts(|facts| (Marks::now(facts), facts.assertions.len()));
+        let files_before =
+            self.files.lock().await.as_ref().map(|(_, last)| last.clone()).unwrap_or_default();
+        let work = async {
+            let waited_before = self.journal.waited();
+            let output = self.act(&step.action, author).await?;
+            let elapsed = started.elapsed().saturating_sub(self.journal.waited() - waited_before);
+            *lock(&self.busy) += elapsed;
+            if let Some((name, output)) = step.save.as_ref().zip(output.as_ref()) {
+                let saved = json!({"output": output.value, "result_code": output.result_code, "resultCode": output.result_code});
+                self.site.variables().set(name, saved);
+            }
+            output.iter().for_each(|output| self.require_success(step, number, author, output));
+            let own_view =
+                (!matches!(step.action, Action::Assert)).then_some((since, files_before, elapsed));
+            self.check_step(step, number, own_view).await;
+            Ok(output)
+        };
+        let output = match step.timeout {
+            None => work.await,
+            Some(limit) => tokio::select! {
+                biased;
+                output = work => output,
+                () = self.clock.runs_out(limit) => Err(self.timed_out(&format!("step {number}"), limit)),
+            },
+        };
+        let output = output.map_err(at_step)?;
+        let status = self.journal.facts(|facts| match &facts.assertions[first_assertion..] {
+            own if own.iter().any(|it| !it.evaluated) => Status::Error,
+            own if own.iter().any(|it| !it.pass) => Status::Failed,
+            _ => Status::Passed,
+        });
+        self.journal.log(Event::StepFinished {
+            step: number,
+            status,
+            duration_ms: started.elapsed().as_millis() as u64,
+        });
+        Ok(StepEnd { passed: status == Status::Passed, output })
+    }
+
+    /// Ends the step that the attempt's end cut short.
+    pub(super) fn close_step(&self) {
+        let open =
+            self.journal.facts(|facts| facts.steps.iter().position(|step| step.status.is_none()));
+        if let Some(index) = open {
+            let duration_ms =
+                self.journal.started.elapsed().saturating_sub(*lock(&self.busy)).as_millis() as u64;
+            self.journal.log(Event::StepFinished {
+                step: index + 1,
+                status: Status::Error,
+                duration_ms,
+            });
+        }
+    }
+
+    fn describe(&self, action: &Action) -> (&'static str, String) {
+        match action {
+            Action::Call { tool, .. } => ("call", tool.clone()),
+            Action::UserInput(input) => {
+                let input = self.expand_input(input).unwrap_or_default();
+                ("user_input", input["message"].as_str().unwrap_or_default().to_owned())
+            }
+            Action::Wait(duration) => ("wait", crate::source::show_duration(*duration)),
+            Action::TriggerEvent { name, .. } => ("trigger_event", name.clone()),
+            Action::Assert => ("assert", String::new()),
+            Action::Checkpoint(name) => ("checkpoint", name.clone()),
+        }
+    }
+
+    async fn act(&self, action: &Action, author: Author) -> Result<Option<Output>, Fault> {
+        let expand = |template: &Value| match author {
+            Author::RustBody => Ok(template.clone()),
+            _ => self.site.variables().value(template),
+        };
+        let completed = |value| {
+            Some(Output { value, status: Execution::Completed, result_code: code::OK.to_owned() })
+        };
+        match action {
+            Action::Call { tool, args } => {
+                self.call_tool(tool, expand(args)?, Caller::Step).await?;
+                Ok(self.journal.facts(|facts| facts.outputs.last().cloned()))
+            }
+            Action::UserInput(input) => {
+                self.user_turn(self.expand_input(input)?, author == Author::Persona).await.map(Some)
+            }
+            Action::Wait(duration) => {
+                script::pause(*duration).await;
+                Ok(None)
+            }
+            Action::TriggerEvent { name, payload } => {
+                let payload = expand(payload)?;
+                let command = Command::Event { name: name.clone(), payload: payload.clone() };
+                let result = self
+                    .site
+                    .harness()
+                    .await?
+                    .value(&format!("the handler of `{name}`"), command)
+                    .await?;
+                self.journal.log(Event::EventTriggered {
+                    name: name.clone(),
+                    payload,
+                    result: result.clone(),
+                });
+                Ok(completed(result))
+            }
+            Action::Checkpoint(name) => {
+                let mut state = Value::Null;
+                if self.planned.catalog.harness.exports_checkpoints {
+                    state = self
+                        .site
+                        .harness()
+                        .await?
+                        .value("the checkpoint export", Command::Checkpoint)
+                        .await?;
+                }
+                let name = self.site.variables().text(name)?;
+                let files = self.look_at_files().await.1.listing();
+                self.journal.log(Event::Checkpoint { name, files, state: state.clone() });
+                Ok(completed(state))
+            }
+            Action::Assert => Ok(None),
+        }
+    }
+
+    /// A failure that nobody expected must not slip by because no assertion looked.
+    fn require_success(&self, step: &Step, number: usize, author: Author, output: &Output) {
+        let has_failed = match (&step.action, author) {
+            (Action::Call { .. }, Author::Case) => output.result_code != code::OK,
+            (Action::UserInput(_), Author::Case) => output.status == Execution::Failed,
+            _ => false,
+        };
+        let asserts_code = |kind: &Kind| {
+            matches!(kind, Kind::ResultCode(_) | Kind::ToolCalled { result_code: Some(_), .. })
+        };
+        if has_failed && !step.assertions.iter().any(|it| asserts_code(&it.kind)) {
+            let id = format!("step{number}.result_code");
+            let checked = Checked::implicit(
+                &id,
+                "result_code",
+                false,
+                code::OK.into(),
+                output.result_code.as_str().into(),
+                &step.place,
+            );
+            let message = Some(crate::text::plain(&output.value).into_owned());
+            self.journal.log(Event::Assertion(Box::new(Checked {
+                step: Some(number),
+                message,
+                ..checked
+            })));
+        }
+    }
+}

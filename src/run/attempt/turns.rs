@@ -1,0 +1,163 @@
+//! One user turn, whichever kind of agent takes it.
+
+use std::sync::atomic::Ordering;
+
+use serde_json::{Map, Value};
+
+use super::Attempt;
+use crate::case::{AgentChoice, AgentPart};
+use crate::event::facts::Output;
+use crate::event::{Asker, Decision, Event, Execution, Fault, Role, code};
+use crate::protocol::{Risk, TurnRequest};
+use crate::run::StandIn;
+use crate::subject::{Ending, builtin, command};
+use crate::text::word;
+
+impl Attempt<'_> {
+    pub(super) async fn user_turn(&self, input: Value, by_persona: bool) -> Result<Output, Fault> {
+        let agent = self.case.agent.as_ref().ok_or("a capability case has no agent to talk to; move it to suites/scenario or suites/human-live")?;
+        let message = input["message"].as_str().unwrap_or_default().to_owned();
+        let (is_first, earlier_approvals) =
+            self.journal.facts(|facts| (facts.user_turns() == 0, facts.approvals.len()));
+        self.journal.log(Event::UserMessage { text: message.clone(), by_persona });
+        self.session.start_turn();
+        let history = if is_first {
+            agent.history.iter().map(|it| self.site.variables().value(it)).collect()
+        } else {
+            Ok(Vec::new())
+        };
+        let ending = match self.shared.plan.options.stand_in {
+            Some(StandIn::Idle) => Ok(Ending::new(Execution::Completed, "Done.")),
+            Some(StandIn::Parrot) => Ok(Ending::new(Execution::Completed, message)),
+            None => self.ask_agent(agent, input, history?).await,
+        };
+        if ending.is_ok() {
+            self.session.settle().await;
+        }
+        // A refusal by the gateway or the provider may well be what an agent died of, so it is heard first.
+        let limit = self.session.end_turn()?;
+        self.hit_limit.store(limit.is_some(), Ordering::Relaxed);
+        let ending = match limit.filter(|_| ending.is_ok() || self.command_agent().is_some()) {
+            Some((code, text)) => {
+                Ending { status: Execution::Failed, text, code: Some(code.to_owned()) }
+            }
+            None => ending?,
+        };
+        self.journal.close_turn();
+        let was_denied = self.journal.facts(|facts| {
+            facts.approvals[earlier_approvals..]
+                .iter()
+                .any(|it| it.decision == Some(Decision::Deny))
+        });
+        let result_code = ending.code.unwrap_or_else(|| match ending.status {
+            Execution::Completed => code::OK.to_owned(),
+            Execution::Blocked if was_denied => code::APPROVAL_DENIED.to_owned(),
+            _ => code::FAILED.to_owned(),
+        });
+        self.journal.log(Event::AgentAnswer {
+            text: ending.text.clone(),
+            status: ending.status,
+            result_code: result_code.clone(),
+        });
+        Ok(Output { value: ending.text.into(), status: ending.status, result_code })
+    }
+
+    async fn ask_agent(
+        &self,
+        agent: &AgentPart,
+        input: Value,
+        history: Vec<Value>,
+    ) -> Result<Ending, Fault> {
+        let message = input["message"].as_str().unwrap_or_default();
+        match &agent.choice {
+            AgentChoice::Builtin { system, .. } => {
+                let mut slot = self.builtin.lock().await;
+                let builtin = match &mut *slot {
+                    Some(builtin) => builtin,
+                    none => {
+                        let system = system.as_ref().map(|text| self.site.variables().text(text)).transpose()?;
+                        none.insert(builtin::Agent::new(system, history, self.tool_definitions(), self.request_extras()?)?)
+                    }
+                };
+                Ok(builtin.turn(message, &self.session, &self.site.desk).await)
+            }
+            AgentChoice::Harness(name) => {
+                let (harness, has_history) = (self.site.harness().await?, !history.is_empty());
+                let ending = harness.turn(TurnRequest { agent: name.clone(), input, history, tools: self.tool_definitions() }).await?;
+                if has_history && !harness.has_read_history() {
+                    return Err(format!("the case has a `history`, but the agent `{name}` never read `turn.history()`").into());
+                }
+                Ok(ending)
+            }
+            AgentChoice::Command(name) if !history.is_empty() => Err(format!("the agent `{name}` is a command, which cannot be given a `history`").into()),
+            AgentChoice::Command(name) if !self.case.mocks.tools.is_empty() => {
+                Err(format!("the agent `{name}` is a command that runs its own tools, so the runner cannot put a mock in their place").into())
+            }
+            AgentChoice::Command(name) => command::turn(&self.site, name, &self.site.kit.package.settings.agents[name], message).await,
+        }
+    }
+
+    /// The `request` setting, for the requests that the runner makes itself.
+    pub(super) fn request_extras(&self) -> Result<Map<String, Value>, String> {
+        let variables = self.site.kit.for_settings(self.site.variables().clone());
+        self.site
+            .kit
+            .package
+            .settings
+            .request
+            .iter()
+            .map(|(key, value)| Ok((key.clone(), variables.value(value)?)))
+            .collect()
+    }
+
+    /// What the case asked for and the subject could not honour is an error, since the verdict
+    /// would be about another case.
+    pub(super) fn refuse_what_was_not_honoured(&self) -> Result<(), Fault> {
+        let Some(agent) =
+            self.case.agent.as_ref().filter(|_| self.shared.plan.options.stand_in.is_none())
+        else {
+            return Ok(());
+        };
+        let in_case = |message: String| Err(Fault::from(message).at(&self.case.place));
+        let (has_asked_model, has_asked_policy) = self.journal.facts(|facts| {
+            (
+                facts.exchanges.iter().any(|it| it.role == Role::Agent),
+                facts.approvals.iter().any(|it| it.source == Asker::Subject),
+            )
+        });
+        let expects_none = matches!(agent.model_calls, Some((0, _)));
+        if !has_asked_model && !expects_none && !self.hit_limit.load(Ordering::Relaxed) {
+            let failure = self.journal.facts(|facts| {
+                facts
+                    .ending()
+                    .filter(|it| it.status == Execution::Failed)
+                    .map(|it| it.value.clone())
+            });
+            let failure = failure
+                .map(|it| format!("\nthe agent failed with: {}", crate::text::plain(&it)))
+                .unwrap_or_default();
+            return in_case(format!(
+                "the gateway saw no model request: the agent must use the URL and key that it is given \
+                 (OPENAI_BASE_URL, OPENAI_API_KEY); if none is meant, set `model_calls = 0`{failure}"
+            ));
+        }
+        for tool in self.journal.run_outside() {
+            let risk = self.risk_of(&tool);
+            if let Some(mock) = self.case.mocks.of_tool(&tool) {
+                return Err(Fault::from(format!("the agent ran `{tool}` itself, so its mock was never in place; call it through the runner")).at(&mock.place));
+            } else if self.case.mocks.strict {
+                return in_case(format!(
+                    "the agent ran `{tool}` itself, and `mocks.strict` is set"
+                ));
+            } else if risk > Risk::Low && self.case.policy.could_deny(risk) && !has_asked_policy {
+                return in_case(format!(
+                    "`{tool}` ({} risk) ran outside the runner, and the policy `{}` was never asked; have the agent's gate \
+                     ask it, declare the tool's risk as low, or set `approval = \"auto-approve\"`",
+                    word(&risk),
+                    self.case.policy.name()
+                ));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,437 @@
+//! Starts what the dispatcher says, waits, and tells the observer and the run's folder.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::task::JoinSet;
+
+use super::attempt::{self, Ended, Sealed, Shared, Ticket};
+use super::dispatcher::{Dispatcher, Job, Limits, Spec, Stop};
+use super::group::{HookReport, OpenGroup};
+use super::plan::{Planned, RealModel};
+use super::{Interrupts, Loaded, Plan};
+use crate::case::Group;
+use crate::event::facts::Spend;
+use crate::event::run::{AttemptEnd, AttemptStart, CaseResult, Observer, Run, Totals};
+use crate::event::{FORMAT_VERSION, Status, Suite};
+use crate::model::gateway::Gateway;
+use crate::report::run_folder::{RunFolder, StoredRun};
+
+const TICK: Duration = Duration::from_millis(80);
+const DEFAULT_LIVE_JOBS: usize = 4;
+/// An attempt's log, pipes and connections, with room for a few servers.
+const FILES_PER_ATTEMPT: u64 = 16;
+
+pub struct Finished {
+    pub stored: StoredRun,
+    pub lost_evidence: Option<io::Error>,
+}
+
+enum Done {
+    GroupOpened(usize, Box<OpenGroup>),
+    /// Sealed already, unless its group's `after_all` is yet to run.
+    Attempt(usize, Box<io::Result<Result<Sealed, Ended>>>, Ticket),
+    GroupClosed(usize, HookReport),
+}
+
+#[derive(Default)]
+struct GroupRun {
+    open: Option<Arc<OpenGroup>>,
+    held_attempts: Vec<(usize, Ended, bool)>,
+    held_cases: Vec<usize>,
+}
+
+struct Driver {
+    shared: Arc<Shared>,
+    dispatcher: Dispatcher,
+    /// For each of the dispatcher's cases, its index in the plan and in the run.
+    indexes: Vec<usize>,
+    specs: Vec<Spec>,
+    groups: Vec<(Arc<Group>, usize, GroupRun)>,
+    tasks: JoinSet<Done>,
+    run: Run,
+    folder: RunFolder,
+    attempts_started: usize,
+    announced: Option<Stop>,
+    lost_evidence: Option<io::Error>,
+}
+
+/// An error means that the run could not start.
+pub async fn execute(
+    loaded: &Loaded,
+    plan: Plan,
+    observer: Arc<dyn Observer>,
+    interrupts: &Interrupts,
+) -> io::Result<Finished> {
+    let (started, workspace) = (Instant::now(), &loaded.workspace);
+    let runs_dir = plan
+        .options
+        .throwaway
+        .as_ref()
+        .map_or_else(|| workspace.runs_dir(), |dir| dir.join("runs"));
+    let folder = RunFolder::claim(&runs_dir, workspace.settings.portable_paths)?;
+    let cases: Vec<_> = plan.cases.iter().map(unstarted).collect();
+    let mut tools = loaded.offered_tools();
+    for tool in &mut tools {
+        loaded.launcher.redactor.value(&mut tool.parameters);
+    }
+    let run = Run {
+        format_version: FORMAT_VERSION,
+        run_id: folder.id(),
+        started_at: format!("{:.3}", jiff::Timestamp::now()),
+        finished: false,
+        interrupted: false,
+        totals: Totals::of(&cases),
+        duration_ms: 0,
+        seed: plan.options.seed,
+        shard: plan.shard.clone(),
+        cases,
+        tools,
+    };
+    folder.begin(&run)?;
+    observer.run_started(&run);
+    run.cases
+        .iter()
+        .filter(|case| case.case_status == Status::Skipped)
+        .for_each(|case| observer.case_ended(case));
+
+    let indexes: Vec<_> =
+        (0..plan.cases.len()).filter(|&index| plan.cases[index].skip.is_none()).collect();
+    let (specs, limits, groups) = schedule(&plan, &indexes);
+    let shared = Arc::new(Shared {
+        plan,
+        gateway: Gateway::start().await?,
+        run_id: folder.id(),
+        observer,
+        interrupts: interrupts.clone(),
+    });
+    let mut driver = Driver {
+        shared,
+        dispatcher: Dispatcher::new(specs.clone(), limits),
+        indexes,
+        specs,
+        groups,
+        tasks: JoinSet::new(),
+        run,
+        folder,
+        attempts_started: 0,
+        announced: None,
+        lost_evidence: None,
+    };
+    driver.drive().await;
+    let Driver { mut run, folder, lost_evidence, .. } = driver;
+    (run.finished, run.interrupted) = (true, interrupts.has_come());
+    (run.totals, run.duration_ms) = (Totals::of(&run.cases), started.elapsed().as_millis() as u64);
+    let (stored, written) = folder.finish(run, &workspace.root);
+    Ok(Finished { stored, lost_evidence: lost_evidence.or(written.err()) })
+}
+
+fn unstarted(planned: &Planned) -> CaseResult {
+    let (case, redactor) = (&planned.case, &planned.kit.launcher.redactor);
+    CaseResult {
+        key: planned.key.clone(),
+        case_status: if planned.skip.is_some() { Status::Skipped } else { Status::NotRun },
+        attempts: Vec::new(),
+        flaky: false,
+        reason: planned.skip.as_ref().map(|reason| redactor.text(reason)),
+        mode: planned.mode(),
+        model: match &planned.real_model {
+            RealModel::Live { agent, .. } if case.suite == Suite::HumanLive => {
+                Some(agent.settings.model.clone())
+            }
+            _ => None,
+        },
+        file: case.place.file.name.clone(),
+        line: case.place.locate().line,
+        tags: case.tags.clone(),
+        duration_ms: 0,
+        step_count: 0,
+        spend: Spend::default(),
+        trials: None,
+    }
+}
+
+/// The number of `key` among the keys seen so far.
+fn number<K: Eq + std::hash::Hash>(numbers: &mut HashMap<K, usize>, key: K) -> usize {
+    let next = numbers.len();
+    *numbers.entry(key).or_insert(next)
+}
+
+fn schedule(
+    plan: &Plan,
+    indexes: &[usize],
+) -> (Vec<Spec>, Limits, Vec<(Arc<Group>, usize, GroupRun)>) {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let (mut pool_numbers, mut serial_numbers, mut group_numbers) =
+        (HashMap::new(), HashMap::new(), HashMap::new());
+    let (mut limits, mut groups) =
+        (Limits { pools: Vec::new(), by_kind: [0; 2], overall: 0 }, Vec::new());
+    let spec = |&index: &usize| {
+        let planned = &plan.cases[index];
+        let (settings, is_live) = (&planned.kit.package.settings, planned.is_live());
+        let default_live_jobs = if settings.jobs == Some(1) { 1 } else { DEFAULT_LIVE_JOBS };
+        let own_limit = if is_live {
+            settings.live_jobs.unwrap_or(default_live_jobs)
+        } else {
+            settings.jobs.unwrap_or(cores)
+        };
+        let limit = plan.options.jobs.unwrap_or(own_limit);
+        let pool = number(&mut pool_numbers, (&planned.key.package, is_live));
+        limits.pools.extend((pool == limits.pools.len()).then_some(limit));
+        limits.by_kind[usize::from(is_live)] = limit.max(limits.by_kind[usize::from(is_live)]);
+        let group = planned.case.group.as_ref().map(|group| {
+            let at = number(&mut group_numbers, Arc::as_ptr(group));
+            groups.extend(
+                (at == groups.len()).then(|| (Arc::clone(group), index, GroupRun::default())),
+            );
+            at
+        });
+        Spec {
+            trials: planned.trials,
+            needed: planned.needed(),
+            retries: planned.retries,
+            pool,
+            serial: planned.case.serial.as_ref().map(|word| number(&mut serial_numbers, word)),
+            group,
+            is_live,
+            fail_fast: plan.options.fail_fast.unwrap_or(settings.fail_fast),
+        }
+    };
+    let specs = indexes.iter().map(spec).collect();
+    let affordable =
+        (crate::process::raise_open_file_limit().saturating_sub(32) / FILES_PER_ATTEMPT).max(1);
+    limits.overall = limits.by_kind[0].max(limits.by_kind[1]).min(affordable as usize);
+    (specs, limits, groups)
+}
+
+impl Driver {
+    async fn drive(&mut self) {
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        let interrupts = self.shared.interrupts.clone();
+        loop {
+            self.heed_stops();
+            while let Some(job) = self.dispatcher.next() {
+                self.start(job);
+            }
+            self.announce_stop();
+            tokio::select! {
+                done = self.tasks.join_next() => match done {
+                    Some(Ok(done)) => self.take(done),
+                    Some(Err(error)) => std::panic::resume_unwind(error.into_panic()),
+                    None => return,
+                },
+                _ = ticks.tick() => self.shared.observer.tick(),
+                () = interrupts.first(), if !interrupts.has_come() => {}
+            }
+        }
+    }
+
+    fn heed_stops(&mut self) {
+        let plan = &self.shared.plan;
+        if let Some(reason) = plan.given_up.get().cloned().or_else(|| plan.budget.exhausted()) {
+            self.dispatcher.stop(Stop::LiveUnavailable(reason));
+        }
+        if self.lost_evidence.is_some() {
+            self.dispatcher.stop(Stop::EvidenceLost);
+        }
+        if self.shared.interrupts.has_come() {
+            self.dispatcher.stop(Stop::Interrupted);
+        }
+    }
+
+    /// A stop is news only if it cut something short.
+    fn announce_stop(&mut self) {
+        let Some(stop) =
+            self.dispatcher.stop_reason().filter(|stop| self.announced.as_ref() != Some(stop))
+        else {
+            return;
+        };
+        if *stop == Stop::Interrupted {
+            self.shared.observer.stopping("interrupted; teardown runs, unless you interrupt again");
+        } else if (0..self.specs.len()).any(|case| self.dispatcher.stopped_by(case) == Some(stop)) {
+            self.shared.observer.stopping(match stop {
+                Stop::LiveUnavailable(_) => "no further live case starts",
+                other => describe(other),
+            });
+        }
+        self.announced = Some(stop.clone());
+    }
+
+    fn start(&mut self, job: Job) {
+        let shared = Arc::clone(&self.shared);
+        match job {
+            Job::OpenGroup(at) => {
+                let (group, first) = (Arc::clone(&self.groups[at].0), self.groups[at].1);
+                self.tasks.spawn(async move {
+                    Done::GroupOpened(
+                        at,
+                        Box::new(
+                            OpenGroup::open(group, &shared.plan.cases[first], &shared.interrupts)
+                                .await,
+                        ),
+                    )
+                });
+            }
+            Job::CloseGroup(at) => {
+                let open = self.groups[at].2.open.take().expect("only an open group is closed");
+                self.tasks.spawn(async move {
+                    Done::GroupClosed(at, open.close(&shared.interrupts).await)
+                });
+            }
+            Job::Attempt { case, trial, attempt } => {
+                self.attempts_started += 1;
+                let ticket = Ticket {
+                    id: self.attempts_started,
+                    planned: self.indexes[case],
+                    trial,
+                    attempt,
+                };
+                let planned = &shared.plan.cases[ticket.planned];
+                let slow_after = planned
+                    .kit
+                    .package
+                    .settings
+                    .slow_after
+                    .unwrap_or((planned.timeout / 3).min(Duration::from_secs(60)));
+                let trial = (planned.trials > 1).then_some(trial);
+                shared.observer.attempt_started(&AttemptStart {
+                    id: ticket.id,
+                    key: &planned.key,
+                    attempt,
+                    trial,
+                    slow_after,
+                });
+                let group = self.specs[case].group.and_then(|at| self.groups[at].2.open.clone());
+                self.tasks.spawn(async move {
+                    let ended = attempt::run(&shared, ticket, group.as_deref()).await;
+                    let is_held = group.is_some_and(|group| group.has_after_all());
+                    let result = ended.and_then(|ended| {
+                        if is_held {
+                            Ok(Err(ended))
+                        } else {
+                            ended.seal(&HookReport::default()).map(Ok)
+                        }
+                    });
+                    Done::Attempt(case, Box::new(result), ticket)
+                });
+            }
+            Job::Conclude(case) => match self.specs[case].group.map(|at| &mut self.groups[at].2) {
+                Some(group) if group.held_attempts.iter().rev().any(|held| held.0 == case) => {
+                    group.held_cases.push(case)
+                }
+                _ => self.conclude(case),
+            },
+        }
+    }
+
+    fn take(&mut self, done: Done) {
+        match done {
+            Done::GroupOpened(at, open) => {
+                self.groups[at].2.open = Some(open.into());
+                self.dispatcher.group_opened(at);
+            }
+            Done::Attempt(case, result, ticket) => self.attempt_ended(case, *result, ticket),
+            Done::GroupClosed(at, report) => {
+                let GroupRun { held_attempts, held_cases, .. } =
+                    std::mem::take(&mut self.groups[at].2);
+                for (case, ended, was_retried) in held_attempts {
+                    let ticket = ended.ticket;
+                    let sealed = ended.seal(&report).map_err(|error| self.lose(error)).ok();
+                    let tried = &mut self.dispatcher.tally(case).tried;
+                    tried.retain(|it| (it.trial, it.attempt) != (ticket.trial, ticket.attempt));
+                    tried.push(
+                        sealed.as_ref().map_or(ticket.without_evidence(), |sealed| sealed.tried),
+                    );
+                    sealed
+                        .into_iter()
+                        .for_each(|sealed| self.note_attempt(case, &sealed, ticket, was_retried));
+                }
+                for case in held_cases {
+                    self.conclude(case);
+                    self.dispatcher.fail_fast_on(case);
+                }
+                self.dispatcher.group_closed();
+            }
+        }
+    }
+
+    fn attempt_ended(
+        &mut self,
+        case: usize,
+        result: io::Result<Result<Sealed, Ended>>,
+        ticket: Ticket,
+    ) {
+        let result = result.map_err(|error| self.lose(error)).ok();
+        // First, so that no retry is promised which a stop then takes back.
+        self.heed_stops();
+        match result {
+            Some(Ok(sealed)) => {
+                let will_retry = self.dispatcher.attempt_ended(case, sealed.tried);
+                self.note_attempt(case, &sealed, ticket, will_retry);
+            }
+            Some(Err(ended)) => {
+                let will_retry = self.dispatcher.attempt_ended(case, ended.tried());
+                let group = self.specs[case].group.expect("only a group holds attempts");
+                self.groups[group].2.held_attempts.push((case, ended, will_retry));
+                self.shared.observer.attempt_held(ticket.id);
+            }
+            None => {
+                self.dispatcher.attempt_ended(case, ticket.without_evidence());
+                self.shared.observer.attempt_held(ticket.id);
+            }
+        }
+    }
+
+    fn lose(&mut self, error: io::Error) {
+        self.lost_evidence.get_or_insert(error);
+    }
+
+    fn note_attempt(&mut self, case: usize, sealed: &Sealed, ticket: Ticket, will_retry: bool) {
+        let Sealed { folder, records, facts, .. } = sealed;
+        let result = &mut self.run.cases[self.indexes[case]];
+        result.add_attempt(folder.clone(), facts);
+        self.shared.observer.attempt_ended(&AttemptEnd {
+            id: ticket.id,
+            key: &result.key,
+            folder,
+            records,
+            facts,
+            will_retry,
+        });
+    }
+
+    fn conclude(&mut self, case: usize) {
+        let stopped_by = self.dispatcher.stopped_by(case).cloned();
+        let (tally, result) =
+            (self.dispatcher.tally(case), &mut self.run.cases[self.indexes[case]]);
+        (result.case_status, result.flaky, result.trials) =
+            (tally.verdict(), tally.is_flaky(), tally.statistics());
+        if result.case_status == Status::NotRun
+            && matches!(stopped_by, Some(Stop::LiveUnavailable(_)))
+        {
+            result.case_status = Status::Inconclusive;
+        }
+        result.reason = match result.case_status {
+            Status::NotRun | Status::Inconclusive => {
+                result.reason.take().or(stopped_by.map(|stop| describe(&stop).to_owned()))
+            }
+            _ => None,
+        };
+        self.shared.observer.case_ended(result);
+        if let Err(error) = self.folder.note(result) {
+            self.lose(error);
+        }
+    }
+}
+
+fn describe(stop: &Stop) -> &str {
+    match stop {
+        Stop::LiveUnavailable(reason) => reason,
+        Stop::FailFast => "a case failed, and fail-fast is on",
+        Stop::EvidenceLost => "evidence could not be written",
+        Stop::Interrupted => "the run was interrupted",
+    }
+}

@@ -1,0 +1,90 @@
+//! What the cases of one group share in a run: a directory, and `before_all` and `after_all`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::plan::Planned;
+use super::{Interrupts, hooks};
+use crate::case::{Group, Hook};
+use crate::desk::Desk;
+use crate::event::{ErrorCode, Event, Fault};
+use crate::subject::Site;
+use crate::workdir::Workdir;
+
+/// What hooks did, to be told in the evidence of every attempt of the group.
+#[derive(Clone, Default)]
+pub struct HookReport {
+    pub events: Vec<Event>,
+    pub fault: Option<Fault>,
+}
+
+pub struct OpenGroup {
+    group: Arc<Group>,
+    place: Option<(Site, Workdir)>,
+    timeout: Duration,
+    pub opening: HookReport,
+}
+
+impl OpenGroup {
+    /// `first` is the group's first selected case.
+    pub async fn open(group: Arc<Group>, first: &Planned, interrupts: &Interrupts) -> Self {
+        let mut it =
+            Self { group, place: None, timeout: first.timeout, opening: HookReport::default() };
+        match Workdir::create(&first.kit.workspace.root) {
+            Ok(directory) => {
+                let site = Site::new(&first.kit, directory.path.clone(), Desk::open().0);
+                super::attempt::set_shared_variables(&site, first, &directory.path);
+                it.place = Some((site, directory));
+                it.opening = it.run_hooks(&it.group.before_all, true, interrupts.first()).await;
+            }
+            Err(cause) => it.opening.fault = Some(cause.into()),
+        }
+        it
+    }
+
+    /// The verdicts of the group's cases then have to wait for it.
+    pub fn has_after_all(&self) -> bool {
+        !self.group.after_all.is_empty()
+    }
+
+    pub fn site(&self) -> Option<&Site> {
+        self.place.as_ref().map(|(site, _)| site)
+    }
+
+    pub async fn close(&self, interrupts: &Interrupts) -> HookReport {
+        let report = self.run_hooks(&self.group.after_all, false, interrupts.second()).await;
+        if let Some(site) = self.site() {
+            site.close().await;
+        }
+        report
+    }
+
+    async fn run_hooks(
+        &self,
+        hooks: &[Hook],
+        stop_at_failure: bool,
+        interrupted: impl Future<Output = ()>,
+    ) -> HookReport {
+        let mut report = HookReport::default();
+        let Some(site) = self.site() else { return report };
+        let run_all = async {
+            for hook in hooks {
+                let (event, result) = hooks::run(hook, site, self.timeout).await;
+                report.events.push(event);
+                report.fault = report.fault.take().or(result.err());
+                if report.fault.is_some() && stop_at_failure {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = run_all => {}
+            () = interrupted => report.fault = Some(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
+        }
+        if report.fault.is_some() {
+            report.events.extend(site.take_output());
+        }
+        report
+    }
+}

@@ -1,0 +1,99 @@
+//! Set-up and teardown hooks. Each is a process of its own, so teardown can follow any crash.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::case::{Hook, HookAction};
+use crate::event::{ErrorCode, Event, Fault};
+use crate::process::Launch;
+use crate::protocol::{Command, EXPORTS_VAR};
+use crate::source::show_duration;
+use crate::subject::harness::Harness;
+use crate::subject::{Lifetime, Site};
+use crate::workdir;
+
+/// Runs a hook in the site's directory, and sets there what it exports.
+pub async fn run(hook: &Hook, site: &Site, limit: Duration) -> (Event, Result<(), Fault>) {
+    let (started, stage) = (Instant::now(), hook.stage);
+    let too_slow = |_| {
+        Fault::new(
+            ErrorCode::Timeout,
+            format!("the `{stage}` hook did not end within {}", show_duration(limit)),
+        )
+    };
+    let exported =
+        tokio::time::timeout(limit, run_and_export(hook, site)).await.map_err(too_slow).flatten();
+    let event = Event::Hook {
+        stage: stage.to_owned(),
+        hook: match &hook.action {
+            HookAction::Command(argv) => argv.join(" "),
+            HookAction::Harness(name) => name.clone(),
+        },
+        ok: exported.is_ok(),
+        exported: exported.clone().unwrap_or_default(),
+        duration_ms: started.elapsed().as_millis() as u64,
+    };
+    (event, exported.map(drop).map_err(|fault| fault.at(&hook.place)))
+}
+
+async fn run_and_export(hook: &Hook, site: &Site) -> Result<Vec<String>, Fault> {
+    let label = format!("the `{}` hook", hook.stage);
+    let scratch = workdir::scratch_of(&site.directory);
+    let exports = scratch.join(".exports");
+    // The subject may have deleted the directory that teardown runs in.
+    let prepared = [&site.directory, &scratch]
+        .into_iter()
+        .try_for_each(fs::create_dir_all)
+        .and_then(|()| fs::write(&exports, ""));
+    prepared.map_err(|error| format!("cannot start {label}: {error}"))?;
+    let mut env = vec![(EXPORTS_VAR.to_owned(), exports.clone().into())];
+    match &hook.action {
+        HookAction::Command(argv) => {
+            let mut args = site.variables().texts(argv)?;
+            env.extend(
+                site.variables().own_env().iter().map(|(name, value)| (name.clone(), value.into())),
+            );
+            let launch = Launch {
+                label,
+                program: args.remove(0).into(),
+                args,
+                env,
+                directory: site.directory.clone(),
+            };
+            let process = site.adopt(site.kit.launcher.start(launch)?, Lifetime::Hook);
+            if !process.exited().await.0.success() {
+                return Err(process.obituary().await.into());
+            }
+        }
+        HookAction::Harness(name) => {
+            let harness = Harness::start(site, Lifetime::Hook, env).await?;
+            harness
+                .value(
+                    &label,
+                    Command::Hook { name: name.clone(), input: json!({"stage": hook.stage}) },
+                )
+                .await?;
+            harness.hang_up();
+            harness.exited().await;
+        }
+    }
+    let text = fs::read_to_string(&exports)
+        .map_err(|error| format!("cannot read ${EXPORTS_VAR}: {error}"))?;
+    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let export = |(line, number): (&str, usize)| {
+        let pair = line.split_once('=').filter(|(name, _)| {
+            !name.is_empty() && !name.contains(char::is_whitespace) && !line.contains('\0')
+        });
+        let (name, value) = pair.ok_or_else(|| {
+            format!(
+                "line {number} that the `{}` hook wrote to ${EXPORTS_VAR} is not NAME=value",
+                hook.stage
+            )
+        })?;
+        site.export(name, value);
+        Ok(name.to_owned())
+    };
+    lines.map(export).collect()
+}

@@ -1,0 +1,178 @@
+//! From a workspace to its checked cases: build once, ask the subjects, read the suites.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use crate::case::{Case, discover};
+use crate::catalog::Catalog;
+use crate::event::redact::Redactor;
+use crate::event::run::{Observer, OfferedTool};
+use crate::process::Launcher;
+use crate::process::watchdog::Watchdog;
+use crate::source::{Problem, Problems};
+use crate::subject::Kit;
+use crate::subject::survey::survey;
+use crate::workspace::build::{self, Artifacts, BuildError};
+use crate::workspace::{CargoFlags, Workspace};
+
+pub enum LoadError {
+    BuildFailed,
+    Setup(Problems),
+}
+
+impl<P: Into<Problems>> From<P> for LoadError {
+    fn from(problems: P) -> Self {
+        Self::Setup(problems.into())
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct LoadFlags {
+    pub cargo: CargoFlags,
+    pub color: bool,
+    pub build_env: Vec<(String, OsString)>,
+    pub subject_env: Vec<(String, OsString)>,
+    pub echo: Option<Arc<dyn Observer>>,
+}
+
+#[derive(Clone)]
+pub struct Loaded {
+    pub workspace: Arc<Workspace>,
+    pub artifacts: Arc<Artifacts>,
+    pub launcher: Arc<Launcher>,
+    pub members: Vec<Member>,
+}
+
+/// A package that has suites or subjects.
+#[derive(Clone)]
+pub struct Member {
+    pub kit: Arc<Kit>,
+    pub catalog: Arc<Catalog>,
+    pub cases: Vec<Arc<Case>>,
+}
+
+impl Loaded {
+    /// Builds and asks the subjects. What is wrong with them is in the problems; no case is read yet.
+    pub async fn subjects(
+        mut workspace: Workspace,
+        flags: &LoadFlags,
+        redactor: &Arc<Redactor>,
+    ) -> Result<(Self, Problems), LoadError> {
+        let named = workspace.packages.iter().flat_map(|package| &package.settings.secrets);
+        workspace
+            .env
+            .secrets(&named.map(String::as_str).collect::<Vec<_>>())
+            .iter()
+            .for_each(|secret| redactor.add(secret));
+        let selected: Vec<_> = workspace
+            .packages
+            .iter()
+            .map(|it| workspace.relative(&discover::suites_dir(it)))
+            .collect();
+        workspace.packages.retain(|package| {
+            let own = &package.metadata.metadata["agent-test"];
+            package.test_dir().exists()
+                || package.settings.harness.is_some()
+                || own.get("mcp").is_some()
+        });
+        if workspace.packages.is_empty() {
+            return Err(no_suites(&selected).into());
+        }
+        let workspace = Arc::new(workspace);
+        let building = tokio::task::spawn_blocking({
+            let (workspace, flags) = (Arc::clone(&workspace), flags.clone());
+            move || build::build(&workspace, &flags.cargo, flags.color, &flags.build_env)
+        });
+        let artifacts = match building.await.unwrap_or(Err(BuildError::Failed)) {
+            Ok(artifacts) => Arc::new(artifacts),
+            Err(BuildError::Failed) => return Err(LoadError::BuildFailed),
+            Err(BuildError::Setup(problem)) => return Err(problem.into()),
+        };
+        let launcher = Arc::new(Launcher {
+            withheld: workspace.env.withheld.clone(),
+            env: [loopback_without_proxy(), flags.subject_env.clone()].concat(),
+            redactor: Arc::clone(redactor),
+            echo: flags.echo.clone(),
+            watchdog: Watchdog::new(),
+        });
+        let (mut members, mut problems) = (Vec::new(), Problems::default());
+        for package in &workspace.packages {
+            let kit = Kit::new(&workspace, package, &artifacts, &launcher);
+            members.push(Member {
+                catalog: Arc::new(survey(&kit, &mut problems).await),
+                kit,
+                cases: Vec::new(),
+            });
+        }
+        Ok((Self { workspace, artifacts, launcher, members }, problems))
+    }
+
+    /// Reads the case files, anew if they were read before.
+    pub fn read_cases(&mut self, problems: &mut Problems) {
+        for Member { kit, catalog, cases } in &mut self.members {
+            *cases = discover::load(&kit.package, catalog, &self.workspace.root, problems)
+                .into_iter()
+                .map(Arc::new)
+                .collect();
+        }
+    }
+
+    pub fn require_suites(&self) -> Result<(), Problem> {
+        let folders: Vec<_> =
+            self.members.iter().map(|it| discover::suites_dir(&it.kit.package)).collect();
+        if folders.iter().any(|folder| folder.is_dir()) {
+            return Ok(());
+        }
+        Err(no_suites(
+            &folders.iter().map(|folder| self.workspace.relative(folder)).collect::<Vec<_>>(),
+        ))
+    }
+
+    /// The tools that coverage is measured against.
+    pub fn offered_tools(&self) -> Vec<OfferedTool> {
+        let measured =
+            self.members.iter().filter(|member| member.kit.package.settings.coverage_enabled);
+        let tools =
+            measured.flat_map(|member| member.catalog.tools.iter().map(move |tool| (member, tool)));
+        let offered = tools.map(|(member, tool)| OfferedTool {
+            package: member.kit.package.name.clone(),
+            name: tool.name.clone(),
+            risk: tool.risk,
+            parameters: tool.described.parameters.clone(),
+            result_codes: tool.described.result_codes.clone(),
+        });
+        offered.collect()
+    }
+
+    /// Stops the reused servers, and whatever else is left of the run's processes.
+    pub async fn close(&self) {
+        join_all(self.members.iter().map(|member| member.kit.stop_idle_servers())).await;
+        self.launcher.watchdog.sweep();
+    }
+}
+
+fn no_suites(looked_in: &[String]) -> Problem {
+    match looked_in {
+        [] => Problem::new("no suites: every selected package has `enabled = false`")
+            .help("select another with -p or --workspace"),
+        folders => Problem::new(format!(
+            "no suites: there is no {}",
+            crate::text::quoted_list(folders.iter().map(String::as_str))
+        ))
+        .help("`cargo agent-test init` sets a package up; -p and --workspace select others"),
+    }
+}
+
+/// HTTP clients send even 127.0.0.1 through `HTTP_PROXY`, which would hide the gateway.
+fn loopback_without_proxy() -> Vec<(String, OsString)> {
+    let names = ["NO_PROXY", "no_proxy"];
+    let inherited = |name| std::env::var(name).ok().filter(|list| !list.is_empty());
+    let extended = |name| match inherited(name).or_else(|| names.into_iter().find_map(inherited)) {
+        Some(list) if list == "*" => list,
+        Some(list) => format!("{list},127.0.0.1,localhost"),
+        None => "127.0.0.1,localhost".to_owned(),
+    };
+    names.map(|name| (name.to_owned(), extended(name).into())).into()
+}

@@ -1,0 +1,16 @@
+//! Running cases: what to run, in which order, and one attempt's life.
+
+mod attempt;
+mod dispatcher;
+mod driver;
+mod group;
+mod hooks;
+mod interrupts;
+mod load;
+mod plan;
+mod tally;
+
+pub use self::driver::{Finished, execute};
+pub use self::interrupts::Interrupts;
+pub use self::load::{LoadError, LoadFlags, Loaded, Member};
+pub use self::plan::{Live, Options, Plan, StandIn, is_in_shard};

@@ -1,0 +1,333 @@
+//! Settles for each selected case how it will run, before any does.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::{Loaded, Member};
+use crate::case::Case;
+use crate::case::policy::Policy;
+use crate::catalog::Catalog;
+use crate::event::run::{CaseKey, Shard};
+use crate::event::{Mode, Suite, Usage};
+use crate::model::budget::Budget;
+use crate::model::live::Endpoint;
+use crate::model::price;
+use crate::model::recording::Recording;
+use crate::source::{Problem, Problems};
+use crate::subject::Kit;
+use crate::text::{safe_file_name, stable_hash};
+use crate::workspace::environment::{self, EndpointSettings};
+
+/// What the flags say. They win over every setting and key.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub jobs: Option<usize>,
+    pub fail_fast: Option<bool>,
+    pub retries: Option<usize>,
+    pub timeout: Option<Duration>,
+    pub trials: Option<usize>,
+    pub max_cost: Option<f64>,
+    pub models: Vec<String>,
+    pub live: Live,
+    pub seed: u64,
+    /// This shard, and how many there are.
+    pub partition: Option<(u64, u64)>,
+    /// Only these, for `--rerun-failed`.
+    pub only: Option<BTreeSet<CaseKey>>,
+    /// Where instrumented subjects write, for `coverage --lines`.
+    pub profile_dir: Option<PathBuf>,
+    pub stand_in: Option<StandIn>,
+    /// For runs that are no test of the subjects: evidence goes here, and no directory is kept.
+    pub throwaway: Option<PathBuf>,
+}
+
+/// What answers the cases that need a real model.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Live {
+    #[default]
+    IfEnabled,
+    Required,
+    Record,
+    Replay,
+    /// They are skipped, for this reason.
+    Never(&'static str),
+}
+
+/// What `audit` puts in the agent's place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StandIn {
+    Idle,
+    Parrot,
+}
+
+pub struct Plan {
+    pub cases: Vec<Planned>,
+    pub options: Options,
+    pub shard: Option<Shard>,
+    pub budget: Arc<Budget>,
+    /// Why no further live case should start.
+    pub given_up: Arc<OnceLock<String>>,
+}
+
+pub struct Planned {
+    pub key: CaseKey,
+    pub case: Arc<Case>,
+    pub kit: Arc<Kit>,
+    pub catalog: Arc<Catalog>,
+    pub skip: Option<String>,
+    pub real_model: RealModel,
+    pub timeout: Duration,
+    pub retries: usize,
+    pub trials: usize,
+}
+
+#[derive(Clone)]
+pub enum RealModel {
+    NotNeeded,
+    Live { agent: Arc<Endpoint>, judge: Arc<Endpoint> },
+    Replay,
+}
+
+impl Planned {
+    pub fn mode(&self) -> Mode {
+        match (self.case.suite, &self.real_model) {
+            (_, RealModel::Replay) => Mode::Replay,
+            (Suite::Capability, _) => Mode::Direct,
+            (Suite::Scenario, _) => Mode::Scripted,
+            (Suite::HumanLive, _) => Mode::Live,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.real_model, RealModel::Live { .. })
+    }
+
+    /// How many trials must pass.
+    pub fn needed(&self) -> usize {
+        // Less a little, since 0.7 × 10 is just over 7 in floating point.
+        ((self.case.min_pass_rate.unwrap_or(1.0) * self.trials as f64 - 1e-9).ceil() as usize)
+            .max(1)
+    }
+
+    pub fn recording_path(&self, trial: usize) -> PathBuf {
+        let trial = if trial > 1 { format!("@{trial}") } else { String::new() };
+        let name = format!("{}{trial}.json", safe_file_name(&self.case.id));
+        self.kit.package.test_dir().join("recordings").join(self.case.suite.as_str()).join(name)
+    }
+
+    /// `None` if there is no such file.
+    pub fn read_recording(&self, trial: usize) -> Option<Result<Recording, String>> {
+        let path = self.recording_path(trial);
+        path.exists().then(|| Recording::read(&path, &self.kit.workspace.relative(&path)))
+    }
+}
+
+fn identity(member: &Member, case: &Case) -> String {
+    format!("{} {} {}\n", member.kit.package.name, case.suite, case.id)
+}
+
+/// A case stays in its shard when others come and go.
+pub fn is_in_shard(member: &Member, case: &Case, partition: Option<(u64, u64)>) -> bool {
+    partition.is_none_or(|(index, count)| stable_hash(&identity(member, case)) % count == index - 1)
+}
+
+struct Planner<'a> {
+    loaded: &'a Loaded,
+    plan: Plan,
+    endpoints: HashMap<Option<String>, RealModel>,
+    problems: Problems,
+}
+
+impl Plan {
+    pub fn new(
+        loaded: &Loaded,
+        is_selected: impl Fn(&Member, &Case) -> bool,
+        options: Options,
+    ) -> Result<Self, Problems> {
+        let budget = Arc::new(Budget::new(options.max_cost));
+        let plan =
+            Self { cases: Vec::new(), options, shard: None, budget, given_up: Arc::default() };
+        let mut planner =
+            Planner { loaded, plan, endpoints: HashMap::new(), problems: Problems::default() };
+        let options = planner.plan.options.clone();
+        let mut selection = String::new();
+        // Suite by suite, so that the cheap cases of every package come first.
+        for suite in Suite::ALL {
+            for member in &loaded.members {
+                for case in member
+                    .cases
+                    .iter()
+                    .filter(|case| case.suite == suite && is_selected(member, case))
+                {
+                    selection.push_str(&identity(member, case));
+                    if is_in_shard(member, case, options.partition) {
+                        planner.add(member, case, &options);
+                    }
+                }
+            }
+        }
+        let selection = format!("{:016x}", stable_hash(&selection));
+        planner.plan.shard =
+            options.partition.map(|(index, count)| Shard { index, count, selection });
+        planner.problems.or(planner.plan)
+    }
+}
+
+impl Planner<'_> {
+    fn add(&mut self, member: &Member, case: &Arc<Case>, options: &Options) {
+        let settings = &member.kit.package.settings;
+        let needs_model = case.needs_real_model() && options.stand_in.is_none();
+        let is_side_by_side = options.models.len() > 1 && case.suite == Suite::HumanLive;
+        let models: Vec<_> = if is_side_by_side {
+            options.models.iter().map(Some).collect()
+        } else {
+            vec![options.models.first()]
+        };
+        for model in models {
+            let variant = model.filter(|_| is_side_by_side).cloned();
+            let key = CaseKey {
+                package: member.kit.package.name.clone(),
+                suite: case.suite,
+                case_id: case.id.clone(),
+                variant,
+            };
+            if options.only.as_ref().is_some_and(|only| !only.contains(&key)) {
+                continue;
+            }
+            let real_model = match &case.skip {
+                Some(reason) => Err(reason.clone()),
+                None if needs_model => self.real_model(model, options),
+                None => Ok(RealModel::NotNeeded),
+            };
+            let default_timeout =
+                if needs_model { settings.live_timeout } else { settings.timeout };
+            let planned = Planned {
+                key,
+                case: Arc::clone(case),
+                kit: Arc::clone(&member.kit),
+                catalog: Arc::clone(&member.catalog),
+                skip: real_model.as_ref().err().cloned(),
+                real_model: real_model.unwrap_or(RealModel::NotNeeded),
+                timeout: options.timeout.or(case.timeout).unwrap_or(default_timeout),
+                retries: options.retries.or(case.retries).unwrap_or(settings.retries),
+                trials: options.trials.or(case.trials).unwrap_or(1),
+            };
+            if planned.skip.is_none() {
+                self.check(&planned, options);
+            }
+            self.plan.cases.push(planned);
+        }
+    }
+
+    /// The error is the reason to skip.
+    fn real_model(
+        &mut self,
+        model: Option<&String>,
+        options: &Options,
+    ) -> Result<RealModel, String> {
+        let env = &self.loaded.workspace.env;
+        match (options.live, env.live_enabled()) {
+            (Live::Replay, _) => return Ok(RealModel::Replay),
+            (Live::Never(reason), _) => return Err(reason.to_owned()),
+            (Live::Required | Live::Record, Err(reason)) => {
+                let flag = if options.live == Live::Record { "--record" } else { "--require-live" };
+                let help = format!(
+                    "set {}=1, {} and {} in the shell or in `.env`",
+                    environment::ENABLE,
+                    environment::LIVE[0],
+                    environment::LIVE[1]
+                );
+                self.problems.push(
+                    Problem::new(format!("{flag} needs a live model, but {reason}")).help(help),
+                );
+                return Err(reason);
+            }
+            (_, enabled) => enabled?,
+        }
+        if let Some(known) = self.endpoints.get(&model.cloned()) {
+            return Ok(known.clone());
+        }
+        let settings = self
+            .problems
+            .note(env.live_settings(model.map(String::as_str)))
+            .ok_or("the live settings are wrong")?;
+        let endpoint = |settings: EndpointSettings, variables| {
+            Arc::new(Endpoint::new(
+                settings,
+                variables,
+                Arc::clone(&self.loaded.launcher.redactor),
+                Arc::clone(&self.plan.given_up),
+            ))
+        };
+        let is_shared = settings.judge == settings.agent;
+        let agent = endpoint(settings.agent, environment::LIVE);
+        let judge = if is_shared {
+            Arc::clone(&agent)
+        } else {
+            endpoint(settings.judge, environment::JUDGE)
+        };
+        Ok(self.endpoints.entry(model.cloned()).or_insert(RealModel::Live { agent, judge }).clone())
+    }
+
+    /// What would go wrong only once money had been spent.
+    fn check(&mut self, planned: &Planned, options: &Options) {
+        let case = &planned.case;
+        if matches!(case.policy, Policy::Ask)
+            && !std::io::stdin().is_terminal()
+            && options.stand_in.is_none()
+        {
+            self.problems.push(
+                Problem::at(
+                    &case.place,
+                    "`approval = \"ask\"` needs a terminal, and stdin is none",
+                )
+                .help("use another policy, or leave the case out with --skip"),
+            );
+        }
+        if matches!(planned.real_model, RealModel::Replay)
+            || planned.is_live() && options.live == Live::Record
+        {
+            for refusal in
+                (1..=planned.trials).filter_map(|trial| planned.read_recording(trial)?.err())
+            {
+                // Recording again is the way out of a damaged file, but must not lose a newer one.
+                if options.live == Live::Replay
+                    || refusal.contains(crate::model::recording::TOO_NEW)
+                {
+                    self.problems.push(Problem::new(refusal));
+                }
+            }
+        }
+        let has_own_cap = case.agent.as_ref().is_some_and(|agent| agent.max_cost.is_some());
+        let mut priced = Vec::new();
+        if let RealModel::Live { agent, judge } = &planned.real_model
+            && (has_own_cap || options.max_cost.is_some())
+        {
+            let has_persona = case.agent.as_ref().is_some_and(|agent| agent.persona.is_some());
+            priced.extend(
+                (case.suite == Suite::HumanLive || has_persona).then_some(&agent.settings.model),
+            );
+            priced.extend(
+                case.all_assertions().any(|it| it.is_judged()).then_some(&judge.settings.model),
+            );
+        }
+        priced.extend(
+            case.mocks
+                .script
+                .as_ref()
+                .and_then(|script| script.model.as_ref())
+                .filter(|_| has_own_cap),
+        );
+        let prices = &planned.kit.package.settings.prices;
+        for model in priced
+            .into_iter()
+            .filter(|model| price::cost(prices, model, Usage::default()).is_none())
+        {
+            self.problems
+                .push(Problem::new(format!("a cost cap is set, but {}", price::how_to_set(model))));
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! From a case's attempts to its verdict.
+
+use crate::event::run::Trials;
+use crate::event::{ErrorCode, Status};
+use crate::stats;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tried {
+    /// Counted from 1, like `attempt`.
+    pub trial: usize,
+    pub attempt: usize,
+    pub status: Status,
+    pub code: ErrorCode,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tally {
+    pub trials: usize,
+    pub needed: usize,
+    pub tried: Vec<Tried>,
+}
+
+impl Tally {
+    fn passed(&self) -> usize {
+        self.tried.iter().filter(|it| it.status == Status::Passed).count()
+    }
+
+    fn failures(&self) -> impl DoubleEndedIterator<Item = &Tried> {
+        self.tried.iter().filter(|it| it.status != Status::Passed && !it.code.leaves_undecided())
+    }
+
+    fn undecided(&self) -> usize {
+        self.tried.iter().filter(|it| it.code.leaves_undecided()).count()
+    }
+
+    /// Whether an attempt that ended so may be made again. A failed trial never is: that would
+    /// raise the pass rate.
+    pub fn may_retry(&self, tried: Tried) -> bool {
+        match tried.code {
+            ErrorCode::None | ErrorCode::FixtureMissing | ErrorCode::Interrupted => false,
+            ErrorCode::ProviderError => true,
+            _ => self.trials == 1,
+        }
+    }
+
+    /// So many trials have failed that the others cannot make up for them.
+    pub fn is_lost(&self) -> bool {
+        self.trials > 1 && self.failures().count() > self.trials - self.needed
+    }
+
+    pub fn verdict(&self) -> Status {
+        let is_decided = if self.trials == 1 { self.undecided() == 0 } else { self.is_lost() };
+        match self.failures().next_back() {
+            _ if self.tried.is_empty() => Status::NotRun,
+            _ if self.passed() >= self.needed => Status::Passed,
+            Some(last) if is_decided && self.trials == 1 => last.status,
+            Some(_) if is_decided && self.failures().any(|it| it.status == Status::Failed) => {
+                Status::Failed
+            }
+            Some(_) if is_decided => Status::Error,
+            _ => Status::Inconclusive,
+        }
+    }
+
+    pub fn is_flaky(&self) -> bool {
+        self.trials == 1 && self.tried.len() > 1 && self.verdict() == Status::Passed
+    }
+
+    pub fn statistics(&self) -> Option<Trials> {
+        let (passed, failed) = (self.passed(), self.failures().count());
+        (self.trials > 1).then(|| Trials {
+            planned: self.trials,
+            needed: self.needed,
+            passed,
+            failed,
+            undecided: self.undecided(),
+            pass_rate: (passed + failed > 0).then(|| passed as f64 / (passed + failed) as f64),
+            interval: stats::wilson(passed, passed + failed),
+            pass_hat_k: stats::pass_hat_k(passed, passed + failed),
+        })
+    }
+}
+
+#[cfg(test)]
+impl Tried {
+    /// `p`assed, `f`ailed, `e`rror or `u`ndecided.
+    pub fn of_letter(letter: char, trial: usize, attempt: usize) -> Self {
+        let (status, code) = match letter {
+            'p' => (Status::Passed, ErrorCode::None),
+            'f' => (Status::Failed, ErrorCode::AssertionFailed),
+            'e' => (Status::Error, ErrorCode::Timeout),
+            _ => (Status::Error, ErrorCode::ProviderError),
+        };
+        Self { trial, attempt, status, code }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_case_is_inconclusive_only_if_its_undecided_attempts_could_change_the_verdict() {
+        use Status::*;
+        for (trials, needed, letters, verdict) in [
+            (1, 1, "", NotRun),
+            (1, 1, "fp", Passed),
+            (1, 1, "fe", Error),
+            (1, 1, "u", Inconclusive),
+            (1, 1, "uf", Inconclusive),
+            (4, 3, "pppu", Passed),
+            (4, 3, "ppfu", Inconclusive),
+            (4, 3, "pp", Inconclusive),
+            (4, 3, "pfeu", Failed),
+            (4, 3, "ee", Error),
+        ] {
+            let tried = letters.chars().map(|letter| Tried::of_letter(letter, 1, 1)).collect();
+            assert_eq!(Tally { trials, needed, tried }.verdict(), verdict, "{letters}");
+        }
+    }
+}

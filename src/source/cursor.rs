@@ -1,0 +1,360 @@
+//! Typed reading of a parsed file. A wrong key or type is noted, and reading goes on.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::node::{Kind, Node};
+use super::{Place, Problem, Problems, SourceFile, parse_duration};
+use crate::text::{clip, suggest};
+
+pub struct Document {
+    file: Arc<SourceFile>,
+    root: Node,
+    problems: RefCell<Problems>,
+}
+
+impl Document {
+    pub fn new(file: Arc<SourceFile>, root: Node) -> Self {
+        Self { file, root, problems: RefCell::default() }
+    }
+
+    /// TOML or JSON, by the file's extension.
+    pub fn parse(file: Arc<SourceFile>) -> Result<Self, Problems> {
+        let root = if file.name.ends_with(".json") {
+            Node::from_json(&file)
+        } else {
+            Node::from_toml(&file)
+        }?;
+        Ok(Self::new(file, root))
+    }
+
+    /// Data that comes from the Rust code at `place`.
+    pub fn of_value(value: Value, place: &Place) -> Self {
+        Self::new(Arc::clone(&place.file), Node::from_value(value, &place.span))
+    }
+
+    pub fn root(&self) -> Cursor<'_> {
+        Cursor { document: self, node: &self.root }
+    }
+
+    /// `value`, unless reading found problems.
+    pub fn finish<T>(&self, value: T) -> Result<T, Problems> {
+        self.problems.take().or(value)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Cursor<'a> {
+    document: &'a Document,
+    node: &'a Node,
+}
+
+impl<'a> Cursor<'a> {
+    fn to(self, node: &'a Node) -> Self {
+        Self { node, ..self }
+    }
+
+    pub fn place(self) -> Place {
+        self.document.file.place(self.node.span.clone())
+    }
+
+    /// Notes a problem here. Returns `None`, for use as a reader's result.
+    pub fn reject<T>(self, message: impl Into<String>) -> Option<T> {
+        self.note(Problem::at(&self.place(), message));
+        None
+    }
+
+    pub fn refuse(self, message: impl Into<String>, help: impl Into<String>) {
+        self.note(Problem::at(&self.place(), message).help(help));
+    }
+
+    pub fn note(self, problem: Problem) {
+        self.document.problems.borrow_mut().push(problem);
+    }
+
+    pub fn mistyped<T>(self, wanted: &str) -> Option<T> {
+        let found = match &self.node.kind {
+            Kind::Scalar(Value::String(_)) => "text".to_owned(),
+            Kind::Scalar(other) => format!("`{other}`"),
+            Kind::List(_) => "a list".to_owned(),
+            Kind::Table(_) => "a table".to_owned(),
+        };
+        self.reject(format!("expected {wanted}, found {found}"))
+    }
+
+    fn scalar(self) -> &'a Value {
+        match &self.node.kind {
+            Kind::Scalar(value) => value,
+            _ => &Value::Null,
+        }
+    }
+
+    pub fn value(self) -> Value {
+        self.node.to_value()
+    }
+
+    pub fn as_text(self) -> Option<&'a str> {
+        self.scalar().as_str()
+    }
+
+    pub fn is_list(self) -> bool {
+        matches!(self.node.kind, Kind::List(_))
+    }
+
+    pub fn is_table(self) -> bool {
+        matches!(self.node.kind, Kind::Table(_))
+    }
+
+    pub fn text(self) -> Option<&'a str> {
+        self.as_text().or_else(|| self.mistyped("text"))
+    }
+
+    pub fn string(self) -> Option<String> {
+        self.text().map(str::to_owned)
+    }
+
+    /// Text that is not blank.
+    pub fn name(self) -> Option<String> {
+        let text = self.string()?;
+        if text.trim().is_empty() { self.reject("this must not be empty") } else { Some(text) }
+    }
+
+    /// A program and its arguments: a list that is not empty.
+    pub fn argv(self) -> Option<Vec<String>> {
+        if !self.is_list() {
+            return self.mistyped(
+                "a list of a program and its arguments, such as [\"python3\", \"main.py\"]",
+            );
+        }
+        let words = self.items();
+        words.first().or_else(|| self.reject("the command is empty"))?.name()?;
+        words.into_iter().map(Self::string).collect()
+    }
+
+    /// The name of an environment variable.
+    pub fn variable_name(self) -> Option<String> {
+        let name = self.name()?;
+        if name.contains(['=', '\0']) {
+            self.reject("a variable's name cannot hold `=`")
+        } else {
+            Some(name)
+        }
+    }
+
+    pub fn flag(self) -> Option<bool> {
+        self.scalar().as_bool().or_else(|| self.mistyped("`true` or `false`"))
+    }
+
+    pub fn count(self) -> Option<usize> {
+        let count = self.scalar().as_u64().and_then(|count| u32::try_from(count).ok());
+        count.map(|count| count as usize).or_else(|| self.mistyped("a whole number, 0 or more"))
+    }
+
+    pub fn positive(self) -> Option<usize> {
+        self.count().and_then(|count| {
+            if count == 0 { self.reject("this must be at least 1") } else { Some(count) }
+        })
+    }
+
+    pub fn amount(self) -> Option<f64> {
+        self.scalar()
+            .as_f64()
+            .filter(|it| *it >= 0.0)
+            .or_else(|| self.mistyped("a number, 0 or more"))
+    }
+
+    pub fn up_to(self, most: f64) -> Option<f64> {
+        let number = self.scalar().as_f64().filter(|it| (0.0..=most).contains(it));
+        number.or_else(|| self.mistyped(&format!("a number from 0 to {most}")))
+    }
+
+    pub fn duration(self) -> Option<Duration> {
+        let parsed = match self.scalar() {
+            Value::String(text) => parse_duration(text),
+            Value::Number(millis) => parse_duration(&millis.to_string()),
+            _ => return self.mistyped("a duration, such as \"30s\" or a number of milliseconds"),
+        };
+        parsed.map_or_else(|cause| self.reject(cause), Some)
+    }
+
+    pub fn timeout(self) -> Option<Duration> {
+        let timeout = self.duration()?;
+        if timeout.is_zero() {
+            self.reject("a timeout must be longer than 0")
+        } else {
+            Some(timeout)
+        }
+    }
+
+    /// Text that must be one of the `valid` names of some `kind` of thing.
+    pub fn known<'v>(
+        self,
+        kind: &str,
+        valid: impl IntoIterator<Item = &'v str> + Clone,
+    ) -> Option<&'a str> {
+        let word = self.text()?;
+        if valid.clone().into_iter().any(|known| known == word) {
+            return Some(word);
+        }
+        self.refuse(format!("unknown {kind} `{}`", clip(word, 80)), suggest(word, valid));
+        None
+    }
+
+    pub fn choice<T: Copy>(self, kind: &str, choices: &[(&str, T)]) -> Option<T> {
+        let word = self.known(kind, choices.iter().map(|(word, _)| *word))?;
+        choices.iter().find(|(known, _)| *known == word).map(|(_, choice)| *choice)
+    }
+
+    pub fn items(self) -> Vec<Self> {
+        match &self.node.kind {
+            Kind::List(items) => items.iter().map(|item| self.to(item)).collect(),
+            _ => self.mistyped("a list").unwrap_or_default(),
+        }
+    }
+
+    pub fn list<T>(self, read: impl FnMut(Self) -> Option<T>) -> Vec<T> {
+        self.items().into_iter().filter_map(read).collect()
+    }
+
+    /// A table whose keys are the user's own, as (key, value).
+    pub fn entries(self) -> Vec<(Self, Self)> {
+        match &self.node.kind {
+            Kind::Table(entries) => {
+                entries.iter().map(|(key, value)| (self.to(key), self.to(value))).collect()
+            }
+            _ => self.mistyped("a table").unwrap_or_default(),
+        }
+    }
+
+    /// One key of a table, whatever else it holds.
+    pub fn child(self, name: &str) -> Option<Self> {
+        let Kind::Table(entries) = &self.node.kind else { return None };
+        entries.iter().find(|(key, _)| key.is_key(name)).map(|(_, value)| self.to(value))
+    }
+
+    /// Calls `visit` on every text value below here.
+    pub fn each_text(self, visit: &mut impl FnMut(Self, &'a str)) {
+        match &self.node.kind {
+            Kind::Scalar(value) => value.as_str().into_iter().for_each(|text| visit(self, text)),
+            Kind::List(items) => items.iter().for_each(|item| self.to(item).each_text(visit)),
+            Kind::Table(entries) => {
+                entries.iter().for_each(|(_, value)| self.to(value).each_text(visit))
+            }
+        }
+    }
+
+    /// A table with no keys but `known`. A snake_case key also reads in camelCase.
+    pub fn fields(self, known: &[&'static str]) -> Option<Fields<'a>> {
+        if !self.is_table() {
+            return self.mistyped("a table");
+        }
+        let mut fields = Fields { table: self, entries: Vec::new(), has_unknown_key: false };
+        for (key, value) in self.entries() {
+            let written = key.node.key();
+            match known.iter().find(|name| key.node.is_key(name)) {
+                Some(name) if fields.has(name) => {
+                    key.refuse(format!("`{name}` is given twice"), "keep one spelling")
+                }
+                Some(name) => fields.entries.push((name, key, value)),
+                None => {
+                    fields.has_unknown_key = true;
+                    key.refuse(
+                        format!("unknown key `{}`", clip(written, 80)),
+                        suggest(written, known.iter().copied()),
+                    );
+                }
+            }
+        }
+        Some(fields)
+    }
+}
+
+impl Node {
+    fn is_key(&self, snake_case: &str) -> bool {
+        let mut after_underscore = false;
+        let camel_case = snake_case.chars().filter_map(|c| {
+            let capital = std::mem::replace(&mut after_underscore, c == '_');
+            (c != '_').then(|| if capital { c.to_ascii_uppercase() } else { c })
+        });
+        self.key() == snake_case || self.key().chars().eq(camel_case)
+    }
+}
+
+#[derive(Clone)]
+pub struct Fields<'a> {
+    pub table: Cursor<'a>,
+    entries: Vec<(&'static str, Cursor<'a>, Cursor<'a>)>,
+    /// Then a key that seems to be missing is probably that one, and is not reported again.
+    pub has_unknown_key: bool,
+}
+
+impl<'a> Fields<'a> {
+    pub fn get(&self, name: &str) -> Option<Cursor<'a>> {
+        self.entries.iter().find(|entry| entry.0 == name).map(|entry| entry.2)
+    }
+
+    /// The key itself, to point at.
+    pub fn key(&self, name: &str) -> Option<Cursor<'a>> {
+        self.entries.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    }
+
+    /// The values, under their keys' snake_case names.
+    pub fn values(&self) -> serde_json::Map<String, Value> {
+        self.entries.iter().map(|(name, _, value)| ((*name).to_owned(), value.value())).collect()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn read<T>(&self, name: &str, read: impl FnOnce(Cursor<'a>) -> Option<T>) -> Option<T> {
+        self.get(name).and_then(read)
+    }
+
+    pub fn list<T>(&self, name: &str, read: impl FnMut(Cursor<'a>) -> Option<T>) -> Vec<T> {
+        self.get(name).map(|list| list.list(read)).unwrap_or_default()
+    }
+
+    pub fn require(&self, name: &str) -> Option<Cursor<'a>> {
+        self.get(name).or_else(|| self.missing(format!("the key `{name}` is missing")))
+    }
+
+    pub fn missing<T>(&self, message: impl Into<String>) -> Option<T> {
+        if self.has_unknown_key { None } else { self.table.reject(message) }
+    }
+
+    /// The only one of `names` that is present.
+    pub fn one_of(&self, names: &[&'static str]) -> Option<(&'static str, Cursor<'a>)> {
+        let mut present = self.entries.iter().filter(|entry| names.contains(&entry.0));
+        let Some(&(name, _, value)) = present.next() else {
+            return self.missing(format!(
+                "this needs one of {}",
+                crate::text::quoted_list(names.iter().copied())
+            ));
+        };
+        match present.next() {
+            Some((other, key, _)) => {
+                key.reject(format!("`{name}` and `{other}` cannot be used together"))
+            }
+            None => Some((name, value)),
+        }
+    }
+
+    /// Refuses those of `names` that are present, since they would have no effect.
+    pub fn forbid(&self, names: &[&str], where_: &str, help: &str) {
+        for (name, key, _) in self.entries.iter().filter(|entry| names.contains(&entry.0)) {
+            key.refuse(format!("`{name}` has no meaning {where_}"), help);
+        }
+    }
+
+    /// Takes from `defaults` those keys that this table lacks and `inherits` allows.
+    pub fn inherit(&mut self, defaults: &Self, inherits: impl Fn(&str) -> bool) {
+        let lacking: Vec<_> =
+            defaults.entries.iter().filter(|it| inherits(it.0) && !self.has(it.0)).collect();
+        self.entries.extend(lacking);
+        self.has_unknown_key |= defaults.has_unknown_key;
+    }
+}

@@ -1,0 +1,108 @@
+//! A text file, and places in it.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+
+use super::Problem;
+use crate::limits;
+
+#[derive(Debug)]
+pub struct SourceFile {
+    /// As shown to the user: relative to the workspace root.
+    pub name: String,
+    pub text: String,
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+impl SourceFile {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: text.into(), line_starts: OnceLock::new() })
+    }
+
+    /// Reads UTF-8, or UTF-16 with a byte-order mark. Line ends become `\n`.
+    pub fn read(path: &Path, root: &Path) -> Result<Arc<Self>, Problem> {
+        let name = path.strip_prefix(root).unwrap_or(path).display().to_string();
+        let unreadable = |error| Problem::new(format!("cannot read {name}: {error}"));
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(unreadable)?;
+        if bytes.len() > limits::SOURCE_BYTES {
+            return Err(Problem::new(limits::too_large(&name, limits::SOURCE_BYTES)));
+        }
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER)
+        {
+            let line = text[..at].matches('\n').count() + 1;
+            return Err(Problem::new(format!("{name}:{line} is not UTF-8 text"))
+                .help("save the file as UTF-8"));
+        }
+        Ok(Self::new(name, text.replace("\r\n", "\n")))
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        self.line_starts.get_or_init(|| {
+            std::iter::once(0).chain(self.text.match_indices('\n').map(|(at, _)| at + 1)).collect()
+        })
+    }
+
+    pub fn place(self: &Arc<Self>, span: Range<usize>) -> Place {
+        Place { file: Arc::clone(self), span }
+    }
+
+    /// From a column to the end of its line, both counted from 1.
+    pub fn place_at(self: &Arc<Self>, line: usize, column: usize) -> Place {
+        let start = self.line_starts().get(line.saturating_sub(1)).copied().unwrap_or(0);
+        let text = self.text[start..].lines().next().unwrap_or_default();
+        let offset = text.char_indices().nth(column.saturating_sub(1)).map_or(0, |(at, _)| at);
+        self.place(start + offset..start + text.len())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub file: Arc<SourceFile>,
+    pub(super) span: Range<usize>,
+}
+
+/// A place that needs its file no more, as stored in evidence.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+    /// The line, or the part of a very long one around the place.
+    pub text: String,
+    /// The bytes of `text` that are meant.
+    pub start: usize,
+    pub end: usize,
+}
+
+impl Place {
+    pub fn text(&self) -> &str {
+        self.file.text.get(self.span.clone()).unwrap_or_default()
+    }
+
+    pub fn locate(&self) -> Location {
+        const CONTEXT_BYTES: usize = 400;
+        let (text, starts) = (&self.file.text, self.file.line_starts());
+        let start = text.floor_char_boundary(self.span.start);
+        let line = starts.partition_point(|&line_start| line_start <= start);
+        let line_end = starts.get(line).map_or(text.len(), |next| next - 1);
+        let from =
+            text.floor_char_boundary(starts[line - 1].max(start.saturating_sub(CONTEXT_BYTES)));
+        let to = text.floor_char_boundary(line_end.min(start + CONTEXT_BYTES));
+        Location {
+            file: self.file.name.clone(),
+            line,
+            text: text[from..to].to_owned(),
+            start: start - from,
+            end: text.floor_char_boundary(self.span.end.clamp(start, to)) - from,
+        }
+    }
+}

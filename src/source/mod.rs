@@ -1,0 +1,13 @@
+//! Files that people write (cases, settings, `.env`), read so that every problem has a location.
+
+mod cursor;
+mod duration;
+mod file;
+mod node;
+mod problem;
+pub mod variables;
+
+pub use cursor::{Cursor, Document, Fields};
+pub use duration::{parse_duration, show_duration};
+pub use file::{Location, Place, SourceFile};
+pub use problem::{Problem, Problems};

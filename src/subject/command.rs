@@ -1,0 +1,111 @@
+//! An agent that is any program. Each turn starts it again.
+
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::ChildStdout;
+
+use super::{Ending, Lifetime, Site};
+use crate::event::{Execution, Fault};
+use crate::limits::{MESSAGE_BYTES, too_large};
+use crate::process::Process;
+use crate::source::variables::named_in;
+use crate::workspace::settings::CommandAgent;
+
+/// How long stdout may stay open, held by a grandchild, after the agent has exited.
+const AFTER_EXIT: Duration = Duration::from_millis(250);
+
+pub async fn turn(
+    site: &Site,
+    name: &str,
+    agent: &CommandAgent,
+    message: &str,
+) -> Result<Ending, Fault> {
+    let program = &agent.program;
+    let in_setting = |cause: String| Fault::from(cause).at(&program.place);
+    let launch = site
+        .launch_agent(format!("the agent `{name}`"), program, Some(message))
+        .map_err(in_setting)?;
+    let (process, mut stdin, stdout) = site.kit.launcher.start_piped(launch).map_err(in_setting)?;
+    let process = site.adopt(process, Lifetime::Subject);
+    let mut templates = program.args.iter().chain(program.env.iter().map(|(_, value)| value));
+    let is_named =
+        templates.any(|template| named_in(template).any(|variable| variable == "objective"));
+    let input = if is_named { String::new() } else { message.to_owned() };
+    // An agent need not read its input, and must not be able to block the runner by not doing so.
+    tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+
+    let answer = read_answer(&process, stdout).await?;
+    let answer = String::from_utf8_lossy(&answer).trim_end_matches(['\n', '\r']).to_owned();
+    let exit_code = process.exited().await.0.code();
+    if exit_code == Some(0) {
+        return Ok(Ending::new(Execution::Completed, answer));
+    }
+    let obituary = process.obituary().await;
+    match exit_code {
+        Some(code) if Some(code) == agent.blocked_exit_code => {
+            Ok(Ending::new(Execution::Blocked, answer))
+        }
+        Some(code) if !is_crash(code, &process.stderr.peek()) => Ok(Ending::new(
+            Execution::Failed,
+            if answer.trim().is_empty() { obituary } else { answer },
+        )),
+        _ => Err(obituary.into()),
+    }
+}
+
+async fn read_answer(process: &Process, mut stdout: ChildStdout) -> Result<Vec<u8>, String> {
+    let mut answer = Vec::new();
+    let mut over = std::pin::pin!(async {
+        process.exited().await;
+        tokio::time::sleep(AFTER_EXIT).await;
+    });
+    loop {
+        let start = answer.len();
+        answer.reserve(16 << 10);
+        let read = tokio::select! {
+            biased;
+            read = stdout.read_buf(&mut answer) => read.unwrap_or(0),
+            () = &mut over => 0,
+        };
+        process.stdout.push(&answer[start..]);
+        if answer.len() > MESSAGE_BYTES {
+            return Err(too_large(&format!("the answer of {}", process.label), MESSAGE_BYTES));
+        }
+        if read == 0 {
+            return Ok(answer);
+        }
+    }
+}
+
+/// A panic or an uncaught exception gives an exit code, like a failure that the agent reports.
+fn is_crash(exit_code: i32, stderr: &str) -> bool {
+    let is_rust_panic = exit_code == 101 && stderr.contains("panicked at");
+    let after_traceback =
+        stderr.rsplit_once("Traceback (most recent call last):").map(|(_, rest)| rest);
+    let ends_in_traceback = after_traceback.is_some_and(|rest| {
+        rest.lines().filter(|line| line.starts_with(|c| c != ' ')).count() <= 1
+    });
+    let is_node_exception =
+        stderr.trim_end().lines().last().is_some_and(|line| line.starts_with("Node.js v"));
+    // Shells give these for a program that is missing, cannot run or was killed.
+    is_rust_panic
+        || exit_code == 1 && (ends_in_traceback || is_node_exception)
+        || (126..=159).contains(&exit_code)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_uncaught_exception_is_a_crash_and_a_reported_one_is_not() {
+        let traceback =
+            "Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 'x'\n";
+        assert!(is_crash(1, traceback));
+        assert!(!is_crash(1, &format!("{traceback}giving up\n")));
+        assert!(is_crash(101, "thread 'main' panicked at src/main.rs:1:1:\nboom"));
+        assert!(is_crash(139, ""));
+        assert!(!is_crash(1, "Error: the task cannot be done"));
+    }
+}

@@ -1,0 +1,284 @@
+//! The runner's end of the connection to a harness process.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::lines::next_line;
+use super::{Ending, Lifetime, Site, ToolResult};
+use crate::desk::{self, Desk};
+use crate::event::{CallError, Execution, Fault, code, lock};
+use crate::process::Process;
+use crate::protocol::{
+    self, Command, Hello, Panic, Reply, SourceLine, ToHarness, ToRunner, TurnEnding, TurnRequest,
+};
+use crate::source::{Location, Place, SourceFile};
+
+const LABEL: &str = "the harness";
+
+pub struct Harness {
+    link: Arc<Link>,
+    next_id: AtomicU64,
+}
+
+struct Link {
+    process: Arc<Process>,
+    root: PathBuf,
+    /// `None` closes the connection.
+    outgoing: mpsc::UnboundedSender<Option<ToHarness>>,
+    waiting: Mutex<HashMap<u64, oneshot::Sender<Reply>>>,
+    crash: watch::Sender<Option<Fault>>,
+    history_read: AtomicBool,
+}
+
+/// The place in the user's code, if its file can be read. rustc gives paths from the workspace root.
+pub fn place_of(line: &SourceLine, root: &Path) -> Option<Place> {
+    let path = root.join(&line.file).canonicalize().ok()?;
+    Some(SourceFile::read(&path, root).ok()?.place_at(line.line as usize, line.column as usize))
+}
+
+pub fn location_of(panic: &Panic, root: &Path) -> Option<Location> {
+    let line = panic.at.as_ref()?;
+    let bare =
+        || Location { file: line.file.clone(), line: line.line as usize, ..Location::default() };
+    Some(place_of(line, root).map_or_else(bare, |place| place.locate()))
+}
+
+fn panic_fault(panic: &Panic, root: &Path) -> Fault {
+    let location = location_of(panic, root);
+    let at = location.as_ref().map(|it| format!(" at {}:{}", it.file, it.line)).unwrap_or_default();
+    Fault { location, ..format!("panicked{at}: {}", panic.message).into() }
+}
+
+impl Harness {
+    pub async fn start(
+        site: &Site,
+        lifetime: Lifetime,
+        extra_env: Vec<(String, OsString)>,
+    ) -> Result<Self, Fault> {
+        let program =
+            site.kit.package.settings.harness.as_ref().ok_or("the package has no harness")?;
+        let cannot_listen = |error| format!("cannot open a loopback port for the harness: {error}");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
+        let token = crate::http::random_token();
+        let mut launch = site.launch_agent(LABEL.to_owned(), program, None)?;
+        let channel = format!("{} {token}", listener.local_addr().map_err(cannot_listen)?);
+        launch.env.extend(
+            extra_env.into_iter().chain([(protocol::CHANNEL_VAR.to_owned(), channel.into())]),
+        );
+        let process = site.adopt(site.kit.launcher.start(launch)?, lifetime);
+        let (reader, mut writer) = tokio::select! {
+            biased;
+            connected = accept(&listener, &token) => connected?,
+            _ = process.exited() => {
+                let hint = "its `main` must end in `Harness::serve` or `Harness::run`";
+                return Err(format!("before it spoke to the runner ({hint}), {}", process.obituary().await).into());
+            }
+        };
+        let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<ToHarness>>();
+        tokio::spawn(async move {
+            while let Some(Some(message)) = queue.recv().await {
+                let mut line = serde_json::to_vec(&message).unwrap_or_default();
+                line.push(b'\n');
+                if writer.write_all(&line).await.is_err() {
+                    break;
+                }
+            }
+        });
+        let link = Arc::new(Link {
+            process,
+            root: site.kit.workspace.root.clone(),
+            outgoing,
+            waiting: Mutex::default(),
+            crash: watch::Sender::new(None),
+            history_read: AtomicBool::new(false),
+        });
+        tokio::spawn(Arc::clone(&link).read(reader, site.desk.clone()));
+        Ok(Self { link, next_id: AtomicU64::new(0) })
+    }
+
+    pub fn crash(&self) -> Option<Fault> {
+        self.link.crash.borrow().clone()
+    }
+
+    pub fn hang_up(&self) {
+        let _ = self.link.outgoing.send(None);
+    }
+
+    pub fn has_read_history(&self) -> bool {
+        self.link.history_read.load(Ordering::Relaxed)
+    }
+
+    pub async fn exited(&self) {
+        self.link.process.exited().await;
+    }
+
+    /// An error is a crash of the harness, or of anything in it, before the reply.
+    pub async fn command(&self, command: Command) -> Result<Reply, Fault> {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        let (sender, reply) = oneshot::channel();
+        lock(&self.link.waiting).insert(id, sender);
+        let _ = self.link.outgoing.send(Some(ToHarness::Command { id, command }));
+        let mut crash = self.link.crash.subscribe();
+        tokio::select! {
+            biased;
+            Ok(crash) = crash.wait_for(Option::is_some) => Err(crash.clone().expect("it was waited for")),
+            Ok(reply) = reply => match reply {
+                Reply::Broken(cause) => Err(cause.into()),
+                reply => Ok(reply),
+            },
+        }
+    }
+
+    /// For a command that must not fail. `what` names it in the message.
+    pub async fn value(&self, what: &str, command: Command) -> Result<Value, Fault> {
+        match self.command(command).await? {
+            Reply::Done(value) => Ok(value),
+            other => Err(self.unexpected(what, other)),
+        }
+    }
+
+    fn unexpected(&self, what: &str, reply: Reply) -> Fault {
+        match reply {
+            Reply::Panicked(panic) => panic_fault(&panic, &self.link.root),
+            Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
+                format!("{what} failed: {message}").into()
+            }
+            Reply::Done(_) => format!("{what} gave a reply that the runner cannot read").into(),
+        }
+    }
+
+    pub async fn call_tool(&self, name: &str, args: Value) -> Result<ToolResult, Fault> {
+        match self.command(Command::CallTool { name: name.to_owned(), args }).await? {
+            Reply::Done(output) => Ok(ToolResult::ok(output)),
+            Reply::Failed { code, message } => {
+                Ok(ToolResult::failed(CallError::Tool, &code, message))
+            }
+            Reply::BadInput(message) => {
+                Ok(ToolResult::failed(CallError::Refused, code::INVALID_INPUT, message))
+            }
+            other => Err(self.unexpected("the tool", other)),
+        }
+    }
+
+    pub async fn turn(&self, request: TurnRequest) -> Result<Ending, Fault> {
+        match self.command(Command::Turn(request)).await? {
+            Reply::Done(ending) => {
+                let TurnEnding { text, blocked } =
+                    serde_json::from_value(ending).map_err(|error| error.to_string())?;
+                Ok(Ending::new(
+                    if blocked { Execution::Blocked } else { Execution::Completed },
+                    text,
+                ))
+            }
+            Reply::Failed { code, message } => {
+                Ok(Ending { code: Some(code), ..Ending::new(Execution::Failed, message) })
+            }
+            other => Err(self.unexpected("the agent", other)),
+        }
+    }
+}
+
+impl Drop for Harness {
+    fn drop(&mut self) {
+        self.hang_up();
+    }
+}
+
+async fn accept(
+    listener: &TcpListener,
+    token: &str,
+) -> Result<(BufReader<OwnedReadHalf>, OwnedWriteHalf), String> {
+    loop {
+        let (stream, _) = listener
+            .accept()
+            .await
+            .map_err(|error| format!("cannot accept the harness's connection: {error}"))?;
+        let _ = stream.set_nodelay(true);
+        let (reader, writer) = stream.into_split();
+        let mut reader = BufReader::new(reader);
+        let line = next_line(&mut reader, LABEL).await.ok().flatten().unwrap_or_default();
+        // Anything on this machine may connect to a loopback port.
+        let Some(hello) =
+            serde_json::from_slice::<Hello>(&line).ok().filter(|hello| hello.token == token)
+        else {
+            continue;
+        };
+        return check_version(&hello).map(|()| (reader, writer));
+    }
+}
+
+fn check_version(hello: &Hello) -> Result<(), String> {
+    let fix = match hello.protocol.cmp(&protocol::VERSION) {
+        std::cmp::Ordering::Equal => return Ok(()),
+        std::cmp::Ordering::Less => "upgrade the library with `cargo update cargo-agent-test`",
+        std::cmp::Ordering::Greater => "upgrade the runner with `cargo install cargo-agent-test`",
+    };
+    let (theirs, ours) = (hello.protocol, protocol::VERSION);
+    Err(format!(
+        "the harness's library {} speaks protocol {theirs}, and this runner speaks {ours}; {fix}",
+        hello.library
+    ))
+}
+
+impl Link {
+    async fn read(self: Arc<Self>, mut reader: BufReader<OwnedReadHalf>, desk: Desk) {
+        let cause = loop {
+            let line = match next_line(&mut reader, LABEL).await {
+                Ok(Some(line)) if line.ends_with(b"\n") => line,
+                Ok(_) => break self.process.obituary().await,
+                Err(cause) => break cause,
+            };
+            match serde_json::from_slice(&line) {
+                Ok(message) => self.take(message, &desk),
+                Err(error) => break format!("cannot read a message from the harness: {error}"),
+            }
+        };
+        self.crashed(cause.into());
+    }
+
+    fn take(&self, message: ToRunner, desk: &Desk) {
+        match message {
+            ToRunner::Reply { id, reply } => {
+                drop(lock(&self.waiting).remove(&id).map(|sender| sender.send(reply)))
+            }
+            ToRunner::Ask { id, ask } => {
+                let (reply, outgoing) =
+                    (desk.ask(desk::Request::Subject(ask)), self.outgoing.clone());
+                tokio::spawn(async move {
+                    drop(outgoing.send(Some(ToHarness::Reply { id, reply: reply.await })))
+                });
+            }
+            ToRunner::Panic(panic) => self.crashed(panic_fault(&panic, &self.root)),
+            ToRunner::HistoryRead => self.history_read.store(true, Ordering::Relaxed),
+        }
+    }
+
+    fn crashed(&self, fault: Fault) {
+        self.crash.send_modify(|crash| *crash = crash.take().or(Some(fault)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_mismatch_says_which_side_to_upgrade() {
+        let check = |protocol| {
+            check_version(&Hello { protocol, library: "9.9.9".into(), token: String::new() })
+        };
+        assert!(check(protocol::VERSION + 1).unwrap_err().contains("upgrade the runner"));
+        assert!(check(protocol::VERSION - 1).unwrap_err().contains("upgrade the library"));
+        assert_eq!(check(protocol::VERSION), Ok(()));
+    }
+}

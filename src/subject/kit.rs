@@ -1,0 +1,123 @@
+//! What it takes to start a package's subjects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::mcp;
+use crate::event::lock;
+use crate::event::redact::names_a_credential;
+use crate::process::{Launch, Launcher};
+use crate::source::variables::Variables;
+use crate::workspace::build::Artifacts;
+use crate::workspace::settings::{Executable, Program};
+use crate::workspace::{Package, Workspace};
+
+pub struct Kit {
+    pub workspace: Arc<Workspace>,
+    pub package: Package,
+    pub launcher: Arc<Launcher>,
+    artifacts: Arc<Artifacts>,
+    /// Reused MCP servers that no attempt holds.
+    pub(super) idle_servers: Mutex<BTreeMap<String, Vec<Arc<mcp::Server>>>>,
+    /// Servers that need the `initialize` handshake, and are not asked again for a newer one.
+    pub(super) older_servers: Mutex<BTreeSet<String>>,
+}
+
+impl Kit {
+    pub fn new(
+        workspace: &Arc<Workspace>,
+        package: &Package,
+        artifacts: &Arc<Artifacts>,
+        launcher: &Arc<Launcher>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            workspace: Arc::clone(workspace),
+            package: package.clone(),
+            launcher: Arc::clone(launcher),
+            artifacts: Arc::clone(artifacts),
+            idle_servers: Mutex::default(),
+            older_servers: Mutex::default(),
+        })
+    }
+
+    /// The variables that hold outside any attempt.
+    pub fn variables(&self) -> Variables {
+        let mut variables = Variables::default().falling_back_to(&self.workspace.env.for_cases);
+        variables.set("package", self.package.root.display().to_string());
+        variables
+    }
+
+    /// A setting, unlike a case, may name what is in `.env`, and the model keys.
+    pub fn for_settings(&self, variables: Variables) -> Variables {
+        variables.falling_back_to(&self.workspace.env.for_settings)
+    }
+
+    /// Makes sure that a variable which `secrets` names is redacted, wherever its value came from.
+    pub fn note_variable(&self, name: &str, value: &str) {
+        if self.package.settings.secrets.iter().any(|secret| secret == name) {
+            self.launcher.redactor.add(value);
+        }
+    }
+
+    /// Expands the `env` or `headers` of a setting. Those named like credentials become secrets.
+    pub(super) fn expand_pairs(
+        &self,
+        pairs: &[(String, String)],
+        variables: &Variables,
+    ) -> Result<Vec<(String, String)>, String> {
+        let expand = |(name, template): &(String, String)| {
+            let value = variables.text(template)?;
+            self.note_variable(name, &value);
+            if names_a_credential(name) {
+                self.launcher.redactor.add(value.strip_prefix("Bearer ").unwrap_or(&value));
+            }
+            Ok((name.clone(), value))
+        };
+        pairs.iter().map(expand).collect()
+    }
+
+    /// The program gets the variables that were set on `variables`, and then its own.
+    pub(super) fn launch(
+        &self,
+        label: String,
+        program: &Program,
+        variables: Variables,
+        directory: &Path,
+    ) -> Result<Launch, String> {
+        let variables = self.for_settings(variables);
+        let in_setting = |cause: String| format!("cannot start {label}: {cause}");
+        let built = |bin| {
+            self.artifacts.get(&self.package.name, bin).map(|it| (it.path.clone(), it.env.clone()))
+        };
+        let (path, mut env) = match &program.executable {
+            Executable::TestTarget => built(None),
+            Executable::Bin(name) => built(Some(name)),
+            Executable::Command(template) => {
+                let name = variables.text(template).map_err(in_setting)?;
+                // The program starts elsewhere, but a relative path in Cargo.toml means the package.
+                let in_package = Some(self.package.root.join(&name))
+                    .filter(|path| name.contains('/') && path.exists());
+                Some((in_package.unwrap_or(PathBuf::from(name)), Vec::new()))
+            }
+        }
+        .ok_or_else(|| in_setting("it was not built".to_owned()))?;
+        let own_env = self.expand_pairs(&program.env, &variables).map_err(in_setting)?;
+        env.extend(
+            variables
+                .own_env()
+                .clone()
+                .into_iter()
+                .chain(own_env)
+                .map(|(name, value)| (name, value.into())),
+        );
+        let args = variables.texts(&program.args).map_err(in_setting)?;
+        Ok(Launch { label, program: path, args, env, directory: directory.to_owned() })
+    }
+
+    pub async fn stop_idle_servers(&self) {
+        let idle = std::mem::take(&mut *lock(&self.idle_servers));
+        futures_util::future::join_all(idle.values().flatten().map(|server| server.stop(true)))
+            .await;
+    }
+}

@@ -1,0 +1,220 @@
+//! MCP servers as sources of tools, over stdio and streamable HTTP, in both protocol eras.
+
+mod elicitation;
+mod stdio;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::model::{CallToolRequestParams, ErrorCode, ProtocolVersion};
+use rmcp::service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
+};
+use rmcp::{RoleClient, ServiceError};
+use serde_json::Value;
+
+use self::elicitation::Elicitations;
+use self::stdio::Pipes;
+use super::site::EXIT_PATIENCE;
+use super::{Site, ToolResult};
+use crate::case::assertion::compile_schema;
+use crate::catalog::ToolInfo;
+use crate::desk::Desk;
+use crate::event::{CallError, Event, code, lock};
+use crate::model::wire::items;
+use crate::protocol::{Risk, ToolDescription};
+use crate::text::{plain, with_causes};
+use crate::workspace::settings::{McpServer, McpTransport};
+use crate::{http, limits};
+
+pub const BREAKS_SCHEMA: &str = "breaks its outputSchema";
+
+pub struct Server {
+    label: String,
+    client: RunningService<RoleClient, Elicitations>,
+    pipes: Option<Arc<Pipes>>,
+}
+
+impl Server {
+    pub async fn start(site: &Site, name: &str, config: &McpServer) -> Result<Self, String> {
+        let handshake = || ClientLifecycleMode::Initialize;
+        if lock(&site.kit.older_servers).contains(name) {
+            return Self::connect(site, name, config, handshake()).await;
+        }
+        let either = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: None,
+        };
+        let server = match Self::connect(site, name, config, either).await {
+            Ok(server) => server,
+            // Some older servers exit when their first request is not `initialize`.
+            Err(_) => Self::connect(site, name, config, handshake()).await?,
+        };
+        if server.client.peer_info().is_some_and(|info| {
+            info.protocol_version.as_str() < ProtocolVersion::NO_INITIALIZE.as_str()
+        }) {
+            lock(&site.kit.older_servers).insert(name.to_owned());
+        }
+        Ok(server)
+    }
+
+    async fn connect(
+        site: &Site,
+        name: &str,
+        config: &McpServer,
+        lifecycle: ClientLifecycleMode,
+    ) -> Result<Self, String> {
+        let (kit, label) = (&site.kit, format!("the MCP server `{name}`"));
+        let (variables, directory) = match config.reuse {
+            true => (kit.variables(), &kit.package.root),
+            false => (site.variables().clone(), &site.directory),
+        };
+        let (client, pipes) = match &config.transport {
+            McpTransport::Stdio(program) => {
+                let (pipes, transport) = Pipes::start(
+                    &kit.launcher,
+                    kit.launch(label.clone(), program, variables, directory)?,
+                )?;
+                match Elicitations::default().serve_with_lifecycle(transport, lifecycle).await {
+                    Ok(client) => (client, Some(pipes)),
+                    Err(error) => return Err(pipes.explain(&label, &error).await),
+                }
+            }
+            McpTransport::Http { url, headers } => {
+                let variables = kit.for_settings(variables);
+                let url = variables.text(url)?;
+                let header = |(name, value): (String, String)| {
+                    let pair =
+                        HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
+                    pair.ok_or_else(|| format!("the header `{name}` of {label} holds a character that HTTP cannot carry"))
+                };
+                let headers: HashMap<_, _> = kit
+                    .expand_pairs(headers, &variables)?
+                    .into_iter()
+                    .map(header)
+                    .collect::<Result<_, _>>()?;
+                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                    .custom_headers(headers)
+                    .max_sse_event_size(limits::MESSAGE_BYTES)
+                    .max_json_response_size(limits::MESSAGE_BYTES)
+                    // That would send a tool call a second time.
+                    .reinit_on_expired_session(false);
+                let transport =
+                    StreamableHttpClientTransport::with_client(http::client_for(&url)?, config);
+                let client = Elicitations::default().serve_with_lifecycle(transport, lifecycle).await.map_err(|error| {
+                    let causes = with_causes(&error).replace(&url, "it");
+                    let cause = causes.rsplit_once("error: ").map_or(causes.as_str(), |(_, last)| last);
+                    format!("cannot connect to {label} at {}: {cause}; start it, or correct its `url`", http::shown(&url))
+                })?;
+                (client, None)
+            }
+        };
+        client.set_response_cache_config(ClientCacheConfig::disabled()).await;
+        Ok(Self { label, client, pipes })
+    }
+
+    async fn explain(&self, error: &ServiceError) -> String {
+        match &self.pipes {
+            Some(pipes) => pipes.explain(&self.label, error).await,
+            None => format!("{} failed: {}", self.label, with_causes(error)),
+        }
+    }
+
+    pub async fn list_tools(&self) -> Result<Vec<ToolDescription>, String> {
+        let tools = match self.client.list_all_tools().await {
+            Ok(tools) => tools,
+            Err(error) => return Err(self.explain(&error).await),
+        };
+        let describe = |tool: rmcp::model::Tool| {
+            let hints = tool.annotations.unwrap_or_default();
+            let risk = match (hints.read_only_hint, hints.destructive_hint) {
+                (Some(true), _) => Risk::Low,
+                (_, Some(false)) => Risk::Medium,
+                _ => Risk::High,
+            };
+            ToolDescription {
+                name: tool.name.into_owned(),
+                description: tool.description.map(Into::into),
+                parameters: Arc::unwrap_or_clone(tool.input_schema).into(),
+                output_schema: tool.output_schema.map(|schema| Arc::unwrap_or_clone(schema).into()),
+                risk: Some(risk),
+                ..ToolDescription::default()
+            }
+        };
+        Ok(tools.into_iter().map(describe).collect())
+    }
+
+    /// Never retried. An error is a crash, or a result that breaks the server's own schema.
+    pub async fn call(
+        &self,
+        tool: &ToolInfo,
+        args: Value,
+        desk: &Desk,
+    ) -> Result<ToolResult, String> {
+        let _asking = self.client.service().route(&tool.name, &args, desk);
+        let request = CallToolRequestParams::new(tool.described.name.clone())
+            .with_arguments(args.as_object().cloned().unwrap_or_default());
+        let result = match self.client.call_tool(request).await {
+            Ok(result) => result,
+            Err(ServiceError::McpError(error)) => {
+                let code = if error.code == ErrorCode::INVALID_PARAMS {
+                    code::INVALID_INPUT
+                } else {
+                    code::FAILED
+                };
+                return Ok(ToolResult::failed(
+                    CallError::Protocol,
+                    code,
+                    format!("JSON-RPC error {}: {}", error.code.0, error.message),
+                ));
+            }
+            Err(error) => return Err(self.explain(&error).await),
+        };
+        let blocks = serde_json::to_value(&result.content).unwrap_or_default();
+        let texts: Vec<_> =
+            items(&blocks).iter().map(|block| plain(block.get("text").unwrap_or(block))).collect();
+        let text = Value::from(texts.join("\n"));
+        if result.is_error == Some(true) {
+            return Ok(ToolResult::failed(
+                CallError::Tool,
+                code::FAILED,
+                result.structured_content.unwrap_or(text),
+            ));
+        }
+        if let Some(schema) = &tool.described.output_schema {
+            check_output(schema, result.structured_content.as_ref()).map_err(|cause| {
+                format!("the output of `{}` {BREAKS_SCHEMA}: {cause}", tool.name)
+            })?;
+        }
+        Ok(ToolResult::ok(result.structured_content.unwrap_or(text)))
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.client.is_closed()
+            && !self.client.is_transport_closed()
+            && self.pipes.as_ref().is_none_or(|it| !it.process.has_exited())
+    }
+
+    pub fn take_output(&self) -> Vec<Event> {
+        self.pipes.as_ref().map(|pipes| pipes.process.take_output()).unwrap_or_default()
+    }
+
+    /// Closes stdin first; TERM and KILL follow.
+    pub async fn stop(&self, is_orderly: bool) {
+        self.client.cancellation_token().cancel();
+        if let Some(pipes) = &self.pipes {
+            pipes.close_stdin();
+            pipes.process.stop(if is_orderly { EXIT_PATIENCE } else { Duration::ZERO }).await;
+        }
+    }
+}
+
+fn check_output(schema: &Value, output: Option<&Value>) -> Result<(), String> {
+    let output = output.ok_or("there is no structuredContent")?;
+    compile_schema(schema)?
+        .validate(output)
+        .map_err(|error| format!("at `{}`, {error}", error.instance_path()))
+}

@@ -1,0 +1,136 @@
+//! An MCP server's pipes. rmcp would drop what is not a message in silence; here it is evidence.
+
+use std::error::Error;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::{Sink, Stream, StreamExt};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use serde_json::Value;
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::process::ChildStdout;
+use tokio::sync::mpsc;
+
+use crate::process::{Launch, Launcher, Process};
+use crate::subject::lines::next_line;
+use crate::text::{one_line, with_causes};
+
+pub struct Pipes {
+    pub process: Process,
+    /// `None` closes stdin.
+    outgoing: mpsc::UnboundedSender<Option<Vec<u8>>>,
+    /// Why the runner stopped reading.
+    complaint: Arc<OnceLock<String>>,
+}
+
+type Outgoing = std::pin::Pin<Box<dyn Sink<ClientJsonRpcMessage, Error = std::io::Error> + Send>>;
+type Incoming = std::pin::Pin<Box<dyn Stream<Item = ServerJsonRpcMessage> + Send>>;
+
+impl Pipes {
+    pub fn start(
+        launcher: &Arc<Launcher>,
+        launch: Launch,
+    ) -> Result<(Arc<Self>, (Outgoing, Incoming)), String> {
+        let (process, mut stdin, stdout) = launcher.start_piped(launch)?;
+        let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<Vec<u8>>>();
+        tokio::spawn(async move {
+            while let Some(Some(line)) = queue.recv().await {
+                // The reading side finds out what became of the server.
+                let _ = stdin.write_all(&line).await;
+            }
+        });
+        let sink = futures_util::sink::unfold(
+            outgoing.clone(),
+            |outgoing, message: ClientJsonRpcMessage| async move {
+                let mut line = serde_json::to_vec(&message)?;
+                line.push(b'\n');
+                outgoing.send(Some(line)).map_err(std::io::Error::other)?;
+                Ok(outgoing)
+            },
+        );
+        let reader = Reader {
+            stdout: BufReader::new(stdout),
+            label: process.label.clone(),
+            noise: process.stdout.clone(),
+            launcher: Arc::clone(launcher),
+        };
+        let complaint = Arc::new(OnceLock::new());
+        let messages = futures_util::stream::unfold(
+            (reader, Arc::clone(&complaint)),
+            |(mut reader, complaint)| async move {
+                let message = reader.next().await.map_err(|cause| complaint.set(cause)).ok()??;
+                Some((message, (reader, complaint)))
+            },
+        );
+        // A grandchild may keep stdout open after the server has died.
+        let died = process.exited();
+        let messages = messages.take_until(async {
+            died.await;
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        });
+        Ok((
+            Arc::new(Self { process, outgoing, complaint }),
+            (Box::pin(sink), Box::pin(messages.fuse())),
+        ))
+    }
+
+    pub fn close_stdin(&self) {
+        let _ = self.outgoing.send(None);
+    }
+
+    /// The cause behind one of rmcp's errors.
+    pub async fn explain(&self, label: &str, error: &(dyn Error + Sync)) -> String {
+        let described = with_causes(error);
+        match self.complaint.get() {
+            Some(complaint) => complaint.clone(),
+            None if self.process.has_exited() || described.to_lowercase().contains("closed") => {
+                self.process.obituary().await
+            }
+            None => format!("{label} failed: {described}{}", self.process.last_words()),
+        }
+    }
+}
+
+struct Reader {
+    stdout: BufReader<ChildStdout>,
+    label: String,
+    noise: crate::process::Capture,
+    launcher: Arc<Launcher>,
+}
+
+impl Reader {
+    async fn next(&mut self) -> Result<Option<ServerJsonRpcMessage>, String> {
+        let is_message = |bytes: &[u8]| {
+            serde_json::from_slice::<Value>(bytes).is_ok_and(|it| it["jsonrpc"] == "2.0")
+        };
+        while let Some(line) = next_line(&mut self.stdout, &self.label).await? {
+            match serde_json::from_slice(&line) {
+                Ok(message) => return Ok(Some(message)),
+                Err(error) if is_message(&line) => {
+                    return Err(format!(
+                        "{} sent a message that is not valid MCP: {error}",
+                        self.label
+                    ));
+                }
+                Err(_) => self.noise.push(&line),
+            }
+            // A log line may quote a request; only a reply that is stuck to other text would be waited for in vain.
+            let start =
+                line.iter().position(|&byte| byte == b'{').filter(|&at| is_message(&line[at..]));
+            if let Some(at) = start.filter(|&at| {
+                serde_json::from_slice::<Value>(&line[at..])
+                    .is_ok_and(|it| it.get("method").is_none())
+            }) {
+                let banner = one_line(
+                    &self.launcher.redactor.text(&String::from_utf8_lossy(&line[..at])),
+                    100,
+                );
+                return Err(format!(
+                    "{} printed \"{banner}\" to stdout with no line break, which spoils the message after it; print to stderr instead",
+                    self.label
+                ));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,183 @@
+//! One directory, and the processes that are started in it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::harness::Harness;
+use super::{Kit, ToolResult, mcp};
+use crate::catalog::{HARNESS, ToolInfo};
+use crate::desk::Desk;
+use crate::event::{Event, Fault, lock};
+use crate::process::{Launch, Process};
+use crate::protocol::{TEMPDIR_VAR, WORKDIR_VAR};
+use crate::source::variables::Variables;
+use crate::workdir;
+use crate::workspace::settings::Program;
+
+/// How long a subject may take to exit once it has been told that the attempt is over.
+pub(super) const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Site {
+    pub kit: Arc<Kit>,
+    pub directory: PathBuf,
+    /// Every process here gets the `env` that is set on these.
+    pub variables: Arc<Mutex<Variables>>,
+    /// Names the gateway. Only the harness and command agents get it.
+    pub model_env: Vec<(&'static str, String)>,
+    pub desk: Desk,
+    harness: OnceCell<Harness>,
+    servers: BTreeMap<String, OnceCell<Arc<mcp::Server>>>,
+    processes: Mutex<Vec<(Arc<Process>, Lifetime)>>,
+    /// Of reused servers, taken before they go on to another attempt.
+    output: Mutex<Vec<Event>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lifetime {
+    Subject,
+    /// What a set-up hook starts in the background lasts until after teardown.
+    Hook,
+}
+
+impl Site {
+    pub fn new(kit: &Arc<Kit>, directory: PathBuf, desk: Desk) -> Self {
+        let mut variables = kit.variables();
+        variables.set("workdir", directory.display().to_string());
+        variables.set_env(WORKDIR_VAR, &directory.display().to_string());
+        variables.set_env(TEMPDIR_VAR, &workdir::scratch_of(&directory).display().to_string());
+        Self {
+            kit: Arc::clone(kit),
+            directory,
+            variables: Arc::new(Mutex::new(variables)),
+            model_env: Vec::new(),
+            desk,
+            harness: OnceCell::new(),
+            servers: kit
+                .package
+                .settings
+                .mcp
+                .keys()
+                .map(|name| (name.clone(), OnceCell::new()))
+                .collect(),
+            processes: Mutex::default(),
+            output: Mutex::default(),
+        }
+    }
+
+    pub fn variables(&self) -> std::sync::MutexGuard<'_, Variables> {
+        lock(&self.variables)
+    }
+
+    pub fn export(&self, name: &str, value: &str) {
+        self.kit.note_variable(name, value);
+        self.variables().set_env(name, value);
+    }
+
+    pub fn launch_agent(
+        &self,
+        label: String,
+        program: &Program,
+        objective: Option<&str>,
+    ) -> Result<Launch, String> {
+        let mut variables = self.variables().clone();
+        for (name, value) in &self.model_env {
+            if !variables.own_env().contains_key(*name) {
+                variables.set_env(name, value);
+            }
+        }
+        objective.into_iter().for_each(|text| variables.set("objective", text));
+        self.kit.launch(label, program, variables, &self.directory)
+    }
+
+    /// Keeps a process until the site is stopped.
+    pub fn adopt(&self, process: Process, lifetime: Lifetime) -> Arc<Process> {
+        let process = Arc::new(process);
+        lock(&self.processes).push((Arc::clone(&process), lifetime));
+        process
+    }
+
+    pub async fn harness(&self) -> Result<&Harness, Fault> {
+        self.harness.get_or_try_init(|| Harness::start(self, Lifetime::Subject, Vec::new())).await
+    }
+
+    /// A panic or an exit of the harness that no command has run into.
+    pub fn harness_crash(&self) -> Option<Fault> {
+        self.harness.get()?.crash()
+    }
+
+    pub(super) async fn server(&self, name: &str) -> Result<&mcp::Server, Fault> {
+        let config = &self.kit.package.settings.mcp[name];
+        let start = || async {
+            let mut idle = std::iter::from_fn(|| lock(&self.kit.idle_servers).get_mut(name)?.pop());
+            match idle.find(|server| server.is_usable()) {
+                Some(server) => Ok(server),
+                None => mcp::Server::start(self, name, config).await.map(Arc::new),
+            }
+        };
+        let server = self.servers[name].get_or_try_init(start).await;
+        server.map(Arc::as_ref).map_err(|cause| Fault::from(cause).at(&config.place))
+    }
+
+    /// Runs the real tool. An error is a crash.
+    pub async fn call(&self, tool: &ToolInfo, args: Value) -> Result<ToolResult, Fault> {
+        if tool.source == HARNESS {
+            return self.harness().await?.call_tool(&tool.described.name, args).await;
+        }
+        self.server(&tool.source).await?.call(tool, args, &self.desk).await.map_err(Fault::from)
+    }
+
+    /// After an orderly end the subjects may exit by themselves, and reused servers are handed on.
+    pub async fn stop_subjects(&self, is_orderly: bool) {
+        self.harness.get().into_iter().for_each(Harness::hang_up);
+        let servers = self.servers.iter().filter_map(|(name, server)| Some((name, server.get()?)));
+        let stop_server = |(name, server): (&String, &Arc<mcp::Server>)| {
+            let (name, server) = (name.clone(), Arc::clone(server));
+            async move {
+                let is_reused = self.kit.package.settings.mcp[&name].reuse;
+                if !is_reused || !is_orderly || !server.is_usable() {
+                    server.stop(is_orderly).await;
+                }
+                lock(&self.output).extend(server.take_output());
+                if is_reused && is_orderly && server.is_usable() {
+                    lock(&self.kit.idle_servers).entry(name).or_default().push(server);
+                }
+            }
+        };
+        join_all(servers.map(stop_server)).await;
+        self.stop_processes(
+            Lifetime::Subject,
+            if is_orderly { EXIT_PATIENCE } else { Duration::ZERO },
+        )
+        .await;
+    }
+
+    async fn stop_processes(&self, lifetime: Lifetime, patience: Duration) {
+        let processes = lock(&self.processes).clone();
+        join_all(
+            processes
+                .iter()
+                .filter(|(_, its)| *its == lifetime)
+                .map(|(process, _)| process.stop(patience)),
+        )
+        .await;
+    }
+
+    /// Stops what hooks left running, and returns what all the processes printed.
+    pub async fn close(&self) -> Vec<Event> {
+        self.stop_processes(Lifetime::Hook, Duration::ZERO).await;
+        self.take_output()
+    }
+
+    pub fn take_output(&self) -> Vec<Event> {
+        let mut output: Vec<_> =
+            lock(&self.processes).iter().flat_map(|(process, _)| process.take_output()).collect();
+        output.append(&mut lock(&self.output));
+        output
+    }
+}

@@ -1,0 +1,67 @@
+//! Coverage, as tables.
+
+use console::style;
+
+use super::table;
+use crate::coverage::lines::Lines;
+use crate::coverage::{Coverage, ToolCoverage, percent};
+use crate::text::{count, one_line, word};
+
+/// Rounded down, so that what falls short of a threshold never reads as meeting it.
+pub fn shown_percent(covered: usize, total: usize) -> String {
+    format!("{:.1}%", (percent(covered, total) * 10.0 + 1e-9).floor() / 10.0)
+}
+
+pub fn tools(coverage: &Coverage) -> String {
+    let row = |tool: &ToolCoverage| {
+        let [parameters, codes] = tool.counts().map(|(seen, all)| format!("{seen} of {all}"));
+        [
+            one_line(&tool.shown_name, 200),
+            word(&tool.offered.risk),
+            if tool.calls > 0 { style("yes").green() } else { style("NO").red().bold() }
+                .to_string(),
+            tool.calls.to_string(),
+            parameters,
+            codes,
+            tool.suites.iter().map(|suite| suite.as_str()).collect::<Vec<_>>().join(", "),
+        ]
+    };
+    let header = ["Tool", "Risk", "Executed", "Calls", "Params", "Codes", "Suites"];
+    let mut text =
+        table::render(header, coverage.tools.iter().map(row).collect(), console::colors_enabled());
+    let gaps = coverage.tools.iter().flat_map(|tool| {
+        tool.gaps().into_iter().map(|gap| [one_line(&tool.shown_name, 200), one_line(&gap, 200)])
+    });
+    let gaps: Vec<_> = gaps.collect();
+    if !gaps.is_empty() {
+        text += &format!("\n{}", table::render(["Tool", "Gap"], gaps, console::colors_enabled()));
+    }
+    let (covered, total) = coverage.counts(None);
+    text + &format!(
+        "\n{covered} of {} covered ({})\n",
+        count(total, "tool"),
+        shown_percent(covered, total)
+    )
+}
+
+pub fn lines(lines: &Lines, lcov_path: &str) -> String {
+    let rows = lines.files().map(|(file, (covered, total), missed)| {
+        [
+            one_line(file, 200),
+            format!("{covered} of {total}"),
+            shown_percent(covered, total),
+            one_line(&missed.join(", "), 200),
+        ]
+    });
+    let (covered, total) = lines.counts();
+    let table = table::render(
+        ["File", "Lines", "Covered", "Never run"],
+        rows.collect(),
+        console::colors_enabled(),
+    );
+    format!(
+        "\n{table}\n{covered} of {} covered ({}); lcov: {lcov_path}\n",
+        count(total, "line"),
+        shown_percent(covered, total)
+    )
+}

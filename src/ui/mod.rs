@@ -1,0 +1,129 @@
+//! The terminal: progress on stderr, and what was asked for on stdout.
+
+mod bar;
+pub mod coverage;
+mod json;
+mod progress;
+pub mod table;
+pub mod transcript;
+
+use std::io::{self, Write};
+use std::sync::{Arc, LazyLock};
+
+use console::{Color, Style};
+
+pub use self::progress::{Display, Progress, Silent, summary};
+use crate::event::redact::Redactor;
+use crate::report::snippet;
+use crate::source::Problems;
+use crate::text::count;
+
+/// One for the process, so that nothing reaches a screen without passing it.
+pub static REDACTOR: LazyLock<Arc<Redactor>> = LazyLock::new(Arc::default);
+const SHOWN_PROBLEMS: usize = 200;
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum ColorChoice {
+    #[default]
+    Auto,
+    Always,
+    Never,
+}
+
+pub fn choose_color(choice: ColorChoice) {
+    let is_switched_off = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let cargos = std::env::var("CARGO_TERM_COLOR").unwrap_or_default();
+    let forced = match choice {
+        ColorChoice::Always => true,
+        ColorChoice::Auto if !is_switched_off && cargos == "always" => true,
+        ColorChoice::Auto if !is_switched_off && cargos != "never" => return,
+        _ => false,
+    };
+    console::set_colors_enabled(forced);
+    console::set_colors_enabled_stderr(forced);
+}
+
+pub fn has_color() -> bool {
+    console::colors_enabled_stderr()
+}
+
+/// CI systems obey lines that start with `::`, however far they are indented, and `##[` anywhere.
+fn defuse(text: &str) -> String {
+    let defused = |line: &str| {
+        if line.trim_start().starts_with("::") { format!("│{line}") } else { line.to_owned() }
+    };
+    REDACTOR
+        .text(text)
+        .split_inclusive('\n')
+        .map(defused)
+        .collect::<String>()
+        .replace("##[", "## [")
+}
+
+/// A reader that has gone away, as `head` does, is no reason to stop a run.
+pub fn to_stderr(text: &str) {
+    let _ = io::stderr().write_all(defuse(text).as_bytes());
+}
+
+pub fn to_stdout(text: &str) {
+    to_stdout_as_is(&defuse(text));
+}
+
+pub fn to_stdout_as_is(text: &str) {
+    let mut stdout = io::stdout().lock();
+    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+}
+
+pub fn print_json(mut document: serde_json::Value) {
+    REDACTOR.value(&mut document);
+    to_stdout_as_is(&format!("{}\n", document.to_string().replace("##[", "#\\u0023[")));
+}
+
+/// A line with its status right-aligned in 12 columns, as cargo has it.
+pub fn status_line(status: &str, color: Color, text: &str) -> String {
+    format!(
+        "{} {text}\n",
+        Style::new().for_stderr().fg(color).bold().apply_to(format!("{status:>12}"))
+    )
+}
+
+pub fn status(status: &str, text: &str) {
+    to_stderr(&status_line(status, Color::Green, &crate::text::printable(text)));
+}
+
+pub fn warn(text: &str) {
+    to_stderr(&format!(
+        "{}: {}\n",
+        Style::new().for_stderr().yellow().bold().apply_to("warning"),
+        crate::text::printable(text)
+    ));
+}
+
+pub fn error(text: &str) {
+    to_stderr(&(snippet::render(&REDACTOR.text(text), None, None, has_color()) + "\n"));
+}
+
+pub fn problems(problems: Problems) {
+    let problems = problems.sorted();
+    let mut shown: Vec<_> = problems
+        .iter()
+        .take(SHOWN_PROBLEMS)
+        .map(|it| snippet::problem(it, has_color()) + "\n")
+        .collect();
+    if problems.len() > 1 {
+        let more = if problems.len() > SHOWN_PROBLEMS {
+            format!(", of which the first {SHOWN_PROBLEMS} are shown")
+        } else {
+            String::new()
+        };
+        shown.push(
+            snippet::render(
+                &format!("{} in the set-up{more}", count(problems.len(), "problem")),
+                None,
+                None,
+                has_color(),
+            ) + "\n",
+        );
+    }
+    to_stderr(&shown.join("\n"));
+}

@@ -1,0 +1,444 @@
+//! A run as it goes: a line for each case, failures in full, and the summary.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use console::{Color, style};
+
+use super::bar::{Bar, Frame, clock};
+use super::{has_color, json, status_line, table, to_stderr, to_stdout};
+use crate::event::facts::Spend;
+use crate::event::redact::Redacted;
+use crate::event::run::{AttemptEnd, AttemptId, AttemptStart, CaseKey, CaseResult, Observer, Run};
+use crate::event::{ErrorCode, Event, Mode, Role, Status, lock};
+use crate::report::{failure, transcript, verdicts};
+use crate::source::show_duration;
+use crate::text::{count, one_line, printable};
+
+#[derive(Clone, Default)]
+pub struct Display {
+    pub json: bool,
+    /// Subjects print as they go, so there is no bar.
+    pub no_capture: bool,
+    /// Shows the conversation as it happens, on stdout.
+    pub conversation: bool,
+    pub names_packages: bool,
+    /// What the command that runs a case again needs besides the case.
+    pub rerun_flags: Vec<String>,
+}
+
+pub struct Progress {
+    display: Display,
+    state: Mutex<State>,
+    /// One question at a time.
+    asking: Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    bar: Option<Bar>,
+    /// What was held back while a question is on the screen.
+    held: Option<String>,
+    started: Option<Instant>,
+    total: usize,
+    counts: BTreeMap<Status, usize>,
+    spend: Spend,
+    running: BTreeMap<AttemptId, Running>,
+    /// The details to show if the case ends so.
+    failures: HashMap<CaseKey, String>,
+    told_reasons: HashSet<String>,
+}
+
+struct Running {
+    name: String,
+    since: Instant,
+    slow_after: Duration,
+    slow_notices: u32,
+    activity: String,
+    is_live: bool,
+}
+
+fn color_of(case: &CaseResult) -> Color {
+    match case.case_status {
+        Status::Passed if !case.flaky => Color::Green,
+        Status::Failed | Status::Error => Color::Red,
+        _ => Color::Yellow,
+    }
+}
+
+impl Display {
+    fn name(&self, key: &CaseKey) -> String {
+        let package = if self.names_packages { format!("{} ", key.package) } else { String::new() };
+        one_line(&format!("{package}{key}"), 500)
+    }
+
+    fn case_line(&self, case: &CaseResult) -> String {
+        let mut notes: Vec<_> = case
+            .trials
+            .iter()
+            .filter(|_| !case.attempts.is_empty())
+            .map(verdicts::trials)
+            .collect();
+        notes.extend(case.flaky.then(|| format!("passed on try {}", case.attempts.len())));
+        notes.extend(
+            (case.mode == Mode::Replay && !case.attempts.is_empty()).then(|| "replayed".to_owned()),
+        );
+        notes.extend(
+            verdicts::spend(case.spend).filter(|_| matches!(case.mode, Mode::Live | Mode::Replay)),
+        );
+        notes.extend(
+            case.reason
+                .iter()
+                .filter(|_| case.case_status == Status::Skipped)
+                .map(|reason| one_line(reason, 300)),
+        );
+        let notes: String =
+            notes.iter().map(|note| format!("   {}", style(note).for_stderr().dim())).collect();
+        let time = if case.attempts.is_empty() {
+            format!("[{:9}]", "")
+        } else {
+            clock(Duration::from_millis(case.duration_ms))
+        };
+        status_line(
+            verdicts::label(case),
+            color_of(case),
+            &format!("{time} {}{notes}", self.name(&case.key)),
+        )
+    }
+
+    fn rerun_command(&self, key: &CaseKey) -> String {
+        let mut words = vec!["cargo", "agent-test", key.suite.as_str()];
+        words.extend(self.names_packages.then_some(["-p", &key.package]).into_iter().flatten());
+        words.extend(key.variant.iter().flat_map(|model| ["--model", model]));
+        words.extend(self.rerun_flags.iter().map(String::as_str));
+        words.extend(
+            ["--exact"]
+                .into_iter()
+                .chain(key.case_id.starts_with('-').then_some("--"))
+                .chain([key.case_id.as_str()]),
+        );
+        printable(&shlex::try_join(words).unwrap_or_default()).into_owned()
+    }
+}
+
+impl State {
+    fn print(&mut self, text: &str) {
+        match (&mut self.held, &mut self.bar) {
+            (Some(held), _) => held.push_str(text),
+            (None, Some(bar)) => bar.print(text),
+            (None, None) => to_stderr(text),
+        }
+    }
+
+    fn frame(&self) -> Frame {
+        let mut counts = vec![format!("{} running", self.running.len())];
+        counts.extend(
+            self.counts
+                .iter()
+                .map(|(status, n)| format!("{n} {}", status.as_str().replace('_', " "))),
+        );
+        counts.extend(verdicts::spend(self.spend));
+        Frame {
+            elapsed: self.started.map(|it| it.elapsed()).unwrap_or_default(),
+            done: self.counts.values().sum(),
+            total: self.total,
+            is_failing: self.counts.contains_key(&Status::Failed)
+                || self.counts.contains_key(&Status::Error),
+            counts: counts.join(", "),
+            running: self
+                .running
+                .values()
+                .map(|it| (it.since.elapsed(), it.name.clone(), it.activity.clone()))
+                .collect(),
+        }
+    }
+}
+
+fn activity(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::StepStarted { step, kind, label } => format!("step {step}: {kind} {label}"),
+        Event::StepFinished { .. } => "checking".to_owned(),
+        Event::ModelRequest(request) if request.role == Role::Agent => {
+            format!("model call {}", request.exchange)
+        }
+        Event::ModelRequest(request) => format!("asking the {}", request.role),
+        Event::ModelResponse(_) | Event::ToolCallResult(_) => "working".to_owned(),
+        Event::ModelWait { reason, duration_ms } => format!(
+            "waiting {} to retry: {reason}",
+            show_duration(Duration::from_millis(*duration_ms))
+        ),
+        Event::ToolCallStarted(call) => format!("calls {}", call.tool),
+        Event::Error(_) => "stopping".to_owned(),
+        _ => return None,
+    })
+}
+
+impl Progress {
+    pub fn new(display: Display) -> Self {
+        Self { display, state: Mutex::default(), asking: Mutex::default() }
+    }
+
+    /// Takes the bar away, and prints the summary. `folder` is the run's.
+    pub fn finish(&self, run: &Run, folder: &str) {
+        let state = std::mem::take(&mut *lock(&self.state));
+        let held = state.held.clone().unwrap_or_default();
+        drop(state);
+        to_stderr(&(held + &summary(run, folder, &self.display)));
+        if self.display.json {
+            json::run_finished(run, folder);
+        }
+    }
+}
+
+pub fn summary(run: &Run, folder: &str, display: &Display) -> String {
+    let is_green =
+        !run.interrupted && run.totals.passed > 0 && !run.cases.iter().any(verdicts::is_trouble);
+    let color = if is_green {
+        Color::Green
+    } else if run.totals.failed + run.totals.errors > 0 {
+        Color::Red
+    } else {
+        Color::Yellow
+    };
+    let totals =
+        format!("{} {}", clock(Duration::from_millis(run.duration_ms)), verdicts::totals(run));
+    let mut text = format!("{}\n{}", "─".repeat(12), status_line("Summary", color, &totals));
+    let noteworthy = run
+        .cases
+        .iter()
+        .filter(|case| case.flaky || matches!(case.case_status, Status::Failed | Status::Error));
+    text.extend(noteworthy.map(|case| display.case_line(case)));
+    text += &status_line("Report", Color::Cyan, &one_line(&format!("{folder}/index.html"), 1000));
+    let models: Vec<_> = verdicts::by_model(run)
+        .into_iter()
+        .map(|row| row.map(|cell| one_line(&cell, 200)))
+        .collect();
+    if !models.is_empty() {
+        text += &format!("\n{}", table::render(verdicts::MODEL_COLUMNS, models, has_color()));
+    }
+    text
+}
+
+impl Observer for Progress {
+    fn run_started(&self, run: &Run) {
+        let (skipped, to_run): (Vec<_>, Vec<_>) =
+            run.cases.iter().partition(|case| case.case_status == Status::Skipped);
+        let suites: BTreeSet<_> = to_run.iter().map(|case| case.key.suite).collect();
+        let reasons: BTreeSet<_> = skipped.iter().filter_map(|case| case.reason.as_ref()).collect();
+        let skipped = match (skipped.len(), reasons.first().filter(|_| reasons.len() == 1)) {
+            (0, _) => String::new(),
+            (n, Some(reason)) => format!(" ({n} skipped: {})", one_line(reason, 200)),
+            (n, None) => format!(" ({n} skipped)"),
+        };
+        let text =
+            format!("{} in {}{skipped}", count(to_run.len(), "case"), count(suites.len(), "suite"));
+        to_stderr(&status_line("Starting", Color::Green, &text));
+        let bar =
+            if self.display.no_capture || self.display.conversation { None } else { Bar::new() };
+        *lock(&self.state) = State {
+            bar,
+            started: Some(Instant::now()),
+            total: run.cases.len(),
+            ..State::default()
+        };
+        if self.display.json {
+            json::run_started(run);
+        }
+    }
+
+    fn attempt_started(&self, attempt: &AttemptStart<'_>) {
+        let trial = attempt.trial.map(|trial| format!(" #{trial}")).unwrap_or_default();
+        let name = self.display.name(attempt.key) + &trial;
+        let mut state = lock(&self.state);
+        if self.display.no_capture {
+            state.print(&status_line("START", Color::Green, &format!("[{:9}] {name}", "")));
+        }
+        let (since, slow_after) = (Instant::now(), attempt.slow_after);
+        state.running.insert(
+            attempt.id,
+            Running {
+                name,
+                since,
+                slow_after,
+                slow_notices: 0,
+                activity: "setting up".to_owned(),
+                is_live: false,
+            },
+        );
+        if self.display.json {
+            json::attempt_started(attempt);
+        }
+    }
+
+    fn happened(&self, id: AttemptId, event: &Redacted) {
+        let event = event.event();
+        if self.display.conversation
+            && let Some(entry) = transcript::describe(event)
+                .filter(|it| !matches!(it.kind, "model" | "approval" | "output"))
+        {
+            to_stdout(&super::transcript::entry(&entry, console::colors_enabled()));
+        }
+        let mut state = lock(&self.state);
+        let Some(running) = state.running.get_mut(&id) else { return };
+        activity(event).into_iter().for_each(|text| running.activity = one_line(&text, 200));
+        match event {
+            Event::CaseStarted(start) => running.is_live = start.mode == Mode::Live,
+            Event::ModelResponse(it) if running.is_live || it.role != Role::Agent => {
+                state.spend =
+                    [state.spend, Spend::of(it.said.usage, it.cost_usd)].into_iter().sum();
+            }
+            // The bar shows every wait; a log is told of those that it would otherwise look stuck in.
+            Event::ModelWait { duration_ms: 1000.., .. } => {
+                let line = status_line(
+                    "WAIT",
+                    Color::Yellow,
+                    &format!("[{:9}] {}   {}", "", running.name, running.activity),
+                );
+                if state.bar.is_none() {
+                    state.print(&line);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn attempt_held(&self, id: AttemptId) {
+        lock(&self.state).running.remove(&id);
+    }
+
+    fn attempt_ended(&self, attempt: &AttemptEnd<'_>) {
+        let mut state = lock(&self.state);
+        state.running.remove(&attempt.id);
+        if self.display.json {
+            json::attempt_ended(attempt);
+        }
+        let Some((start, finish)) = attempt.facts.start.as_ref().zip(attempt.facts.finish.as_ref())
+        else {
+            return;
+        };
+        if attempt.will_retry {
+            let (time, why) = (
+                clock(Duration::from_millis(finish.duration_ms)),
+                failure::headline(attempt.facts).0,
+            );
+            let status =
+                format!("TRY {} {}", start.attempt, verdicts::status_label(finish.case_status));
+            state.print(&status_line(
+                &status,
+                Color::Magenta,
+                &format!("{time} {}   {}", self.display.name(attempt.key), one_line(&why, 120)),
+            ));
+        }
+        if finish.case_error_code != ErrorCode::None && !finish.case_error_code.leaves_undecided() {
+            let rerun =
+                failure::field("rerun", &self.display.rerun_command(attempt.key), has_color());
+            state.failures.insert(
+                attempt.key.clone(),
+                failure::render(attempt.records, attempt.facts, attempt.folder, has_color())
+                    + &rerun,
+            );
+        }
+    }
+
+    fn case_ended(&self, case: &CaseResult) {
+        let mut state = lock(&self.state);
+        *state.counts.entry(case.case_status).or_default() += 1;
+        let mut text = if case.case_status == Status::NotRun {
+            String::new()
+        } else {
+            self.display.case_line(case)
+        };
+        let details = state.failures.remove(&case.key).filter(|_| verdicts::is_trouble(case));
+        text.extend(details.map(|details| {
+            format!(
+                "\n{}\n",
+                details.lines().map(|line| format!("    {line}\n")).collect::<String>()
+            )
+        }));
+        // An endpoint that is down is one problem, however many cases it stops.
+        if let Some(reason) = case.reason.as_ref().filter(|it| {
+            case.case_status == Status::Inconclusive && state.told_reasons.insert((*it).clone())
+        }) {
+            text += &status_line("because", Color::Yellow, &one_line(reason, 800));
+        }
+        state.print(&text);
+        if self.display.json {
+            json::case_ended(case);
+        }
+    }
+
+    fn stopping(&self, reason: &str) {
+        lock(&self.state).print(&status_line("Stopping", Color::Yellow, reason));
+    }
+
+    fn tick(&self) {
+        let mut state = lock(&self.state);
+        if state.held.is_some() {
+            return;
+        }
+        let mut notices = String::new();
+        for running in state.running.values_mut() {
+            let due =
+                running.slow_after.max(Duration::from_millis(100)) * (running.slow_notices + 1);
+            if running.since.elapsed() >= due {
+                running.slow_notices += 1;
+                notices += &status_line(
+                    "SLOW",
+                    Color::Yellow,
+                    &format!(
+                        "[>{:>7.3}s] {}   {}",
+                        due.as_secs_f64(),
+                        running.name,
+                        running.activity
+                    ),
+                );
+            }
+        }
+        state.print(&notices);
+        let frame = state.bar.is_some().then(|| state.frame());
+        state.bar.iter_mut().zip(frame).for_each(|(bar, frame)| bar.draw(&frame));
+    }
+
+    fn printed(&self, text: &str) {
+        to_stderr(&format!("{}\n", printable(text.trim_end_matches(['\r', '\n']))));
+    }
+
+    fn ask(&self, id: AttemptId, question: &str) -> Option<bool> {
+        let _turn = lock(&self.asking);
+        let (name, had_bar) = {
+            let mut state = lock(&self.state);
+            let name = state.running.get(&id)?.name.clone();
+            state.held = Some(String::new());
+            (name, state.bar.take().is_some())
+        };
+        to_stderr(&status_line(
+            "APPROVE?",
+            Color::Magenta,
+            &format!("{name} wants {}", one_line(question, 2000)),
+        ));
+        let answer = loop {
+            to_stderr(&format!("{:12} [y/n] ", ""));
+            let mut line = String::new();
+            match std::io::stdin()
+                .read_line(&mut line)
+                .map(|read| (read, line.trim().to_lowercase()))
+            {
+                Ok((0, _)) | Err(_) => break None,
+                Ok((_, word)) if ["y", "yes", "n", "no"].contains(&word.as_str()) => {
+                    break Some(word.starts_with('y'));
+                }
+                Ok(_) => {}
+            }
+        };
+        let mut state = lock(&self.state);
+        to_stderr(&state.held.take().unwrap_or_default());
+        state.bar = had_bar.then(Bar::new).flatten();
+        answer
+    }
+}
+
+/// For the runs that `audit` and `probe` make, and report on in their own words.
+pub struct Silent;
+
+impl Observer for Silent {}

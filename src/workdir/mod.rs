@@ -1,0 +1,147 @@
+//! An attempt's work directory: making it, filling it, and seeing what changed in it.
+
+mod snapshot;
+
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use walkdir::WalkDir;
+
+pub use self::snapshot::Snapshot;
+use crate::case::paths::confined;
+use crate::files::about;
+
+/// Starts the name of every directory that the runner makes outside the report folder.
+const PREFIX: &str = "agent-test-";
+const RANDOM_CHARS: usize = 8;
+
+/// A private directory that is removed when this is dropped, unless it is kept.
+pub struct Workdir {
+    pub path: PathBuf,
+    pub is_kept: bool,
+}
+
+impl Workdir {
+    /// Outside `repository`, so that tools cannot find the project by looking upwards.
+    pub fn create(repository: &Path) -> Result<Self, String> {
+        let create = || {
+            let parent = std::env::temp_dir();
+            let parent = parent.canonicalize().map_err(about(&parent))?;
+            let parent = if parent.starts_with(repository) {
+                Path::new("/tmp").canonicalize()?
+            } else {
+                parent
+            };
+            let mut builder = tempfile::Builder::new();
+            builder
+                .prefix(PREFIX)
+                .rand_bytes(RANDOM_CHARS)
+                .permissions(fs::Permissions::from_mode(0o700));
+            builder.tempdir_in(&parent).map_err(about(&parent))
+        };
+        let directory =
+            create().map_err(|error| format!("cannot make a work directory: {error}"))?;
+        Ok(Self { path: directory.keep(), is_kept: false })
+    }
+}
+
+impl Drop for Workdir {
+    fn drop(&mut self) {
+        remove(&scratch_of(&self.path));
+        if !self.is_kept {
+            remove(&self.path);
+        }
+    }
+}
+
+/// Whether a path that a log names is a directory that [`Workdir::create`] made. Logs may come from elsewhere.
+pub fn is_ours(path: &Path) -> bool {
+    let random = path.file_name().and_then(|name| name.to_str()?.strip_prefix(PREFIX));
+    let is_named_so = random.is_some_and(|it| {
+        it.len() == RANDOM_CHARS && it.chars().all(|c| c.is_ascii_alphanumeric())
+    });
+    let is_temporary = |parent: &Path| {
+        [std::env::temp_dir(), "/tmp".into()]
+            .iter()
+            .any(|it| it.canonicalize().is_ok_and(|it| it == parent))
+    };
+    is_named_so
+        && path.parent().is_some_and(is_temporary)
+        && path.symlink_metadata().is_ok_and(|it| it.is_dir())
+}
+
+/// For an attempt's temporary files, which are not part of its work.
+pub fn scratch_of(workdir: &Path) -> PathBuf {
+    workdir.with_extension("tmp")
+}
+
+/// Also where the subject took away its own permissions. Links are never followed.
+fn remove(directory: &Path) {
+    fn unlock(directory: &Path) {
+        let _ = fs::set_permissions(directory, fs::Permissions::from_mode(0o700));
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| unlock(&entry.path()));
+    }
+    if fs::remove_dir_all(directory)
+        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    {
+        unlock(directory);
+        let _ = fs::remove_dir_all(directory);
+    }
+}
+
+/// Makes the folders above `path`, and refuses a link among them that leads out of `workdir`.
+fn prepare(workdir: &Path, path: &Path) -> io::Result<PathBuf> {
+    let target = workdir.join(path);
+    let existing = target.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(workdir);
+    if !existing.canonicalize().is_ok_and(|real| real.starts_with(workdir)) {
+        return Err(io::Error::other(format!(
+            "{} leaves the work directory through a link",
+            path.display()
+        )));
+    }
+    fs::create_dir_all(target.parent().unwrap_or(workdir)).map_err(about(path))?;
+    Ok(target)
+}
+
+pub fn write_file(workdir: &Path, path: &Path, text: &str) -> io::Result<()> {
+    fs::write(prepare(workdir, path)?, text).map_err(about(path))
+}
+
+/// Copies a file or a folder. The copies are writable even if the fixtures are not.
+pub fn copy_fixture(source: &Path, workdir: &Path, to: &Path) -> io::Result<()> {
+    let source = source.canonicalize().map_err(about(source))?;
+    let into_folder = source.is_file() && workdir.join(to).is_dir();
+    let root = prepare(
+        workdir,
+        &if into_folder { to.join(source.file_name().unwrap_or_default()) } else { to.to_owned() },
+    )?;
+    for entry in WalkDir::new(&source).sort_by_file_name() {
+        let entry = entry?;
+        let below = entry.path().strip_prefix(&source).unwrap_or(Path::new(""));
+        let target = if entry.depth() == 0 { root.clone() } else { root.join(below) };
+        let copied = if entry.file_type().is_dir() {
+            fs::create_dir_all(&target)
+        } else if entry.file_type().is_symlink() {
+            let destination = fs::read_link(entry.path())?;
+            let resolves_outside =
+                entry.path().canonicalize().is_ok_and(|real| !real.starts_with(&source));
+            match confined(&below.parent().unwrap_or(below).join(&destination)) {
+                Some(_) if !resolves_outside => symlink(destination, &target),
+                _ => Err(io::Error::other("this link leads out of the folder that is copied")),
+            }
+        } else if entry.file_type().is_file() {
+            let mode = entry.path().metadata()?.permissions().mode();
+            fs::copy(entry.path(), &target).and_then(|_| {
+                fs::set_permissions(&target, fs::Permissions::from_mode(mode | 0o200))
+            })
+        } else {
+            Err(io::Error::other("only files, folders and links can be copied"))
+        };
+        copied.map_err(about(entry.path()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Builds the harnesses and the bins that settings name, in one run of cargo.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::io::BufReader;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use cargo_metadata::{Message, PackageId};
+
+use super::metadata::HARNESS_TARGET;
+use super::settings::{Executable, Program};
+use super::{CargoFlags, Package, Workspace, cargo_env};
+use crate::source::Problem;
+use crate::text::suggest;
+
+#[derive(Debug)]
+pub enum BuildError {
+    /// Cargo has shown why.
+    Failed,
+    Setup(Problem),
+}
+
+#[derive(Clone, Debug)]
+pub struct Artifact {
+    pub path: PathBuf,
+    pub env: Vec<(String, OsString)>,
+}
+
+/// What was built, by the package that asked for it and the bin's name; `None` is its harness target.
+#[derive(Default)]
+pub struct Artifacts(HashMap<(String, Option<String>), Artifact>);
+
+impl Artifacts {
+    pub fn get(&self, package: &str, bin: Option<&str>) -> Option<&Artifact> {
+        self.0.get(&(package.to_owned(), bin.map(str::to_owned)))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Artifact> {
+        self.0.values()
+    }
+}
+
+struct Wanted<'a> {
+    user: &'a Package,
+    owner: &'a cargo_metadata::Package,
+    bin: Option<&'a str>,
+}
+
+pub fn build(
+    workspace: &Workspace,
+    flags: &CargoFlags,
+    color: bool,
+    extra_env: &[(String, OsString)],
+) -> Result<Artifacts, BuildError> {
+    let mut wanted = Vec::new();
+    for package in &workspace.packages {
+        for program in package.settings.programs() {
+            wanted.extend(target_of(workspace, package, program).map_err(BuildError::Setup)?);
+        }
+    }
+    if wanted.is_empty() {
+        return Ok(Artifacts::default());
+    }
+    let selection: BTreeSet<_> = wanted
+        .iter()
+        .flat_map(|it| {
+            [
+                ["--package", it.owner.id.repr.as_str()],
+                it.bin.map_or(["--test", HARNESS_TARGET], |bin| ["--bin", bin]),
+            ]
+        })
+        .collect();
+    let mut cargo = flags.cargo("build");
+    cargo
+        .args(selection.iter().flatten())
+        .args(flags.build_args("--profile"))
+        .envs(extra_env.iter().cloned());
+    cargo.args([
+        "--message-format=json-render-diagnostics",
+        if color { "--color=always" } else { "--color=never" },
+    ]);
+    for name in &workspace.env.withheld {
+        cargo.env_remove(name);
+    }
+    let cannot_run = |error| BuildError::Setup(Problem::new(format!("cannot run cargo: {error}")));
+    let mut child =
+        cargo.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(cannot_run)?;
+    let mut output = BuildOutput::default();
+    if let Some(stdout) = child.stdout.take() {
+        Message::parse_stream(BufReader::new(stdout))
+            .map_while(Result::ok)
+            .for_each(|message| output.note(message));
+    }
+    if !child.wait().map_err(cannot_run)?.success() {
+        return Err(BuildError::Failed);
+    }
+    let mut config_env = cargo_env::of_config();
+    config_env.retain(|(name, _)| !super::environment::is_model_key(name));
+    let artifacts = wanted.iter().map(|it| {
+        Ok(((it.user.name.clone(), it.bin.map(str::to_owned)), output.artifact(it, &config_env)?))
+    });
+    artifacts.collect::<Result<_, _>>().map(Artifacts)
+}
+
+fn target_of<'a>(
+    workspace: &'a Workspace,
+    user: &'a Package,
+    program: &'a Program,
+) -> Result<Option<Wanted<'a>>, Problem> {
+    let name = match &program.executable {
+        Executable::Command(_) => return Ok(None),
+        Executable::TestTarget => {
+            return Ok(Some(Wanted { user, owner: &user.metadata, bin: None }));
+        }
+        Executable::Bin(name) => name,
+    };
+    let bins = || {
+        let owners = std::iter::once(&user.metadata).chain(&workspace.metadata.packages);
+        owners.flat_map(|owner| {
+            owner.targets.iter().filter(|it| it.is_bin()).map(move |it| (owner, it.name.as_str()))
+        })
+    };
+    let (owner, _) = bins().find(|(_, bin)| bin == name).ok_or_else(|| {
+        let known: BTreeSet<_> = bins().map(|(_, bin)| bin).collect();
+        Problem::at(&program.place, format!("the workspace has no bin `{name}`"))
+            .help(suggest(name, known))
+    })?;
+    Ok(Some(Wanted { user, owner, bin: Some(name) }))
+}
+
+#[derive(Default)]
+struct BuildOutput {
+    executables: HashMap<(PackageId, Option<String>), PathBuf>,
+    script_env: HashMap<PackageId, cargo_env::Pairs>,
+    linked: Vec<PathBuf>,
+}
+
+impl BuildOutput {
+    fn note(&mut self, message: Message) {
+        match message {
+            Message::CompilerArtifact(artifact) => {
+                if let Some(path) = artifact.executable {
+                    let bin = artifact.target.is_bin().then_some(artifact.target.name);
+                    self.executables.insert((artifact.package_id, bin), path.into());
+                }
+            }
+            Message::BuildScriptExecuted(script) => {
+                let without_kind =
+                    |path: &str| PathBuf::from(path.split_once('=').map_or(path, |(_, path)| path));
+                self.linked
+                    .extend(script.linked_paths.iter().map(|path| without_kind(path.as_str())));
+                let env = script
+                    .env
+                    .into_iter()
+                    .chain([("OUT_DIR".to_owned(), script.out_dir.into_string())]);
+                self.script_env.insert(
+                    script.package_id,
+                    env.map(|(name, value)| (name, value.into())).collect(),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn artifact(
+        &self,
+        wanted: &Wanted<'_>,
+        config_env: &cargo_env::Pairs,
+    ) -> Result<Artifact, BuildError> {
+        let id = &wanted.owner.id;
+        let path = self.executables.get(&(id.clone(), wanted.bin.map(str::to_owned))).ok_or_else(
+            || {
+                let target = wanted.bin.unwrap_or(HARNESS_TARGET);
+                BuildError::Setup(Problem::new(format!(
+                    "cargo built no program for `{target}` of `{}`",
+                    wanted.owner.name
+                )))
+            },
+        )?;
+        let bins = self.executables.iter().filter(|((owner, _), _)| owner == id);
+        let mut env = config_env.clone();
+        env.extend(cargo_env::of_package(wanted.owner));
+        env.extend(self.script_env.get(id).cloned().unwrap_or_default());
+        env.extend(bins.filter_map(|((_, bin), path)| {
+            Some((format!("CARGO_BIN_EXE_{}", bin.as_ref()?), path.into()))
+        }));
+        env.extend(cargo_env::library_path(path, &self.linked));
+        Ok(Artifact { path: path.clone(), env })
+    }
+}

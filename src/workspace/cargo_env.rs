@@ -1,0 +1,90 @@
+//! The variables that `cargo test` would give to a program that the runner starts itself.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use cargo_metadata::Package;
+
+pub type Pairs = Vec<(String, OsString)>;
+
+pub fn of_package(package: &Package) -> Pairs {
+    let optional = |value: &Option<String>| value.clone().unwrap_or_default();
+    let version = &package.version;
+    let values = [
+        (
+            "MANIFEST_DIR",
+            package.manifest_path.parent().map(ToString::to_string).unwrap_or_default(),
+        ),
+        ("MANIFEST_PATH", package.manifest_path.to_string()),
+        ("PKG_NAME", package.name.to_string()),
+        ("PKG_VERSION", version.to_string()),
+        ("PKG_VERSION_MAJOR", version.major.to_string()),
+        ("PKG_VERSION_MINOR", version.minor.to_string()),
+        ("PKG_VERSION_PATCH", version.patch.to_string()),
+        ("PKG_VERSION_PRE", version.pre.to_string()),
+        ("PKG_AUTHORS", package.authors.join(":")),
+        ("PKG_DESCRIPTION", optional(&package.description)),
+        ("PKG_HOMEPAGE", optional(&package.homepage)),
+        ("PKG_REPOSITORY", optional(&package.repository)),
+        ("PKG_LICENSE", optional(&package.license)),
+        (
+            "PKG_RUST_VERSION",
+            package.rust_version.as_ref().map(ToString::to_string).unwrap_or_default(),
+        ),
+    ];
+    values.into_iter().map(|(name, value)| (format!("CARGO_{name}"), value.into())).collect()
+}
+
+/// The `[env]` tables of cargo's configuration, weakest first. Cargo has just read the same
+/// files, so it has reported any that are broken.
+pub fn of_config() -> Pairs {
+    let cargo_home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let current_dir = env::current_dir().unwrap_or_default();
+    let folders: Vec<_> =
+        current_dir.ancestors().map(|dir| dir.join(".cargo")).chain(cargo_home).collect();
+    let mut pairs = Pairs::new();
+    for folder in folders.iter().rev() {
+        let text = fs::read_to_string(folder.join("config"))
+            .or_else(|_| fs::read_to_string(folder.join("config.toml")));
+        let config: toml::Table = text.ok().and_then(|text| text.parse().ok()).unwrap_or_default();
+        for (name, entry) in config.get("env").and_then(toml::Value::as_table).into_iter().flatten()
+        {
+            let is = |flag| entry.get(flag).and_then(toml::Value::as_bool) == Some(true);
+            let Some(value) = entry.get("value").unwrap_or(entry).as_str() else { continue };
+            if is("force") || env::var_os(name).is_none() {
+                let base = folder.parent().filter(|_| is("relative"));
+                pairs.push((
+                    name.clone(),
+                    base.map_or_else(|| value.into(), |base| base.join(value).into()),
+                ));
+            }
+        }
+    }
+    pairs
+}
+
+/// Where the loader finds the dynamic libraries of `executable`, the standard library included.
+pub fn library_path(executable: &Path, linked: &[PathBuf]) -> Option<(String, OsString)> {
+    let name =
+        if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+    let folder = executable.parent()?;
+    let profile = if folder.ends_with("deps") { folder.parent()? } else { folder };
+    let built = linked.iter().filter(|path| path.starts_with(profile)).cloned();
+    let rustlib = env::var_os("CARGO").and_then(|cargo| {
+        fs::read_dir(Path::new(&cargo).parent()?.with_file_name("lib/rustlib")).ok()
+    });
+    let std_folders = rustlib
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|target| target.path().join("lib"))
+        .filter(|it| it.is_dir());
+    let inherited = env::var_os(name).unwrap_or_default();
+    let inherited = env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
+    let paths =
+        built.chain([profile.join("deps"), profile.to_owned()]).chain(std_folders).chain(inherited);
+    Some((name.to_owned(), env::join_paths(paths).ok()?))
+}

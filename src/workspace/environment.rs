@@ -1,0 +1,229 @@
+//! The shell's variables and `.env`: the live settings, and what children may see.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::dotenv;
+use crate::event::redact::MIN_SECRET_CHARS;
+use crate::source::{Problem, SourceFile};
+
+pub const ENABLE: &str = "AI_LIVE_ENABLE";
+pub const LIVE: [&str; 3] = ["AI_LIVE_BASE_URL", "AI_LIVE_MODEL_NAME", "AI_LIVE_API_KEY"];
+pub const JUDGE: [&str; 3] = ["AI_JUDGE_BASE_URL", "AI_JUDGE_MODEL_NAME", "AI_JUDGE_API_KEY"];
+const MODEL_KEYS: [&str; 3] = [LIVE[2], JUDGE[2], "OPENAI_API_KEY"];
+
+type Map = BTreeMap<String, String>;
+
+pub struct Environment {
+    shell: Map,
+    file: Map,
+    /// What `${{ env.NAME }}` sees in a case: the shell without the model keys.
+    pub for_cases: Arc<Map>,
+    /// What it sees in a setting, which may pass on anything by name.
+    pub for_settings: Arc<Map>,
+    /// The shell's variables that no child inherits.
+    pub withheld: Vec<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct EndpointSettings {
+    /// Without a trailing slash.
+    pub base_url: String,
+    pub model: String,
+    pub key: Option<String>,
+}
+
+pub struct LiveSettings {
+    pub agent: EndpointSettings,
+    pub judge: EndpointSettings,
+}
+
+impl Environment {
+    pub fn load(root: &Path) -> Result<Self, Problem> {
+        let shell = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect();
+        let path = root.join(".env");
+        // A Python virtual environment is often a folder of this name.
+        if !path.exists() || path.is_dir() {
+            return Ok(Self::new(shell, Map::new()));
+        }
+        let file = dotenv::parse(&SourceFile::read(&path, root)?.text, &shell)
+            .map_err(|error| Problem::new(format!(".env:{error}")))?;
+        Ok(Self::new(shell, file))
+    }
+
+    fn new(shell: Map, file: Map) -> Self {
+        let keys: Vec<_> = values_of(&shell, &file, &MODEL_KEYS)
+            .filter(|key| key.len() >= MIN_SECRET_CHARS)
+            .collect();
+        // A key is withheld under any name, as when `.env` says AI_LIVE_API_KEY=${GROQ_API_KEY}.
+        let (withheld, for_cases): (Map, Map) =
+            shell.clone().into_iter().partition(|(name, value)| {
+                is_model_key(name) || keys.iter().any(|key| value.contains(key))
+            });
+        let mut for_settings = shell.clone();
+        for (name, value) in &file {
+            if for_settings.get(name).is_none_or(String::is_empty) {
+                for_settings.insert(name.clone(), value.clone());
+            }
+        }
+        Self {
+            for_cases: Arc::new(for_cases),
+            for_settings: Arc::new(for_settings),
+            withheld: withheld.into_keys().collect(),
+            shell,
+            file,
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.for_settings.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn origin(&self, name: &str) -> Option<&'static str> {
+        self.get(name)?;
+        Some(if self.shell.get(name).is_some_and(|value| !value.is_empty()) {
+            "the shell"
+        } else {
+            ".env"
+        })
+    }
+
+    /// The model keys and the variables named, from both places, whichever of them wins.
+    pub fn secrets(&self, named: &[&str]) -> Vec<String> {
+        let names = [&MODEL_KEYS[..], named].concat();
+        let passwords = values_of(&self.shell, &self.file, &[LIVE[0], JUDGE[0]])
+            .filter_map(|url| Some(reqwest::Url::parse(url).ok()?.password()?.to_owned()));
+        values_of(&self.shell, &self.file, &names).map(str::to_owned).chain(passwords).collect()
+    }
+
+    /// `Err` says why live is off.
+    pub fn live_enabled(&self) -> Result<(), String> {
+        match self.get(ENABLE) {
+            Some(word) if ["1", "true", "yes", "on"].contains(&word.to_lowercase().as_str()) => {
+                Ok(())
+            }
+            Some(_) => Err(format!("{ENABLE} is not 1, true, yes or on")),
+            None => Err(format!("{ENABLE} is not set")),
+        }
+    }
+
+    /// `model` is the `--model` flag.
+    pub fn live_settings(&self, model: Option<&str>) -> Result<LiveSettings, Problem> {
+        let unset = |name: &str| {
+            Problem::new(format!("live runs are switched on, but {name} is not set"))
+                .help("set it in the shell or in `.env` at the workspace root")
+        };
+        let agent = EndpointSettings {
+            base_url: self.base_url(LIVE[0])?.ok_or_else(|| unset(LIVE[0]))?,
+            model: model.or(self.get(LIVE[1])).ok_or_else(|| unset(LIVE[1]))?.to_owned(),
+            key: self.key(LIVE[2])?,
+        };
+        let base_url = self.base_url(JUDGE[0])?.unwrap_or_else(|| agent.base_url.clone());
+        let judge = EndpointSettings {
+            // Not `--model`: models side by side need one judge.
+            model: self.get(JUDGE[1]).or(self.get(LIVE[1])).unwrap_or(&agent.model).to_owned(),
+            // One provider's key is never sent to another.
+            key: self
+                .key(JUDGE[2])?
+                .or_else(|| agent.key.clone().filter(|_| base_url == agent.base_url)),
+            base_url,
+        };
+        Ok(LiveSettings { agent, judge })
+    }
+
+    fn key(&self, name: &str) -> Result<Option<String>, Problem> {
+        match self.get(name) {
+            Some(key) if !key.chars().all(|c| c.is_ascii_graphic() || c == ' ') => Err(
+                Problem::new(format!("{name} holds a character that an HTTP header cannot carry"))
+                    .help("look for a line break or an invisible character that came with pasting"),
+            ),
+            key => Ok(key.map(str::to_owned)),
+        }
+    }
+
+    fn base_url(&self, name: &str) -> Result<Option<String>, Problem> {
+        let Some(text) = self.get(name) else { return Ok(None) };
+        let mut url = reqwest::Url::parse(text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| {
+                Problem::new(format!("{name} is not an http or https URL"))
+                    .help("write it like https://api.openai.com/v1")
+            })?;
+        let path = url.path().trim_end_matches('/');
+        let path = path.strip_suffix("/chat/completions").unwrap_or(path).to_owned();
+        url.set_path(&path);
+        Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
+    }
+}
+
+pub fn is_model_key(name: &str) -> bool {
+    MODEL_KEYS.contains(&name)
+}
+
+fn values_of<'a>(
+    shell: &'a Map,
+    file: &'a Map,
+    names: &'a [&str],
+) -> impl Iterator<Item = &'a str> {
+    let values = names.iter().flat_map(|name| [shell.get(*name), file.get(*name)]).flatten();
+    values.map(|value| value.trim()).filter(|value| !value.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn environment(shell: &[(&str, &str)], file: &[(&str, &str)]) -> Environment {
+        let map = |pairs: &[(&str, &str)]| {
+            pairs.iter().map(|&(k, v)| (k.to_owned(), v.to_owned())).collect()
+        };
+        Environment::new(map(shell), map(file))
+    }
+
+    #[test]
+    fn the_shell_wins_unless_it_is_empty() {
+        let env = environment(&[("A", "shell"), ("B", "")], &[("A", "file"), ("B", "file")]);
+        assert_eq!((env.get("A"), env.origin("A")), (Some("shell"), Some("the shell")));
+        assert_eq!((env.get("B"), env.origin("B")), (Some("file"), Some(".env")));
+    }
+
+    #[test]
+    fn a_key_is_withheld_under_any_name() {
+        let env = environment(
+            &[("GROQ", "gsk-0123456789"), ("HOME", "/h")],
+            &[(LIVE[2], "gsk-0123456789")],
+        );
+        assert_eq!(env.withheld, ["GROQ"]);
+        assert_eq!(env.for_cases.keys().collect::<Vec<_>>(), ["HOME"]);
+    }
+
+    #[test]
+    fn a_base_url_may_end_in_a_slash_or_the_chat_path_and_never_gains_v1() {
+        for (url, base) in [
+            ("http://h/v1/", "http://h/v1"),
+            ("http://h/v1/chat/completions", "http://h/v1"),
+            ("http://h", "http://h"),
+        ] {
+            let live =
+                environment(&[(LIVE[0], url), (LIVE[1], "m")], &[]).live_settings(None).unwrap();
+            assert_eq!(live.agent.base_url, base);
+        }
+    }
+
+    #[test]
+    fn a_judge_elsewhere_does_not_get_the_live_key() {
+        let live = [(LIVE[0], "http://a/v1"), (LIVE[1], "m"), (LIVE[2], "key")];
+        assert_eq!(
+            environment(&live, &[]).live_settings(None).unwrap().judge.key.as_deref(),
+            Some("key")
+        );
+        assert_eq!(
+            environment(&live, &[(JUDGE[0], "http://b/v1")]).live_settings(None).unwrap().judge.key,
+            None
+        );
+    }
+}

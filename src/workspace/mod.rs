@@ -1,0 +1,10 @@
+//! The cargo workspace: its packages, their settings, `.env`, and building.
+
+pub mod build;
+mod cargo_env;
+pub mod dotenv;
+pub mod environment;
+mod metadata;
+pub mod settings;
+
+pub use metadata::{CargoFlags, HARNESS_TARGET, Package, Workspace};

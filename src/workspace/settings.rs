@@ -1,0 +1,328 @@
+//! `[workspace.metadata.agent-test]` and `[package.metadata.agent-test]`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+
+use crate::catalog::{BUILTIN_AGENT, HARNESS};
+use crate::protocol::Risk;
+use crate::source::{Cursor, Fields, Place, variables};
+
+const KEYS: &[&str] = &[
+    "enabled",
+    "test-dir",
+    "report-dir",
+    "portable-paths",
+    "timeout",
+    "live-timeout",
+    "slow-after",
+    "retries",
+    "fail-fast",
+    "jobs",
+    "live-jobs",
+    "coverage",
+    "prices",
+    "request",
+    "secrets",
+    "harness",
+    "mcp",
+    "agents",
+    "profiles",
+];
+const ATTEMPT_VARIABLES: &[&str] =
+    &["package", "env.", "workdir", "group_dir", "objective", "attempt.id"];
+const RUN_VARIABLES: &[&str] = &["package", "env."];
+pub const RISKS: &[(&str, Risk)] =
+    &[("low", Risk::Low), ("medium", Risk::Medium), ("high", Risk::High)];
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub enabled: bool,
+    pub test_dir: PathBuf,
+    pub report_dir: PathBuf,
+    pub portable_paths: bool,
+    pub timeout: Duration,
+    pub live_timeout: Duration,
+    pub slow_after: Option<Duration>,
+    pub retries: usize,
+    pub fail_fast: bool,
+    pub jobs: Option<usize>,
+    pub live_jobs: Option<usize>,
+    pub coverage_enabled: bool,
+    pub tool_threshold: Option<f64>,
+    pub line_threshold: Option<f64>,
+    pub prices: BTreeMap<String, Price>,
+    pub request: Map<String, Value>,
+    pub secrets: Vec<String>,
+    pub harness: Option<Program>,
+    pub mcp: BTreeMap<String, McpServer>,
+    pub agents: BTreeMap<String, CommandAgent>,
+}
+
+/// Dollars per million tokens.
+#[derive(Clone, Copy, Debug)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+}
+
+/// Something to start. Its strings may hold variables.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub executable: Executable,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum Executable {
+    Command(String),
+    /// A bin target of the workspace.
+    Bin(String),
+    /// The package's `agent-test` test target.
+    TestTarget,
+}
+
+#[derive(Clone, Debug)]
+pub struct McpServer {
+    pub transport: McpTransport,
+    pub risks: Vec<ToolRisk>,
+    pub reuse: bool,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum McpTransport {
+    Stdio(Program),
+    Http { url: String, headers: Vec<(String, String)> },
+}
+
+#[derive(Clone, Debug)]
+pub struct ToolRisk {
+    pub tool: String,
+    pub risk: Risk,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct CommandAgent {
+    pub program: Program,
+    pub blocked_exit_code: Option<i32>,
+    pub risks: Vec<ToolRisk>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            test_dir: "tests/ai".into(),
+            report_dir: "tests/report".into(),
+            portable_paths: cfg!(windows),
+            timeout: Duration::from_secs(30),
+            live_timeout: Duration::from_secs(300),
+            slow_after: None,
+            retries: 0,
+            fail_fast: false,
+            jobs: None,
+            live_jobs: None,
+            coverage_enabled: true,
+            tool_threshold: None,
+            line_threshold: None,
+            prices: BTreeMap::new(),
+            request: Map::new(),
+            secrets: Vec::new(),
+            harness: None,
+            mcp: BTreeMap::new(),
+            agents: BTreeMap::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// `tables` from weakest to strongest; the chosen profile of each then goes over them all.
+    pub fn read(tables: &[Cursor<'_>], profile: Option<&str>) -> Self {
+        let mut settings = Self::default();
+        for table in tables {
+            settings.apply(*table, KEYS);
+        }
+        let profile_keys = &KEYS[..KEYS.len() - 1];
+        for (name, table) in tables.iter().flat_map(|table| profiles(*table)) {
+            // A mistake in a profile shows now, not on the day that CI first uses it.
+            let mut unused = Self::default();
+            (if Some(name) == profile { &mut settings } else { &mut unused })
+                .apply(table, profile_keys);
+        }
+        settings
+    }
+
+    fn apply(&mut self, table: Cursor<'_>, keys: &[&'static str]) {
+        fn set<T>(setting: &mut T, value: Option<T>) {
+            if let Some(value) = value {
+                *setting = value;
+            }
+        }
+        let Some(fields) = table.fields(keys) else { return };
+        set(&mut self.enabled, fields.read("enabled", Cursor::flag));
+        set(&mut self.test_dir, fields.read("test-dir", folder));
+        set(&mut self.report_dir, fields.read("report-dir", folder));
+        set(&mut self.portable_paths, fields.read("portable-paths", Cursor::flag));
+        set(&mut self.timeout, fields.read("timeout", Cursor::timeout));
+        set(&mut self.live_timeout, fields.read("live-timeout", Cursor::timeout));
+        set(&mut self.slow_after, fields.read("slow-after", Cursor::timeout).map(Some));
+        set(&mut self.retries, fields.read("retries", Cursor::count));
+        set(&mut self.fail_fast, fields.read("fail-fast", Cursor::flag));
+        set(&mut self.jobs, fields.read("jobs", Cursor::positive).map(Some));
+        set(&mut self.live_jobs, fields.read("live-jobs", Cursor::positive).map(Some));
+        if let Some(coverage) =
+            fields.read("coverage", |it| it.fields(&["enabled", "threshold", "lines-threshold"]))
+        {
+            set(&mut self.coverage_enabled, coverage.read("enabled", Cursor::flag));
+            set(
+                &mut self.tool_threshold,
+                coverage.read("threshold", |it| it.up_to(100.0)).map(Some),
+            );
+            set(
+                &mut self.line_threshold,
+                coverage.read("lines-threshold", |it| it.up_to(100.0)).map(Some),
+            );
+        }
+        self.prices.extend(named(&fields, "prices", |_, it| price(it)));
+        self.request.extend(named(&fields, "request", request_field));
+        self.secrets.extend(fields.list("secrets", Cursor::name));
+        let harness = fields.read("harness", |it| it.fields(&["bin", "command", "args", "env"]));
+        set(&mut self.harness, harness.and_then(|it| program(&it, ATTEMPT_VARIABLES)).map(Some));
+        self.mcp.extend(named(&fields, "mcp", mcp_server));
+        self.agents.extend(named(&fields, "agents", command_agent));
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        let servers = self.mcp.values().filter_map(|server| match &server.transport {
+            McpTransport::Stdio(program) => Some(program),
+            McpTransport::Http { .. } => None,
+        });
+        self.harness.iter().chain(servers).chain(self.agents.values().map(|agent| &agent.program))
+    }
+}
+
+pub fn profiles(table: Cursor<'_>) -> Vec<(&str, Cursor<'_>)> {
+    let entries = table.child("profiles").map(Cursor::entries).unwrap_or_default();
+    entries.into_iter().filter_map(|(name, table)| Some((name.as_text()?, table))).collect()
+}
+
+fn named<'a, T>(
+    fields: &Fields<'a>,
+    key: &str,
+    read: impl Fn(Cursor<'a>, Cursor<'a>) -> Option<T>,
+) -> Vec<(String, T)> {
+    let entries = fields.get(key).map(Cursor::entries).unwrap_or_default();
+    entries
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.name()?, read(name, value)?)))
+        .collect()
+}
+
+fn folder(cursor: Cursor<'_>) -> Option<PathBuf> {
+    variables::check(cursor, &[]);
+    cursor.name().map(PathBuf::from)
+}
+
+fn price(table: Cursor<'_>) -> Option<Price> {
+    let fields = table.fields(&["input", "output"])?;
+    let [input, output] = ["input", "output"].map(|key| fields.require(key)?.amount());
+    Some(Price { input: input?, output: output? })
+}
+
+fn request_field(name: Cursor<'_>, value: Cursor<'_>) -> Option<Value> {
+    variables::check(value, ATTEMPT_VARIABLES);
+    match name.as_text()? {
+        key @ ("model" | "messages" | "tools") => {
+            name.reject(format!("`{key}` is set by the runner, not by `request`"))
+        }
+        _ => Some(value.value()),
+    }
+}
+
+fn program(fields: &Fields<'_>, known_variables: &[&str]) -> Option<Program> {
+    variables::check(fields.table, known_variables);
+    let (kind, value) = fields.one_of(&["command", "bin"])?;
+    let mut args = Vec::new();
+    let executable = if kind == "bin" {
+        Executable::Bin(value.name()?)
+    } else {
+        let mut words = value.argv()?;
+        args = words.split_off(1);
+        Executable::Command(words.pop()?)
+    };
+    args.extend(fields.list("args", Cursor::string));
+    let env = named(fields, "env", |name, value| name.variable_name().and(value.string()));
+    Some(Program { executable, args, env, place: value.place() })
+}
+
+fn risks(fields: &Fields<'_>) -> Vec<ToolRisk> {
+    let risks =
+        named(fields, "risk", |name, risk| Some((risk.choice("risk", RISKS)?, name.place())));
+    risks.into_iter().map(|(tool, (risk, place))| ToolRisk { tool, risk, place }).collect()
+}
+
+fn mcp_server(name: Cursor<'_>, table: Cursor<'_>) -> Option<McpServer> {
+    if name.as_text().is_some_and(|name| name == HARNESS || name.contains('/')) {
+        return name.reject(format!("a server's name cannot be `{HARNESS}` or hold a `/`"));
+    }
+    let fields =
+        table.fields(&["command", "bin", "url", "args", "env", "headers", "risk", "reuse"])?;
+    let reuse = fields.read("reuse", Cursor::flag).unwrap_or(false);
+    let mut known_variables = ATTEMPT_VARIABLES;
+    if reuse {
+        known_variables = RUN_VARIABLES;
+        let mut needs_attempt = false;
+        table.each_text(&mut |cursor, text| {
+            for variable in
+                variables::named_in(text).filter(|it| ATTEMPT_VARIABLES[2..].contains(it))
+            {
+                needs_attempt = true;
+                let message =
+                    format!("a reused server outlives the attempt, so it cannot use `{variable}`");
+                cursor.refuse(message, "remove `reuse = true`, or the variable");
+            }
+        });
+        if needs_attempt {
+            return None;
+        }
+    }
+    let (kind, value) = fields.one_of(&["command", "bin", "url"])?;
+    let transport = if kind == "url" {
+        variables::check(table, known_variables);
+        fields.forbid(
+            &["args", "env"],
+            "for a server at a `url`",
+            "the runner does not start it; use `headers`",
+        );
+        McpTransport::Http {
+            url: value.name()?,
+            headers: named(&fields, "headers", |_, it| it.string()),
+        }
+    } else {
+        fields.forbid(&["headers"], "for a server on stdio", "use `env`");
+        McpTransport::Stdio(program(&fields, known_variables)?)
+    };
+    Some(McpServer { transport, risks: risks(&fields), reuse, place: value.place() })
+}
+
+fn command_agent(name: Cursor<'_>, table: Cursor<'_>) -> Option<CommandAgent> {
+    if name.as_text() == Some(BUILTIN_AGENT) {
+        return name.reject(format!("`{BUILTIN_AGENT}` is the name of the runner's own agent"));
+    }
+    let fields = table.fields(&["command", "bin", "args", "env", "blocked-exit-code", "risk"])?;
+    let blocked_exit_code = fields.read("blocked-exit-code", |it| match it.count()? {
+        code @ 1..=255 => Some(code as i32),
+        _ => it.reject("expected an exit code from 1 to 255"),
+    });
+    Some(CommandAgent {
+        program: program(&fields, ATTEMPT_VARIABLES)?,
+        blocked_exit_code,
+        risks: risks(&fields),
+    })
+}
