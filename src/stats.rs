@@ -53,3 +53,57 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     }
     adjusted
 }
+
+/// The expected values are SciPy 1.17's: `binomtest(…).proportion_ci(method="wilson")`,
+/// `fisher_exact(…, alternative="greater")` and `special.comb`.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_close(actual: f64, expected: f64) {
+        assert!((actual - expected).abs() < 1e-10, "{actual} is not {expected}");
+    }
+
+    #[test]
+    fn wilson_intervals_match_scipy() {
+        for (passed, total, low, high) in [
+            (8, 10, 0.490_162_471_536_641_8, 0.943_317_848_545_624_8),
+            (0, 5, 0.0, 0.434_482_464_783_174_76),
+            (20, 20, 0.838_874_841_947_180_8, 1.0),
+            (1, 3, 0.061_491_944_720_396_26, 0.792_340_399_197_952_3),
+            (450, 500, 0.870_578_090_368_059_9, 0.923_322_437_262_698_4),
+        ] {
+            let interval = wilson(passed, total).unwrap();
+            assert_close(interval.0, low);
+            assert_close(interval.1, high);
+        }
+        assert_eq!(wilson(0, 0), None);
+    }
+
+    #[test]
+    fn fisher_p_values_match_scipy() {
+        assert_close(fisher_drop((18, 2), (9, 11)), 0.002_867_836_850_039_296_7);
+        assert_close(fisher_drop((10, 0), (5, 5)), 0.016_253_869_969_040_248);
+        assert_close(fisher_drop((1, 0), (0, 1)), 0.5);
+        assert_close(fisher_drop((7, 3), (9, 1)), 0.956_656_346_749_226);
+        assert_close(fisher_drop((450, 50), (420, 80)), 0.003_113_573_153_843_550_4);
+    }
+
+    #[test]
+    fn pass_hat_k_matches_scipy() {
+        let chances = pass_hat_k(8, 10);
+        for (k, expected) in
+            [(1, 0.8), (3, 0.466_666_666_666_666_7), (8, 0.022_222_222_222_222_223), (9, 0.0)]
+        {
+            assert_close(chances[k - 1], expected);
+        }
+    }
+
+    #[test]
+    fn holm_multiplies_by_the_tests_that_are_left_and_never_falls() {
+        holm(&[0.04, 0.01, 0.03])
+            .into_iter()
+            .zip([0.06, 0.03, 0.06])
+            .for_each(|(actual, expected)| assert_close(actual, expected));
+    }
+}

@@ -352,7 +352,7 @@ fn property(table: Cursor<'_>, scope: Scope<'_>) -> Option<Kind> {
     let condition = |it: Cursor<'_>| match it.is_table() {
         true => harness_check(it, scope).map(Condition::Hook),
         false => {
-            compilable(it, |text| expression::compile(text, PROPERTY_VARIABLES)).map(Condition::Cel)
+            compilable(it, |text| expression::check(text, PROPERTY_VARIABLES)).map(Condition::Cel)
         }
     };
     Some(Kind::Property {

@@ -1,31 +1,61 @@
 //! CEL, for approval rules and `property`.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
+use std::thread;
 
 use cel::{Context, Env, Program};
 use serde_json::Value;
 
 use crate::text::suggest;
 
-/// The parser recurses, and would overflow the stack on a long enough expression.
-const MAX_CHARS: usize = 4000;
+/// The parser and the evaluator recurse. Within these limits they fit this stack.
+const MAX_CHARS: usize = 2000;
+const MAX_NESTING: usize = 24;
+const STACK_BYTES: usize = 128 << 20;
 const MACROS: [&str; 6] = ["all", "exists", "exists_one", "existsOne", "map", "filter"];
 const TYPES: [&str; 10] =
     ["int", "uint", "double", "string", "bool", "bytes", "list", "map", "null_type", "type"];
 
 static STDLIB: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
 
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread = thread.map_err(|error| format!("cannot start a thread for CEL: {error}"))?;
+        thread.join().map_err(|_| "the CEL engine failed on this expression".to_owned())?
+    })
+}
+
 /// `variables` are the names that the expression may use.
-pub fn compile(source: &str, variables: &[&str]) -> Result<Program, String> {
+pub fn check(source: &str, variables: &[&str]) -> Result<(), String> {
+    with_deep_stack(|| compile(source, variables).map(drop))
+}
+
+/// `variables` is an object, whose keys are the variables.
+pub fn evaluate(source: &str, variables: &Value) -> Result<bool, String> {
+    with_deep_stack(|| execute(source, variables))
+}
+
+fn nesting(source: &str) -> usize {
+    let depth_after = |depth: &mut usize, c: char| {
+        *depth = (*depth + usize::from("([{".contains(c)))
+            .saturating_sub(usize::from(")]}".contains(c)));
+        Some(*depth)
+    };
+    source.chars().scan(0, depth_after).max().unwrap_or(0)
+}
+
+fn compile(source: &str, variables: &[&str]) -> Result<Program, String> {
     if source.len() > MAX_CHARS {
         return Err(format!(
             "the CEL expression is longer than the limit of {MAX_CHARS} characters"
         ));
     }
-    let parsed = catch_unwind(AssertUnwindSafe(|| STDLIB.compile(source)));
-    let program = parsed.map_err(|_| "invalid CEL")?.map_err(|errors| {
+    if nesting(source) > MAX_NESTING {
+        return Err(format!("the CEL expression is nested deeper than the limit of {MAX_NESTING}"));
+    }
+    let program = STDLIB.compile(source).map_err(|errors| {
         format!("invalid CEL: {}", errors.errors.first().map_or("", |error| error.msg.as_str()))
     })?;
     let compact: String = source.split_whitespace().collect();
@@ -49,8 +79,7 @@ pub fn compile(source: &str, variables: &[&str]) -> Result<Program, String> {
     Ok(program)
 }
 
-/// `variables` is an object, whose keys are the variables.
-pub fn evaluate(source: &str, variables: &Value) -> Result<bool, String> {
+fn execute(source: &str, variables: &Value) -> Result<bool, String> {
     let entries = || variables.as_object().into_iter().flatten();
     let program = compile(source, &entries().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
     let references = program.references();
@@ -92,6 +121,20 @@ mod tests {
     #[test]
     fn json_integers_take_part_in_arithmetic() {
         assert_eq!(evaluate("args.n + 1 == 3", &json!({"args": {"n": 2}})), Ok(true));
+    }
+
+    #[test]
+    fn the_longest_and_deepest_expressions_end_in_a_result() {
+        let nested = |depth| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
+        assert_eq!(evaluate(&nested(MAX_NESTING), &json!({})), Ok(true));
+        assert!(evaluate(&nested(MAX_NESTING + 1), &json!({})).unwrap_err().contains("limit"));
+        for chain in [
+            "1+".repeat(990) + "1<0",
+            "false?true:".repeat(180) + "false",
+            "!".repeat(1990) + "false",
+        ] {
+            assert_ne!(evaluate(&chain, &json!({})), Ok(true));
+        }
     }
 
     #[test]

@@ -78,7 +78,7 @@ fn rule(table: Cursor<'_>, scope: Scope<'_>) -> Option<Rule> {
     Some(Rule {
         tool: fields.read("tool", |it| scope.any_tool(it)),
         when: fields
-            .read("when", |it| compilable(it, |text| expression::compile(text, RULE_VARIABLES))),
+            .read("when", |it| compilable(it, |text| expression::check(text, RULE_VARIABLES))),
         decision: fields.require("decision")?.choice("decision", &decisions)?,
         place: fields.get("when").or(fields.get("tool")).unwrap_or(table).place(),
     })

@@ -23,7 +23,8 @@ pub fn generate(root: &Value, count: usize, seed: u64) -> Vec<Value> {
         );
     }
     by_field.retain(|(_, values)| !values.is_empty());
-    for _ in 0..count {
+    // More than are needed, since many come out alike.
+    for _ in 0..count * 8 {
         let mix = |input: Value, (name, values): &(String, Vec<Option<Value>>)| match dice.bool() {
             true => with(&input, name, values[dice.usize(..values.len())].clone()),
             false => input,

@@ -16,7 +16,7 @@ pub fn is_active() -> bool {
 }
 
 fn escape_data(text: &str) -> String {
-    printable(text).replace('%', "%25").replace('\n', "%0A")
+    printable(text).replace('%', "%25").replace('\n', "%0A").replace("##[", "## [")
 }
 
 fn escape_property(text: &str) -> String {

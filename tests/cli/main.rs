@@ -1,1 +1,23 @@
+//! Drives the real binary, as a user would.
 
+mod agents;
+mod assertions;
+mod capability;
+mod ci;
+mod demo;
+mod discovery;
+mod endpoints;
+mod faults;
+mod formats;
+mod live;
+mod manual;
+mod mcp;
+mod peers;
+mod replay;
+mod reports;
+mod scaffolding;
+mod scenario;
+mod strict_client;
+mod support;
+mod trust;
+mod watch;

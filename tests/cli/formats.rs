@@ -1,0 +1,117 @@
+//! Files as people save them, and as earlier releases stored them.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Project, Stub, passing, repository, stub};
+
+const TOML: &str = "description = \"café\" # a note\n[[steps]]\ncall = \"echo\"\nargs.value = \"\"\"\né\nü\"\"\"\nassertions = [{ type = \"output_equals\", value = \"é\\nü\" }]\n";
+const JSON: &str = "{\n  // a note\n  \"tests\": [{\"name\": \"é\", \"steps\": [{\"call\": \"echo\", \"args\": {\"value\": \"ü\"}}],\n  \"assertions\": [{\"type\": \"output_equals\", \"value\": \"\\u00fc\"},]}]\n}\n";
+
+fn as_saved(text: &str) -> [Vec<u8>; 5] {
+    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    [
+        text.into(),
+        text.replace('\n', "\r\n").into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        marked.into(),
+    ]
+}
+
+#[test]
+fn byte_order_marks_line_ends_and_utf_16_change_nothing() {
+    let stub = Stub::new(|_| stub::text("hi"));
+    let env = format!(
+        "# live\nexport AI_LIVE_ENABLE = TRUE\nAI_LIVE_BASE_URL=\"{}/\" # local\nAI_LIVE_MODEL_NAME='modèle'\nAI_LIVE_API_KEY=ab$cd",
+        stub.url
+    );
+    for (number, ((toml, json), env)) in
+        as_saved(TOML).into_iter().zip(as_saved(JSON)).zip(as_saved(&env)).enumerate()
+    {
+        let project = Project::new();
+        project
+            .file("tests/ai/suites/capability/my café/a.test.toml", toml)
+            .file("tests/ai/suites/capability/b.test.json", json);
+        project
+            .file(".env", env)
+            .case("human-live/c", crate::live::CASE)
+            .run("")
+            .exits(0)
+            .says("3 passed")
+            .says("my café.a");
+        let request = &stub.requests()[number];
+        assert!(request.body["model"] == "modèle" && request.head.contains("Bearer ab$cd"));
+    }
+}
+
+#[test]
+fn what_is_ambiguous_is_named_and_editors_files_are_not_cases() {
+    let project = Project::new();
+    for litter in [
+        ".a.test.toml.swp",
+        "a.test.toml~",
+        "#a.test.toml#",
+        "a.test.toml.bak",
+        "._a.test.toml",
+        ".DS_Store",
+        "README.md",
+    ] {
+        project.file(&format!("tests/ai/suites/capability/{litter}"), [0xff, 0]);
+    }
+    std::os::unix::fs::symlink(
+        "user@host.123",
+        project.root.join("tests/ai/suites/capability/.#a.test.toml"),
+    )
+    .unwrap();
+    project.case("capability/a", &passing()).run("").exits(0).says("1 case run");
+    project
+        .file("tests/ai/suites/capability/latin.test.toml", b"\ndescription = 'caf\xe9'")
+        .case("capability/curly", "description = “x”");
+    project.case("capability/dotted", &format!("environment.files.notes.txt = 'x'\n{}", passing()));
+    project
+        .run("")
+        .exits(96)
+        .says("latin.test.toml:2 is not UTF-8")
+        .says("curly quotes")
+        .says("put a name that has a dot in quotes");
+}
+
+/// tests/data/format-1 is a package as the first release left it. It is never written again.
+#[test]
+fn what_format_1_stored_is_still_read_whole() {
+    let (project, stored) = (Project::new(), repository().join("tests/data/format-1"));
+    for entry in walkdir::WalkDir::new(&stored)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+    {
+        project.file(
+            &format!("tests/{}", entry.path().strip_prefix(&stored).unwrap().display()),
+            fs::read(entry.path()).unwrap(),
+        );
+    }
+    let (old_run, before) = (project.run_folders().remove(0), project.files_below("tests/report"));
+    project.run("report show stored").exits(0).prints("edit: ok").prints("+fresh");
+    project.run("report rebuild").exits(0).says("2 attempts and 1 run");
+    for (path, old_text) in
+        before.iter().filter(|(path, _)| path.extension().is_some_and(|it| it == "json"))
+    {
+        let (old, new): (serde_json::Value, _) =
+            (serde_json::from_str(old_text).unwrap(), crate::support::read_json(path));
+        old.as_object()
+            .unwrap()
+            .iter()
+            .for_each(|(key, value)| assert_eq!(&new[key], value, "{key} in {}", path.display()));
+    }
+    project.run("--replay").exits(100).says("1 passed, 1 failed");
+    let comparison = project
+        .run(&format!("compare '{}' tests/report --message-format json", old_run.display()))
+        .exits(0)
+        .json();
+    assert_eq!(
+        [&comparison["cases"][0]["change"], &comparison["cases"][1]["change"]],
+        [&json!("same"); 2]
+    );
+}

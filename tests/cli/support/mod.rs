@@ -1,0 +1,28 @@
+//! A throwaway package to run the binary in, and a stand-in for a model endpoint.
+
+mod evidence;
+mod project;
+pub mod stub;
+
+pub use evidence::{Attempt, read_json};
+pub use project::{Background, Project, Run, fixture_target_dir, repository, unruly, wait_until};
+pub use stub::Stub;
+
+/// The keys of a capability case with one call and the given assertions.
+pub fn call(tool: &str, args: &str, assertions: &str) -> String {
+    format!("steps = [{{ call = \"{tool}\", args = {args}, assertions = [{assertions}] }}]\n")
+}
+
+pub const IS_OK: &str = r#"{ type = "result_code", value = "ok" }"#;
+
+pub fn passing() -> String {
+    call("echo", "{}", IS_OK)
+}
+
+pub fn failing() -> String {
+    call("fail", "{}", IS_OK)
+}
+
+pub fn misbehaving(how: &str, script: &str) -> String {
+    call("misbehave", &format!("{{ how = \"{how}\", script = '''{script}''' }}"), IS_OK)
+}
