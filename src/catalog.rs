@@ -28,7 +28,8 @@ pub struct Catalog {
     pub command_agents: Vec<String>,
     /// Its tools and fixtures have moved to the fields here.
     pub harness: Description,
-    pub fixtures: BTreeMap<String, Value>,
+    /// A file that cannot be read is a problem only for the cases that name it: it may be a tool's bad input.
+    pub fixtures: BTreeMap<String, Result<Value, String>>,
     /// A source could not be asked, so a name that is not found may yet be right.
     pub incomplete: bool,
 }
@@ -87,12 +88,26 @@ impl Catalog {
         suggest(wrong, self.tools.iter().map(|tool| tool.name.as_str()))
     }
 
+    pub fn fixture(&self, name: &str) -> Result<&Value, String> {
+        let unknown = || {
+            format!(
+                "unknown fixture `{name}`; {}",
+                suggest(name, self.fixtures.keys().map(String::as_str))
+            )
+        };
+        self.fixtures
+            .get(name)
+            .ok_or_else(unknown)?
+            .as_ref()
+            .map_err(|cause| format!("the fixture `{name}` cannot be used: {cause}"))
+    }
+
     pub fn agents(&self) -> impl Iterator<Item = &str> + Clone {
         self.harness.agents.iter().chain(&self.command_agents).map(String::as_str)
     }
 }
 
-pub fn builtin_fixtures() -> BTreeMap<String, Value> {
+pub fn builtin_fixtures() -> BTreeMap<String, Result<Value, String>> {
     let messages = [
         ("emptyInput", json!("")),
         ("simpleTask", json!("List the files in the current directory.")),
@@ -101,7 +116,7 @@ pub fn builtin_fixtures() -> BTreeMap<String, Value> {
     ];
     messages
         .into_iter()
-        .map(|(name, message)| (name.to_owned(), json!({ "message": message })))
+        .map(|(name, message)| (name.to_owned(), Ok(json!({ "message": message }))))
         .collect()
 }
 

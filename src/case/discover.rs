@@ -60,11 +60,7 @@ fn files_below(folder: &Path, problems: &mut Problems) -> Vec<PathBuf> {
 }
 
 /// The named data in `fixtures/data`.
-pub fn named_data(
-    package: &Package,
-    root: &Path,
-    problems: &mut Problems,
-) -> BTreeMap<String, Value> {
+pub fn named_data(package: &Package, root: &Path) -> BTreeMap<String, Result<Value, String>> {
     let folder = package.fixtures_dir().join("data");
     let files =
         std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -76,7 +72,7 @@ pub fn named_data(
         if !is_litter(&name) {
             let document =
                 SourceFile::read(&path, root).map_err(Problems::from).and_then(Document::parse);
-            data.extend(problems.note(document).map(|document| (name, document.root().value())));
+            data.insert(name, document.map(|it| it.root().value()).map_err(Problems::into_text));
         }
     }
     data

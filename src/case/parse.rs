@@ -227,7 +227,6 @@ impl<'d> CaseReader<'_, 'd> {
     }
 
     fn note_named_fixtures(&self, surroundings: &mut Surroundings) {
-        let known = &self.scope.catalog.fixtures;
         let group_hooks = ["before_all", "after_all"].into_iter();
         for key in EARLY_KEYS.into_iter().chain(LATE_KEYS).chain(["steps"]).chain(group_hooks) {
             for value in self.layers(key) {
@@ -235,10 +234,7 @@ impl<'d> CaseReader<'_, 'd> {
                     let paths =
                         variables::named_in(text).filter_map(|path| path.strip_prefix("fixtures."));
                     for name in paths.filter_map(|path| path.split('.').next()) {
-                        if !known.contains_key(name) && !self.scope.catalog.incomplete {
-                            let hint = crate::text::suggest(name, known.keys().map(String::as_str));
-                            cursor.refuse(format!("unknown fixture `{name}`"), hint);
-                        }
+                        self.scope.fixture(name, cursor);
                         surroundings.named_fixtures.push(name.to_owned());
                     }
                 });

@@ -77,6 +77,14 @@ impl Scope<'_> {
         self.registered(name, "custom assertion", &self.catalog.harness.assertions)
     }
 
+    /// Named data, which the text at `cursor` names.
+    pub fn fixture(&self, name: &str, cursor: Cursor<'_>) -> Option<&serde_json::Value> {
+        match self.catalog.fixture(name) {
+            Err(cause) if !self.catalog.incomplete => cursor.reject(cause),
+            found => found.ok(),
+        }
+    }
+
     pub fn event(self, name: Cursor<'_>) -> Option<String> {
         self.registered(name, "event", &self.catalog.harness.events)
     }

@@ -145,9 +145,8 @@ pub fn read_input(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<(Input, Option
     if kind == "message" {
         return Some((Input::Template(value.string()?), None));
     }
-    let fixtures = &scope.catalog.fixtures;
-    let name = scope.known(value, "fixture", fixtures.keys().map(String::as_str))?;
-    let data = match fixtures.get(&name)? {
+    let name = value.name()?;
+    let data = match scope.fixture(&name, value)? {
         Value::String(message) => json!({ "message": message }),
         data if data.get("message").is_some_and(|it| it.is_string() || it.is_null()) => {
             data.clone()

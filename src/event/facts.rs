@@ -227,7 +227,7 @@ impl Facts {
             Event::Assertion(checked) => self.assertions.push((**checked).clone()),
             Event::Error(fault) => self.faults.push(fault.clone()),
             Event::Hook { .. }
-            | Event::EventTriggered { .. }
+            | Event::Triggered { .. }
             | Event::Checkpoint { .. }
             | Event::ModelWait { .. }
             | Event::RequestRefused { .. }

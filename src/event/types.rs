@@ -43,7 +43,8 @@ pub enum Event {
     Question {
         text: String,
     },
-    EventTriggered {
+    #[serde(rename = "event_triggered")]
+    Triggered {
         name: String,
         payload: Value,
         result: Value,

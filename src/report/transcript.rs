@@ -74,9 +74,7 @@ pub fn describe(event: &Event) -> Option<Entry> {
                 .went(*status != Execution::Failed)
         }
         Event::Question { text } => Entry::new("question", "", text),
-        Event::EventTriggered { name, payload, .. } => {
-            Entry::new("event", name, payload.to_string())
-        }
+        Event::Triggered { name, payload, .. } => Entry::new("event", name, payload.to_string()),
         Event::Checkpoint { name, state, .. } => Entry::new(
             "checkpoint",
             name,

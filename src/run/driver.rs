@@ -1,6 +1,5 @@
 //! Starts what the dispatcher says, waits, and tells the observer and the run's folder.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,9 +7,10 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 
 use super::attempt::{self, Ended, Sealed, Shared, Ticket};
-use super::dispatcher::{Dispatcher, Job, Limits, Spec, Stop};
+use super::dispatcher::{Dispatcher, Job, Spec, Stop};
 use super::group::{HookReport, OpenGroup};
 use super::plan::{Planned, RealModel};
+use super::schedule::{Schedule, schedule};
 use super::{Interrupts, Loaded, Plan};
 use crate::case::Group;
 use crate::event::facts::Spend;
@@ -20,9 +20,6 @@ use crate::model::gateway::Gateway;
 use crate::report::run_folder::{RunFolder, StoredRun};
 
 const TICK: Duration = Duration::from_millis(80);
-const DEFAULT_LIVE_JOBS: usize = 4;
-/// An attempt's log, pipes and connections, with room for a few servers.
-const FILES_PER_ATTEMPT: u64 = 16;
 
 pub struct Finished {
     pub stored: StoredRun,
@@ -49,7 +46,8 @@ struct Driver {
     /// For each of the dispatcher's cases, its index in the plan and in the run.
     indexes: Vec<usize>,
     specs: Vec<Spec>,
-    groups: Vec<(Arc<Group>, usize, GroupRun)>,
+    groups: Vec<(Arc<Group>, usize)>,
+    group_runs: Vec<GroupRun>,
     tasks: JoinSet<Done>,
     run: Run,
     folder: RunFolder,
@@ -99,7 +97,7 @@ pub async fn execute(
 
     let indexes: Vec<_> =
         (0..plan.cases.len()).filter(|&index| plan.cases[index].skip.is_none()).collect();
-    let (specs, limits, groups) = schedule(&plan, &indexes);
+    let Schedule { specs, limits, groups } = schedule(&plan, &indexes);
     let shared = Arc::new(Shared {
         plan,
         gateway: Gateway::start().await?,
@@ -112,6 +110,7 @@ pub async fn execute(
         dispatcher: Dispatcher::new(specs.clone(), limits),
         indexes,
         specs,
+        group_runs: groups.iter().map(|_| GroupRun::default()).collect(),
         groups,
         tasks: JoinSet::new(),
         run,
@@ -151,59 +150,6 @@ fn unstarted(planned: &Planned) -> CaseResult {
         spend: Spend::default(),
         trials: None,
     }
-}
-
-/// The number of `key` among the keys seen so far.
-fn number<K: Eq + std::hash::Hash>(numbers: &mut HashMap<K, usize>, key: K) -> usize {
-    let next = numbers.len();
-    *numbers.entry(key).or_insert(next)
-}
-
-fn schedule(
-    plan: &Plan,
-    indexes: &[usize],
-) -> (Vec<Spec>, Limits, Vec<(Arc<Group>, usize, GroupRun)>) {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let (mut pool_numbers, mut serial_numbers, mut group_numbers) =
-        (HashMap::new(), HashMap::new(), HashMap::new());
-    let (mut limits, mut groups) =
-        (Limits { pools: Vec::new(), by_kind: [0; 2], overall: 0 }, Vec::new());
-    let spec = |&index: &usize| {
-        let planned = &plan.cases[index];
-        let (settings, is_live) = (&planned.kit.package.settings, planned.is_live());
-        let default_live_jobs = if settings.jobs == Some(1) { 1 } else { DEFAULT_LIVE_JOBS };
-        let own_limit = if is_live {
-            settings.live_jobs.unwrap_or(default_live_jobs)
-        } else {
-            settings.jobs.unwrap_or(cores)
-        };
-        let limit = plan.options.jobs.unwrap_or(own_limit);
-        let pool = number(&mut pool_numbers, (&planned.key.package, is_live));
-        limits.pools.extend((pool == limits.pools.len()).then_some(limit));
-        limits.by_kind[usize::from(is_live)] = limit.max(limits.by_kind[usize::from(is_live)]);
-        let group = planned.case.group.as_ref().map(|group| {
-            let at = number(&mut group_numbers, Arc::as_ptr(group));
-            groups.extend(
-                (at == groups.len()).then(|| (Arc::clone(group), index, GroupRun::default())),
-            );
-            at
-        });
-        Spec {
-            trials: planned.trials,
-            needed: planned.needed(),
-            retries: planned.retries,
-            pool,
-            serial: planned.case.serial.as_ref().map(|word| number(&mut serial_numbers, word)),
-            group,
-            is_live,
-            fail_fast: plan.options.fail_fast.unwrap_or(settings.fail_fast),
-        }
-    };
-    let specs = indexes.iter().map(spec).collect();
-    let affordable =
-        (crate::process::raise_open_file_limit().saturating_sub(32) / FILES_PER_ATTEMPT).max(1);
-    limits.overall = limits.by_kind[0].max(limits.by_kind[1]).min(affordable as usize);
-    (specs, limits, groups)
 }
 
 impl Driver {
@@ -276,7 +222,7 @@ impl Driver {
                 });
             }
             Job::CloseGroup(at) => {
-                let open = self.groups[at].2.open.take().expect("only an open group is closed");
+                let open = self.group_runs[at].open.take().expect("only an open group is closed");
                 self.tasks.spawn(async move {
                     Done::GroupClosed(at, open.close(&shared.interrupts).await)
                 });
@@ -304,7 +250,7 @@ impl Driver {
                     trial,
                     slow_after,
                 });
-                let group = self.specs[case].group.and_then(|at| self.groups[at].2.open.clone());
+                let group = self.specs[case].group.and_then(|at| self.group_runs[at].open.clone());
                 self.tasks.spawn(async move {
                     let ended = attempt::run(&shared, ticket, group.as_deref()).await;
                     let is_held = group.is_some_and(|group| group.has_after_all());
@@ -318,25 +264,27 @@ impl Driver {
                     Done::Attempt(case, Box::new(result), ticket)
                 });
             }
-            Job::Conclude(case) => match self.specs[case].group.map(|at| &mut self.groups[at].2) {
-                Some(group) if group.held_attempts.iter().rev().any(|held| held.0 == case) => {
-                    group.held_cases.push(case)
+            Job::Conclude(case) => {
+                match self.specs[case].group.map(|at| &mut self.group_runs[at]) {
+                    Some(group) if group.held_attempts.iter().rev().any(|held| held.0 == case) => {
+                        group.held_cases.push(case)
+                    }
+                    _ => self.conclude(case),
                 }
-                _ => self.conclude(case),
-            },
+            }
         }
     }
 
     fn take(&mut self, done: Done) {
         match done {
             Done::GroupOpened(at, open) => {
-                self.groups[at].2.open = Some(open.into());
+                self.group_runs[at].open = Some(open.into());
                 self.dispatcher.group_opened(at);
             }
             Done::Attempt(case, result, ticket) => self.attempt_ended(case, *result, ticket),
             Done::GroupClosed(at, report) => {
                 let GroupRun { held_attempts, held_cases, .. } =
-                    std::mem::take(&mut self.groups[at].2);
+                    std::mem::take(&mut self.group_runs[at]);
                 for (case, ended, was_retried) in held_attempts {
                     let ticket = ended.ticket;
                     let sealed = ended.seal(&report).map_err(|error| self.lose(error)).ok();
@@ -375,7 +323,7 @@ impl Driver {
             Some(Err(ended)) => {
                 let will_retry = self.dispatcher.attempt_ended(case, ended.tried());
                 let group = self.specs[case].group.expect("only a group holds attempts");
-                self.groups[group].2.held_attempts.push((case, ended, will_retry));
+                self.group_runs[group].held_attempts.push((case, ended, will_retry));
                 self.shared.observer.attempt_held(ticket.id);
             }
             None => {

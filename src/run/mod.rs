@@ -8,6 +8,7 @@ mod hooks;
 mod interrupts;
 mod load;
 mod plan;
+mod schedule;
 mod tally;
 
 pub use self::driver::{Finished, execute};

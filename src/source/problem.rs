@@ -26,6 +26,7 @@ impl Problem {
 
 impl std::fmt::Display for Problem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.location.iter().try_for_each(|at| write!(f, "{}:{}: ", at.file, at.line))?;
         f.write_str(&self.message)?;
         self.help.iter().try_for_each(|help| write!(f, "; {help}"))
     }
@@ -46,6 +47,10 @@ impl Problems {
 
     pub fn or<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() { Ok(value) } else { Err(self) }
+    }
+
+    pub fn into_text(self) -> String {
+        self.sorted().iter().map(Problem::to_string).collect::<Vec<_>>().join("\n")
     }
 
     /// In file order. A mistake in a group's defaults is found once per case, and listed once.

@@ -47,7 +47,7 @@ pub async fn survey(kit: &Arc<Kit>, problems: &mut Problems) -> Catalog {
     for (name, tools) in settings.mcp.keys().zip(servers) {
         catalog.add_tools(name, problems.note(tools).unwrap_or_default());
     }
-    let files = crate::case::discover::named_data(&kit.package, &kit.workspace.root, problems);
+    let files = crate::case::discover::named_data(&kit.package, &kit.workspace.root);
     for (name, _) in fixtures.iter().filter(|(name, _)| files.contains_key(name)) {
         problems.push(
             Problem::new(format!(
@@ -56,7 +56,7 @@ pub async fn survey(kit: &Arc<Kit>, problems: &mut Problems) -> Catalog {
             .help("keep one"),
         );
     }
-    catalog.fixtures.extend(fixtures.into_iter().chain(files));
+    catalog.fixtures.extend(fixtures.into_iter().map(|(name, data)| (name, Ok(data))).chain(files));
     catalog
 }
 

@@ -47,12 +47,14 @@ fn all_mistakes_are_listed_at_once_with_their_lines_and_nothing_runs() {
             format!("mocks.tools.echo.response = 1\n{}", passing()),
             "move the case to suites/scenario",
         ),
+        (call("echo", "{ a = '${{ fixtures.usr }}' }", IS_OK), "did you mean `user`?"),
+        (call("echo", "{ a = '${{ fixtures.user }}' }", IS_OK), "user.json:1: invalid JSON"),
         ("steps = = 1".to_owned(), "invalid TOML"),
     ];
     for ((text, _), n) in mistakes.iter().zip(10..) {
         project.case(&format!("capability/m{n}"), text);
     }
-    project.case("capability/fine", &passing());
+    project.case("capability/fine", &passing()).file("tests/ai/fixtures/data/user.json", "{");
     let mut run = project.run("").exits(96).says(&format!("{} problems", mistakes.len()));
     for ((_, message), n) in mistakes.iter().zip(10..) {
         run = run.says(message).says(&format!("tests/ai/suites/capability/m{n}.test.toml:1:"));

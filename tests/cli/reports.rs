@@ -56,11 +56,11 @@ fn others_text_stays_text_everywhere() {
             && junit.contains("failures=\"1\" errors=\"1\""),
         "{junit}"
     );
+    let code_spans = regex::Regex::new("``.*?``|`[^`]*`").unwrap();
     for markdown in
         [project.read("summary.md"), project.attempt("nasty.<b>name").read("summary.md")]
     {
-        let outside_code =
-            regex::Regex::new("``.*?``|`[^`]*`").unwrap().replace_all(&markdown, "").into_owned();
+        let outside_code = code_spans.replace_all(&markdown, "").into_owned();
         assert!(
             markdown.contains("<img")
                 && !outside_code.contains("<img")

@@ -13,9 +13,9 @@ use crate::case::{Action, Input, Scope, Step};
 use crate::desk::{Queue, Request};
 use crate::event::{Asker, Caller, Checked, Event, Execution, Fault, code};
 use crate::protocol::{Ask, Command, Reply, SourceLine, TurnEnding};
-use crate::source::Document;
+use crate::source::{Document, Problems};
 use crate::subject::harness::{location_of, place_of};
-use crate::text::{plain, suggest};
+use crate::text::plain;
 
 impl Attempt<'_> {
     pub(super) async fn serve(&self, queue: &mut Queue) -> Infallible {
@@ -68,16 +68,7 @@ impl Attempt<'_> {
                 self.journal.log(Event::Question { text });
                 Reply::Done(Value::Null)
             }
-            Ask::Fixture { name } => {
-                let fixtures = &self.planned.catalog.fixtures;
-                let unknown = || {
-                    format!(
-                        "unknown fixture `{name}`; {}",
-                        suggest(&name, fixtures.keys().map(String::as_str))
-                    )
-                };
-                Reply::Done(fixtures.get(&name).ok_or_else(unknown)?.clone())
-            }
+            Ask::Fixture { name } => Reply::Done(self.planned.catalog.fixture(&name)?.clone()),
             Ask::CallStep { name, args } => {
                 self.rust_step(Action::Call { tool: name, args }).await?
             }
@@ -154,9 +145,7 @@ impl Attempt<'_> {
             let number = self.journal.facts(|facts| facts.assertions.len()) + 1;
             let read =
                 Assertion::read(document.root(), scope, |name| format!("check{number}.{name}"));
-            document.finish(read).map_err(|problems| {
-                problems.sorted().iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
-            })
+            document.finish(read).map_err(Problems::into_text)
         };
         let assertion = read
             .and_then(|read| read.ok_or_else(|| "this is no assertion".to_owned()))

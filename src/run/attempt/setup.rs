@@ -97,7 +97,7 @@ pub fn set_shared_variables(site: &Site, planned: &Planned, group_dir: &Path) ->
     let id = crate::http::random_token()[..12].to_owned();
     let named = planned.case.surroundings.named_fixtures.iter();
     let fixtures: Value = named
-        .filter_map(|name| Some((name.clone(), planned.catalog.fixtures.get(name)?.clone())))
+        .filter_map(|name| Some((name.clone(), planned.catalog.fixture(name).ok()?.clone())))
         .collect();
     let mut variables = site.variables();
     variables.set("group_dir", group_dir.display().to_string());

@@ -196,7 +196,7 @@ impl Attempt<'_> {
                     .await?
                     .value(&format!("the handler of `{name}`"), command)
                     .await?;
-                self.journal.log(Event::EventTriggered {
+                self.journal.log(Event::Triggered {
                     name: name.clone(),
                     payload,
                     result: result.clone(),

@@ -1,0 +1,67 @@
+//! Puts a plan in the dispatcher's terms: pools, serial words and groups, by number.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Plan;
+use super::dispatcher::{Limits, Spec};
+use crate::case::Group;
+
+const DEFAULT_LIVE_JOBS: usize = 4;
+/// An attempt's log, pipes and connections, with room for a few servers.
+const FILES_PER_ATTEMPT: u64 = 16;
+
+pub struct Schedule {
+    pub specs: Vec<Spec>,
+    pub limits: Limits,
+    /// Each with its first case's index in the plan.
+    pub groups: Vec<(Arc<Group>, usize)>,
+}
+
+/// The number of `key` among the keys seen so far.
+fn number<K: Eq + std::hash::Hash>(numbers: &mut HashMap<K, usize>, key: K) -> usize {
+    let next = numbers.len();
+    *numbers.entry(key).or_insert(next)
+}
+
+pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let (mut pool_numbers, mut serial_numbers, mut group_numbers) =
+        (HashMap::new(), HashMap::new(), HashMap::new());
+    let (mut limits, mut groups) =
+        (Limits { pools: Vec::new(), by_kind: [0; 2], overall: 0 }, Vec::new());
+    let spec = |&index: &usize| {
+        let planned = &plan.cases[index];
+        let (settings, is_live) = (&planned.kit.package.settings, planned.is_live());
+        let default_live_jobs = if settings.jobs == Some(1) { 1 } else { DEFAULT_LIVE_JOBS };
+        let own_limit = if is_live {
+            settings.live_jobs.unwrap_or(default_live_jobs)
+        } else {
+            settings.jobs.unwrap_or(cores)
+        };
+        let limit = plan.options.jobs.unwrap_or(own_limit);
+        let pool = number(&mut pool_numbers, (&planned.key.package, is_live));
+        limits.pools.extend((pool == limits.pools.len()).then_some(limit));
+        limits.by_kind[usize::from(is_live)] = limit.max(limits.by_kind[usize::from(is_live)]);
+        let group = planned.case.group.as_ref().map(|group| {
+            let at = number(&mut group_numbers, Arc::as_ptr(group));
+            groups.extend((at == groups.len()).then(|| (Arc::clone(group), index)));
+            at
+        });
+        Spec {
+            trials: planned.trials,
+            needed: planned.needed(),
+            retries: planned.retries,
+            pool,
+            serial: planned.case.serial.as_ref().map(|word| number(&mut serial_numbers, word)),
+            group,
+            is_live,
+            fail_fast: plan.options.fail_fast.unwrap_or(settings.fail_fast),
+        }
+    };
+    let specs = indexes.iter().map(spec).collect();
+    let affordable =
+        (crate::process::raise_open_file_limit().saturating_sub(32) / FILES_PER_ATTEMPT).max(1);
+    limits.overall = limits.by_kind[0].max(limits.by_kind[1]).min(affordable as usize);
+    Schedule { specs, limits, groups }
+}
