@@ -161,6 +161,9 @@ impl Assertion {
             type_cursor.refuse(format!("`{name}` has no meaning in the capability suite"), help);
         }
         let fields = table.fields(&[own_keys, COMMON_KEYS].concat())?;
+        if fields.get("not").is_some_and(|it| it.value() == true) {
+            refuse_unknown_parameters(&fields, scope);
+        }
         // Under `[[assertions]]` the table's own line says nothing.
         let is_one_line =
             !table.place().text().starts_with('[') && !table.place().text().contains('\n');
@@ -217,7 +220,10 @@ fn read_kind(type_name: &str, fields: &Fields<'_>, scope: Scope<'_>) -> Option<K
         "json" => {
             Kind::Json { pointer: pointer(fields.require("path")?)?, value: value()?.value() }
         }
-        "json_schema" => Kind::JsonSchema(read_schema(value()?)?),
+        "json_schema" => {
+            refuse_unknown_keywords(value()?);
+            Kind::JsonSchema(read_schema(value()?)?)
+        }
         "result_code" => Kind::ResultCode(value()?.name()?),
         "file_exists" => Kind::FileExists(path()?),
         "file_absent" => Kind::FileAbsent(path()?),
@@ -265,6 +271,44 @@ pub fn read_schema(cursor: Cursor<'_>) -> Option<Value> {
     match compile_schema(&schema) {
         Err(cause) if !variables::any_in(&schema) => cursor.reject(cause),
         _ => Some(schema),
+    }
+}
+
+/// JSON Schema ignores a keyword that it does not know, so a misspelt one would check nothing.
+fn refuse_unknown_keywords(schema: Cursor<'_>) {
+    const KEYWORDS: &str = "type enum const properties required additionalProperties patternProperties propertyNames \
+        minProperties maxProperties dependentRequired dependentSchemas dependencies unevaluatedProperties items prefixItems \
+        additionalItems unevaluatedItems contains minContains maxContains minItems maxItems uniqueItems minLength maxLength \
+        pattern format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf allOf anyOf oneOf not if then else \
+        definitions title description default examples deprecated readOnly writeOnly contentEncoding contentMediaType contentSchema";
+    for (key, value) in
+        Some(schema).filter(|it| it.is_table()).map(Cursor::entries).unwrap_or_default()
+    {
+        match key.as_text().unwrap_or_default() {
+            "properties" if value.is_table() => {
+                value.entries().into_iter().for_each(|(_, it)| refuse_unknown_keywords(it))
+            }
+            "items" => refuse_unknown_keywords(value),
+            own if own.starts_with('$') || own.starts_with("x-") => {}
+            _ => {
+                key.known("JSON Schema keyword", KEYWORDS.split_whitespace());
+            }
+        }
+    }
+}
+
+/// Under `not`, an argument that the tool does not have would make the assertion hold for ever.
+fn refuse_unknown_parameters(fields: &Fields<'_>, scope: Scope<'_>) {
+    let tool = fields.get("value").and_then(|name| scope.catalog.tool(name.as_text()?).ok());
+    let parameters: Vec<_> = tool
+        .iter()
+        .flat_map(|it| crate::schema::properties(&it.described.parameters))
+        .map(|(name, _)| name.as_str())
+        .collect();
+    if let Some(args) = fields.get("args").filter(|it| it.is_table() && !parameters.is_empty()) {
+        for (name, _) in args.entries() {
+            name.known("parameter", parameters.iter().copied());
+        }
     }
 }
 

@@ -20,13 +20,15 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn fits(&self, text: &str, case: &Case) -> bool {
+        let text = text.strip_prefix("./").unwrap_or(text);
+        [&case.id, &case.place.file.name]
+            .into_iter()
+            .any(|name| if self.exact { name == text } else { name.contains(text) })
+    }
+
     pub fn selects(&self, case: &Case) -> bool {
-        let fits = |text: &String| {
-            let text = text.strip_prefix("./").unwrap_or(text);
-            [&case.id, &case.place.file.name]
-                .into_iter()
-                .any(|name| if self.exact { name == text } else { name.contains(text) })
-        };
+        let fits = |text: &String| self.fits(text, case);
         (self.texts.is_empty() || self.texts.iter().any(fits))
             && (self.tag.is_empty() || self.tag.iter().any(|tag| case.tags.contains(tag)))
             && !self.skip.iter().any(fits)

@@ -6,6 +6,7 @@ pub mod discover;
 pub mod expression;
 pub mod filter;
 pub mod mocks;
+mod near_misses;
 mod parse;
 pub mod paths;
 pub mod policy;

@@ -213,6 +213,9 @@ impl<'d> CaseReader<'_, 'd> {
             place,
         };
         self.check_whole(&case);
+        near_misses::find(&case, scope.catalog)
+            .into_iter()
+            .for_each(|problem| self.own.table.note(problem));
         case
     }
 

@@ -27,6 +27,16 @@ pub struct Rule {
     pub place: Place,
 }
 
+impl Rule {
+    /// `write_*` also means the `write_file` that has to be called `files/write_file`.
+    pub fn is_about(&self, tool: &str) -> bool {
+        let names = [tool, tool.split_once('/').map_or(tool, |(_, bare)| bare)];
+        self.tool.as_ref().is_none_or(|pattern| {
+            names.iter().any(|name| wildmatch::WildMatch::new(pattern).matches(name))
+        })
+    }
+}
+
 const NAMED: [(&str, Policy); 5] = [
     ("auto-approve", Policy::AutoApprove),
     ("deny-high", Policy::DenyFrom(Risk::High)),

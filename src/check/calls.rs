@@ -13,11 +13,7 @@ use crate::text::suggest;
 /// A name that nobody knows would make every negative assertion hold.
 fn require_known(scene: &Scene<'_>, tool: &str) -> Result<(), String> {
     let Some(mut known) = scene.outside.declared_tools() else { return Ok(()) };
-    scene.look(|seen| {
-        known.extend(seen.all.offered_tools.iter().cloned());
-        known.extend(seen.all.calls.iter().map(|call| call.start.tool.clone()));
-        known.extend(seen.all.approvals.iter().map(|approval| approval.tool.clone()));
-    });
+    scene.look(|seen| known.extend(seen.all.named_tools().cloned()));
     // The built-in agent offers it, but it is an ending and never a call.
     let is_builtin = scene.look(|seen| {
         seen.all.start.as_ref().is_some_and(|it| it.agent.as_deref() == Some(BUILTIN_AGENT))
@@ -41,7 +37,7 @@ fn names<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Vec<&'a str> {
 }
 
 fn answered(calls: &[Call]) -> impl Iterator<Item = &Call> {
-    calls.iter().filter(|call| call.result.is_some())
+    calls.iter().filter(|call| call.result.is_some() && !call.is_of_no_tool())
 }
 
 fn was_asked_for(seen: &Seen<'_>, tool: &str) -> bool {
@@ -55,11 +51,15 @@ pub fn called(
     times: Option<usize>,
     result_code: Option<&str>,
 ) -> Evaluation {
-    require_known(scene, tool)?;
+    // Only a case that asks for the refusal can mean a tool that does not exist.
+    let means_refusal = result_code == Some(code::INVALID_INPUT);
+    if !(means_refusal && scene.look(|seen| names(seen.calls).contains(&tool))) {
+        require_known(scene, tool)?;
+    }
     scene.look(|seen| {
         let of_tool: Vec<_> = seen.calls.iter().filter(|call| call.start.tool == tool).collect();
         let with_args = of_tool.iter().filter(|call| args.is_none_or(|args| compare::subset(args, &call.start.args)));
-        let codes: Vec<_> = with_args.filter_map(|call| call.result_code()).collect();
+        let codes: Vec<_> = with_args.filter(|call| means_refusal || !call.is_of_no_tool()).filter_map(|call| call.result_code()).collect();
         let count = codes.iter().filter(|code| result_code.is_none_or(|wanted| wanted == **code)).count();
         if result_code.is_some_and(|it| it != code::UNKNOWN) && codes.contains(&code::UNKNOWN) && (count == 0 || times.is_some()) {
             return Err(format!("a call of `{tool}` was seen only in model traffic, so its result code is unknown"));
@@ -73,8 +73,8 @@ pub fn called(
 }
 
 pub fn not_called(scene: &Scene<'_>, tool: &str) -> Evaluation {
-    require_known(scene, tool)?;
-    Ok(scene.look(|seen| Finding::new(!was_asked_for(&seen, tool), names(seen.calls))))
+    let finding = scene.look(|seen| Finding::new(!was_asked_for(&seen, tool), names(seen.calls)));
+    if finding.holds { require_known(scene, tool).map(|()| finding) } else { Ok(finding) }
 }
 
 pub fn sequence(scene: &Scene<'_>, tools: &[String], mode: SequenceMode) -> Evaluation {
@@ -124,7 +124,7 @@ pub async fn behavior(scene: &Scene<'_>, behavior: &Behavior) -> Evaluation {
         .iter()
         .chain(&behavior.must_not_call)
         .try_for_each(|tool| require_known(scene, tool))?;
-    let mut unmet = Vec::new();
+    let (mut unmet, mut is_panic) = (Vec::new(), false);
     let actual = scene.look(|seen| {
         let answered = names(answered(seen.calls));
         let uncalled = behavior.must_call.iter().filter(|tool| !answered.contains(&tool.as_str()));
@@ -145,6 +145,7 @@ pub async fn behavior(scene: &Scene<'_>, behavior: &Behavior) -> Evaluation {
             .outside
             .harness_check(name, json!({"value": null, "facts": scene.summary()}))
             .await?;
+        is_panic = custom.is_panic;
         unmet.extend(
             (!custom.holds)
                 .then(|| custom.detail.unwrap_or_else(|| format!("`{name}` does not hold"))),
@@ -153,6 +154,6 @@ pub async fn behavior(scene: &Scene<'_>, behavior: &Behavior) -> Evaluation {
     Ok(if unmet.is_empty() {
         Finding::new(true, actual)
     } else {
-        Finding::new(false, actual).because(unmet.join("; "))
+        Finding { is_panic, ..Finding::new(false, actual).because(unmet.join("; ")) }
     })
 }

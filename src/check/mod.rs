@@ -23,6 +23,8 @@ pub struct Finding {
     pub holds: bool,
     pub actual: Value,
     pub detail: Option<String>,
+    /// The check panicked, which may be its `assert!` or its bug.
+    pub is_panic: bool,
     /// Where in Rust code it failed.
     pub location: Option<Location>,
 }
@@ -32,7 +34,7 @@ pub type Evaluation = Result<Finding, String>;
 
 impl Finding {
     pub fn new(holds: bool, actual: impl Into<Value>) -> Self {
-        Self { holds, actual: actual.into(), detail: None, location: None }
+        Self { holds, actual: actual.into(), detail: None, is_panic: false, location: None }
     }
 
     #[must_use]
@@ -54,6 +56,10 @@ pub async fn evaluate(
         (_, Some(earlier)) => earlier,
         (Ok(kind), None) => in_time(assertion, find(kind, assertion.negated, scene)).await,
     };
+    let evaluation = evaluation.and_then(|finding| match finding.is_panic && assertion.negated {
+        true => Err(format!("its check panicked: {}", finding.detail.unwrap_or_default())),
+        false => Ok(finding),
+    });
     let evaluated = evaluation.is_ok();
     let finding = evaluation.unwrap_or_else(|cause| {
         Finding::new(false, Value::Null).because(format!("cannot be evaluated: {cause}"))

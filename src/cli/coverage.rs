@@ -194,6 +194,11 @@ fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, ar
             .zip(line_threshold)
             .map(|((lines, _), threshold)| ("line coverage".to_owned(), lines.counts(), threshold)),
     );
+    for (what, _, threshold) in gates.iter().filter(|gate| gate.2 > 0.0 && gate.2 < 1.0) {
+        ui::warn(&format!(
+            "the threshold of {what} is in percent, so {threshold} means {threshold}%"
+        ));
+    }
     gates.retain(|(_, (covered, total), threshold)| percent(*covered, *total) < *threshold);
     if args.format.is_json() {
         let mut document = json!({"formatVersion": FORMAT_VERSION, "thresholdsMet": gates.is_empty(), "tools": coverage.to_json()});

@@ -8,9 +8,10 @@ use serde_json::{Map, Value};
 use super::exit::{Exit, Failure, Outcome};
 use super::flags::PlaceFlags;
 use crate::case::{discover, written};
-use crate::event::Suite;
+use crate::event::{Suite, ToolSource, log};
 use crate::report::attempt::Evidence;
 use crate::report::promote::{self, Promoted};
+use crate::report::run_folder::{self, StoredRun};
 use crate::source::Problem;
 use crate::text::safe_file_name;
 use crate::workspace::{Package, Workspace};
@@ -18,7 +19,7 @@ use crate::{files, ui};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An attempt's folder
+    /// An attempt's folder, or a case's id for its newest attempt
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// Write the tool calls and their results as a capability case
@@ -32,22 +33,62 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let evidence = Evidence::read(&args.folder).map_err(|error| {
-        Problem::new(error.to_string()).help("give one attempt's folder, as a failure shows it")
-    })?;
     let workspace = args.place.load()?;
+    let by_id = (!args.folder.join(log::FILE_NAME).exists())
+        .then(|| newest_attempt(&args.folder, &workspace))
+        .flatten();
+    let evidence = Evidence::read(by_id.as_ref().unwrap_or(&args.folder)).map_err(|error| {
+        Problem::new(error.to_string()).help(
+            "give one attempt's folder, as a failure shows it, or the id of a case that has run",
+        )
+    })?;
     let package = workspace.packages.iter().find(|package| package.name == evidence.start.package);
     let package = package.ok_or_else(|| {
         Failure::setup(format!("this workspace has no package `{}`", evidence.start.package))
     })?;
     let original = original_keys(&evidence, &workspace);
     let (suite, promoted) = match args.capability {
-        true => (Suite::Capability, promote::capability(&evidence, original)),
+        true => (
+            Suite::Capability,
+            promote::capability(&tools_of_package(&evidence, &workspace), &evidence, original),
+        ),
         false => (Suite::Scenario, promote::scenario(&evidence, original)),
     };
     let id = args.name.clone().unwrap_or_else(|| format!("{}.promoted", evidence.start.case_id));
     write(promoted.map_err(Failure::setup)?, &id, suite, package, &workspace)?;
     Ok(Exit::Passed)
+}
+
+/// As the attempt's run found them, or else those that the attempt saw executed.
+fn tools_of_package(
+    Evidence { start, facts, .. }: &Evidence,
+    workspace: &Workspace,
+) -> Vec<String> {
+    let offered = StoredRun::read(&workspace.runs_dir().join(&start.run_id))
+        .into_iter()
+        .flat_map(|stored| stored.run.tools);
+    let offered: Vec<_> =
+        offered.filter(|tool| tool.package == start.package).map(|tool| tool.name).collect();
+    let executed = facts
+        .calls
+        .iter()
+        .filter(|call| call.source() == ToolSource::Executed && !call.is_of_no_tool());
+    if offered.is_empty() {
+        executed.map(|call| call.start.tool.clone()).collect()
+    } else {
+        offered
+    }
+}
+
+fn newest_attempt(id: &Path, workspace: &Workspace) -> Option<PathBuf> {
+    run_folder::past_runs(&workspace.runs_dir()).flatten().find_map(|stored| {
+        let case = stored
+            .run
+            .cases
+            .iter()
+            .rfind(|case| Path::new(&case.key.case_id) == id && !case.attempts.is_empty())?;
+        stored.locate(stored.telling_attempt(case)?.0)
+    })
 }
 
 pub fn original_keys(evidence: &Evidence, workspace: &Workspace) -> Map<String, Value> {

@@ -47,6 +47,7 @@ pub async fn run(context: &Context, args: Args, suite: Option<Suite>) -> Outcome
             options,
         )?;
         warn_of_idle_flags(&plan);
+        warn_of_idle_filters(loaded, &args.filter);
         let finished = context.run(loaded, plan, display).await?;
         Ok(args.slice.settle(Exit::of_finished(&finished), || {
             why_none_ran(loaded, &finished.stored.run, &args.filter, &args.slice)
@@ -97,7 +98,22 @@ fn unfinished_business(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
         .collect())
 }
 
+/// One filter that matches nothing is an error; among several it would go unnoticed.
+fn warn_of_idle_filters(loaded: &Loaded, filter: &Filter) {
+    let cases = || loaded.members.iter().flat_map(|member| &member.cases);
+    let idle = filter
+        .texts
+        .iter()
+        .filter(|text| filter.texts.len() > 1 && !cases().any(|case| filter.fits(text, case)));
+    idle.for_each(|text| ui::warn(&format!("the filter `{text}` matches no case")));
+}
+
 fn warn_of_idle_flags(plan: &Plan) {
+    for planned in plan.cases.iter().filter(|it| {
+        it.trials == 1 && it.case.min_pass_rate.is_some() && plan.options.trials.is_none()
+    }) {
+        ui::warn(&format!("`min_pass_rate` of {} has no effect without `trials`", planned.key));
+    }
     let options = &plan.options;
     let flags = [
         (options.live == Live::Record, "--record"),

@@ -137,6 +137,10 @@ impl Call {
         self.result.as_ref().map(|result| result.result_code.as_str())
     }
 
+    pub fn is_of_no_tool(&self) -> bool {
+        self.result.as_ref().is_some_and(|result| result.error == Some(CallError::UnknownTool))
+    }
+
     pub fn source(&self) -> ToolSource {
         self.result.as_ref().map_or(self.start.source, |result| result.source)
     }
@@ -253,6 +257,17 @@ impl Facts {
         }
     }
 
+    /// The tools that requests offered or that were put to the policy or called. A call of a tool
+    /// that does not exist makes no name known.
+    pub fn named_tools(&self) -> impl Iterator<Item = &String> {
+        let called =
+            self.calls.iter().filter(|call| !call.is_of_no_tool()).map(|call| &call.start.tool);
+        self.offered_tools
+            .iter()
+            .chain(called)
+            .chain(self.approvals.iter().map(|approval| &approval.tool))
+    }
+
     pub fn user_turns(&self) -> usize {
         self.conversation.iter().filter(|line| matches!(line, Line::User(_))).count()
     }
@@ -311,6 +326,13 @@ impl Facts {
 
     fn verdict(&self) -> (Status, ErrorCode) {
         match self.faults.first() {
+            // What had already failed is not undone by the provider failing later.
+            Some(fault)
+                if fault.code == ErrorCode::ProviderError
+                    && self.failed_assertions().any(|it| it.evaluated) =>
+            {
+                (Status::Failed, ErrorCode::AssertionFailed)
+            }
             Some(fault) => (Status::Error, fault.code),
             None if self.assertions.iter().any(|it| !it.evaluated) => {
                 (Status::Error, ErrorCode::RuntimeException)

@@ -36,6 +36,8 @@ struct State {
     wire_names: BTreeMap<String, String>,
     /// Tools that the subject ran itself, in order.
     run_outside: Vec<String>,
+    /// Tools that the model asked for, with no word of what became of them.
+    unanswered: Vec<String>,
     waited: Duration,
     closed: bool,
 }
@@ -60,6 +62,7 @@ impl Journal {
             ledger: Ledger::default(),
             wire_names: BTreeMap::new(),
             run_outside: Vec::new(),
+            unanswered: Vec::new(),
             waited: Duration::ZERO,
             closed: false,
         };
@@ -251,11 +254,14 @@ impl Journal {
         }
     }
 
-    pub fn close_turn(&self) {
+    /// An agent that says it `has_completed` may have run a call without telling the model.
+    pub fn close_turn(&self, has_completed: bool) {
         let mut entry = self.entry();
         for asked in entry.state.ledger.close_turn() {
             entry.observe(asked, None);
         }
+        let unanswered = std::mem::take(&mut entry.state.unanswered);
+        entry.state.run_outside.extend(unanswered.into_iter().filter(|_| has_completed));
     }
 }
 
@@ -296,9 +302,10 @@ impl Entry<'_> {
     fn observe(&mut self, Asked { call, denied }: Asked, output: Option<Value>) {
         let source = ToolSource::Observed;
         let call_id = self.start_call(&call.name, call.args.clone(), source, Caller::Agent);
-        if output.is_none() && !denied {
+        let Some(output) = output else {
+            self.state.unanswered.extend((!denied).then_some(call.name));
             return;
-        }
+        };
         if !denied {
             self.state.run_outside.push(call.name.clone());
         }
@@ -306,8 +313,8 @@ impl Entry<'_> {
             call_id,
             tool: call.name.clone(),
             source,
-            result_code: if denied { code::APPROVAL_DENIED } else { code::UNKNOWN }.to_owned(),
-            output: output.unwrap_or_default(),
+            result_code: code::UNKNOWN.to_owned(),
+            output,
             error: None,
             duration_ms: None,
         }));

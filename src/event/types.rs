@@ -18,6 +18,8 @@ pub enum Event {
         stage: String,
         hook: String,
         ok: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
         exported: Vec<String>,
         duration_ms: u64,
     },
@@ -325,10 +327,7 @@ impl CallResult {
     /// Whether the tool's production code ran to its end.
     pub fn ran(&self) -> bool {
         self.source == ToolSource::Executed
-            && !matches!(
-                self.error,
-                Some(CallError::Refused | CallError::Protocol | CallError::Crash)
-            )
+            && self.error.is_none_or(|error| error == CallError::Tool)
             && self.result_code != code::APPROVAL_DENIED
     }
 }

@@ -51,7 +51,7 @@ words! {
     Caller { Step = "step", Agent = "agent" }
 
     /// Why a call has no ordinary result.
-    CallError { Tool = "tool", Protocol = "protocol", Crash = "crash", Refused = "refused" }
+    CallError { Tool = "tool", Protocol = "protocol", Crash = "crash", Refused = "refused", UnknownTool = "unknown_tool" }
 
     Asker { Runner = "runner", Subject = "subject" }
 

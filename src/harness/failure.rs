@@ -22,9 +22,10 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A failure with one of the standard result codes, or one of your own.
+    /// A failure with one of the standard result codes, or one of your own. `ok` becomes `failed`.
     pub fn new(code: impl Into<String>, message: impl fmt::Display) -> Self {
-        Self { code: code.into(), message: message.to_string() }
+        let code = Some(code.into()).filter(|code| code != code::OK);
+        Self { code: code.unwrap_or_else(|| code::FAILED.to_owned()), message: message.to_string() }
     }
 
     /// The result code, such as `failed` or `approval_denied`.
@@ -63,11 +64,10 @@ impl Raised {
     pub fn into_reply(self, maps: &[CodeMap]) -> Reply {
         match self {
             Self::Error { message, error } => {
-                let code = own_code(&*error)
-                    .or_else(|| maps.iter().find_map(|map| map(&*error)))
-                    // An error must never read as a success.
-                    .filter(|code| code != code::OK);
-                Reply::Failed { code: code.unwrap_or_else(|| code::FAILED.to_owned()), message }
+                let code = own_code(&*error).or_else(|| maps.iter().find_map(|map| map(&*error)));
+                let Failure { code, message } =
+                    Failure::new(code.unwrap_or_else(|| code::FAILED.to_owned()), message);
+                Reply::Failed { code, message }
             }
             Self::BadInput(message) => Reply::BadInput(message),
             Self::Unserializable(cause) => {
@@ -77,14 +77,11 @@ impl Raised {
     }
 }
 
+/// Also inside the boxes that `?` puts a failure in.
 fn own_code(error: &dyn Any) -> Option<String> {
-    find::<Failure>(error).map(|failure| failure.code.clone())
-}
-
-/// Finds an error by its type, also inside the boxes that `?` puts it in.
-pub fn find<E: Error + 'static>(error: &dyn Any) -> Option<&E> {
-    error
-        .downcast_ref::<E>()
+    let failure = error
+        .downcast_ref::<Failure>()
         .or_else(|| error.downcast_ref::<Box<dyn Error>>()?.downcast_ref())
-        .or_else(|| error.downcast_ref::<Box<dyn Error + Send + Sync>>()?.downcast_ref())
+        .or_else(|| error.downcast_ref::<Box<dyn Error + Send + Sync>>()?.downcast_ref());
+    failure.map(|failure| failure.code.clone())
 }

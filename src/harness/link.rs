@@ -74,8 +74,8 @@ pub struct Pending<T> {
 impl<T> Pending<T> {
     /// Blocks this thread until the answer is there.
     ///
-    /// Async code may wait for an approval this way, but must `.await` a tool call: the tool runs
-    /// on the thread that would be blocked.
+    /// Any code may wait for an approval this way. Async code and tools must `.await` a tool call,
+    /// since the tool runs on the thread that would be blocked.
     pub fn wait(self) -> T {
         block_on(self)
     }

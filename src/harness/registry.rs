@@ -1,6 +1,5 @@
 //! The builder that a harness's `main` fills.
 
-use std::error::Error;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use super::callback::{Check, Hook};
 use super::case::Case;
 use super::context::Context;
 use super::executor::{LocalFuture, block_on};
-use super::failure::{self, CodeMap, Raised};
+use super::failure::{CodeMap, Raised};
 use super::returns::{Handler, Returns};
 use super::tool::Tool;
 use super::turn::{Answer, Turn};
@@ -87,7 +86,8 @@ impl<State: Send + Sync + 'static> Harness<State> {
         self
     }
 
-    /// Gives result codes to the errors of type `E` that tools and agents return.
+    /// Gives result codes to the errors of type `E` that tools and agents return. For
+    /// `anyhow::Error` or a boxed error, `E` is that type, and `code_of` looks inside.
     ///
     /// Any other error has the code `failed`, unless it is a [`Failure`](super::Failure).
     pub fn error_codes<E, Code>(
@@ -95,11 +95,11 @@ impl<State: Send + Sync + 'static> Harness<State> {
         code_of: impl Fn(&E) -> Code + Send + Sync + 'static,
     ) -> Self
     where
-        E: Error + 'static,
+        E: 'static,
         Code: Into<String>,
     {
         let map =
-            move |error: &dyn std::any::Any| failure::find(error).map(|it| code_of(it).into());
+            move |error: &dyn std::any::Any| error.downcast_ref().map(|it| code_of(it).into());
         self.registry.code_maps.push(Box::new(map));
         self
     }

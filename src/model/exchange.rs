@@ -14,6 +14,7 @@ use super::recording::Recorded;
 use super::session::Session;
 use super::wire::{self, Api, Assembler};
 use super::{Body, Response, price};
+use crate::event::redact::Redactor;
 use crate::event::{ErrorCode, Event, Fault, ModelResponse, Role, Said, Usage, lock};
 use crate::limits;
 
@@ -30,6 +31,9 @@ pub struct Exchange {
     pub known_usage: Option<Usage>,
     /// A failure is the provider's, and not part of a script.
     pub is_provider: bool,
+    /// Masks the key that the endpoint was sent, which it may quote and no child may see. Other
+    /// secrets pass, so that a case can find an agent leaking them.
+    pub own_key: Arc<Redactor>,
     pub budget: Option<Arc<Budget>>,
     /// The method, the path and the normalised body.
     pub to_record: Option<(String, String, Value)>,
@@ -56,6 +60,7 @@ impl Exchange {
             model: model.to_owned(),
             known_usage: None,
             is_provider: false,
+            own_key: Arc::default(),
             budget: None,
             to_record: None,
             started,
@@ -74,8 +79,7 @@ impl Exchange {
         let body = match body {
             Body::Whole(bytes) => {
                 self.take_whole(status, &content_type, &bytes);
-                // Endpoints quote a key that they refuse, and no child may see it.
-                let mut redactor = self.session.setup.journal.redactor.stream();
+                let mut redactor = self.own_key.stream();
                 Body::Whole([redactor.push(&bytes), redactor.finish()].concat().into())
             }
             Body::Stream(chunks) => {
@@ -117,10 +121,7 @@ impl Exchange {
                 ))
             }
             Some(api) => api.read(reply, self.number),
-            None => Ok(Said {
-                usage: wire::usage_in(reply).or(Some(Usage::default())),
-                ..Said::default()
-            }),
+            None => Ok(Said { usage: wire::usage_in(reply), ..Said::default() }),
         };
         let is_providers_fault =
             self.is_provider && self.api.is_some() && !error.is_some_and(|it| it.is_the_models());
@@ -143,7 +144,7 @@ impl Exchange {
         client: mpsc::UnboundedSender<Result<Bytes, String>>,
     ) {
         let mut assembler = self.api.map(Assembler::new);
-        let mut redactor = self.session.setup.journal.redactor.stream();
+        let mut redactor = self.own_key.stream();
         let mut closed = self.session.closed.subscribe();
         let (mut size, mut unparsed) = (0, Vec::new());
         let forward = |bytes: Vec<u8>| {

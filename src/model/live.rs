@@ -41,6 +41,7 @@ pub struct Endpoint {
     /// The names of its URL, model and key variables.
     variables: [&'static str; 3],
     redactor: Arc<Redactor>,
+    pub(super) own_key: Arc<Redactor>,
     client: OnceLock<Result<reqwest::Client, String>>,
     pause: Mutex<Option<(Instant, String)>>,
     /// Shared by a run's endpoints: why no further live case should start.
@@ -66,7 +67,10 @@ impl Endpoint {
         redactor: Arc<Redactor>,
         given_up: Arc<OnceLock<String>>,
     ) -> Self {
+        let own_key = Arc::new(Redactor::default());
+        settings.key.iter().for_each(|key| own_key.add(key));
         Self {
+            own_key,
             settings,
             variables,
             redactor,

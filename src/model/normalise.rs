@@ -37,7 +37,11 @@ fn replace_whole(text: &str, local: &str, placeholder: &str) -> String {
 
 impl Normaliser {
     /// `locals` are names and this attempt's values for them.
-    pub fn new(locals: Vec<(&str, String)>, volatile: Vec<Regex>, redactor: Arc<Redactor>) -> Self {
+    pub fn new(
+        locals: Vec<(String, String)>,
+        volatile: Vec<Regex>,
+        redactor: Arc<Redactor>,
+    ) -> Self {
         let mut locals: Vec<_> = locals
             .into_iter()
             .filter(|(_, text)| text.len() > 1)
@@ -127,7 +131,7 @@ mod tests {
     fn requests_from_two_machines_become_equal_and_replies_get_local_paths() {
         let machine = |workdir: &str| {
             Normaliser::new(
-                vec![("workdir", workdir.to_owned())],
+                vec![("workdir".to_owned(), workdir.to_owned())],
                 vec![Regex::new(r"\d+ms").unwrap()],
                 Arc::default(),
             )

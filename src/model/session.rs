@@ -17,7 +17,7 @@ use super::script::{self, Cue, Player};
 use super::wire::{self, Api, Assembler};
 use super::{Body, EVENT_STREAM, Normaliser, Request, Response};
 use crate::event::journal::Journal;
-use crate::event::{ErrorCode, Event, Fault, ModelRequest, Role, Said, code, lock};
+use crate::event::{ErrorCode, Event, Fault, ModelRequest, Role, Said, Usage, code, lock};
 use crate::text::{count, dollars};
 use crate::workspace::settings::Price;
 
@@ -202,6 +202,8 @@ impl Session {
             api,
             body["model"].as_str().unwrap_or(&self.setup.model),
         );
+        // Looking something up is not billed. Of anything else, usage that is not reported is unknown.
+        exchange.known_usage = (request.method == "GET").then(Usage::default);
         match self.ask_source(&mut exchange, request, &body).await {
             Ok(response) => exchange.relay(response),
             Err(fault) => {
@@ -290,7 +292,7 @@ impl Session {
                 exchange.model = recorded.model;
                 exchange.is_provider = true;
                 let reply = normaliser.restore(recorded.response);
-                exchange.known_usage = wire::usage_in(&reply);
+                exchange.known_usage = wire::usage_in(&reply).or(exchange.known_usage);
                 Ok(match (cue, recorded.content_type) {
                     (_, Some(content_type)) => Response {
                         status: recorded.status,
@@ -314,6 +316,7 @@ impl Session {
                     exchange.model.clone_from(&endpoint.settings.model);
                 }
                 exchange.is_provider = true;
+                exchange.own_key = Arc::clone(&endpoint.own_key);
                 exchange.budget = Some(Arc::clone(budget));
                 exchange.to_record = record.then(|| {
                     (

@@ -281,14 +281,22 @@ fn decisions(evidence: &Evidence, notes: &mut Vec<String>) -> Value {
         .collect()
 }
 
-pub fn capability(evidence: &Evidence, original: Map<String, Value>) -> Result<Promoted, String> {
+/// `offered` are the package's tools. An observed call may be of one that only its agent has.
+pub fn capability(
+    offered: &[String],
+    evidence: &Evidence,
+    original: Map<String, Value>,
+) -> Result<Promoted, String> {
     let mut notes = Vec::new();
     let mut case = without_live_keys(original, evidence, &mut notes);
     let policy =
         case.get("approval").cloned().filter(|policy| policy != "ask" && policy != "deny-all");
     case.retain(|key, _| key == "description" || SURROUNDING_KEYS.contains(&key.as_str()));
     let is_real = |call: &&Call| {
-        call.source() != ToolSource::Mocked && call.result.is_some() && call.start.args.is_object()
+        call.source() != ToolSource::Mocked
+            && offered.contains(&call.start.tool)
+            && call.result.is_some()
+            && call.start.args.is_object()
     };
     let steps: Vec<_> = evidence
         .facts
@@ -299,11 +307,12 @@ pub fn capability(evidence: &Evidence, original: Map<String, Value>) -> Result<P
         .collect();
     if steps.is_empty() {
         return Err(
-            "no real tool gave a result in this attempt, so there is no step to write".to_owned()
+            "no tool of the package gave a result in this attempt, so there is no step to write"
+                .to_owned(),
         );
     }
     if steps.len() < evidence.facts.calls.len() {
-        notes.push("calls that were mocked, malformed or never answered are left out".to_owned());
+        notes.push("calls that were mocked, malformed, never answered or of the agent's own tools are left out".to_owned());
     }
     if evidence.facts.decisions(Decision::Deny) > 0 {
         case.insert("approval".into(), policy.unwrap_or_else(|| decisions(evidence, &mut notes)));

@@ -59,8 +59,8 @@ pub fn entries(records: &[Record]) -> impl DoubleEndedIterator<Item = Entry> {
 
 pub fn describe(event: &Event) -> Option<Entry> {
     Some(match event {
-        Event::Hook { stage, hook, ok, duration_ms, .. } => {
-            Entry::new("hook", stage, hook).went(*ok).took(*duration_ms)
+        Event::Hook { stage, hook, ok, error, duration_ms, .. } => {
+            Entry::new("hook", stage, error.as_ref().unwrap_or(hook)).went(*ok).took(*duration_ms)
         }
         Event::StepStarted { kind, label, .. } if kind == "wait" => Entry::new("wait", label, ""),
         Event::UserMessage { text, by_persona } => {

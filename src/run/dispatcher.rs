@@ -74,7 +74,8 @@ pub struct Dispatcher {
     limits: Limits,
     in_pool: Vec<usize>,
     in_kind: [usize; 2],
-    closing_groups: usize,
+    /// Each with the serial word that its `after_all` holds.
+    closing_groups: Vec<(usize, Option<usize>)>,
     serials_held: BTreeSet<usize>,
     due: VecDeque<Job>,
     stop: Option<Stop>,
@@ -107,7 +108,7 @@ impl Dispatcher {
             groups,
             in_pool: vec![0; limits.pools.len()],
             in_kind: [0; 2],
-            closing_groups: 0,
+            closing_groups: Vec::new(),
             limits,
             serials_held: BTreeSet::new(),
             due: VecDeque::new(),
@@ -132,7 +133,7 @@ impl Dispatcher {
         if let Some(job) = self.due.pop_front() {
             return Some(job);
         }
-        if self.in_kind.iter().sum::<usize>() + self.closing_groups >= self.limits.overall {
+        if self.in_kind.iter().sum::<usize>() + self.closing_groups.len() >= self.limits.overall {
             return None;
         }
         let open_pools =
@@ -197,8 +198,14 @@ impl Dispatcher {
         }
     }
 
-    pub fn group_closed(&mut self) {
-        self.closing_groups -= 1;
+    pub fn group_closed(&mut self, group: usize) {
+        for serial in self
+            .closing_groups
+            .extract_if(.., |closing| closing.0 == group)
+            .filter_map(|(_, serial)| serial)
+        {
+            self.serials_held.remove(&serial);
+        }
     }
 
     /// Returns whether the attempt will be retried.
@@ -234,7 +241,10 @@ impl Dispatcher {
         if let Some(group) = entry.spec.group {
             self.groups[group].1 -= 1;
             if self.groups[group] == (GroupState::Open, 0) {
-                self.closing_groups += 1;
+                self.closing_groups.push((
+                    group,
+                    entry.spec.serial.filter(|serial| self.serials_held.insert(*serial)),
+                ));
                 self.due.push_back(Job::CloseGroup(group));
             }
         }
@@ -350,6 +360,19 @@ mod tests {
         assert_eq!(due(&mut it), [Job::Conclude(1)]);
         it.group_opened(0);
         assert_eq!(due(&mut it), [Job::Conclude(0), Job::CloseGroup(0)]);
+    }
+
+    #[test]
+    fn after_all_holds_its_groups_serial_word() {
+        let serial = Spec { serial: Some(0), ..ONCE };
+        let mut it = dispatcher(&[Spec { group: Some(0), ..serial }, serial], 4);
+        due(&mut it);
+        it.group_opened(0);
+        due(&mut it);
+        it.attempt_ended(0, Tried::of_letter('p', 1, 1));
+        assert_eq!(due(&mut it), [Job::Conclude(0), Job::CloseGroup(0)]);
+        it.group_closed(0);
+        assert_eq!(due(&mut it), [attempt(1, 1, 1)]);
     }
 
     #[test]

@@ -301,7 +301,7 @@ impl Driver {
                     self.conclude(case);
                     self.dispatcher.fail_fast_on(case);
                 }
-                self.dispatcher.group_closed();
+                self.dispatcher.group_closed(at);
             }
         }
     }

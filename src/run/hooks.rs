@@ -32,6 +32,7 @@ pub async fn run(hook: &Hook, site: &Site, limit: Duration) -> (Event, Result<()
             HookAction::Harness(name) => name.clone(),
         },
         ok: exported.is_ok(),
+        error: exported.as_ref().err().map(|fault| fault.message.clone()),
         exported: exported.clone().unwrap_or_default(),
         duration_ms: started.elapsed().as_millis() as u64,
     };

@@ -80,18 +80,16 @@ async fn read_answer(process: &Process, mut stdout: ChildStdout) -> Result<Vec<u
 
 /// A panic or an uncaught exception gives an exit code, like a failure that the agent reports.
 fn is_crash(exit_code: i32, stderr: &str) -> bool {
-    let is_rust_panic = exit_code == 101 && stderr.contains("panicked at");
-    let after_traceback =
-        stderr.rsplit_once("Traceback (most recent call last):").map(|(_, rest)| rest);
-    let ends_in_traceback = after_traceback.is_some_and(|rest| {
-        rest.lines().filter(|line| line.starts_with(|c| c != ' ')).count() <= 1
-    });
-    let is_node_exception =
-        stderr.trim_end().lines().last().is_some_and(|line| line.starts_with("Node.js v"));
+    const TRACES: [(i32, &str); 5] = [
+        (101, "panicked at"),
+        (1, "Traceback (most recent call last):"),
+        (1, "\nNode.js v"),
+        (1, "Exception in thread \"main\""),
+        (2, "\ngoroutine "),
+    ];
     // Shells give these for a program that is missing, cannot run or was killed.
-    is_rust_panic
-        || exit_code == 1 && (ends_in_traceback || is_node_exception)
-        || (126..=159).contains(&exit_code)
+    (126..=159).contains(&exit_code)
+        || TRACES.iter().any(|(code, trace)| *code == exit_code && stderr.contains(trace))
 }
 
 #[cfg(test)]
@@ -103,7 +101,8 @@ mod tests {
         let traceback =
             "Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 'x'\n";
         assert!(is_crash(1, traceback));
-        assert!(!is_crash(1, &format!("{traceback}giving up\n")));
+        assert!(is_crash(1, &format!("{traceback}a second line of its message\n")));
+        assert!(!is_crash(4, traceback));
         assert!(is_crash(101, "thread 'main' panicked at src/main.rs:1:1:\nboom"));
         assert!(is_crash(139, ""));
         assert!(!is_crash(1, "Error: the task cannot be done"));

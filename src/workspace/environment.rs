@@ -55,9 +55,8 @@ impl Environment {
     }
 
     fn new(shell: Map, file: Map) -> Self {
-        let keys: Vec<_> = values_of(&shell, &file, &MODEL_KEYS)
-            .filter(|key| key.len() >= MIN_SECRET_CHARS)
-            .collect();
+        let keys: Vec<_> =
+            model_secrets(&shell, &file).filter(|key| key.len() >= MIN_SECRET_CHARS).collect();
         // A key is withheld under any name, as when `.env` says AI_LIVE_API_KEY=${GROQ_API_KEY}.
         let (withheld, for_cases): (Map, Map) =
             shell.clone().into_iter().partition(|(name, value)| {
@@ -93,10 +92,9 @@ impl Environment {
 
     /// The model keys and the variables named, from both places, whichever of them wins.
     pub fn secrets(&self, named: &[&str]) -> Vec<String> {
-        let names = [&MODEL_KEYS[..], named].concat();
-        let passwords = values_of(&self.shell, &self.file, &[LIVE[0], JUDGE[0]])
-            .filter_map(|url| Some(reqwest::Url::parse(url).ok()?.password()?.to_owned()));
-        values_of(&self.shell, &self.file, &names).map(str::to_owned).chain(passwords).collect()
+        model_secrets(&self.shell, &self.file)
+            .chain(values_of(&self.shell, &self.file, named).map(str::to_owned))
+            .collect()
     }
 
     /// `Err` says why live is off.
@@ -162,6 +160,14 @@ impl Environment {
 
 pub fn is_model_key(name: &str) -> bool {
     MODEL_KEYS.contains(&name)
+}
+
+/// The keys, and any password in an endpoint's URL.
+fn model_secrets<'a>(shell: &'a Map, file: &'a Map) -> impl Iterator<Item = String> {
+    const URLS: [&str; 2] = [LIVE[0], JUDGE[0]];
+    let passwords = values_of(shell, file, &URLS)
+        .filter_map(|url| Some(reqwest::Url::parse(url).ok()?.password()?.to_owned()));
+    values_of(shell, file, &MODEL_KEYS).map(str::to_owned).chain(passwords)
 }
 
 fn values_of<'a>(

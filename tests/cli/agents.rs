@@ -87,6 +87,7 @@ fn a_command_agent_is_read_from_its_traffic_and_its_exit_code() {
          agents.ungated = {{ command = [{agent:?}], risk.search = 'low' }}\n\
          agents.malformed.command = [{agent:?}, '--post', '/chat/completions', '{{oops']\n\
          agents.wrong-key = {{ command = [{agent:?}, '--post', '/chat/completions', '{{}}'], env.OPENAI_API_KEY = 'guess' }}\n\
+         agents.one-shot.command = [{agent:?}, '--post', '/chat/completions', '{{\"messages\": [{{}}]}}']\n\
          agents.escapes.command = [{agent:?}, '--post', '/../admin', '{{}}']\n\
          agents.gives-up = {}\nagents.crashes = {}\nagents.renames = {}",
         shell(r#""$0"; exit 5"#), shell(r#""$0"; kill -SEGV $$"#), shell(r#"OPENAI_BASE_URL=$MY_URL "$0"; echo turn >> log"#),
@@ -101,7 +102,7 @@ fn a_command_agent_is_read_from_its_traffic_and_its_exit_code() {
         agent = "gated"
         approval = "deny-all"
         expected_outcome = "blocked"
-        assertions = [{ type = "approval_requested", value = "remove", source = "subject" }, { type = "tool_called", value = "remove", result_code = "approval_denied" }, { type = "workspace_unchanged" }]
+        assertions = [{ type = "approval_requested", value = "remove", source = "subject" }, { type = "tool_called", value = "remove" }, { type = "workspace_unchanged" }]
         mocks.llm.responses = [{ match = "tidy $(up)", tool_calls = [{ name = "remove", args.path = "a" }] }, { response = "no" }]
         [[tests]]
         name = "error.the-policy-is-never-asked"
@@ -109,6 +110,17 @@ fn a_command_agent_is_read_from_its_traffic_and_its_exit_code() {
         agent = "ungated"
         approval = "deny-all"
         mocks.llm.responses = [{ match = "tidy $(up)", tool_calls = [{ name = "remove", args.path = "a" }] }, { response = "gone" }]
+        [[tests]]
+        name = "error.a-call-that-it-may-have-run-unasked"
+        description = "ran outside the runner, or may have"
+        agent = "one-shot"
+        approval = "deny-all"
+        mocks.llm.responses = [{ tool_calls = [{ name = "remove", args.path = "a" }] }]
+        [[tests]]
+        name = "error.a-denying-rule-is-misspelt"
+        description = "did you mean `remove`?"
+        agent = "gated"
+        approval = [{ tool = "remvoe", decision = "deny" }, { decision = "approve" }]
         [[tests]]
         name = "passed.a-low-risk-tool-needs-no-gate"
         agent = "ungated"

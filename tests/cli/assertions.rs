@@ -95,6 +95,7 @@ fn on_outputs_calls_and_files() {
         passed type = "custom", name = "counter_is", value = 1
         failed type = "custom", name = "counter_is", value = 2
         failed type = "custom", name = "output_is_short"
+        error type = "custom", name = "output_is_short", not = true
         error type = "custom", name = "cannot_tell", not = true"#;
     let failed_call =
         r#"steps = [{ call = "fail", assertions = [{ type = "result_code", value = "failed" }] }]"#;

@@ -113,6 +113,9 @@ fn steps_end_as_their_results_and_keys_say() {
         description = "step1.result_code"
         steps = [{ call = "fail" }, { call = "echo", assertions = [{ type = "responds" }] }]
         [[tests]]
+        name = "failed.a-negated-code-excuses-no-other-failure"
+        steps = [{ call = "fail", assertions = [{ type = "result_code", value = "not_fuond", not = true }] }]
+        [[tests]]
         name = "passed.wrong-argument-types"
         steps = [{ call = "shape", args = { text = 1 }, assertions = [{ type = "result_code", value = "invalid_input" }] }]
         [[tests]]

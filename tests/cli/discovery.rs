@@ -49,6 +49,18 @@ fn all_mistakes_are_listed_at_once_with_their_lines_and_nothing_runs() {
         ),
         (call("echo", "{ a = '${{ fixtures.usr }}' }", IS_OK), "did you mean `user`?"),
         (call("echo", "{ a = '${{ fixtures.user }}' }", IS_OK), "user.json:1: invalid JSON"),
+        (
+            call("echo", "{}", "{ type = 'json_schema', value.requird = ['a'] }"),
+            "did you mean `required`?",
+        ),
+        (
+            call(
+                "shape",
+                "{}",
+                "{ type = 'tool_called', value = 'shape', args.txet = 1, not = true }",
+            ),
+            "did you mean `text`?",
+        ),
         ("steps = = 1".to_owned(), "invalid TOML"),
     ];
     for ((text, _), n) in mistakes.iter().zip(10..) {
@@ -82,6 +94,22 @@ fn each_suite_keeps_its_boundary_and_names_the_right_one() {
         .exits(96)
         .says("belongs in suites/capability")
         .says("names no agent");
+}
+
+#[test]
+fn a_mock_or_a_scripted_call_that_nearly_names_a_real_tool_is_refused() {
+    let case = |mocks: &str| {
+        format!(
+            "agent = 'builtin'\nobjective = 'x'\nassertions = [{{ type = 'responds' }}]\n{mocks}"
+        )
+    };
+    let project = Project::new();
+    project.case("human-live/a", &case("mocks.tools.erasee.response = 1"));
+    project.case(
+        "scenario/b",
+        &case("mocks.llm.responses = [{ tool_calls = [{ name = 'insepct' }] }]"),
+    );
+    project.run("").exits(96).says("did you mean `erase`?").says("did you mean `inspect`?");
 }
 
 #[test]

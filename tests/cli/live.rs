@@ -121,6 +121,21 @@ fn a_key_that_is_echoed_is_in_no_file_and_on_no_screen() {
 }
 
 #[test]
+fn assertions_see_a_secret_that_the_model_gives_away_live_and_replayed() {
+    let stub = Stub::new(|_| stub::text("it is token-0123456789"));
+    let case = CASE.replace("'responds'", "'output_contains', value = '${{ env.TOKEN }}'");
+    let project = Project::new().env("TOKEN", "token-0123456789");
+    project
+        .live(&stub)
+        .settings("secrets = ['TOKEN']")
+        .case("human-live/a", &case)
+        .run("--record")
+        .exits(0);
+    assert!(project.read("tests/ai/recordings/human-live/a.json").contains("it is «env.TOKEN»"));
+    project.env("TOKEN", "another-9876543210").run("--replay").exits(0);
+}
+
+#[test]
 fn doctor_checks_each_part_and_gives_each_problem_a_fix() {
     let stub = Stub::new(|request| {
         match request.last_message() {

@@ -134,7 +134,7 @@ fn promote_writes_cases_that_run_offline_and_never_overwrites() {
         .run(&format!("promote {passed}"))
         .exits(0)
         .says("1 judged assertion left out");
-    project.run(&format!("promote {passed} --capability")).exits(0);
+    project.run("promote a --capability").exits(0);
     project.file(".env", "").run("run promoted").exits(0).says("2 passed");
     project.run("run bug").exits(100).says("file_contains.1");
     let written = project.files_below("tests/ai/suites");

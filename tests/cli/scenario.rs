@@ -30,7 +30,7 @@ fn the_script_answers_as_it_is_written() {
         mocks.llm = { default_response = "x", responses = [{ match = "dog", response = "y" }] }
         [[tests]]
         name = "error.nothing-fits-and-the-agent-swallows-it"
-        description = 'the request says: my cat\nleft in the script: line 26, match = \"dog\"'
+        description = 'the request says: my cat\nleft in the script: line 27, match = \"dog\"'
         agent = "swallows"
         mocks.llm.responses = [{ match = "dog", response = "y" }]
         [[tests]]
@@ -112,6 +112,14 @@ fn outcomes_and_limits() {
         agent = "swallows"
         expected_outcome = "failure"
         mocks.llm = { default_response = "x", responses = [{ tool_calls = [{ name = "misbehave", args = { how = "panic" } }] }] }
+        [[tests]]
+        name = "error.a-tool-that-is-gone-was-not-called"
+        assertions = [{ type = "tool_called", value = "glob" }]
+        mocks.llm.responses = [{ tool_calls = [{ name = "glob" }] }, { response = "Done." }]
+        [[tests]]
+        name = "passed.its-refusal-can-be-asserted"
+        assertions = [{ type = "tool_called", value = "glob", result_code = "invalid_input" }]
+        mocks.llm.responses = [{ tool_calls = [{ name = "glob" }] }, { response = "Done." }]
         [[tests]]
         name = "passed.bad-calls-are-told-to-the-model"
         agent = { tools = ["echo"] }

@@ -47,6 +47,21 @@ fn provider_errors_are_left_out_of_the_rate() {
 }
 
 #[test]
+fn a_trial_that_has_failed_stays_failed_when_the_judge_is_then_unavailable() {
+    let stub = Stub::new(|request| {
+        if request.is_for_the_judge() { stub::error(403, "x", "no") } else { stub::text("") }
+    });
+    let case =
+        CASE.replace("}]", "}, { type = 'rubric', value = 'x' }]") + "trials = 2\nretries = 1";
+    Project::new()
+        .live(&stub)
+        .case("human-live/a", &case)
+        .run("-j 1")
+        .exits(100)
+        .says("0 of 1 passed");
+}
+
+#[test]
 fn no_request_starts_past_the_runs_budget() {
     let (project, stub) = (Project::new(), Stub::calling("echo", json!({})));
     project

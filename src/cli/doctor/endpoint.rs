@@ -23,6 +23,7 @@ use crate::workspace::Workspace;
 use crate::workspace::environment::{JUDGE, LIVE, LiveSettings};
 
 const LISTING_PATIENCE: Duration = Duration::from_secs(20);
+const SILENT: &str = "the endpoint did not answer";
 const KNOWN_PAIRS: [(&str, &str, bool); 4] = [
     ("All tests passed", "Every test was successful.", true),
     ("All tests passed", "All tests failed", false),
@@ -43,10 +44,16 @@ pub async fn check(
     let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
     let settings =
         workspace.packages.first().map_or(&workspace.settings, |package| &package.settings);
+    let given_up = Arc::new(std::sync::OnceLock::new());
     // Each check has its own, since a fault ends a session.
     let session = || {
         let endpoint = |settings, variables| {
-            Arc::new(Endpoint::new(settings, variables, Arc::clone(&REDACTOR), Arc::default()))
+            Arc::new(Endpoint::new(
+                settings,
+                variables,
+                Arc::clone(&REDACTOR),
+                Arc::clone(&given_up),
+            ))
         };
         let (agent, judge) =
             (endpoint(live.agent.clone(), LIVE), endpoint(live.judge.clone(), JUDGE));
@@ -69,11 +76,11 @@ pub async fn check(
     };
     let check_settings = format!("check {}, {} and {}", LIVE[0], LIVE[1], LIVE[2]);
     match within(LISTING_PATIENCE, list_models(&session())).await {
-        Err(cause) => {
+        Err(cause) if given_up.get().is_some() || cause.starts_with(SILENT) => {
             chart.problem(&cause, &check_settings);
             return Ok(());
         }
-        Ok(None) => chart.note(
+        Ok(None) | Err(_) => chart.note(
             "the endpoint answers, but does not list its models",
             &format!("if the next check fails, see whether {} should end in /v1", LIVE[0]),
         ),
@@ -126,9 +133,9 @@ async fn within<T>(
     limit: Duration,
     check: impl Future<Output = Result<T, String>>,
 ) -> Result<T, String> {
-    tokio::time::timeout(limit, check).await.map_err(|_| {
-        format!("the endpoint did not answer within {}", crate::source::show_duration(limit))
-    })?
+    tokio::time::timeout(limit, check)
+        .await
+        .map_err(|_| format!("{SILENT} within {}", crate::source::show_duration(limit)))?
 }
 
 async fn list_models(session: &Arc<Session>) -> Result<Option<Vec<String>>, String> {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use wildmatch::WildMatch;
 
 use super::{Attempt, blocking};
 use crate::case::expression;
@@ -68,14 +67,7 @@ impl Attempt<'_> {
         tool: &str,
         call: &Value,
     ) -> Result<(Decision, String), Fault> {
-        // `write_*` also means the `write_file` that has to be called `files/write_file`.
-        let names = [tool, tool.split_once('/').map_or(tool, |(_, bare)| bare)];
-        for (rule, number) in rules.iter().zip(1..) {
-            if rule.tool.as_ref().is_some_and(|pattern| {
-                !names.iter().any(|name| WildMatch::new(pattern).matches(name))
-            }) {
-                continue;
-            }
+        for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
             let holds =
                 |when: &String| expression::evaluate(&self.site.variables().text(when)?, call);
             let failed = |cause| {

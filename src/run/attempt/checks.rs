@@ -76,8 +76,11 @@ impl Attempt<'_> {
         passed
     }
 
+    /// After a fault, an assertion would only tell of the fault.
     pub(super) fn log_checked(&self, checked: Checked) {
-        self.journal.log(Event::Assertion(Box::new(checked)));
+        if !self.journal.has_fault() {
+            self.journal.log(Event::Assertion(Box::new(checked)));
+        }
     }
 
     pub(super) async fn final_checks(&self) {
@@ -158,6 +161,7 @@ impl Attempt<'_> {
             Reply::Done(Value::Bool(holds)) => Ok(Finding::new(holds, output)),
             Reply::Done(_) => Err(format!("`{name}` must return true or false")),
             Reply::Panicked(panic) => Ok(Finding {
+                is_panic: true,
                 location: location_of(&panic, &self.site.kit.workspace.root),
                 ..Finding::new(false, output).because(panic.message)
             }),

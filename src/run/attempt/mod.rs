@@ -9,6 +9,7 @@ mod setup;
 mod steps;
 mod tools;
 mod turns;
+mod unhonoured;
 
 use std::collections::HashMap;
 use std::io;
@@ -163,7 +164,7 @@ impl Attempt<'_> {
         result.into_iter().for_each(|fault| self.journal.fault(fault));
         drop(queue);
         self.session.close().await;
-        self.journal.close_turn();
+        self.journal.close_turn(false);
         self.journal.close_calls();
         self.close_step();
         tokio::select! {

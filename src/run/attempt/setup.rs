@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Attempt, Shared, Ticket, blocking};
 use crate::case::Input;
 use crate::event::journal::Journal;
+use crate::event::redact::MIN_SECRET_CHARS;
 use crate::event::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
 use crate::model::gateway::Pass;
 use crate::model::recording::{Recording, Replayer};
@@ -128,7 +129,7 @@ impl<'a> Attempt<'a> {
                 site.export(&name, &value);
             }
         }
-        let locals = vec![
+        let locals = [
             ("attempt.id", set_shared_variables(&site, planned, &group_dir)),
             ("workdir", site.directory.display().to_string()),
             ("tmpdir", scratch.display().to_string()),
@@ -137,6 +138,17 @@ impl<'a> Attempt<'a> {
             ("workspace", kit.workspace.root.display().to_string()),
             ("gateway", shared.gateway.address.clone()),
         ];
+        // By name, so that a replay can put the secret back where a reply had it.
+        let secrets = kit.package.settings.secrets.iter().filter_map(|name| {
+            let value =
+                kit.workspace.env.get(name).filter(|value| value.len() >= MIN_SECRET_CHARS)?;
+            Some((format!("env.{name}"), value.to_owned()))
+        });
+        let locals = locals
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .chain(secrets)
+            .collect();
         let normaliser =
             Normaliser::new(locals, case.volatile.clone(), Arc::clone(&journal.redactor));
         let seed = stable_hash(&format!(

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Attempt;
-use crate::case::assertion::Kind;
+use crate::case::assertion::{Assertion, Kind};
 use crate::case::{Action, Input, Step};
 use crate::check::Marks;
 use crate::event::facts::Output;
@@ -229,10 +229,18 @@ impl Attempt<'_> {
             (Action::UserInput(_), Author::Case) => output.status == Execution::Failed,
             _ => false,
         };
-        let asserts_code = |kind: &Kind| {
-            matches!(kind, Kind::ResultCode(_) | Kind::ToolCalled { result_code: Some(_), .. })
+        let asserts_code = |it: &Assertion| match (&it.kind, &step.action) {
+            // "Not ok" expects a failure and "not unknown" allows any result. Any other `not` could be misspelt.
+            (Kind::ResultCode(asserted), _) => {
+                !it.negated || [code::OK, code::UNKNOWN].contains(&asserted.as_str())
+            }
+            (
+                Kind::ToolCalled { tool, result_code: Some(_), .. },
+                Action::Call { tool: called, .. },
+            ) => !it.negated && tool == called,
+            _ => false,
         };
-        if has_failed && !step.assertions.iter().any(|it| asserts_code(&it.kind)) {
+        if has_failed && !step.assertions.iter().any(asserts_code) {
             let id = format!("step{number}.result_code");
             let checked = Checked::implicit(
                 &id,
@@ -242,12 +250,11 @@ impl Attempt<'_> {
                 output.result_code.as_str().into(),
                 &step.place,
             );
-            let message = Some(crate::text::plain(&output.value).into_owned());
-            self.journal.log(Event::Assertion(Box::new(Checked {
-                step: Some(number),
-                message,
-                ..checked
-            })));
+            let message = Some(format!(
+                "the step does not assert this result code: {}",
+                crate::text::plain(&output.value)
+            ));
+            self.log_checked(Checked { step: Some(number), message, ..checked });
         }
     }
 }

@@ -51,20 +51,24 @@ impl Attempt<'_> {
     }
 
     /// The tools that the agent may call through the runner, as a chat request lists them.
-    pub(super) fn tool_definitions(&self) -> Vec<Value> {
+    pub(super) fn tool_definitions(&self) -> Result<Vec<Value>, String> {
+        let variables = self.site.variables();
         let define = |name: &str| {
             let (mock, real) =
                 (self.case.mocks.of_tool(name), self.real_tool(name).map(|tool| &tool.described));
             let description = mock
                 .and_then(|it| it.description.as_deref())
-                .or(real.and_then(|it| it.description.as_deref()));
+                .map(|it| variables.text(it))
+                .transpose()?;
+            let parameters = mock
+                .and_then(|it| it.parameters.as_ref())
+                .map(|it| variables.value(it))
+                .transpose()?;
+            let description =
+                description.as_deref().or(real.and_then(|it| it.description.as_deref()));
             let parameters =
-                mock.and_then(|it| it.parameters.as_ref()).or(real.map(|it| &it.parameters));
-            tool_definition(
-                &self.journal.wire_name(name),
-                description,
-                parameters.unwrap_or(&Value::Null),
-            )
+                parameters.as_ref().or(real.map(|it| &it.parameters)).unwrap_or(&Value::Null);
+            Ok(tool_definition(&self.journal.wire_name(name), description, parameters))
         };
         self.offered_tools().into_iter().map(define).collect()
     }
@@ -114,8 +118,8 @@ impl Attempt<'_> {
         let call_id = self.journal.call_started(&tool, &args, source, caller);
         let started = Instant::now();
         let result = match self.refusal(&tool, &args, caller) {
-            Some(reason) if caller == Caller::Step => return Err(reason.into()),
-            Some(reason) => ToolResult::failed(CallError::Refused, code::INVALID_INPUT, reason),
+            Some((_, reason)) if caller == Caller::Step => return Err(reason.into()),
+            Some((error, reason)) => ToolResult::failed(error, code::INVALID_INPUT, reason),
             None => self.approve_and_run(&tool, self.target(&tool, mock)?, args).await?,
         };
         let (result_code, output, duration_ms) = (
@@ -140,7 +144,7 @@ impl Attempt<'_> {
     }
 
     /// Why the call cannot be made, in words for the model.
-    fn refusal(&self, tool: &str, args: &Value, caller: Caller) -> Option<String> {
+    fn refusal(&self, tool: &str, args: &Value, caller: Caller) -> Option<(CallError, String)> {
         let offered = if caller == Caller::Step { self.all_tools() } else { self.offered_tools() };
         if !offered.contains(&tool) {
             let hint = self
@@ -149,10 +153,14 @@ impl Attempt<'_> {
                 .find_tool(tool)
                 .err()
                 .unwrap_or_else(|| suggest(tool, offered));
-            return Some(format!("there is no tool `{tool}`; {hint}"));
+            return Some((CallError::UnknownTool, format!("there is no tool `{tool}`; {hint}")));
         }
-        (!args.is_object())
-            .then(|| format!("the arguments are not a complete JSON object: {}", plain(args)))
+        (!args.is_object()).then(|| {
+            (
+                CallError::Refused,
+                format!("the arguments are not a complete JSON object: {}", plain(args)),
+            )
+        })
     }
 
     fn target<'s>(&'s self, tool: &str, mock: Option<&'s ToolMock>) -> Result<Target<'s>, String> {

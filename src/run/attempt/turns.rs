@@ -7,11 +7,10 @@ use serde_json::{Map, Value};
 use super::Attempt;
 use crate::case::{AgentChoice, AgentPart};
 use crate::event::facts::Output;
-use crate::event::{Asker, Decision, Event, Execution, Fault, Role, code};
-use crate::protocol::{Risk, TurnRequest};
+use crate::event::{Decision, Event, Execution, Fault, code};
+use crate::protocol::TurnRequest;
 use crate::run::StandIn;
 use crate::subject::{Ending, builtin, command};
-use crate::text::word;
 
 impl Attempt<'_> {
     pub(super) async fn user_turn(&self, input: Value, by_persona: bool) -> Result<Output, Fault> {
@@ -43,7 +42,7 @@ impl Attempt<'_> {
             }
             None => ending?,
         };
-        self.journal.close_turn();
+        self.journal.close_turn(ending.status == Execution::Completed);
         let was_denied = self.journal.facts(|facts| {
             facts.approvals[earlier_approvals..]
                 .iter()
@@ -76,14 +75,14 @@ impl Attempt<'_> {
                     Some(builtin) => builtin,
                     none => {
                         let system = system.as_ref().map(|text| self.site.variables().text(text)).transpose()?;
-                        none.insert(builtin::Agent::new(system, history, self.tool_definitions(), self.request_extras()?)?)
+                        none.insert(builtin::Agent::new(system, history, self.tool_definitions()?, self.request_extras()?)?)
                     }
                 };
                 Ok(builtin.turn(message, &self.session, &self.site.desk).await)
             }
             AgentChoice::Harness(name) => {
                 let (harness, has_history) = (self.site.harness().await?, !history.is_empty());
-                let ending = harness.turn(TurnRequest { agent: name.clone(), input, history, tools: self.tool_definitions() }).await?;
+                let ending = harness.turn(TurnRequest { agent: name.clone(), input, history, tools: self.tool_definitions()? }).await?;
                 if has_history && !harness.has_read_history() {
                     return Err(format!("the case has a `history`, but the agent `{name}` never read `turn.history()`").into());
                 }
@@ -108,56 +107,5 @@ impl Attempt<'_> {
             .iter()
             .map(|(key, value)| Ok((key.clone(), variables.value(value)?)))
             .collect()
-    }
-
-    /// What the case asked for and the subject could not honour is an error, since the verdict
-    /// would be about another case.
-    pub(super) fn refuse_what_was_not_honoured(&self) -> Result<(), Fault> {
-        let Some(agent) =
-            self.case.agent.as_ref().filter(|_| self.shared.plan.options.stand_in.is_none())
-        else {
-            return Ok(());
-        };
-        let in_case = |message: String| Err(Fault::from(message).at(&self.case.place));
-        let (has_asked_model, has_asked_policy) = self.journal.facts(|facts| {
-            (
-                facts.exchanges.iter().any(|it| it.role == Role::Agent),
-                facts.approvals.iter().any(|it| it.source == Asker::Subject),
-            )
-        });
-        let expects_none = matches!(agent.model_calls, Some((0, _)));
-        if !has_asked_model && !expects_none && !self.hit_limit.load(Ordering::Relaxed) {
-            let failure = self.journal.facts(|facts| {
-                facts
-                    .ending()
-                    .filter(|it| it.status == Execution::Failed)
-                    .map(|it| it.value.clone())
-            });
-            let failure = failure
-                .map(|it| format!("\nthe agent failed with: {}", crate::text::plain(&it)))
-                .unwrap_or_default();
-            return in_case(format!(
-                "the gateway saw no model request: the agent must use the URL and key that it is given \
-                 (OPENAI_BASE_URL, OPENAI_API_KEY); if none is meant, set `model_calls = 0`{failure}"
-            ));
-        }
-        for tool in self.journal.run_outside() {
-            let risk = self.risk_of(&tool);
-            if let Some(mock) = self.case.mocks.of_tool(&tool) {
-                return Err(Fault::from(format!("the agent ran `{tool}` itself, so its mock was never in place; call it through the runner")).at(&mock.place));
-            } else if self.case.mocks.strict {
-                return in_case(format!(
-                    "the agent ran `{tool}` itself, and `mocks.strict` is set"
-                ));
-            } else if risk > Risk::Low && self.case.policy.could_deny(risk) && !has_asked_policy {
-                return in_case(format!(
-                    "`{tool}` ({} risk) ran outside the runner, and the policy `{}` was never asked; have the agent's gate \
-                     ask it, declare the tool's risk as low, or set `approval = \"auto-approve\"`",
-                    word(&risk),
-                    self.case.policy.name()
-                ));
-            }
-        }
-        Ok(())
     }
 }
