@@ -12,7 +12,7 @@ use std::time::Duration;
 use package::{Package, Usage};
 
 const CAPABILITY: &str = "steps = [{ call = 'echo', args.value = 'hi', assertions = [{ type = 'output_equals', value = 'hi' }] }]\n";
-const LIVE: &str = "agent = { tools = ['echo'] }\nobjective = 'Call the tool.'\nassertions = [{ type = 'tool_called', value = 'echo' }, { type = 'responds' }]\n";
+const LIVE: &str = "agent = { tools = ['echo'] }\nmocks.tools.echo.response = 'hi'\nobjective = 'Call the tool.'\nassertions = [{ type = 'tool_called', value = 'echo' }, { type = 'responds' }]\n";
 
 fn main() {
     let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();

@@ -5,20 +5,18 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::redact::Redacted;
 use super::{Event, FORMAT_VERSION};
 
 pub const FILE_NAME: &str = "events.jsonl";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record<E = Event> {
-    pub seq: u64,
+#[derive(Clone, Debug, Deserialize)]
+pub struct Record {
     pub ts: String,
     #[serde(flatten)]
-    pub event: E,
+    pub event: Event,
 }
 
 pub struct Log {
@@ -35,18 +33,13 @@ impl Log {
     /// One write per event, so that a kill can tear only the last line.
     pub fn append(&mut self, event: &Redacted) -> io::Result<()> {
         self.last_seq += 1;
-        let record = Record {
-            seq: self.last_seq,
-            ts: format!("{:.3}", Timestamp::now()),
-            event: event.json(),
-        };
-        let mut line = serde_json::to_vec(&record)?;
-        line.push(b'\n');
+        let (seq, fields) = (self.last_seq, &event.json()[1..]);
+        let line = format!("{{\"seq\":{seq},\"ts\":\"{:.3}\",{fields}\n", Timestamp::now());
         let file = match &mut self.file {
             Some(file) => file,
             closed => closed.insert(OpenOptions::new().create(true).append(true).open(&self.path)?),
         };
-        file.write_all(&line)
+        file.write_all(line.as_bytes())
     }
 
     /// Frees the file descriptor until the next event.
@@ -70,8 +63,13 @@ pub enum ReadError {
 }
 
 /// Refuses a stored document that a later version wrote.
-pub fn check_version(path: &Path, document: &Value) -> Result<(), ReadError> {
-    match document["formatVersion"].as_u64() {
+pub fn check_version(path: &Path, document: &[u8]) -> Result<(), ReadError> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Versioned {
+        format_version: u64,
+    }
+    match serde_json::from_slice(document).ok().map(|it: Versioned| it.format_version) {
         Some(version) if version > u64::from(FORMAT_VERSION) => {
             Err(ReadError::TooNew(path.to_owned(), version))
         }
@@ -87,7 +85,7 @@ pub fn read(folder: &Path) -> Result<Vec<Record>, ReadError> {
     let (mut records, mut line) = (Vec::<Record>::new(), Vec::new());
     while reader.read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
         if records.is_empty() {
-            check_version(&path, &serde_json::from_slice(&line).unwrap_or_default())?;
+            check_version(&path, &line)?;
         }
         match serde_json::from_slice(&line) {
             Ok(record) => records.push(record),

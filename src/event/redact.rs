@@ -36,13 +36,15 @@ struct Secrets {
     /// Each long secret in each spelling, longest first.
     spellings: Vec<String>,
     short: Vec<String>,
+    /// Every spelling and short secret, as it looks inside a JSON string.
+    in_json: Vec<String>,
     short_in_text: Option<Regex>,
 }
 
 /// An event that is safe to store or show. Only a [`Redactor`] makes one.
 pub struct Redacted {
     event: Event,
-    json: Value,
+    json: String,
 }
 
 impl Redacted {
@@ -50,7 +52,8 @@ impl Redacted {
         &self.event
     }
 
-    pub fn json(&self) -> &Value {
+    /// One JSON object, on one line.
+    pub fn json(&self) -> &str {
         &self.json
     }
 }
@@ -76,6 +79,8 @@ impl Redactor {
             let lead = format!(r#"(?i-u:bearer +|(?:{CREDENTIAL_WORDS})[\\"']* *[:=] *[\\"']*)"#);
             secrets.short_in_text = Regex::new(&format!("({lead})(?:{any})([^0-9A-Za-z]|$)")).ok();
         }
+        secrets.in_json =
+            secrets.spellings.iter().chain(&secrets.short).map(|it| escaped(it)).collect();
     }
 
     fn secrets(&self) -> Arc<Secrets> {
@@ -92,6 +97,15 @@ impl Redactor {
     }
 
     pub fn event(&self, event: Event) -> Redacted {
+        let line = serde_json::to_string(&event).unwrap_or_default();
+        let may_need_clipping = match event {
+            Event::Assertion(_) => line.len() > ACTUAL_CHARS,
+            Event::StepStarted { ref label, .. } => label.len() > LABEL_CHARS,
+            _ => false,
+        };
+        if !may_need_clipping && !self.secrets().may_be_in(&line) {
+            return Redacted { event, json: line };
+        }
         let mut json = serde_json::to_value(&event).unwrap_or_default();
         let mut changed = self.value(&mut json);
         if let (Event::Assertion(_), Some(actual)) = (&event, json.get_mut("actual"))
@@ -110,7 +124,7 @@ impl Redactor {
         } else {
             event
         };
-        Redacted { event, json }
+        Redacted { event, json: json.to_string() }
     }
 
     pub fn stream(&self) -> StreamRedactor {
@@ -118,12 +132,13 @@ impl Redactor {
     }
 }
 
+fn escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
 /// A secret as it is, and as JSON and URL encoders write it.
 fn spellings(secret: &str) -> Vec<String> {
-    let escaped = |text: &str| {
-        let quoted = Value::from(text).to_string();
-        quoted[1..quoted.len() - 1].to_owned()
-    };
     let once = escaped(secret);
     let unicode_escaping = |escapes: fn(u16) -> bool| -> String {
         let unit = |unit: u16| {
@@ -150,6 +165,11 @@ fn spellings(secret: &str) -> Vec<String> {
 }
 
 impl Secrets {
+    /// A quick look at serialised JSON, which spares most events the walk through their values.
+    fn may_be_in(&self, json: &str) -> bool {
+        json.contains(ATTEMPT_KEY_PREFIX) || self.in_json.iter().any(|it| json.contains(it))
+    }
+
     fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut text = Cow::Borrowed(text);
         for spelling in &self.spellings {

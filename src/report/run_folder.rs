@@ -5,8 +5,6 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::Value;
-
 use super::attempt::Evidence;
 use super::{folder, html, junit};
 use crate::event::Status;
@@ -107,13 +105,7 @@ impl StoredRun {
         let damaged =
             |error: serde_json::Error| ReadError::Damaged(file.clone(), error.line().max(1), error);
         let bytes = fs::read(&file).map_err(unreadable)?;
-        #[derive(serde::Deserialize)]
-        struct Versioned {
-            #[serde(rename = "formatVersion", default)]
-            version: Value,
-        }
-        let Versioned { version } = serde_json::from_slice(&bytes).map_err(damaged)?;
-        log::check_version(&file, &serde_json::json!({ "formatVersion": version }))?;
+        log::check_version(&file, &bytes)?;
         let mut run: Run = serde_json::from_slice(&bytes).map_err(damaged)?;
         let folder = file
             .canonicalize()

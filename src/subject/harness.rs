@@ -85,15 +85,6 @@ impl Harness {
             }
         };
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<ToHarness>>();
-        tokio::spawn(async move {
-            while let Some(Some(message)) = queue.recv().await {
-                let mut line = serde_json::to_vec(&message).unwrap_or_default();
-                line.push(b'\n');
-                if writer.write_all(&line).await.is_err() {
-                    break;
-                }
-            }
-        });
         let link = Arc::new(Link {
             process,
             root: site.kit.workspace.root.clone(),
@@ -102,7 +93,19 @@ impl Harness {
             crash: watch::Sender::new(None),
             history_read: AtomicBool::new(false),
         });
-        tokio::spawn(Arc::clone(&link).read(reader, site.desk.clone()));
+        let reading = tokio::spawn(Arc::clone(&link).read(reader, site.desk.clone()));
+        tokio::spawn(async move {
+            while let Some(Some(message)) = queue.recv().await {
+                let mut line = serde_json::to_vec(&message).unwrap_or_default();
+                line.push(b'\n');
+                if writer.write_all(&line).await.is_err() {
+                    break;
+                }
+            }
+            // Closed with no shutdown, the connection is reset.
+            writer.forget();
+            reading.abort();
+        });
         Ok(Self { link, next_id: AtomicU64::new(0) })
     }
 
@@ -203,7 +206,8 @@ async fn accept(
             .accept()
             .await
             .map_err(|error| format!("cannot accept the harness's connection: {error}"))?;
-        let _ = stream.set_nodelay(true);
+        // An orderly close would keep the port for a minute, and a long run would run short of them.
+        let _ = (stream.set_nodelay(true), stream.set_zero_linger());
         let (reader, writer) = stream.into_split();
         let mut reader = BufReader::new(reader);
         let line = next_line(&mut reader, LABEL).await.ok().flatten().unwrap_or_default();

@@ -229,6 +229,10 @@ impl Attempt<'_> {
 
     async fn scan(&self, last: Snapshot) -> Snapshot {
         let directory = self.site.directory.clone();
+        // Handing over to another thread costs more than looking at nothing.
+        if std::fs::read_dir(&directory).is_ok_and(|mut entries| entries.next().is_none()) {
+            return last.again(&directory);
+        }
         blocking(move || last.again(&directory)).await
     }
 }
