@@ -24,7 +24,7 @@ pub fn read_confined(cursor: Cursor<'_>, folder: &str) -> Option<PathBuf> {
     if variables::any_in(&cursor.value()) {
         return cursor.reject("this path cannot hold a variable");
     }
-    if text.contains(['\\', '\0']) {
+    if text.contains('\\') {
         return cursor
             .reject("write this path with `/`, so that it means the same on every system");
     }

@@ -32,7 +32,7 @@ pub async fn contains(scene: &Scene<'_>, path: &str, wanted: &str) -> Evaluation
         .await
         .map_err(|error| error.to_string())?;
     let text = text.map_err(|error| format!("cannot read {path}: {error}"))?;
-    Ok(Finding::new(text.contains(wanted), text))
+    Ok(Finding::new(text.contains(wanted), text).because(format!("the text is that of {path}")))
 }
 
 fn read_text(path: &Path) -> io::Result<String> {

@@ -119,7 +119,11 @@ impl<'a> Cursor<'a> {
     /// Text that is not blank.
     pub fn name(self) -> Option<String> {
         let text = self.string()?;
-        if text.trim().is_empty() { self.reject("this must not be empty") } else { Some(text) }
+        match text {
+            text if text.trim().is_empty() => self.reject("this must not be empty"),
+            text if text.contains('\0') => self.reject("this must not hold a NUL character"),
+            text => Some(text),
+        }
     }
 
     /// A program and its arguments: a list that is not empty.
@@ -137,7 +141,7 @@ impl<'a> Cursor<'a> {
     /// The name of an environment variable.
     pub fn variable_name(self) -> Option<String> {
         let name = self.name()?;
-        if name.contains(['=', '\0']) {
+        if name.contains('=') {
             self.reject("a variable's name cannot hold `=`")
         } else {
             Some(name)

@@ -61,6 +61,7 @@ fn all_mistakes_are_listed_at_once_with_their_lines_and_nothing_runs() {
             ),
             "did you mean `text`?",
         ),
+        (format!("name = \"a\\u0000\"\n{}", passing()), "must not hold a NUL"),
         ("steps = = 1".to_owned(), "invalid TOML"),
     ];
     for ((text, _), n) in mistakes.iter().zip(10..) {
