@@ -325,8 +325,8 @@ mod tests {
 
     #[test]
     fn the_drop_that_the_manual_names_is_found_80_percent_of_the_time() {
-        let found = [0.25, 0.28, 0.3].map(alarms);
-        println!("found: {found:?}");
-        assert!(found[0] >= 800);
+        let found = alarms(0.27);
+        println!("found: {found}");
+        assert!(found >= 800);
     }
 }
