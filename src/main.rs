@@ -24,6 +24,7 @@ mod run;
 mod schema;
 mod source;
 mod stats;
+mod stored;
 mod subject;
 mod text;
 mod ui;

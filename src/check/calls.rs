@@ -12,8 +12,7 @@ use crate::text::suggest;
 
 /// A name that nobody knows would make every negative assertion hold.
 fn require_known(scene: &Scene<'_>, tool: &str) -> Result<(), String> {
-    let Some(mut known) = scene.outside.declared_tools() else { return Ok(()) };
-    scene.look(|seen| known.extend(seen.all.named_tools().cloned()));
+    let Some(known) = scene.outside.known_tools() else { return Ok(()) };
     // The built-in agent offers it, but it is an ending and never a call.
     let is_builtin = scene.look(|seen| {
         seen.all.start.as_ref().is_some_and(|it| it.agent.as_deref() == Some(BUILTIN_AGENT))
@@ -21,11 +20,9 @@ fn require_known(scene: &Scene<'_>, tool: &str) -> Result<(), String> {
     if is_builtin && tool == BLOCK_TASK {
         return Err(format!("`{BLOCK_TASK}` is no tool; use `expected_outcome`"));
     }
-    if known.iter().any(|name| name == tool) {
+    if known.contains(tool) {
         return Ok(());
     }
-    known.sort();
-    known.dedup();
     Err(format!(
         "no subject, mock or request knows a tool `{tool}`; {}",
         suggest(tool, known.iter().map(String::as_str))

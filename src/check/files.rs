@@ -1,12 +1,12 @@
 //! Assertions on the work directory.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Evaluation, Finding, Scene, docx};
 use crate::case::paths::confined;
-use crate::limits::{MESSAGE_BYTES, too_large};
+use crate::files::{open_regular, read_regular};
+use crate::limits::MESSAGE_BYTES;
 
 /// A path may be absolute, as tools return it, if it lies in the work directory.
 fn inside(scene: &Scene<'_>, path: &str) -> Result<PathBuf, String> {
@@ -36,19 +36,10 @@ pub async fn contains(scene: &Scene<'_>, path: &str, wanted: &str) -> Evaluation
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
-    let metadata = path.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("docx")) {
-        return docx::text(File::open(path)?);
+        return docx::text(open_regular(path)?);
     }
-    if metadata.len() > MESSAGE_BYTES as u64 {
-        return Err(io::Error::other(too_large("it", MESSAGE_BYTES)));
-    }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(metadata.len()).read_to_end(&mut bytes)?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&read_regular(path, MESSAGE_BYTES)?).0.into_owned())
 }
 
 pub fn unchanged(scene: &Scene<'_>, path: Option<&str>) -> Evaluation {
@@ -60,6 +51,11 @@ pub fn unchanged(scene: &Scene<'_>, path: Option<&str>) -> Evaluation {
         ));
     }
     let changes = scene.files_now.changes_since(&scene.files_before, &within);
+    if let Some(folder) = scene.files_now.unreadable(&within).filter(|_| changes.is_empty()) {
+        return Err(format!(
+            "the folder {folder} cannot be read, so a change in it cannot be seen"
+        ));
+    }
     Ok(Finding::new(
         changes.is_empty(),
         changes.iter().map(|(path, change)| format!("{change} {path}")).collect::<Vec<_>>(),

@@ -1,5 +1,6 @@
 //! What an assertion gets to see: one step, or all that has happened.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -19,9 +20,9 @@ use crate::workdir::Snapshot;
 pub trait Outside: Sync {
     fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, String>>;
     fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation>;
-    /// The tools that the subjects, the mocks and the settings name.
+    /// The tools that the subjects, the mocks, the settings and the attempt so far name.
     /// `None` if any name is to be taken as right.
-    fn declared_tools(&self) -> Option<Vec<String>>;
+    fn known_tools(&self) -> Option<BTreeSet<String>>;
     /// A model that was used and has no price.
     fn unpriced_model(&self) -> Option<String>;
 }

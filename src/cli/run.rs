@@ -7,9 +7,9 @@ use super::exit::{Exit, Failure, Outcome};
 use super::flags::{FormatFlag, LiveFlags, NoTests, RunFlags, SliceFlags, WorkspaceFlags};
 use crate::case::filter::Filter;
 use crate::event::run::{CaseKey, Run};
-use crate::event::{Status, Suite};
+use crate::event::{Mode, Status, Suite};
 use crate::report::run_folder;
-use crate::run::{Live, Loaded, Plan};
+use crate::run::{Live, Loaded, Plan, Planned};
 use crate::source::Problem;
 use crate::text::suggest;
 use crate::ui::{self, Display};
@@ -115,14 +115,17 @@ fn warn_of_idle_flags(plan: &Plan) {
         ui::warn(&format!("`min_pass_rate` of {} has no effect without `trials`", planned.key));
     }
     let options = &plan.options;
-    let flags = [
-        (options.live == Live::Record, "--record"),
-        (!options.models.is_empty(), "--model"),
-        (options.max_cost.is_some(), "--max-cost"),
-    ];
-    if !plan.cases.iter().any(|planned| planned.is_live()) {
-        for (_, flag) in flags.iter().filter(|(is_given, _)| *is_given) {
-            ui::warn(&format!("{flag} has no effect, since no case of this run uses a live model"));
+    let is_live = plan.cases.iter().any(Planned::is_live);
+    let is_replayed = plan.cases.iter().any(|planned| planned.mode() == Mode::Replay);
+    for (is_idle, flag, lacking) in [
+        (options.live == Live::Record && !is_live, "--record", "a live model"),
+        (options.live == Live::Required && !is_live, "--require-live", "a live model"),
+        (!options.models.is_empty() && !is_live, "--model", "a live model"),
+        (options.max_cost.is_some() && !is_live, "--max-cost", "a live model"),
+        (options.live == Live::Replay && !is_replayed, "--replay", "a recording"),
+    ] {
+        if is_idle {
+            ui::warn(&format!("{flag} has no effect, since no case of this run uses {lacking}"));
         }
     }
 }

@@ -36,8 +36,6 @@ struct State {
     wire_names: BTreeMap<String, String>,
     /// Tools that the subject ran itself, in order.
     run_outside: Vec<String>,
-    /// Tools that the model asked for, with no word of what became of them.
-    unanswered: Vec<String>,
     waited: Duration,
     closed: bool,
 }
@@ -62,7 +60,6 @@ impl Journal {
             ledger: Ledger::default(),
             wire_names: BTreeMap::new(),
             run_outside: Vec::new(),
-            unanswered: Vec::new(),
             waited: Duration::ZERO,
             closed: false,
         };
@@ -221,7 +218,7 @@ impl Journal {
         for mut result in results {
             result.tool = result.tool.map(|name| entry.state.tool_named(&name));
             if let Some(asked) = entry.state.ledger.answered(&result) {
-                entry.observe(asked, Some(result.output));
+                entry.observe(asked, result.output);
             }
         }
     }
@@ -257,11 +254,10 @@ impl Journal {
     /// An agent that says it `has_completed` may have run a call without telling the model.
     pub fn close_turn(&self, has_completed: bool) {
         let mut entry = self.entry();
-        for asked in entry.state.ledger.close_turn() {
-            entry.observe(asked, None);
+        for Asked { call, denied } in entry.state.ledger.close_turn() {
+            entry.start_call(&call.name, call.args, ToolSource::Observed, Caller::Agent);
+            entry.state.run_outside.extend((has_completed && !denied).then_some(call.name));
         }
-        let unanswered = std::mem::take(&mut entry.state.unanswered);
-        entry.state.run_outside.extend(unanswered.into_iter().filter(|_| has_completed));
     }
 }
 
@@ -299,13 +295,9 @@ impl Entry<'_> {
         call_id
     }
 
-    fn observe(&mut self, Asked { call, denied }: Asked, output: Option<Value>) {
+    fn observe(&mut self, Asked { call, denied }: Asked, output: Value) {
         let source = ToolSource::Observed;
         let call_id = self.start_call(&call.name, call.args.clone(), source, Caller::Agent);
-        let Some(output) = output else {
-            self.state.unanswered.extend((!denied).then_some(call.name));
-            return;
-        };
         if !denied {
             self.state.run_outside.push(call.name.clone());
         }

@@ -87,7 +87,7 @@ pub fn read(folder: &Path) -> Result<Vec<Record>, ReadError> {
         if records.is_empty() {
             check_version(&path, &line)?;
         }
-        match serde_json::from_slice(&line) {
+        match crate::stored::parse(&line) {
             Ok(record) => records.push(record),
             Err(_) if !line.ends_with(b"\n") => {
                 records.retain(|record| !matches!(record.event, Event::CaseFinished(_)));

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::Event;
-use crate::text::clip;
+use crate::text::{clip, plain};
 
 pub const MASK: &str = "[REDACTED]";
 /// A shorter secret, such as `ollama`, is masked only where a credential is expected.
@@ -15,9 +15,6 @@ pub const MIN_SECRET_CHARS: usize = 12;
 /// Starts the key of each attempt, and is followed by [`ATTEMPT_KEY_DIGITS`] hex digits.
 pub const ATTEMPT_KEY_PREFIX: &str = "agent-test-key-";
 pub const ATTEMPT_KEY_DIGITS: usize = 32;
-/// An assertion's `actual` is a sample: the whole value is in the event that it came from.
-const ACTUAL_CHARS: usize = 8000;
-const LABEL_CHARS: usize = 120;
 
 const CREDENTIAL_WORDS: &str = "key|token|secret|password|passwd|authorization|credential";
 
@@ -98,26 +95,16 @@ impl Redactor {
 
     pub fn event(&self, event: Event) -> Redacted {
         let line = serde_json::to_string(&event).unwrap_or_default();
-        let may_need_clipping = match event {
-            Event::Assertion(_) => line.len() > ACTUAL_CHARS,
-            Event::StepStarted { ref label, .. } => label.len() > LABEL_CHARS,
-            _ => false,
-        };
-        if !may_need_clipping && !self.secrets().may_be_in(&line) {
+        let sampled = sampled_field(&event).filter(|(_, chars)| line.len() > *chars);
+        if sampled.is_none() && !self.secrets().may_be_in(&line) {
             return Redacted { event, json: line };
         }
         let mut json = serde_json::to_value(&event).unwrap_or_default();
         let mut changed = self.value(&mut json);
-        if let (Event::Assertion(_), Some(actual)) = (&event, json.get_mut("actual"))
-            && let Cow::Owned(sample) = clip(&crate::text::plain(actual), ACTUAL_CHARS)
+        if let Some((field, chars)) = sampled
+            && let Cow::Owned(sample) = clip(&plain(&json[field]), chars)
         {
-            (*actual, changed) = (sample.into(), true);
-        }
-        if let (Event::StepStarted { .. }, Some(Value::String(label))) =
-            (&event, json.get_mut("label"))
-            && let Cow::Owned(start) = clip(label, LABEL_CHARS)
-        {
-            (*label, changed) = (start, true);
+            (json[field], changed) = (sample.into(), true);
         }
         let event = if changed {
             serde::Deserialize::deserialize(&json).unwrap_or(Event::Unknown)
@@ -129,6 +116,15 @@ impl Redactor {
 
     pub fn stream(&self) -> StreamRedactor {
         StreamRedactor { secrets: self.secrets(), held: Vec::new() }
+    }
+}
+
+/// The field that repeats what another event holds whole, and how many characters of it are kept.
+fn sampled_field(event: &Event) -> Option<(&'static str, usize)> {
+    match event {
+        Event::Assertion(_) => Some(("actual", 8000)),
+        Event::StepStarted { .. } => Some(("label", 120)),
+        _ => None,
     }
 }
 
@@ -200,6 +196,11 @@ impl Secrets {
                 }
                 Cow::Borrowed(_) => false,
             },
+            // A tool may give a secret that is all digits as a number.
+            Value::Number(number) if self.spellings.contains(&number.to_string()) => {
+                *value = MASK.into();
+                true
+            }
             Value::Array(items) => {
                 items.iter_mut().fold(false, |changed, item| self.value(item) | changed)
             }
@@ -290,6 +291,13 @@ mod tests {
             value,
             json!({ MASK: [format!("raw {MASK}"), format!("\"{MASK}\""), MASK, MASK] })
         );
+    }
+
+    #[test]
+    fn a_secret_of_digits_is_masked_as_a_number_too() {
+        let mut value = json!([123_456_789_012_u64, 123]);
+        redactor("123456789012").value(&mut value);
+        assert_eq!(value, json!([MASK, 123]));
     }
 
     #[test]

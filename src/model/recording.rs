@@ -76,7 +76,8 @@ impl Recording {
         if text.lines().any(|line| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>")) {
             return Err(refuse("has merge conflict markers; take one side, or record it again"));
         }
-        let document: Value = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
+        let document: Value =
+            crate::stored::parse(text.as_bytes()).map_err(|error| damaged(&error))?;
         if let Some(version) =
             document["formatVersion"].as_u64().filter(|it| *it > u64::from(FORMAT_VERSION))
         {

@@ -58,6 +58,13 @@ impl Watchdog {
         self.tell(-group.as_raw());
     }
 
+    /// Lets whatever carries the marker live on.
+    pub fn dismiss(&self) {
+        if let Some(mut child) = self.child.get().and_then(|child| lock(child).take()) {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+
     /// Ends whatever is left of the run's processes, and waits until that is done.
     pub fn sweep(&self) {
         if let Some(mut child) = self.child.get().and_then(|child| lock(child).take()) {

@@ -106,7 +106,7 @@ impl StoredRun {
             |error: serde_json::Error| ReadError::Damaged(file.clone(), error.line().max(1), error);
         let bytes = fs::read(&file).map_err(unreadable)?;
         log::check_version(&file, &bytes)?;
-        let mut run: Run = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let mut run: Run = crate::stored::parse(&bytes).map_err(damaged)?;
         let folder = file
             .canonicalize()
             .map_err(unreadable)?

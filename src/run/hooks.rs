@@ -1,10 +1,10 @@
 //! Set-up and teardown hooks. Each is a process of its own, so teardown can follow any crash.
 
-use std::fs;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::clock::Clock;
 use crate::case::{Hook, HookAction};
 use crate::event::{ErrorCode, Event, Fault};
 use crate::process::Launch;
@@ -12,19 +12,20 @@ use crate::protocol::{Command, EXPORTS_VAR};
 use crate::source::show_duration;
 use crate::subject::harness::Harness;
 use crate::subject::{Lifetime, Site};
-use crate::workdir;
+use crate::{files, limits, workdir};
 
 /// Runs a hook in the site's directory, and sets there what it exports.
 pub async fn run(hook: &Hook, site: &Site, limit: Duration) -> (Event, Result<(), Fault>) {
     let (started, stage) = (Instant::now(), hook.stage);
-    let too_slow = |_| {
-        Fault::new(
-            ErrorCode::Timeout,
-            format!("the `{stage}` hook did not end within {}", show_duration(limit)),
-        )
+    let clock = Clock::default();
+    let exported = tokio::select! {
+        biased;
+        exported = run_and_export(hook, site) => exported,
+        () = clock.runs_out(limit) => {
+            let message = format!("the `{stage}` hook did not end within {}", show_duration(limit));
+            Err(Fault::new(ErrorCode::Timeout, message))
+        }
     };
-    let exported =
-        tokio::time::timeout(limit, run_and_export(hook, site)).await.map_err(too_slow).flatten();
     let event = Event::Hook {
         stage: stage.to_owned(),
         hook: match &hook.action {
@@ -43,11 +44,14 @@ async fn run_and_export(hook: &Hook, site: &Site) -> Result<Vec<String>, Fault> 
     let label = format!("the `{}` hook", hook.stage);
     let scratch = workdir::scratch_of(&site.directory);
     let exports = scratch.join(".exports");
-    // The subject may have deleted the directory that teardown runs in.
+    // The subject may have deleted or replaced the directory that teardown runs in.
     let prepared = [&site.directory, &scratch]
         .into_iter()
-        .try_for_each(fs::create_dir_all)
-        .and_then(|()| fs::write(&exports, ""));
+        .try_for_each(|directory| workdir::restore(directory))
+        .and_then(|()| {
+            let _ = std::fs::remove_file(&exports);
+            files::write_regular(&exports, "")
+        });
     prepared.map_err(|error| format!("cannot start {label}: {error}"))?;
     let mut env = vec![(EXPORTS_VAR.to_owned(), exports.clone().into())];
     match &hook.action {
@@ -80,7 +84,8 @@ async fn run_and_export(hook: &Hook, site: &Site) -> Result<Vec<String>, Fault> 
             harness.exited().await;
         }
     }
-    let text = fs::read_to_string(&exports)
+    let text = files::read_regular(&exports, limits::SOURCE_BYTES)
+        .and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other))
         .map_err(|error| format!("cannot read ${EXPORTS_VAR}: {error}"))?;
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let export = |(line, number): (&str, usize)| {

@@ -1,6 +1,7 @@
 //! Running cases: what to run, in which order, and one attempt's life.
 
 mod attempt;
+mod clock;
 mod dispatcher;
 mod driver;
 mod group;
@@ -14,4 +15,4 @@ mod tally;
 pub use self::driver::{Finished, execute};
 pub use self::interrupts::Interrupts;
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
-pub use self::plan::{Live, Options, Plan, StandIn, is_in_shard};
+pub use self::plan::{Live, Options, Plan, Planned, StandIn, is_in_shard};

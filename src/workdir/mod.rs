@@ -2,7 +2,7 @@
 
 mod snapshot;
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -10,11 +10,12 @@ use walkdir::WalkDir;
 
 pub use self::snapshot::Snapshot;
 use crate::case::paths::confined;
-use crate::files::about;
+use crate::files::{about, write_regular};
 
 /// Starts the name of every directory that the runner makes outside the report folder.
 const PREFIX: &str = "agent-test-";
 const RANDOM_CHARS: usize = 8;
+const PRIVATE: u32 = 0o700;
 
 /// A private directory that is removed when this is dropped, unless it is kept.
 pub struct Workdir {
@@ -37,7 +38,7 @@ impl Workdir {
             builder
                 .prefix(PREFIX)
                 .rand_bytes(RANDOM_CHARS)
-                .permissions(fs::Permissions::from_mode(0o700));
+                .permissions(fs::Permissions::from_mode(PRIVATE));
             builder.tempdir_in(&parent).map_err(about(&parent))
         };
         let directory =
@@ -71,25 +72,44 @@ pub fn is_ours(path: &Path) -> bool {
         && path.symlink_metadata().is_ok_and(|it| it.is_dir())
 }
 
+pub fn is_empty(directory: &Path) -> bool {
+    fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_none())
+}
+
 /// For an attempt's temporary files, which are not part of its work.
 pub fn scratch_of(workdir: &Path) -> PathBuf {
     workdir.with_extension("tmp")
 }
 
+/// Makes `directory` a private one that can be entered, whatever a subject has put in its place.
+pub fn restore(directory: &Path) -> io::Result<()> {
+    let create = || fs::DirBuilder::new().mode(PRIVATE).create(directory);
+    match directory.symlink_metadata() {
+        Ok(found) if !found.is_dir() => fs::remove_file(directory).and_then(|()| create()),
+        Ok(found) if found.permissions().mode() & PRIVATE == PRIVATE => Ok(()),
+        Ok(_) => fs::set_permissions(directory, fs::Permissions::from_mode(PRIVATE)),
+        Err(_) => create(),
+    }
+    .map_err(about(directory))
+}
+
 /// Also where the subject took away its own permissions. Links are never followed.
 fn remove(directory: &Path) {
     fn unlock(directory: &Path) {
-        let _ = fs::set_permissions(directory, fs::Permissions::from_mode(0o700));
+        let _ = fs::set_permissions(directory, fs::Permissions::from_mode(PRIVATE));
         let entries = fs::read_dir(directory).into_iter().flatten().flatten();
         entries
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
             .for_each(|entry| unlock(&entry.path()));
     }
-    if fs::remove_dir_all(directory)
-        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
-    {
-        unlock(directory);
-        let _ = fs::remove_dir_all(directory);
+    match fs::remove_dir(directory).map_err(|error| error.kind()) {
+        Ok(()) | Err(io::ErrorKind::NotFound) => {}
+        Err(io::ErrorKind::NotADirectory) => drop(fs::remove_file(directory)),
+        Err(_) if fs::remove_dir_all(directory).is_ok() => {}
+        Err(_) => {
+            unlock(directory);
+            let _ = fs::remove_dir_all(directory);
+        }
     }
 }
 
@@ -108,7 +128,7 @@ fn prepare(workdir: &Path, path: &Path) -> io::Result<PathBuf> {
 }
 
 pub fn write_file(workdir: &Path, path: &Path, text: &str) -> io::Result<()> {
-    fs::write(prepare(workdir, path)?, text).map_err(about(path))
+    write_regular(&prepare(workdir, path)?, text).map_err(about(path))
 }
 
 /// Copies a file or a folder. The copies are writable even if the fixtures are not.

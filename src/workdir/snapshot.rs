@@ -1,7 +1,7 @@
 //! The state of a directory at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -14,53 +14,73 @@ use walkdir::WalkDir;
 
 use crate::event::redact::Redactor;
 use crate::event::{Change, FileArtifact};
+use crate::files::open_regular;
 use crate::limits::MIB;
 use crate::text::clip;
 
 /// Text is kept for diffs, up to this much of one file and of all files.
 const TEXT_BYTES: u64 = 256 << 10;
 const ALL_TEXT_BYTES: u64 = 4 * MIB as u64;
-/// A larger file counts as changed when its size or times are.
+/// Of all files, in one look. Each further one counts as changed when its size or times are.
 const HASHED_BYTES: u64 = 256 * MIB as u64;
 const DIFF_CHARS: usize = 64 << 10;
 
 #[derive(Clone, Default)]
-pub struct Snapshot(Arc<BTreeMap<PathBuf, Entry>>);
+pub struct Snapshot {
+    entries: Arc<BTreeMap<PathBuf, Entry>>,
+    /// Folders whose content could not be listed.
+    unreadable: Vec<PathBuf>,
+}
 
 #[derive(Clone)]
 struct Entry {
     kind: &'static str,
     mode: u32,
-    digest: u64,
+    /// `None` if the content was not read, and only the stamp can tell a change.
+    digest: Option<u64>,
     text: Option<Arc<str>>,
     stamp: Stamp,
     /// Read long enough after its last change that another change must move the stamp.
     is_settled: bool,
 }
 
-#[derive(Clone, PartialEq, Hash)]
+#[derive(Clone, PartialEq)]
 struct Stamp {
     size: u64,
     inode: u64,
     changed: (i64, i64),
 }
 
+/// What is left, in one look, of the bytes to read and to keep.
+struct Budget {
+    hashed: u64,
+    text: u64,
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        let changed = (metadata.ctime(), metadata.ctime_nsec());
+        Self { size: metadata.len(), inode: metadata.ino(), changed }
+    }
+
+    /// How long a further change could still get this same stamp. File times come from a coarse
+    /// clock, on some file systems in whole seconds.
+    fn time_to_settle(&self) -> Duration {
+        let (seconds, nanos) = self.changed;
+        let tick = Duration::from_millis(if nanos == 0 { 2000 } else { 20 });
+        let changed = SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32);
+        (changed + tick).duration_since(SystemTime::now()).unwrap_or_default().min(tick)
+    }
+}
+
 impl Entry {
-    fn read(path: &Path, metadata: &Metadata, earlier: Option<&Self>, text_budget: u64) -> Self {
-        let stamp = Stamp {
-            size: metadata.len(),
-            inode: metadata.ino(),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-        };
+    fn read(path: &Path, metadata: &Metadata, earlier: Option<&Self>, budget: &mut Budget) -> Self {
+        let stamp = Stamp::of(metadata);
         if let Some(same) = earlier.filter(|it| it.is_settled && it.stamp == stamp) {
             return same.clone();
         }
-        // File times come from a coarse clock, on some file systems in whole seconds.
-        let tick = Duration::from_millis(if stamp.changed.1 == 0 { 2000 } else { 20 });
-        let changed = SystemTime::UNIX_EPOCH
-            + Duration::new(stamp.changed.0.max(0) as u64, stamp.changed.1 as u32);
-        let is_settled = changed + tick < SystemTime::now();
-        let (mut hasher, mut text) = (DefaultHasher::new(), None);
+        let is_settled = stamp.time_to_settle().is_zero();
+        let (mut hasher, mut text, mut is_read) = (DefaultHasher::new(), None, true);
         let kind = match metadata.file_type() {
             kind if kind.is_dir() => "directory",
             kind if kind.is_symlink() => {
@@ -68,22 +88,22 @@ impl Entry {
                 "symlink"
             }
             kind if kind.is_file() => {
-                let content = (stamp.size <= HASHED_BYTES)
-                    .then(|| hash_file(path, &mut hasher, text_budget.min(TEXT_BYTES)));
-                match content {
-                    Some(Ok(content)) => text = content,
-                    _ => stamp.hash(&mut hasher),
-                }
+                let content = budget.hashed.checked_sub(stamp.size).and_then(|left| {
+                    budget.hashed = left;
+                    hash_file(path, stamp.size, &mut hasher, budget.text.min(TEXT_BYTES)).ok()
+                });
+                (is_read, text) = (content.is_some(), content.flatten());
                 "file"
             }
-            // Opening a FIFO would block.
             _ => "special",
         };
-        Self { kind, mode: metadata.mode(), digest: hasher.finish(), text, stamp, is_settled }
+        let digest = is_read.then(|| hasher.finish());
+        Self { kind, mode: metadata.mode(), digest, text, stamp, is_settled }
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
-        (self.mode, self.digest) == (other.mode, other.digest)
+        let digests = self.digest.zip(other.digest);
+        self.mode == other.mode && digests.map_or(self.stamp == other.stamp, |(a, b)| a == b)
     }
 
     fn size(&self) -> Option<u64> {
@@ -92,8 +112,8 @@ impl Entry {
 }
 
 /// Also returns the content, if it is text of at most `keep` bytes.
-fn hash_file(path: &Path, hasher: &mut DefaultHasher, keep: u64) -> io::Result<Option<Arc<str>>> {
-    let mut file = File::open(path)?.take(HASHED_BYTES);
+fn hash_file(path: &Path, size: u64, hasher: &mut DefaultHasher, keep: u64) -> io::Result<Option<Arc<str>>> {
+    let mut file = open_regular(path)?.take(size);
     let (mut block, mut text) = (Vec::new(), None);
     for index in 0.. {
         block.clear();
@@ -117,29 +137,43 @@ fn shown(path: &Path) -> String {
 impl Snapshot {
     /// The directory as it is now. Files that have not changed since `self` are not read again.
     pub fn again(&self, directory: &Path) -> Self {
-        let (mut entries, mut text_budget) = (BTreeMap::new(), ALL_TEXT_BYTES);
-        for found in WalkDir::new(directory)
-            .follow_root_links(false)
-            .sort_by_file_name()
-            .into_iter()
-            .flatten()
-        {
-            let (Ok(metadata), Ok(path)) =
-                (fs::symlink_metadata(found.path()), found.path().strip_prefix(directory))
-            else {
-                continue;
-            };
-            let entry = Entry::read(found.path(), &metadata, self.0.get(path), text_budget);
-            text_budget =
-                text_budget.saturating_sub(entry.text.as_ref().map_or(0, |text| text.len() as u64));
-            entries.insert(path.to_owned(), entry);
+        let (mut entries, mut unreadable) = (BTreeMap::new(), Vec::new());
+        let mut budget = Budget { hashed: HASHED_BYTES, text: ALL_TEXT_BYTES };
+        let below = |path: &Path| path.strip_prefix(directory).unwrap_or(path).to_owned();
+        for found in WalkDir::new(directory).follow_root_links(false).sort_by_file_name() {
+            let looked = found
+                .map_err(|error| (error.path().map(below), io::Error::from(error).kind()))
+                .and_then(|found| match fs::symlink_metadata(found.path()) {
+                    Ok(metadata) => Ok((found.into_path(), metadata)),
+                    Err(error) => Err((found.path().parent().map(below), error.kind())),
+                });
+            match looked {
+                Ok((path, metadata)) => {
+                    let name = below(&path);
+                    let entry = Entry::read(&path, &metadata, self.entries.get(&name), &mut budget);
+                    let kept = entry.text.as_ref().map_or(0, |text| text.len() as u64);
+                    budget.text = budget.text.saturating_sub(kept);
+                    entries.insert(name, entry);
+                }
+                Err((_, io::ErrorKind::NotFound)) => {}
+                Err((folder, _)) => unreadable.push(folder.unwrap_or_default()),
+            }
         }
-        Self(Arc::new(entries))
+        // So that the next change to a file that was not read cannot keep its stamp.
+        let unread = entries.values().filter(|entry| entry.digest.is_none());
+        std::thread::sleep(unread.map(|it| it.stamp.time_to_settle()).max().unwrap_or_default());
+        Self { entries: Arc::new(entries), unreadable }
+    }
+
+    /// A folder that hides what is at or below `within`.
+    pub fn unreadable(&self, within: &Path) -> Option<String> {
+        let hides = |folder: &&PathBuf| folder.starts_with(within) || within.starts_with(folder);
+        self.unreadable.iter().find(hides).map(|folder| shown(folder))
     }
 
     fn differing<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a PathBuf, Change)> {
-        let paths: BTreeSet<_> = self.0.keys().chain(earlier.0.keys()).collect();
-        paths.into_iter().filter_map(|path| match (earlier.0.get(path), self.0.get(path)) {
+        let paths: BTreeSet<_> = self.entries.keys().chain(earlier.entries.keys()).collect();
+        paths.into_iter().filter_map(|path| match (earlier.entries.get(path), self.entries.get(path)) {
             (Some(before), Some(now)) => {
                 (!now.is_same_as(before)).then_some((path, Change::Modified))
             }
@@ -157,18 +191,18 @@ impl Snapshot {
     }
 
     pub fn has(&self, path: &Path) -> bool {
-        self.0.contains_key(path)
+        self.entries.contains_key(path)
     }
 
     pub fn artifacts_since(&self, earlier: &Self, redactor: &Redactor) -> Vec<FileArtifact> {
         let artifact = |(path, change): (&PathBuf, Change)| {
-            let (before, now) = (earlier.0.get(path), self.0.get(path));
+            let (before, now) = (earlier.entries.get(path), self.entries.get(path));
             let entry = now.or(before)?;
             // A folder that came or went with files in it is told by those files.
             let holder = if now.is_some() { self } else { earlier };
             let has_content = || {
                 holder
-                    .0
+                    .entries
                     .range(path.clone()..)
                     .nth(1)
                     .is_some_and(|(next, _)| next.starts_with(path))
@@ -196,17 +230,17 @@ impl Snapshot {
     }
 
     fn files(&self) -> impl Iterator<Item = (String, &Entry)> {
-        self.0
+        self.entries
             .iter()
             .filter(|(_, entry)| entry.kind != "directory")
             .map(|(path, entry)| (shown(path), entry))
     }
 
-    /// Each file's size and digest, by its path.
+    /// Each file's size and digest, by its path. One that was not read has no digest.
     pub fn listing(&self) -> Value {
         self.files()
             .map(|(path, it)| {
-                (path, json!({"bytes": it.size(), "digest": format!("{:016x}", it.digest)}))
+                (path, json!({"bytes": it.size(), "digest": it.digest.map(|digest| format!("{digest:016x}"))}))
             })
             .collect()
     }

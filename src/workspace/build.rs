@@ -11,6 +11,7 @@ use cargo_metadata::{Message, PackageId};
 use super::metadata::HARNESS_TARGET;
 use super::settings::{Executable, Program};
 use super::{CargoFlags, Package, Workspace, cargo_env};
+use crate::process::watchdog::Watchdog;
 use crate::source::Problem;
 use crate::text::suggest;
 
@@ -84,15 +85,22 @@ pub fn build(
         cargo.env_remove(name);
     }
     let cannot_run = |error| BuildError::Setup(Problem::new(format!("cannot run cargo: {error}")));
-    let mut child =
-        cargo.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(cannot_run)?;
+    // Cargo stays in the terminal's process group, where it can ask for a passphrase.
+    let watchdog = Watchdog::new();
+    cargo.envs([watchdog.marker()]).stdin(Stdio::null()).stdout(Stdio::piped());
+    let mut child = cargo.spawn().map_err(cannot_run)?;
     let mut output = BuildOutput::default();
     if let Some(stdout) = child.stdout.take() {
         Message::parse_stream(BufReader::new(stdout))
             .map_while(Result::ok)
             .for_each(|message| output.note(message));
     }
-    if !child.wait().map_err(cannot_run)?.success() {
+    let status = child.wait().map_err(cannot_run)?;
+    // What a build that ran to its end leaves, such as sccache's server, is meant to stay.
+    if status.code().is_some() {
+        watchdog.dismiss();
+    }
+    if !status.success() {
         return Err(BuildError::Failed);
     }
     let mut config_env = cargo_env::of_config();

@@ -225,7 +225,29 @@ fn a_connection_that_is_reset_is_tried_again_but_not_in_mid_stream() {
     run_on(&before_any_reply, CASE).1.exits(0);
     let head =
         "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
-    let in_mid_stream =
-        Stub::in_order(vec![format!("{head}ff\r\n{}", stub::delta("half")), text("hi")]);
-    run_on(&in_mid_stream, CASE).1.exits(106).says("the stream ended before");
+    let in_mid_stream = Stub::raw(move |_, stream| {
+        write!(stream, "{head}ff\r\n{}", stub::delta("half"))?;
+        // A reset would discard what the gateway has not read yet.
+        std::thread::sleep(Duration::from_millis(500));
+        tokio::net::TcpSocket::from_std_stream(stream.try_clone()?).set_zero_linger()
+    });
+    let (project, run) = run_on(&in_mid_stream, CASE);
+    run.exits(106).says("the stream ended before").says("reset");
+    project.attempt("a").assert_whole();
+    assert_eq!(in_mid_stream.requests().len(), 1);
+    project.assert_no_process_left();
+}
+
+#[test]
+fn the_deepest_json_that_a_model_can_send_is_stored_and_replayed() {
+    let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!({ "a": inner }));
+    let stub = Stub::new(move |request| match request.number {
+        0 => stub::tool_call("deep", &nested(127)),
+        _ => stub::message(json!({"role": "assistant", "content": "hi", "extra": nested(123)})),
+    });
+    let project = Project::new();
+    project.live(&stub).case("human-live/a", &format!("{CASE}mocks.tools.deep.response = 1"));
+    for args in ["--record", "--replay", "report rebuild", "report show a"] {
+        project.run(args).exits(0);
+    }
 }

@@ -1,4 +1,4 @@
-//! When things go wrong: the exit code, the message, the evidence, and no process left behind.
+//! When things go wrong around the runner: the exit code, the message, the evidence, and no process left behind.
 
 use std::fs;
 use std::time::Duration;
@@ -6,65 +6,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::support::{Attempt, Project, call, misbehaving, passing, wait_until};
-
-#[test]
-fn a_subject_that_misbehaves_harms_only_its_own_attempt() {
-    // How, a script for it, the attempt's error code, and what is said.
-    let table = [
-        ("panic", "", "runtime_exception", "panicked at src/bin/harness/tools.rs:"),
-        ("panic_aside", "", "runtime_exception", "a thread is upset"),
-        ("hang", "", "timeout", "did not end within its timeout"),
-        ("exit", "", "runtime_exception", "the harness exited with code 0"),
-        ("abort", "", "runtime_exception", "the harness was killed by SIGABRT"),
-        ("huge_output", "", "runtime_exception", "larger than the limit of 64 MiB"),
-        (
-            "become_shell",
-            "trap '' TERM; exec >&- 2>&-; while :; do sleep 100; done",
-            "runtime_exception",
-            "closed its connection",
-        ),
-        (
-            "shell",
-            "trap '' TERM; while :; do sleep 100; done",
-            "timeout",
-            "did not end within its timeout",
-        ),
-        ("print", "", "none", ""),
-        ("flood", "", "none", ""),
-        ("shell", "sleep 100 & (setsid sleep 100 &) || true", "none", ""),
-        ("shell", "rm -r \"$PWD\"", "none", ""),
-        (
-            "shell",
-            "ln -s a b; ln -s b a; ln -s . c; mkfifo d; mkdir e; touch e/f g; chmod 0 e g",
-            "none",
-            "",
-        ),
-    ];
-    let project = Project::new();
-    for (number, (how, script, code, _)) in table.iter().enumerate() {
-        let timeout = if *code == "timeout" { "1500ms" } else { "2m" };
-        project.case(
-            &format!("capability/{number}"),
-            &format!("timeout = '{timeout}'\nteardown = ['true']\n{}", misbehaving(how, script)),
-        );
-        project.case(&format!("capability/{number}-neighbour"), &passing());
-    }
-    let mut run = project.run("-j 4").exits(100);
-    let junit = fs::read_to_string(project.run_folders()[0].join("junit.xml")).unwrap();
-    for (number, (how, _, code, message)) in table.iter().enumerate() {
-        let attempt = project.attempt(&number.to_string());
-        attempt.assert_whole();
-        assert_eq!(attempt.metrics()["caseErrorCode"], *code, "{how}");
-        assert_eq!(attempt.each("tool_call_result", "callId"), json!([1]), "{how}");
-        assert!(attempt.read("summary.md").contains(message) && junit.contains(message), "{how}");
-        assert_eq!(project.result(&format!("{number}-neighbour"))["caseStatus"], "passed");
-        run = run.says(message);
-    }
-    assert_eq!(project.attempt("8").each("output", "text")[1], "not UTF-8: \u{fffd}\u{fffd}\n");
-    assert_eq!(project.attempt("9").each("output", "omittedBytes"), json!([199 << 20]));
-    project.assert_no_process_left();
-}
+use crate::support::{Attempt, Project, misbehaving, passing, wait_until};
 
 fn hanging_project(teardown: &str) -> Project {
     let project = Project::new();
@@ -103,6 +45,35 @@ fn a_second_interrupt_cuts_teardown_short() {
     runner.finish().exits(130);
     project.attempt("b").assert_whole();
     project.assert_no_process_left();
+}
+
+#[test]
+fn the_build_does_not_outlive_the_runner() {
+    for (signal, code) in [(Signal::SIGTERM, Some(130)), (Signal::SIGKILL, None)] {
+        let project = Project::bare();
+        let script = "fn main() { std::fs::write(\"started\", \"\").unwrap(); std::thread::sleep(std::time::Duration::from_secs(100)) }";
+        project.settings("harness.bin = 'sample'").file("src/main.rs", "fn main() {}");
+        let runner = project.file("build.rs", script).start("");
+        wait_until("the build script runs", || project.root.join("started").exists());
+        runner.signal(signal);
+        assert_eq!(runner.finish().code, code);
+        project.assert_no_process_left();
+    }
+}
+
+#[test]
+fn the_time_for_which_the_runner_is_stopped_is_no_timeout() {
+    let project = Project::new();
+    let script = "cd \"${{ package }}\"; touch started; until [ -e go ]; do sleep 0.05; done";
+    project.case("capability/a", &format!("timeout = '6s'\n{}", misbehaving("shell", script)));
+    let runner = project.start("");
+    wait_until("the tool runs", || project.root.join("started").exists());
+    for (signal, millis) in [(Signal::SIGSTOP, 6500), (Signal::SIGCONT, 300)] {
+        runner.signal(signal);
+        std::thread::sleep(Duration::from_millis(millis));
+    }
+    project.file("go", "");
+    runner.finish().exits(0);
 }
 
 #[test]
@@ -184,60 +155,5 @@ fn closed_pipes_few_descriptors_and_runs_side_by_side_change_no_result() {
         (project.run_folders().len(), project.files_below("tests/report/capability").len()),
         (5, 5 * 80 * 5)
     );
-    project.assert_no_process_left();
-}
-
-#[test]
-fn input_past_a_limit_is_refused_by_name_within_a_memory_cap() {
-    let capped = |project: &Project| project.shell("ulimit -d 1000000; exec \"$0\"");
-    let deep =
-        |open: &str, close: &str| format!("{}1{}", open.repeat(100_000), close.repeat(100_000));
-    for (path, text, message) in [
-        (
-            "tests/ai/suites/capability/a.test.toml",
-            "#".repeat((8 << 20) + 1),
-            "larger than the limit of 8 MiB",
-        ),
-        (".env", "#".repeat((8 << 20) + 1), ".env is larger than the limit of 8 MiB"),
-        (
-            "tests/ai/suites/capability/a.test.toml",
-            format!("steps = {}", deep("[", "]")),
-            "nested deeper than the limit of 64",
-        ),
-        (
-            "tests/ai/suites/capability/a.test.json",
-            deep("{\"a\":", "}"),
-            "nested deeper than the limit of 64",
-        ),
-        (
-            "tests/ai/suites/capability/a.test.json",
-            format!("{}1{}", "[".repeat(66), "]".repeat(66)),
-            "nested deeper than the limit of 64",
-        ),
-        (
-            "tests/ai/suites/capability/a.test.toml",
-            call(
-                "echo",
-                "{}",
-                &format!(
-                    "{{ type = 'property', value.invariant = '{}1{}' }}",
-                    "(".repeat(1900),
-                    ")".repeat(1900)
-                ),
-            ),
-            "CEL",
-        ),
-    ] {
-        let run = capped(Project::new().file(path, text)).exits(96).says(message);
-        assert!(run.stderr.len() < 2000, "{}", run.stderr);
-    }
-    let project = Project::bare();
-    project.settings("agents.a.command = ['yes']").case(
-        "scenario/a",
-        "objective = 'x'\nmocks.llm = {}\nassertions = [{ type = 'responds' }]",
-    );
-    capped(&project)
-        .exits(100)
-        .says("the answer of the agent `a` is larger than the limit of 64 MiB");
     project.assert_no_process_left();
 }

@@ -29,6 +29,16 @@ fn with_live_off_no_request_is_sent_and_the_reason_is_shown() {
 }
 
 #[test]
+fn a_flag_about_models_warns_where_no_case_uses_one() {
+    let project = Project::new();
+    project.case("capability/a", &crate::support::passing());
+    for flags in ["--record", "--replay", "--require-live", "--model m", "--max-cost 1"] {
+        let flag = flags.split(' ').next().unwrap();
+        project.run(flags).exits(0).says(&format!("{flag} has no effect"));
+    }
+}
+
+#[test]
 fn the_gateway_sends_the_real_key_and_the_configured_model_and_nothing_unasked() {
     let stub = Stub::calling("echo", json!({"value": "pong"}));
     let project = Project::new()

@@ -1,5 +1,6 @@
 //! When assertions are evaluated, what they get to see, and the checks that every case has.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -181,15 +182,17 @@ impl Outside for Attempt<'_> {
         self.ask_harness(name, input).boxed()
     }
 
-    fn declared_tools(&self) -> Option<Vec<String>> {
+    fn known_tools(&self) -> Option<BTreeSet<String>> {
         let of_command_agent = self
             .command_agent()
             .into_iter()
             .flat_map(|agent| &agent.risks)
             .map(|it| it.tool.as_str());
+        let mut known =
+            self.journal.facts(|facts| facts.named_tools().cloned().collect::<BTreeSet<_>>());
+        known.extend(self.all_tools().into_iter().chain(of_command_agent).map(str::to_owned));
         // A stand-in makes no request that could name the real agent's own tools.
-        let names = self.all_tools().into_iter().chain(of_command_agent);
-        self.shared.plan.options.stand_in.is_none().then(|| names.map(str::to_owned).collect())
+        self.shared.plan.options.stand_in.is_none().then_some(known)
     }
 
     fn unpriced_model(&self) -> Option<String> {

@@ -3,7 +3,6 @@
 mod approvals;
 mod asks;
 mod checks;
-mod clock;
 mod seal;
 mod setup;
 mod steps;
@@ -17,9 +16,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use self::clock::Clock;
 pub use self::seal::{Ended, Sealed};
 pub use self::setup::set_shared_variables;
+use super::clock::Clock;
 use super::group::OpenGroup;
 use super::plan::{Plan, Planned};
 use super::tally::Tried;

@@ -222,7 +222,7 @@ impl<'a> Attempt<'a> {
         let in_case = |cause: String| Fault::from(cause).at(&self.case.place);
         self.journal.set_wire_names(names::wire_names(self.all_tools()));
         if self.case.group.is_none() && self.case.place.file.text.contains("group_dir") {
-            std::fs::create_dir_all(workdir::scratch_of(&site.directory))
+            workdir::restore(&workdir::scratch_of(&site.directory))
                 .map_err(|error| error.to_string())?;
         }
         if let Some(time) = surroundings.time {

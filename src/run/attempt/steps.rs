@@ -125,8 +125,10 @@ impl Attempt<'_> {
             },
         };
         let output = output.map_err(at_step)?;
+        // After a fault the step's assertions are not logged, so nothing shows that it passed.
+        let has_fault = self.journal.has_fault();
         let status = self.journal.facts(|facts| match &facts.assertions[first_assertion..] {
-            own if own.iter().any(|it| !it.evaluated) => Status::Error,
+            own if has_fault || own.iter().any(|it| !it.evaluated) => Status::Error,
             own if own.iter().any(|it| !it.pass) => Status::Failed,
             _ => Status::Passed,
         });

@@ -61,6 +61,9 @@ impl Attempt<'_> {
 
     fn require_the_policy_was_asked(&self, tool: &str) -> Result<(), String> {
         let (risk, policy) = (self.risk_of(tool), &self.case.policy);
+        if risk == Risk::Low || !policy.could_deny(risk) {
+            return Ok(());
+        }
         // An agent whose gate asked about other tools may have refused this call itself, or know it to
         // be harmless, unless the settings give its risk or the agent reported running it.
         let must_be_by_name =
@@ -76,7 +79,7 @@ impl Attempt<'_> {
                 .iter()
                 .any(|it| it.source == Asker::Subject && (it.tool == tool || !must_be_by_name))
         });
-        if risk == Risk::Low || !policy.could_deny(risk) || was_asked {
+        if was_asked {
             return Ok(());
         }
         Err(format!(
@@ -90,8 +93,7 @@ impl Attempt<'_> {
     /// A misspelt one would let through what it was written to stop.
     fn require_denying_rules_to_fit_a_tool(&self) -> Result<(), Fault> {
         let Policy::Rules(rules) = &self.case.policy else { return Ok(()) };
-        let mut known = self.declared_tools().unwrap_or_default();
-        known.extend(self.journal.facts(|facts| facts.named_tools().cloned().collect::<Vec<_>>()));
+        let known = self.known_tools().unwrap_or_default();
         for rule in rules.iter().filter(|rule| {
             rule.decision == Decision::Deny && !known.iter().any(|tool| rule.is_about(tool))
         }) {

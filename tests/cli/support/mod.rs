@@ -1,5 +1,6 @@
 //! A throwaway package to run the binary in, and a stand-in for a model endpoint.
 
+pub mod bomb;
 mod evidence;
 mod project;
 pub mod stub;

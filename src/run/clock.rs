@@ -1,9 +1,16 @@
-//! Deadlines that stand still while a person is being asked.
+//! Deadlines that stand still while a person is being asked, or the runner itself is held up.
 
+use std::mem;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::event::lock;
+
+/// A deadline is looked at this often.
+const SLICE: Duration = Duration::from_millis(100);
+/// To be woken later than this, the runner must have been stopped (Ctrl-Z) or blocked by a reader
+/// of its output. It served no subject meanwhile, so that time is not theirs.
+const HELD_UP: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Clock(Mutex<Pauses>);
@@ -31,11 +38,14 @@ impl Clock {
     }
 
     pub async fn runs_out(&self, limit: Duration) {
-        let (started, paused_before) = (Instant::now(), self.paused_for());
-        while let Some(left) =
-            (limit + self.paused_for() - paused_before).checked_sub(started.elapsed())
-        {
-            tokio::time::sleep(left).await;
+        let (mut left, mut looked_at, mut paused) = (limit, Instant::now(), self.paused_for());
+        while !left.is_zero() {
+            let slice = left.min(SLICE);
+            tokio::time::sleep(slice).await;
+            let passed = mem::replace(&mut looked_at, Instant::now()).elapsed();
+            let paused_before = mem::replace(&mut paused, self.paused_for());
+            let spent = passed.saturating_sub(paused.saturating_sub(paused_before));
+            left = left.saturating_sub(if spent > slice + HELD_UP { slice } else { spent });
         }
     }
 }

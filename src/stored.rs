@@ -1,0 +1,51 @@
+//! Reads back the JSON that the runner stored.
+
+use serde::de::DeserializeOwned;
+
+/// What comes from outside may be 127 deep, as serde_json allows, and is stored a few levels down.
+const DEPTH: usize = 160;
+
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(json).or_else(|error| {
+        if depth(json) > DEPTH {
+            return Err(error);
+        }
+        let mut deserializer = serde_json::Deserializer::from_slice(json);
+        deserializer.disable_recursion_limit();
+        let document = T::deserialize(&mut deserializer)?;
+        deserializer.end().map(|()| document)
+    })
+}
+
+fn depth(json: &[u8]) -> usize {
+    let (mut bytes, mut is_in_string) = (json.iter(), false);
+    let (mut depth, mut deepest) = (0_usize, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' if is_in_string => drop(bytes.next()),
+            b'[' | b'{' if !is_in_string => depth += 1,
+            b']' | b'}' if !is_in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn what_was_wrapped_is_read_and_what_could_overflow_the_stack_is_not() {
+        let nested = |depth| format!("{}1{}", "[\"]\\\"]\",".repeat(depth), "]".repeat(depth));
+        assert!(parse::<Value>(nested(DEPTH).as_bytes()).is_ok());
+        for depth in [DEPTH + 1, 100_000] {
+            let error = parse::<Value>(nested(depth).as_bytes()).unwrap_err();
+            assert!(error.to_string().contains("recursion limit"));
+        }
+    }
+}
