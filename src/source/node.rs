@@ -28,6 +28,9 @@ pub(super) enum Kind {
 
 impl Node {
     pub fn from_toml(file: &Arc<SourceFile>) -> Result<Self, Problems> {
+        if let Some(span) = first_token_too_deep(&file.text) {
+            return Err(too_deep(file, span).into());
+        }
         let table = DeTable::parse(&file.text).map_err(|error| {
             syntax_error(file, error.span().unwrap_or_default(), "TOML", error.message())
         })?;
@@ -98,6 +101,24 @@ impl Node {
     fn scalar(value: impl Into<Value>, span: Range<usize>) -> Self {
         Self { kind: Kind::Scalar(value.into()), span }
     }
+}
+
+/// The parser takes 50 bytes of memory for each token before it looks at the depth.
+fn first_token_too_deep(toml: &str) -> Option<Range<usize>> {
+    use toml_parser::lexer::TokenKind::*;
+    let (mut brackets, mut dots) = (0_usize, 0);
+    let found = toml_parser::Source::new(toml).lex().find(|token| {
+        match token.kind() {
+            LeftSquareBracket | LeftCurlyBracket => brackets += 1,
+            RightSquareBracket | RightCurlyBracket => brackets = brackets.saturating_sub(1),
+            Dot => dots += 1,
+            Equals | Comma | Newline => dots = 0,
+            _ => {}
+        }
+        // A number's dot is no level. The converter has the exact count.
+        brackets + dots > SOURCE_DEPTH + 1
+    });
+    found.map(|token| token.span().start()..token.span().end())
 }
 
 fn syntax_error(file: &Arc<SourceFile>, span: Range<usize>, format: &str, cause: &str) -> Problem {
