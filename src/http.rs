@@ -41,6 +41,7 @@ pub fn shown(url: &str) -> String {
 
 /// Random hex digits that nobody can guess.
 pub fn random_token() -> String {
-    let half = || getrandom::u64().expect("the system has a source of randomness");
-    format!("{:016x}{:016x}", half(), half())
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    format!("{:032x}", u128::from_le_bytes(bytes))
 }

@@ -83,6 +83,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Printable, on one line, and at most about `limit` characters.
 pub fn one_line(text: &str, limit: usize) -> String {
+    if text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     printable(&clip(text, limit)).replace('\n', "\\n").replace('\t', " ")
 }
 

@@ -12,22 +12,34 @@ use super::{Event, FORMAT_VERSION};
 
 pub const FILE_NAME: &str = "events.jsonl";
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Record {
     pub ts: String,
-    #[serde(flatten)]
     pub event: Event,
+}
+
+impl Record {
+    /// In two passes, which together cost half of what `#[serde(flatten)]` does.
+    fn parse(line: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Timed {
+            ts: String,
+        }
+        let Timed { ts } = serde_json::from_slice(line)?;
+        Ok(Self { ts, event: crate::stored::parse(line)? })
+    }
 }
 
 pub struct Log {
     path: PathBuf,
     file: Option<File>,
     last_seq: u64,
+    bytes: usize,
 }
 
 impl Log {
     pub fn new(folder: &Path) -> Self {
-        Self { path: folder.join(FILE_NAME), file: None, last_seq: 0 }
+        Self { path: folder.join(FILE_NAME), file: None, last_seq: 0, bytes: 0 }
     }
 
     /// One write per event, so that a kill can tear only the last line.
@@ -35,11 +47,16 @@ impl Log {
         self.last_seq += 1;
         let (seq, fields) = (self.last_seq, &event.json()[1..]);
         let line = format!("{{\"seq\":{seq},\"ts\":\"{:.3}\",{fields}\n", Timestamp::now());
+        self.bytes += line.len();
         let file = match &mut self.file {
             Some(file) => file,
             closed => closed.insert(OpenOptions::new().create(true).append(true).open(&self.path)?),
         };
         file.write_all(line.as_bytes())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Frees the file descriptor until the next event.
@@ -87,7 +104,7 @@ pub fn read(folder: &Path) -> Result<Vec<Record>, ReadError> {
         if records.is_empty() {
             check_version(&path, &line)?;
         }
-        match crate::stored::parse(&line) {
+        match Record::parse(&line) {
             Ok(record) => records.push(record),
             Err(_) if !line.ends_with(b"\n") => {
                 records.retain(|record| !matches!(record.event, Event::CaseFinished(_)));

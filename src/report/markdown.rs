@@ -8,6 +8,9 @@ pub fn code(text: &str) -> String {
     if text.is_empty() {
         return String::new();
     }
+    if !text.contains(['`', '|']) {
+        return ["`", &text, "`"].concat();
+    }
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let (fence, pad) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
     // A table is split into cells before spans are read, and a backslash before the bar would undo its escape.

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
-use super::attempt::{self, Ended, Sealed, Shared, Ticket};
+use super::attempt::{self, Ended, Sealed, Shared, Ticket, blocking};
 use super::dispatcher::{Dispatcher, Job, Spec, Stop};
 use super::group::{HookReport, OpenGroup};
 use super::plan::{Planned, RealModel};
 use super::schedule::{Schedule, schedule};
+use super::tally::Tried;
 use super::{Interrupts, Loaded, Plan};
 use crate::case::Group;
 use crate::event::facts::Spend;
@@ -28,8 +29,9 @@ pub struct Finished {
 
 enum Done {
     GroupOpened(usize, Box<OpenGroup>),
-    /// Sealed already, unless its group's `after_all` is yet to run.
-    Attempt(usize, Box<io::Result<Result<Sealed, Ended>>>, Ticket),
+    /// Its processes are gone, and its log is closed unless its group's `after_all` is yet to run.
+    Ran(usize, Ticket, io::Result<Box<Ended>>),
+    Sealed(usize, Ticket, io::Result<Box<Sealed>>),
     GroupClosed(usize, HookReport),
 }
 
@@ -251,17 +253,19 @@ impl Driver {
                     slow_after,
                 });
                 let group = self.specs[case].group.and_then(|at| self.group_runs[at].open.clone());
+                let is_held = self.is_held(case);
                 self.tasks.spawn(async move {
-                    let ended = attempt::run(&shared, ticket, group.as_deref()).await;
-                    let is_held = group.is_some_and(|group| group.has_after_all());
-                    let result = ended.and_then(|ended| {
+                    // Boxed, since the task would otherwise copy this large future several times.
+                    let ran = Box::pin(attempt::run(&shared, ticket, group.as_deref())).await;
+                    let ended = ran.and_then(|mut ended| {
                         if is_held {
-                            Ok(Err(ended))
+                            ended.hold()
                         } else {
-                            ended.seal(&HookReport::default()).map(Ok)
+                            ended.close(&HookReport::default())?
                         }
+                        Ok(Box::new(ended))
                     });
-                    Done::Attempt(case, Box::new(result), ticket)
+                    Done::Ran(case, ticket, ended)
                 });
             }
             Job::Conclude(case) => {
@@ -281,13 +285,23 @@ impl Driver {
                 self.group_runs[at].open = Some(open.into());
                 self.dispatcher.group_opened(at);
             }
-            Done::Attempt(case, result, ticket) => self.attempt_ended(case, *result, ticket),
+            Done::Ran(case, _, Ok(ended)) => self.attempt_ran(case, ended),
+            Done::Sealed(case, ticket, Ok(sealed)) => {
+                let will_retry = self.attempt_ended(case, sealed.tried);
+                self.note_attempt(case, &sealed, ticket, will_retry);
+            }
+            Done::Ran(case, ticket, Err(error)) | Done::Sealed(case, ticket, Err(error)) => {
+                self.lose(error);
+                self.attempt_ended(case, ticket.without_evidence());
+                self.shared.observer.attempt_held(ticket.id);
+            }
             Done::GroupClosed(at, report) => {
                 let GroupRun { held_attempts, held_cases, .. } =
                     std::mem::take(&mut self.group_runs[at]);
-                for (case, ended, was_retried) in held_attempts {
+                for (case, mut ended, was_retried) in held_attempts {
                     let ticket = ended.ticket;
-                    let sealed = ended.seal(&report).map_err(|error| self.lose(error)).ok();
+                    let sealed = ended.close(&report).and_then(|()| ended.seal());
+                    let sealed = sealed.map_err(|error| self.lose(error)).ok();
                     let tried = &mut self.dispatcher.tally(case).tried;
                     tried.retain(|it| (it.trial, it.attempt) != (ticket.trial, ticket.attempt));
                     tried.push(
@@ -306,31 +320,33 @@ impl Driver {
         }
     }
 
-    fn attempt_ended(
-        &mut self,
-        case: usize,
-        result: io::Result<Result<Sealed, Ended>>,
-        ticket: Ticket,
-    ) {
-        let result = result.map_err(|error| self.lose(error)).ok();
+    /// Whether the verdicts of the case's attempts wait for its group's `after_all`.
+    fn is_held(&self, case: usize) -> bool {
+        self.specs[case].group.is_some_and(|at| !self.groups[at].0.after_all.is_empty())
+    }
+
+    fn attempt_ran(&mut self, case: usize, ended: Box<Ended>) {
+        let (ticket, tried) = (ended.ticket, ended.tried());
+        self.shared.observer.attempt_held(ticket.id);
+        if let Some(group) = self.specs[case].group.filter(|_| self.is_held(case)) {
+            let will_retry = self.attempt_ended(case, tried);
+            return self.group_runs[group].held_attempts.push((case, *ended, will_retry));
+        }
+        if tried.status == Status::Passed {
+            self.dispatcher.vacate(case);
+        }
+        self.tasks.spawn(async move {
+            let sealed =
+                if ended.is_light() { ended.seal() } else { blocking(|| ended.seal()).await };
+            Done::Sealed(case, ticket, sealed.map(Box::new))
+        });
+    }
+
+    /// Returns whether the attempt will be retried.
+    fn attempt_ended(&mut self, case: usize, tried: Tried) -> bool {
         // First, so that no retry is promised which a stop then takes back.
         self.heed_stops();
-        match result {
-            Some(Ok(sealed)) => {
-                let will_retry = self.dispatcher.attempt_ended(case, sealed.tried);
-                self.note_attempt(case, &sealed, ticket, will_retry);
-            }
-            Some(Err(ended)) => {
-                let will_retry = self.dispatcher.attempt_ended(case, ended.tried());
-                let group = self.specs[case].group.expect("only a group holds attempts");
-                self.group_runs[group].held_attempts.push((case, ended, will_retry));
-                self.shared.observer.attempt_held(ticket.id);
-            }
-            None => {
-                self.dispatcher.attempt_ended(case, ticket.without_evidence());
-                self.shared.observer.attempt_held(ticket.id);
-            }
-        }
+        self.dispatcher.attempt_ended(case, tried)
     }
 
     fn lose(&mut self, error: io::Error) {

@@ -112,7 +112,12 @@ impl Entry {
 }
 
 /// Also returns the content, if it is text of at most `keep` bytes.
-fn hash_file(path: &Path, size: u64, hasher: &mut DefaultHasher, keep: u64) -> io::Result<Option<Arc<str>>> {
+fn hash_file(
+    path: &Path,
+    size: u64,
+    hasher: &mut DefaultHasher,
+    keep: u64,
+) -> io::Result<Option<Arc<str>>> {
     let mut file = open_regular(path)?.take(size);
     let (mut block, mut text) = (Vec::new(), None);
     for index in 0.. {
@@ -165,6 +170,14 @@ impl Snapshot {
         Self { entries: Arc::new(entries), unreadable }
     }
 
+    /// `None` unless the directory is empty.
+    pub fn of_empty(directory: &Path) -> Option<Self> {
+        let metadata = fs::symlink_metadata(directory).ok().filter(Metadata::is_dir)?;
+        let root = Entry::read(directory, &metadata, None, &mut Budget { hashed: 0, text: 0 });
+        let entries = Arc::new([(PathBuf::new(), root)].into());
+        super::is_empty(directory).then_some(Self { entries, unreadable: Vec::new() })
+    }
+
     /// A folder that hides what is at or below `within`.
     pub fn unreadable(&self, within: &Path) -> Option<String> {
         let hides = |folder: &&PathBuf| folder.starts_with(within) || within.starts_with(folder);
@@ -173,12 +186,14 @@ impl Snapshot {
 
     fn differing<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a PathBuf, Change)> {
         let paths: BTreeSet<_> = self.entries.keys().chain(earlier.entries.keys()).collect();
-        paths.into_iter().filter_map(|path| match (earlier.entries.get(path), self.entries.get(path)) {
-            (Some(before), Some(now)) => {
-                (!now.is_same_as(before)).then_some((path, Change::Modified))
+        paths.into_iter().filter_map(|path| {
+            match (earlier.entries.get(path), self.entries.get(path)) {
+                (Some(before), Some(now)) => {
+                    (!now.is_same_as(before)).then_some((path, Change::Modified))
+                }
+                (None, _) => Some((path, Change::Created)),
+                (_, None) => Some((path, Change::Deleted)),
             }
-            (None, _) => Some((path, Change::Created)),
-            (_, None) => Some((path, Change::Deleted)),
         })
     }
 

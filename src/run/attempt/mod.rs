@@ -229,15 +229,15 @@ impl Attempt<'_> {
     async fn scan(&self, last: Snapshot) -> Snapshot {
         let directory = self.site.directory.clone();
         // Handing over to another thread costs more than looking at nothing.
-        if std::fs::read_dir(&directory).is_ok_and(|mut entries| entries.next().is_none()) {
-            return last.again(&directory);
+        if let Some(empty) = Snapshot::of_empty(&directory) {
+            return empty;
         }
         blocking(move || last.again(&directory)).await
     }
 }
 
 /// For file work whose size the subject decides, which must not hold up other attempts.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))

@@ -15,7 +15,7 @@ use crate::model::recording::Recording;
 use crate::report::attempt::Evidence;
 use crate::run::group::HookReport;
 use crate::run::tally::Tried;
-use crate::workdir::Workdir;
+use crate::workdir::{self, Workdir};
 
 /// An attempt that has run. It holds little, since a whole group of them may wait for `after_all`.
 pub struct Ended {
@@ -48,8 +48,7 @@ impl Ended {
         workdir: Option<Workdir>,
         to_record: Option<(PathBuf, Recording)>,
     ) -> io::Result<Self> {
-        let mut log = journal.close().map_err(about(&folder))?;
-        log.close();
+        let log = journal.close().map_err(about(&folder))?;
         let (duration, waited) = (journal.started.elapsed(), journal.waited());
         Ok(Self {
             ticket,
@@ -70,8 +69,14 @@ impl Ended {
         self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
     }
 
-    /// `after_all` is what the group's last hooks did. Their failure makes the attempt an error.
-    pub fn seal(mut self, after_all: &HookReport) -> io::Result<Sealed> {
+    /// Frees the log's file descriptor, for the wait until [`Self::close`].
+    pub fn hold(&mut self) {
+        self.log.close();
+    }
+
+    /// Logs the verdict. `after_all` is what the group's last hooks did; their failure makes the
+    /// attempt an error.
+    pub fn close(&mut self, after_all: &HookReport) -> io::Result<()> {
         let mut events = after_all.events.clone();
         if let Some(fault) = &after_all.fault {
             events.push(Event::Error(fault.clone()));
@@ -90,6 +95,18 @@ impl Ended {
             self.log.append(&self.redactor.event(event)).map_err(about(&self.folder))?;
         }
         self.log.close();
+        Ok(())
+    }
+
+    /// Whether sealing it is less work than handing it to another thread.
+    pub fn is_light(&self) -> bool {
+        self.log.bytes() < 64 << 10
+            && self.workdir.as_ref().is_none_or(|it| it.is_kept || workdir::is_empty(&it.path))
+    }
+
+    /// Makes the other files from the closed log, and removes the work directory.
+    pub fn seal(mut self) -> io::Result<Sealed> {
+        let has_passed = self.finish.case_status == Status::Passed;
         let evidence = Evidence::read(&self.folder).map_err(io::Error::other)?;
         evidence.write_files(&self.folder)?;
         if let Some((path, recording)) = self.to_record.take().filter(|_| has_passed) {
