@@ -1,10 +1,13 @@
-//! A model endpoint that asks for one call of the first tool, and then answers.
+//! A model endpoint that asks for one call of the first tool, and then answers. An objective that
+//! names a fault gets that fault.
 
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
+use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 /// Returns the base URL.
@@ -16,7 +19,14 @@ pub fn start(delay: Duration) -> String {
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
-        reply(&serde_json::from_slice(&body).unwrap())
+        let request: Value = serde_json::from_slice(&body).unwrap();
+        match request["messages"][1]["content"].as_str().unwrap_or_default() {
+            "stall" => std::future::pending().await,
+            "drip" => keep_sending(|| Ok(": alive\n\n".into()), 50),
+            "endless" => keep_sending(|| Ok(format!(": {:65000}\n\n", "")), 0),
+            "reset" => keep_sending(|| Err(std::io::Error::other("reset")), 50),
+            objective => reply(&request, objective).into_response(),
+        }
     });
     let serve = async {
         axum::serve(
@@ -31,20 +41,30 @@ pub fn start(delay: Duration) -> String {
     url
 }
 
-fn reply(request: &Value) -> ([(&'static str, &'static str); 1], String) {
+/// A stream that starts well, and goes on with a piece after each pause.
+fn keep_sending(piece: fn() -> std::io::Result<String>, pause_millis: u64) -> Response {
+    let rest = stream::repeat(()).then(move |()| async move {
+        if pause_millis > 0 {
+            tokio::time::sleep(Duration::from_millis(pause_millis)).await;
+        }
+        piece()
+    });
+    let chunks = stream::iter([Ok(delta())]).chain(rest);
+    ([("content-type", "text/event-stream")], Body::from_stream(chunks)).into_response()
+}
+
+fn delta() -> String {
+    format!("data: {}\n\n", json!({"choices": [{"delta": {"content": "hi"}}]}))
+}
+
+fn reply(request: &Value, objective: &str) -> ([(&'static str, &'static str); 1], String) {
     if request["stream"] == true {
-        return (
-            [("content-type", "text/event-stream")],
-            format!(
-                "data: {}\n\ndata: [DONE]\n\n",
-                json!({"choices": [{"delta": {"content": "hi"}}]})
-            ),
-        );
+        return ([("content-type", "text/event-stream")], delta() + "data: [DONE]\n\n");
     }
     let call = json!({"id": "c", "type": "function", "function": {"name": request["tools"][0]["function"]["name"], "arguments": "{}"}});
     let has_result = request["messages"].as_array().unwrap().last().unwrap()["role"] == "tool";
     let message = if has_result {
-        json!({"role": "assistant", "content": "done"})
+        json!({"role": "assistant", "content": if objective == "echo the key" { crate::package::KEY } else { "done" }})
     } else {
         json!({"role": "assistant", "tool_calls": [call]})
     };

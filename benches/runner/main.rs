@@ -3,21 +3,27 @@
 //! `BENCH_ENDPOINT` and `BENCH_SLOW_ENDPOINT` replace the built-in instant and 200 ms endpoints, so
 //! that other runners can be measured against the same one. `BENCH_RUNNER` names another binary to measure.
 
+#[path = "../../tests/cli/support/bomb.rs"]
+mod bomb;
 mod endpoint;
 mod latency;
 mod package;
+mod refusals;
+mod soak;
+mod usage;
 
 use std::time::Duration;
 
-use package::{Package, Usage};
+use package::{Package, REPOSITORY};
+use usage::Usage;
 
 const CAPABILITY: &str = "steps = [{ call = 'echo', args.value = 'hi', assertions = [{ type = 'output_equals', value = 'hi' }] }]\n";
-const LIVE: &str = "agent = { tools = ['echo'] }\nmocks.tools.echo.response = 'hi'\nobjective = 'Call the tool.'\nassertions = [{ type = 'tool_called', value = 'echo' }, { type = 'responds' }]\n";
+const LIVE: &str = "agent = { tools = ['echo'] }\nobjective = 'Call the tool.'\nassertions = [{ type = 'tool_called', value = 'echo' }, { type = 'responds' }]\n";
 
 fn main() {
     let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     match args.first().map(String::as_str) {
-        Some(package::MEASURE) => return package::measure(&args[1..]),
+        Some(usage::MEASURE) => return usage::measure(&args[1..]),
         Some(latency::CLIENT) => return latency::client(&args[1], &args[2]),
         _ => {}
     }
@@ -27,21 +33,20 @@ fn main() {
     let (instant, slow) = (endpoint("BENCH_ENDPOINT", 0), endpoint("BENCH_SLOW_ENDPOINT", 200));
     let files = |count| Package::with_harness().files("capability", CAPABILITY, count);
     let group = |count| Package::with_harness().group(CAPABILITY, count);
-    let workloads: [(&str, &dyn Fn() -> Usage); 14] = [
+    let live = |package: Package, url, case, count| {
+        package.live(url).files("human-live", case, count).run(&["-j", "16"])
+    };
+    let mocked = format!("{LIVE}mocks.tools.echo.response = 'hi'");
+    let workloads: [(&str, &dyn Fn() -> Usage); _] = [
         ("harness-1000", &|| files(1000).run(&[])),
         ("mcp-reused-1000", &|| {
             Package::with_reused_server().files("capability", CAPABILITY, 1000).run(&[])
         }),
         ("nextest-1000", &|| Package::with_empty_tests(1000).run_nextest()),
-        ("live-1000", &|| {
-            Package::with_harness()
-                .live(&instant)
-                .files("human-live", LIVE, 1000)
-                .run(&["-j", "16"])
-        }),
-        ("live-200-slow", &|| {
-            Package::with_harness().live(&slow).files("human-live", LIVE, 200).run(&["-j", "16"])
-        }),
+        ("live-1000", &|| live(Package::with_reused_server(), &instant, LIVE, 1000)),
+        ("live-1000-mock", &|| live(Package::with_harness(), &instant, &mocked, 1000)),
+        ("live-1000-harness", &|| live(Package::with_harness(), &instant, LIVE, 1000)),
+        ("live-200-slow", &|| live(Package::with_reused_server(), &slow, LIVE, 200)),
         ("one-case", &|| {
             Package::with_harness_target().files("capability", CAPABILITY, 1).run(&[])
         }),
@@ -54,14 +59,17 @@ fn main() {
         ("fixture-10mb", &|| fixture(10)),
         ("fixture-100mb", &|| fixture(100)),
     ];
-    let is_wanted = |name: &str| args.is_empty() || args.iter().any(|arg| arg == name);
+    let is_named = |name: &str| args.iter().any(|arg| arg == name);
+    let is_wanted = |name: &str| args.is_empty() || is_named(name);
     println!(
         "{:<18}{:>9}{:>9}{:>10}{:>14}",
         "workload", "wall s", "CPU s", "RSS MiB", "evidence KiB"
     );
     for (name, workload) in workloads.iter().filter(|(name, _)| is_wanted(name)) {
-        let Usage { wall, cpu, rss_mib, evidence_kib } = workload();
-        println!("{name:<18}{wall:>9.3}{cpu:>9.2}{rss_mib:>10.0}{evidence_kib:>14}");
+        print_row(name, workload());
+    }
+    if is_wanted("refusals") {
+        refusals::each(print_row);
     }
     if is_wanted("first-byte") {
         println!("first-byte: the gateway adds {:.2} ms", latency::first_byte_added());
@@ -69,9 +77,30 @@ fn main() {
     if is_wanted("watch") {
         println!("watch: {:.0} ms from a save to its result", latency::save_to_result(CAPABILITY));
     }
-    if is_wanted("soak") && !args.is_empty() {
-        package::soak(CAPABILITY);
+    // These take minutes.
+    if is_named("soak") {
+        soak::run();
     }
+    if is_named("library") {
+        let manifest = format!("{REPOSITORY}/Cargo.toml");
+        print_row(
+            "library",
+            cold(&["build", "--no-default-features", "--manifest-path", &manifest]),
+        );
+    }
+    if is_named("install") {
+        print_row("install", cold(&["install", "--path", REPOSITORY, "--root", "."]));
+    }
+}
+
+fn print_row(name: &str, Usage { wall, cpu, rss_mib, evidence_kib }: Usage) {
+    println!("{name:<18}{wall:>9.3}{cpu:>9.2}{rss_mib:>10.0}{evidence_kib:>14}");
+}
+
+/// Cargo with nothing built, and the sources already downloaded.
+fn cold(args: &[&str]) -> Usage {
+    let command = [&[env!("CARGO")], args, &["--locked", "--target-dir", "target"]].concat();
+    Usage::of(&command, tempfile::tempdir().unwrap().path(), 0)
 }
 
 fn steps(count: usize) -> Usage {
@@ -91,7 +120,7 @@ fn fixture(megabytes: usize) -> Usage {
     );
     let package = Package::with_harness().files("capability", &case, 1);
     (0..megabytes * 10).for_each(|n| {
-        package.write(&format!("tests/ai/fixtures/big/{n}.txt"), &format!("{n:>99}\n").repeat(1000))
+        package.write(&format!("tests/ai/fixtures/big/{n}.txt"), format!("{n:>99}\n").repeat(1000))
     });
     package.run(&[])
 }
