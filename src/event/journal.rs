@@ -274,13 +274,13 @@ impl Entry<'_> {
         }
         self.state.facts.absorb(&event);
         let redacted = self.journal.redactor.event(event);
+        self.journal.observer.happened(self.journal.id, &redacted);
         if self.state.write_error.is_none()
-            && let Err(error) = self.state.log.append(&redacted)
+            && let Err(error) = self.state.log.append(redacted)
         {
             self.state.write_error = Some(error);
             self.journal.faulted.send_replace(true);
         }
-        self.journal.observer.happened(self.journal.id, &redacted);
     }
 
     fn start_call(&mut self, tool: &str, args: Value, source: ToolSource, caller: Caller) -> usize {

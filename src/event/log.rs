@@ -12,6 +12,9 @@ use super::{Event, FORMAT_VERSION};
 
 pub const FILE_NAME: &str = "events.jsonl";
 
+/// A log up to this size is also kept in memory, which spares its attempt reading it back.
+const SHORT_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Debug)]
 pub struct Record {
     pub ts: String,
@@ -35,19 +38,33 @@ pub struct Log {
     file: Option<File>,
     last_seq: u64,
     bytes: usize,
+    records: Option<Vec<Record>>,
 }
 
 impl Log {
     pub fn new(folder: &Path) -> Self {
-        Self { path: folder.join(FILE_NAME), file: None, last_seq: 0, bytes: 0 }
+        Self {
+            path: folder.join(FILE_NAME),
+            file: None,
+            last_seq: 0,
+            bytes: 0,
+            records: Some(Vec::new()),
+        }
     }
 
     /// One write per event, so that a kill can tear only the last line.
-    pub fn append(&mut self, event: &Redacted) -> io::Result<()> {
+    pub fn append(&mut self, event: Redacted) -> io::Result<()> {
         self.last_seq += 1;
-        let (seq, fields) = (self.last_seq, &event.json()[1..]);
-        let line = format!("{{\"seq\":{seq},\"ts\":\"{:.3}\",{fields}\n", Timestamp::now());
+        let ts = format!("{:.3}", Timestamp::now());
+        let (seq, fields) = (self.last_seq.to_string(), &event.json()[1..]);
+        let line = ["{\"seq\":", &seq, ",\"ts\":\"", &ts, "\",", fields, "\n"].concat();
         self.bytes += line.len();
+        match &mut self.records {
+            Some(records) if self.bytes <= SHORT_BYTES => {
+                records.push(Record { ts, event: event.into_event() })
+            }
+            records => *records = None,
+        }
         let file = match &mut self.file {
             Some(file) => file,
             closed => closed.insert(OpenOptions::new().create(true).append(true).open(&self.path)?),
@@ -55,13 +72,21 @@ impl Log {
         file.write_all(line.as_bytes())
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    pub fn is_short(&self) -> bool {
+        self.bytes <= SHORT_BYTES
     }
 
-    /// Frees the file descriptor until the next event.
-    pub fn close(&mut self) {
-        self.file = None;
+    /// Frees the records and, until the next event, the file descriptor.
+    pub fn set_aside(&mut self) {
+        (self.file, self.records) = (None, None);
+    }
+
+    /// What [`read`] would give.
+    pub fn into_records(self) -> Result<Vec<Record>, ReadError> {
+        let is_untouched = self.path.metadata().is_ok_and(|it| it.len() == self.bytes as u64);
+        self.records
+            .filter(|_| is_untouched)
+            .map_or_else(|| read(self.path.parent().unwrap_or(&self.path)), Ok)
     }
 }
 

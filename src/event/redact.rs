@@ -49,6 +49,10 @@ impl Redacted {
         &self.event
     }
 
+    pub fn into_event(self) -> Event {
+        self.event
+    }
+
     /// One JSON object, on one line.
     pub fn json(&self) -> &str {
         &self.json

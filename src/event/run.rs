@@ -197,8 +197,7 @@ pub trait Observer: Send + Sync {
     fn run_started(&self, _run: &Run) {}
     fn attempt_started(&self, _attempt: &AttemptStart<'_>) {}
     fn happened(&self, _id: AttemptId, _event: &Redacted) {}
-    /// The attempt runs no more, but has no verdict yet: its reports are being written, it waits
-    /// for its group's `after_all`, or its evidence is lost.
+    /// The attempt runs no more, but has no verdict: that waits for its group's `after_all`, or is lost.
     fn attempt_held(&self, _id: AttemptId) {}
     fn attempt_ended(&self, _attempt: &AttemptEnd<'_>) {}
     fn case_ended(&self, _case: &CaseResult) {}

@@ -52,7 +52,7 @@ impl Request {
             method: Method::POST,
             path,
             headers: HeaderMap::new(),
-            body: body.to_string().into(),
+            body: serde_json::to_vec(body).unwrap_or_default().into(),
         }
     }
 }

@@ -26,7 +26,10 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn read(folder: &Path) -> Result<Self, ReadError> {
-        let records = log::read(folder)?;
+        Self::of(log::read(folder)?, folder)
+    }
+
+    pub fn of(records: Vec<Record>, folder: &Path) -> Result<Self, ReadError> {
         let mut facts = Facts::of(records.iter().map(|record| &record.event));
         let finish = facts.finish.clone().unwrap_or_else(|| {
             facts.faults.insert(

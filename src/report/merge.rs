@@ -5,6 +5,7 @@ use std::{fs, io};
 
 use super::attempt;
 use super::folder;
+use super::html::Page;
 use super::run_folder::{RUN_FILE, RunFolder, StoredRun};
 use crate::event::run::{Run, Totals};
 use crate::files::about;
@@ -122,7 +123,8 @@ pub fn write(
     }
     run.cases.sort_by(|a, b| (a.key.suite, &a.key).cmp(&(b.key.suite, &b.key)));
     run.totals = Totals::of(&run.cases);
-    let (stored, written) = folder.finish(run, root);
+    let page = Page::new(&run);
+    let (stored, written) = folder.finish(run, page, root);
     written.map(|()| stored)
 }
 

@@ -6,7 +6,7 @@ pub mod compare;
 pub mod failure;
 pub mod folder;
 pub mod github;
-mod html;
+pub mod html;
 mod junit;
 mod markdown;
 pub mod merge;

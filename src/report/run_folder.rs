@@ -6,7 +6,8 @@ use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use super::attempt::Evidence;
-use super::{folder, html, junit};
+use super::html::Page;
+use super::{folder, junit};
 use crate::event::Status;
 use crate::event::log::{self, ReadError};
 use crate::event::run::{CaseResult, Run, Totals};
@@ -48,9 +49,9 @@ impl RunFolder {
         self.progress.write_all(&line).map_err(about(&self.path))
     }
 
-    pub fn finish(self, run: Run, root: &Path) -> (StoredRun, io::Result<()>) {
+    pub fn finish(self, run: Run, page: Page, root: &Path) -> (StoredRun, io::Result<()>) {
         let stored = StoredRun { run, folder: self.path, root: Some(root.to_owned()) };
-        let written = stored.write();
+        let written = stored.write_with(page);
         (stored, written)
     }
 }
@@ -178,10 +179,14 @@ impl StoredRun {
     }
 
     pub fn write(&self) -> io::Result<()> {
-        let [run, junit, page, progress, _] = FILE_NAMES.map(|name| self.folder.join(name));
+        self.write_with(Page::new(&self.run))
+    }
+
+    fn write_with(&self, page: Page) -> io::Result<()> {
+        let [run, junit, html, progress, _] = FILE_NAMES.map(|name| self.folder.join(name));
         files::replace_json(&run, &self.run)
             .and_then(|()| files::replace(&junit, |file| junit::write(self, file)))
-            .and_then(|()| files::replace(&page, |file| html::write(self, file)))
+            .and_then(|()| files::replace(&html, |file| page.write(self, file)))
             .map_err(about(&self.folder))?;
         let _ = fs::remove_file(progress);
         Ok(())

@@ -62,8 +62,6 @@ struct Entry {
     next_trial: usize,
     retries_due: VecDeque<(usize, usize)>,
     running: usize,
-    /// Of those that run, how many have given up their slot.
-    vacated: usize,
     is_over: bool,
     stopped_by: Option<Stop>,
 }
@@ -76,7 +74,6 @@ pub struct Dispatcher {
     limits: Limits,
     in_pool: Vec<usize>,
     in_kind: [usize; 2],
-    vacated_in_pool: Vec<usize>,
     /// Each with the serial word that its `after_all` holds.
     closing_groups: Vec<(usize, Option<usize>)>,
     serials_held: BTreeSet<usize>,
@@ -102,7 +99,6 @@ impl Dispatcher {
             next_trial: 1,
             retries_due: VecDeque::new(),
             running: 0,
-            vacated: 0,
             is_over: false,
             stopped_by: None,
         };
@@ -112,7 +108,6 @@ impl Dispatcher {
             groups,
             in_pool: vec![0; limits.pools.len()],
             in_kind: [0; 2],
-            vacated_in_pool: vec![0; limits.pools.len()],
             closing_groups: Vec::new(),
             limits,
             serials_held: BTreeSet::new(),
@@ -176,35 +171,15 @@ impl Dispatcher {
                 .is_none_or(|group| !matches!(self.groups[group].0, GroupState::Opening { .. }))
     }
 
-    fn count_slot(&mut self, Spec { pool, is_live, .. }: Spec, is_taken: bool) {
-        for count in [&mut self.in_pool[pool], &mut self.in_kind[usize::from(is_live)]] {
-            *count = if is_taken { *count + 1 } else { *count - 1 };
-        }
-    }
-
-    /// Lets another attempt start while the reports of one that passed are written. Fewer than a
-    /// pool's limit are, so reports cannot pile up, and a limit of 1 keeps its order.
-    pub fn vacate(&mut self, case: usize) {
-        let spec = self.entries[case].spec;
-        if self.vacated_in_pool[spec.pool] + 1
-            < self.limits.pools[spec.pool].min(self.limits.overall)
-        {
-            self.vacated_in_pool[spec.pool] += 1;
-            self.entries[case].vacated += 1;
-            self.count_slot(spec, false);
-        }
-    }
-
     fn occupy(&mut self, case: usize, starts: bool) {
-        let Entry { spec, vacated, .. } = self.entries[case];
-        if !starts && vacated > 0 {
-            self.vacated_in_pool[spec.pool] -= 1;
-            self.entries[case].vacated -= 1;
-        } else {
-            self.count_slot(spec, starts);
-        }
         let entry = &mut self.entries[case];
-        entry.running = if starts { entry.running + 1 } else { entry.running - 1 };
+        for count in [
+            &mut entry.running,
+            &mut self.in_pool[entry.spec.pool],
+            &mut self.in_kind[usize::from(entry.spec.is_live)],
+        ] {
+            *count = if starts { *count + 1 } else { *count - 1 };
+        }
         if let Some(serial) = entry.spec.serial {
             if starts {
                 self.serials_held.insert(serial)
@@ -349,24 +324,6 @@ mod tests {
         assert_eq!(due(&mut it), [attempt(0, 1, 1), attempt(2, 1, 1)]);
         it.attempt_ended(0, Tried::of_letter('p', 1, 1));
         assert_eq!(due(&mut it), [Job::Conclude(0), attempt(1, 1, 1)]);
-    }
-
-    #[test]
-    fn an_attempt_that_only_writes_its_reports_frees_its_slot_within_bounds() {
-        let mut it = dispatcher(&[ONCE; 5], 2);
-        due(&mut it);
-        it.vacate(0);
-        it.vacate(1);
-        assert_eq!(due(&mut it), [attempt(2, 1, 1)]);
-        it.attempt_ended(0, Tried::of_letter('p', 1, 1));
-        assert_eq!(due(&mut it), [Job::Conclude(0)]);
-        it.attempt_ended(1, Tried::of_letter('p', 1, 1));
-        assert_eq!(due(&mut it), [Job::Conclude(1), attempt(3, 1, 1)]);
-
-        let mut in_order = dispatcher(&[ONCE; 2], 1);
-        due(&mut in_order);
-        in_order.vacate(0);
-        assert_eq!(due(&mut in_order), []);
     }
 
     #[test]

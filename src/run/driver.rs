@@ -6,18 +6,19 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
-use super::attempt::{self, Ended, Sealed, Shared, Ticket, blocking};
+use super::attempt::{self, Ended, Sealed, Shared, Ticket};
 use super::dispatcher::{Dispatcher, Job, Spec, Stop};
 use super::group::{HookReport, OpenGroup};
 use super::plan::{Planned, RealModel};
 use super::schedule::{Schedule, schedule};
-use super::tally::Tried;
 use super::{Interrupts, Loaded, Plan};
 use crate::case::Group;
 use crate::event::facts::Spend;
 use crate::event::run::{AttemptEnd, AttemptStart, CaseResult, Observer, Run, Totals};
 use crate::event::{FORMAT_VERSION, Status, Suite};
 use crate::model::gateway::Gateway;
+use crate::report::attempt::Evidence;
+use crate::report::html::Page;
 use crate::report::run_folder::{RunFolder, StoredRun};
 
 const TICK: Duration = Duration::from_millis(80);
@@ -29,9 +30,8 @@ pub struct Finished {
 
 enum Done {
     GroupOpened(usize, Box<OpenGroup>),
-    /// Its processes are gone, and its log is closed unless its group's `after_all` is yet to run.
-    Ran(usize, Ticket, io::Result<Box<Ended>>),
-    Sealed(usize, Ticket, io::Result<Box<Sealed>>),
+    /// Sealed already, unless its group's `after_all` is yet to run.
+    Attempt(usize, Box<io::Result<Result<Sealed, Ended>>>, Ticket),
     GroupClosed(usize, HookReport),
 }
 
@@ -53,6 +53,9 @@ struct Driver {
     tasks: JoinSet<Done>,
     run: Run,
     folder: RunFolder,
+    page: Page,
+    /// With its case's index in the run.
+    just_sealed: Option<(usize, Sealed)>,
     attempts_started: usize,
     announced: Option<Stop>,
     lost_evidence: Option<io::Error>,
@@ -115,6 +118,8 @@ pub async fn execute(
         group_runs: groups.iter().map(|_| GroupRun::default()).collect(),
         groups,
         tasks: JoinSet::new(),
+        page: Page::new(&run),
+        just_sealed: None,
         run,
         folder,
         attempts_started: 0,
@@ -122,10 +127,10 @@ pub async fn execute(
         lost_evidence: None,
     };
     driver.drive().await;
-    let Driver { mut run, folder, lost_evidence, .. } = driver;
+    let Driver { mut run, folder, page, lost_evidence, .. } = driver;
     (run.finished, run.interrupted) = (true, interrupts.has_come());
     (run.totals, run.duration_ms) = (Totals::of(&run.cases), started.elapsed().as_millis() as u64);
-    let (stored, written) = folder.finish(run, &workspace.root);
+    let (stored, written) = folder.finish(run, page, &workspace.root);
     Ok(Finished { stored, lost_evidence: lost_evidence.or(written.err()) })
 }
 
@@ -165,6 +170,7 @@ impl Driver {
                 self.start(job);
             }
             self.announce_stop();
+            self.prepare_page();
             tokio::select! {
                 done = self.tasks.join_next() => match done {
                     Some(Ok(done)) => self.take(done),
@@ -174,6 +180,17 @@ impl Driver {
                 _ = ticks.tick() => self.shared.observer.tick(),
                 () = interrupts.first(), if !interrupts.has_come() => {}
             }
+        }
+    }
+
+    /// While the next attempts run, and the evidence is at hand.
+    fn prepare_page(&mut self) {
+        let Some((index, Sealed { folder, evidence, .. })) = self.just_sealed.take() else {
+            return;
+        };
+        let case = &self.run.cases[index];
+        if case.case_status != Status::NotRun && case.attempts.len() == 1 {
+            self.page.prepare(index, case, [(folder.as_str(), evidence)]);
         }
     }
 
@@ -253,19 +270,16 @@ impl Driver {
                     slow_after,
                 });
                 let group = self.specs[case].group.and_then(|at| self.group_runs[at].open.clone());
-                let is_held = self.is_held(case);
                 self.tasks.spawn(async move {
                     // Boxed, since the task would otherwise copy this large future several times.
-                    let ran = Box::pin(attempt::run(&shared, ticket, group.as_deref())).await;
-                    let ended = ran.and_then(|mut ended| {
-                        if is_held {
-                            ended.hold()
-                        } else {
-                            ended.close(&HookReport::default())?
-                        }
-                        Ok(Box::new(ended))
-                    });
-                    Done::Ran(case, ticket, ended)
+                    let ended = Box::pin(attempt::run(&shared, ticket, group.as_deref())).await;
+                    let is_held = group.is_some_and(|group| group.has_after_all());
+                    let result = match ended {
+                        Ok(ended) if is_held => Ok(Err(ended.set_aside())),
+                        Ok(ended) => ended.seal_now().await.map(Ok),
+                        Err(error) => Err(error),
+                    };
+                    Done::Attempt(case, Box::new(result), ticket)
                 });
             }
             Job::Conclude(case) => {
@@ -285,23 +299,13 @@ impl Driver {
                 self.group_runs[at].open = Some(open.into());
                 self.dispatcher.group_opened(at);
             }
-            Done::Ran(case, _, Ok(ended)) => self.attempt_ran(case, ended),
-            Done::Sealed(case, ticket, Ok(sealed)) => {
-                let will_retry = self.attempt_ended(case, sealed.tried);
-                self.note_attempt(case, &sealed, ticket, will_retry);
-            }
-            Done::Ran(case, ticket, Err(error)) | Done::Sealed(case, ticket, Err(error)) => {
-                self.lose(error);
-                self.attempt_ended(case, ticket.without_evidence());
-                self.shared.observer.attempt_held(ticket.id);
-            }
+            Done::Attempt(case, result, ticket) => self.attempt_ended(case, *result, ticket),
             Done::GroupClosed(at, report) => {
                 let GroupRun { held_attempts, held_cases, .. } =
                     std::mem::take(&mut self.group_runs[at]);
-                for (case, mut ended, was_retried) in held_attempts {
+                for (case, ended, was_retried) in held_attempts {
                     let ticket = ended.ticket;
-                    let sealed = ended.close(&report).and_then(|()| ended.seal());
-                    let sealed = sealed.map_err(|error| self.lose(error)).ok();
+                    let sealed = ended.seal(&report).map_err(|error| self.lose(error)).ok();
                     let tried = &mut self.dispatcher.tally(case).tried;
                     tried.retain(|it| (it.trial, it.attempt) != (ticket.trial, ticket.attempt));
                     tried.push(
@@ -320,33 +324,32 @@ impl Driver {
         }
     }
 
-    /// Whether the verdicts of the case's attempts wait for its group's `after_all`.
-    fn is_held(&self, case: usize) -> bool {
-        self.specs[case].group.is_some_and(|at| !self.groups[at].0.after_all.is_empty())
-    }
-
-    fn attempt_ran(&mut self, case: usize, ended: Box<Ended>) {
-        let (ticket, tried) = (ended.ticket, ended.tried());
-        self.shared.observer.attempt_held(ticket.id);
-        if let Some(group) = self.specs[case].group.filter(|_| self.is_held(case)) {
-            let will_retry = self.attempt_ended(case, tried);
-            return self.group_runs[group].held_attempts.push((case, *ended, will_retry));
-        }
-        if tried.status == Status::Passed {
-            self.dispatcher.vacate(case);
-        }
-        self.tasks.spawn(async move {
-            let sealed =
-                if ended.is_light() { ended.seal() } else { blocking(|| ended.seal()).await };
-            Done::Sealed(case, ticket, sealed.map(Box::new))
-        });
-    }
-
-    /// Returns whether the attempt will be retried.
-    fn attempt_ended(&mut self, case: usize, tried: Tried) -> bool {
+    fn attempt_ended(
+        &mut self,
+        case: usize,
+        result: io::Result<Result<Sealed, Ended>>,
+        ticket: Ticket,
+    ) {
+        let result = result.map_err(|error| self.lose(error)).ok();
         // First, so that no retry is promised which a stop then takes back.
         self.heed_stops();
-        self.dispatcher.attempt_ended(case, tried)
+        match result {
+            Some(Ok(sealed)) => {
+                let will_retry = self.dispatcher.attempt_ended(case, sealed.tried);
+                self.note_attempt(case, &sealed, ticket, will_retry);
+                self.just_sealed = Some((self.indexes[case], sealed));
+            }
+            Some(Err(ended)) => {
+                let will_retry = self.dispatcher.attempt_ended(case, ended.tried());
+                let group = self.specs[case].group.expect("only a group holds attempts");
+                self.group_runs[group].held_attempts.push((case, ended, will_retry));
+                self.shared.observer.attempt_held(ticket.id);
+            }
+            None => {
+                self.dispatcher.attempt_ended(case, ticket.without_evidence());
+                self.shared.observer.attempt_held(ticket.id);
+            }
+        }
     }
 
     fn lose(&mut self, error: io::Error) {
@@ -354,7 +357,7 @@ impl Driver {
     }
 
     fn note_attempt(&mut self, case: usize, sealed: &Sealed, ticket: Ticket, will_retry: bool) {
-        let Sealed { folder, records, facts, .. } = sealed;
+        let Sealed { folder, evidence: Evidence { records, facts, .. }, .. } = sealed;
         let result = &mut self.run.cases[self.indexes[case]];
         result.add_attempt(folder.clone(), facts);
         self.shared.observer.attempt_ended(&AttemptEnd {

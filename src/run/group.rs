@@ -42,6 +42,11 @@ impl OpenGroup {
         it
     }
 
+    /// The verdicts of the group's cases then have to wait for it.
+    pub fn has_after_all(&self) -> bool {
+        !self.group.after_all.is_empty()
+    }
+
     pub fn site(&self) -> Option<&Site> {
         self.place.as_ref().map(|(site, _)| site)
     }

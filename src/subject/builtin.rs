@@ -59,7 +59,8 @@ impl Agent {
         let earlier_approvals = journal.facts(|facts| facts.approvals.len());
         self.messages.push(json!({"role": "user", "content": message}));
         loop {
-            let request = json!({"messages": self.messages, "tools": self.tools});
+            let parts = [("messages", &self.messages), ("tools", &self.tools)];
+            let request = parts.into_iter().map(|(key, list)| (key, list.clone())).collect();
             let completion = match session.complete(Role::Agent, request, &self.extra).await {
                 Ok(completion) => completion,
                 Err(refused) => return Ending::new(Execution::Failed, refused.message),

@@ -138,6 +138,11 @@ fn evidence_that_cannot_be_written_stops_the_run() {
     project.assert_no_process_left();
 
     fs::remove_dir_all(project.root.join("tests/report")).unwrap();
+    let script = "rm \"${{ package }}\"/tests/report/capability/a/*/events.jsonl";
+    project.case("capability/a", &misbehaving("shell", script));
+    project.run("-j 1").exits(110).says("events.jsonl");
+
+    fs::remove_dir_all(project.root.join("tests/report")).unwrap();
     project.file("tests/report", "").run("").exits(110).says("tests/report/runs");
 }
 

@@ -4,10 +4,9 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Shared, Ticket};
-use crate::event::facts::Facts;
+use super::{Shared, Ticket, blocking};
 use crate::event::journal::Journal;
-use crate::event::log::{Log, Record};
+use crate::event::log::Log;
 use crate::event::redact::Redactor;
 use crate::event::{CaseFinish, Event, Status};
 use crate::files::about;
@@ -35,8 +34,7 @@ pub struct Sealed {
     pub tried: Tried,
     /// Relative to the workspace root.
     pub folder: String,
-    pub records: Vec<Record>,
-    pub facts: Facts,
+    pub evidence: Evidence,
 }
 
 impl Ended {
@@ -69,14 +67,23 @@ impl Ended {
         self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
     }
 
-    /// Frees the log's file descriptor, for the wait until [`Self::close`].
-    pub fn hold(&mut self) {
-        self.log.close();
+    /// For the wait until its group's `after_all` has run.
+    pub fn set_aside(mut self) -> Self {
+        self.log.set_aside();
+        self
     }
 
-    /// Logs the verdict. `after_all` is what the group's last hooks did; their failure makes the
-    /// attempt an error.
-    pub fn close(&mut self, after_all: &HookReport) -> io::Result<()> {
+    /// Seals an attempt that waits for no `after_all`. A long log to read or a work directory to
+    /// empty must not hold up other attempts.
+    pub async fn seal_now(self) -> io::Result<Sealed> {
+        let is_quick = self.log.is_short()
+            && self.workdir.as_ref().is_none_or(|it| workdir::is_empty(&it.path));
+        let seal = || self.seal(&HookReport::default());
+        if is_quick { seal() } else { blocking(seal).await }
+    }
+
+    /// `after_all` is what the group's last hooks did. Their failure makes the attempt an error.
+    pub fn seal(mut self, after_all: &HookReport) -> io::Result<Sealed> {
         let mut events = after_all.events.clone();
         if let Some(fault) = &after_all.fault {
             events.push(Event::Error(fault.clone()));
@@ -92,31 +99,16 @@ impl Ended {
         }
         events.push(Event::CaseFinished(self.finish.clone()));
         for event in events {
-            self.log.append(&self.redactor.event(event)).map_err(about(&self.folder))?;
+            self.log.append(self.redactor.event(event)).map_err(about(&self.folder))?;
         }
-        self.log.close();
-        Ok(())
-    }
-
-    /// Whether sealing it is less work than handing it to another thread.
-    pub fn is_light(&self) -> bool {
-        self.log.bytes() < 64 << 10
-            && self.workdir.as_ref().is_none_or(|it| it.is_kept || workdir::is_empty(&it.path))
-    }
-
-    /// Makes the other files from the closed log, and removes the work directory.
-    pub fn seal(mut self) -> io::Result<Sealed> {
-        let has_passed = self.finish.case_status == Status::Passed;
-        let evidence = Evidence::read(&self.folder).map_err(io::Error::other)?;
+        let tried = self.tried();
+        let evidence =
+            self.log.into_records().and_then(|records| Evidence::of(records, &self.folder));
+        let evidence = evidence.map_err(io::Error::other)?;
         evidence.write_files(&self.folder)?;
         if let Some((path, recording)) = self.to_record.take().filter(|_| has_passed) {
             recording.write(&path).map_err(about(&path))?;
         }
-        Ok(Sealed {
-            tried: self.tried(),
-            folder: self.shown_folder,
-            records: evidence.records,
-            facts: evidence.facts,
-        })
+        Ok(Sealed { tried, folder: self.shown_folder, evidence })
     }
 }

@@ -262,6 +262,17 @@ impl Project {
                 attempt.read("summary.md")
             );
         }
+        self.assert_rebuild_changes_nothing();
+    }
+
+    /// A run writes its reports from memory, which must give what its logs do.
+    #[track_caller]
+    pub fn assert_rebuild_changes_nothing(&self) {
+        let before = self.files_below("tests/report");
+        self.run("report rebuild").exits(0);
+        for (path, text) in self.files_below("tests/report") {
+            assert_eq!(before.get(&path), Some(&text), "{}", path.display());
+        }
     }
 
     /// Every file below `folder`, by its path.
