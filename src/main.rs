@@ -34,7 +34,15 @@ mod workspace;
 use std::env;
 use std::process::ExitCode;
 
+/// A run makes and drops many small JSON values, which cost a fifth of its CPU time in glibc's.
+/// Huge pages are off, as they would add 20 MiB.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
+    // The allocator has forbidden them to the whole process, which cargo and subjects would inherit.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(false);
     if let Some(displaced) = env::var_os(coverage::lines::WRAPPER_VAR) {
         ui::error(&format!(
             "cannot run rustc: {}",

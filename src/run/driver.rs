@@ -33,6 +33,8 @@ enum Done {
     /// Sealed already, unless its group's `after_all` is yet to run.
     Attempt(usize, Box<io::Result<Result<Sealed, Ended>>>, Ticket),
     GroupClosed(usize, HookReport),
+    /// An attempt's work directory.
+    Removed,
 }
 
 #[derive(Default)]
@@ -110,7 +112,7 @@ pub async fn execute(
         observer,
         interrupts: interrupts.clone(),
     });
-    let mut driver = Driver {
+    let driver = Driver {
         shared,
         dispatcher: Dispatcher::new(specs.clone(), limits),
         indexes,
@@ -126,8 +128,10 @@ pub async fn execute(
         announced: None,
         lost_evidence: None,
     };
-    driver.drive().await;
-    let Driver { mut run, folder, page, lost_evidence, .. } = driver;
+    // Among the attempts' tasks, one attempt follows another without a thread being woken.
+    let driven = tokio::spawn(driver.drive()).await;
+    let Driver { mut run, folder, page, lost_evidence, .. } =
+        driven.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     (run.finished, run.interrupted) = (true, interrupts.has_come());
     (run.totals, run.duration_ms) = (Totals::of(&run.cases), started.elapsed().as_millis() as u64);
     let (stored, written) = folder.finish(run, page, &workspace.root);
@@ -160,7 +164,7 @@ fn unstarted(planned: &Planned) -> CaseResult {
 }
 
 impl Driver {
-    async fn drive(&mut self) {
+    async fn drive(mut self) -> Self {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
         let interrupts = self.shared.interrupts.clone();
@@ -170,12 +174,16 @@ impl Driver {
                 self.start(job);
             }
             self.announce_stop();
-            self.prepare_page();
+            if let Some((index, sealed)) = self.just_sealed.take() {
+                // What has just been started goes first.
+                tokio::task::yield_now().await;
+                self.put_away(index, sealed);
+            }
             tokio::select! {
                 done = self.tasks.join_next() => match done {
                     Some(Ok(done)) => self.take(done),
                     Some(Err(error)) => std::panic::resume_unwind(error.into_panic()),
-                    None => return,
+                    None => return self,
                 },
                 _ = ticks.tick() => self.shared.observer.tick(),
                 () = interrupts.first(), if !interrupts.has_come() => {}
@@ -183,11 +191,12 @@ impl Driver {
         }
     }
 
-    /// While the next attempts run, and the evidence is at hand.
-    fn prepare_page(&mut self) {
-        let Some((index, Sealed { folder, evidence, .. })) = self.just_sealed.take() else {
-            return;
-        };
+    /// What no other attempt has to wait for. Even an empty directory's removal may wait on the disk.
+    fn put_away(&mut self, index: usize, Sealed { folder, evidence, workdir, .. }: Sealed) {
+        self.tasks.spawn_blocking(|| {
+            drop(workdir);
+            Done::Removed
+        });
         let case = &self.run.cases[index];
         if case.case_status != Status::NotRun && case.attempts.len() == 1 {
             self.page.prepare(index, case, [(folder.as_str(), evidence)]);
@@ -300,6 +309,7 @@ impl Driver {
                 self.dispatcher.group_opened(at);
             }
             Done::Attempt(case, result, ticket) => self.attempt_ended(case, *result, ticket),
+            Done::Removed => {}
             Done::GroupClosed(at, report) => {
                 let GroupRun { held_attempts, held_cases, .. } =
                     std::mem::take(&mut self.group_runs[at]);

@@ -72,10 +72,6 @@ pub fn is_ours(path: &Path) -> bool {
         && path.symlink_metadata().is_ok_and(|it| it.is_dir())
 }
 
-pub fn is_empty(directory: &Path) -> bool {
-    fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_none())
-}
-
 /// For an attempt's temporary files, which are not part of its work.
 pub fn scratch_of(workdir: &Path) -> PathBuf {
     workdir.with_extension("tmp")

@@ -175,7 +175,8 @@ impl Snapshot {
         let metadata = fs::symlink_metadata(directory).ok().filter(Metadata::is_dir)?;
         let root = Entry::read(directory, &metadata, None, &mut Budget { hashed: 0, text: 0 });
         let entries = Arc::new([(PathBuf::new(), root)].into());
-        super::is_empty(directory).then_some(Self { entries, unreadable: Vec::new() })
+        let is_empty = fs::read_dir(directory).ok()?.next().is_none();
+        is_empty.then_some(Self { entries, unreadable: Vec::new() })
     }
 
     /// A folder that hides what is at or below `within`.

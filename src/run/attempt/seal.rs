@@ -14,7 +14,7 @@ use crate::model::recording::Recording;
 use crate::report::attempt::Evidence;
 use crate::run::group::HookReport;
 use crate::run::tally::Tried;
-use crate::workdir::{self, Workdir};
+use crate::workdir::Workdir;
 
 /// An attempt that has run. It holds little, since a whole group of them may wait for `after_all`.
 pub struct Ended {
@@ -35,6 +35,8 @@ pub struct Sealed {
     /// Relative to the workspace root.
     pub folder: String,
     pub evidence: Evidence,
+    /// Dropping it removes the directory, unless that is kept.
+    pub workdir: Option<Workdir>,
 }
 
 impl Ended {
@@ -73,11 +75,9 @@ impl Ended {
         self
     }
 
-    /// Seals an attempt that waits for no `after_all`. A long log to read or a work directory to
-    /// empty must not hold up other attempts.
+    /// Seals an attempt that waits for no `after_all`. Reading a long log must not hold up others.
     pub async fn seal_now(self) -> io::Result<Sealed> {
-        let is_quick = self.log.is_short()
-            && self.workdir.as_ref().is_none_or(|it| workdir::is_empty(&it.path));
+        let is_quick = self.log.is_short();
         let seal = || self.seal(&HookReport::default());
         if is_quick { seal() } else { blocking(seal).await }
     }
@@ -109,6 +109,6 @@ impl Ended {
         if let Some((path, recording)) = self.to_record.take().filter(|_| has_passed) {
             recording.write(&path).map_err(about(&path))?;
         }
-        Ok(Sealed { tried, folder: self.shown_folder, evidence })
+        Ok(Sealed { tried, folder: self.shown_folder, evidence, workdir: self.workdir })
     }
 }
