@@ -52,6 +52,9 @@ pub struct Test(pub(super) Context);
 
 impl Test {
     /// A `call` step, with its output read as a `T`. Any result code but `ok` is the error.
+    ///
+    /// # Panics
+    /// If the output is not a `T`, which fails the case.
     pub fn call<T: DeserializeOwned>(
         &self,
         tool: &str,

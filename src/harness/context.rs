@@ -62,6 +62,9 @@ impl Context {
     }
 
     /// Named data: built in, from `fixtures/data/<name>.json`, or registered in the harness.
+    ///
+    /// # Panics
+    /// If the data is not a `T`.
     pub fn fixture<T: DeserializeOwned>(&self, name: &str) -> Pending<Result<T, Failure>> {
         self.link().ask(Ask::Fixture { name: name.to_owned() }, read_reply)
     }
@@ -124,10 +127,10 @@ impl Context {
 
 pub(super) fn read_reply<T: DeserializeOwned>(reply: Reply) -> Result<T, Failure> {
     match reply {
-        Reply::Done(value) => serde_json::from_value(value).map_err(|error| {
-            let wanted = std::any::type_name::<T>();
-            Failure::plain(format!("the output is not a `{wanted}`: {error}"))
-        }),
+        // As an `Err`, this would pass for the failure that a case expects.
+        Reply::Done(value) => Ok(serde_json::from_value(value).unwrap_or_else(|error| {
+            panic!("the output is not a `{}`: {error}", std::any::type_name::<T>())
+        })),
         Reply::Failed { code, message } => Err(Failure::new(code, message)),
         Reply::BadInput(message) => Err(Failure::new(code::INVALID_INPUT, message)),
         Reply::Panicked(panic) => Err(Failure::plain(panic.message)),

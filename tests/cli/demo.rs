@@ -52,6 +52,7 @@ fn cases_in_rust_pass_fail_and_crash_like_others() {
     for (id, status) in [
         ("typed.passes", "passed"),
         ("typed.fails-an-assert", "failed"),
+        ("typed.misreads-an-output", "failed"),
         ("typed.returns-an-error", "failed"),
         ("typed.calls-a-panicking-tool", "error"),
         ("dialogue", "passed"),
