@@ -32,8 +32,14 @@ pub fn check(source: &str, variables: &[&str]) -> Result<(), String> {
     with_deep_stack(|| compile(source, variables).map(drop))
 }
 
-/// `variables` is an object, whose keys are the variables.
-pub fn evaluate(source: &str, variables: &Value) -> Result<bool, String> {
+/// `variables` is an object, whose keys are the variables. The subject decides their size, and so
+/// the time that this takes.
+pub async fn evaluate(source: String, variables: Value) -> Result<bool, String> {
+    let evaluating = tokio::task::spawn_blocking(move || evaluate_now(&source, &variables));
+    evaluating.await.map_err(|error| error.to_string())?
+}
+
+fn evaluate_now(source: &str, variables: &Value) -> Result<bool, String> {
     with_deep_stack(|| execute(source, variables))
 }
 
@@ -120,27 +126,27 @@ mod tests {
 
     #[test]
     fn json_integers_take_part_in_arithmetic() {
-        assert_eq!(evaluate("args.n + 1 == 3", &json!({"args": {"n": 2}})), Ok(true));
+        assert_eq!(evaluate_now("args.n + 1 == 3", &json!({"args": {"n": 2}})), Ok(true));
     }
 
     #[test]
     fn the_longest_and_deepest_expressions_end_in_a_result() {
         let nested = |depth| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
-        assert_eq!(evaluate(&nested(MAX_NESTING), &json!({})), Ok(true));
-        assert!(evaluate(&nested(MAX_NESTING + 1), &json!({})).unwrap_err().contains("limit"));
+        assert_eq!(evaluate_now(&nested(MAX_NESTING), &json!({})), Ok(true));
+        assert!(evaluate_now(&nested(MAX_NESTING + 1), &json!({})).unwrap_err().contains("limit"));
         for chain in [
             "1+".repeat(990) + "1<0",
             "false?true:".repeat(180) + "false",
             "!".repeat(1990) + "false",
         ] {
-            assert_ne!(evaluate(&chain, &json!({})), Ok(true));
+            assert_ne!(evaluate_now(&chain, &json!({})), Ok(true));
         }
     }
 
     #[test]
     fn a_macro_binds_its_own_variable() {
         assert_eq!(
-            evaluate("calls.all(c, c.tool != 'rm')", &json!({"calls": [{"tool": "rm"}]})),
+            evaluate_now("calls.all(c, c.tool != 'rm')", &json!({"calls": [{"tool": "rm"}]})),
             Ok(false)
         );
     }
@@ -149,12 +155,16 @@ mod tests {
     fn what_is_not_true_or_false_is_an_error() {
         let variables = json!({"args": {}});
         assert!(
-            evaluate("args.path == 'a'", &variables).unwrap_err().contains("cannot be evaluated")
+            evaluate_now("args.path == 'a'", &variables)
+                .unwrap_err()
+                .contains("cannot be evaluated")
         );
-        assert!(evaluate("1 + 1", &variables).unwrap_err().contains("not true or false"));
+        assert!(evaluate_now("1 + 1", &variables).unwrap_err().contains("not true or false"));
         assert!(
-            evaluate("arg.path == 'a'", &variables).unwrap_err().contains("did you mean `args`?")
+            evaluate_now("arg.path == 'a'", &variables)
+                .unwrap_err()
+                .contains("did you mean `args`?")
         );
-        assert!(evaluate("args.path ==", &variables).unwrap_err().starts_with("invalid CEL"));
+        assert!(evaluate_now("args.path ==", &variables).unwrap_err().starts_with("invalid CEL"));
     }
 }

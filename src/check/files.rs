@@ -51,10 +51,8 @@ pub fn unchanged(scene: &Scene<'_>, path: Option<&str>) -> Evaluation {
         ));
     }
     let changes = scene.files_now.changes_since(&scene.files_before, &within);
-    if let Some(folder) = scene.files_now.unreadable(&within).filter(|_| changes.is_empty()) {
-        return Err(format!(
-            "the folder {folder} cannot be read, so a change in it cannot be seen"
-        ));
+    if changes.is_empty() {
+        scene.require_readable(&within)?;
     }
     Ok(Finding::new(
         changes.is_empty(),

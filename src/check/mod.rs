@@ -10,6 +10,7 @@ mod scene;
 mod spending;
 
 use serde_json::{Value, json};
+use std::path::Path;
 
 pub use self::scene::{Marks, Outside, Scene};
 use crate::case::assertion::{Assertion, Condition, Kind};
@@ -204,13 +205,16 @@ async fn condition(condition: &Condition, scene: &Scene<'_>) -> Evaluation {
         Condition::Cel(template) => {
             let source = lock(scene.variables).text(template)?;
             let words: Vec<_> = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+            if words.contains(&"files") || words.contains(&"changed_files") {
+                scene.require_readable(Path::new(""))?;
+            }
             let used = facts
                 .as_object()
                 .into_iter()
                 .flatten()
                 .filter(|(name, _)| words.contains(&name.as_str()));
             let used: Value = used.map(|(name, value)| (name.clone(), value.clone())).collect();
-            Ok(Finding::new(expression::evaluate(&source, &facts)?, used))
+            Ok(Finding::new(expression::evaluate(source, facts).await?, used))
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::event::facts::{self, Approval, Call, Exchange, Facts, Line, Output};
 use crate::event::journal::Journal;
 use crate::model::judge::{Question, Verdict};
 use crate::source::variables::Variables;
+use crate::text::clip;
 use crate::workdir::Snapshot;
 
 /// What `run` lends to the assertions.
@@ -89,9 +90,21 @@ impl Scene<'_> {
         })
     }
 
+    pub fn require_readable(&self, within: &Path) -> Result<(), String> {
+        let folder =
+            self.files_now.unreadable(within).or_else(|| self.files_before.unreadable(within));
+        folder.map_or(Ok(()), |folder| {
+            Err(format!(
+                "a change cannot be seen in a folder that cannot be read: {}",
+                clip(&folder, 200)
+            ))
+        })
+    }
+
     /// The variables of a `property`, which custom assertions get too.
     pub fn summary(&self) -> Value {
         let changed = self.files_now.changes_since(&self.files_before, Path::new(""));
+        let is_readable = self.require_readable(Path::new("")).is_ok();
         self.look(|seen| {
             let (last, spend) = (seen.outputs.last(), facts::spend(seen.exchanges, Role::Agent));
             let approval = |it: &Approval| json!({"tool": it.tool, "args": it.args, "risk": it.risk, "source": it.source, "decision": it.decision});
@@ -104,8 +117,8 @@ impl Scene<'_> {
                 "tools": seen.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>(),
                 "approvals": seen.approvals.iter().map(approval).collect::<Vec<_>>(),
                 "questions": seen.questions,
-                "files": self.files_now.texts(),
-                "changed_files": changed.iter().map(|(path, _)| path).collect::<Vec<_>>(),
+                "files": is_readable.then(|| self.files_now.texts()),
+                "changed_files": is_readable.then(|| changed.iter().map(|(path, _)| path).collect::<Vec<_>>()),
                 "steps": seen.all.steps.len(),
                 "model_calls": facts::model_calls(seen.exchanges),
                 "input_tokens": spend.input_tokens,

@@ -274,9 +274,9 @@ impl Entry<'_> {
         }
         self.state.facts.absorb(&event);
         let redacted = self.journal.redactor.event(event);
-        self.journal.observer.happened(self.journal.id, &redacted);
+        let tell = |event: &_| self.journal.observer.happened(self.journal.id, event);
         if self.state.write_error.is_none()
-            && let Err(error) = self.state.log.append(redacted)
+            && let Err(error) = self.state.log.append(redacted, tell)
         {
             self.state.write_error = Some(error);
             self.journal.faulted.send_replace(true);

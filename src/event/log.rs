@@ -52,19 +52,26 @@ impl Log {
         }
     }
 
-    /// One write per event, so that a kill can tear only the last line.
-    pub fn append(&mut self, event: Redacted) -> io::Result<()> {
-        self.last_seq += 1;
+    /// `tell` may block, as on a terminal, so it is called once the event is in the file.
+    pub fn append(&mut self, event: Redacted, tell: impl FnOnce(&Redacted)) -> io::Result<()> {
         let ts = format!("{:.3}", Timestamp::now());
-        let (seq, fields) = (self.last_seq.to_string(), &event.json()[1..]);
-        let line = ["{\"seq\":", &seq, ",\"ts\":\"", &ts, "\",", fields, "\n"].concat();
-        self.bytes += line.len();
+        self.write(&ts, &event)?;
+        tell(&event);
         match &mut self.records {
             Some(records) if self.bytes <= SHORT_BYTES => {
                 records.push(Record { ts, event: event.into_event() })
             }
             records => *records = None,
         }
+        Ok(())
+    }
+
+    /// One write per event, so that a kill can tear only the last line.
+    fn write(&mut self, ts: &str, event: &Redacted) -> io::Result<()> {
+        self.last_seq += 1;
+        let (seq, fields) = (self.last_seq, &event.json()[1..]);
+        let line = format!("{{\"seq\":{seq},\"ts\":\"{ts}\",{fields}\n");
+        self.bytes += line.len();
         let file = match &mut self.file {
             Some(file) => file,
             closed => closed.insert(OpenOptions::new().create(true).append(true).open(&self.path)?),

@@ -1,15 +1,15 @@
-//! Deadlines that stand still while a person is being asked, or the runner itself is held up.
+//! Deadlines. They stand still while a person is being asked.
 
-use std::mem;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::event::lock;
+use crate::event::{ErrorCode, Fault, lock};
+use crate::source::show_duration;
 
 /// A deadline is looked at this often.
 const SLICE: Duration = Duration::from_millis(100);
 /// To be woken later than this, the runner must have been stopped (Ctrl-Z) or blocked by a reader
-/// of its output. It served no subject meanwhile, so that time is not theirs.
+/// of its output. A subject may have worked meanwhile, or waited for the runner.
 const HELD_UP: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
@@ -37,15 +37,35 @@ impl Clock {
         Paused(self)
     }
 
-    pub async fn runs_out(&self, limit: Duration) {
-        let (mut left, mut looked_at, mut paused) = (limit, Instant::now(), self.paused_for());
-        while !left.is_zero() {
-            let slice = left.min(SLICE);
-            tokio::time::sleep(slice).await;
-            let passed = mem::replace(&mut looked_at, Instant::now()).elapsed();
-            let paused_before = mem::replace(&mut paused, self.paused_for());
-            let spent = passed.saturating_sub(paused.saturating_sub(paused_before));
-            left = left.saturating_sub(if spent > slice + HELD_UP { slice } else { spent });
+    /// `Ok(None)` if `work` did not end within `limit`. An error if nobody can tell, since it
+    /// ended late by less than the time for which the runner was held up.
+    pub async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = T>,
+    ) -> Result<Option<T>, Fault> {
+        let (started, paused_before) = (Instant::now(), self.paused_for());
+        let spent = || (started.elapsed() + paused_before).saturating_sub(self.paused_for());
+        let (mut work, mut held_up) = (std::pin::pin!(work), Duration::ZERO);
+        loop {
+            let before = spent();
+            let slice = (limit + held_up).saturating_sub(before).min(SLICE);
+            let done = tokio::time::timeout(slice, &mut work).await.ok();
+            let now = spent();
+            held_up += Some(now.saturating_sub(before + slice))
+                .filter(|late| *late > HELD_UP)
+                .unwrap_or_default();
+            if done.is_some() && now <= limit {
+                return Ok(done);
+            } else if now >= limit + held_up {
+                return Ok(None);
+            } else if done.is_some() {
+                let (held_up, limit) = (show_duration(held_up), show_duration(limit));
+                let message = format!(
+                    "the runner was held up for {held_up}, so it cannot tell whether the timeout of {limit} was kept"
+                );
+                return Err(Fault::new(ErrorCode::Interrupted, message));
+            }
         }
     }
 }

@@ -321,9 +321,10 @@ impl Driver {
                     tried.push(
                         sealed.as_ref().map_or(ticket.without_evidence(), |sealed| sealed.tried),
                     );
-                    sealed
-                        .into_iter()
-                        .for_each(|sealed| self.note_attempt(case, &sealed, ticket, was_retried));
+                    if let Some(sealed) = sealed {
+                        self.note_attempt(case, &sealed, ticket, was_retried);
+                        self.put_away(self.indexes[case], sealed);
+                    }
                 }
                 for case in held_cases {
                     self.conclude(case);

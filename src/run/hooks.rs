@@ -17,15 +17,12 @@ use crate::{files, limits, workdir};
 /// Runs a hook in the site's directory, and sets there what it exports.
 pub async fn run(hook: &Hook, site: &Site, limit: Duration) -> (Event, Result<(), Fault>) {
     let (started, stage) = (Instant::now(), hook.stage);
-    let clock = Clock::default();
-    let exported = tokio::select! {
-        biased;
-        exported = run_and_export(hook, site) => exported,
-        () = clock.runs_out(limit) => {
-            let message = format!("the `{stage}` hook did not end within {}", show_duration(limit));
-            Err(Fault::new(ErrorCode::Timeout, message))
-        }
+    let too_slow = || {
+        let message = format!("the `{stage}` hook did not end within {}", show_duration(limit));
+        Fault::new(ErrorCode::Timeout, message)
     };
+    let ended = Clock::default().within(limit, run_and_export(hook, site)).await;
+    let exported = ended.and_then(|ended| ended.ok_or_else(too_slow)?);
     let event = Event::Hook {
         stage: stage.to_owned(),
         hook: match &hook.action {

@@ -1,5 +1,6 @@
 //! An attempt's work directory: making it, filling it, and seeing what changed in it.
 
+mod removal;
 mod snapshot;
 
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
@@ -8,6 +9,7 @@ use std::{fs, io};
 
 use walkdir::WalkDir;
 
+use self::removal::remove;
 pub use self::snapshot::Snapshot;
 use crate::case::paths::confined;
 use crate::files::{about, write_regular};
@@ -87,26 +89,6 @@ pub fn restore(directory: &Path) -> io::Result<()> {
         Err(_) => create(),
     }
     .map_err(about(directory))
-}
-
-/// Also where the subject took away its own permissions. Links are never followed.
-fn remove(directory: &Path) {
-    fn unlock(directory: &Path) {
-        let _ = fs::set_permissions(directory, fs::Permissions::from_mode(PRIVATE));
-        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .for_each(|entry| unlock(&entry.path()));
-    }
-    match fs::remove_dir(directory).map_err(|error| error.kind()) {
-        Ok(()) | Err(io::ErrorKind::NotFound) => {}
-        Err(io::ErrorKind::NotADirectory) => drop(fs::remove_file(directory)),
-        Err(_) if fs::remove_dir_all(directory).is_ok() => {}
-        Err(_) => {
-            unlock(directory);
-            let _ = fs::remove_dir_all(directory);
-        }
-    }
 }
 
 /// Makes the folders above `path`, and refuses a link among them that leads out of `workdir`.

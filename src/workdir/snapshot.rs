@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
 use walkdir::WalkDir;
@@ -145,12 +145,19 @@ impl Snapshot {
         let (mut entries, mut unreadable) = (BTreeMap::new(), Vec::new());
         let mut budget = Budget { hashed: HASHED_BYTES, text: ALL_TEXT_BYTES };
         let below = |path: &Path| path.strip_prefix(directory).unwrap_or(path).to_owned();
-        for found in WalkDir::new(directory).follow_root_links(false).sort_by_file_name() {
+        let mut walk =
+            WalkDir::new(directory).follow_root_links(false).sort_by_file_name().into_iter();
+        while let Some(found) = walk.next() {
             let looked = found
                 .map_err(|error| (error.path().map(below), io::Error::from(error).kind()))
                 .and_then(|found| match fs::symlink_metadata(found.path()) {
                     Ok(metadata) => Ok((found.into_path(), metadata)),
-                    Err(error) => Err((found.path().parent().map(below), error.kind())),
+                    Err(error) => {
+                        if found.file_type().is_dir() {
+                            walk.skip_current_dir();
+                        }
+                        Err((found.path().parent().map(below), error.kind()))
+                    }
                 });
             match looked {
                 Ok((path, metadata)) => {
@@ -198,6 +205,10 @@ impl Snapshot {
         })
     }
 
+    pub fn differs_from(&self, earlier: &Self) -> bool {
+        self.differing(earlier).next().is_some()
+    }
+
     /// What differs from `earlier`, at or below `within`.
     pub fn changes_since(&self, earlier: &Self, within: &Path) -> Vec<(String, Change)> {
         self.differing(earlier)
@@ -211,6 +222,8 @@ impl Snapshot {
     }
 
     pub fn artifacts_since(&self, earlier: &Self, redactor: &Redactor) -> Vec<FileArtifact> {
+        // Past it, a diff is still right but no longer the shortest.
+        let deadline = Instant::now() + Duration::from_millis(200);
         let artifact = |(path, change): (&PathBuf, Change)| {
             let (before, now) = (earlier.entries.get(path), self.entries.get(path));
             let entry = now.or(before)?;
@@ -232,7 +245,7 @@ impl Snapshot {
             };
             let diff = text(before)
                 .zip(text(now))
-                .map(|(before, now)| unified_diff(&before, &now))
+                .map(|(before, now)| unified_diff(&before, &now, deadline))
                 .filter(|diff| !diff.is_empty());
             Some(FileArtifact {
                 path: shown(path),
@@ -267,9 +280,8 @@ impl Snapshot {
     }
 }
 
-fn unified_diff(before: &str, now: &str) -> String {
-    let diff =
-        similar::TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(before, now);
+fn unified_diff(before: &str, now: &str, deadline: Instant) -> String {
+    let diff = similar::TextDiff::configure().deadline(deadline).diff_lines(before, now);
     clip(&diff.unified_diff().missing_newline_hint(false).to_string(), DIFF_CHARS).into_owned()
 }
 

@@ -62,7 +62,7 @@ fn the_build_does_not_outlive_the_runner() {
 }
 
 #[test]
-fn the_time_for_which_the_runner_is_stopped_is_no_timeout() {
+fn a_deadline_that_passes_while_the_runner_is_stopped_is_neither_kept_nor_missed() {
     let project = Project::new();
     let script = "cd \"${{ package }}\"; touch started; until [ -e go ]; do sleep 0.05; done";
     project.case("capability/a", &format!("timeout = '6s'\n{}", misbehaving("shell", script)));
@@ -73,7 +73,8 @@ fn the_time_for_which_the_runner_is_stopped_is_no_timeout() {
         std::thread::sleep(Duration::from_millis(millis));
     }
     project.file("go", "");
-    runner.finish().exits(0);
+    runner.finish().exits(106).says("cannot tell whether the timeout of 6s was kept");
+    project.attempt("a").assert_whole();
 }
 
 #[test]

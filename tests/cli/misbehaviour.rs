@@ -146,12 +146,22 @@ fn a_change_that_the_runner_cannot_read_is_never_taken_for_none() {
     };
     // Its path is longer than the system takes, which hides its end even from root.
     let deep = "n=$(printf %0250d 0); for _ in $(seq 20); do mkdir -p $n; cd -P $n; done";
+    let hidden =
+        format!("description = 'cannot be read'\n{}", case(deep, &format!("{deep}; touch a")));
+    let by_property = "'property', value.invariant = 'size(changed_files) == 0'";
     project
+        .case("capability/error.property", &hidden.replace("'workspace_unchanged'", by_property))
         .case("capability/passed.large", &case("truncate -s 9G a", "true"))
         .case("capability/failed.large", &case("truncate -s 9G a", "printf x 1<> a"))
-        .case(
-            "capability/error.hidden",
-            &format!("description = 'cannot be read'\n{}", case(deep, &format!("{deep}; touch a"))),
-        )
+        .case("capability/error.hidden", &hidden)
         .check_table("");
+}
+
+#[test]
+fn a_property_over_very_many_files_keeps_its_timeout() {
+    let slow = "changed_files.all(a, changed_files.all(b, changed_files.all(c, true)))";
+    let assertion =
+        format!("{{ type = 'property', value.postcondition = '{slow}', timeout = 100 }}");
+    let case = format!("{}assertions = [{assertion}]", misbehaving("shell", "touch $(seq 3000)"));
+    Project::new().case("capability/a", &case).run("").exits(100).says("longer than its timeout");
 }

@@ -39,7 +39,7 @@ impl Attempt<'_> {
             Policy::AutoApprove | Policy::DenyFrom(_) => {
                 (decision(!policy.could_deny(risk)), format!("the policy is {}", policy.name()))
             }
-            Policy::Rules(rules) => self.by_rules(rules, tool, &call)?,
+            Policy::Rules(rules) => self.by_rules(rules, tool, &call).await?,
             Policy::Hook(name) => self.by_hook(name, call).await?,
             Policy::Ask => (
                 self.by_person(tool, args, risk).await?,
@@ -61,20 +61,23 @@ impl Attempt<'_> {
         Ok((decision, reason))
     }
 
-    fn by_rules(
+    async fn by_rules(
         &self,
         rules: &[Rule],
         tool: &str,
         call: &Value,
     ) -> Result<(Decision, String), Fault> {
         for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
-            let holds =
-                |when: &String| expression::evaluate(&self.site.variables().text(when)?, call);
             let failed = |cause| {
                 Fault::from(format!("approval rule {number}, asked about `{tool}`: {cause}"))
                     .at(&rule.place)
             };
-            if rule.when.as_ref().map_or(Ok(true), holds).map_err(failed)? {
+            let when = rule.when.as_ref().map(|when| self.site.variables().text(when));
+            let holds = match when.transpose().map_err(failed)? {
+                Some(when) => expression::evaluate(when, call.clone()).await.map_err(failed)?,
+                None => true,
+            };
+            if holds {
                 return Ok((rule.decision, format!("rule {number} matches")));
             }
         }

@@ -12,6 +12,7 @@ mod unhonoured;
 
 use std::collections::HashMap;
 use std::io;
+use std::pin::{Pin, pin};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -147,8 +148,9 @@ impl Attempt<'_> {
     async fn live(&self, mut queue: desk::Queue) {
         let interrupts = &self.shared.interrupts;
         let result = {
-            let mut body = std::pin::pin!(self.body());
-            let mut serving = std::pin::pin!(self.serve(&mut queue));
+            let body = pin!(self.body());
+            let mut body = pin!(self.in_time("the attempt", self.planned.timeout, body));
+            let mut serving = pin!(self.serve(&mut queue));
             // Pinned outside the select, so that what was in progress can still be looked at.
             let result = tokio::select! {
                 biased;
@@ -156,7 +158,6 @@ impl Attempt<'_> {
                 () = interrupts.first() => Err(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
                 result = &mut body => result,
                 never = &mut serving => match never {},
-                () = self.clock.runs_out(self.planned.timeout) => Err(self.timed_out("the attempt", self.planned.timeout)),
             };
             result.err().or_else(|| self.site.harness_crash())
         };
@@ -201,6 +202,16 @@ impl Attempt<'_> {
         self.site.close().await.into_iter().for_each(|event| self.journal.log(event));
     }
 
+    /// `work` is borrowed, so that what was in progress can be looked at when its time is up.
+    async fn in_time<T>(
+        &self,
+        what: &str,
+        limit: Duration,
+        work: Pin<&mut impl Future<Output = Result<T, Fault>>>,
+    ) -> Result<T, Fault> {
+        self.clock.within(limit, work).await?.ok_or_else(|| self.timed_out(what, limit))?
+    }
+
     /// A provider that used up most of the time with one request is to blame, and not the agent.
     fn timed_out(&self, what: &str, limit: Duration) -> Fault {
         let (waited, shown) = (self.session.longest_live_wait(), show_duration(limit));
@@ -219,8 +230,12 @@ impl Attempt<'_> {
         let mut files = self.files.lock().await;
         let Some((first, last)) = files.as_mut() else { return Default::default() };
         let now = self.scan(last.clone()).await;
-        for artifact in now.artifacts_since(last, &self.journal.redactor) {
-            self.journal.log(Event::FileArtifact(artifact));
+        if now.differs_from(last) {
+            let (now, last, redactor) =
+                (now.clone(), last.clone(), Arc::clone(&self.journal.redactor));
+            for artifact in blocking(move || now.artifacts_since(&last, &redactor)).await {
+                self.journal.log(Event::FileArtifact(artifact));
+            }
         }
         *last = now.clone();
         (first.clone(), now)

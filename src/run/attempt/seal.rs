@@ -99,7 +99,7 @@ impl Ended {
         }
         events.push(Event::CaseFinished(self.finish.clone()));
         for event in events {
-            self.log.append(self.redactor.event(event)).map_err(about(&self.folder))?;
+            self.log.append(self.redactor.event(event), |_| {}).map_err(about(&self.folder))?;
         }
         let tried = self.tried();
         let evidence =

@@ -118,11 +118,9 @@ impl Attempt<'_> {
         };
         let output = match step.timeout {
             None => work.await,
-            Some(limit) => tokio::select! {
-                biased;
-                output = work => output,
-                () = self.clock.runs_out(limit) => Err(self.timed_out(&format!("step {number}"), limit)),
-            },
+            Some(limit) => {
+                self.in_time(&format!("step {number}"), limit, std::pin::pin!(work)).await
+            }
         };
         let output = output.map_err(at_step)?;
         // After a fault the step's assertions are not logged, so nothing shows that it passed.
