@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Project, Stub, passing, repository, stub};
+use crate::support::{Project, Stub, passing, read_json, repository, stub};
 
 const TOML: &str = "description = \"café\" # a note\n[[steps]]\ncall = \"echo\"\nargs.value = \"\"\"\né\nü\"\"\"\nassertions = [{ type = \"output_equals\", value = \"é\\nü\" }]\n";
 const JSON: &str = "{\n  // a note\n  \"tests\": [{\"name\": \"é\", \"steps\": [{\"call\": \"echo\", \"args\": {\"value\": \"ü\"}}],\n  \"assertions\": [{\"type\": \"output_equals\", \"value\": \"\\u00fc\"},]}]\n}\n";
@@ -92,26 +92,29 @@ fn what_format_1_stored_is_still_read_whole() {
             fs::read(entry.path()).unwrap(),
         );
     }
-    let (old_run, before) = (project.run_folders().remove(0), project.files_below("tests/report"));
+    let (old_runs, before) = (project.run_folders(), project.files_below("tests/report"));
     project.run("report show stored").exits(0).prints("edit: ok").prints("+fresh");
-    project.run("report rebuild").exits(0).says("2 attempts and 1 run");
+    project.run("report show steps").exits(0).prints("greets").prints("{\"counter\":2}");
+    project.run("report rebuild").exits(0).says("9 attempts and 2 runs");
     for (path, old_text) in
         before.iter().filter(|(path, _)| path.extension().is_some_and(|it| it == "json"))
     {
         let (old, new): (serde_json::Value, _) =
-            (serde_json::from_str(old_text).unwrap(), crate::support::read_json(path));
+            (serde_json::from_str(old_text).unwrap(), read_json(path));
         old.as_object()
             .unwrap()
             .iter()
             .for_each(|(key, value)| assert_eq!(&new[key], value, "{key} in {}", path.display()));
     }
-    project.run("--replay").exits(100).says("1 passed, 1 failed");
-    let comparison = project
-        .run(&format!("compare '{}' tests/report --message-format json", old_run.display()))
-        .exits(0)
-        .json();
-    assert_eq!(
-        [&comparison["cases"][0]["change"], &comparison["cases"][1]["change"]],
-        [&json!("same"); 2]
-    );
+    project.run("--replay").exits(100);
+    for old_run in old_runs {
+        for case in read_json(&old_run.join("run.json"))["cases"].as_array().unwrap() {
+            let id = case["caseId"].as_str().unwrap();
+            assert_eq!(project.result(id)["caseStatus"], case["caseStatus"], "{id}");
+        }
+        let compare = format!("compare '{}' tests/report --message-format json", old_run.display());
+        let comparison = project.run(&compare).json();
+        let changes = comparison["cases"].as_array().unwrap().iter().map(|case| &case["change"]);
+        assert!(changes.filter(|change| **change == json!("same")).count() >= 2, "{comparison}");
+    }
 }
