@@ -123,7 +123,10 @@ pub fn main(args: Vec<OsString>) -> Exit {
     let exit = runtime.block_on(dispatch(cli.command)).unwrap_or_else(exit::Failure::report);
     // A question at the terminal may still be waiting for its answer.
     runtime.shutdown_background();
-    exit
+    ui::LOST_STDOUT.get().map_or(exit, |error| {
+        ui::error(&format!("cannot write to stdout: {error}"));
+        exit.min(Exit::EvidenceLost)
+    })
 }
 
 async fn dispatch(command: Command) -> Outcome {

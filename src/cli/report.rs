@@ -115,6 +115,12 @@ fn show(what: Option<&str>, place: &PlaceFlags) -> Outcome {
             .collect()
     };
     let of_run = |stored: StoredRun| {
+        ui::status("Run", &format!("{}: {}", stored.run.run_id, verdicts::totals(&stored.run)));
+        if !stored.run.finished {
+            ui::warn(
+                "this run has not ended; if it was killed, `cargo agent-test report rebuild` recovers its other attempts",
+            );
+        }
         let troubled: Vec<_> = stored
             .run
             .cases
@@ -155,7 +161,7 @@ fn show(what: Option<&str>, place: &PlaceFlags) -> Outcome {
         }
     };
     if shown.is_empty() {
-        return Err(Failure::setup("that run has no attempt whose folder is still there"));
+        return Err(Failure::setup("that run lists no attempt whose folder is still there"));
     }
     ui::to_stdout(&shown.join("\n"));
     Ok(Exit::Passed)

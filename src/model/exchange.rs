@@ -127,9 +127,15 @@ impl Exchange {
             self.is_provider && self.api.is_some() && !error.is_some_and(|it| it.is_the_models());
         let failure = said.as_ref().err().filter(|_| is_providers_fault).cloned();
         if self.role == Role::Agent && self.api.is_some() {
-            lock(&self.session.state).refusal = failure
-                .as_ref()
-                .map(|it| format!("the endpoint refused the request with {status}: {it}"));
+            let is_filtered =
+                said.as_ref().is_ok_and(|it| it.finish_reason.as_deref() == Some("content_filter"));
+            lock(&self.session.state).refusal = match &failure {
+                Some(cause) => {
+                    Some(format!("the endpoint refused the request with {status}: {cause}"))
+                }
+                None => is_filtered
+                    .then(|| "the endpoint's content filter withheld the model's reply".to_owned()),
+            };
         }
         self.log(Some(status), streamed, said);
         if let Some(failure) = failure.filter(|_| status < 400) {
@@ -152,8 +158,18 @@ impl Exchange {
         };
         let broken = loop {
             let chunk = tokio::select! {
-                _ = closed.wait_for(|closed| *closed) => return,
-                chunk = chunks.next() => chunk,
+                _ = closed.wait_for(|closed| *closed) => None,
+                chunk = chunks.next() => Some(chunk),
+            };
+            let Some(chunk) = chunk else {
+                if !self.logged {
+                    self.log(
+                        Some(200),
+                        true,
+                        Err(format!("the stream was given up after {size} bytes")),
+                    );
+                }
+                return;
             };
             let bytes = match chunk {
                 Some(Ok(bytes)) => bytes,
@@ -285,7 +301,7 @@ impl Exchange {
             budget.charge(cost_usd);
         }
         let duration_ms = self.started.elapsed().as_millis() as u64;
-        let (exchange, role, note) = (self.number, self.role, call_left_as_text(&said));
+        let (exchange, role, note) = (self.number, self.role, note_on(&said));
         let response = ModelResponse {
             exchange,
             role,
@@ -302,6 +318,13 @@ impl Exchange {
             setup.journal.fault(format!("the cost cap cannot be kept: {cause}"));
         }
     }
+}
+
+fn note_on(said: &Said) -> Option<String> {
+    let is_cut_off = matches!(said.finish_reason.as_deref(), Some("length" | "max_output_tokens"));
+    is_cut_off
+        .then(|| "the reply was cut off at its token limit".to_owned())
+        .or_else(|| call_left_as_text(said))
 }
 
 fn call_left_as_text(said: &Said) -> Option<String> {

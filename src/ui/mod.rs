@@ -8,7 +8,7 @@ pub mod table;
 pub mod transcript;
 
 use std::io::{self, Write};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use console::{Color, Style};
 
@@ -20,6 +20,8 @@ use crate::text::count;
 
 /// One for the process, so that nothing reaches a screen without passing it.
 pub static REDACTOR: LazyLock<Arc<Redactor>> = LazyLock::new(Arc::default);
+/// Why some of what was asked for did not reach stdout, as on a full disk.
+pub static LOST_STDOUT: OnceLock<io::Error> = OnceLock::new();
 const SHOWN_PROBLEMS: usize = 200;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -71,7 +73,10 @@ pub fn to_stdout(text: &str) {
 
 pub fn to_stdout_as_is(text: &str) {
     let mut stdout = io::stdout().lock();
-    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        let _ = LOST_STDOUT.set(error);
+    }
 }
 
 pub fn print_json(mut document: serde_json::Value) {

@@ -2,6 +2,7 @@
 
 use console::Style;
 
+use crate::event::Event;
 use crate::report::attempt::Evidence;
 use crate::report::transcript::{self, Entry, Tone};
 use crate::report::verdicts;
@@ -45,7 +46,11 @@ pub fn whole(evidence: &Evidence, folder: &str) -> String {
         "{status} {} {} ({}, {} ms{spend})",
         start.suite, start.case_id, start.mode, finish.duration_ms
     );
-    let entries: String = transcript::entries(records).map(|it| entry(&it, color)).collect();
+    let mut entries: String = transcript::entries(records).map(|it| entry(&it, color)).collect();
+    // No event tells of a log that ends early.
+    let unlogged = facts.faults.first().filter(|_| facts.finish.is_none());
+    let unlogged = unlogged.and_then(|fault| transcript::describe(&Event::Error(fault.clone())));
+    entries.extend(unlogged.map(|it| entry(&it, color)));
     format!(
         "{}\n{}\n\n{entries}",
         console::style(one_line(&title, 400)).bold(),

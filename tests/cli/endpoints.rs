@@ -58,6 +58,7 @@ fn cut_off_arguments_and_calls_left_as_text_are_not_run() {
     let case = "agent = 'builtin'\nobjective = 'go'\nmocks.tools.read_file.response = 'x'\nassertions = [{ type = 'tool_called', value = 'read_file', result_code = 'ok' }]";
     let (project, run) = run_on(&stub, case);
     run.exits(100).says("tool call parser");
+    assert!(project.attempt("a").read("events.jsonl").contains("cut off at its token limit"));
     assert_eq!(
         project.attempt("a").each("tool_call_result", "resultCode"),
         json!(["invalid_input"])
@@ -85,6 +86,15 @@ fn a_providers_failure_is_inconclusive_whatever_was_expected_and_even_if_swallow
         ),
         (http(403, "", json!([{"error": {"message": "region"}}])), "403: region", 1),
         (http(200, "", json!({"error": {"code": 403, "message": "moderated"}})), "moderated", 1),
+        (
+            http(
+                200,
+                "",
+                json!({"choices": [{"message": {"content": null}, "finish_reason": "content_filter"}]}),
+            ),
+            "content filter withheld",
+            1,
+        ),
         (http(429, "Retry-After: 86400\r\n", "slow"), "would outlast the attempt's timeout", 1),
         (
             format!("{STREAM_HEAD}{}", delta("half")),

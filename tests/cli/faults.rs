@@ -100,7 +100,9 @@ fn after_a_kill_at_any_moment_nothing_is_left_running_and_rebuild_recovers_the_r
             .iter()
             .filter(|attempt| attempt.0.join("summary.md").exists())
             .for_each(Attempt::assert_whole);
+        project.run("report show").says("`cargo agent-test report rebuild` recovers");
         project.run("report rebuild").exits(0);
+        project.run("report show b").exits(0).prints("the log ends before the attempt did");
         attempts.iter().for_each(Attempt::assert_whole);
         assert_eq!(project.attempt("b").metrics()["caseErrorCode"], "interrupted");
         let run = project.last_run();
@@ -145,6 +147,19 @@ fn evidence_that_cannot_be_written_stops_the_run() {
 
     fs::remove_dir_all(project.root.join("tests/report")).unwrap();
     project.file("tests/report", "").run("").exits(110).says("tests/report/runs");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn stdout_on_a_full_disk_is_an_error() {
+    let project = Project::new();
+    project.case("capability/a", &passing());
+    for args in ["list", "--message-format json"] {
+        project
+            .shell(&format!("\"$0\" {args} > /dev/full"))
+            .exits(110)
+            .says("cannot write to stdout: No space left");
+    }
 }
 
 #[test]
