@@ -29,8 +29,10 @@ pub fn each(mut report: impl FnMut(&str, Usage)) {
     let agent = Package::new("[package.metadata.agent-test]\nagents.a.command = ['yes']");
     report("endless answer", agent.files("scenario", case, 1).run_capped(100));
 
-    let case = CAPABILITY.replace("'echo'", "'misbehave', args.how = 'huge_output'");
-    report("large message", Package::with_harness().files("capability", &case, 1).run_capped(100));
+    let flood = "'misbehave', args.how = 'shell', args.script = 'cat /dev/zero'";
+    let package = Package::with_reused_server();
+    let package = package.files("capability", &CAPABILITY.replace("'echo'", flood), 1);
+    report("endless message", package.run_capped(100));
 
     let endpoint = crate::endpoint::start(Default::default());
     let case = crate::LIVE.replace("Call the tool.", "endless");
