@@ -3,16 +3,17 @@
 
 #![allow(dead_code, unused_imports, reason = "only the parsers of these modules are used")]
 
+#[path = "../src/base"]
+mod base {
+    pub mod limits;
+    pub mod text;
+}
 #[path = "../src/workspace/dotenv.rs"]
 mod dotenv;
-#[path = "../src/limits.rs"]
-mod limits;
 #[path = "../src/source/mod.rs"]
 mod source;
-#[path = "../src/model/wire/sse.rs"]
+#[path = "../src/model/dialect/sse.rs"]
 mod sse;
-#[path = "../src/text.rs"]
-mod text;
 
 use source::variables::{Variables, escape};
 

@@ -5,28 +5,20 @@ compile_error!(
     "the runner needs Unix process groups; on Windows, use WSL. The library builds everywhere, with `default-features = false`"
 );
 
+mod base;
 mod case;
-mod catalog;
 mod check;
 mod cli;
-mod coverage;
+mod commands;
 mod desk;
-mod event;
-mod files;
-mod http;
-mod limits;
+mod evidence;
 mod model;
-mod probe;
-mod process;
 mod protocol;
 mod report;
 mod run;
-mod schema;
 mod source;
-mod stats;
-mod stored;
 mod subject;
-mod text;
+mod sys;
 mod ui;
 mod workdir;
 mod workspace;
@@ -43,16 +35,16 @@ fn main() -> ExitCode {
     // The allocator has forbidden them to the whole process, which cargo and subjects would inherit.
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_thp_disable(false);
-    if let Some(displaced) = env::var_os(coverage::lines::WRAPPER_VAR) {
+    if let Some(displaced) = env::var_os(report::coverage::lines::WRAPPER_VAR) {
         ui::error(&format!(
             "cannot run rustc: {}",
-            coverage::lines::wrap_rustc(displaced, env::args_os().skip(1))
+            report::coverage::lines::wrap_rustc(displaced, env::args_os().skip(1))
         ));
         return ExitCode::FAILURE;
     }
     match env::args_os().skip(1).collect::<Vec<_>>() {
-        args if args.len() == 2 && args[0] == process::watchdog::ARGUMENT => {
-            process::watchdog::serve(&args[1].to_string_lossy());
+        args if args.len() == 2 && args[0] == sys::watchdog::ARGUMENT => {
+            sys::watchdog::serve(&args[1].to_string_lossy());
             ExitCode::SUCCESS
         }
         args => cli::main(args).into(),

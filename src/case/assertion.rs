@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::scope::{Scope, compilable, compile_regex};
 use super::{expression, paths};
-use crate::event::{Asker, Suite};
+use crate::evidence::{Asker, Suite};
 use crate::source::{Cursor, Fields, Place, variables};
 
 /// Each type, with the keys that it takes besides [`COMMON_KEYS`].
@@ -302,7 +302,7 @@ fn refuse_unknown_parameters(fields: &Fields<'_>, scope: Scope<'_>) {
     let tool = fields.get("value").and_then(|name| scope.catalog.tool(name.as_text()?).ok());
     let parameters: Vec<_> = tool
         .iter()
-        .flat_map(|it| crate::schema::properties(&it.described.parameters))
+        .flat_map(|it| crate::base::json_schema::properties(&it.described.parameters))
         .map(|(name, _)| name.as_str())
         .collect();
     if let Some(args) = fields.get("args").filter(|it| it.is_table() && !parameters.is_empty()) {

@@ -1,6 +1,6 @@
 //! What each suite refuses, and where such a case belongs.
 
-use crate::event::Suite;
+use crate::evidence::Suite;
 use crate::source::Fields;
 
 pub const MOVE_TO_AN_AGENT_SUITE: &str =

@@ -7,10 +7,10 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{Case, Scope, parse};
-use crate::catalog::Catalog;
-use crate::event::Suite;
+use crate::base::text::suggest;
+use crate::case::catalog::Catalog;
+use crate::evidence::Suite;
 use crate::source::{Document, Problem, Problems, SourceFile};
-use crate::text::suggest;
 use crate::workspace::Package;
 
 const CASE_LIKE_EXTENSIONS: [&str; 7] = ["toml", "json", "jsonc", "json5", "yaml", "yml", "rs"];

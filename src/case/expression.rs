@@ -7,7 +7,7 @@ use std::thread;
 use cel::{Context, Env, Program};
 use serde_json::Value;
 
-use crate::text::suggest;
+use crate::base::text::suggest;
 
 /// The parser and the evaluator recurse. Within these limits they fit this stack.
 const MAX_CHARS: usize = 2000;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::scope::{Scope, compilable, compile_regex};
 use super::surroundings::{Files, read_files};
-use crate::event::Usage;
+use crate::evidence::Usage;
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place};
 use crate::workspace::settings::RISKS;
@@ -239,13 +239,15 @@ fn tool_mock(name: Cursor<'_>, table: Cursor<'_>, scope: Scope<'_>) -> Option<To
 }
 
 fn tool_error(cursor: Cursor<'_>) -> Option<(String, String)> {
-    let failed = crate::event::code::FAILED.to_owned();
+    let failed = crate::evidence::code::FAILED.to_owned();
     if !cursor.is_table() {
         return Some((failed, cursor.string()?));
     }
     let fields = cursor.fields(&["code", "message"])?;
     let code = fields.read("code", |it| match it.name()? {
-        code if code == crate::event::code::OK => it.reject("an error cannot have the code `ok`"),
+        code if code == crate::evidence::code::OK => {
+            it.reject("an error cannot have the code `ok`")
+        }
         code => Some(code),
     });
     Some((code.unwrap_or(failed), fields.require("message")?.string()?))

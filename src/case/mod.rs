@@ -2,6 +2,7 @@
 
 pub mod assertion;
 mod boundaries;
+pub mod catalog;
 pub mod discover;
 pub mod expression;
 pub mod filter;
@@ -27,7 +28,7 @@ use self::policy::Policy;
 pub use self::scope::{Scope, compile_regex};
 pub use self::steps::{Action, Step};
 pub use self::surroundings::{Hook, HookAction, Surroundings};
-use crate::event::{Outcome, Suite};
+use crate::evidence::{Outcome, Suite};
 use crate::source::Place;
 
 /// A case that has been checked against its package. Strings may still hold variables.
@@ -121,7 +122,7 @@ pub enum Style {
 impl AgentChoice {
     pub fn name(&self) -> &str {
         match self {
-            Self::Builtin { .. } => crate::catalog::BUILTIN_AGENT,
+            Self::Builtin { .. } => crate::case::catalog::BUILTIN_AGENT,
             Self::Harness(name) | Self::Command(name) => name,
         }
     }

@@ -3,7 +3,7 @@
 
 use super::assertion::Kind;
 use super::{AgentChoice, Case};
-use crate::catalog::Catalog;
+use crate::case::catalog::Catalog;
 use crate::source::Problem;
 
 fn real_tool_near<'a>(name: &str, catalog: &'a Catalog) -> Option<&'a str> {

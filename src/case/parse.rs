@@ -6,15 +6,17 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::assertion::Assertion;
-use super::mocks::{self, Mocks};
+use super::mocks::{
+    Mocks, {self},
+};
 use super::policy::Policy;
 use super::scope::{Scope, compile_regex};
 use super::steps::{read_input, read_steps};
 use super::surroundings::read_hooks;
 use super::*;
-use crate::catalog::BUILTIN_AGENT;
+use crate::base::text::quoted_list;
+use crate::case::catalog::BUILTIN_AGENT;
 use crate::source::{Cursor, Fields, Problem, variables};
-use crate::text::quoted_list;
 
 pub const CASE_KEYS: &[&str] = &[
     "name",
@@ -409,7 +411,8 @@ fn history_message(table: Cursor<'_>) -> Option<Value> {
 }
 
 fn persona(table: Cursor<'_>) -> Option<Persona> {
-    use {Behavior::*, Style::*};
+    use Behavior::*;
+    use Style::*;
     let fields = table.fields(&["name", "behavior", "style", "goal", "max_turns"])?;
     let behaviors = [
         ("cooperative", Cooperative),

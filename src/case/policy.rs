@@ -2,7 +2,7 @@
 
 use super::expression;
 use super::scope::{Scope, compilable};
-use crate::event::{Decision, Suite};
+use crate::evidence::{Decision, Suite};
 use crate::protocol::Risk;
 use crate::source::{Cursor, Place};
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::catalog::Catalog;
-use crate::event::Suite;
+use crate::case::catalog::Catalog;
+use crate::evidence::Suite;
 use crate::source::Cursor;
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Input;
 use super::assertion::{Assertion, read_args};
 use super::scope::Scope;
-use crate::event::Suite;
+use crate::evidence::Suite;
 use crate::source::{Cursor, Place, variables};
 
 const ACTIONS: [&str; 6] = ["call", "user_input", "wait", "trigger_event", "assert", "checkpoint"];

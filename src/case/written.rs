@@ -5,7 +5,9 @@ use std::path::Path;
 use serde_json::{Map, Value};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table};
 
-use super::parse::{self, CASE_KEYS, GROUP_KEYS};
+use super::parse::{
+    CASE_KEYS, GROUP_KEYS, {self},
+};
 use super::{Case, Scope};
 use crate::source::{Document, Problems, SourceFile};
 

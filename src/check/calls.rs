@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::scene::Seen;
 use super::{Evaluation, Finding, Scene, compare};
+use crate::base::text::suggest;
 use crate::case::assertion::{Behavior, SequenceMode};
-use crate::catalog::{BLOCK_TASK, BUILTIN_AGENT};
-use crate::event::facts::Call;
-use crate::event::{Asker, code};
-use crate::text::suggest;
+use crate::case::catalog::{BLOCK_TASK, BUILTIN_AGENT};
+use crate::evidence::facts::Call;
+use crate::evidence::{Asker, code};
 
 /// A name that nobody knows would make every negative assertion hold.
 fn require_known(scene: &Scene<'_>, tool: &str) -> Result<(), String> {

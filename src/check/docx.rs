@@ -1,10 +1,12 @@
 //! The text of a Word document.
 
-use std::io::{self, Read, Seek};
+use std::io::{
+    Read, Seek, {self},
+};
 
 use quick_xml::events::Event;
 
-use crate::limits::{MESSAGE_BYTES, too_large};
+use crate::base::limits::{MESSAGE_BYTES, too_large};
 
 const BODY: &str = "word/document.xml";
 

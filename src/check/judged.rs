@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::outputs::{NO_OUTPUT, in_view};
 use super::scene::describe_call;
 use super::{Evaluation, Finding, Scene};
-use crate::event::facts::Line;
+use crate::evidence::facts::Line;
 use crate::model::judge::Question;
 
 /// The judge may be at another provider, which has no business with the secrets in an output.

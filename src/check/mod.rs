@@ -9,13 +9,14 @@ mod outputs;
 mod scene;
 mod spending;
 
-use serde_json::{Value, json};
 use std::path::Path;
+
+use serde_json::{Value, json};
 
 pub use self::scene::{Marks, Outside, Scene};
 use crate::case::assertion::{Assertion, Condition, Kind};
 use crate::case::expression;
-use crate::event::{Checked, lock};
+use crate::evidence::{Checked, lock};
 use crate::source::{Location, show_duration};
 
 /// Whether an assertion holds, before `not` is applied.

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{Evaluation, Finding, Scene, compare};
 use crate::case::assertion::compile_schema;
 use crate::case::compile_regex;
-use crate::event::Execution;
-use crate::event::facts::Output;
+use crate::evidence::Execution;
+use crate::evidence::facts::Output;
 
 pub const NO_OUTPUT: &str = "there is no output: no tool was called and no agent has answered";
 

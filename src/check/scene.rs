@@ -9,12 +9,14 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::Evaluation;
-use crate::event::Role;
-use crate::event::facts::{self, Approval, Call, Exchange, Facts, Line, Output};
-use crate::event::journal::Journal;
+use crate::base::text::clip;
+use crate::evidence::Role;
+use crate::evidence::facts::{
+    Approval, Call, Exchange, Facts, Line, Output, {self},
+};
+use crate::evidence::journal::Journal;
 use crate::model::judge::{Question, Verdict};
 use crate::source::variables::Variables;
-use crate::text::clip;
 use crate::workdir::Snapshot;
 
 /// What `run` lends to the assertions.

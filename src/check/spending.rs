@@ -1,8 +1,8 @@
 //! Assertions on the agent's tokens and their cost. The judge's and the persona's do not count.
 
 use super::{Evaluation, Finding, Scene};
-use crate::event::Role;
-use crate::event::facts::{Spend, spend};
+use crate::evidence::Role;
+use crate::evidence::facts::{Spend, spend};
 use crate::model::price;
 
 const NO_USAGE: &str = "a reply reported no token usage; in a scenario, set `mocks.llm.token_usage`, \

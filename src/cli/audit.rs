@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, WorkspaceFlags, positive};
+use crate::base::text::{count, one_line};
 use crate::case::Case;
 use crate::case::filter::Filter;
-use crate::event::run::CaseKey;
-use crate::event::{FORMAT_VERSION, Status};
+use crate::evidence::run::CaseKey;
+use crate::evidence::{FORMAT_VERSION, Status};
 use crate::report::failure;
 use crate::run::{Loaded, Options, Plan, StandIn};
-use crate::text::{count, one_line};
 use crate::ui;
 
 #[derive(clap::Args)]
@@ -138,7 +138,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
 }
 
 fn name(finding: Finding) -> String {
-    crate::text::word(&finding).replace('_', " ")
+    crate::base::text::word(&finding).replace('_', " ")
 }
 
 fn judge(

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::exit::{Exit, Failure, Outcome};
+use crate::base::text::one_line;
 use crate::report::compare::Comparison;
-use crate::report::run_folder::{self, RUN_FILE, StoredRun};
+use crate::report::run_folder::{
+    RUN_FILE, StoredRun, {self},
+};
 use crate::source::Problem;
-use crate::text::one_line;
 use crate::ui;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]

@@ -2,13 +2,20 @@
 
 use std::sync::Arc;
 
-use super::exit::{self, Failure, Outcome};
+use super::exit::{
+    Failure, Outcome, {self},
+};
 use super::flags::WorkspaceFlags;
 use crate::report::github;
 use crate::report::run_folder::StoredRun;
-use crate::run::{self, Finished, Interrupts, LoadFlags, Loaded, Plan};
+use crate::run::{
+    Finished, LoadFlags, Loaded, Plan, {self},
+};
 use crate::source::Problems;
-use crate::ui::{self, Display, Progress, Silent};
+use crate::sys::interrupts::Interrupts;
+use crate::ui::{
+    Display, Progress, Silent, {self},
+};
 use crate::workspace::Workspace;
 
 pub struct Context {

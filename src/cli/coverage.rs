@@ -10,17 +10,21 @@ use super::context::Context;
 use super::exit::{Exit, Failure, Outcome};
 use super::flags::{FormatFlag, LiveFlags, RunFlags, SliceFlags, WorkspaceFlags, percentage};
 use super::run::why_none_ran;
+use crate::base::files;
 use crate::case::Case;
 use crate::case::filter::Filter;
-use crate::coverage::lines::{Instruments, Lines};
-use crate::coverage::{Coverage, percent};
-use crate::event::{FORMAT_VERSION, Status, Suite};
-use crate::files;
-use crate::report::run_folder::{self, StoredRun};
+use crate::evidence::{FORMAT_VERSION, Status, Suite};
+use crate::report::coverage::lines::{Instruments, Lines};
+use crate::report::coverage::{Coverage, percent};
+use crate::report::run_folder::{
+    StoredRun, {self},
+};
 use crate::run::{Live, Loaded, Plan};
 use crate::source::Problem;
 use crate::ui::coverage::shown_percent;
-use crate::ui::{self, Display};
+use crate::ui::{
+    Display, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use crate::event::run::Run;
+use crate::evidence::run::Run;
 use crate::run::{Finished, LoadError};
 use crate::source::{Problem, Problems};
 use crate::ui;

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, WorkspaceFlags, partition};
+use crate::base::json_schema;
+use crate::base::text::{one_line, plain, word};
+use crate::case::catalog::ToolInfo;
 use crate::case::filter::Filter;
-use crate::catalog::ToolInfo;
-use crate::event::FORMAT_VERSION;
+use crate::evidence::FORMAT_VERSION;
 use crate::run::{Loaded, is_in_shard};
-use crate::text::{one_line, plain, word};
-use crate::{schema, ui};
+use crate::ui;
 
 #[derive(clap::Args)]
 pub struct CaseArgs {
@@ -122,12 +123,13 @@ fn describe(tool: &ToolInfo) -> String {
         .iter()
         .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "))
         .collect();
-    for form in schema::forms(root, root) {
-        lines.extend(schema::properties(form).map(|(name, property)| {
-            let forms = schema::forms(property, root);
-            let values: Vec<_> = schema::listed_values(&forms).into_iter().map(plain).collect();
+    for form in json_schema::forms(root, root) {
+        lines.extend(json_schema::properties(form).map(|(name, property)| {
+            let forms = json_schema::forms(property, root);
+            let values: Vec<_> =
+                json_schema::listed_values(&forms).into_iter().map(plain).collect();
             let kind = if values.is_empty() {
-                forms.iter().map(|it| schema::type_of(it)).collect::<Vec<_>>().join(" | ")
+                forms.iter().map(|it| json_schema::type_of(it)).collect::<Vec<_>>().join(" | ")
             } else {
                 values.join(" | ")
             };
@@ -137,7 +139,7 @@ fn describe(tool: &ToolInfo) -> String {
                 .unwrap_or_default();
             format!(
                 "- {name}{}: {kind}{about}",
-                if schema::is_required(form, name) { "" } else { "?" }
+                if json_schema::is_required(form, name) { "" } else { "?" }
             )
         }));
     }

@@ -23,8 +23,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::Context;
 use self::exit::{Exit, Outcome};
-use crate::event::Suite;
-use crate::ui::{self, ColorChoice};
+use crate::evidence::Suite;
+use crate::ui::{
+    ColorChoice, {self},
+};
 
 const EXAMPLES: &str = "Examples:
   cargo agent-test                        Run all suites

@@ -9,13 +9,13 @@ use super::exit::{Exit, Failure, Outcome};
 use super::flags::WorkspaceFlags;
 use super::init::{SCHEMA_FILE, only_package};
 use super::promote::create_case;
+use crate::base::json_schema;
+use crate::base::text::safe_file_name;
+use crate::case::catalog::{BUILTIN_AGENT, Catalog, ToolInfo};
 use crate::case::{discover, written};
-use crate::catalog::{BUILTIN_AGENT, Catalog, ToolInfo};
-use crate::event::Suite;
+use crate::evidence::Suite;
 use crate::run::Loaded;
-use crate::schema;
 use crate::source::{Problem, variables};
-use crate::text::safe_file_name;
 
 const CAPABILITY: &str = include_str!("../../templates/new/capability.toml");
 const SCENARIO: &str = include_str!("../../templates/new/scenario.toml");
@@ -53,7 +53,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             Suite::Capability => {
                 let tool = choose_tool(catalog, &args)?;
                 let mut example =
-                    schema::example(&tool.described.parameters, &tool.described.parameters);
+                    json_schema::example(&tool.described.parameters, &tool.described.parameters);
                 crate::model::each_string(&mut example, &variables::escape);
                 let call = format!("call = {}\nargs = {}", toml(json!(tool.name)), toml(example));
                 ("test.toml", CAPABILITY.replace("call = \"TOOL\"\nargs = {}", &call))

@@ -8,15 +8,18 @@ use serde_json::{Value, json};
 use super::context::Context;
 use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, WorkspaceFlags, positive, timeout};
+use crate::base::files;
+use crate::base::text::{count, one_line, safe_file_name, stable_hash, word};
+use crate::case::catalog::ToolInfo;
 use crate::case::{Scope, discover, written};
-use crate::catalog::ToolInfo;
-use crate::event::{FORMAT_VERSION, Suite};
-use crate::probe::{self, Defect, Finding, inputs};
+use crate::commands::probe::{
+    Defect, Finding, inputs, {self},
+};
+use crate::evidence::{FORMAT_VERSION, Suite};
 use crate::protocol::Risk;
 use crate::run::{Loaded, Member, Options, Plan};
 use crate::source::Problem;
-use crate::text::{count, one_line, safe_file_name, stable_hash, word};
-use crate::{files, ui};
+use crate::ui;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 const SHRINK_ROUNDS: usize = 12;
@@ -125,7 +128,7 @@ fn show(rows: &[Value], probed: usize, as_json: bool) {
         );
     }
     for row in rows {
-        let text = |key: &str| one_line(&crate::text::plain(&row[key]), 400);
+        let text = |key: &str| one_line(&crate::base::text::plain(&row[key]), 400);
         let written = row["written"]
             .as_str()
             .map(|_| format!("    saved as {}\n", text("written")))

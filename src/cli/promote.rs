@@ -7,15 +7,20 @@ use serde_json::{Map, Value};
 
 use super::exit::{Exit, Failure, Outcome};
 use super::flags::PlaceFlags;
+use crate::base::files;
+use crate::base::text::safe_file_name;
 use crate::case::{discover, written};
-use crate::event::{Suite, ToolSource, log};
+use crate::evidence::{Suite, ToolSource, log};
 use crate::report::attempt::Evidence;
-use crate::report::promote::{self, Promoted};
-use crate::report::run_folder::{self, StoredRun};
+use crate::report::promote::{
+    Promoted, {self},
+};
+use crate::report::run_folder::{
+    StoredRun, {self},
+};
 use crate::source::Problem;
-use crate::text::safe_file_name;
+use crate::ui;
 use crate::workspace::{Package, Workspace};
-use crate::{files, ui};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -137,7 +142,7 @@ pub fn create_case(
         |_| Err(io::ErrorKind::AlreadyExists.into()),
     ) {
         Ok(()) => {
-            ui::to_stdout(&format!("{}\n", crate::text::printable(&shown)));
+            ui::to_stdout(&format!("{}\n", crate::base::text::printable(&shown)));
             Ok(())
         }
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

@@ -8,15 +8,19 @@ use super::compare::read_run;
 use super::context::tell_github;
 use super::exit::{Exit, Failure, Outcome};
 use super::flags::PlaceFlags;
-use crate::coverage::Coverage;
-use crate::event::log;
-use crate::event::run::CaseResult;
+use crate::base::text::{count, printable, suggest};
+use crate::evidence::log;
+use crate::evidence::run::CaseResult;
 use crate::report::attempt::Evidence;
-use crate::report::run_folder::{self, PAGE_FILE, StoredRun};
+use crate::report::coverage::Coverage;
+use crate::report::run_folder::{
+    PAGE_FILE, StoredRun, {self},
+};
 use crate::report::{clean, merge, rebuild, verdicts};
 use crate::source::{Problem, Problems};
-use crate::text::{count, printable, suggest};
-use crate::ui::{self, Display};
+use crate::ui::{
+    Display, {self},
+};
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]

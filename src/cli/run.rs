@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use super::context::Context;
 use super::exit::{Exit, Failure, Outcome};
 use super::flags::{FormatFlag, LiveFlags, NoTests, RunFlags, SliceFlags, WorkspaceFlags};
+use crate::base::text::suggest;
 use crate::case::filter::Filter;
-use crate::event::run::{CaseKey, Run};
-use crate::event::{Mode, Status, Suite};
+use crate::evidence::run::{CaseKey, Run};
+use crate::evidence::{Mode, Status, Suite};
 use crate::report::run_folder;
 use crate::run::{Live, Loaded, Plan, Planned};
 use crate::source::Problem;
-use crate::text::suggest;
-use crate::ui::{self, Display};
+use crate::ui::{
+    Display, {self},
+};
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]

@@ -4,13 +4,15 @@ use super::context::Context;
 use super::exit::{Exit, Failure, Outcome};
 use super::flags::{LiveFlags, RunFlags, WorkspaceFlags};
 use super::promote;
+use crate::base::text::{quoted_list, suggest};
 use crate::case::Case;
-use crate::event::Suite;
+use crate::evidence::Suite;
 use crate::report;
 use crate::run::{Loaded, Member, Plan};
 use crate::source::Problem;
-use crate::text::{quoted_list, suggest};
-use crate::ui::{self, Display};
+use crate::ui::{
+    Display, {self},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,7 +60,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
                 .facts
                 .conversation
                 .iter()
-                .filter(|line| matches!(line, crate::event::facts::Line::Answer(_)));
+                .filter(|line| matches!(line, crate::evidence::facts::Line::Answer(_)));
             for turn in 1..=answered.count() {
                 let case = report::promote::up_to_turn(&evidence, original.clone(), turn)
                     .map_err(Failure::setup)?;

@@ -10,13 +10,15 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::budget::Budget;
+use super::dialect::{
+    Api, Assembler, {self},
+};
 use super::recording::Recorded;
 use super::session::Session;
-use super::wire::{self, Api, Assembler};
 use super::{Body, Response, price};
-use crate::event::redact::Redactor;
-use crate::event::{ErrorCode, Event, Fault, ModelResponse, Role, Said, Usage, lock};
-use crate::limits;
+use crate::base::limits;
+use crate::evidence::redact::Redactor;
+use crate::evidence::{ErrorCode, Event, Fault, ModelResponse, Role, Said, Usage, lock};
 
 /// Lets the server flush the chunks before a cut, so that the client always gets them.
 const FLUSH_BEFORE_CUT: Duration = Duration::from_millis(5);
@@ -111,17 +113,17 @@ impl Exchange {
     }
 
     fn take_outcome(&mut self, status: u16, streamed: bool, reply: &Value) {
-        let error = wire::error_in(reply);
+        let error = dialect::error_in(reply);
         let said = match self.api {
             _ if status >= 400 => {
                 self.known_usage = Some(Usage::default());
                 Err(error.as_ref().map_or_else(
-                    || crate::text::plain(reply).into_owned(),
+                    || crate::base::text::plain(reply).into_owned(),
                     |it| it.message.clone(),
                 ))
             }
             Some(api) => api.read(reply, self.number),
-            None => Ok(Said { usage: wire::usage_in(reply), ..Said::default() }),
+            None => Ok(Said { usage: dialect::usage_in(reply), ..Said::default() }),
         };
         let is_providers_fault =
             self.is_provider && self.api.is_some() && !error.is_some_and(|it| it.is_the_models());

@@ -15,11 +15,13 @@ use serde_json::{Value, json};
 
 use super::session::Session;
 use super::{Body, Request, Response};
-use crate::desk::{self, Desk};
-use crate::event::redact::ATTEMPT_KEY_PREFIX;
-use crate::event::{Role, lock};
+use crate::base::{http, limits};
+use crate::desk::{
+    Desk, {self},
+};
+use crate::evidence::redact::ATTEMPT_KEY_PREFIX;
+use crate::evidence::{Role, lock};
 use crate::protocol::{Ask, Reply, Risk};
-use crate::{http, limits};
 
 type Guests = Arc<Mutex<HashMap<String, (Arc<Session>, Desk)>>>;
 

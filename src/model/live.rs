@@ -4,18 +4,22 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use axum::http::header::{self, HeaderMap};
+use axum::http::header::{
+    HeaderMap, {self},
+};
 use futures_util::StreamExt;
 use serde_json::Value;
 
-use super::wire::{self, Api};
+use super::dialect::{
+    Api, {self},
+};
 use super::{Body, EVENT_STREAM, JSON, Request, Response};
-use crate::event::lock;
-use crate::event::redact::Redactor;
+use crate::base::text::{one_line, with_causes};
+use crate::base::{http, limits};
+use crate::evidence::lock;
+use crate::evidence::redact::Redactor;
 use crate::source::show_duration;
-use crate::text::{one_line, with_causes};
 use crate::workspace::environment::EndpointSettings;
-use crate::{http, limits};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_RETRIES: u32 = 3;
@@ -210,7 +214,7 @@ impl Endpoint {
         body: &[u8],
     ) -> Result<(), Setback> {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let (api, error) = (Api::of_path(&request.path), wire::error_in(&json));
+        let (api, error) = (Api::of_path(&request.path), dialect::error_in(&json));
         let is_success = (200..300).contains(&status);
         if is_success && api.is_none_or(|api| api.read(&json, 0).is_ok())
             || error.as_ref().is_some_and(|it| it.is_the_models())

@@ -1,6 +1,7 @@
 //! The gateway that all model traffic passes, its wire formats, and its sources of replies.
 
 pub mod budget;
+pub mod dialect;
 mod exchange;
 pub mod gateway;
 pub mod judge;
@@ -13,13 +14,11 @@ pub mod recording;
 mod request_log;
 pub mod script;
 pub mod session;
-pub mod wire;
-
-pub use normalise::{Normaliser, each_string};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method};
 use futures_util::stream::BoxStream;
+pub use normalise::{Normaliser, each_string};
 use serde_json::{Value, json};
 
 const JSON: &str = "application/json";
@@ -47,7 +46,7 @@ pub enum Body {
 
 impl Request {
     pub fn chat(body: &Value) -> Self {
-        let path = wire::Api::Chat.path().to_owned();
+        let path = dialect::Api::Chat.path().to_owned();
         Self {
             method: Method::POST,
             path,

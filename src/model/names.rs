@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::text::stable_hash;
+use crate::base::text::stable_hash;
 
 const MAX_CHARS: usize = 64;
 

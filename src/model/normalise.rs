@@ -5,8 +5,8 @@ use std::sync::Arc;
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
-use super::wire;
-use crate::event::redact::Redactor;
+use super::dialect;
+use crate::evidence::redact::Redactor;
 
 const ID_KEYS: [&str; 3] = ["id", "tool_call_id", "call_id"];
 
@@ -70,7 +70,7 @@ impl Normaliser {
         value
     }
 
-    pub fn request(&self, request: &Value, api: Option<wire::Api>) -> Value {
+    pub fn request(&self, request: &Value, api: Option<dialect::Api>) -> Value {
         let mut request = self.mask_volatile(self.reply(request.clone()));
         if let (Some(api), Some(fields)) = (api, request.as_object_mut()) {
             // The gateway chooses the model, and agents often keep their tools in a hash map.
@@ -139,7 +139,7 @@ mod tests {
         let request = |workdir: &str, id: &str, took: u32| {
             let messages = json!([{"role": "tool", "tool_call_id": id, "content": format!("{workdir}/a, /apple, {took}ms")}]);
             machine(workdir)
-                .request(&json!({"model": id, "messages": messages}), Some(wire::Api::Chat))
+                .request(&json!({"model": id, "messages": messages}), Some(dialect::Api::Chat))
         };
         assert_eq!(request("/app", "x", 3), request("/tmp/b", "y", 41));
         assert_eq!(machine("/tmp/b").restore(machine("/app").reply(json!("/app/a"))), "/tmp/b/a");

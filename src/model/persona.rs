@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::session::Session;
 use crate::case::{Behavior, Persona, Style};
-use crate::event::Role;
-use crate::event::facts::{Facts, Line};
+use crate::evidence::Role;
+use crate::evidence::facts::{Facts, Line};
 
 const DONE: &str = "[DONE]";
 

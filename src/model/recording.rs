@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Normaliser;
-use super::wire::{Api, items};
-use crate::event::{ErrorCode, FORMAT_VERSION, Fault, Role, lock};
-use crate::text::{count, one_line, plain};
+use super::dialect::{Api, items};
+use crate::base::text::{count, one_line, plain};
+use crate::evidence::{ErrorCode, FORMAT_VERSION, Fault, Role, lock};
 
 pub const TOO_NEW: &str = "has the newer format version";
 
@@ -77,7 +77,7 @@ impl Recording {
             return Err(refuse("has merge conflict markers; take one side, or record it again"));
         }
         let document: Value =
-            crate::stored::parse(text.as_bytes()).map_err(|error| damaged(&error))?;
+            crate::base::json::parse(text.as_bytes()).map_err(|error| damaged(&error))?;
         if let Some(version) =
             document["formatVersion"].as_u64().filter(|it| *it > u64::from(FORMAT_VERSION))
         {
@@ -113,7 +113,7 @@ impl Recording {
             }
         }
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-        crate::files::replace_json(path, &self)
+        crate::base::files::replace_json(path, &self)
     }
 }
 

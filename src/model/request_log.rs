@@ -5,9 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use super::wire::{self, Api};
-use crate::event::journal::ToldResult;
-use crate::event::{LoggedMessage, ModelRequest, Role};
+use super::dialect::{
+    Api, {self},
+};
+use crate::evidence::journal::ToldResult;
+use crate::evidence::{LoggedMessage, ModelRequest, Role};
 
 #[derive(Default)]
 pub struct RequestLog {
@@ -54,7 +56,7 @@ impl RequestLog {
         self.last_fields.extend(fields.clone().map(|fields| (role, fields)));
         let tool_names = fields
             .as_ref()
-            .map(|fields| wire::tool_names(fields).into_iter().map(str::to_owned).collect());
+            .map(|fields| dialect::tool_names(fields).into_iter().map(str::to_owned).collect());
         let path = path.split('?').next().unwrap_or(path).trim_end_matches('/').to_owned();
         (ModelRequest { exchange: 0, role, path, messages, tool_names, fields }, told)
     }

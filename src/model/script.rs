@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::wire::{self, Api};
+use super::dialect::{
+    Api, {self},
+};
 use super::{Body, JSON, Response};
+use crate::base::text::one_line;
 use crate::case::compile_regex;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
 use crate::desk::Desk;
-use crate::event::journal::Journal;
-use crate::event::{Fault, RequestedCall, Said, Usage, lock};
+use crate::evidence::journal::Journal;
+use crate::evidence::{Fault, RequestedCall, Said, Usage, lock};
 use crate::source::variables::Variables;
-use crate::text::one_line;
 
 pub struct Player {
     script: Script,
@@ -169,14 +171,14 @@ impl Player {
                 )
             };
             text = spoken.or(listed.map(|_| "")).ok_or_else(misshapen)?.to_owned();
-            for call in listed.map(wire::items).unwrap_or_default() {
+            for call in listed.map(dialect::items).unwrap_or_default() {
                 calls.push((
                     call["name"].as_str().ok_or_else(misshapen)?.to_owned(),
                     call.get("args").cloned().unwrap_or(json!({})),
                 ));
             }
         }
-        let offered = wire::tool_names(cue.request);
+        let offered = dialect::tool_names(cue.request);
         let call = |((name, args), n): ((String, Value), usize)| RequestedCall {
             id: format!("call_{}_{n}", cue.exchange),
             name: if offered.contains(&name.as_str()) {

@@ -9,16 +9,20 @@ use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 use super::budget::Budget;
+use super::dialect::{
+    Api, Assembler, {self},
+};
 use super::exchange::Exchange;
 use super::live::{Endpoint, Patience};
 use super::recording::{Recorded, Replayer};
 use super::request_log::RequestLog;
-use super::script::{self, Cue, Player};
-use super::wire::{self, Api, Assembler};
+use super::script::{
+    Cue, Player, {self},
+};
 use super::{Body, EVENT_STREAM, Normaliser, Request, Response};
-use crate::event::journal::Journal;
-use crate::event::{ErrorCode, Event, Fault, ModelRequest, Role, Said, Usage, code, lock};
-use crate::text::{count, dollars};
+use crate::base::text::{count, dollars};
+use crate::evidence::journal::Journal;
+use crate::evidence::{ErrorCode, Event, Fault, ModelRequest, Role, Said, Usage, code, lock};
 use crate::workspace::settings::Price;
 
 /// Where requests go that no script answers.
@@ -232,7 +236,7 @@ impl Session {
         if role != Role::Agent {
             return Ok(());
         }
-        let known_cost = |facts: &crate::event::facts::Facts| {
+        let known_cost = |facts: &crate::evidence::facts::Facts| {
             facts.exchanges.iter().filter_map(|it| it.cost_usd).sum::<f64>()
         };
         let spent = max_cost.map(|cap| (cap, journal.facts(known_cost)));
@@ -292,7 +296,7 @@ impl Session {
                 exchange.model = recorded.model;
                 exchange.is_provider = true;
                 let reply = normaliser.restore(recorded.response);
-                exchange.known_usage = wire::usage_in(&reply).or(exchange.known_usage);
+                exchange.known_usage = dialect::usage_in(&reply).or(exchange.known_usage);
                 Ok(match (cue, recorded.content_type) {
                     (_, Some(content_type)) => Response {
                         status: recorded.status,

@@ -1,16 +1,24 @@
 //! The four files that are made from an attempt's `events.jsonl`, and from nothing else.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::signals::Signals;
 use super::summary;
-use crate::event::facts::{self, Facts};
-use crate::event::log::{self, ReadError, Record};
-use crate::event::{CaseFinish, CaseStart, Decision, ErrorCode, FORMAT_VERSION, Fault, Role};
-use crate::files::{self, about};
+use crate::base::files::{
+    about, {self},
+};
+use crate::evidence::facts::{
+    Facts, {self},
+};
+use crate::evidence::log::{
+    ReadError, Record, {self},
+};
+use crate::evidence::{CaseFinish, CaseStart, Decision, ErrorCode, FORMAT_VERSION, Fault, Role};
 
 pub const FILE_NAMES: [&str; 5] =
     [log::FILE_NAME, "assertions.json", "metrics.json", "signals.json", "summary.md"];

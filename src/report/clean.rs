@@ -4,11 +4,16 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::attempt::{self, Evidence};
-use super::folder;
-use super::run_folder::{self, StoredRun};
-use crate::event::{Suite, log};
-use crate::files::{self, about};
+use super::attempt::{
+    Evidence, {self},
+};
+use super::run_folder::{
+    StoredRun, {self},
+};
+use crate::base::files::{
+    about, {self},
+};
+use crate::evidence::{Suite, folder, log};
 use crate::workdir;
 
 #[derive(Default)]

@@ -6,10 +6,12 @@ use serde::Serialize;
 
 use super::markdown::{code, table};
 use super::run_folder::StoredRun;
-use crate::event::run::{CaseKey, CaseResult};
-use crate::event::{FORMAT_VERSION, Mode, Status};
-use crate::stats::{self, SIGNIFICANCE};
-use crate::text::{count, dollars};
+use crate::base::stats::{
+    SIGNIFICANCE, {self},
+};
+use crate::base::text::{count, dollars};
+use crate::evidence::run::{CaseKey, CaseResult};
+use crate::evidence::{FORMAT_VERSION, Mode, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -277,7 +279,7 @@ impl Comparison {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::Suite;
+    use crate::evidence::Suite;
 
     /// Of 1,000 comparisons of 50 live cases with 20 trials each, how many find a regression. One
     /// case has `dropped_rate` in the second run; all else stays at 0.9.

@@ -1,12 +1,14 @@
 //! Why an attempt did not pass, for the terminal and for JUnit.
 
 use super::snippet;
-use super::transcript::{self, Entry};
-use crate::event::facts::Facts;
-use crate::event::log::Record;
-use crate::event::{Checked, Event};
+use super::transcript::{
+    Entry, {self},
+};
+use crate::base::text::{count, one_line};
+use crate::evidence::facts::Facts;
+use crate::evidence::log::Record;
+use crate::evidence::{Checked, Event};
 use crate::source::Location;
-use crate::text::{count, one_line};
 
 const SHOWN_ASSERTIONS: usize = 10;
 const LAST_STEPS: usize = 6;

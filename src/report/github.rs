@@ -5,8 +5,8 @@ use std::path::Path;
 use super::markdown::{code, table};
 use super::run_folder::StoredRun;
 use super::{failure, verdicts};
-use crate::event::Status;
-use crate::text::{count, printable};
+use crate::base::text::{count, printable};
+use crate::evidence::Status;
 
 /// GitHub drops a summary of more than 1 MiB.
 const SUMMARY_ROWS: usize = 200;

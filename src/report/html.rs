@@ -1,18 +1,22 @@
 //! `index.html`: one file that needs no network. Each attempt's data is read only when it is opened.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use serde_json::{Value, json};
 
 use super::attempt::Evidence;
 use super::run_folder::StoredRun;
-use super::transcript::{self, Entry};
+use super::transcript::{
+    Entry, {self},
+};
 use super::{failure, verdicts};
-use crate::coverage::Coverage;
-use crate::event::Status;
-use crate::event::run::{CaseResult, Run};
-use crate::text::{clip, printable};
+use crate::base::text::{clip, printable};
+use crate::evidence::Status;
+use crate::evidence::run::{CaseResult, Run};
+use crate::report::coverage::Coverage;
 
 const PAGE: &str = include_str!("../../templates/report/page.html");
 const STYLE: &str = include_str!("../../templates/report/page.css");

@@ -1,7 +1,9 @@
 //! `junit.xml`, with a test suite for each suite of each package.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
@@ -9,9 +11,9 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, T
 use super::attempt::Evidence;
 use super::run_folder::StoredRun;
 use super::{failure, verdicts};
-use crate::event::Status;
-use crate::event::run::CaseResult;
-use crate::text::printable;
+use crate::base::text::printable;
+use crate::evidence::Status;
+use crate::evidence::run::CaseResult;
 
 pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
     let mut suites = BTreeMap::new();

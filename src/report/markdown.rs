@@ -1,6 +1,6 @@
 //! Markdown in which others' text stays text.
 
-use crate::text::one_line;
+use crate::base::text::one_line;
 
 /// A code span, which no renderer looks into, fit for a table's cell.
 pub fn code(text: &str) -> String {

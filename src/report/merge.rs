@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::attempt;
-use super::folder;
 use super::html::Page;
 use super::run_folder::{RUN_FILE, RunFolder, StoredRun};
-use crate::event::run::{Run, Totals};
-use crate::files::about;
-use crate::text::safe_file_name;
+use crate::base::files::about;
+use crate::base::text::safe_file_name;
+use crate::evidence::folder;
+use crate::evidence::run::{Run, Totals};
 
 /// Each of `paths` is a shard's run folder, or a folder with such folders below it.
 pub fn read_shards(paths: &[PathBuf]) -> Result<Vec<StoredRun>, String> {

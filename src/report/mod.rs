@@ -3,8 +3,8 @@
 pub mod attempt;
 pub mod clean;
 pub mod compare;
+pub mod coverage;
 pub mod failure;
-pub mod folder;
 pub mod github;
 pub mod html;
 mod junit;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::attempt::Evidence;
-use crate::event::facts::{Call, Facts};
-use crate::event::log::Record;
-use crate::event::{Decision, Event, Execution, ModelResponse, Outcome, Role, ToolSource, code};
+use crate::evidence::facts::{Call, Facts};
+use crate::evidence::log::Record;
+use crate::evidence::{Decision, Event, Execution, ModelResponse, Outcome, Role, ToolSource, code};
 use crate::model::each_string;
 use crate::source::variables;
 
@@ -77,7 +77,7 @@ pub fn scenario(evidence: &Evidence, mut original: Map<String, Value>) -> Result
         }
         _ => None,
     });
-    let steps: Vec<_> = crate::model::wire::items(original.get("steps").unwrap_or(&Value::Null))
+    let steps: Vec<_> = crate::model::dialect::items(original.get("steps").unwrap_or(&Value::Null))
         .iter()
         .cloned()
         .chain(spoken)
@@ -123,7 +123,7 @@ pub fn scenario(evidence: &Evidence, mut original: Map<String, Value>) -> Result
     if judged > 0 {
         notes.push(format!(
             "{} left out, since a scenario runs offline",
-            crate::text::count(judged, "judged assertion")
+            crate::base::text::count(judged, "judged assertion")
         ));
     }
     if whole.get("assertions").is_none_or(|it| *it == json!([])) {

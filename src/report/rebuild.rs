@@ -3,13 +3,18 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::attempt::{self, Evidence};
-use super::folder;
-use super::run_folder::{self, RUN_FILE, StoredRun};
-use crate::event::Status;
-use crate::event::log::{self, ReadError};
-use crate::event::run::Totals;
-use crate::files;
+use super::attempt::{
+    Evidence, {self},
+};
+use super::run_folder::{
+    RUN_FILE, StoredRun, {self},
+};
+use crate::base::files;
+use crate::evidence::log::{
+    ReadError, {self},
+};
+use crate::evidence::run::Totals;
+use crate::evidence::{Status, folder};
 
 #[derive(Default)]
 pub struct Rebuilt {

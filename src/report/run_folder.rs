@@ -1,17 +1,25 @@
 //! A run's own folder: `run.json`, `junit.xml` and `index.html`.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    Read, Write, {self},
+};
 use std::path::{Component, Path, PathBuf};
 
 use super::attempt::Evidence;
 use super::html::Page;
-use super::{folder, junit};
-use crate::event::Status;
-use crate::event::log::{self, ReadError};
-use crate::event::run::{CaseResult, Run, Totals};
-use crate::files::{self, about};
+use super::junit;
+use crate::base::files::{
+    about, {self},
+};
+use crate::evidence::log::{
+    ReadError, {self},
+};
+use crate::evidence::run::{CaseResult, Run, Totals};
+use crate::evidence::{Status, folder};
 
 pub const RUN_FILE: &str = "run.json";
 /// Holds each case's result until `run.json` does, and is locked for as long as the run lasts.
@@ -107,7 +115,7 @@ impl StoredRun {
             |error: serde_json::Error| ReadError::Damaged(file.clone(), error.line().max(1), error);
         let bytes = fs::read(&file).map_err(unreadable)?;
         log::check_version(&file, &bytes)?;
-        let mut run: Run = crate::stored::parse(&bytes).map_err(damaged)?;
+        let mut run: Run = crate::base::json::parse(&bytes).map_err(damaged)?;
         let folder = file
             .canonicalize()
             .map_err(unreadable)?

@@ -6,8 +6,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::attempt::Evidence;
-use crate::event::facts::{self, Call, Facts};
-use crate::event::{Execution, FORMAT_VERSION, Outcome, code};
+use crate::evidence::facts::{
+    Call, Facts, {self},
+};
+use crate::evidence::{Execution, FORMAT_VERSION, Outcome, code};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

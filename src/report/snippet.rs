@@ -2,8 +2,8 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use crate::base::text::{clip, printable};
 use crate::source::{Location, Problem};
-use crate::text::{clip, printable};
 
 const MESSAGE_CHARS: usize = 3000;
 

@@ -3,9 +3,11 @@
 use super::attempt::Evidence;
 use super::markdown::{code, table};
 use super::signals::Signals;
-use crate::event::facts::{self, Line};
-use crate::event::{FORMAT_VERSION, Mode, Role};
-use crate::text::{count, dollars, plain, word};
+use crate::base::text::{count, dollars, plain, word};
+use crate::evidence::facts::{
+    Line, {self},
+};
+use crate::evidence::{FORMAT_VERSION, Mode, Role};
 
 pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     let Evidence { facts, start, finish, .. } = evidence;

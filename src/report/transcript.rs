@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::attempt::millis_between;
-use crate::event::log::Record;
-use crate::event::{
+use crate::base::text::{clip, count, dollars, one_line, plain, word};
+use crate::evidence::log::Record;
+use crate::evidence::{
     CallResult, Checked, Decision, Event, Execution, ModelResponse, Role, ToolSource, code,
 };
-use crate::text::{clip, count, dollars, one_line, plain, word};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::event::facts::Spend;
-use crate::event::run::{CaseResult, Run, Trials};
-use crate::event::{Mode, Status};
-use crate::text::{count, dollars, thousands};
+use crate::base::text::{count, dollars, thousands};
+use crate::evidence::facts::Spend;
+use crate::evidence::run::{CaseResult, Run, Trials};
+use crate::evidence::{Mode, Status};
 
 /// "2 cases run: 1 passed, 1 failed, 1 skipped; 18,204 tokens, $0.11".
 pub fn totals(run: &Run) -> String {

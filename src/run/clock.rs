@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::event::{ErrorCode, Fault, lock};
+use crate::evidence::{ErrorCode, Fault, lock};
 use crate::source::show_duration;
 
 /// A deadline is looked at this often.

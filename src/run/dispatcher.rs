@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::tally::{Tally, Tried};
-use crate::event::Status;
+use crate::evidence::Status;
 
 /// A case, as far as scheduling goes. The indexes are the caller's.
 #[derive(Clone, Copy)]

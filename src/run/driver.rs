@@ -6,20 +6,23 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
-use super::attempt::{self, Ended, Sealed, Shared, Ticket};
+use super::attempt::{
+    Ended, Sealed, Shared, Ticket, {self},
+};
 use super::dispatcher::{Dispatcher, Job, Spec, Stop};
 use super::group::{HookReport, OpenGroup};
 use super::plan::{Planned, RealModel};
 use super::schedule::{Schedule, schedule};
-use super::{Interrupts, Loaded, Plan};
+use super::{Loaded, Plan};
 use crate::case::Group;
-use crate::event::facts::Spend;
-use crate::event::run::{AttemptEnd, AttemptStart, CaseResult, Observer, Run, Totals};
-use crate::event::{FORMAT_VERSION, Status, Suite};
+use crate::evidence::facts::Spend;
+use crate::evidence::run::{AttemptEnd, AttemptStart, CaseResult, Observer, Run, Totals};
+use crate::evidence::{FORMAT_VERSION, Status, Suite};
 use crate::model::gateway::Gateway;
 use crate::report::attempt::Evidence;
 use crate::report::html::Page;
 use crate::report::run_folder::{RunFolder, StoredRun};
+use crate::sys::interrupts::Interrupts;
 
 const TICK: Duration = Duration::from_millis(80);
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::hooks;
 use super::plan::Planned;
-use super::{Interrupts, hooks};
 use crate::case::{Group, Hook};
 use crate::desk::Desk;
-use crate::event::{ErrorCode, Event, Fault};
+use crate::evidence::{ErrorCode, Event, Fault};
 use crate::subject::Site;
+use crate::sys::interrupts::Interrupts;
 use crate::workdir::Workdir;
 
 /// What hooks did, to be told in the evidence of every attempt of the group.

@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::clock::Clock;
+use crate::base::{files, limits};
 use crate::case::{Hook, HookAction};
-use crate::event::{ErrorCode, Event, Fault};
-use crate::process::Launch;
+use crate::evidence::{ErrorCode, Event, Fault};
 use crate::protocol::{Command, EXPORTS_VAR};
 use crate::source::show_duration;
 use crate::subject::harness::Harness;
 use crate::subject::{Lifetime, Site};
-use crate::{files, limits, workdir};
+use crate::sys::process::Launch;
+use crate::workdir;
 
 /// Runs a hook in the site's directory, and sets there what it exports.
 pub async fn run(hook: &Hook, site: &Site, limit: Duration) -> (Event, Result<(), Fault>) {

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
+use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
-use crate::catalog::Catalog;
-use crate::event::redact::Redactor;
-use crate::event::run::{Observer, OfferedTool};
-use crate::process::Launcher;
-use crate::process::watchdog::Watchdog;
+use crate::evidence::redact::Redactor;
+use crate::evidence::run::{Observer, OfferedTool};
 use crate::source::{Problem, Problems};
 use crate::subject::Kit;
 use crate::subject::survey::survey;
-use crate::workspace::build::{self, Artifacts, BuildError};
+use crate::sys::process::Launcher;
+use crate::sys::watchdog::Watchdog;
+use crate::workspace::build::{
+    Artifacts, BuildError, {self},
+};
 use crate::workspace::{CargoFlags, Workspace};
 
 pub enum LoadError {
@@ -159,7 +161,7 @@ fn no_suites(looked_in: &[String]) -> Problem {
             .help("select another with -p or --workspace"),
         folders => Problem::new(format!(
             "no suites: there is no {}",
-            crate::text::quoted_list(folders.iter().map(String::as_str))
+            crate::base::text::quoted_list(folders.iter().map(String::as_str))
         ))
         .help("`cargo agent-test init` sets a package up; -p and --workspace select others"),
     }

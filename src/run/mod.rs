@@ -6,13 +6,12 @@ mod dispatcher;
 mod driver;
 mod group;
 mod hooks;
-mod interrupts;
+
 mod load;
 mod plan;
 mod schedule;
 mod tally;
 
 pub use self::driver::{Finished, execute};
-pub use self::interrupts::Interrupts;
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
 pub use self::plan::{Live, Options, Plan, Planned, StandIn, is_in_shard};

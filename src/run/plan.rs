@@ -7,19 +7,21 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::{Loaded, Member};
+use crate::base::text::{safe_file_name, stable_hash};
 use crate::case::Case;
+use crate::case::catalog::Catalog;
 use crate::case::policy::Policy;
-use crate::catalog::Catalog;
-use crate::event::run::{CaseKey, Shard};
-use crate::event::{Mode, Suite, Usage};
+use crate::evidence::run::{CaseKey, Shard};
+use crate::evidence::{Mode, Suite, Usage};
 use crate::model::budget::Budget;
 use crate::model::live::Endpoint;
 use crate::model::price;
 use crate::model::recording::Recording;
 use crate::source::{Problem, Problems};
 use crate::subject::Kit;
-use crate::text::{safe_file_name, stable_hash};
-use crate::workspace::environment::{self, EndpointSettings};
+use crate::workspace::environment::{
+    EndpointSettings, {self},
+};
 
 /// What the flags say. They win over every setting and key.
 #[derive(Clone, Default)]

@@ -1,8 +1,8 @@
 //! From a case's attempts to its verdict.
 
-use crate::event::run::Trials;
-use crate::event::{ErrorCode, Status};
-use crate::stats;
+use crate::base::stats;
+use crate::evidence::run::Trials;
+use crate::evidence::{ErrorCode, Status};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tried {

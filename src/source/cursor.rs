@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::node::{Kind, Node};
 use super::{Place, Problem, Problems, SourceFile, parse_duration};
-use crate::text::{clip, suggest};
+use crate::base::text::{clip, suggest};
 
 pub struct Document {
     file: Arc<SourceFile>,
@@ -336,7 +336,7 @@ impl<'a> Fields<'a> {
         let Some(&(name, _, value)) = present.next() else {
             return self.missing(format!(
                 "this needs one of {}",
-                crate::text::quoted_list(names.iter().copied())
+                crate::base::text::quoted_list(names.iter().copied())
             ));
         };
         match present.next() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::text::clip;
+use crate::base::text::clip;
 
 /// Longer waits would overflow the clock's arithmetic, and are surely mistakes.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::Problem;
-use crate::limits;
+use crate::base::limits;
 
 #[derive(Debug)]
 pub struct SourceFile {

@@ -10,7 +10,7 @@ use serde_json::{Number, Value};
 use toml::de::{DeTable, DeValue};
 
 use super::{Problem, Problems, SourceFile};
-use crate::limits::SOURCE_DEPTH;
+use crate::base::limits::SOURCE_DEPTH;
 
 #[derive(Debug)]
 pub struct Node {

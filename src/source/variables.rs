@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::Cursor;
-use crate::text::{clip, plain, suggest};
+use crate::base::text::{clip, plain, suggest};
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";

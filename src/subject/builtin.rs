@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 
 use super::Ending;
-use crate::catalog::BLOCK_TASK;
+use crate::base::text::plain;
+use crate::case::catalog::BLOCK_TASK;
 use crate::desk::{Desk, Request};
-use crate::event::{Decision, Execution, Fault, RequestedCall, Role};
+use crate::evidence::{Decision, Execution, Fault, RequestedCall, Role};
+use crate::model::dialect::assistant_message;
 use crate::model::session::Session;
-use crate::model::wire::assistant_message;
 use crate::protocol::{Ask, Reply};
-use crate::text::plain;
 
 const DEFAULT_SYSTEM: &str = "Do the user's task with the tools. When it is done, answer in plain text. \
 If a call is denied, do not look for another way: call block_task.";

@@ -6,10 +6,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
 
 use super::{Ending, Lifetime, Site};
-use crate::event::{Execution, Fault};
-use crate::limits::{MESSAGE_BYTES, too_large};
-use crate::process::Process;
+use crate::base::limits::{MESSAGE_BYTES, too_large};
+use crate::evidence::{Execution, Fault};
 use crate::source::variables::named_in;
+use crate::sys::process::Process;
 use crate::workspace::settings::CommandAgent;
 
 /// How long stdout may stay open, held by a grandchild, after the agent has exited.

@@ -15,13 +15,15 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::lines::next_line;
 use super::{Ending, Lifetime, Site, ToolResult};
-use crate::desk::{self, Desk};
-use crate::event::{CallError, Execution, Fault, code, lock};
-use crate::process::Process;
+use crate::desk::{
+    Desk, {self},
+};
+use crate::evidence::{CallError, Execution, Fault, code, lock};
 use crate::protocol::{
-    self, Command, Hello, Panic, Reply, SourceLine, ToHarness, ToRunner, TurnEnding, TurnRequest,
+    Command, Hello, Panic, Reply, SourceLine, ToHarness, ToRunner, TurnEnding, TurnRequest, {self},
 };
 use crate::source::{Location, Place, SourceFile};
+use crate::sys::process::Process;
 
 const LABEL: &str = "the harness";
 
@@ -69,7 +71,7 @@ impl Harness {
             site.kit.package.settings.harness.as_ref().ok_or("the package has no harness")?;
         let cannot_listen = |error| format!("cannot open a loopback port for the harness: {error}");
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
-        let token = crate::http::random_token();
+        let token = crate::base::http::random_token();
         let mut launch = site.launch_agent(LABEL.to_owned(), program, None)?;
         let channel = format!("{} {token}", listener.local_addr().map_err(cannot_listen)?);
         launch.env.extend(

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::mcp;
-use crate::event::lock;
-use crate::event::redact::names_a_credential;
-use crate::process::{Launch, Launcher};
+use crate::evidence::lock;
+use crate::evidence::redact::names_a_credential;
 use crate::source::variables::Variables;
+use crate::sys::process::{Launch, Launcher};
 use crate::workspace::build::Artifacts;
 use crate::workspace::settings::{Executable, Program};
 use crate::workspace::{Package, Workspace};

@@ -2,7 +2,7 @@
 
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
-use crate::limits::{MESSAGE_BYTES, too_large};
+use crate::base::limits::{MESSAGE_BYTES, too_large};
 
 /// `None` at the end of the stream.
 pub async fn next_line(

@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::kit::Kit;
 pub use self::mcp::BREAKS_SCHEMA;
 pub use self::site::{Lifetime, Site};
-use crate::event::{CallError, Execution, code};
+use crate::evidence::{CallError, Execution, code};
 use crate::protocol::Reply;
 
 /// What a tool gave, whatever its source.
@@ -40,7 +40,7 @@ impl ToolResult {
             None => Reply::Done(self.output),
             Some(_) => Reply::Failed {
                 code: self.code,
-                message: crate::text::plain(&self.output).into_owned(),
+                message: crate::base::text::plain(&self.output).into_owned(),
             },
         }
     }

@@ -11,12 +11,12 @@ use tokio::sync::OnceCell;
 
 use super::harness::Harness;
 use super::{Kit, ToolResult, mcp};
-use crate::catalog::{HARNESS, ToolInfo};
+use crate::case::catalog::{HARNESS, ToolInfo};
 use crate::desk::Desk;
-use crate::event::{Event, Fault, lock};
-use crate::process::{Launch, Process};
+use crate::evidence::{Event, Fault, lock};
 use crate::protocol::{TEMPDIR_VAR, WORKDIR_VAR};
 use crate::source::variables::Variables;
+use crate::sys::process::{Launch, Process};
 use crate::workdir;
 use crate::workspace::settings::Program;
 

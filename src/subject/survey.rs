@@ -7,12 +7,14 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::{Kit, Site};
-use crate::catalog::{self, BUILTIN_AGENT, Catalog, HARNESS};
+use crate::base::text::suggest;
+use crate::case::catalog::{
+    BUILTIN_AGENT, Catalog, HARNESS, {self},
+};
 use crate::desk::Desk;
-use crate::event::Fault;
+use crate::evidence::Fault;
 use crate::protocol::{Command, Description, ToolDescription};
 use crate::source::{Place, Problem, Problems, show_duration};
-use crate::text::suggest;
 use crate::workdir::Workdir;
 
 /// Even where the attempts' timeout is shorter: a first start may have to fill caches.

@@ -3,9 +3,9 @@
 use console::style;
 
 use super::table;
-use crate::coverage::lines::Lines;
-use crate::coverage::{Coverage, ToolCoverage, percent};
-use crate::text::{count, one_line, word};
+use crate::base::text::{count, one_line, word};
+use crate::report::coverage::lines::Lines;
+use crate::report::coverage::{Coverage, ToolCoverage, percent};
 
 /// Rounded down, so that what falls short of a threshold never reads as meeting it.
 pub fn shown_percent(covered: usize, total: usize) -> String {

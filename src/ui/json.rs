@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::event::FORMAT_VERSION;
-use crate::event::run::{AttemptEnd, AttemptStart, CaseResult, Run};
+use crate::evidence::FORMAT_VERSION;
+use crate::evidence::run::{AttemptEnd, AttemptStart, CaseResult, Run};
 
 fn emit<const N: usize>(kind: &str, parts: [Value; N]) {
     let mut message = serde_json::Map::from_iter([

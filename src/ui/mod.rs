@@ -7,16 +7,18 @@ mod progress;
 pub mod table;
 pub mod transcript;
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use console::{Color, Style};
 
 pub use self::progress::{Display, Progress, Silent, summary};
-use crate::event::redact::Redactor;
+use crate::base::text::count;
+use crate::evidence::redact::Redactor;
 use crate::report::snippet;
 use crate::source::Problems;
-use crate::text::count;
 
 /// One for the process, so that nothing reaches a screen without passing it.
 pub static REDACTOR: LazyLock<Arc<Redactor>> = LazyLock::new(Arc::default);
@@ -93,14 +95,14 @@ pub fn status_line(status: &str, color: Color, text: &str) -> String {
 }
 
 pub fn status(status: &str, text: &str) {
-    to_stderr(&status_line(status, Color::Green, &crate::text::printable(text)));
+    to_stderr(&status_line(status, Color::Green, &crate::base::text::printable(text)));
 }
 
 pub fn warn(text: &str) {
     to_stderr(&format!(
         "{}: {}\n",
         Style::new().for_stderr().yellow().bold().apply_to("warning"),
-        crate::text::printable(text)
+        crate::base::text::printable(text)
     ));
 }
 

@@ -8,13 +8,15 @@ use console::{Color, style};
 
 use super::bar::{Bar, Frame, clock};
 use super::{has_color, json, status_line, table, to_stderr, to_stdout};
-use crate::event::facts::Spend;
-use crate::event::redact::Redacted;
-use crate::event::run::{AttemptEnd, AttemptId, AttemptStart, CaseKey, CaseResult, Observer, Run};
-use crate::event::{ErrorCode, Event, Mode, Role, Status, lock};
+use crate::base::text::{count, one_line, printable};
+use crate::evidence::facts::Spend;
+use crate::evidence::redact::Redacted;
+use crate::evidence::run::{
+    AttemptEnd, AttemptId, AttemptStart, CaseKey, CaseResult, Observer, Run,
+};
+use crate::evidence::{ErrorCode, Event, Mode, Role, Status, lock};
 use crate::report::{failure, transcript, verdicts};
 use crate::source::show_duration;
-use crate::text::{count, one_line, printable};
 
 #[derive(Clone, Default)]
 pub struct Display {

@@ -2,11 +2,13 @@
 
 use console::Style;
 
-use crate::event::Event;
+use crate::base::text::{clip, one_line, printable};
+use crate::evidence::Event;
 use crate::report::attempt::Evidence;
-use crate::report::transcript::{self, Entry, Tone};
+use crate::report::transcript::{
+    Entry, Tone, {self},
+};
 use crate::report::verdicts;
-use crate::text::{clip, one_line, printable};
 
 const BODY_CHARS: usize = 4000;
 

@@ -1,9 +1,13 @@
 //! The state of a directory at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Metadata};
+use std::fs::{
+    Metadata, {self},
+};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,11 +16,11 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use crate::event::redact::Redactor;
-use crate::event::{Change, FileArtifact};
-use crate::files::open_regular;
-use crate::limits::MIB;
-use crate::text::clip;
+use crate::base::files::open_regular;
+use crate::base::limits::MIB;
+use crate::base::text::clip;
+use crate::evidence::redact::Redactor;
+use crate::evidence::{Change, FileArtifact};
 
 /// Text is kept for diffs, up to this much of one file and of all files.
 const TEXT_BYTES: u64 = 256 << 10;

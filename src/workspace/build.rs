@@ -11,9 +11,9 @@ use cargo_metadata::{Message, PackageId};
 use super::metadata::HARNESS_TARGET;
 use super::settings::{Executable, Program};
 use super::{CargoFlags, Package, Workspace, cargo_env};
-use crate::process::watchdog::Watchdog;
+use crate::base::text::suggest;
 use crate::source::Problem;
-use crate::text::suggest;
+use crate::sys::watchdog::Watchdog;
 
 #[derive(Debug)]
 pub enum BuildError {

@@ -7,9 +7,11 @@ use cargo_metadata::Metadata;
 use wildmatch::WildMatch;
 
 use super::environment::Environment;
-use super::settings::{self, Executable, Program, Settings};
+use super::settings::{
+    Executable, Program, Settings, {self},
+};
+use crate::base::text::suggest;
 use crate::source::{Cursor, Document, Problem, Problems, SourceFile};
-use crate::text::suggest;
 
 pub const HARNESS_TARGET: &str = "agent-test";
 

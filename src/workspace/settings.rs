@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::catalog::{BUILTIN_AGENT, HARNESS};
+use crate::case::catalog::{BUILTIN_AGENT, HARNESS};
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place, variables};
 

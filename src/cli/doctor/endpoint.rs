@@ -7,17 +7,19 @@ use axum::http::Method;
 use serde_json::{Map, Value, json};
 
 use super::Chart;
+use crate::base::text::{one_line, suggest};
 use crate::cli::exit::{Failure, Outcome};
-use crate::event::Role;
-use crate::event::journal::Journal;
+use crate::evidence::Role;
+use crate::evidence::journal::Journal;
 use crate::model::budget::Budget;
-use crate::model::judge::{self, Question};
+use crate::model::dialect::{assistant_message, items};
+use crate::model::judge::{
+    Question, {self},
+};
 use crate::model::live::Endpoint;
 use crate::model::session::{Session, Setup, Source};
-use crate::model::wire::{assistant_message, items};
 use crate::model::{Body, Normaliser, Request};
 use crate::subject::builtin::tool_definition;
-use crate::text::{one_line, suggest};
 use crate::ui::{REDACTOR, Silent};
 use crate::workspace::Workspace;
 use crate::workspace::environment::{JUDGE, LIVE, LiveSettings};

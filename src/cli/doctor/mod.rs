@@ -9,13 +9,14 @@ use console::style;
 use super::context::Context;
 use super::exit::{Exit, Failure, Outcome};
 use super::flags::WorkspaceFlags;
-use crate::catalog::HARNESS;
+use crate::base::http;
+use crate::base::text::{count, printable};
+use crate::case::catalog::HARNESS;
 use crate::run::Loaded;
 use crate::source::{Problem, Problems};
-use crate::text::{count, printable};
+use crate::ui;
 use crate::workspace::Workspace;
 use crate::workspace::environment::{ENABLE, JUDGE, LIVE};
-use crate::{http, ui};
 
 #[derive(clap::Args)]
 pub struct Args {

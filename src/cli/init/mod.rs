@@ -6,10 +6,11 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::exit::{Exit, Failure, Outcome};
+use crate::base::files;
+use crate::base::text::quoted_list;
 use crate::source::Problem;
-use crate::text::quoted_list;
+use crate::ui;
 use crate::workspace::{CargoFlags, Package, Workspace};
-use crate::{files, ui};
 
 pub const SCHEMA_FILE: &str = "case.schema.json";
 

@@ -9,12 +9,14 @@ use super::context::Context;
 use super::exit::{Failure, Outcome};
 use super::flags::{LiveFlags, RunFlags, WorkspaceFlags};
 use crate::case::filter::Filter;
-use crate::event::Suite;
-use crate::event::run::CaseKey;
+use crate::evidence::Suite;
+use crate::evidence::run::CaseKey;
 use crate::report::verdicts;
 use crate::run::{Live, Loaded, Options, Plan};
 use crate::source::Problems;
-use crate::ui::{self, Display};
+use crate::ui::{
+    Display, {self},
+};
 
 #[derive(clap::Args)]
 #[command(override_usage = "cargo agent-test watch [OPTIONS] [SUITE] [FILTER]...")]

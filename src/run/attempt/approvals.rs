@@ -6,11 +6,11 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::{Attempt, blocking};
+use crate::base::text::word;
 use crate::case::expression;
 use crate::case::policy::{Policy, Rule};
-use crate::event::{Asker, Decision, Event, Fault};
+use crate::evidence::{Asker, Decision, Event, Fault};
 use crate::protocol::Risk;
-use crate::text::word;
 
 fn decision(approved: bool) -> Decision {
     if approved { Decision::Approve } else { Decision::Deny }

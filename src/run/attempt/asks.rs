@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use super::Attempt;
 use super::steps::Author;
+use crate::base::text::plain;
 use crate::case::assertion::Assertion;
 use crate::case::{Action, Input, Scope, Step};
 use crate::desk::{Queue, Request};
-use crate::event::{Asker, Caller, Checked, Event, Execution, Fault, code};
+use crate::evidence::{Asker, Caller, Checked, Event, Execution, Fault, code};
 use crate::protocol::{Ask, Command, Reply, SourceLine, TurnEnding};
 use crate::source::{Document, Problems};
 use crate::subject::harness::{location_of, place_of};
-use crate::text::plain;
 
 impl Attempt<'_> {
     pub(super) async fn serve(&self, queue: &mut Queue) -> Infallible {

@@ -9,16 +9,20 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::Attempt;
+use crate::base::text::plain;
 use crate::case::Step;
 use crate::case::assertion::Assertion;
-use crate::check::{self, Evaluation, Finding, Marks, Outside, Scene};
-use crate::event::{Checked, Event, Execution, Outcome, facts, lock};
-use crate::model::judge::{self, Question, Verdict};
+use crate::check::{
+    Evaluation, Finding, Marks, Outside, Scene, {self},
+};
+use crate::evidence::{Checked, Event, Execution, Outcome, facts, lock};
+use crate::model::judge::{
+    Question, Verdict, {self},
+};
 use crate::model::script;
 use crate::protocol::{Command, Reply};
 use crate::source::Place;
 use crate::subject::harness::location_of;
-use crate::text::plain;
 use crate::workdir::Snapshot;
 
 impl Attempt<'_> {

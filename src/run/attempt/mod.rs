@@ -21,22 +21,24 @@ pub use self::seal::{Ended, Sealed};
 pub use self::setup::set_shared_variables;
 use super::clock::Clock;
 use super::group::OpenGroup;
+use super::hooks;
 use super::plan::{Plan, Planned};
 use super::tally::Tried;
-use super::{Interrupts, hooks};
+use crate::base::text::safe_file_name;
 use crate::case::Case;
 use crate::check::Evaluation;
-use crate::coverage::lines;
-use crate::desk::{self, Desk};
-use crate::event::journal::Journal;
-use crate::event::run::{AttemptId, Observer};
-use crate::event::{ErrorCode, Event, Fault, Status};
+use crate::desk::{
+    Desk, {self},
+};
+use crate::evidence::journal::Journal;
+use crate::evidence::run::{AttemptId, Observer};
+use crate::evidence::{ErrorCode, Event, Fault, Status, folder};
 use crate::model::gateway::Gateway;
 use crate::model::session::{Session, Source};
-use crate::report::folder;
+use crate::report::coverage::lines;
 use crate::source::show_duration;
 use crate::subject::{Site, builtin};
-use crate::text::safe_file_name;
+use crate::sys::interrupts::Interrupts;
 use crate::workdir::{Snapshot, Workdir};
 
 /// What all the attempts of a run have in common.

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Shared, Ticket, blocking};
-use crate::event::journal::Journal;
-use crate::event::log::Log;
-use crate::event::redact::Redactor;
-use crate::event::{CaseFinish, Event, Status};
-use crate::files::about;
+use crate::base::files::about;
+use crate::evidence::journal::Journal;
+use crate::evidence::log::Log;
+use crate::evidence::redact::Redactor;
+use crate::evidence::{CaseFinish, Event, Status};
 use crate::model::recording::Recording;
 use crate::report::attempt::Evidence;
 use crate::run::group::HookReport;

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Attempt, Shared, Ticket, blocking};
+use crate::base::text::{quoted_list, stable_hash};
 use crate::case::Input;
-use crate::event::journal::Journal;
-use crate::event::redact::MIN_SECRET_CHARS;
-use crate::event::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
+use crate::evidence::journal::Journal;
+use crate::evidence::redact::MIN_SECRET_CHARS;
+use crate::evidence::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
 use crate::model::gateway::Pass;
 use crate::model::recording::{Recording, Replayer};
 use crate::model::script::Player;
@@ -20,8 +21,9 @@ use crate::run::group::OpenGroup;
 use crate::run::hooks;
 use crate::run::plan::{Live, Planned, RealModel};
 use crate::subject::Site;
-use crate::text::{quoted_list, stable_hash};
-use crate::workdir::{self, Snapshot, Workdir};
+use crate::workdir::{
+    Snapshot, Workdir, {self},
+};
 use crate::workspace::environment;
 
 pub fn missing_fixtures(planned: &Planned) -> Vec<String> {
@@ -95,7 +97,7 @@ pub fn case_started(
 
 /// The variables that a group's hooks have too. Returns `attempt.id`.
 pub fn set_shared_variables(site: &Site, planned: &Planned, group_dir: &Path) -> String {
-    let id = crate::http::random_token()[..12].to_owned();
+    let id = crate::base::http::random_token()[..12].to_owned();
     let named = planned.case.surroundings.named_fixtures.iter();
     let fixtures: Value = named
         .filter_map(|name| Some((name.clone(), planned.catalog.fixture(name).ok()?.clone())))

@@ -8,8 +8,8 @@ use super::Attempt;
 use crate::case::assertion::{Assertion, Kind};
 use crate::case::{Action, Input, Step};
 use crate::check::Marks;
-use crate::event::facts::Output;
-use crate::event::{Caller, Checked, Event, Execution, Fault, Status, code, lock};
+use crate::evidence::facts::Output;
+use crate::evidence::{Caller, Checked, Event, Execution, Fault, Status, code, lock};
 use crate::model::{persona, script};
 use crate::protocol::Command;
 
@@ -252,7 +252,7 @@ impl Attempt<'_> {
             );
             let message = Some(format!(
                 "the step does not assert this result code: {}",
-                crate::text::plain(&output.value)
+                crate::base::text::plain(&output.value)
             ));
             self.log_checked(Checked { step: Some(number), message, ..checked });
         }

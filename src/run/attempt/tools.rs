@@ -5,17 +5,17 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Attempt;
+use crate::base::text::{plain, suggest};
 use crate::case::AgentChoice;
+use crate::case::catalog::ToolInfo;
 use crate::case::mocks::{SideEffect, ToolMock};
-use crate::catalog::ToolInfo;
-use crate::event::{
+use crate::evidence::{
     Asker, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code, lock,
 };
 use crate::model::script::pause;
 use crate::protocol::Risk;
 use crate::subject::ToolResult;
 use crate::subject::builtin::tool_definition;
-use crate::text::{plain, suggest};
 use crate::workspace::settings::CommandAgent;
 
 #[derive(Clone, Copy)]

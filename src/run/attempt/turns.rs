@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 
 use super::Attempt;
 use crate::case::{AgentChoice, AgentPart};
-use crate::event::facts::Output;
-use crate::event::{Decision, Event, Execution, Fault, code};
+use crate::evidence::facts::Output;
+use crate::evidence::{Decision, Event, Execution, Fault, code};
 use crate::protocol::TurnRequest;
 use crate::run::StandIn;
 use crate::subject::{Ending, builtin, command};

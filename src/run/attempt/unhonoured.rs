@@ -4,12 +4,12 @@
 use std::sync::atomic::Ordering;
 
 use super::Attempt;
+use crate::base::text::{plain, suggest, word};
 use crate::case::AgentPart;
 use crate::case::policy::Policy;
 use crate::check::Outside;
-use crate::event::{Asker, Decision, Execution, Fault, Role, ToolSource};
+use crate::evidence::{Asker, Decision, Execution, Fault, Role, ToolSource};
 use crate::protocol::Risk;
-use crate::text::{plain, suggest, word};
 
 impl Attempt<'_> {
     pub(super) fn refuse_what_was_not_honoured(&self) -> Result<(), Fault> {

@@ -11,7 +11,7 @@ use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::Value;
 
 use crate::desk::{Desk, Request};
-use crate::event::lock;
+use crate::evidence::lock;
 use crate::protocol::{Ask, Reply};
 
 /// Holds the call in progress: a question does not say which call it is about.

@@ -20,15 +20,15 @@ use self::elicitation::Elicitations;
 use self::stdio::Pipes;
 use super::site::EXIT_PATIENCE;
 use super::{Site, ToolResult};
+use crate::base::text::{plain, with_causes};
+use crate::base::{http, limits};
 use crate::case::assertion::compile_schema;
-use crate::catalog::ToolInfo;
+use crate::case::catalog::ToolInfo;
 use crate::desk::Desk;
-use crate::event::{CallError, Event, code, lock};
-use crate::model::wire::items;
+use crate::evidence::{CallError, Event, code, lock};
+use crate::model::dialect::items;
 use crate::protocol::{Risk, ToolDescription};
-use crate::text::{plain, with_causes};
 use crate::workspace::settings::{McpServer, McpTransport};
-use crate::{http, limits};
 
 pub const BREAKS_SCHEMA: &str = "breaks its outputSchema";
 

@@ -11,9 +11,9 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 
-use crate::process::{Launch, Launcher, Process};
+use crate::base::text::{one_line, with_causes};
 use crate::subject::lines::next_line;
-use crate::text::{one_line, with_causes};
+use crate::sys::process::{Launch, Launcher, Process};
 
 pub struct Pipes {
     pub process: Process,
@@ -94,7 +94,7 @@ impl Pipes {
 struct Reader {
     stdout: BufReader<ChildStdout>,
     label: String,
-    noise: crate::process::Capture,
+    noise: crate::sys::process::Capture,
     launcher: Arc<Launcher>,
 }
 

@@ -1,11 +1,15 @@
 //! Writing files so that a reader never sees half of one, and opening those that others control.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufWriter, Read, Write};
+use std::fs::{
+    File, OpenOptions, {self},
+};
+use std::io::{
+    BufWriter, Read, Write, {self},
+};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use crate::limits::too_large;
+use crate::base::limits::too_large;
 
 /// For a path at which a subject may have left anything: opening a FIFO would block for ever.
 fn open_regular_with(options: &mut OpenOptions, path: &Path) -> io::Result<File> {

@@ -1,7 +1,9 @@
 //! A second process that ends the runner's children when the runner ends, even by SIGKILL.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, OnceLock};
@@ -9,7 +11,7 @@ use std::sync::{Mutex, OnceLock};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
-use crate::event::lock;
+use crate::evidence::lock;
 
 /// The first argument with which the binary acts as the watchdog.
 pub const ARGUMENT: &str = "__watchdog";
@@ -23,7 +25,7 @@ pub struct Watchdog {
 
 impl Watchdog {
     pub fn new() -> Self {
-        Self { mark: crate::http::random_token(), child: OnceLock::new() }
+        Self { mark: crate::base::http::random_token(), child: OnceLock::new() }
     }
 
     pub fn marker(&self) -> (&'static str, &str) {

@@ -1,6 +1,7 @@
 //! What happened, as events. Verdicts, reports and the terminal are all views of them.
 
 pub mod facts;
+pub mod folder;
 pub mod journal;
 mod ledger;
 pub mod log;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::base::text::{quoted_list, suggest};
 use crate::protocol::{Description, Risk, ToolDescription};
-use crate::text::{quoted_list, suggest};
 
 /// The source of the tools that the harness registers. The others are named by their MCP server.
 pub const HARNESS: &str = "harness";

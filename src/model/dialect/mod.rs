@@ -14,9 +14,9 @@ use axum::body::Bytes;
 use serde_json::{Value, json};
 
 pub use self::chat::assistant_message;
-use crate::event::journal::ToldResult;
-use crate::event::{RequestedCall, Said, Usage};
-use crate::text::plain;
+use crate::base::text::plain;
+use crate::evidence::journal::ToldResult;
+use crate::evidence::{RequestedCall, Said, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {

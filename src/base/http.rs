@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::Url;
 
-use crate::text::with_causes;
+use crate::base::text::with_causes;
 
 pub fn client_for(url: &str) -> Result<reqwest::Client, String> {
     let url = Url::parse(url).map_err(|error| format!("the URL is not valid: {error}"))?;

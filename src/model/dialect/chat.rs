@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{content_text, items, requested_call};
-use crate::event::{RequestedCall, Said};
-use crate::text::plain;
+use crate::base::text::plain;
+use crate::evidence::{RequestedCall, Said};
 
 pub fn read(reply: &Value) -> Option<Said> {
     let choice = &reply["choices"][0];

@@ -20,7 +20,7 @@ pub const PROFILE_VAR: &str = "LLVM_PROFILE_FILE";
 
 /// Each attempt has its own profiles, since only those that pass count.
 pub fn profile_pattern(profile_dir: &Path, attempt_folder: &str) -> PathBuf {
-    profile_dir.join(format!("{:016x}/%m.profraw", crate::text::stable_hash(attempt_folder)))
+    profile_dir.join(format!("{:016x}/%m.profraw", crate::base::text::stable_hash(attempt_folder)))
 }
 
 pub struct Instruments {

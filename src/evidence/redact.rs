@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::Event;
-use crate::text::{clip, plain};
+use crate::base::text::{clip, plain};
 
 pub const MASK: &str = "[REDACTED]";
 /// A shorter secret, such as `ollama`, is masked only where a credential is expected.

@@ -3,8 +3,10 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::schema::{self, MAX_DEPTH};
-use crate::text::plain;
+use crate::base::json_schema::{
+    MAX_DEPTH, {self},
+};
+use crate::base::text::plain;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,23 +22,25 @@ pub struct Parameter {
 
 pub fn of_schema(root: &Value) -> Vec<Parameter> {
     let mut found = Vec::new();
-    collect(&schema::forms(root, root), root, &[], &mut found);
+    collect(&json_schema::forms(root, root), root, &[], &mut found);
     found
 }
 
 fn collect(forms: &[&Value], root: &Value, above: &[String], found: &mut Vec<Parameter>) {
-    for (name, property) in
-        forms.iter().flat_map(|form| schema::properties(form)).filter(|_| above.len() < MAX_DEPTH)
+    for (name, property) in forms
+        .iter()
+        .flat_map(|form| json_schema::properties(form))
+        .filter(|_| above.len() < MAX_DEPTH)
     {
         let path = [above, std::slice::from_ref(name)].concat();
         // A list stands for its items.
-        let own = schema::forms(property, root);
+        let own = json_schema::forms(property, root);
         let of_items = own
             .iter()
             .filter_map(|form| form.get("items"))
-            .flat_map(|items| schema::forms(items, root));
+            .flat_map(|items| json_schema::forms(items, root));
         let forms: Vec<_> = own.iter().copied().chain(of_items).collect();
-        let values = schema::listed_values(&forms).into_iter().cloned();
+        let values = json_schema::listed_values(&forms).into_iter().cloned();
         match found.iter_mut().find(|known| known.path == path) {
             // The variants of a tagged enum each name the tag.
             Some(known) => known.unused_values.extend(values),

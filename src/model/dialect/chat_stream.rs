@@ -4,7 +4,7 @@ use axum::body::Bytes;
 use serde_json::{Map, Value, json};
 
 use super::{data_event, items, pieces, text};
-use crate::text::plain;
+use crate::base::text::plain;
 
 type Object = Map<String, Value>;
 

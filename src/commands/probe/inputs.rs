@@ -2,16 +2,19 @@
 
 use serde_json::{Value, json};
 
-use crate::schema::{self, MAX_DEPTH};
+use crate::base::json_schema::{
+    MAX_DEPTH, {self},
+};
 
-/// The plain string that [`schema::example`] gives is also a file, so path arguments get past "not found".
+/// The plain string that [`json_schema::example`] gives is also a file, so path arguments get past "not found".
 pub const SAMPLE_FILE: &str = "text";
 const STRINGS: [&str; 9] = ["", SAMPLE_FILE, "é✓🙂", " ", "new", "a\nb", "%s{}\"'[(*", "\0", "0"];
 
 /// Up to `count` inputs. First come those that differ in one field from a plain one, then mixtures.
 pub fn generate(root: &Value, count: usize, seed: u64) -> Vec<Value> {
     let mut dice = fastrand::Rng::with_seed(seed);
-    let plain = Some(schema::example(root, root)).filter(Value::is_object).unwrap_or(json!({}));
+    let plain =
+        Some(json_schema::example(root, root)).filter(Value::is_object).unwrap_or(json!({}));
     let mut by_field = field_variants(root, root, 0);
     let mut inputs = vec![plain.clone(), json!({})];
     // Field by field in turn, so that a small count still reaches every field.
@@ -62,7 +65,7 @@ fn with(object: &Value, name: &str, value: Option<Value>) -> Value {
 
 /// `None` leaves the field out.
 fn field_variants(schema: &Value, root: &Value, depth: usize) -> Vec<(String, Vec<Option<Value>>)> {
-    let fields = schema::forms(schema, root).into_iter().flat_map(schema::properties);
+    let fields = json_schema::forms(schema, root).into_iter().flat_map(json_schema::properties);
     fields
         .map(|(name, field)| {
             (
@@ -74,8 +77,8 @@ fn field_variants(schema: &Value, root: &Value, depth: usize) -> Vec<(String, Ve
 }
 
 fn variants(schema: &Value, root: &Value, depth: usize) -> Vec<Value> {
-    let forms = schema::forms(schema, root);
-    let mut values: Vec<_> = schema::listed_values(&forms).into_iter().cloned().collect();
+    let forms = json_schema::forms(schema, root);
+    let mut values: Vec<_> = json_schema::listed_values(&forms).into_iter().cloned().collect();
     for form in forms.iter().filter(|_| depth <= MAX_DEPTH) {
         let around = |keys: &[&str]| -> Vec<i64> {
             let bounds = keys.iter().filter_map(|key| form[key].as_f64()).map(|bound| bound as i64);
@@ -83,7 +86,7 @@ fn variants(schema: &Value, root: &Value, depth: usize) -> Vec<Value> {
                 .flat_map(|bound| [bound, bound.saturating_sub(1), bound.saturating_add(1)])
                 .collect()
         };
-        match schema::type_of(form) {
+        match json_schema::type_of(form) {
             "integer" | "number" => {
                 let bounds =
                     around(&["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]);
@@ -97,14 +100,17 @@ fn variants(schema: &Value, root: &Value, depth: usize) -> Vec<Value> {
             }
             "boolean" => values.extend([json!(true), json!(false), json!("true")]),
             "array" => {
-                values.extend([json!([]), json!(vec![schema::example(&form["items"], root); 50])]);
+                values.extend([
+                    json!([]),
+                    json!(vec![json_schema::example(&form["items"], root); 50]),
+                ]);
                 values.extend(
                     variants(&form["items"], root, depth + 1).into_iter().map(|item| json!([item])),
                 );
                 values.push(json!({}));
             }
             "object" => {
-                let plain = schema::example(form, root);
+                let plain = json_schema::example(form, root);
                 values.push(json!({}));
                 for (name, field_values) in field_variants(form, root, depth) {
                     values.extend(field_values.into_iter().map(|value| with(&plain, &name, value)));

@@ -1,7 +1,6 @@
 //! Child processes. Each leads a process group, so that ending it also ends what it started.
 
 mod capture;
-pub mod watchdog;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -19,10 +18,10 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 pub use self::capture::Capture;
-use self::watchdog::Watchdog;
-use crate::event::Event;
-use crate::event::redact::Redactor;
-use crate::event::run::Observer;
+use super::watchdog::Watchdog;
+use crate::evidence::Event;
+use crate::evidence::redact::Redactor;
+use crate::evidence::run::Observer;
 
 /// Between TERM and KILL.
 const TERM_GRACE: Duration = Duration::from_secs(1);

@@ -8,10 +8,10 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::watch;
 
 use super::Launcher;
-use crate::event::lock;
-use crate::event::redact::StreamRedactor;
-use crate::limits::LOG_EDGE_BYTES;
-use crate::text::clip;
+use crate::base::limits::LOG_EDGE_BYTES;
+use crate::base::text::clip;
+use crate::evidence::lock;
+use crate::evidence::redact::StreamRedactor;
 
 /// Kept beyond each edge until after redaction, so that the cut cannot leave half a secret.
 const MARGIN_BYTES: usize = 16 << 10;

@@ -4,8 +4,8 @@ use axum::body::Bytes;
 use serde_json::{Value, json};
 
 use super::{content_text, items, pieces, requested_call, text};
-use crate::event::Said;
-use crate::text::plain;
+use crate::base::text::plain;
+use crate::evidence::Said;
 
 pub fn read(reply: &Value) -> Option<Said> {
     let reason = reply["incomplete_details"]["reason"].as_str().or(reply["status"].as_str());

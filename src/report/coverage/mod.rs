@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use self::parameters::Parameter;
-use crate::event::run::{CaseResult, OfferedTool};
-use crate::event::{CallError, Decision, Status, Suite, ToolSource, code};
+use crate::evidence::run::{CaseResult, OfferedTool};
+use crate::evidence::{CallError, Decision, Status, Suite, ToolSource, code};
 use crate::protocol::Risk;
 use crate::report::attempt::Evidence;
 use crate::report::run_folder::StoredRun;

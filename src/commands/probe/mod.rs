@@ -4,8 +4,8 @@ pub mod inputs;
 
 use serde_json::{Map, Value, json};
 
-use crate::catalog::ToolInfo;
-use crate::event::{CallError, ErrorCode, code};
+use crate::case::catalog::ToolInfo;
+use crate::evidence::{CallError, ErrorCode, code};
 use crate::protocol::Risk;
 use crate::report::attempt::Evidence;
 use crate::report::failure;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::files::about;
+use crate::base::files::about;
 
 /// Makes a new folder in `parent`. Creation is exclusive, so runs side by side never share one.
 pub fn claim(parent: &Path, portable: bool) -> io::Result<PathBuf> {

@@ -1,7 +1,9 @@
 //! `events.jsonl`: appended to as things happen, and read back for every view.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{
+    BufRead, BufReader, Write, {self},
+};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -29,7 +31,7 @@ impl Record {
             ts: String,
         }
         let Timed { ts } = serde_json::from_slice(line)?;
-        Ok(Self { ts, event: crate::stored::parse(line)? })
+        Ok(Self { ts, event: crate::base::json::parse(line)? })
     }
 }
 

@@ -1,0 +1,9 @@
+//! Helpers that know nothing of agents or cases.
+
+pub mod files;
+pub mod http;
+pub mod json;
+pub mod json_schema;
+pub mod limits;
+pub mod stats;
+pub mod text;
