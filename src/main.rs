@@ -32,9 +32,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // The allocator has forbidden them to the whole process, which cargo and subjects would inherit.
-    #[cfg(target_os = "linux")]
-    let _ = nix::sys::prctl::set_thp_disable(false);
+    sys::resources::allow_huge_pages();
     if let Some(displaced) = env::var_os(report::coverage::lines::WRAPPER_VAR) {
         ui::error(&format!(
             "cannot run rustc: {}",

@@ -1,43 +1,12 @@
-//! Writing files so that a reader never sees half of one, and opening those that others control.
+//! Paths, and writing files so that a reader never sees half of one.
 
 use std::fs::{
-    File, OpenOptions, {self},
+    File, {self},
 };
 use std::io::{
-    BufWriter, Read, Write, {self},
+    BufWriter, Write, {self},
 };
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
-
-use crate::base::limits::too_large;
-
-/// For a path at which a subject may have left anything: opening a FIFO would block for ever.
-fn open_regular_with(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
-    let irregular = || io::Error::other("it is not a regular file");
-    match options.custom_flags(nix::libc::O_NONBLOCK).open(path) {
-        Ok(file) if file.metadata()?.is_file() => Ok(file),
-        Err(error) if error.raw_os_error() != Some(nix::libc::ENXIO) => Err(error),
-        _ => Err(irregular()),
-    }
-}
-
-pub fn open_regular(path: &Path) -> io::Result<File> {
-    open_regular_with(OpenOptions::new().read(true), path)
-}
-
-pub fn read_regular(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let (file, mut bytes) = (open_regular(path)?, Vec::new());
-    let size = file.metadata()?.len();
-    if size > limit as u64 {
-        return Err(io::Error::other(too_large("it", limit)));
-    }
-    file.take(size).read_to_end(&mut bytes).map(|_| bytes)
-}
-
-pub fn write_regular(path: &Path, text: &str) -> io::Result<()> {
-    open_regular_with(OpenOptions::new().write(true).create(true).truncate(true), path)?
-        .write_all(text.as_bytes())
-}
+use std::path::{Component, Path, PathBuf};
 
 /// Writes beside `path`, then renames.
 pub fn replace(
@@ -86,4 +55,18 @@ pub fn remove_leftovers(folder: &Path, names: &[&str]) {
             let _ = fs::remove_file(entry.path());
         }
     }
+}
+
+/// `path` without `.` and `..`, or `None` if it is absolute or leads outside.
+pub fn confined(path: &Path) -> Option<PathBuf> {
+    let mut inside = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => inside.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if inside.pop() => {}
+            _ => return None,
+        }
+    }
+    Some(inside)
 }

@@ -1,6 +1,7 @@
-//! Reads back the JSON that the runner stored.
+//! Helpers for JSON values, and for reading back the JSON that the runner stored.
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// What comes from outside may be 127 deep, as serde_json allows, and is stored a few levels down.
 const DEPTH: usize = 160;
@@ -31,6 +32,21 @@ fn depth(json: &[u8]) -> usize {
         deepest = deepest.max(depth);
     }
     deepest
+}
+
+/// The items of a list. Any other value has none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map(Vec::as_slice).unwrap_or_default()
+}
+
+/// Replaces every string in `value`, at any depth. Keys stay as they are.
+pub fn each_string(value: &mut Value, change: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
+        Value::Object(entries) => entries.values_mut().for_each(|value| each_string(value, change)),
+        _ => {}
+    }
 }
 
 #[cfg(test)]

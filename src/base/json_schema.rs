@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::dialect::items;
+use crate::base::json::items;
 
 /// Recursive types would otherwise have no end.
 pub const MAX_DEPTH: usize = 4;

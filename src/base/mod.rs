@@ -5,5 +5,8 @@ pub mod http;
 pub mod json;
 pub mod json_schema;
 pub mod limits;
+pub mod random;
+pub mod redact;
 pub mod stats;
+pub mod sync;
 pub mod text;

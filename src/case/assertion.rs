@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::expression;
 use super::scope::{Scope, compilable, compile_regex};
-use super::{expression, paths};
+use crate::base::files::confined;
 use crate::evidence::{Asker, Suite};
 use crate::source::{Cursor, Fields, Place, variables};
 
@@ -333,7 +334,7 @@ fn pointer(cursor: Cursor<'_>) -> Option<String> {
 
 fn work_path(cursor: Cursor<'_>) -> Option<String> {
     let text = cursor.name()?;
-    if !variables::any_in(&cursor.value()) && paths::confined(Path::new(&text)).is_none() {
+    if !variables::any_in(&cursor.value()) && confined(Path::new(&text)).is_none() {
         return cursor.reject(format!("the path `{text}` leaves the work directory"));
     }
     Some(text)

@@ -7,9 +7,6 @@ use serde_json::{Value, json};
 use crate::base::text::{quoted_list, suggest};
 use crate::protocol::{Description, Risk, ToolDescription};
 
-/// The source of the tools that the harness registers. The others are named by their MCP server.
-pub const HARNESS: &str = "harness";
-pub const BUILTIN_AGENT: &str = "builtin";
 /// What the built-in agent calls to end blocked.
 pub const BLOCK_TASK: &str = "block_task";
 
@@ -123,6 +120,7 @@ pub fn builtin_fixtures() -> BTreeMap<String, Result<Value, String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::workspace::settings::HARNESS;
 
     #[test]
     fn a_name_that_two_sources_offer_must_be_qualified() {

@@ -30,6 +30,7 @@ pub use self::steps::{Action, Step};
 pub use self::surroundings::{Hook, HookAction, Surroundings};
 use crate::evidence::{Outcome, Suite};
 use crate::source::Place;
+use crate::workspace::settings::BUILTIN_AGENT;
 
 /// A case that has been checked against its package. Strings may still hold variables.
 #[derive(Clone, Debug)]
@@ -122,7 +123,7 @@ pub enum Style {
 impl AgentChoice {
     pub fn name(&self) -> &str {
         match self {
-            Self::Builtin { .. } => crate::case::catalog::BUILTIN_AGENT,
+            Self::Builtin { .. } => BUILTIN_AGENT,
             Self::Harness(name) | Self::Command(name) => name,
         }
     }

@@ -15,7 +15,6 @@ use super::steps::{read_input, read_steps};
 use super::surroundings::read_hooks;
 use super::*;
 use crate::base::text::quoted_list;
-use crate::case::catalog::BUILTIN_AGENT;
 use crate::source::{Cursor, Fields, Problem, variables};
 
 pub const CASE_KEYS: &[&str] = &[

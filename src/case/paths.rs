@@ -1,22 +1,9 @@
 //! Paths in cases, none of which may leave its folder.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use crate::base::files::confined;
 use crate::source::{Cursor, variables};
-
-/// `path` without `.` and `..`, or `None` if it is absolute or leads outside.
-pub fn confined(path: &Path) -> Option<PathBuf> {
-    let mut inside = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::Normal(name) => inside.push(name),
-            Component::CurDir => {}
-            Component::ParentDir if inside.pop() => {}
-            _ => return None,
-        }
-    }
-    Some(inside)
-}
 
 /// A literal path inside `folder`, which is named for the message.
 pub fn read_confined(cursor: Cursor<'_>, folder: &str) -> Option<PathBuf> {

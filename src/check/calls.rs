@@ -6,9 +6,10 @@ use super::scene::Seen;
 use super::{Evaluation, Finding, Scene, compare};
 use crate::base::text::suggest;
 use crate::case::assertion::{Behavior, SequenceMode};
-use crate::case::catalog::{BLOCK_TASK, BUILTIN_AGENT};
+use crate::case::catalog::BLOCK_TASK;
 use crate::evidence::facts::Call;
 use crate::evidence::{Asker, code};
+use crate::workspace::settings::BUILTIN_AGENT;
 
 /// A name that nobody knows would make every negative assertion hold.
 fn require_known(scene: &Scene<'_>, tool: &str) -> Result<(), String> {

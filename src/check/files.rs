@@ -4,9 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Evaluation, Finding, Scene, docx};
-use crate::base::files::{open_regular, read_regular};
+use crate::base::files::confined;
 use crate::base::limits::MESSAGE_BYTES;
-use crate::case::paths::confined;
+use crate::sys::files::{open_regular, read_regular};
 
 /// A path may be absolute, as tools return it, if it lies in the work directory.
 fn inside(scene: &Scene<'_>, path: &str) -> Result<PathBuf, String> {

@@ -14,9 +14,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 pub use self::scene::{Marks, Outside, Scene};
+use crate::base::sync::lock;
 use crate::case::assertion::{Assertion, Condition, Kind};
 use crate::case::expression;
-use crate::evidence::{Checked, lock};
+use crate::evidence::Checked;
 use crate::source::{Location, show_duration};
 
 /// Whether an assertion holds, before `not` is applied.

@@ -30,7 +30,7 @@ pub struct QuietRun {
 
 impl WorkspaceFlags {
     pub fn for_loading(&self, no_capture: bool) -> LoadFlags {
-        let echo = no_capture.then(|| Arc::new(Progress::new(Display::default())) as _);
+        let echo = no_capture.then(|| Arc::new(ui::echo) as _);
         LoadFlags {
             cargo: self.cargo.clone(),
             color: ui::has_color(),

@@ -9,13 +9,15 @@ use super::exit::{Exit, Failure, Outcome};
 use super::flags::WorkspaceFlags;
 use super::init::{SCHEMA_FILE, only_package};
 use super::promote::create_case;
+use crate::base::json::each_string;
 use crate::base::json_schema;
 use crate::base::text::safe_file_name;
-use crate::case::catalog::{BUILTIN_AGENT, Catalog, ToolInfo};
+use crate::case::catalog::{Catalog, ToolInfo};
 use crate::case::{discover, written};
 use crate::evidence::Suite;
 use crate::run::Loaded;
 use crate::source::{Problem, variables};
+use crate::workspace::settings::BUILTIN_AGENT;
 
 const CAPABILITY: &str = include_str!("../../templates/new/capability.toml");
 const SCENARIO: &str = include_str!("../../templates/new/scenario.toml");
@@ -54,7 +56,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
                 let tool = choose_tool(catalog, &args)?;
                 let mut example =
                     json_schema::example(&tool.described.parameters, &tool.described.parameters);
-                crate::model::each_string(&mut example, &variables::escape);
+                each_string(&mut example, &variables::escape);
                 let call = format!("call = {}\nargs = {}", toml(json!(tool.name)), toml(example));
                 ("test.toml", CAPABILITY.replace("call = \"TOOL\"\nargs = {}", &call))
             }

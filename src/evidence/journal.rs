@@ -13,9 +13,10 @@ use super::facts::Facts;
 pub use super::ledger::ToldResult;
 use super::ledger::{Asked, Ledger};
 use super::log::Log;
-use super::redact::Redactor;
 use super::run::{AttemptId, Observer};
 use super::*;
+use crate::base::redact::Redactor;
+use crate::base::sync::lock;
 
 pub struct Journal {
     pub id: AttemptId,
@@ -273,7 +274,7 @@ impl Entry<'_> {
             return;
         }
         self.state.facts.absorb(&event);
-        let redacted = self.journal.redactor.event(event);
+        let redacted = Redacted::new(event, &self.journal.redactor);
         let tell = |event: &_| self.journal.observer.happened(self.journal.id, event);
         if self.state.write_error.is_none()
             && let Err(error) = self.state.log.append(redacted, tell)

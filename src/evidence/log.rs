@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::redact::Redacted;
 use super::{Event, FORMAT_VERSION};
+use crate::evidence::Redacted;
 
 pub const FILE_NAME: &str = "events.jsonl";
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::{Facts, Spend};
 use super::log::Record;
-use super::redact::Redacted;
 use super::{Mode, Status, Suite};
+use crate::evidence::Redacted;
 
 /// Tells apart the attempts of one run.
 pub type AttemptId = usize;
@@ -205,8 +205,6 @@ pub trait Observer: Send + Sync {
     fn stopping(&self, _reason: &str) {}
     /// Called a few times a second.
     fn tick(&self) {}
-    /// What a subject prints, under `--no-capture`.
-    fn printed(&self, _text: &str) {}
     /// Puts a yes-or-no question to the person at the terminal. Blocks. `None` if nobody answers.
     fn ask(&self, _id: AttemptId, _question: &str) -> Option<bool> {
         None

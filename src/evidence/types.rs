@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::words::*;
 use crate::protocol::Risk;
 use crate::source::Location;
+use crate::sys::process::Printed;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
@@ -329,5 +330,11 @@ impl CallResult {
         self.source == ToolSource::Executed
             && self.error.is_none_or(|error| error == CallError::Tool)
             && self.result_code != code::APPROVAL_DENIED
+    }
+}
+
+impl From<Printed> for Event {
+    fn from(Printed { process, stream, text, omitted_bytes }: Printed) -> Self {
+        Self::Output { process, stream: stream.to_owned(), text, omitted_bytes }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Mutex;
 
+use crate::base::sync::lock;
 use crate::base::text::dollars;
-use crate::evidence::lock;
 
 pub struct Budget {
     cap: Option<f64>,

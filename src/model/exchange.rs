@@ -17,8 +17,9 @@ use super::recording::Recorded;
 use super::session::Session;
 use super::{Body, Response, price};
 use crate::base::limits;
-use crate::evidence::redact::Redactor;
-use crate::evidence::{ErrorCode, Event, Fault, ModelResponse, Role, Said, Usage, lock};
+use crate::base::redact::Redactor;
+use crate::base::sync::lock;
+use crate::evidence::{ErrorCode, Event, Fault, ModelResponse, Role, Said, Usage};
 
 /// Lets the server flush the chunks before a cut, so that the client always gets them.
 const FLUSH_BEFORE_CUT: Duration = Duration::from_millis(5);

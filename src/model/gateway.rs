@@ -15,12 +15,14 @@ use serde_json::{Value, json};
 
 use super::session::Session;
 use super::{Body, Request, Response};
-use crate::base::{http, limits};
+use crate::base::limits;
+use crate::base::random::random_token;
+use crate::base::redact::ATTEMPT_KEY_PREFIX;
+use crate::base::sync::lock;
 use crate::desk::{
     Desk, {self},
 };
-use crate::evidence::redact::ATTEMPT_KEY_PREFIX;
-use crate::evidence::{Role, lock};
+use crate::evidence::Role;
 use crate::protocol::{Ask, Reply, Risk};
 
 type Guests = Arc<Mutex<HashMap<String, (Arc<Session>, Desk)>>>;
@@ -54,7 +56,7 @@ impl Gateway {
     }
 
     pub fn admit(&self, session: &Arc<Session>, desk: &Desk) -> Pass {
-        let key = format!("{ATTEMPT_KEY_PREFIX}{}", http::random_token());
+        let key = format!("{ATTEMPT_KEY_PREFIX}{}", random_token());
         lock(&self.guests).insert(key.clone(), (Arc::clone(session), desk.clone()));
         Pass {
             base_url: format!("http://{}/v1", self.address),

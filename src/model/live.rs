@@ -14,10 +14,10 @@ use super::dialect::{
     Api, {self},
 };
 use super::{Body, EVENT_STREAM, JSON, Request, Response};
+use crate::base::redact::Redactor;
+use crate::base::sync::lock;
 use crate::base::text::{one_line, with_causes};
 use crate::base::{http, limits};
-use crate::evidence::lock;
-use crate::evidence::redact::Redactor;
 use crate::source::show_duration;
 use crate::workspace::environment::EndpointSettings;
 

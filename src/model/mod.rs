@@ -18,7 +18,7 @@ pub mod session;
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method};
 use futures_util::stream::BoxStream;
-pub use normalise::{Normaliser, each_string};
+pub use normalise::Normaliser;
 use serde_json::{Value, json};
 
 const JSON: &str = "application/json";

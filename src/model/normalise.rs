@@ -6,7 +6,8 @@ use regex::{NoExpand, Regex};
 use serde_json::Value;
 
 use super::dialect;
-use crate::evidence::redact::Redactor;
+use crate::base::json::each_string;
+use crate::base::redact::Redactor;
 
 const ID_KEYS: [&str; 3] = ["id", "tool_call_id", "call_id"];
 
@@ -15,15 +16,6 @@ pub struct Normaliser {
     locals: Vec<(String, String)>,
     volatile: Vec<Regex>,
     redactor: Arc<Redactor>,
-}
-
-pub fn each_string(value: &mut Value, change: &impl Fn(&str) -> String) {
-    match value {
-        Value::String(text) => *text = change(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
-        Value::Object(entries) => entries.values_mut().for_each(|value| each_string(value, change)),
-        _ => {}
-    }
 }
 
 /// Not inside a longer name: the package at `/app` is not part of `/apple`.

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Normaliser;
-use super::dialect::{Api, items};
+use super::dialect::Api;
+use crate::base::json::items;
+use crate::base::sync::lock;
 use crate::base::text::{count, one_line, plain};
-use crate::evidence::{ErrorCode, FORMAT_VERSION, Fault, Role, lock};
+use crate::evidence::{ErrorCode, FORMAT_VERSION, Fault, Role};
 
 pub const TOO_NEW: &str = "has the newer format version";
 

@@ -9,12 +9,14 @@ use super::dialect::{
     Api, {self},
 };
 use super::{Body, JSON, Response};
+use crate::base::json::items;
+use crate::base::sync::lock;
 use crate::base::text::one_line;
 use crate::case::compile_regex;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
 use crate::desk::Desk;
 use crate::evidence::journal::Journal;
-use crate::evidence::{Fault, RequestedCall, Said, Usage, lock};
+use crate::evidence::{Fault, RequestedCall, Said, Usage};
 use crate::source::variables::Variables;
 
 pub struct Player {
@@ -171,7 +173,7 @@ impl Player {
                 )
             };
             text = spoken.or(listed.map(|_| "")).ok_or_else(misshapen)?.to_owned();
-            for call in listed.map(dialect::items).unwrap_or_default() {
+            for call in listed.map(items).unwrap_or_default() {
                 calls.push((
                     call["name"].as_str().ok_or_else(misshapen)?.to_owned(),
                     call.get("args").cloned().unwrap_or(json!({})),

@@ -20,9 +20,10 @@ use super::script::{
     Cue, Player, {self},
 };
 use super::{Body, EVENT_STREAM, Normaliser, Request, Response};
+use crate::base::sync::lock;
 use crate::base::text::{count, dollars};
 use crate::evidence::journal::Journal;
-use crate::evidence::{ErrorCode, Event, Fault, ModelRequest, Role, Said, Usage, code, lock};
+use crate::evidence::{ErrorCode, Event, Fault, ModelRequest, Role, Said, Usage, code};
 use crate::workspace::settings::Price;
 
 /// Where requests go that no script answers.

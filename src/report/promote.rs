@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::attempt::Evidence;
+use crate::base::json::{each_string, items};
 use crate::evidence::facts::{Call, Facts};
 use crate::evidence::log::Record;
 use crate::evidence::{Decision, Event, Execution, ModelResponse, Outcome, Role, ToolSource, code};
-use crate::model::each_string;
 use crate::source::variables;
 
 /// These are about live runs, or are replaced by what the attempt shows.
@@ -77,7 +77,7 @@ pub fn scenario(evidence: &Evidence, mut original: Map<String, Value>) -> Result
         }
         _ => None,
     });
-    let steps: Vec<_> = crate::model::dialect::items(original.get("steps").unwrap_or(&Value::Null))
+    let steps: Vec<_> = items(original.get("steps").unwrap_or(&Value::Null))
         .iter()
         .cloned()
         .chain(spoken)

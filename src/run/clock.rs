@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::evidence::{ErrorCode, Fault, lock};
+use crate::base::sync::lock;
+use crate::evidence::{ErrorCode, Fault};
 use crate::source::show_duration;
 
 /// A deadline is looked at this often.

@@ -84,7 +84,7 @@ impl OpenGroup {
             () = interrupted => report.fault = Some(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
         }
         if report.fault.is_some() {
-            report.events.extend(site.take_output());
+            report.events.extend(site.take_output().into_iter().map(Event::from));
         }
         report
     }

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::clock::Clock;
-use crate::base::{files, limits};
+use crate::base::limits;
 use crate::case::{Hook, HookAction};
 use crate::evidence::{ErrorCode, Event, Fault};
 use crate::protocol::{Command, EXPORTS_VAR};
 use crate::source::show_duration;
 use crate::subject::harness::Harness;
 use crate::subject::{Lifetime, Site};
+use crate::sys::files::{read_regular, write_regular};
 use crate::sys::process::Launch;
 use crate::workdir;
 
@@ -48,7 +49,7 @@ async fn run_and_export(hook: &Hook, site: &Site) -> Result<Vec<String>, Fault> 
         .try_for_each(|directory| workdir::restore(directory))
         .and_then(|()| {
             let _ = std::fs::remove_file(&exports);
-            files::write_regular(&exports, "")
+            write_regular(&exports, "")
         });
     prepared.map_err(|error| format!("cannot start {label}: {error}"))?;
     let mut env = vec![(EXPORTS_VAR.to_owned(), exports.clone().into())];
@@ -82,7 +83,7 @@ async fn run_and_export(hook: &Hook, site: &Site) -> Result<Vec<String>, Fault> 
             harness.exited().await;
         }
     }
-    let text = files::read_regular(&exports, limits::SOURCE_BYTES)
+    let text = read_regular(&exports, limits::SOURCE_BYTES)
         .and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other))
         .map_err(|error| format!("cannot read ${EXPORTS_VAR}: {error}"))?;
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
+use crate::base::redact::Redactor;
 use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
-use crate::evidence::redact::Redactor;
-use crate::evidence::run::{Observer, OfferedTool};
+use crate::evidence::run::OfferedTool;
 use crate::source::{Problem, Problems};
 use crate::subject::Kit;
 use crate::subject::survey::survey;
-use crate::sys::process::Launcher;
+use crate::sys::process::{Echo, Launcher};
 use crate::sys::watchdog::Watchdog;
 use crate::workspace::build::{
     Artifacts, BuildError, {self},
@@ -36,7 +36,7 @@ pub struct LoadFlags {
     pub color: bool,
     pub build_env: Vec<(String, OsString)>,
     pub subject_env: Vec<(String, OsString)>,
-    pub echo: Option<Arc<dyn Observer>>,
+    pub echo: Option<Echo>,
 }
 
 #[derive(Clone)]

@@ -60,7 +60,7 @@ pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
         }
     };
     let specs = indexes.iter().map(spec).collect();
-    let affordable = (crate::sys::process::raise_open_file_limit().saturating_sub(32)
+    let affordable = (crate::sys::resources::raise_open_file_limit().saturating_sub(32)
         / FILES_PER_ATTEMPT)
         .max(1);
     limits.overall = limits.by_kind[0].max(limits.by_kind[1]).min(affordable as usize);

@@ -15,10 +15,12 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::lines::next_line;
 use super::{Ending, Lifetime, Site, ToolResult};
+use crate::base::random::random_token;
+use crate::base::sync::lock;
 use crate::desk::{
     Desk, {self},
 };
-use crate::evidence::{CallError, Execution, Fault, code, lock};
+use crate::evidence::{CallError, Execution, Fault, code};
 use crate::protocol::{
     Command, Hello, Panic, Reply, SourceLine, ToHarness, ToRunner, TurnEnding, TurnRequest, {self},
 };
@@ -71,7 +73,7 @@ impl Harness {
             site.kit.package.settings.harness.as_ref().ok_or("the package has no harness")?;
         let cannot_listen = |error| format!("cannot open a loopback port for the harness: {error}");
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
-        let token = crate::base::http::random_token();
+        let token = random_token();
         let mut launch = site.launch_agent(LABEL.to_owned(), program, None)?;
         let channel = format!("{} {token}", listener.local_addr().map_err(cannot_listen)?);
         launch.env.extend(

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::mcp;
-use crate::evidence::lock;
-use crate::evidence::redact::names_a_credential;
+use crate::base::redact::names_a_credential;
+use crate::base::sync::lock;
 use crate::source::variables::Variables;
 use crate::sys::process::{Launch, Launcher};
 use crate::workspace::build::Artifacts;

@@ -11,14 +11,15 @@ use tokio::sync::OnceCell;
 
 use super::harness::Harness;
 use super::{Kit, ToolResult, mcp};
-use crate::case::catalog::{HARNESS, ToolInfo};
+use crate::base::sync::lock;
+use crate::case::catalog::ToolInfo;
 use crate::desk::Desk;
-use crate::evidence::{Event, Fault, lock};
+use crate::evidence::Fault;
 use crate::protocol::{TEMPDIR_VAR, WORKDIR_VAR};
 use crate::source::variables::Variables;
-use crate::sys::process::{Launch, Process};
+use crate::sys::process::{Launch, Printed, Process};
 use crate::workdir;
-use crate::workspace::settings::Program;
+use crate::workspace::settings::{HARNESS, Program};
 
 /// How long a subject may take to exit once it has been told that the attempt is over.
 pub(super) const EXIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -35,7 +36,7 @@ pub struct Site {
     servers: BTreeMap<String, OnceCell<Arc<mcp::Server>>>,
     processes: Mutex<Vec<(Arc<Process>, Lifetime)>>,
     /// Of reused servers, taken before they go on to another attempt.
-    output: Mutex<Vec<Event>>,
+    output: Mutex<Vec<Printed>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -169,12 +170,12 @@ impl Site {
     }
 
     /// Stops what hooks left running, and returns what all the processes printed.
-    pub async fn close(&self) -> Vec<Event> {
+    pub async fn close(&self) -> Vec<Printed> {
         self.stop_processes(Lifetime::Hook, Duration::ZERO).await;
         self.take_output()
     }
 
-    pub fn take_output(&self) -> Vec<Event> {
+    pub fn take_output(&self) -> Vec<Printed> {
         let mut output: Vec<_> =
             lock(&self.processes).iter().flat_map(|(process, _)| process.take_output()).collect();
         output.append(&mut lock(&self.output));

@@ -9,13 +9,14 @@ use futures_util::future::join_all;
 use super::{Kit, Site};
 use crate::base::text::suggest;
 use crate::case::catalog::{
-    BUILTIN_AGENT, Catalog, HARNESS, {self},
+    Catalog, {self},
 };
 use crate::desk::Desk;
 use crate::evidence::Fault;
 use crate::protocol::{Command, Description, ToolDescription};
 use crate::source::{Place, Problem, Problems, show_duration};
 use crate::workdir::Workdir;
+use crate::workspace::settings::{BUILTIN_AGENT, HARNESS};
 
 /// Even where the attempts' timeout is shorter: a first start may have to fill caches.
 const LEAST_PATIENCE: Duration = Duration::from_secs(15);

@@ -1,5 +1,7 @@
 //! What depends on the operating system: processes, signals and special files.
 
+pub mod files;
 pub mod interrupts;
 pub mod process;
+pub mod resources;
 pub mod watchdog;

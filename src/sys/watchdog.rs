@@ -11,7 +11,8 @@ use std::sync::{Mutex, OnceLock};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
-use crate::evidence::lock;
+use crate::base::random::random_token;
+use crate::base::sync::lock;
 
 /// The first argument with which the binary acts as the watchdog.
 pub const ARGUMENT: &str = "__watchdog";
@@ -25,7 +26,7 @@ pub struct Watchdog {
 
 impl Watchdog {
     pub fn new() -> Self {
-        Self { mark: crate::base::http::random_token(), child: OnceLock::new() }
+        Self { mark: random_token(), child: OnceLock::new() }
     }
 
     pub fn marker(&self) -> (&'static str, &str) {

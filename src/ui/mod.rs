@@ -15,8 +15,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use console::{Color, Style};
 
 pub use self::progress::{Display, Progress, Silent, summary};
-use crate::base::text::count;
-use crate::evidence::redact::Redactor;
+use crate::base::redact::Redactor;
+use crate::base::text::{count, printable};
 use crate::report::snippet;
 use crate::source::Problems;
 
@@ -69,6 +69,11 @@ pub fn to_stderr(text: &str) {
     let _ = io::stderr().write_all(defuse(text).as_bytes());
 }
 
+/// Shows what a subject prints, under `--no-capture`.
+pub fn echo(text: &str) {
+    to_stderr(&format!("{}\n", printable(text.trim_end_matches(['\r', '\n']))));
+}
+
 pub fn to_stdout(text: &str) {
     to_stdout_as_is(&defuse(text));
 }
@@ -95,14 +100,14 @@ pub fn status_line(status: &str, color: Color, text: &str) -> String {
 }
 
 pub fn status(status: &str, text: &str) {
-    to_stderr(&status_line(status, Color::Green, &crate::base::text::printable(text)));
+    to_stderr(&status_line(status, Color::Green, &printable(text)));
 }
 
 pub fn warn(text: &str) {
     to_stderr(&format!(
         "{}: {}\n",
         Style::new().for_stderr().yellow().bold().apply_to("warning"),
-        crate::base::text::printable(text)
+        printable(text)
     ));
 }
 

@@ -8,13 +8,13 @@ use console::{Color, style};
 
 use super::bar::{Bar, Frame, clock};
 use super::{has_color, json, status_line, table, to_stderr, to_stdout};
+use crate::base::sync::lock;
 use crate::base::text::{count, one_line, printable};
 use crate::evidence::facts::Spend;
-use crate::evidence::redact::Redacted;
 use crate::evidence::run::{
     AttemptEnd, AttemptId, AttemptStart, CaseKey, CaseResult, Observer, Run,
 };
-use crate::evidence::{ErrorCode, Event, Mode, Role, Status, lock};
+use crate::evidence::{ErrorCode, Event, Mode, Redacted, Role, Status};
 use crate::report::{failure, transcript, verdicts};
 use crate::source::show_duration;
 
@@ -400,10 +400,6 @@ impl Observer for Progress {
         state.print(&notices);
         let frame = state.bar.is_some().then(|| state.frame());
         state.bar.iter_mut().zip(frame).for_each(|(bar, frame)| bar.draw(&frame));
-    }
-
-    fn printed(&self, text: &str) {
-        to_stderr(&format!("{}\n", printable(text.trim_end_matches(['\r', '\n']))));
     }
 
     fn ask(&self, id: AttemptId, question: &str) -> Option<bool> {

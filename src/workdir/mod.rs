@@ -11,8 +11,8 @@ use walkdir::WalkDir;
 
 use self::removal::remove;
 pub use self::snapshot::Snapshot;
-use crate::base::files::{about, write_regular};
-use crate::case::paths::confined;
+use crate::base::files::{about, confined};
+use crate::sys::files::write_regular;
 
 /// Starts the name of every directory that the runner makes outside the report folder.
 const PREFIX: &str = "agent-test-";

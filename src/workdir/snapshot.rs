@@ -16,11 +16,11 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use crate::base::files::open_regular;
 use crate::base::limits::MIB;
+use crate::base::redact::Redactor;
 use crate::base::text::clip;
-use crate::evidence::redact::Redactor;
 use crate::evidence::{Change, FileArtifact};
+use crate::sys::files::open_regular;
 
 /// Text is kept for diffs, up to this much of one file and of all files.
 const TEXT_BYTES: u64 = 256 << 10;

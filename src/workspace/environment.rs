@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::dotenv;
-use crate::evidence::redact::MIN_SECRET_CHARS;
+use crate::base::redact::MIN_SECRET_CHARS;
 use crate::source::{Problem, SourceFile};
 
 pub const ENABLE: &str = "AI_LIVE_ENABLE";

@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use crate::case::catalog::{BUILTIN_AGENT, HARNESS};
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place, variables};
+
+/// The source of the tools that the harness registers. The others are named by their MCP server.
+pub const HARNESS: &str = "harness";
+pub const BUILTIN_AGENT: &str = "builtin";
 
 const KEYS: &[&str] = &[
     "enabled",

@@ -7,12 +7,13 @@ use axum::http::Method;
 use serde_json::{Map, Value, json};
 
 use super::Chart;
+use crate::base::json::items;
 use crate::base::text::{one_line, suggest};
 use crate::cli::exit::{Failure, Outcome};
 use crate::evidence::Role;
 use crate::evidence::journal::Journal;
 use crate::model::budget::Budget;
-use crate::model::dialect::{assistant_message, items};
+use crate::model::dialect::assistant_message;
 use crate::model::judge::{
     Question, {self},
 };

@@ -11,12 +11,12 @@ use super::exit::{Exit, Failure, Outcome};
 use super::flags::WorkspaceFlags;
 use crate::base::http;
 use crate::base::text::{count, printable};
-use crate::case::catalog::HARNESS;
 use crate::run::Loaded;
 use crate::source::{Problem, Problems};
 use crate::ui;
 use crate::workspace::Workspace;
 use crate::workspace::environment::{ENABLE, JUDGE, LIVE};
+use crate::workspace::settings::HARNESS;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::base::json::each_string;
 use crate::base::json_schema::{
     MAX_DEPTH, {self},
 };
@@ -48,9 +49,7 @@ fn confined(mut input: Value) -> Value {
     let leaves = |text: &str| {
         text.starts_with(['/', '~', '\\', '$']) || text.contains("..") || text.contains(':')
     };
-    crate::model::each_string(&mut input, &|text| {
-        if leaves(text) { SAMPLE_FILE } else { text }.to_owned()
-    });
+    each_string(&mut input, &|text| if leaves(text) { SAMPLE_FILE } else { text }.to_owned());
     input
 }
 

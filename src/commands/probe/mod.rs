@@ -4,6 +4,7 @@ pub mod inputs;
 
 use serde_json::{Map, Value, json};
 
+use crate::base::json::each_string;
 use crate::case::catalog::ToolInfo;
 use crate::evidence::{CallError, ErrorCode, code};
 use crate::protocol::Risk;
@@ -69,7 +70,7 @@ impl Finding {
 /// A capability case that passes if the tool survives `args`, whatever it answers.
 pub fn case_keys(tool: &ToolInfo, args: &Value) -> Map<String, Value> {
     let mut args = args.clone();
-    crate::model::each_string(&mut args, &variables::escape);
+    each_string(&mut args, &variables::escape);
     let gives_a_result = json!({"type": "result_code", "not": true, "value": code::UNKNOWN, "message": "any result will do, but no crash or hang"});
     let mut keys = json!({
         "environment": {"files": {inputs::SAMPLE_FILE: "one\ntwo\n"}},

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{content_text, items, requested_call};
+use super::{content_text, requested_call};
+use crate::base::json::items;
 use crate::base::text::plain;
 use crate::evidence::{RequestedCall, Said};
 

@@ -3,7 +3,8 @@
 use axum::body::Bytes;
 use serde_json::{Map, Value, json};
 
-use super::{data_event, items, pieces, text};
+use super::{data_event, pieces, text};
+use crate::base::json::items;
 use crate::base::text::plain;
 
 type Object = Map<String, Value>;

@@ -14,6 +14,7 @@ use axum::body::Bytes;
 use serde_json::{Value, json};
 
 pub use self::chat::assistant_message;
+use crate::base::json::items;
 use crate::base::text::plain;
 use crate::evidence::journal::ToldResult;
 use crate::evidence::{RequestedCall, Said, Usage};
@@ -22,10 +23,6 @@ use crate::evidence::{RequestedCall, Said, Usage};
 pub enum Api {
     Chat,
     Responses,
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map(Vec::as_slice).unwrap_or_default()
 }
 
 fn text(value: &Value) -> &str {

@@ -3,7 +3,8 @@
 use axum::body::Bytes;
 use serde_json::{Value, json};
 
-use super::{content_text, items, pieces, requested_call, text};
+use super::{content_text, pieces, requested_call, text};
+use crate::base::json::items;
 use crate::base::text::plain;
 use crate::evidence::Said;
 

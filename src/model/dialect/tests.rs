@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::base::json::items;
 
 fn assembled<'a>(api: Api, reads: impl IntoIterator<Item = &'a [u8]>) -> Option<Value> {
     let mut assembler = Assembler::new(api);

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::{Attempt, blocking};
+use super::Attempt;
+use crate::base::sync::blocking;
 use crate::base::text::word;
 use crate::case::expression;
 use crate::case::policy::{Policy, Rule};

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Attempt;
 use super::steps::Author;
+use crate::base::json::each_string;
 use crate::base::text::plain;
 use crate::case::assertion::Assertion;
 use crate::case::{Action, Input, Scope, Step};
@@ -134,7 +135,7 @@ impl Attempt<'_> {
         let kit = &self.site.kit;
         let place = place_of(at, &kit.workspace.root).unwrap_or_else(|| self.case.place.clone());
         // What Rust code passes may have come from a tool or a model, and is never expanded.
-        crate::model::each_string(&mut assertion, &crate::source::variables::escape);
+        each_string(&mut assertion, &crate::source::variables::escape);
         let read = {
             let document = Document::of_value(assertion, &place);
             let scope = Scope {

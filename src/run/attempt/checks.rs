@@ -9,13 +9,14 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::Attempt;
+use crate::base::sync::lock;
 use crate::base::text::plain;
 use crate::case::Step;
 use crate::case::assertion::Assertion;
 use crate::check::{
     Evaluation, Finding, Marks, Outside, Scene, {self},
 };
-use crate::evidence::{Checked, Event, Execution, Outcome, facts, lock};
+use crate::evidence::{Checked, Event, Execution, Outcome, facts};
 use crate::model::judge::{
     Question, Verdict, {self},
 };

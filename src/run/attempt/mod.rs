@@ -24,6 +24,7 @@ use super::group::OpenGroup;
 use super::hooks;
 use super::plan::{Plan, Planned};
 use super::tally::Tried;
+use crate::base::sync::blocking;
 use crate::base::text::safe_file_name;
 use crate::case::Case;
 use crate::check::Evaluation;
@@ -174,7 +175,7 @@ impl Attempt<'_> {
             () = interrupts.second() => self.journal.fault(Fault::new(ErrorCode::Interrupted, "the run was interrupted before teardown had ended")),
             () = self.clean_up() => {}
         }
-        self.site.take_output().into_iter().for_each(|event| self.journal.log(event));
+        self.site.take_output().into_iter().for_each(|it| self.journal.log(it.into()));
     }
 
     async fn body(&self) -> Result<(), Fault> {
@@ -201,7 +202,7 @@ impl Attempt<'_> {
             self.journal.log(event);
             result.unwrap_or_else(|fault| self.journal.fault(fault));
         }
-        self.site.close().await.into_iter().for_each(|event| self.journal.log(event));
+        self.site.close().await.into_iter().for_each(|it| self.journal.log(it.into()));
     }
 
     /// `work` is borrowed, so that what was in progress can be looked at when its time is up.
@@ -251,11 +252,4 @@ impl Attempt<'_> {
         }
         blocking(move || last.again(&directory)).await
     }
-}
-
-/// For file work whose size the subject decides, which must not hold up other attempts.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

@@ -4,12 +4,13 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Shared, Ticket, blocking};
+use super::{Shared, Ticket};
 use crate::base::files::about;
+use crate::base::redact::Redactor;
+use crate::base::sync::blocking;
 use crate::evidence::journal::Journal;
 use crate::evidence::log::Log;
-use crate::evidence::redact::Redactor;
-use crate::evidence::{CaseFinish, Event, Status};
+use crate::evidence::{CaseFinish, Event, Redacted, Status};
 use crate::model::recording::Recording;
 use crate::report::attempt::Evidence;
 use crate::run::group::HookReport;
@@ -99,7 +100,9 @@ impl Ended {
         }
         events.push(Event::CaseFinished(self.finish.clone()));
         for event in events {
-            self.log.append(self.redactor.event(event), |_| {}).map_err(about(&self.folder))?;
+            self.log
+                .append(Redacted::new(event, &self.redactor), |_| {})
+                .map_err(about(&self.folder))?;
         }
         let tried = self.tried();
         let evidence =

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Attempt, Shared, Ticket, blocking};
+use super::{Attempt, Shared, Ticket};
+use crate::base::random::random_token;
+use crate::base::redact::MIN_SECRET_CHARS;
+use crate::base::sync::blocking;
 use crate::base::text::{quoted_list, stable_hash};
 use crate::case::Input;
 use crate::evidence::journal::Journal;
-use crate::evidence::redact::MIN_SECRET_CHARS;
 use crate::evidence::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
 use crate::model::gateway::Pass;
 use crate::model::recording::{Recording, Replayer};
@@ -97,7 +99,7 @@ pub fn case_started(
 
 /// The variables that a group's hooks have too. Returns `attempt.id`.
 pub fn set_shared_variables(site: &Site, planned: &Planned, group_dir: &Path) -> String {
-    let id = crate::base::http::random_token()[..12].to_owned();
+    let id = random_token()[..12].to_owned();
     let named = planned.case.surroundings.named_fixtures.iter();
     let fixtures: Value = named
         .filter_map(|name| Some((name.clone(), planned.catalog.fixture(name).ok()?.clone())))

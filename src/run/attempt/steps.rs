@@ -5,11 +5,12 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Attempt;
+use crate::base::sync::lock;
 use crate::case::assertion::{Assertion, Kind};
 use crate::case::{Action, Input, Step};
 use crate::check::Marks;
 use crate::evidence::facts::Output;
-use crate::evidence::{Caller, Checked, Event, Execution, Fault, Status, code, lock};
+use crate::evidence::{Caller, Checked, Event, Execution, Fault, Status, code};
 use crate::model::{persona, script};
 use crate::protocol::Command;
 

@@ -5,12 +5,13 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Attempt;
+use crate::base::sync::lock;
 use crate::base::text::{plain, suggest};
 use crate::case::AgentChoice;
 use crate::case::catalog::ToolInfo;
 use crate::case::mocks::{SideEffect, ToolMock};
 use crate::evidence::{
-    Asker, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code, lock,
+    Asker, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code,
 };
 use crate::model::script::pause;
 use crate::protocol::Risk;

@@ -10,8 +10,8 @@ use rmcp::service::RequestContext;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::Value;
 
+use crate::base::sync::lock;
 use crate::desk::{Desk, Request};
-use crate::evidence::lock;
 use crate::protocol::{Ask, Reply};
 
 /// Holds the call in progress: a question does not say which call it is about.

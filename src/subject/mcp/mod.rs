@@ -20,14 +20,16 @@ use self::elicitation::Elicitations;
 use self::stdio::Pipes;
 use super::site::EXIT_PATIENCE;
 use super::{Site, ToolResult};
+use crate::base::json::items;
+use crate::base::sync::lock;
 use crate::base::text::{plain, with_causes};
 use crate::base::{http, limits};
 use crate::case::assertion::compile_schema;
 use crate::case::catalog::ToolInfo;
 use crate::desk::Desk;
-use crate::evidence::{CallError, Event, code, lock};
-use crate::model::dialect::items;
+use crate::evidence::{CallError, code};
 use crate::protocol::{Risk, ToolDescription};
+use crate::sys::process::Printed;
 use crate::workspace::settings::{McpServer, McpTransport};
 
 pub const BREAKS_SCHEMA: &str = "breaks its outputSchema";
@@ -198,7 +200,7 @@ impl Server {
             && self.pipes.as_ref().is_none_or(|it| !it.process.has_exited())
     }
 
-    pub fn take_output(&self) -> Vec<Event> {
+    pub fn take_output(&self) -> Vec<Printed> {
         self.pipes.as_ref().map(|pipes| pipes.process.take_output()).unwrap_or_default()
     }
 

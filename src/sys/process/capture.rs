@@ -9,9 +9,9 @@ use tokio::sync::watch;
 
 use super::Launcher;
 use crate::base::limits::LOG_EDGE_BYTES;
+use crate::base::redact::StreamRedactor;
+use crate::base::sync::lock;
 use crate::base::text::clip;
-use crate::evidence::lock;
-use crate::evidence::redact::StreamRedactor;
 
 /// Kept beyond each edge until after redaction, so that the cut cannot leave half a secret.
 const MARGIN_BYTES: usize = 16 << 10;
@@ -68,7 +68,7 @@ impl Capture {
 
     /// Shows whole lines. `None` is the end of the stream.
     fn echo(&self, bytes: Option<&[u8]>) {
-        let (Some(observer), Some((redactor, line))) =
+        let (Some(show), Some((redactor, line))) =
             (&self.launcher.echo, &mut lock(&self.buffer).echo)
         else {
             return;
@@ -82,7 +82,7 @@ impl Capture {
             newline => newline.map_or(0, |at| at + 1),
         };
         if end > 0 {
-            observer.printed(&self.launcher.redactor.text(&String::from_utf8_lossy(&line[..end])));
+            show(&self.launcher.redactor.text(&String::from_utf8_lossy(&line[..end])));
             line.drain(..end);
         }
     }

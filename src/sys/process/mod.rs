@@ -19,12 +19,21 @@ use tokio::time::timeout;
 
 pub use self::capture::Capture;
 use super::watchdog::Watchdog;
-use crate::evidence::Event;
-use crate::evidence::redact::Redactor;
-use crate::evidence::run::Observer;
+use crate::base::redact::Redactor;
 
 /// Between TERM and KILL.
 const TERM_GRACE: Duration = Duration::from_secs(1);
+
+/// Takes whole lines that a process has printed, once they are redacted.
+pub type Echo = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What a process wrote to one of its streams.
+pub struct Printed {
+    pub process: String,
+    pub stream: &'static str,
+    pub text: String,
+    pub omitted_bytes: u64,
+}
 
 /// What all the processes of a run have in common.
 pub struct Launcher {
@@ -33,7 +42,7 @@ pub struct Launcher {
     pub env: Vec<(String, OsString)>,
     pub redactor: Arc<Redactor>,
     /// Is shown what subjects print, under `--no-capture`.
-    pub echo: Option<Arc<dyn Observer>>,
+    pub echo: Option<Echo>,
     pub watchdog: Watchdog,
 }
 
@@ -189,17 +198,20 @@ impl Process {
     }
 
     /// What it has printed since this was last called.
-    pub fn take_output(&self) -> Vec<Event> {
-        let event = |(stream, capture): (&str, &Capture)| {
+    pub fn take_output(&self) -> Vec<Printed> {
+        let printed = |(stream, capture): (&'static str, &Capture)| {
             let (text, omitted_bytes) = capture.take();
-            (!text.is_empty()).then(|| Event::Output {
+            (!text.is_empty()).then(|| Printed {
                 process: self.label.clone(),
-                stream: stream.to_owned(),
+                stream,
                 text,
                 omitted_bytes,
             })
         };
-        [("stdout", &self.stdout), ("stderr", &self.stderr)].into_iter().filter_map(event).collect()
+        [("stdout", &self.stdout), ("stderr", &self.stderr)]
+            .into_iter()
+            .filter_map(printed)
+            .collect()
     }
 }
 
@@ -217,15 +229,4 @@ impl fmt::Display for Exit {
             (None, None) => f.write_str("was killed by a signal"),
         }
     }
-}
-
-/// Each running attempt holds a handful of descriptors, and the usual soft limits are low.
-/// Returns how many may be open.
-pub fn raise_open_file_limit() -> u64 {
-    use nix::sys::resource::{Resource, getrlimit, setrlimit};
-    // Children inherit the limit, and some loop over every possible descriptor.
-    const ENOUGH: u64 = 10_240;
-    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return ENOUGH };
-    let wanted = soft.max(hard.min(ENOUGH));
-    if setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() { wanted } else { soft }
 }

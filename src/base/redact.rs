@@ -6,9 +6,6 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use regex::Regex;
 use serde_json::Value;
 
-use super::Event;
-use crate::base::text::{clip, plain};
-
 pub const MASK: &str = "[REDACTED]";
 /// A shorter secret, such as `ollama`, is masked only where a credential is expected.
 pub const MIN_SECRET_CHARS: usize = 12;
@@ -36,27 +33,6 @@ struct Secrets {
     /// Every spelling and short secret, as it looks inside a JSON string.
     in_json: Vec<String>,
     short_in_text: Option<Regex>,
-}
-
-/// An event that is safe to store or show. Only a [`Redactor`] makes one.
-pub struct Redacted {
-    event: Event,
-    json: String,
-}
-
-impl Redacted {
-    pub fn event(&self) -> &Event {
-        &self.event
-    }
-
-    pub fn into_event(self) -> Event {
-        self.event
-    }
-
-    /// One JSON object, on one line.
-    pub fn json(&self) -> &str {
-        &self.json
-    }
 }
 
 impl Redactor {
@@ -97,38 +73,14 @@ impl Redactor {
         self.secrets().value(value)
     }
 
-    pub fn event(&self, event: Event) -> Redacted {
-        let line = serde_json::to_string(&event).unwrap_or_default();
-        let sampled = sampled_field(&event).filter(|(_, chars)| line.len() > *chars);
-        if sampled.is_none() && !self.secrets().may_be_in(&line) {
-            return Redacted { event, json: line };
-        }
-        let mut json = serde_json::to_value(&event).unwrap_or_default();
-        let mut changed = self.value(&mut json);
-        if let Some((field, chars)) = sampled
-            && let Cow::Owned(sample) = clip(&plain(&json[field]), chars)
-        {
-            (json[field], changed) = (sample.into(), true);
-        }
-        let event = if changed {
-            serde::Deserialize::deserialize(&json).unwrap_or(Event::Unknown)
-        } else {
-            event
-        };
-        Redacted { event, json: json.to_string() }
+    /// A quick look at serialised JSON, which spares most events the walk through their values.
+    pub fn may_find_in(&self, json: &str) -> bool {
+        json.contains(ATTEMPT_KEY_PREFIX)
+            || self.secrets().in_json.iter().any(|it| json.contains(it))
     }
 
     pub fn stream(&self) -> StreamRedactor {
         StreamRedactor { secrets: self.secrets(), held: Vec::new() }
-    }
-}
-
-/// The field that repeats what another event holds whole, and how many characters of it are kept.
-fn sampled_field(event: &Event) -> Option<(&'static str, usize)> {
-    match event {
-        Event::Assertion(_) => Some(("actual", 8000)),
-        Event::StepStarted { .. } => Some(("label", 120)),
-        _ => None,
     }
 }
 
@@ -165,11 +117,6 @@ fn spellings(secret: &str) -> Vec<String> {
 }
 
 impl Secrets {
-    /// A quick look at serialised JSON, which spares most events the walk through their values.
-    fn may_be_in(&self, json: &str) -> bool {
-        json.contains(ATTEMPT_KEY_PREFIX) || self.in_json.iter().any(|it| json.contains(it))
-    }
-
     fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let mut text = Cow::Borrowed(text);
         for spelling in &self.spellings {

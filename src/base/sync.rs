@@ -1,0 +1,15 @@
+//! Locks and threads.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic in one attempt's task is that attempt's error, and must not spread through a lock.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For file work whose size the subject decides, which must not hold up other attempts.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
