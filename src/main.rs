@@ -33,10 +33,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     sys::resources::allow_huge_pages();
-    if let Some(displaced) = env::var_os(report::coverage::lines::WRAPPER_VAR) {
+    if let Some(displaced) = env::var_os(workspace::instrument::WRAPPER_VAR) {
         ui::error(&format!(
             "cannot run rustc: {}",
-            report::coverage::lines::wrap_rustc(displaced, env::args_os().skip(1))
+            workspace::instrument::wrap_rustc(displaced, env::args_os().skip(1))
         ));
         return ExitCode::FAILURE;
     }

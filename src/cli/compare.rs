@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::exit::{Exit, Failure, Outcome};
 use crate::base::text::one_line;
-use crate::report::compare::Comparison;
-use crate::report::run_folder::{
+use crate::evidence::run_folder::{
     RUN_FILE, StoredRun, {self},
 };
+use crate::report::compare::Comparison;
 use crate::source::Problem;
 use crate::ui;
 

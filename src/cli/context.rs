@@ -6,8 +6,9 @@ use super::exit::{
     Failure, Outcome, {self},
 };
 use super::flags::WorkspaceFlags;
+use crate::evidence::run_folder::StoredRun;
 use crate::report::github;
-use crate::report::run_folder::StoredRun;
+use crate::report::writer::Reports;
 use crate::run::{
     Finished, LoadFlags, Loaded, Plan, {self},
 };
@@ -101,9 +102,15 @@ impl Context {
     /// Runs a plan with the progress display, and ends with the summary.
     pub async fn run(&self, loaded: &Loaded, plan: Plan, display: Display) -> Outcome<Finished> {
         let progress = Arc::new(Progress::new(display));
-        let finished = run::execute(loaded, plan, Arc::clone(&progress) as _, &self.interrupts)
-            .await
-            .map_err(Failure::Evidence)?;
+        let finished = run::execute(
+            loaded,
+            plan,
+            Arc::clone(&progress) as _,
+            Arc::new(Reports::default()),
+            &self.interrupts,
+        )
+        .await
+        .map_err(Failure::Evidence)?;
         let Finished { stored, lost_evidence } = &finished;
         progress.finish(&stored.run, &loaded.workspace.relative(&stored.folder));
         lost_evidence.iter().for_each(|error| ui::error(&exit::lost_evidence(error)));
@@ -115,9 +122,15 @@ impl Context {
     pub async fn run_quietly(&self, loaded: &Loaded, mut plan: Plan) -> Outcome<QuietRun> {
         let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
         plan.options.throwaway = Some(folder.path().to_owned());
-        match run::execute(loaded, plan, Arc::new(Silent), &self.interrupts)
-            .await
-            .map_err(Failure::Evidence)?
+        match run::execute(
+            loaded,
+            plan,
+            Arc::new(Silent),
+            Arc::new(Reports::default()),
+            &self.interrupts,
+        )
+        .await
+        .map_err(Failure::Evidence)?
         {
             Finished { stored, .. } if stored.run.interrupted => Err(Failure::Interrupted),
             Finished { lost_evidence: Some(error), .. } => Err(Failure::Evidence(error)),

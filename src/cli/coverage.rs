@@ -13,18 +13,19 @@ use super::run::why_none_ran;
 use crate::base::files;
 use crate::case::Case;
 use crate::case::filter::Filter;
-use crate::evidence::{FORMAT_VERSION, Status, Suite};
-use crate::report::coverage::lines::{Instruments, Lines};
-use crate::report::coverage::{Coverage, percent};
-use crate::report::run_folder::{
+use crate::evidence::run_folder::{
     StoredRun, {self},
 };
+use crate::evidence::{FORMAT_VERSION, Status, Suite};
+use crate::report::coverage::lines::Lines;
+use crate::report::coverage::{Coverage, percent};
 use crate::run::{Live, Loaded, Plan};
 use crate::source::Problem;
 use crate::ui::coverage::shown_percent;
 use crate::ui::{
     Display, {self},
 };
+use crate::workspace::instrument::Instruments;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -166,7 +167,7 @@ fn measure_lines(
 ) -> Outcome<(Lines, String)> {
     let programs: BTreeSet<_> =
         loaded.artifacts.all().map(|artifact| artifact.path.as_path()).collect();
-    let lines = instruments.measure(passed, &programs, &loaded.workspace)?;
+    let lines = Lines::of_lcov(&instruments.export_lcov(passed, &programs)?, &loaded.workspace);
     let path = stored.folder.join(run_folder::LCOV_FILE);
     files::replace(&path, |file| file.write_all(lines.lcov.as_bytes()))
         .map_err(Failure::Evidence)?;

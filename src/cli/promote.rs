@@ -10,13 +10,13 @@ use super::flags::PlaceFlags;
 use crate::base::files;
 use crate::base::text::safe_file_name;
 use crate::case::{discover, written};
+use crate::evidence::attempt::Evidence;
+use crate::evidence::run_folder::{
+    StoredRun, {self},
+};
 use crate::evidence::{Suite, ToolSource, log};
-use crate::report::attempt::Evidence;
 use crate::report::promote::{
     Promoted, {self},
-};
-use crate::report::run_folder::{
-    StoredRun, {self},
 };
 use crate::source::Problem;
 use crate::ui;

@@ -9,13 +9,13 @@ use super::context::tell_github;
 use super::exit::{Exit, Failure, Outcome};
 use super::flags::PlaceFlags;
 use crate::base::text::{count, printable, suggest};
+use crate::evidence::attempt::Evidence;
 use crate::evidence::log;
 use crate::evidence::run::CaseResult;
-use crate::report::attempt::Evidence;
-use crate::report::coverage::Coverage;
-use crate::report::run_folder::{
+use crate::evidence::run_folder::{
     PAGE_FILE, StoredRun, {self},
 };
+use crate::report::coverage::Coverage;
 use crate::report::{clean, merge, rebuild, verdicts};
 use crate::source::{Problem, Problems};
 use crate::ui::{

@@ -8,8 +8,7 @@ use super::flags::{FormatFlag, LiveFlags, NoTests, RunFlags, SliceFlags, Workspa
 use crate::base::text::suggest;
 use crate::case::filter::Filter;
 use crate::evidence::run::{CaseKey, Run};
-use crate::evidence::{Mode, Status, Suite};
-use crate::report::run_folder;
+use crate::evidence::{Mode, Status, Suite, run_folder};
 use crate::run::{Live, Loaded, Plan, Planned};
 use crate::source::Problem;
 use crate::ui::{

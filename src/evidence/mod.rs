@@ -1,5 +1,6 @@
 //! What happened, as events. Verdicts, reports and the terminal are all views of them.
 
+pub mod attempt;
 pub mod facts;
 pub mod folder;
 pub mod journal;
@@ -7,6 +8,7 @@ mod ledger;
 pub mod log;
 mod redacted;
 pub mod run;
+pub mod run_folder;
 mod types;
 mod words;
 

@@ -1,5 +1,7 @@
 //! A whole run: what `run.json` holds, and what the terminal is told while it lasts.
 
+use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +10,8 @@ use super::facts::{Facts, Spend};
 use super::log::Record;
 use super::{Mode, Status, Suite};
 use crate::evidence::Redacted;
+use crate::evidence::attempt::Evidence;
+use crate::evidence::run_folder::StoredRun;
 
 /// Tells apart the attempts of one run.
 pub type AttemptId = usize;
@@ -209,4 +213,14 @@ pub trait Observer: Send + Sync {
     fn ask(&self, _id: AttemptId, _question: &str) -> Option<bool> {
         None
     }
+}
+
+/// Writes the files that are made from the events. A run knows its reports only through this.
+pub trait ReportWriter: Send + Sync {
+    fn write_attempt(&self, evidence: &Evidence, folder: &Path) -> io::Result<()>;
+
+    /// Offers the only attempt of the run's case `index`, so that its log need not be read again.
+    fn case_decided(&self, run: &Run, index: usize, folder: &str, evidence: Evidence);
+
+    fn write_run(&self, stored: &StoredRun) -> io::Result<()>;
 }

@@ -4,14 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::attempt::{
-    Evidence, {self},
-};
-use super::run_folder::{
-    StoredRun, {self},
-};
+use super::attempt::{self};
 use crate::base::files::{
     about, {self},
+};
+use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
+use crate::evidence::run_folder::{
+    RUN_FILES, StoredRun, {self},
 };
 use crate::evidence::{Suite, folder, log};
 use crate::workdir;
@@ -41,7 +40,7 @@ pub fn clean(runs_dir: &Path, report_dirs: &BTreeSet<PathBuf>, keep: usize) -> i
     for (age, folder) in ended.iter().enumerate() {
         match StoredRun::read(folder) {
             Ok(_) if age >= keep => {
-                remove(folder, &run_folder::FILE_NAMES)?;
+                remove(folder, &RUN_FILES)?;
                 cleaned.runs += 1;
                 continue;
             }
@@ -69,7 +68,7 @@ pub fn clean(runs_dir: &Path, report_dirs: &BTreeSet<PathBuf>, keep: usize) -> i
             cleaned.workdirs += 1;
         }
         if !kept_ids.contains(&start.run_id) && !kept_attempts.contains(&folder.canonicalize()?) {
-            remove(&folder, &attempt::FILE_NAMES)?;
+            remove(&folder, &ATTEMPT_FILES)?;
             folder.parent().into_iter().for_each(|case_folder| drop(fs::remove_dir(case_folder)));
             cleaned.attempts += 1;
         }

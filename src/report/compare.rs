@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::markdown::{code, table};
-use super::run_folder::StoredRun;
 use crate::base::stats::{
     SIGNIFICANCE, {self},
 };
 use crate::base::text::{count, dollars};
 use crate::evidence::run::{CaseKey, CaseResult};
+use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{FORMAT_VERSION, Mode, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::markdown::{code, table};
-use super::run_folder::StoredRun;
 use super::{failure, verdicts};
 use crate::base::text::{count, printable};
 use crate::evidence::Status;
+use crate::evidence::run_folder::StoredRun;
 
 /// GitHub drops a summary of more than 1 MiB.
 const SUMMARY_ROWS: usize = 200;

@@ -7,15 +7,15 @@ use std::io::{
 
 use serde_json::{Value, json};
 
-use super::attempt::Evidence;
-use super::run_folder::StoredRun;
 use super::transcript::{
     Entry, {self},
 };
 use super::{failure, verdicts};
 use crate::base::text::{clip, printable};
 use crate::evidence::Status;
+use crate::evidence::attempt::Evidence;
 use crate::evidence::run::{CaseResult, Run};
+use crate::evidence::run_folder::StoredRun;
 use crate::report::coverage::Coverage;
 
 const PAGE: &str = include_str!("../../templates/report/page.html");

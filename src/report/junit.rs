@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::attempt::Evidence;
-use super::run_folder::StoredRun;
 use super::{failure, verdicts};
 use crate::base::text::printable;
 use crate::evidence::Status;
+use crate::evidence::attempt::Evidence;
 use crate::evidence::run::CaseResult;
+use crate::evidence::run_folder::StoredRun;
 
 pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
     let mut suites = BTreeMap::new();

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::attempt;
-use super::html::Page;
-use super::run_folder::{RUN_FILE, RunFolder, StoredRun};
 use crate::base::files::about;
 use crate::base::text::safe_file_name;
+use crate::evidence::attempt::ATTEMPT_FILES;
 use crate::evidence::folder;
-use crate::evidence::run::{Run, Totals};
+use crate::evidence::run::{ReportWriter, Run, Totals};
+use crate::evidence::run_folder::{RUN_FILE, RunFolder, StoredRun};
+use crate::report::writer::Reports;
 
 /// Each of `paths` is a shard's run folder, or a folder with such folders below it.
 pub fn read_shards(paths: &[PathBuf]) -> Result<Vec<StoredRun>, String> {
@@ -123,15 +123,15 @@ pub fn write(
     }
     run.cases.sort_by(|a, b| (a.key.suite, &a.key).cmp(&(b.key.suite, &b.key)));
     run.totals = Totals::of(&run.cases);
-    let page = Page::new(&run);
-    let (stored, written) = folder.finish(run, page, root);
+
+    let (stored, written) = folder.finish(run, root, |stored| Reports::default().write_run(stored));
     written.map(|()| stored)
 }
 
 fn copy_attempt(source: &Path, parent: &Path) -> io::Result<PathBuf> {
     let copy =
         folder::claim_named(parent, &source.file_name().unwrap_or_default().to_string_lossy())?;
-    for name in attempt::FILE_NAMES.into_iter().filter(|name| source.join(name).exists()) {
+    for name in ATTEMPT_FILES.into_iter().filter(|name| source.join(name).exists()) {
         fs::copy(source.join(name), copy.join(name)).map_err(about(&copy))?;
     }
     Ok(copy)

@@ -1,20 +1,20 @@
 //! Views of the events, as files and as text.
 
-pub mod attempt;
+mod attempt;
 pub mod clean;
 pub mod compare;
 pub mod coverage;
 pub mod failure;
 pub mod github;
-pub mod html;
+mod html;
 mod junit;
 mod markdown;
 pub mod merge;
 pub mod promote;
 pub mod rebuild;
-pub mod run_folder;
 mod signals;
 pub mod snippet;
 mod summary;
 pub mod transcript;
 pub mod verdicts;
+pub mod writer;

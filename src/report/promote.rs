@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::attempt::Evidence;
 use crate::base::json::{each_string, items};
+use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{Call, Facts};
 use crate::evidence::log::Record;
 use crate::evidence::{Decision, Event, Execution, ModelResponse, Outcome, Role, ToolSource, code};

@@ -3,18 +3,18 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::attempt::{
-    Evidence, {self},
-};
-use super::run_folder::{
-    RUN_FILE, StoredRun, {self},
-};
+use super::attempt::{self};
 use crate::base::files;
+use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
 use crate::evidence::log::{
     ReadError, {self},
 };
-use crate::evidence::run::Totals;
+use crate::evidence::run::{ReportWriter, Totals};
+use crate::evidence::run_folder::{
+    RUN_FILE, RUN_FILES, StoredRun, {self},
+};
 use crate::evidence::{Status, folder};
+use crate::report::writer::Reports;
 
 #[derive(Default)]
 pub struct Rebuilt {
@@ -62,7 +62,7 @@ pub fn rebuild(
         let evidence = match Evidence::read(&folder) {
             Ok(evidence) => evidence,
             // The runner was killed before the attempt's first event was whole.
-            Err(ReadError::NoStart(_)) if !folder.join(attempt::FILE_NAMES[1]).exists() => continue,
+            Err(ReadError::NoStart(_)) if !folder.join(ATTEMPT_FILES[1]).exists() => continue,
             Err(error) => {
                 rebuilt.refused.push(error);
                 continue;
@@ -73,8 +73,8 @@ pub fn rebuild(
         {
             continue;
         }
-        files::remove_leftovers(&folder, &attempt::FILE_NAMES);
-        evidence.write_files(&folder)?;
+        files::remove_leftovers(&folder, &ATTEMPT_FILES);
+        attempt::write_files(&evidence, &folder)?;
         rebuilt.attempts += 1;
         if let Some(killed) =
             runs.iter_mut().find(|it| !it.run.finished && it.run.run_id == evidence.start.run_id)
@@ -91,8 +91,8 @@ pub fn rebuild(
             (stored.run.finished, stored.run.interrupted, stored.run.totals) =
                 (true, true, Totals::of(&stored.run.cases));
         }
-        files::remove_leftovers(&stored.folder, &run_folder::FILE_NAMES);
-        stored.write()?;
+        files::remove_leftovers(&stored.folder, &RUN_FILES);
+        stored.write(|stored| Reports::default().write_run(stored))?;
         rebuilt.runs += 1;
     }
     Ok(rebuilt)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::attempt::Evidence;
+use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{
     Call, Facts, {self},
 };

@@ -1,9 +1,9 @@
 //! `summary.md`: the facts in prose and tables, with no guessed cause and no advice.
 
-use super::attempt::Evidence;
 use super::markdown::{code, table};
 use super::signals::Signals;
 use crate::base::text::{count, dollars, plain, word};
+use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{
     Line, {self},
 };

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::attempt::millis_between;
 use crate::base::text::{clip, count, dollars, one_line, plain, word};
+use crate::evidence::attempt::millis_between;
 use crate::evidence::log::Record;
 use crate::evidence::{
     CallResult, Checked, Decision, Event, Execution, ModelResponse, Role, ToolSource, code,

@@ -15,13 +15,14 @@ use super::plan::{Planned, RealModel};
 use super::schedule::{Schedule, schedule};
 use super::{Loaded, Plan};
 use crate::case::Group;
+use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Spend;
-use crate::evidence::run::{AttemptEnd, AttemptStart, CaseResult, Observer, Run, Totals};
+use crate::evidence::run::{
+    AttemptEnd, AttemptStart, CaseResult, Observer, ReportWriter, Run, Totals,
+};
+use crate::evidence::run_folder::{RunFolder, StoredRun};
 use crate::evidence::{FORMAT_VERSION, Status, Suite};
 use crate::model::gateway::Gateway;
-use crate::report::attempt::Evidence;
-use crate::report::html::Page;
-use crate::report::run_folder::{RunFolder, StoredRun};
 use crate::sys::interrupts::Interrupts;
 
 const TICK: Duration = Duration::from_millis(80);
@@ -58,7 +59,7 @@ struct Driver {
     tasks: JoinSet<Done>,
     run: Run,
     folder: RunFolder,
-    page: Page,
+
     /// With its case's index in the run.
     just_sealed: Option<(usize, Sealed)>,
     attempts_started: usize,
@@ -71,6 +72,7 @@ pub async fn execute(
     loaded: &Loaded,
     plan: Plan,
     observer: Arc<dyn Observer>,
+    reports: Arc<dyn ReportWriter>,
     interrupts: &Interrupts,
 ) -> io::Result<Finished> {
     let (started, workspace) = (Instant::now(), &loaded.workspace);
@@ -113,6 +115,7 @@ pub async fn execute(
         gateway: Gateway::start().await?,
         run_id: folder.id(),
         observer,
+        reports,
         interrupts: interrupts.clone(),
     });
     let driver = Driver {
@@ -123,7 +126,7 @@ pub async fn execute(
         group_runs: groups.iter().map(|_| GroupRun::default()).collect(),
         groups,
         tasks: JoinSet::new(),
-        page: Page::new(&run),
+
         just_sealed: None,
         run,
         folder,
@@ -133,11 +136,12 @@ pub async fn execute(
     };
     // Among the attempts' tasks, one attempt follows another without a thread being woken.
     let driven = tokio::spawn(driver.drive()).await;
-    let Driver { mut run, folder, page, lost_evidence, .. } =
+    let Driver { mut run, folder, shared, lost_evidence, .. } =
         driven.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     (run.finished, run.interrupted) = (true, interrupts.has_come());
     (run.totals, run.duration_ms) = (Totals::of(&run.cases), started.elapsed().as_millis() as u64);
-    let (stored, written) = folder.finish(run, page, &workspace.root);
+    let (stored, written) =
+        folder.finish(run, &workspace.root, |stored| shared.reports.write_run(stored));
     Ok(Finished { stored, lost_evidence: lost_evidence.or(written.err()) })
 }
 
@@ -202,7 +206,7 @@ impl Driver {
         });
         let case = &self.run.cases[index];
         if case.case_status != Status::NotRun && case.attempts.len() == 1 {
-            self.page.prepare(index, case, [(folder.as_str(), evidence)]);
+            self.shared.reports.case_decided(&self.run, index, &folder, evidence);
         }
     }
 

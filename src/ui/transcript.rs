@@ -4,7 +4,7 @@ use console::Style;
 
 use crate::base::text::{clip, one_line, printable};
 use crate::evidence::Event;
-use crate::report::attempt::Evidence;
+use crate::evidence::attempt::Evidence;
 use crate::report::transcript::{
     Entry, Tone, {self},
 };

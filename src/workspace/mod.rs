@@ -4,6 +4,7 @@ pub mod build;
 mod cargo_env;
 pub mod dotenv;
 pub mod environment;
+pub mod instrument;
 mod metadata;
 pub mod settings;
 

@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 
 use crate::base::json::each_string;
 use crate::case::catalog::ToolInfo;
+use crate::evidence::attempt::Evidence;
 use crate::evidence::{CallError, ErrorCode, code};
 use crate::protocol::Risk;
-use crate::report::attempt::Evidence;
 use crate::report::failure;
 use crate::source::variables;
 

@@ -8,11 +8,11 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use self::parameters::Parameter;
+use crate::evidence::attempt::Evidence;
 use crate::evidence::run::{CaseResult, OfferedTool};
+use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{CallError, Decision, Status, Suite, ToolSource, code};
 use crate::protocol::Risk;
-use crate::report::attempt::Evidence;
-use crate::report::run_folder::StoredRun;
 
 pub struct Coverage {
     pub tools: Vec<ToolCoverage>,

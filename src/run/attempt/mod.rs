@@ -32,15 +32,15 @@ use crate::desk::{
     Desk, {self},
 };
 use crate::evidence::journal::Journal;
-use crate::evidence::run::{AttemptId, Observer};
+use crate::evidence::run::{AttemptId, Observer, ReportWriter};
 use crate::evidence::{ErrorCode, Event, Fault, Status, folder};
 use crate::model::gateway::Gateway;
 use crate::model::session::{Session, Source};
-use crate::report::coverage::lines;
 use crate::source::show_duration;
 use crate::subject::{Site, builtin};
 use crate::sys::interrupts::Interrupts;
 use crate::workdir::{Snapshot, Workdir};
+use crate::workspace::instrument;
 
 /// What all the attempts of a run have in common.
 pub struct Shared {
@@ -48,6 +48,7 @@ pub struct Shared {
     pub gateway: Gateway,
     pub run_id: String,
     pub observer: Arc<dyn Observer>,
+    pub reports: Arc<dyn ReportWriter>,
     pub interrupts: Interrupts,
 }
 
@@ -132,8 +133,9 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
             let (desk, queue) = Desk::open();
             let site = Site::new(kit, workdir.path.clone(), desk);
             if let Some(profile_dir) = &shared.plan.options.profile_dir {
-                let pattern = lines::profile_pattern(profile_dir, &kit.workspace.relative(&folder));
-                site.export(lines::PROFILE_VAR, &pattern.display().to_string());
+                let pattern =
+                    instrument::profile_pattern(profile_dir, &kit.workspace.relative(&folder));
+                site.export(instrument::PROFILE_VAR, &pattern.display().to_string());
             }
             let (attempt, _pass) = Attempt::new(shared, ticket, &journal, site, group, recording);
             attempt.live(queue).await;

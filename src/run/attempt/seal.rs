@@ -8,11 +8,12 @@ use super::{Shared, Ticket};
 use crate::base::files::about;
 use crate::base::redact::Redactor;
 use crate::base::sync::blocking;
+use crate::evidence::attempt::Evidence;
 use crate::evidence::journal::Journal;
 use crate::evidence::log::Log;
+use crate::evidence::run::ReportWriter;
 use crate::evidence::{CaseFinish, Event, Redacted, Status};
 use crate::model::recording::Recording;
-use crate::report::attempt::Evidence;
 use crate::run::group::HookReport;
 use crate::run::tally::Tried;
 use crate::workdir::Workdir;
@@ -24,6 +25,7 @@ pub struct Ended {
     shown_folder: String,
     log: Log,
     redactor: Arc<Redactor>,
+    reports: Arc<dyn ReportWriter>,
     finish: CaseFinish,
     workdir: Option<Workdir>,
     keeps_workdir: bool,
@@ -57,6 +59,7 @@ impl Ended {
             folder,
             log,
             redactor: Arc::clone(&journal.redactor),
+            reports: Arc::clone(&shared.reports),
             finish: journal.facts(|facts| {
                 facts.conclude(duration.as_millis() as u64, waited.as_millis() as u64)
             }),
@@ -108,7 +111,7 @@ impl Ended {
         let evidence =
             self.log.into_records().and_then(|records| Evidence::of(records, &self.folder));
         let evidence = evidence.map_err(io::Error::other)?;
-        evidence.write_files(&self.folder)?;
+        self.reports.write_attempt(&evidence, &self.folder)?;
         if let Some((path, recording)) = self.to_record.take().filter(|_| has_passed) {
             recording.write(&path).map_err(about(&path))?;
         }

@@ -9,12 +9,10 @@ use std::io::{
 };
 use std::path::{Component, Path, PathBuf};
 
-use super::attempt::Evidence;
-use super::html::Page;
-use super::junit;
 use crate::base::files::{
     about, {self},
 };
+use crate::evidence::attempt::Evidence;
 use crate::evidence::log::{
     ReadError, {self},
 };
@@ -25,8 +23,9 @@ pub const RUN_FILE: &str = "run.json";
 /// Holds each case's result until `run.json` does, and is locked for as long as the run lasts.
 const PROGRESS_FILE: &str = "progress.jsonl";
 pub const PAGE_FILE: &str = "index.html";
+pub const JUNIT_FILE: &str = "junit.xml";
 pub const LCOV_FILE: &str = "lcov.info";
-pub const FILE_NAMES: [&str; 5] = [RUN_FILE, "junit.xml", PAGE_FILE, PROGRESS_FILE, LCOV_FILE];
+pub const RUN_FILES: [&str; 5] = [RUN_FILE, JUNIT_FILE, PAGE_FILE, PROGRESS_FILE, LCOV_FILE];
 
 pub struct RunFolder {
     path: PathBuf,
@@ -57,9 +56,15 @@ impl RunFolder {
         self.progress.write_all(&line).map_err(about(&self.path))
     }
 
-    pub fn finish(self, run: Run, page: Page, root: &Path) -> (StoredRun, io::Result<()>) {
+    /// Writes `run.json`, and the views of it with `write_views`.
+    pub fn finish(
+        self,
+        run: Run,
+        root: &Path,
+        write_views: impl FnOnce(&StoredRun) -> io::Result<()>,
+    ) -> (StoredRun, io::Result<()>) {
         let stored = StoredRun { run, folder: self.path, root: Some(root.to_owned()) };
-        let written = stored.write_with(page);
+        let written = stored.write(write_views);
         (stored, written)
     }
 }
@@ -186,17 +191,11 @@ impl StoredRun {
         }
     }
 
-    pub fn write(&self) -> io::Result<()> {
-        self.write_with(Page::new(&self.run))
-    }
-
-    fn write_with(&self, page: Page) -> io::Result<()> {
-        let [run, junit, html, progress, _] = FILE_NAMES.map(|name| self.folder.join(name));
-        files::replace_json(&run, &self.run)
-            .and_then(|()| files::replace(&junit, |file| junit::write(self, file)))
-            .and_then(|()| files::replace(&html, |file| page.write(self, file)))
+    pub fn write(&self, write_views: impl FnOnce(&Self) -> io::Result<()>) -> io::Result<()> {
+        files::replace_json(&self.folder.join(RUN_FILE), &self.run)
+            .and_then(|()| write_views(self))
             .map_err(about(&self.folder))?;
-        let _ = fs::remove_file(progress);
+        let _ = fs::remove_file(self.folder.join(PROGRESS_FILE));
         Ok(())
     }
 }

@@ -1,0 +1,55 @@
+//! A stored attempt: its log, and what the log adds up to.
+
+use std::io::{self};
+use std::path::Path;
+
+use crate::base::files::{self};
+use crate::evidence::facts::{
+    Facts, {self},
+};
+use crate::evidence::log::{
+    ReadError, Record, {self},
+};
+use crate::evidence::{CaseFinish, CaseStart, ErrorCode, Fault};
+
+pub const ATTEMPT_FILES: [&str; 5] =
+    [log::FILE_NAME, "assertions.json", "metrics.json", "signals.json", "summary.md"];
+
+/// An attempt, as its log tells it.
+pub struct Evidence {
+    pub records: Vec<Record>,
+    pub facts: Facts,
+    pub start: CaseStart,
+    /// A log that lacks it reads as interrupted.
+    pub finish: CaseFinish,
+}
+
+impl Evidence {
+    pub fn read(folder: &Path) -> Result<Self, ReadError> {
+        Self::of(log::read(folder)?, folder)
+    }
+
+    pub fn of(records: Vec<Record>, folder: &Path) -> Result<Self, ReadError> {
+        let mut facts = Facts::of(records.iter().map(|record| &record.event));
+        let finish = facts.finish.clone().unwrap_or_else(|| {
+            facts.faults.insert(
+                0,
+                Fault::new(ErrorCode::Interrupted, "the log ends before the attempt did"),
+            );
+            facts.conclude(records.last().map_or(0, |last| millis_between(&records[0], last)), 0)
+        });
+        let start = facts.start.clone().ok_or_else(|| ReadError::NoStart(folder.to_owned()))?;
+        Ok(Self { records, facts, start, finish })
+    }
+
+    pub fn failed_assertion_ids(&self) -> Vec<&str> {
+        self.facts.failed_assertions().map(|it| it.id.as_str()).collect()
+    }
+}
+
+pub fn millis_between(first: &Record, last: &Record) -> u64 {
+    let millis = |record: &Record| {
+        record.ts.parse().map_or(0, |time: jiff::Timestamp| time.as_millisecond())
+    };
+    (millis(last) - millis(first)).max(0) as u64
+}
