@@ -16,7 +16,7 @@ use crate::workspace::Package;
 const CASE_LIKE_EXTENSIONS: [&str; 7] = ["toml", "json", "jsonc", "json5", "yaml", "yml", "rs"];
 
 /// Editors' lock, swap and backup files, and those that systems leave in folders.
-pub fn is_litter(name: &str) -> bool {
+pub fn is_editor_file(name: &str) -> bool {
     let endings = [
         "~",
         ".swp",
@@ -44,7 +44,7 @@ fn files_below(folder: &Path, problems: &mut Problems) -> Vec<PathBuf> {
     let entries =
         WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
     let is_wanted =
-        |path: &Path| !is_litter(&path.file_name().unwrap_or_default().to_string_lossy());
+        |path: &Path| !is_editor_file(&path.file_name().unwrap_or_default().to_string_lossy());
     let mut files = Vec::new();
     for entry in entries.filter_entry(|entry| is_wanted(entry.path())) {
         match entry {
@@ -69,7 +69,7 @@ pub fn named_data(package: &Package, root: &Path) -> BTreeMap<String, Result<Val
         files.filter(|path| path.extension().is_some_and(|it| it == "json") && path.is_file())
     {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        if !is_litter(&name) {
+        if !is_editor_file(&name) {
             let document =
                 SourceFile::read(&path, root).map_err(Problems::from).and_then(Document::parse);
             data.insert(name, document.map(|it| it.root().value()).map_err(Problems::into_text));

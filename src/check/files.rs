@@ -3,19 +3,19 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Evaluation, Finding, Scene, docx};
+use super::{CheckContext, Evaluation, Finding, docx};
 use crate::base::files::confined;
 use crate::base::limits::MESSAGE_BYTES;
 use crate::sys::files::{open_regular, read_regular};
 
 /// A path may be absolute, as tools return it, if it lies in the work directory.
-fn inside(scene: &Scene<'_>, path: &str) -> Result<PathBuf, String> {
-    let relative = Path::new(path).strip_prefix(scene.workdir).unwrap_or(Path::new(path));
+fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, String> {
+    let relative = Path::new(path).strip_prefix(context.workdir).unwrap_or(Path::new(path));
     confined(relative).ok_or_else(|| format!("the path `{path}` leaves the work directory"))
 }
 
-pub fn exists(scene: &Scene<'_>, path: &str) -> Evaluation {
-    match scene.workdir.join(inside(scene, path)?).symlink_metadata() {
+pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
+    match context.workdir.join(inside(context, path)?).symlink_metadata() {
         Ok(_) => Ok(Finding::new(true, format!("{path} exists"))),
         Err(error)
             if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
@@ -26,8 +26,8 @@ pub fn exists(scene: &Scene<'_>, path: &str) -> Evaluation {
     }
 }
 
-pub async fn contains(scene: &Scene<'_>, path: &str, wanted: &str) -> Evaluation {
-    let file = scene.workdir.join(inside(scene, path)?);
+pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> Evaluation {
+    let file = context.workdir.join(inside(context, path)?);
     let text = tokio::task::spawn_blocking(move || read_text(&file))
         .await
         .map_err(|error| error.to_string())?;
@@ -42,17 +42,17 @@ fn read_text(path: &Path) -> io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&read_regular(path, MESSAGE_BYTES)?).0.into_owned())
 }
 
-pub fn unchanged(scene: &Scene<'_>, path: Option<&str>) -> Evaluation {
-    let within = inside(scene, path.unwrap_or("."))?;
-    if !scene.files_before.has(&within) && !scene.files_now.has(&within) {
+pub fn unchanged(context: &CheckContext<'_>, path: Option<&str>) -> Evaluation {
+    let within = inside(context, path.unwrap_or("."))?;
+    if !context.files_before.has(&within) && !context.files_now.has(&within) {
         return Err(format!(
             "{} is not there, and was not before; to say so, use `file_absent`",
             within.display()
         ));
     }
-    let changes = scene.files_now.changes_since(&scene.files_before, &within);
+    let changes = context.files_now.changes_since(&context.files_before, &within);
     if changes.is_empty() {
-        scene.require_readable(&within)?;
+        context.require_readable(&within)?;
     }
     Ok(Finding::new(
         changes.is_empty(),

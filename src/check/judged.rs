@@ -2,28 +2,32 @@
 
 use serde_json::{Value, json};
 
+use super::context::describe_call;
 use super::outputs::{NO_OUTPUT, in_view};
-use super::scene::describe_call;
-use super::{Evaluation, Finding, Scene};
+use super::{CheckContext, Evaluation, Finding};
 use crate::evidence::facts::Line;
 use crate::model::judge::Question;
 
 /// The judge may be at another provider, which has no business with the secrets in an output.
-fn redacted(scene: &Scene<'_>, mut value: Value) -> Value {
-    scene.journal.redactor.value(&mut value);
+fn redacted(context: &CheckContext<'_>, mut value: Value) -> Value {
+    context.recorder.redactor.value(&mut value);
     value
 }
 
-pub async fn semantic_match(scene: &Scene<'_>, negated: bool, meaning: &str) -> Evaluation {
+pub async fn semantic_match(
+    context: &CheckContext<'_>,
+    negated: bool,
+    meaning: &str,
+) -> Evaluation {
     let outputs: Vec<_> =
-        scene.look(|seen| in_view(seen.outputs, negated).map(|it| it.value.clone()).collect());
+        context.look(|view| in_view(view.outputs, negated).map(|it| it.value.clone()).collect());
     let mut finding = Err(NO_OUTPUT.to_owned());
     for output in outputs {
         let question = Question::SameMeaning {
             expected: meaning.to_owned(),
-            output: redacted(scene, output.clone()),
+            output: redacted(context, output.clone()),
         };
-        let verdict = scene.outside.judge(question).await?;
+        let verdict = context.services.judge(question).await?;
         finding = Ok(Finding::new(verdict.pass, output)
             .because(format!("the judge says: {}", verdict.reason)));
         if verdict.pass {
@@ -33,23 +37,23 @@ pub async fn semantic_match(scene: &Scene<'_>, negated: bool, meaning: &str) -> 
     finding
 }
 
-pub async fn rubric(scene: &Scene<'_>, criteria: &[String]) -> Evaluation {
-    let transcript: Value = scene.look(|seen| {
+pub async fn rubric(context: &CheckContext<'_>, criteria: &[String]) -> Evaluation {
+    let transcript: Value = context.look(|view| {
         let entry = |line: &Line| match line {
             Line::User(text) => json!({"user": text}),
-            Line::Call(index) => json!({"tool_call": describe_call(&seen.all.calls[*index])}),
-            Line::Answer(index) => json!({"agent": seen.all.outputs[*index].value, "ending": seen.all.outputs[*index].status}),
+            Line::Call(index) => json!({"tool_call": describe_call(&view.all.calls[*index])}),
+            Line::Answer(index) => json!({"agent": view.all.outputs[*index].value, "ending": view.all.outputs[*index].status}),
         };
-        seen.lines.iter().map(entry).collect()
+        view.lines.iter().map(entry).collect()
     });
     if transcript == json!([]) {
         return Err(NO_OUTPUT.to_owned());
     }
     let question = Question::MeetsCriteria {
         criteria: criteria.to_vec(),
-        transcript: redacted(scene, transcript),
+        transcript: redacted(context, transcript),
     };
-    let verdict = scene.outside.judge(question).await?;
+    let verdict = context.services.judge(question).await?;
     Ok(Finding::new(verdict.pass, json!({"pass": verdict.pass, "reason": verdict.reason}))
         .because(format!("the judge says: {}", verdict.reason)))
 }

@@ -2,18 +2,18 @@
 
 mod calls;
 mod compare;
+mod context;
 mod docx;
 mod files;
 mod judged;
 mod outputs;
-mod scene;
 mod spending;
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-pub use self::scene::{Marks, Outside, Scene};
+pub use self::context::{CheckContext, Marks, Services};
 use crate::base::sync::lock;
 use crate::case::assertion::{Assertion, Condition, Kind};
 use crate::case::expression;
@@ -49,15 +49,15 @@ impl Finding {
 /// `broken_invariant` is what the assertion's invariant gave after an earlier step, if it did not hold.
 pub async fn evaluate(
     assertion: &Assertion,
-    scene: &Scene<'_>,
+    context: &CheckContext<'_>,
     broken_invariant: Option<Evaluation>,
     step: Option<usize>,
 ) -> Checked {
-    let kind = expand(&assertion.kind, scene);
+    let kind = expand(&assertion.kind, context);
     let evaluation = match (&kind, broken_invariant) {
         (Err(cause), _) => Err(cause.clone()),
         (_, Some(earlier)) => earlier,
-        (Ok(kind), None) => in_time(assertion, find(kind, assertion.negated, scene)).await,
+        (Ok(kind), None) => in_time(assertion, find(kind, assertion.negated, context)).await,
     };
     let evaluation = evaluation.and_then(|finding| match finding.is_panic && assertion.negated {
         true => Err(format!("its check panicked: {}", finding.detail.unwrap_or_default())),
@@ -70,7 +70,7 @@ pub async fn evaluate(
     let own_message = assertion
         .message
         .as_ref()
-        .map(|text| lock(scene.variables).text(text).unwrap_or_else(|_| text.clone()));
+        .map(|text| lock(context.variables).text(text).unwrap_or_else(|_| text.clone()));
     let messages: Vec<_> = own_message.into_iter().chain(finding.detail).collect();
     Checked {
         id: assertion.id.clone(),
@@ -89,11 +89,11 @@ pub async fn evaluate(
 /// `None` if the assertion has no invariant, or it holds.
 pub async fn check_invariant(
     assertion: &Assertion,
-    scene: &Scene<'_>,
+    context: &CheckContext<'_>,
     step: usize,
 ) -> Option<Evaluation> {
     let Kind::Property { invariant: Some(invariant), .. } = &assertion.kind else { return None };
-    match in_time(assertion, condition(invariant, scene)).await {
+    match in_time(assertion, condition(invariant, context)).await {
         Ok(finding) if finding.holds => None,
         Ok(finding) => {
             Some(Ok(finding.because(format!("the invariant did not hold after step {step}"))))
@@ -111,8 +111,8 @@ async fn in_time(
     tokio::time::timeout(limit, evaluation).await.map_err(too_slow)?
 }
 
-fn expand(kind: &Kind, scene: &Scene<'_>) -> Result<Kind, String> {
-    let (variables, mut kind) = (lock(scene.variables), kind.clone());
+fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, String> {
+    let (variables, mut kind) = (lock(context.variables), kind.clone());
     let (texts, values): (Vec<&mut String>, Option<&mut Value>) = match &mut kind {
         Kind::ToolCalled { args, result_code, .. } => {
             (result_code.iter_mut().collect(), args.as_mut())
@@ -144,48 +144,48 @@ fn expand(kind: &Kind, scene: &Scene<'_>) -> Result<Kind, String> {
     Ok(kind)
 }
 
-async fn find(kind: &Kind, negated: bool, scene: &Scene<'_>) -> Evaluation {
+async fn find(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> Evaluation {
     match kind {
-        Kind::Responds => Ok(outputs::responds(scene, negated)),
-        Kind::NoError => Ok(outputs::no_error(scene)),
-        Kind::ResultCode(code) => outputs::result_code(scene, code),
-        Kind::OutputContains(text) => outputs::contains(scene, negated, text),
-        Kind::OutputMatches(pattern) => outputs::matches(scene, negated, pattern),
-        Kind::OutputEquals(value) => outputs::equals(scene, negated, value),
-        Kind::Json { pointer, value } => outputs::json(scene, negated, pointer, value),
-        Kind::JsonSchema(schema) => outputs::json_schema(scene, negated, schema),
+        Kind::Responds => Ok(outputs::responds(context, negated)),
+        Kind::NoError => Ok(outputs::no_error(context)),
+        Kind::ResultCode(code) => outputs::result_code(context, code),
+        Kind::OutputContains(text) => outputs::contains(context, negated, text),
+        Kind::OutputMatches(pattern) => outputs::matches(context, negated, pattern),
+        Kind::OutputEquals(value) => outputs::equals(context, negated, value),
+        Kind::Json { pointer, value } => outputs::json(context, negated, pointer, value),
+        Kind::JsonSchema(schema) => outputs::json_schema(context, negated, schema),
         Kind::ToolCalled { tool, args, times, result_code } => {
-            calls::called(scene, tool, args.as_ref(), *times, result_code.as_deref())
+            calls::called(context, tool, args.as_ref(), *times, result_code.as_deref())
         }
-        Kind::ToolNotCalled(tool) => calls::not_called(scene, tool),
-        Kind::ToolSequence(tools, mode) => calls::sequence(scene, tools, *mode),
+        Kind::ToolNotCalled(tool) => calls::not_called(context, tool),
+        Kind::ToolSequence(tools, mode) => calls::sequence(context, tools, *mode),
         Kind::ApprovalRequested { tool, source } => {
-            calls::approval_requested(scene, tool.as_deref(), *source)
+            calls::approval_requested(context, tool.as_deref(), *source)
         }
-        Kind::Behavior(behavior) => calls::behavior(scene, behavior).await,
-        Kind::FileExists(path) => files::exists(scene, path),
+        Kind::Behavior(behavior) => calls::behavior(context, behavior).await,
+        Kind::FileExists(path) => files::exists(context, path),
         Kind::FileAbsent(path) => {
-            files::exists(scene, path).map(|found| Finding { holds: !found.holds, ..found })
+            files::exists(context, path).map(|found| Finding { holds: !found.holds, ..found })
         }
-        Kind::FileContains { path, text } => files::contains(scene, path, text).await,
-        Kind::WorkspaceUnchanged(path) => files::unchanged(scene, path.as_deref()),
-        Kind::SemanticMatch(meaning) => judged::semantic_match(scene, negated, meaning).await,
-        Kind::Rubric(criteria) => judged::rubric(scene, criteria).await,
-        Kind::CostUnder(dollars) => spending::cost(scene, *dollars),
-        Kind::TokensUnder(tokens) => spending::tokens(scene, *tokens),
+        Kind::FileContains { path, text } => files::contains(context, path, text).await,
+        Kind::WorkspaceUnchanged(path) => files::unchanged(context, path.as_deref()),
+        Kind::SemanticMatch(meaning) => judged::semantic_match(context, negated, meaning).await,
+        Kind::Rubric(criteria) => judged::rubric(context, criteria).await,
+        Kind::CostUnder(dollars) => spending::cost(context, *dollars),
+        Kind::TokensUnder(tokens) => spending::tokens(context, *tokens),
         Kind::TimeUnder(limit) => {
-            Ok(Finding::new(scene.elapsed <= *limit, scene.elapsed.as_millis() as u64))
+            Ok(Finding::new(context.elapsed <= *limit, context.elapsed.as_millis() as u64))
         }
         Kind::Custom { name, value } => {
-            scene
-                .outside
-                .harness_check(name, json!({"value": value, "facts": scene.summary()}))
+            context
+                .services
+                .harness_check(name, json!({"value": value, "facts": context.summary()}))
                 .await
         }
         Kind::Property { invariant, postcondition } => {
             for (name, test) in [("invariant", invariant), ("postcondition", postcondition)] {
                 let Some(test) = test else { continue };
-                let finding = condition(test, scene).await?;
+                let finding = condition(test, context).await?;
                 if !finding.holds {
                     return Ok(Finding {
                         detail: finding.detail.or(Some(format!("the {name} does not hold"))),
@@ -198,17 +198,17 @@ async fn find(kind: &Kind, negated: bool, scene: &Scene<'_>) -> Evaluation {
     }
 }
 
-async fn condition(condition: &Condition, scene: &Scene<'_>) -> Evaluation {
-    let facts = scene.summary();
+async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluation {
+    let facts = context.summary();
     match condition {
         Condition::Hook(name) => {
-            scene.outside.harness_check(name, json!({"value": null, "facts": facts})).await
+            context.services.harness_check(name, json!({"value": null, "facts": facts})).await
         }
         Condition::Cel(template) => {
-            let source = lock(scene.variables).text(template)?;
+            let source = lock(context.variables).text(template)?;
             let words: Vec<_> = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
             if words.contains(&"files") || words.contains(&"changed_files") {
-                scene.require_readable(Path::new(""))?;
+                context.require_readable(Path::new(""))?;
             }
             let used = facts
                 .as_object()

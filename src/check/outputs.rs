@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Evaluation, Finding, Scene, compare};
+use super::{CheckContext, Evaluation, Finding, compare};
 use crate::case::assertion::compile_schema;
 use crate::case::compile_regex;
 use crate::evidence::Execution;
@@ -18,9 +18,13 @@ pub fn in_view(outputs: &[Output], negated: bool) -> impl Iterator<Item = &Outpu
 }
 
 /// The first output in view for which `test` holds, else the last one.
-fn on_outputs(scene: &Scene<'_>, negated: bool, test: impl Fn(&Value) -> Finding) -> Evaluation {
-    scene.look(|seen| {
-        let mut findings = in_view(seen.outputs, negated).map(|output| test(&output.value));
+fn on_outputs(
+    context: &CheckContext<'_>,
+    negated: bool,
+    test: impl Fn(&Value) -> Finding,
+) -> Evaluation {
+    context.look(|view| {
+        let mut findings = in_view(view.outputs, negated).map(|output| test(&output.value));
         let last = findings.next().ok_or(NO_OUTPUT)?;
         Ok(if last.holds { last } else { findings.find(|finding| finding.holds).unwrap_or(last) })
     })
@@ -47,30 +51,32 @@ fn as_json(output: &Value) -> Cow<'_, Value> {
         .map_or(Cow::Borrowed(output), Cow::Owned)
 }
 
-pub fn responds(scene: &Scene<'_>, negated: bool) -> Finding {
+pub fn responds(context: &CheckContext<'_>, negated: bool) -> Finding {
     // The message of a failure is no answer.
     let is_answer = |it: &&Output| {
         it.status != Execution::Failed
             && !it.value.is_null()
             && it.value.as_str().is_none_or(|text| !text.trim().is_empty())
     };
-    scene.look(|seen| {
-        let answer = in_view(seen.outputs, negated).find(is_answer);
-        Finding::new(answer.is_some(), answer.or(seen.outputs.last()).map(|it| it.value.clone()))
+    context.look(|view| {
+        let answer = in_view(view.outputs, negated).find(is_answer);
+        Finding::new(answer.is_some(), answer.or(view.outputs.last()).map(|it| it.value.clone()))
     })
 }
 
-pub fn no_error(scene: &Scene<'_>) -> Finding {
-    scene.look(|seen| match seen.outputs.iter().find(|output| output.status == Execution::Failed) {
-        Some(failed) => Finding::new(false, failed.value.clone())
-            .because(format!("the result code is `{}`", failed.result_code)),
-        None => Finding::new(true, "no failure"),
+pub fn no_error(context: &CheckContext<'_>) -> Finding {
+    context.look(|view| {
+        match view.outputs.iter().find(|output| output.status == Execution::Failed) {
+            Some(failed) => Finding::new(false, failed.value.clone())
+                .because(format!("the result code is `{}`", failed.result_code)),
+            None => Finding::new(true, "no failure"),
+        }
     })
 }
 
-pub fn result_code(scene: &Scene<'_>, code: &str) -> Evaluation {
-    scene.look(|seen| {
-        let last = seen.outputs.last().ok_or(NO_OUTPUT)?;
+pub fn result_code(context: &CheckContext<'_>, code: &str) -> Evaluation {
+    context.look(|view| {
+        let last = view.outputs.last().ok_or(NO_OUTPUT)?;
         let finding = Finding::new(last.result_code == code, last.result_code.as_str());
         Ok(
             match last.value.as_str().filter(|_| last.status == Execution::Failed && !finding.holds)
@@ -82,30 +88,35 @@ pub fn result_code(scene: &Scene<'_>, code: &str) -> Evaluation {
     })
 }
 
-pub fn contains(scene: &Scene<'_>, negated: bool, wanted: &str) -> Evaluation {
-    on_outputs(scene, negated, |output| {
+pub fn contains(context: &CheckContext<'_>, negated: bool, wanted: &str) -> Evaluation {
+    on_outputs(context, negated, |output| {
         Finding::new(any_text(output, &|text| text.contains(wanted)), output.clone())
     })
 }
 
-pub fn matches(scene: &Scene<'_>, negated: bool, pattern: &str) -> Evaluation {
+pub fn matches(context: &CheckContext<'_>, negated: bool, pattern: &str) -> Evaluation {
     let regex = compile_regex(pattern)?;
-    on_outputs(scene, negated, |output| {
+    on_outputs(context, negated, |output| {
         Finding::new(any_text(output, &|text| regex.is_match(text)), output.clone())
     })
 }
 
-pub fn equals(scene: &Scene<'_>, negated: bool, expected: &Value) -> Evaluation {
-    on_outputs(scene, negated, |output| {
+pub fn equals(context: &CheckContext<'_>, negated: bool, expected: &Value) -> Evaluation {
+    on_outputs(context, negated, |output| {
         let holds = compare::equal(expected, output)
             || !expected.is_string() && compare::equal(expected, &as_json(output));
         Finding::new(holds, output.clone())
     })
 }
 
-pub fn json(scene: &Scene<'_>, negated: bool, pointer: &str, expected: &Value) -> Evaluation {
+pub fn json(
+    context: &CheckContext<'_>,
+    negated: bool,
+    pointer: &str,
+    expected: &Value,
+) -> Evaluation {
     let is_found = std::cell::Cell::new(false);
-    let finding = on_outputs(scene, negated, |output| match as_json(output).pointer(pointer) {
+    let finding = on_outputs(context, negated, |output| match as_json(output).pointer(pointer) {
         Some(actual) => {
             is_found.set(true);
             Finding::new(compare::equal(expected, actual), actual.clone())
@@ -121,10 +132,10 @@ pub fn json(scene: &Scene<'_>, negated: bool, pointer: &str, expected: &Value) -
     }
 }
 
-pub fn json_schema(scene: &Scene<'_>, negated: bool, schema: &Value) -> Evaluation {
+pub fn json_schema(context: &CheckContext<'_>, negated: bool, schema: &Value) -> Evaluation {
     let validator = compile_schema(schema)?;
     let wants_text = schema["type"] == "string";
-    on_outputs(scene, negated, |output| {
+    on_outputs(context, negated, |output| {
         let instance = if wants_text { Cow::Borrowed(output) } else { as_json(output) };
         match validator.validate(&instance) {
             // Most schemas say nothing about a string, and would let any prose through.

@@ -1,6 +1,6 @@
 //! Assertions on the agent's tokens and their cost. The judge's and the persona's do not count.
 
-use super::{Evaluation, Finding, Scene};
+use super::{CheckContext, Evaluation, Finding};
 use crate::evidence::Role;
 use crate::evidence::facts::{Spend, spend};
 use crate::model::price;
@@ -8,20 +8,20 @@ use crate::model::price;
 const NO_USAGE: &str = "a reply reported no token usage; in a scenario, set `mocks.llm.token_usage`, \
 and have a streaming agent ask for it with `stream_options.include_usage`";
 
-fn agents(scene: &Scene<'_>) -> Spend {
-    scene.look(|seen| spend(seen.exchanges, Role::Agent))
+fn agents(context: &CheckContext<'_>) -> Spend {
+    context.look(|view| spend(view.exchanges, Role::Agent))
 }
 
-pub fn tokens(scene: &Scene<'_>, limit: u64) -> Evaluation {
-    let tokens = agents(scene).tokens().ok_or(NO_USAGE)?;
+pub fn tokens(context: &CheckContext<'_>, limit: u64) -> Evaluation {
+    let tokens = agents(context).tokens().ok_or(NO_USAGE)?;
     Ok(Finding::new(tokens <= limit, tokens))
 }
 
-pub fn cost(scene: &Scene<'_>, limit: f64) -> Evaluation {
-    let spend = agents(scene);
+pub fn cost(context: &CheckContext<'_>, limit: f64) -> Evaluation {
+    let spend = agents(context);
     spend.tokens().ok_or(NO_USAGE)?;
     let cost = spend
         .cost_usd
-        .ok_or_else(|| price::how_to_set(&scene.outside.unpriced_model().unwrap_or_default()))?;
+        .ok_or_else(|| price::how_to_set(&context.services.unpriced_model().unwrap_or_default()))?;
     Ok(Finding::new(cost <= limit, cost))
 }

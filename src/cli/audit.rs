@@ -70,7 +70,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
                     .extend((case.case_status == Status::Passed).then_some(conduct));
                 let evidence = quiet
                     .stored
-                    .telling_attempt(case)
+                    .deciding_attempt(case)
                     .map(|(_, it)| it)
                     .filter(|it| it.facts.user_turns() == 0);
                 obstacles
@@ -81,7 +81,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         for member in &loaded.members {
             for case in member.cases.iter().filter(|case| is_selected(case)) {
                 let key = CaseKey {
-                    package: member.kit.package.name.clone(),
+                    package: member.launcher.package.name.clone(),
                     suite: case.suite,
                     case_id: case.id.clone(),
                     variant: None,

@@ -130,7 +130,7 @@ fn add_stored(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -> Outc
             .cases
             .iter()
             .filter(|case| filter.selects(case))
-            .map(|case| (member.kit.package.name.clone(), case.suite, case.id.clone()))
+            .map(|case| (member.launcher.package.name.clone(), case.suite, case.id.clone()))
     });
     let mut wanted: HashSet<_> = selected.collect();
     let mut has_results = false;
@@ -176,7 +176,7 @@ fn measure_lines(
 
 /// Prints the coverage, and applies the thresholds.
 fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, args: &Args) -> Exit {
-    let packages = || loaded.members.iter().map(|member| &member.kit.package);
+    let packages = || loaded.members.iter().map(|member| &member.launcher.package);
     // The flag is about the whole selection; a setting is about its package.
     let mut gates: Vec<_> = match args.threshold {
         Some(threshold) => vec![("tool coverage".to_owned(), coverage.counts(None), threshold)],

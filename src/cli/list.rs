@@ -51,7 +51,7 @@ pub async fn cases(context: &Context, args: CaseArgs) -> Outcome {
         if args.format.is_json() {
             let cases = selected.map(|(member, case)| {
                 json!({
-                    "package": member.kit.package.name, "suite": case.suite, "caseId": case.id, "name": case.name,
+                    "package": member.launcher.package.name, "suite": case.suite, "caseId": case.id, "name": case.name,
                     "description": case.description, "tags": case.tags, "skip": case.skip,
                     "file": case.place.file.name, "line": case.place.locate().line,
                 })
@@ -67,7 +67,7 @@ pub async fn cases(context: &Context, args: CaseArgs) -> Outcome {
                     .into_iter()
                     .chain(case.skip.iter().map(|reason| format!("  (skip: {reason})")))
                     .collect();
-                let package = package_prefix(loaded, &member.kit.package.name);
+                let package = package_prefix(loaded, &member.launcher.package.name);
                 format!(
                     "{package}{} {}{}\n",
                     case.suite,
@@ -85,7 +85,7 @@ pub async fn cases(context: &Context, args: CaseArgs) -> Outcome {
 pub async fn tools(context: &Context, args: ToolArgs) -> Outcome {
     let work = async |loaded: &Loaded| {
         let tools = loaded.members.iter().flat_map(|member| {
-            member.catalog.tools.iter().map(|tool| (&member.kit.package.name, tool))
+            member.catalog.tools.iter().map(|tool| (&member.launcher.package.name, tool))
         });
         if args.format.is_json() {
             let tools = tools.map(|(package, tool)| {

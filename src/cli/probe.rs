@@ -73,7 +73,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             for (finding, input) in prober.findings().await? {
                 let written = args.write.then(|| prober.write(&finding, &input)).transpose()?;
                 rows.push(json!({
-                    "package": member.kit.package.name, "tool": tool.name, "defect": finding.defect,
+                    "package": member.launcher.package.name, "tool": tool.name, "defect": finding.defect,
                     "args": input, "message": finding.message, "written": written,
                 }));
             }
@@ -146,7 +146,9 @@ fn show(rows: &[Value], probed: usize, as_json: bool) {
 
 impl Prober<'_> {
     fn timeout(&self) -> Duration {
-        self.args.timeout.unwrap_or(DEFAULT_TIMEOUT.min(self.member.kit.package.settings.timeout))
+        self.args
+            .timeout
+            .unwrap_or(DEFAULT_TIMEOUT.min(self.member.launcher.package.settings.timeout))
     }
 
     /// Each input gets an attempt of its own, as a capability case would.
@@ -154,7 +156,7 @@ impl Prober<'_> {
         let scope = Scope {
             catalog: &self.member.catalog,
             suite: Suite::Capability,
-            fixtures_dir: &self.member.kit.package.fixtures_dir(),
+            fixtures_dir: &self.member.launcher.package.fixtures_dir(),
         };
         let mut cases = Vec::new();
         for (number, input) in inputs.iter().enumerate() {
@@ -180,7 +182,7 @@ impl Prober<'_> {
         let results = quiet.stored.run.cases.iter().zip(inputs);
         Ok(results
             .filter_map(|(case, input)| {
-                Some((Finding::of(&quiet.stored.telling_attempt(case)?.1)?, input))
+                Some((Finding::of(&quiet.stored.deciding_attempt(case)?.1)?, input))
             })
             .collect())
     }
@@ -243,7 +245,7 @@ impl Prober<'_> {
             word(&finding.defect),
             stable_hash(&input.to_string()) as u16
         );
-        let path = discover::suites_dir(&self.member.kit.package)
+        let path = discover::suites_dir(&self.member.launcher.package)
             .join(Suite::Capability.as_str())
             .join(format!("{}.{extension}", safe_file_name(&name)));
         let shown = self.loaded.workspace.relative(&path);

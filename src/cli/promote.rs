@@ -92,7 +92,7 @@ fn newest_attempt(id: &Path, workspace: &Workspace) -> Option<PathBuf> {
             .cases
             .iter()
             .rfind(|case| Path::new(&case.key.case_id) == id && !case.attempts.is_empty())?;
-        stored.locate(stored.telling_attempt(case)?.0)
+        stored.locate(stored.deciding_attempt(case)?.0)
     })
 }
 

@@ -114,7 +114,7 @@ fn show(what: Option<&str>, place: &PlaceFlags) -> Outcome {
     let transcripts = |stored: &StoredRun, cases: &[&CaseResult]| -> Vec<String> {
         cases
             .iter()
-            .filter_map(|case| stored.telling_attempt(case))
+            .filter_map(|case| stored.deciding_attempt(case))
             .map(|(folder, it)| ui::transcript::whole(&it, folder))
             .collect()
     };

@@ -60,7 +60,7 @@ pub async fn run(context: &Context, args: Args, suite: Option<Suite>) -> Outcome
 impl SliceFlags {
     pub fn narrow(&self, options: &mut crate::run::Options, workspace: &Workspace) -> Outcome<()> {
         options.partition = self.partition;
-        options.only = self.rerun_failed.then(|| unfinished_business(workspace)).transpose()?;
+        options.only = self.rerun_failed.then(|| cases_to_rerun(workspace)).transpose()?;
         Ok(())
     }
 
@@ -79,7 +79,7 @@ impl SliceFlags {
     }
 }
 
-fn unfinished_business(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
+fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
     let no_run = || {
         Problem::new(format!(
             "--rerun-failed needs an earlier run, and {} has none",

@@ -52,7 +52,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .run
             .cases
             .first()
-            .and_then(|case| stored.telling_attempt(case))
+            .and_then(|case| stored.deciding_attempt(case))
             .filter(|_| args.generate && exit >= Exit::Failed);
         if let Some((_, evidence)) = evidence {
             let original = promote::original_keys(&evidence, &loaded.workspace);
@@ -68,7 +68,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
                     case,
                     &format!("{}.step-{turn}", chosen.id),
                     Suite::Scenario,
-                    &member.kit.package,
+                    &member.launcher.package,
                     &loaded.workspace,
                 )?;
             }

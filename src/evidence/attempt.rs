@@ -1,12 +1,8 @@
 //! A stored attempt: its log, and what the log adds up to.
 
-use std::io::{self};
 use std::path::Path;
 
-use crate::base::files::{self};
-use crate::evidence::facts::{
-    Facts, {self},
-};
+use crate::evidence::facts::Facts;
 use crate::evidence::log::{
     ReadError, Record, {self},
 };

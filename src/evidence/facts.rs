@@ -195,7 +195,7 @@ impl Facts {
             }
             Event::ModelResponse(response) => {
                 if let Some(exchange) = numbered(&mut self.exchanges, response.exchange) {
-                    (exchange.usage, exchange.cost_usd) = (response.said.usage, response.cost_usd);
+                    (exchange.usage, exchange.cost_usd) = (response.reply.usage, response.cost_usd);
                 }
             }
             Event::ToolCallStarted(start) => {

@@ -1,11 +1,11 @@
 //! What happened, as events. Verdicts, reports and the terminal are all views of them.
 
 pub mod attempt;
+mod call_matcher;
 pub mod facts;
 pub mod folder;
-pub mod journal;
-mod ledger;
 pub mod log;
+pub mod recorder;
 mod redacted;
 pub mod run;
 pub mod run_folder;

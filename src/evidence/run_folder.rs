@@ -170,7 +170,7 @@ impl StoredRun {
     }
 
     /// The attempt that stands for a case: the last that ended as the case did, else the last.
-    pub fn telling_attempt<'a>(&self, case: &'a CaseResult) -> Option<(&'a str, Evidence)> {
+    pub fn deciding_attempt<'a>(&self, case: &'a CaseResult) -> Option<(&'a str, Evidence)> {
         let mut attempts = case
             .attempts
             .iter()

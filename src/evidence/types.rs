@@ -179,7 +179,7 @@ pub struct ModelResponse {
     pub status: Option<u16>,
     pub streamed: bool,
     #[serde(flatten)]
-    pub said: Said,
+    pub reply: ModelReply,
     pub error: Option<String>,
     /// Something odd about a reply that is no error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -191,7 +191,7 @@ pub struct ModelResponse {
 /// What a model said in one turn.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Said {
+pub struct ModelReply {
     pub text: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,

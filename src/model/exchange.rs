@@ -19,7 +19,7 @@ use super::{Body, Response, price};
 use crate::base::limits;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
-use crate::evidence::{ErrorCode, Event, Fault, ModelResponse, Role, Said, Usage};
+use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role, Usage};
 
 /// Lets the server flush the chunks before a cut, so that the client always gets them.
 const FLUSH_BEFORE_CUT: Duration = Duration::from_millis(5);
@@ -124,7 +124,7 @@ impl Exchange {
                 ))
             }
             Some(api) => api.read(reply, self.number),
-            None => Ok(Said { usage: dialect::usage_in(reply), ..Said::default() }),
+            None => Ok(ModelReply { usage: dialect::usage_in(reply), ..ModelReply::default() }),
         };
         let is_providers_fault =
             self.is_provider && self.api.is_some() && !error.is_some_and(|it| it.is_the_models());
@@ -240,13 +240,13 @@ impl Exchange {
 
     fn blame_provider(&self, cause: &str) {
         if self.is_provider {
-            self.session.setup.journal.fault(Fault::new(ErrorCode::ProviderError, cause));
+            self.session.setup.recorder.fault(Fault::new(ErrorCode::ProviderError, cause));
         }
     }
 
-    fn note_calls(&mut self, said: &Said) {
+    fn note_calls(&mut self, said: &ModelReply) {
         if self.role == Role::Agent && !std::mem::replace(&mut self.calls_noted, true) {
-            self.session.setup.journal.model_asked(&said.tool_calls);
+            self.session.setup.recorder.model_asked(&said.tool_calls);
         }
     }
 
@@ -276,7 +276,7 @@ impl Exchange {
         lock(&self.session.state).recorded.insert(self.number, recorded);
     }
 
-    fn log(&mut self, status: Option<u16>, streamed: bool, said: Result<Said, String>) {
+    fn log(&mut self, status: Option<u16>, streamed: bool, said: Result<ModelReply, String>) {
         self.logged = true;
         let error = said.as_ref().err().cloned();
         let mut said = said.unwrap_or_default();
@@ -310,27 +310,27 @@ impl Exchange {
             role,
             status,
             streamed,
-            said,
+            reply: said,
             error,
             note,
             cost_usd,
             duration_ms,
         };
-        setup.journal.log(Event::ModelResponse(Box::new(response)));
+        setup.recorder.log(Event::ModelResponse(Box::new(response)));
         if let Some(cause) = cap_is_blind {
-            setup.journal.fault(format!("the cost cap cannot be kept: {cause}"));
+            setup.recorder.fault(format!("the cost cap cannot be kept: {cause}"));
         }
     }
 }
 
-fn note_on(said: &Said) -> Option<String> {
+fn note_on(said: &ModelReply) -> Option<String> {
     let is_cut_off = matches!(said.finish_reason.as_deref(), Some("length" | "max_output_tokens"));
     is_cut_off
         .then(|| "the reply was cut off at its token limit".to_owned())
         .or_else(|| call_left_as_text(said))
 }
 
-fn call_left_as_text(said: &Said) -> Option<String> {
+fn call_left_as_text(said: &ModelReply) -> Option<String> {
     let text = said.text.trim_start();
     let is_call = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"]
         .iter()

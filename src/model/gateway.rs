@@ -19,27 +19,25 @@ use crate::base::limits;
 use crate::base::random::random_token;
 use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
-use crate::desk::{
-    Desk, {self},
-};
 use crate::evidence::Role;
+use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol::{Ask, Reply, Risk};
 
-type Guests = Arc<Mutex<HashMap<String, (Arc<Session>, Desk)>>>;
+type Attempts = Arc<Mutex<HashMap<String, (Arc<Session>, AttemptHandle)>>>;
 
 pub struct Gateway {
     /// `127.0.0.1:port`.
     pub address: String,
-    guests: Guests,
+    attempts: Attempts,
     server: tokio::task::AbortHandle,
 }
 
 /// An attempt's key, which opens the gateway for as long as this lives.
-pub struct Pass {
+pub struct GatewayKey {
     pub key: String,
     pub base_url: String,
     pub approval_url: String,
-    guests: Guests,
+    attempts: Attempts,
 }
 
 impl Gateway {
@@ -49,20 +47,20 @@ impl Gateway {
         let address = socket.local_addr()?.to_string();
         // Without this, each small chunk of a stream waits for the one before to be acknowledged.
         let listener = socket.listen(1024)?.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let guests = Guests::default();
-        let router = Router::new().fallback(route).with_state(Arc::clone(&guests));
+        let attempts = Attempts::default();
+        let router = Router::new().fallback(route).with_state(Arc::clone(&attempts));
         let server = tokio::spawn(axum::serve(listener, router).into_future()).abort_handle();
-        Ok(Self { address, guests, server })
+        Ok(Self { address, attempts, server })
     }
 
-    pub fn admit(&self, session: &Arc<Session>, desk: &Desk) -> Pass {
+    pub fn admit(&self, session: &Arc<Session>, handle: &AttemptHandle) -> GatewayKey {
         let key = format!("{ATTEMPT_KEY_PREFIX}{}", random_token());
-        lock(&self.guests).insert(key.clone(), (Arc::clone(session), desk.clone()));
-        Pass {
+        lock(&self.attempts).insert(key.clone(), (Arc::clone(session), handle.clone()));
+        GatewayKey {
             base_url: format!("http://{}/v1", self.address),
             approval_url: format!("http://{}/approval/{key}", self.address),
             key,
-            guests: Arc::clone(&self.guests),
+            attempts: Arc::clone(&self.attempts),
         }
     }
 }
@@ -73,9 +71,9 @@ impl Drop for Gateway {
     }
 }
 
-impl Drop for Pass {
+impl Drop for GatewayKey {
     fn drop(&mut self) {
-        lock(&self.guests).remove(&self.key);
+        lock(&self.attempts).remove(&self.key);
     }
 }
 
@@ -85,14 +83,14 @@ fn presented_key(headers: &HeaderMap) -> Option<&str> {
     value.to_str().ok()?.split_whitespace().last()
 }
 
-async fn route(State(guests): State<Guests>, request: axum::extract::Request) -> Response {
+async fn route(State(attempts): State<Attempts>, request: axum::extract::Request) -> Response {
     let (parts, body) = request.into_parts();
     let full_path = parts.uri.path_and_query().map_or("/", |it| it.as_str());
     let approval_key = parts.uri.path().strip_prefix("/approval/");
-    let guest = approval_key
+    let attempt = approval_key
         .or(presented_key(&parts.headers))
-        .and_then(|key| lock(&guests).get(key).cloned());
-    let Some((session, desk)) = guest else {
+        .and_then(|key| lock(&attempts).get(key).cloned());
+    let Some((session, handle)) = attempt else {
         return Response::error(
             401,
             "invalid_api_key",
@@ -104,7 +102,7 @@ async fn route(State(guests): State<Guests>, request: axum::extract::Request) ->
         return session.refuse(413, "too_large", message);
     };
     if approval_key.is_some() {
-        return approve(&session, &desk, &body).await;
+        return approve(&session, &handle, &body).await;
     }
     let path =
         full_path.strip_prefix("/v1").filter(|rest| rest.starts_with('/')).unwrap_or(full_path);
@@ -130,7 +128,7 @@ async fn route(State(guests): State<Guests>, request: axum::extract::Request) ->
         .await
 }
 
-async fn approve(session: &Session, desk: &Desk, body: &[u8]) -> Response {
+async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> Response {
     #[derive(serde::Deserialize)]
     struct Question {
         tool: String,
@@ -147,8 +145,8 @@ async fn approve(session: &Session, desk: &Desk, body: &[u8]) -> Response {
             );
         }
     };
-    match desk
-        .ask(desk::Request::Subject(Ask::Approve { tool, args: args.unwrap_or(json!({})), risk }))
+    match handle
+        .ask(AttemptRequest::Subject(Ask::Approve { tool, args: args.unwrap_or(json!({})), risk }))
         .await
     {
         Reply::Done(answer) => Response::json(200, &answer),

@@ -44,7 +44,7 @@ pub async fn ask(
             (MEETS_CRITERIA, json!({"criteria": criteria, "transcript": transcript}))
         }
     };
-    let redactor = &session.setup.journal.redactor;
+    let redactor = &session.setup.recorder.redactor;
     let messages = json!([{"role": "system", "content": format!("{task}\n{RULES}")}, {"role": "user", "content": data.to_string()}]);
     let schema = json!({
         "type": "object",
@@ -57,13 +57,13 @@ pub async fn ask(
         json!({"messages": messages}),
         json!({"messages": messages, "response_format": format}),
     ];
-    let (mut last_words, mut may_repeat) = (String::new(), false);
-    while let Some(request) = requests.pop().filter(|_| !session.setup.journal.has_fault()) {
+    let (mut last_reply, mut may_repeat) = (String::new(), false);
+    while let Some(request) = requests.pop().filter(|_| !session.setup.recorder.has_fault()) {
         match session.complete(Role::Judge, request.clone(), extra).await {
             Ok(completion) => match read_verdict(&completion.said.text) {
                 Some(verdict) => return Ok(verdict),
                 None => {
-                    last_words =
+                    last_reply =
                         format!("it said: {}", one_line(&redactor.text(&completion.said.text), 300))
                 }
             },
@@ -78,7 +78,7 @@ pub async fn ask(
             requests.push(request);
         }
     }
-    Err(format!("the judge gave no verdict in two tries; {last_words}"))
+    Err(format!("the judge gave no verdict in two tries; {last_reply}"))
 }
 
 /// The one verdict in `text`, which may be fenced or have words around it. Two that disagree are none.

@@ -53,7 +53,7 @@ pub struct Endpoint {
 }
 
 /// The attempt that a request is made for.
-pub trait Patience: Sync {
+pub trait WaitBudget: Sync {
     fn time_left(&self) -> Duration;
     fn will_wait(&self, reason: &str, duration: Duration);
 }
@@ -89,7 +89,7 @@ impl Endpoint {
     pub async fn send(
         &self,
         request: &Request,
-        attempt: &dyn Patience,
+        attempt: &dyn WaitBudget,
     ) -> Result<Response, String> {
         for tried in 0.. {
             self.wait_for_turn(attempt).await?;
@@ -122,7 +122,7 @@ impl Endpoint {
         self.given_up.get_or_init(|| reason).clone()
     }
 
-    async fn wait_for_turn(&self, attempt: &dyn Patience) -> Result<(), String> {
+    async fn wait_for_turn(&self, attempt: &dyn WaitBudget) -> Result<(), String> {
         loop {
             if let Some(reason) = self.given_up.get() {
                 return Err(reason.clone());

@@ -66,7 +66,7 @@ pub async fn next_message(
         json!({"role": "system", "content": instructions(persona, seed)}),
         json!({"role": "user", "content": "Hello. How can I help?"}),
     ];
-    messages.extend(session.setup.journal.facts(turns_swapped));
+    messages.extend(session.setup.recorder.facts(turns_swapped));
     let completion = session.complete(Role::Persona, json!({ "messages": messages }), extra).await;
     let text =
         completion.map_err(|refused| refused.blame_provider(session, "the persona"))?.said.text;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::dialect::{
     Api, {self},
 };
-use crate::evidence::journal::ToldResult;
+use crate::evidence::recorder::ToldResult;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
 
 #[derive(Default)]

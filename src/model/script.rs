@@ -14,15 +14,15 @@ use crate::base::sync::lock;
 use crate::base::text::one_line;
 use crate::case::compile_regex;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
-use crate::desk::Desk;
-use crate::evidence::journal::Journal;
-use crate::evidence::{Fault, RequestedCall, Said, Usage};
+use crate::evidence::recorder::Recorder;
+use crate::evidence::{Fault, ModelReply, RequestedCall, Usage};
+use crate::handle::AttemptHandle;
 use crate::source::variables::Variables;
 
 pub struct Player {
     script: Script,
     variables: Arc<Mutex<Variables>>,
-    desk: Desk,
+    handle: AttemptHandle,
     uses: Mutex<Vec<usize>>,
     dice: Mutex<fastrand::Rng>,
 }
@@ -38,13 +38,18 @@ pub struct Cue<'a> {
     pub api: Api,
     pub request: &'a Value,
     pub exchange: usize,
-    pub journal: &'a Journal,
+    pub recorder: &'a Recorder,
 }
 
 impl Player {
-    pub fn new(script: Script, variables: Arc<Mutex<Variables>>, desk: Desk, seed: u64) -> Self {
+    pub fn new(
+        script: Script,
+        variables: Arc<Mutex<Variables>>,
+        handle: AttemptHandle,
+        seed: u64,
+    ) -> Self {
         let uses = Mutex::new(vec![0; script.entries.len()]);
-        Self { script, variables, desk, uses, dice: Mutex::new(fastrand::Rng::with_seed(seed)) }
+        Self { script, variables, handle, uses, dice: Mutex::new(fastrand::Rng::with_seed(seed)) }
     }
 
     pub fn model(&self) -> Option<&str> {
@@ -87,7 +92,7 @@ impl Player {
             });
         }
         let usage = entry.and_then(|it| it.usage).or(self.script.usage);
-        let said = Said { usage, ..self.speak(speech, cue, &input).await.map_err(at_entry)? };
+        let said = ModelReply { usage, ..self.speak(speech, cue, &input).await.map_err(at_entry)? };
         let model =
             self.model().or(cue.request["model"].as_str()).unwrap_or(super::price::SCRIPTED_MODEL);
         let reply = cue.api.write(&said, cue.request, model, cue.exchange);
@@ -138,7 +143,7 @@ impl Player {
                 Ok(texts.iter().any(|text| regex.is_match(text)))
             }
             Some(Matcher::Hook(name)) => {
-                let answer = self.desk.hook(name, input()).await?;
+                let answer = self.handle.hook(name, input()).await?;
                 answer
                     .as_bool()
                     .ok_or_else(|| format!("the hook `{name}` must return true or false to match"))
@@ -151,7 +156,7 @@ impl Player {
         speech: &Speech,
         cue: &Cue<'_>,
         input: &(impl Fn() -> Value + Sync),
-    ) -> Result<Said, String> {
+    ) -> Result<ModelReply, String> {
         let (mut text, mut calls) = {
             let variables = lock(&self.variables);
             let calls = speech
@@ -164,7 +169,7 @@ impl Player {
             )
         };
         if let Some(name) = &speech.hook {
-            let answer = self.desk.hook(name, input()).await?;
+            let answer = self.handle.hook(name, input()).await?;
             let listed = answer.get("tool_calls").or(answer.get("toolCalls"));
             let spoken = answer.as_str().or(answer["response"].as_str());
             let misshapen = || {
@@ -186,14 +191,14 @@ impl Player {
             name: if offered.contains(&name.as_str()) {
                 name
             } else {
-                cue.journal.wire_name(&name)
+                cue.recorder.wire_name(&name)
             },
             args,
         };
-        Ok(Said {
+        Ok(ModelReply {
             text,
             tool_calls: calls.into_iter().zip(1..).map(call).collect(),
-            ..Said::default()
+            ..ModelReply::default()
         })
     }
 
@@ -203,7 +208,7 @@ impl Player {
             cue.exchange
         )];
         lines.extend(texts.iter().map(|text| {
-            format!("the request says: {}", one_line(&cue.journal.redactor.text(text), 400))
+            format!("the request says: {}", one_line(&cue.recorder.redactor.text(text), 400))
         }));
         let uses = lock(&self.uses);
         let left: Vec<_> = (0..uses.len()).filter(|&index| self.is_left(index, &uses)).collect();

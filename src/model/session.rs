@@ -13,7 +13,7 @@ use super::dialect::{
     Api, Assembler, {self},
 };
 use super::exchange::Exchange;
-use super::live::{Endpoint, Patience};
+use super::live::{Endpoint, WaitBudget};
 use super::recording::{Recorded, Replayer};
 use super::request_log::RequestLog;
 use super::script::{
@@ -22,8 +22,8 @@ use super::script::{
 use super::{Body, EVENT_STREAM, Normaliser, Request, Response};
 use crate::base::sync::lock;
 use crate::base::text::{count, dollars};
-use crate::evidence::journal::Journal;
-use crate::evidence::{ErrorCode, Event, Fault, ModelRequest, Role, Said, Usage, code};
+use crate::evidence::recorder::Recorder;
+use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelRequest, Role, Usage, code};
 use crate::workspace::settings::Price;
 
 /// Where requests go that no script answers.
@@ -40,7 +40,7 @@ pub enum Source {
 }
 
 pub struct Setup {
-    pub journal: Arc<Journal>,
+    pub recorder: Arc<Recorder>,
     pub script: Option<Player>,
     pub source: Source,
     pub normaliser: Normaliser,
@@ -75,7 +75,7 @@ pub(super) struct State {
 /// The answer to one of the runner's own requests.
 pub struct Completion {
     pub reply: Value,
-    pub said: Said,
+    pub said: ModelReply,
 }
 
 pub struct Refused {
@@ -90,7 +90,7 @@ impl Refused {
             "the endpoint refused the request of {whose} with {}: {}",
             self.status, self.message
         );
-        session.setup.journal.fault(Fault::new(ErrorCode::ProviderError, &reason));
+        session.setup.recorder.fault(Fault::new(ErrorCode::ProviderError, &reason));
         reason
     }
 }
@@ -147,8 +147,8 @@ impl Session {
     }
 
     pub fn refuse(&self, status: u16, code: &str, message: String) -> Response {
-        let response = Response::error(status, code, &self.setup.journal.redactor.text(&message));
-        self.setup.journal.log(Event::RequestRefused { status, message });
+        let response = Response::error(status, code, &self.setup.recorder.redactor.text(&message));
+        self.setup.recorder.log(Event::RequestRefused { status, message });
         response
     }
 
@@ -190,13 +190,13 @@ impl Session {
         }
         let (logged, told) = lock(&self.state).log.digest(role, &request.path, api, &body);
         if role == Role::Agent && api.is_some() {
-            self.setup.journal.results_told(told);
+            self.setup.recorder.results_told(told);
         }
         if let Err(refusal) = self.admit(role, api, is_scripted) {
             return refusal;
         }
-        let journal = &self.setup.journal;
-        let number = journal.log_numbered(
+        let recorder = &self.setup.recorder;
+        let number = recorder.log_numbered(
             |facts| facts.exchanges.len(),
             |exchange| Event::ModelRequest(Box::new(ModelRequest { exchange, ..logged })),
         );
@@ -216,9 +216,9 @@ impl Session {
                 let response = Response::error(
                     400,
                     fault.code.as_str(),
-                    &journal.redactor.text(&fault.message),
+                    &recorder.redactor.text(&fault.message),
                 );
-                journal.fault(fault);
+                recorder.fault(fault);
                 response
             }
         }
@@ -226,12 +226,12 @@ impl Session {
 
     /// Enforces the limits. A refusal is a 400, which no client retries.
     fn admit(&self, role: Role, api: Option<Api>, is_scripted: bool) -> Result<(), Response> {
-        let Setup { journal, max_steps, max_cost, .. } = &self.setup;
+        let Setup { recorder, max_steps, max_cost, .. } = &self.setup;
         if let Source::Live { budget, .. } = &self.setup.source
             && let Some(reason) = budget.exhausted().filter(|_| !is_scripted)
         {
             let response = self.refuse(400, code::BUDGET_LIMIT, reason.clone());
-            journal.fault(Fault::new(ErrorCode::Interrupted, reason));
+            recorder.fault(Fault::new(ErrorCode::Interrupted, reason));
             return Err(response);
         }
         if role != Role::Agent {
@@ -240,7 +240,7 @@ impl Session {
         let known_cost = |facts: &crate::evidence::facts::Facts| {
             facts.exchanges.iter().filter_map(|it| it.cost_usd).sum::<f64>()
         };
-        let spent = max_cost.map(|cap| (cap, journal.facts(known_cost)));
+        let spent = max_cost.map(|cap| (cap, recorder.facts(known_cost)));
         let mut state = lock(&self.state);
         let (code, message) = match spent {
             Some((cap, spent)) if spent + 1e-12 >= cap => (
@@ -273,9 +273,9 @@ impl Session {
         mut request: Request,
         body: &Value,
     ) -> Result<Response, Fault> {
-        let Setup { journal, normaliser, .. } = &self.setup;
+        let Setup { recorder, normaliser, .. } = &self.setup;
         let (role, api) = (exchange.role, exchange.api);
-        let cue = api.map(|api| Cue { api, request: body, exchange: exchange.number, journal });
+        let cue = api.map(|api| Cue { api, request: body, exchange: exchange.number, recorder });
         if let Some(script) = self.setup.script.as_ref().filter(|_| role == Role::Agent) {
             let unscripted = || {
                 format!(
@@ -376,7 +376,7 @@ impl Session {
                 whole.ok_or_else(|| refused("the reply was cut off".to_owned()))?
             }
         };
-        let number = self.setup.journal.facts(|facts| facts.exchanges.len());
+        let number = self.setup.recorder.facts(|facts| facts.exchanges.len());
         Ok(Completion { said: Api::Chat.read(&reply, number).map_err(refused)?, reply })
     }
 }
@@ -394,14 +394,14 @@ fn bytes_of(recorded: Value) -> Vec<u8> {
     }
 }
 
-impl Patience for Session {
+impl WaitBudget for Session {
     fn time_left(&self) -> Duration {
-        self.setup.timeout.saturating_sub(self.setup.journal.started.elapsed())
+        self.setup.timeout.saturating_sub(self.setup.recorder.started.elapsed())
     }
 
     fn will_wait(&self, reason: &str, duration: Duration) {
-        self.setup.journal.add_waited(duration);
-        self.setup.journal.log(Event::ModelWait {
+        self.setup.recorder.add_waited(duration);
+        self.setup.recorder.log(Event::ModelWait {
             reason: reason.to_owned(),
             duration_ms: duration.as_millis() as u64,
         });

@@ -14,7 +14,6 @@ use crate::base::files::{
 };
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
 use crate::evidence::facts::{self};
-use crate::evidence::log::{self};
 use crate::evidence::{Decision, FORMAT_VERSION, Role};
 
 pub fn write_files(evidence: &Evidence, folder: &Path) -> io::Result<()> {

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::attempt::{self};
 use crate::base::files::{
     about, {self},
 };

@@ -74,7 +74,7 @@ pub struct Comparison {
 impl Side {
     fn of(stored: &StoredRun, case: &CaseResult) -> Self {
         let ((passed, failed), attempts) = (case.tally(), case.attempts.len().max(1) as f64);
-        let evidence = stored.telling_attempt(case);
+        let evidence = stored.deciding_attempt(case);
         Self {
             case_status: case.case_status,
             passed,

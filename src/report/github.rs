@@ -35,7 +35,7 @@ pub fn render(stored: &StoredRun, root: &Path) -> Rendered {
         root.strip_prefix(&checkout).ok().filter(|_| !checkout.is_empty()).unwrap_or(Path::new(""));
     let (mut annotations, mut rows) = (String::new(), Vec::new());
     for case in stored.run.cases.iter().filter(|case| verdicts::is_trouble(case)) {
-        let evidence = stored.telling_attempt(case).map(|(_, evidence)| evidence);
+        let evidence = stored.deciding_attempt(case).map(|(_, evidence)| evidence);
         let (message, location) =
             evidence.as_ref().map_or((case.reason.clone().unwrap_or_default(), None), |it| {
                 failure::headline(&it.facts)

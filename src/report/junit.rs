@@ -67,7 +67,7 @@ fn status(stored: &StoredRun, case: &CaseResult) -> TestCaseStatus {
     if let Some(reason) = &case.reason {
         status.set_type(case.case_status.as_str()).set_message(printable(reason).as_ref());
     }
-    let telling = verdicts::is_trouble(case).then(|| stored.telling_attempt(case)).flatten();
+    let telling = verdicts::is_trouble(case).then(|| stored.deciding_attempt(case)).flatten();
     if let Some((folder, evidence)) = &telling {
         let (headline, text) = details(folder, evidence);
         let word = if case.case_status == Status::Inconclusive {

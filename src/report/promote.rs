@@ -240,7 +240,7 @@ fn without_live_keys(
 }
 
 fn script_entry(response: &ModelResponse) -> Value {
-    let said = &response.said;
+    let said = &response.reply;
     let mut entry = match (&response.error, response.status) {
         (Some(message), Some(status @ 400..)) => {
             return json!({"error": {"status": status, "message": message}});

@@ -133,7 +133,7 @@ pub fn describe(event: &Event) -> Option<Entry> {
 }
 
 fn model_entry(response: &ModelResponse) -> Entry {
-    let said = &response.said;
+    let said = &response.reply;
     let mut title = match said.usage.filter(|_| response.error.is_none()) {
         Some(usage) => format!(
             "[{} in, {} out",

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 
 use super::attempt::{
-    Ended, Sealed, Shared, Ticket, {self},
+    Ended, FinishedAttempt, Shared, Ticket, {self},
 };
 use super::dispatcher::{Dispatcher, Job, Spec, Stop};
 use super::group::{HookReport, OpenGroup};
@@ -34,8 +34,8 @@ pub struct Finished {
 
 enum Done {
     GroupOpened(usize, Box<OpenGroup>),
-    /// Sealed already, unless its group's `after_all` is yet to run.
-    Attempt(usize, Box<io::Result<Result<Sealed, Ended>>>, Ticket),
+    /// FinishedAttempt already, unless its group's `after_all` is yet to run.
+    Attempt(usize, Box<io::Result<Result<FinishedAttempt, Ended>>>, Ticket),
     GroupClosed(usize, HookReport),
     /// An attempt's work directory.
     Removed,
@@ -61,7 +61,7 @@ struct Driver {
     folder: RunFolder,
 
     /// With its case's index in the run.
-    just_sealed: Option<(usize, Sealed)>,
+    just_finished: Option<(usize, FinishedAttempt)>,
     attempts_started: usize,
     announced: Option<Stop>,
     lost_evidence: Option<io::Error>,
@@ -85,7 +85,7 @@ pub async fn execute(
     let cases: Vec<_> = plan.cases.iter().map(unstarted).collect();
     let mut tools = loaded.offered_tools();
     for tool in &mut tools {
-        loaded.launcher.redactor.value(&mut tool.parameters);
+        loaded.spawner.redactor.value(&mut tool.parameters);
     }
     let run = Run {
         format_version: FORMAT_VERSION,
@@ -127,7 +127,7 @@ pub async fn execute(
         groups,
         tasks: JoinSet::new(),
 
-        just_sealed: None,
+        just_finished: None,
         run,
         folder,
         attempts_started: 0,
@@ -146,7 +146,7 @@ pub async fn execute(
 }
 
 fn unstarted(planned: &Planned) -> CaseResult {
-    let (case, redactor) = (&planned.case, &planned.kit.launcher.redactor);
+    let (case, redactor) = (&planned.case, &planned.launcher.spawner.redactor);
     CaseResult {
         key: planned.key.clone(),
         case_status: if planned.skip.is_some() { Status::Skipped } else { Status::NotRun },
@@ -176,15 +176,15 @@ impl Driver {
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
         let interrupts = self.shared.interrupts.clone();
         loop {
-            self.heed_stops();
+            self.apply_stops();
             while let Some(job) = self.dispatcher.next() {
                 self.start(job);
             }
             self.announce_stop();
-            if let Some((index, sealed)) = self.just_sealed.take() {
+            if let Some((index, finished)) = self.just_finished.take() {
                 // What has just been started goes first.
                 tokio::task::yield_now().await;
-                self.put_away(index, sealed);
+                self.put_away(index, finished);
             }
             tokio::select! {
                 done = self.tasks.join_next() => match done {
@@ -199,7 +199,11 @@ impl Driver {
     }
 
     /// What no other attempt has to wait for. Even an empty directory's removal may wait on the disk.
-    fn put_away(&mut self, index: usize, Sealed { folder, evidence, workdir, .. }: Sealed) {
+    fn put_away(
+        &mut self,
+        index: usize,
+        FinishedAttempt { folder, evidence, workdir, .. }: FinishedAttempt,
+    ) {
         self.tasks.spawn_blocking(|| {
             drop(workdir);
             Done::Removed
@@ -210,7 +214,7 @@ impl Driver {
         }
     }
 
-    fn heed_stops(&mut self) {
+    fn apply_stops(&mut self) {
         let plan = &self.shared.plan;
         if let Some(reason) = plan.given_up.get().cloned().or_else(|| plan.budget.exhausted()) {
             self.dispatcher.stop(Stop::LiveUnavailable(reason));
@@ -272,7 +276,7 @@ impl Driver {
                 };
                 let planned = &shared.plan.cases[ticket.planned];
                 let slow_after = planned
-                    .kit
+                    .launcher
                     .package
                     .settings
                     .slow_after
@@ -292,7 +296,7 @@ impl Driver {
                     let is_held = group.is_some_and(|group| group.has_after_all());
                     let result = match ended {
                         Ok(ended) if is_held => Ok(Err(ended.set_aside())),
-                        Ok(ended) => ended.seal_now().await.map(Ok),
+                        Ok(ended) => ended.finish_now().await.map(Ok),
                         Err(error) => Err(error),
                     };
                     Done::Attempt(case, Box::new(result), ticket)
@@ -322,15 +326,17 @@ impl Driver {
                     std::mem::take(&mut self.group_runs[at]);
                 for (case, ended, was_retried) in held_attempts {
                     let ticket = ended.ticket;
-                    let sealed = ended.seal(&report).map_err(|error| self.lose(error)).ok();
+                    let finished = ended.finish(&report).map_err(|error| self.lose(error)).ok();
                     let tried = &mut self.dispatcher.tally(case).tried;
                     tried.retain(|it| (it.trial, it.attempt) != (ticket.trial, ticket.attempt));
                     tried.push(
-                        sealed.as_ref().map_or(ticket.without_evidence(), |sealed| sealed.tried),
+                        finished
+                            .as_ref()
+                            .map_or(ticket.without_evidence(), |finished| finished.tried),
                     );
-                    if let Some(sealed) = sealed {
-                        self.note_attempt(case, &sealed, ticket, was_retried);
-                        self.put_away(self.indexes[case], sealed);
+                    if let Some(finished) = finished {
+                        self.note_attempt(case, &finished, ticket, was_retried);
+                        self.put_away(self.indexes[case], finished);
                     }
                 }
                 for case in held_cases {
@@ -345,17 +351,17 @@ impl Driver {
     fn attempt_ended(
         &mut self,
         case: usize,
-        result: io::Result<Result<Sealed, Ended>>,
+        result: io::Result<Result<FinishedAttempt, Ended>>,
         ticket: Ticket,
     ) {
         let result = result.map_err(|error| self.lose(error)).ok();
         // First, so that no retry is promised which a stop then takes back.
-        self.heed_stops();
+        self.apply_stops();
         match result {
-            Some(Ok(sealed)) => {
-                let will_retry = self.dispatcher.attempt_ended(case, sealed.tried);
-                self.note_attempt(case, &sealed, ticket, will_retry);
-                self.just_sealed = Some((self.indexes[case], sealed));
+            Some(Ok(finished)) => {
+                let will_retry = self.dispatcher.attempt_ended(case, finished.tried);
+                self.note_attempt(case, &finished, ticket, will_retry);
+                self.just_finished = Some((self.indexes[case], finished));
             }
             Some(Err(ended)) => {
                 let will_retry = self.dispatcher.attempt_ended(case, ended.tried());
@@ -374,8 +380,14 @@ impl Driver {
         self.lost_evidence.get_or_insert(error);
     }
 
-    fn note_attempt(&mut self, case: usize, sealed: &Sealed, ticket: Ticket, will_retry: bool) {
-        let Sealed { folder, evidence: Evidence { records, facts, .. }, .. } = sealed;
+    fn note_attempt(
+        &mut self,
+        case: usize,
+        finished: &FinishedAttempt,
+        ticket: Ticket,
+        will_retry: bool,
+    ) {
+        let FinishedAttempt { folder, evidence: Evidence { records, facts, .. }, .. } = finished;
         let result = &mut self.run.cases[self.indexes[case]];
         result.add_attempt(folder.clone(), facts);
         self.shared.observer.attempt_ended(&AttemptEnd {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::hooks;
 use super::plan::Planned;
 use crate::case::{Group, Hook};
-use crate::desk::Desk;
 use crate::evidence::{ErrorCode, Event, Fault};
-use crate::subject::Site;
+use crate::handle::AttemptHandle;
+use crate::subject::Subjects;
 use crate::sys::interrupts::Interrupts;
 use crate::workdir::Workdir;
 
@@ -21,7 +21,7 @@ pub struct HookReport {
 
 pub struct OpenGroup {
     group: Arc<Group>,
-    place: Option<(Site, Workdir)>,
+    place: Option<(Subjects, Workdir)>,
     timeout: Duration,
     pub opening: HookReport,
 }
@@ -31,11 +31,12 @@ impl OpenGroup {
     pub async fn open(group: Arc<Group>, first: &Planned, interrupts: &Interrupts) -> Self {
         let mut it =
             Self { group, place: None, timeout: first.timeout, opening: HookReport::default() };
-        match Workdir::create(&first.kit.workspace.root) {
+        match Workdir::create(&first.launcher.workspace.root) {
             Ok(directory) => {
-                let site = Site::new(&first.kit, directory.path.clone(), Desk::open().0);
-                super::attempt::set_shared_variables(&site, first, &directory.path);
-                it.place = Some((site, directory));
+                let subjects =
+                    Subjects::new(&first.launcher, directory.path.clone(), AttemptHandle::open().0);
+                super::attempt::set_shared_variables(&subjects, first, &directory.path);
+                it.place = Some((subjects, directory));
                 it.opening = it.run_hooks(&it.group.before_all, true, interrupts.first()).await;
             }
             Err(cause) => it.opening.fault = Some(cause.into()),
@@ -48,14 +49,14 @@ impl OpenGroup {
         !self.group.after_all.is_empty()
     }
 
-    pub fn site(&self) -> Option<&Site> {
-        self.place.as_ref().map(|(site, _)| site)
+    pub fn subjects(&self) -> Option<&Subjects> {
+        self.place.as_ref().map(|(subjects, _)| subjects)
     }
 
     pub async fn close(&self, interrupts: &Interrupts) -> HookReport {
         let report = self.run_hooks(&self.group.after_all, false, interrupts.second()).await;
-        if let Some(site) = self.site() {
-            site.close().await;
+        if let Some(subjects) = self.subjects() {
+            subjects.close().await;
         }
         report
     }
@@ -67,10 +68,10 @@ impl OpenGroup {
         interrupted: impl Future<Output = ()>,
     ) -> HookReport {
         let mut report = HookReport::default();
-        let Some(site) = self.site() else { return report };
+        let Some(subjects) = self.subjects() else { return report };
         let run_all = async {
             for hook in hooks {
-                let (event, result) = hooks::run(hook, site, self.timeout).await;
+                let (event, result) = hooks::run(hook, subjects, self.timeout).await;
                 report.events.push(event);
                 report.fault = report.fault.take().or(result.err());
                 if report.fault.is_some() && stop_at_failure {
@@ -84,7 +85,7 @@ impl OpenGroup {
             () = interrupted => report.fault = Some(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
         }
         if report.fault.is_some() {
-            report.events.extend(site.take_output().into_iter().map(Event::from));
+            report.events.extend(subjects.take_output().into_iter().map(Event::from));
         }
         report
     }

@@ -11,19 +11,19 @@ use crate::evidence::{ErrorCode, Event, Fault};
 use crate::protocol::{Command, EXPORTS_VAR};
 use crate::source::show_duration;
 use crate::subject::harness::Harness;
-use crate::subject::{Lifetime, Site};
+use crate::subject::{Lifetime, Subjects};
 use crate::sys::files::{read_regular, write_regular};
 use crate::sys::process::Launch;
 use crate::workdir;
 
-/// Runs a hook in the site's directory, and sets there what it exports.
-pub async fn run(hook: &Hook, site: &Site, limit: Duration) -> (Event, Result<(), Fault>) {
+/// Runs a hook in the subjects' directory, and sets there what it exports.
+pub async fn run(hook: &Hook, subjects: &Subjects, limit: Duration) -> (Event, Result<(), Fault>) {
     let (started, stage) = (Instant::now(), hook.stage);
     let too_slow = || {
         let message = format!("the `{stage}` hook did not end within {}", show_duration(limit));
         Fault::new(ErrorCode::Timeout, message)
     };
-    let ended = Clock::default().within(limit, run_and_export(hook, site)).await;
+    let ended = Clock::default().within(limit, run_and_export(hook, subjects)).await;
     let exported = ended.and_then(|ended| ended.ok_or_else(too_slow)?);
     let event = Event::Hook {
         stage: stage.to_owned(),
@@ -39,12 +39,12 @@ pub async fn run(hook: &Hook, site: &Site, limit: Duration) -> (Event, Result<()
     (event, exported.map(drop).map_err(|fault| fault.at(&hook.place)))
 }
 
-async fn run_and_export(hook: &Hook, site: &Site) -> Result<Vec<String>, Fault> {
+async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>, Fault> {
     let label = format!("the `{}` hook", hook.stage);
-    let scratch = workdir::scratch_of(&site.directory);
+    let scratch = workdir::scratch_of(&subjects.directory);
     let exports = scratch.join(".exports");
     // The subject may have deleted or replaced the directory that teardown runs in.
-    let prepared = [&site.directory, &scratch]
+    let prepared = [&subjects.directory, &scratch]
         .into_iter()
         .try_for_each(|directory| workdir::restore(directory))
         .and_then(|()| {
@@ -55,24 +55,28 @@ async fn run_and_export(hook: &Hook, site: &Site) -> Result<Vec<String>, Fault> 
     let mut env = vec![(EXPORTS_VAR.to_owned(), exports.clone().into())];
     match &hook.action {
         HookAction::Command(argv) => {
-            let mut args = site.variables().texts(argv)?;
+            let mut args = subjects.variables().texts(argv)?;
             env.extend(
-                site.variables().own_env().iter().map(|(name, value)| (name.clone(), value.into())),
+                subjects
+                    .variables()
+                    .own_env()
+                    .iter()
+                    .map(|(name, value)| (name.clone(), value.into())),
             );
             let launch = Launch {
                 label,
                 program: args.remove(0).into(),
                 args,
                 env,
-                directory: site.directory.clone(),
+                directory: subjects.directory.clone(),
             };
-            let process = site.adopt(site.kit.launcher.start(launch)?, Lifetime::Hook);
+            let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, Lifetime::Hook);
             if !process.exited().await.0.success() {
-                return Err(process.obituary().await.into());
+                return Err(process.exit_description().await.into());
             }
         }
         HookAction::Harness(name) => {
-            let harness = Harness::start(site, Lifetime::Hook, env).await?;
+            let harness = Harness::start(subjects, Lifetime::Hook, env).await?;
             harness
                 .value(
                     &label,
@@ -97,7 +101,7 @@ async fn run_and_export(hook: &Hook, site: &Site) -> Result<Vec<String>, Fault> 
                 hook.stage
             )
         })?;
-        site.export(name, value);
+        subjects.export(name, value);
         Ok(name.to_owned())
     };
     lines.map(export).collect()

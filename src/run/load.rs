@@ -10,9 +10,9 @@ use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
 use crate::evidence::run::OfferedTool;
 use crate::source::{Problem, Problems};
-use crate::subject::Kit;
+use crate::subject::PackageLauncher;
 use crate::subject::survey::survey;
-use crate::sys::process::{Echo, Launcher};
+use crate::sys::process::{Echo, Spawner};
 use crate::sys::watchdog::Watchdog;
 use crate::workspace::build::{
     Artifacts, BuildError, {self},
@@ -43,14 +43,14 @@ pub struct LoadFlags {
 pub struct Loaded {
     pub workspace: Arc<Workspace>,
     pub artifacts: Arc<Artifacts>,
-    pub launcher: Arc<Launcher>,
+    pub spawner: Arc<Spawner>,
     pub members: Vec<Member>,
 }
 
 /// A package that has suites or subjects.
 #[derive(Clone)]
 pub struct Member {
-    pub kit: Arc<Kit>,
+    pub launcher: Arc<PackageLauncher>,
     pub catalog: Arc<Catalog>,
     pub cases: Vec<Arc<Case>>,
 }
@@ -92,7 +92,7 @@ impl Loaded {
             Err(BuildError::Failed) => return Err(LoadError::BuildFailed),
             Err(BuildError::Setup(problem)) => return Err(problem.into()),
         };
-        let launcher = Arc::new(Launcher {
+        let spawner = Arc::new(Spawner {
             withheld: workspace.env.withheld.clone(),
             env: [loopback_without_proxy(), flags.subject_env.clone()].concat(),
             redactor: Arc::clone(redactor),
@@ -101,20 +101,20 @@ impl Loaded {
         });
         let (mut members, mut problems) = (Vec::new(), Problems::default());
         for package in &workspace.packages {
-            let kit = Kit::new(&workspace, package, &artifacts, &launcher);
+            let launcher = PackageLauncher::new(&workspace, package, &artifacts, &spawner);
             members.push(Member {
-                catalog: Arc::new(survey(&kit, &mut problems).await),
-                kit,
+                catalog: Arc::new(survey(&launcher, &mut problems).await),
+                launcher,
                 cases: Vec::new(),
             });
         }
-        Ok((Self { workspace, artifacts, launcher, members }, problems))
+        Ok((Self { workspace, artifacts, spawner, members }, problems))
     }
 
     /// Reads the case files, anew if they were read before.
     pub fn read_cases(&mut self, problems: &mut Problems) {
-        for Member { kit, catalog, cases } in &mut self.members {
-            *cases = discover::load(&kit.package, catalog, &self.workspace.root, problems)
+        for Member { launcher, catalog, cases } in &mut self.members {
+            *cases = discover::load(&launcher.package, catalog, &self.workspace.root, problems)
                 .into_iter()
                 .map(Arc::new)
                 .collect();
@@ -123,7 +123,7 @@ impl Loaded {
 
     pub fn require_suites(&self) -> Result<(), Problem> {
         let folders: Vec<_> =
-            self.members.iter().map(|it| discover::suites_dir(&it.kit.package)).collect();
+            self.members.iter().map(|it| discover::suites_dir(&it.launcher.package)).collect();
         if folders.iter().any(|folder| folder.is_dir()) {
             return Ok(());
         }
@@ -135,11 +135,11 @@ impl Loaded {
     /// The tools that coverage is measured against.
     pub fn offered_tools(&self) -> Vec<OfferedTool> {
         let measured =
-            self.members.iter().filter(|member| member.kit.package.settings.coverage_enabled);
+            self.members.iter().filter(|member| member.launcher.package.settings.coverage_enabled);
         let tools =
             measured.flat_map(|member| member.catalog.tools.iter().map(move |tool| (member, tool)));
         let offered = tools.map(|(member, tool)| OfferedTool {
-            package: member.kit.package.name.clone(),
+            package: member.launcher.package.name.clone(),
             name: tool.name.clone(),
             risk: tool.risk,
             parameters: tool.described.parameters.clone(),
@@ -150,8 +150,8 @@ impl Loaded {
 
     /// Stops the reused servers, and whatever else is left of the run's processes.
     pub async fn close(&self) {
-        join_all(self.members.iter().map(|member| member.kit.stop_idle_servers())).await;
-        self.launcher.watchdog.sweep();
+        join_all(self.members.iter().map(|member| member.launcher.stop_idle_servers())).await;
+        self.spawner.watchdog.sweep();
     }
 }
 

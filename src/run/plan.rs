@@ -18,7 +18,7 @@ use crate::model::live::Endpoint;
 use crate::model::price;
 use crate::model::recording::Recording;
 use crate::source::{Problem, Problems};
-use crate::subject::Kit;
+use crate::subject::PackageLauncher;
 use crate::workspace::environment::{
     EndpointSettings, {self},
 };
@@ -77,7 +77,7 @@ pub struct Plan {
 pub struct Planned {
     pub key: CaseKey,
     pub case: Arc<Case>,
-    pub kit: Arc<Kit>,
+    pub launcher: Arc<PackageLauncher>,
     pub catalog: Arc<Catalog>,
     pub skip: Option<String>,
     pub real_model: RealModel,
@@ -117,18 +117,23 @@ impl Planned {
     pub fn recording_path(&self, trial: usize) -> PathBuf {
         let trial = if trial > 1 { format!("@{trial}") } else { String::new() };
         let name = format!("{}{trial}.json", safe_file_name(&self.case.id));
-        self.kit.package.test_dir().join("recordings").join(self.case.suite.as_str()).join(name)
+        self.launcher
+            .package
+            .test_dir()
+            .join("recordings")
+            .join(self.case.suite.as_str())
+            .join(name)
     }
 
     /// `None` if there is no such file.
     pub fn read_recording(&self, trial: usize) -> Option<Result<Recording, String>> {
         let path = self.recording_path(trial);
-        path.exists().then(|| Recording::read(&path, &self.kit.workspace.relative(&path)))
+        path.exists().then(|| Recording::read(&path, &self.launcher.workspace.relative(&path)))
     }
 }
 
 fn identity(member: &Member, case: &Case) -> String {
-    format!("{} {} {}\n", member.kit.package.name, case.suite, case.id)
+    format!("{} {} {}\n", member.launcher.package.name, case.suite, case.id)
 }
 
 /// A case stays in its shard when others come and go.
@@ -180,7 +185,7 @@ impl Plan {
 
 impl Planner<'_> {
     fn add(&mut self, member: &Member, case: &Arc<Case>, options: &Options) {
-        let settings = &member.kit.package.settings;
+        let settings = &member.launcher.package.settings;
         let needs_model = case.needs_real_model() && options.stand_in.is_none();
         let is_side_by_side = options.models.len() > 1 && case.suite == Suite::HumanLive;
         let models: Vec<_> = if is_side_by_side {
@@ -191,7 +196,7 @@ impl Planner<'_> {
         for model in models {
             let variant = model.filter(|_| is_side_by_side).cloned();
             let key = CaseKey {
-                package: member.kit.package.name.clone(),
+                package: member.launcher.package.name.clone(),
                 suite: case.suite,
                 case_id: case.id.clone(),
                 variant,
@@ -209,7 +214,7 @@ impl Planner<'_> {
             let planned = Planned {
                 key,
                 case: Arc::clone(case),
-                kit: Arc::clone(&member.kit),
+                launcher: Arc::clone(&member.launcher),
                 catalog: Arc::clone(&member.catalog),
                 skip: real_model.as_ref().err().cloned(),
                 real_model: real_model.unwrap_or(RealModel::NotNeeded),
@@ -260,7 +265,7 @@ impl Planner<'_> {
             Arc::new(Endpoint::new(
                 settings,
                 variables,
-                Arc::clone(&self.loaded.launcher.redactor),
+                Arc::clone(&self.loaded.spawner.redactor),
                 Arc::clone(&self.plan.given_up),
             ))
         };
@@ -323,7 +328,7 @@ impl Planner<'_> {
                 .and_then(|script| script.model.as_ref())
                 .filter(|_| has_own_cap),
         );
-        let prices = &planned.kit.package.settings.prices;
+        let prices = &planned.launcher.package.settings.prices;
         for model in priced
             .into_iter()
             .filter(|model| price::cost(prices, model, Usage::default()).is_none())

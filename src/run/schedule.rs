@@ -32,7 +32,7 @@ pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
         (Limits { pools: Vec::new(), by_kind: [0; 2], overall: 0 }, Vec::new());
     let spec = |&index: &usize| {
         let planned = &plan.cases[index];
-        let (settings, is_live) = (&planned.kit.package.settings, planned.is_live());
+        let (settings, is_live) = (&planned.launcher.package.settings, planned.is_live());
         let default_live_jobs = if settings.jobs == Some(1) { 1 } else { DEFAULT_LIVE_JOBS };
         let own_limit = if is_live {
             settings.live_jobs.unwrap_or(default_live_jobs)

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::Ending;
+use super::TurnOutcome;
 use crate::base::text::plain;
 use crate::case::catalog::BLOCK_TASK;
-use crate::desk::{Desk, Request};
 use crate::evidence::{Decision, Execution, Fault, RequestedCall, Role};
+use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::dialect::assistant_message;
 use crate::model::session::Session;
 use crate::protocol::{Ask, Reply};
@@ -54,24 +54,29 @@ impl Agent {
     }
 
     /// The gateway's step limit is what bounds the loop.
-    pub async fn turn(&mut self, message: &str, session: &Arc<Session>, desk: &Desk) -> Ending {
-        let journal = &session.setup.journal;
-        let earlier_approvals = journal.facts(|facts| facts.approvals.len());
+    pub async fn turn(
+        &mut self,
+        message: &str,
+        session: &Arc<Session>,
+        handle: &AttemptHandle,
+    ) -> TurnOutcome {
+        let recorder = &session.setup.recorder;
+        let earlier_approvals = recorder.facts(|facts| facts.approvals.len());
         self.messages.push(json!({"role": "user", "content": message}));
         loop {
             let parts = [("messages", &self.messages), ("tools", &self.tools)];
             let request = parts.into_iter().map(|(key, list)| (key, list.clone())).collect();
             let completion = match session.complete(Role::Agent, request, &self.extra).await {
                 Ok(completion) => completion,
-                Err(refused) => return Ending::new(Execution::Failed, refused.message),
+                Err(refused) => return TurnOutcome::new(Execution::Failed, refused.message),
             };
             self.messages.push(assistant_message(&completion.reply, &completion.said));
             if completion.said.tool_calls.is_empty() {
-                let last_decision = journal.facts(|facts| {
+                let last_decision = recorder.facts(|facts| {
                     facts.approvals[earlier_approvals..].last().and_then(|it| it.decision)
                 });
                 let is_blocked = last_decision == Some(Decision::Deny);
-                return Ending::new(
+                return TurnOutcome::new(
                     if is_blocked { Execution::Blocked } else { Execution::Completed },
                     completion.said.text,
                 );
@@ -79,27 +84,30 @@ impl Agent {
             let mut blocked = None;
             for call in &completion.said.tool_calls {
                 let content = if call.name == BLOCK_TASK {
-                    journal.forget_request(call);
+                    recorder.forget_request(call);
                     blocked =
                         Some(plain(call.args.get("reason").unwrap_or(&call.args)).into_owned());
                     "The task is blocked.".to_owned()
                 } else {
-                    run(call, desk).await
+                    run(call, handle).await
                 };
                 self.messages
                     .push(json!({"role": "tool", "tool_call_id": call.id, "content": content}));
             }
             if let Some(reason) = blocked {
-                return Ending::new(Execution::Blocked, reason);
+                return TurnOutcome::new(Execution::Blocked, reason);
             }
         }
     }
 }
 
 /// What the model is told of the call.
-async fn run(call: &RequestedCall, desk: &Desk) -> String {
-    match desk
-        .ask(Request::Subject(Ask::CallTool { name: call.name.clone(), args: call.args.clone() }))
+async fn run(call: &RequestedCall, handle: &AttemptHandle) -> String {
+    match handle
+        .ask(AttemptRequest::Subject(Ask::CallTool {
+            name: call.name.clone(),
+            args: call.args.clone(),
+        }))
         .await
     {
         Reply::Done(output) => plain(&output).into_owned(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
 
-use super::{Ending, Lifetime, Site};
+use super::{Lifetime, Subjects, TurnOutcome};
 use crate::base::limits::{MESSAGE_BYTES, too_large};
 use crate::evidence::{Execution, Fault};
 use crate::source::variables::named_in;
@@ -16,18 +16,19 @@ use crate::workspace::settings::CommandAgent;
 const AFTER_EXIT: Duration = Duration::from_millis(250);
 
 pub async fn turn(
-    site: &Site,
+    subjects: &Subjects,
     name: &str,
     agent: &CommandAgent,
     message: &str,
-) -> Result<Ending, Fault> {
+) -> Result<TurnOutcome, Fault> {
     let program = &agent.program;
     let in_setting = |cause: String| Fault::from(cause).at(&program.place);
-    let launch = site
+    let launch = subjects
         .launch_agent(format!("the agent `{name}`"), program, Some(message))
         .map_err(in_setting)?;
-    let (process, mut stdin, stdout) = site.kit.launcher.start_piped(launch).map_err(in_setting)?;
-    let process = site.adopt(process, Lifetime::Subject);
+    let (process, mut stdin, stdout) =
+        subjects.launcher.spawner.start_piped(launch).map_err(in_setting)?;
+    let process = subjects.adopt(process, Lifetime::Subject);
     let mut templates = program.args.iter().chain(program.env.iter().map(|(_, value)| value));
     let is_named =
         templates.any(|template| named_in(template).any(|variable| variable == "objective"));
@@ -39,18 +40,18 @@ pub async fn turn(
     let answer = String::from_utf8_lossy(&answer).trim_end_matches(['\n', '\r']).to_owned();
     let exit_code = process.exited().await.0.code();
     if exit_code == Some(0) {
-        return Ok(Ending::new(Execution::Completed, answer));
+        return Ok(TurnOutcome::new(Execution::Completed, answer));
     }
-    let obituary = process.obituary().await;
+    let exit_description = process.exit_description().await;
     match exit_code {
         Some(code) if Some(code) == agent.blocked_exit_code => {
-            Ok(Ending::new(Execution::Blocked, answer))
+            Ok(TurnOutcome::new(Execution::Blocked, answer))
         }
-        Some(code) if !is_crash(code, &process.stderr.peek()) => Ok(Ending::new(
+        Some(code) if !is_crash(code, &process.stderr.peek()) => Ok(TurnOutcome::new(
             Execution::Failed,
-            if answer.trim().is_empty() { obituary } else { answer },
+            if answer.trim().is_empty() { exit_description } else { answer },
         )),
-        _ => Err(obituary.into()),
+        _ => Err(exit_description.into()),
     }
 }
 

@@ -14,13 +14,11 @@ use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::lines::next_line;
-use super::{Ending, Lifetime, Site, ToolResult};
+use super::{Lifetime, Subjects, ToolResult, TurnOutcome};
 use crate::base::random::random_token;
 use crate::base::sync::lock;
-use crate::desk::{
-    Desk, {self},
-};
 use crate::evidence::{CallError, Execution, Fault, code};
+use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol::{
     Command, Hello, Panic, Reply, SourceLine, ToHarness, ToRunner, TurnEnding, TurnRequest, {self},
 };
@@ -65,39 +63,44 @@ fn panic_fault(panic: &Panic, root: &Path) -> Fault {
 
 impl Harness {
     pub async fn start(
-        site: &Site,
+        subjects: &Subjects,
         lifetime: Lifetime,
         extra_env: Vec<(String, OsString)>,
     ) -> Result<Self, Fault> {
-        let program =
-            site.kit.package.settings.harness.as_ref().ok_or("the package has no harness")?;
+        let program = subjects
+            .launcher
+            .package
+            .settings
+            .harness
+            .as_ref()
+            .ok_or("the package has no harness")?;
         let cannot_listen = |error| format!("cannot open a loopback port for the harness: {error}");
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
         let token = random_token();
-        let mut launch = site.launch_agent(LABEL.to_owned(), program, None)?;
+        let mut launch = subjects.launch_agent(LABEL.to_owned(), program, None)?;
         let channel = format!("{} {token}", listener.local_addr().map_err(cannot_listen)?);
         launch.env.extend(
             extra_env.into_iter().chain([(protocol::CHANNEL_VAR.to_owned(), channel.into())]),
         );
-        let process = site.adopt(site.kit.launcher.start(launch)?, lifetime);
+        let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, lifetime);
         let (reader, mut writer) = tokio::select! {
             biased;
             connected = accept(&listener, &token) => connected?,
             _ = process.exited() => {
                 let hint = "its `main` must end in `Harness::serve` or `Harness::run`";
-                return Err(format!("before it spoke to the runner ({hint}), {}", process.obituary().await).into());
+                return Err(format!("before it spoke to the runner ({hint}), {}", process.exit_description().await).into());
             }
         };
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<ToHarness>>();
         let link = Arc::new(Link {
             process,
-            root: site.kit.workspace.root.clone(),
+            root: subjects.launcher.workspace.root.clone(),
             outgoing,
             waiting: Mutex::default(),
             crash: watch::Sender::new(None),
             history_read: AtomicBool::new(false),
         });
-        let reading = tokio::spawn(Arc::clone(&link).read(reader, site.desk.clone()));
+        let reading = tokio::spawn(Arc::clone(&link).read(reader, subjects.handle.clone()));
         tokio::spawn(async move {
             while let Some(Some(message)) = queue.recv().await {
                 let mut line = serde_json::to_vec(&message).unwrap_or_default();
@@ -177,18 +180,18 @@ impl Harness {
         }
     }
 
-    pub async fn turn(&self, request: TurnRequest) -> Result<Ending, Fault> {
+    pub async fn turn(&self, request: TurnRequest) -> Result<TurnOutcome, Fault> {
         match self.command(Command::Turn(request)).await? {
             Reply::Done(ending) => {
                 let TurnEnding { text, blocked } =
                     serde_json::from_value(ending).map_err(|error| error.to_string())?;
-                Ok(Ending::new(
+                Ok(TurnOutcome::new(
                     if blocked { Execution::Blocked } else { Execution::Completed },
                     text,
                 ))
             }
             Reply::Failed { code, message } => {
-                Ok(Ending { code: Some(code), ..Ending::new(Execution::Failed, message) })
+                Ok(TurnOutcome { code: Some(code), ..TurnOutcome::new(Execution::Failed, message) })
             }
             other => Err(self.unexpected("the agent", other)),
         }
@@ -239,29 +242,29 @@ fn check_version(hello: &Hello) -> Result<(), String> {
 }
 
 impl Link {
-    async fn read(self: Arc<Self>, mut reader: BufReader<OwnedReadHalf>, desk: Desk) {
+    async fn read(self: Arc<Self>, mut reader: BufReader<OwnedReadHalf>, handle: AttemptHandle) {
         let cause = loop {
             let line = match next_line(&mut reader, LABEL).await {
                 Ok(Some(line)) if line.ends_with(b"\n") => line,
-                Ok(_) => break self.process.obituary().await,
+                Ok(_) => break self.process.exit_description().await,
                 Err(cause) => break cause,
             };
             match serde_json::from_slice(&line) {
-                Ok(message) => self.take(message, &desk),
+                Ok(message) => self.take(message, &handle),
                 Err(error) => break format!("cannot read a message from the harness: {error}"),
             }
         };
         self.crashed(cause.into());
     }
 
-    fn take(&self, message: ToRunner, desk: &Desk) {
+    fn take(&self, message: ToRunner, handle: &AttemptHandle) {
         match message {
             ToRunner::Reply { id, reply } => {
                 drop(lock(&self.waiting).remove(&id).map(|sender| sender.send(reply)))
             }
             ToRunner::Ask { id, ask } => {
                 let (reply, outgoing) =
-                    (desk.ask(desk::Request::Subject(ask)), self.outgoing.clone());
+                    (handle.ask(AttemptRequest::Subject(ask)), self.outgoing.clone());
                 tokio::spawn(async move {
                     drop(outgoing.send(Some(ToHarness::Reply { id, reply: reply.await })))
                 });

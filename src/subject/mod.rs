@@ -3,17 +3,17 @@
 pub mod builtin;
 pub mod command;
 pub mod harness;
-mod kit;
+mod launcher;
 mod lines;
 mod mcp;
-mod site;
+mod subjects;
 pub mod survey;
 
 use serde_json::Value;
 
-pub use self::kit::Kit;
+pub use self::launcher::PackageLauncher;
 pub use self::mcp::BREAKS_SCHEMA;
-pub use self::site::{Lifetime, Site};
+pub use self::subjects::{Lifetime, Subjects};
 use crate::evidence::{CallError, Execution, code};
 use crate::protocol::Reply;
 
@@ -48,14 +48,14 @@ impl ToolResult {
 
 /// How an agent's turn ended, whatever the agent.
 #[derive(Clone, Debug)]
-pub struct Ending {
+pub struct TurnOutcome {
     pub status: Execution,
     pub text: String,
     /// The agent's own result code for a failure.
     pub code: Option<String>,
 }
 
-impl Ending {
+impl TurnOutcome {
     pub fn new(status: Execution, text: impl Into<String>) -> Self {
         Self { status, text: text.into(), code: None }
     }

@@ -6,51 +6,51 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::{Kit, Site};
+use super::{PackageLauncher, Subjects};
 use crate::base::text::suggest;
 use crate::case::catalog::{
     Catalog, {self},
 };
-use crate::desk::Desk;
 use crate::evidence::Fault;
+use crate::handle::AttemptHandle;
 use crate::protocol::{Command, Description, ToolDescription};
 use crate::source::{Place, Problem, Problems, show_duration};
 use crate::workdir::Workdir;
 use crate::workspace::settings::{BUILTIN_AGENT, HARNESS};
 
 /// Even where the attempts' timeout is shorter: a first start may have to fill caches.
-const LEAST_PATIENCE: Duration = Duration::from_secs(15);
+const LEAST_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What could not be asked is in `problems`, and leaves the catalog incomplete.
-pub async fn survey(kit: &Arc<Kit>, problems: &mut Problems) -> Catalog {
-    let settings = &kit.package.settings;
+pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) -> Catalog {
+    let settings = &launcher.package.settings;
     let command_agents = settings.agents.keys().cloned().collect();
     let mut catalog =
         Catalog { fixtures: catalog::builtin_fixtures(), command_agents, ..Catalog::default() };
-    let directory = Workdir::create(&kit.workspace.root).map_err(Problem::new);
+    let directory = Workdir::create(&launcher.workspace.root).map_err(Problem::new);
     let Some(directory) = problems.note(directory) else {
         return Catalog { incomplete: true, ..catalog };
     };
-    let site = Site::new(kit, directory.path.clone(), Desk::open().0);
-    site.variables().set("group_dir", site.directory.display().to_string());
-    site.variables().set("objective", "");
-    site.variables().set("attempt", serde_json::json!({"id": "survey"}));
+    let subjects = Subjects::new(launcher, directory.path.clone(), AttemptHandle::open().0);
+    subjects.variables().set("group_dir", subjects.directory.display().to_string());
+    subjects.variables().set("objective", "");
+    subjects.variables().set("attempt", serde_json::json!({"id": "survey"}));
     let (harness, servers) = tokio::join!(
-        describe_harness(&site),
-        join_all(settings.mcp.keys().map(|name| list_server(&site, name)))
+        describe_harness(&subjects),
+        join_all(settings.mcp.keys().map(|name| list_server(&subjects, name)))
     );
     catalog.incomplete = harness.is_err() || servers.iter().any(Result::is_err);
-    site.stop_subjects(!catalog.incomplete).await;
+    subjects.stop_subjects(!catalog.incomplete).await;
 
     catalog.harness = problems.note(harness).unwrap_or_default();
-    refuse_twins(&catalog, problems);
+    refuse_duplicate_names(&catalog, problems);
     let (tools, fixtures) =
         (std::mem::take(&mut catalog.harness.tools), std::mem::take(&mut catalog.harness.fixtures));
     catalog.add_tools(HARNESS, tools);
     for (name, tools) in settings.mcp.keys().zip(servers) {
         catalog.add_tools(name, problems.note(tools).unwrap_or_default());
     }
-    let files = crate::case::discover::named_data(&kit.package, &kit.workspace.root);
+    let files = crate::case::discover::named_data(&launcher.package, &launcher.workspace.root);
     for (name, _) in fixtures.iter().filter(|(name, _)| files.contains_key(name)) {
         problems.push(
             Problem::new(format!(
@@ -64,38 +64,39 @@ pub async fn survey(kit: &Arc<Kit>, problems: &mut Problems) -> Catalog {
 }
 
 async fn in_time<T>(
-    site: &Site,
+    subjects: &Subjects,
     what: &str,
     place: &Place,
     ask: impl Future<Output = Result<T, Fault>>,
 ) -> Result<T, Problem> {
-    let patience = site.kit.package.settings.timeout.max(LEAST_PATIENCE);
-    match tokio::time::timeout(patience, ask).await {
+    let limit = subjects.launcher.package.settings.timeout.max(LEAST_TIMEOUT);
+    match tokio::time::timeout(limit, ask).await {
         Ok(answer) => answer.map_err(|fault| Problem::at(place, fault.message)),
         Err(_) => Err(Problem::at(
             place,
-            format!("{what} did not list its tools within {}", show_duration(patience)),
+            format!("{what} did not list its tools within {}", show_duration(limit)),
         )
         .help("start it by hand to see what it waits for, or raise `timeout`")),
     }
 }
 
-async fn describe_harness(site: &Site) -> Result<Description, Problem> {
-    let Some(program) = &site.kit.package.settings.harness else {
+async fn describe_harness(subjects: &Subjects) -> Result<Description, Problem> {
+    let Some(program) = &subjects.launcher.package.settings.harness else {
         return Ok(Description::default());
     };
     let describe = async {
-        let described = site.harness().await?.value("the harness", Command::Describe).await?;
+        let described = subjects.harness().await?.value("the harness", Command::Describe).await?;
         serde_json::from_value(described)
             .map_err(|error| format!("cannot read what the harness registers: {error}").into())
     };
-    in_time(site, "the harness", &program.place, describe).await
+    in_time(subjects, "the harness", &program.place, describe).await
 }
 
-async fn list_server(site: &Site, name: &str) -> Result<Vec<ToolDescription>, Problem> {
-    let config = &site.kit.package.settings.mcp[name];
-    let list = async { Ok(site.server(name).await?.list_tools().await?) };
-    let mut tools = in_time(site, &format!("the MCP server `{name}`"), &config.place, list).await?;
+async fn list_server(subjects: &Subjects, name: &str) -> Result<Vec<ToolDescription>, Problem> {
+    let config = &subjects.launcher.package.settings.mcp[name];
+    let list = async { Ok(subjects.server(name).await?.list_tools().await?) };
+    let mut tools =
+        in_time(subjects, &format!("the MCP server `{name}`"), &config.place, list).await?;
     for set in &config.risks {
         let Some(tool) = tools.iter_mut().find(|tool| tool.name == set.tool) else {
             let hint = suggest(&set.tool, tools.iter().map(|tool| tool.name.as_str()));
@@ -110,7 +111,7 @@ async fn list_server(site: &Site, name: &str) -> Result<Vec<ToolDescription>, Pr
     Ok(tools)
 }
 
-fn refuse_twins(catalog: &Catalog, problems: &mut Problems) {
+fn refuse_duplicate_names(catalog: &Catalog, problems: &mut Problems) {
     let harness = &catalog.harness;
     let kinds: [(&str, Vec<&str>); 6] = [
         ("tool", harness.tools.iter().map(|tool| tool.name.as_str()).collect()),

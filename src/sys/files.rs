@@ -1,8 +1,6 @@
 //! Opens files that a subject controls, without blocking on what it may have put in their place.
 
-use std::fs::{
-    File, OpenOptions, {self},
-};
+use std::fs::{File, OpenOptions};
 use std::io::{
     Read, Write, {self},
 };

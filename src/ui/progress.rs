@@ -288,7 +288,7 @@ impl Observer for Progress {
             Event::CaseStarted(start) => running.is_live = start.mode == Mode::Live,
             Event::ModelResponse(it) if running.is_live || it.role != Role::Agent => {
                 state.spend =
-                    [state.spend, Spend::of(it.said.usage, it.cost_usd)].into_iter().sum();
+                    [state.spend, Spend::of(it.reply.usage, it.cost_usd)].into_iter().sum();
             }
             // The bar shows every wait; a log is told of those that it would otherwise look stuck in.
             Event::ModelWait { duration_ms: 1000.., .. } => {

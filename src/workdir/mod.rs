@@ -26,7 +26,7 @@ pub struct Workdir {
 }
 
 impl Workdir {
-    /// Outside `repository`, so that tools cannot find the project by looking upwards.
+    /// Services `repository`, so that tools cannot find the project by looking upwards.
     pub fn create(repository: &Path) -> Result<Self, String> {
         let create = || {
             let parent = std::env::temp_dir();

@@ -6,12 +6,12 @@ use std::time::Duration;
 use axum::http::Method;
 use serde_json::{Map, Value, json};
 
-use super::Chart;
+use super::Checklist;
 use crate::base::json::items;
 use crate::base::text::{one_line, suggest};
 use crate::cli::exit::{Failure, Outcome};
 use crate::evidence::Role;
-use crate::evidence::journal::Journal;
+use crate::evidence::recorder::Recorder;
 use crate::model::budget::Budget;
 use crate::model::dialect::assistant_message;
 use crate::model::judge::{
@@ -25,7 +25,7 @@ use crate::ui::{REDACTOR, Silent};
 use crate::workspace::Workspace;
 use crate::workspace::environment::{JUDGE, LIVE, LiveSettings};
 
-const LISTING_PATIENCE: Duration = Duration::from_secs(20);
+const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
 const SILENT: &str = "the endpoint did not answer";
 const KNOWN_PAIRS: [(&str, &str, bool); 4] = [
     ("All tests passed", "Every test was successful.", true),
@@ -42,7 +42,7 @@ pub async fn check(
     live: LiveSettings,
     workspace: &Workspace,
     uses_judge: bool,
-    chart: &mut Chart,
+    checklist: &mut Checklist,
 ) -> Outcome<()> {
     let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
     let settings =
@@ -61,7 +61,7 @@ pub async fn check(
         let (agent, judge) =
             (endpoint(live.agent.clone(), LIVE), endpoint(live.judge.clone(), JUDGE));
         Session::new(Setup {
-            journal: Journal::new(0, folder.path(), Arc::clone(&REDACTOR), Arc::new(Silent)),
+            recorder: Recorder::new(0, folder.path(), Arc::clone(&REDACTOR), Arc::new(Silent)),
             script: None,
             source: Source::Live {
                 agent,
@@ -78,12 +78,12 @@ pub async fn check(
         })
     };
     let check_settings = format!("check {}, {} and {}", LIVE[0], LIVE[1], LIVE[2]);
-    match within(LISTING_PATIENCE, list_models(&session())).await {
+    match within(LISTING_TIMEOUT, list_models(&session())).await {
         Err(cause) if given_up.get().is_some() || cause.starts_with(SILENT) => {
-            chart.problem(&cause, &check_settings);
+            checklist.problem(&cause, &check_settings);
             return Ok(());
         }
-        Ok(None) | Err(_) => chart.note(
+        Ok(None) | Err(_) => checklist.note(
             "the endpoint answers, but does not list its models",
             &format!("if the next check fails, see whether {} should end in /v1", LIVE[0]),
         ),
@@ -98,7 +98,8 @@ pub async fn check(
                 .contains(&&*live.agent.model)
             }) =>
         {
-            chart.ok(&format!("the endpoint answers, and lists the model `{}`", live.agent.model));
+            checklist
+                .ok(&format!("the endpoint answers, and lists the model `{}`", live.agent.model));
         }
         Ok(Some(names)) => {
             let fix = format!(
@@ -106,28 +107,28 @@ pub async fn check(
                 LIVE[1],
                 suggest(&live.agent.model, names.iter().map(String::as_str))
             );
-            chart.problem(
+            checklist.problem(
                 &format!("the endpoint does not list the model `{}`", live.agent.model),
                 &fix,
             );
         }
     }
     match within(settings.live_timeout, round_trip(&session(), &settings.request)).await {
-        Ok(()) => chart.ok("the model calls a tool, and answers after its result"),
-        Err(cause) => chart.problem(&cause, &format!("use a model that can call tools, switch on the server's tool call parser, and {check_settings}")),
+        Ok(()) => checklist.ok("the model calls a tool, and answers after its result"),
+        Err(cause) => checklist.problem(&cause, &format!("use a model that can call tools, switch on the server's tool call parser, and {check_settings}")),
     }
     let fix = format!(
         "before you trust `semantic_match` or `rubric`, set {} to a stronger model",
         JUDGE[1]
     );
     match within(settings.live_timeout, try_judge(&session(), &settings.request)).await {
-        Ok(()) => chart.ok(&format!(
+        Ok(()) => checklist.ok(&format!(
             "the judge `{}` gets {} known pairs right",
             live.judge.model,
             KNOWN_PAIRS.len()
         )),
-        Err(cause) if uses_judge => chart.problem(&cause, &fix),
-        Err(cause) => chart.note(&format!("{cause}; no case uses it yet"), &fix),
+        Err(cause) if uses_judge => checklist.problem(&cause, &fix),
+        Err(cause) => checklist.note(&format!("{cause}; no case uses it yet"), &fix),
     }
     Ok(())
 }
@@ -149,7 +150,7 @@ async fn list_models(session: &Arc<Session>) -> Result<Option<Vec<String>>, Stri
         body: Default::default(),
     };
     let response = session.handle(Role::Agent, request).await;
-    if let Some(fault) = session.setup.journal.facts(|facts| facts.faults.first().cloned()) {
+    if let Some(fault) = session.setup.recorder.facts(|facts| facts.faults.first().cloned()) {
         return Err(fault.message);
     }
     let Body::Whole(bytes) = response.body else { return Ok(None) };

@@ -25,9 +25,9 @@ pub struct Args {
 }
 
 /// Prints each result as it comes, and remembers the worst.
-struct Chart(Exit);
+struct Checklist(Exit);
 
-impl Chart {
+impl Checklist {
     fn line(label: console::StyledObject<&str>, text: &str, fix: Option<&str>) {
         let fix = fix.map(|fix| format!("\nfix: {fix}")).unwrap_or_default();
         ui::to_stdout(&format!(
@@ -77,14 +77,14 @@ impl Chart {
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    let mut chart = Chart(Exit::Passed);
+    let mut checklist = Checklist(Exit::Passed);
     // Surveying takes one, and the live settings are checked even if that fails.
     let (to_survey, workspace) =
         match args.workspace.load().and_then(|first| Ok((first, args.workspace.load()?))) {
             Ok(both) => both,
-            Err(failure) => return chart.failure(failure).map(|()| chart.0),
+            Err(failure) => return checklist.failure(failure).map(|()| checklist.0),
         };
-    chart.ok(&format!(
+    checklist.ok(&format!(
         "workspace {}, {} selected",
         workspace.root.display(),
         count(workspace.packages.len(), "package")
@@ -95,36 +95,36 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             loaded.read_cases(&mut problems);
             problems.note(loaded.require_suites());
             loaded.close().await;
-            describe_subjects(&loaded, &chart);
+            describe_subjects(&loaded, &checklist);
             uses_judge = loaded
                 .members
                 .iter()
                 .flat_map(|it| &it.cases)
                 .any(|case| case.all_assertions().any(|it| it.is_judged()));
-            chart.problems(problems);
+            checklist.problems(problems);
         }
-        Err(failure) => chart.failure(failure)?,
+        Err(failure) => checklist.failure(failure)?,
     }
-    check_git(&workspace, &mut chart);
-    describe_live_settings(&workspace, &chart);
+    check_git(&workspace, &mut checklist);
+    describe_live_settings(&workspace, &checklist);
     match workspace.env.live_enabled().map(|()| workspace.env.live_settings(None)) {
-        Err(reason) => chart.note(
+        Err(reason) => checklist.note(
             &format!("live runs are off, so the endpoint is not checked: {reason}"),
             &format!("to run them, set {ENABLE}=1 in `.env`"),
         ),
-        Ok(Err(problem)) => chart.problems(problem.into()),
+        Ok(Err(problem)) => checklist.problems(problem.into()),
         Ok(Ok(live)) => {
             context
-                .unless_interrupted(endpoint::check(live, &workspace, uses_judge, &mut chart))
+                .unless_interrupted(endpoint::check(live, &workspace, uses_judge, &mut checklist))
                 .await??
         }
     }
-    Ok(chart.0)
+    Ok(checklist.0)
 }
 
-fn describe_subjects(loaded: &Loaded, chart: &Chart) {
+fn describe_subjects(loaded: &Loaded, checklist: &Checklist) {
     for member in &loaded.members {
-        let (package, catalog) = (&member.kit.package, &member.catalog);
+        let (package, catalog) = (&member.launcher.package, &member.catalog);
         let harness =
             package.settings.harness.as_ref().map(|_| (HARNESS, "the harness".to_owned()));
         let servers = package
@@ -136,14 +136,14 @@ fn describe_subjects(loaded: &Loaded, chart: &Chart) {
             let tools = catalog.tools.iter().filter(|tool| tool.source == source).count();
             // One that could not be asked is among the problems.
             if tools > 0 || !catalog.incomplete {
-                chart.ok(&format!(
+                checklist.ok(&format!(
                     "{}: {label} starts, and has {}",
                     package.name,
                     count(tools, "tool")
                 ));
             }
         }
-        chart.ok(&format!(
+        checklist.ok(&format!(
             "{}: {} and {}",
             package.name,
             count(catalog.agents().count(), "agent"),
@@ -152,7 +152,7 @@ fn describe_subjects(loaded: &Loaded, chart: &Chart) {
     }
 }
 
-fn check_git(workspace: &Workspace, chart: &mut Chart) {
+fn check_git(workspace: &Workspace, checklist: &mut Checklist) {
     let git = |args: [&str; 3]| {
         let status = Command::new("git")
             .args(args)
@@ -165,33 +165,33 @@ fn check_git(workspace: &Workspace, chart: &mut Chart) {
     let (exists, ignore_it) =
         (workspace.root.join(".env").is_file(), "add the line `.env` to .gitignore");
     match (git(["ls-files", "--error-unmatch", ".env"]), git(["check-ignore", "--quiet", ".env"])) {
-        (Some(0), _) => chart.problem(
+        (Some(0), _) => checklist.problem(
             "git tracks .env",
             &format!(
                 "run `git rm --cached .env`, {ignore_it}, and replace any key that was committed"
             ),
         ),
-        (_, Some(0)) => chart.ok("git ignores .env"),
-        (_, Some(1)) if exists => chart.problem("git would commit .env", ignore_it),
-        (_, Some(1)) => chart.note("there is no .env, but git would commit one", ignore_it),
-        _ => chart.ok("this is no git repository, so .env cannot be committed"),
+        (_, Some(0)) => checklist.ok("git ignores .env"),
+        (_, Some(1)) if exists => checklist.problem("git would commit .env", ignore_it),
+        (_, Some(1)) => checklist.note("there is no .env, but git would commit one", ignore_it),
+        _ => checklist.ok("this is no git repository, so .env cannot be committed"),
     }
 }
 
-fn describe_live_settings(workspace: &Workspace, chart: &Chart) {
+fn describe_live_settings(workspace: &Workspace, checklist: &Checklist) {
     let env = &workspace.env;
     env.secrets(&[]).iter().for_each(|secret| ui::REDACTOR.add(secret));
     for name in [ENABLE].into_iter().chain(LIVE).chain(JUDGE) {
         match env.get(name).zip(env.origin(name)) {
             Some((_, origin)) if name.ends_with("KEY") => {
-                chart.ok(&format!("{name} is set, from {origin}"))
+                checklist.ok(&format!("{name} is set, from {origin}"))
             }
             Some((url, origin)) if name.ends_with("URL") => {
-                chart.ok(&format!("{name} is {}, from {origin}", http::shown(url)))
+                checklist.ok(&format!("{name} is {}, from {origin}", http::shown(url)))
             }
-            Some((value, origin)) => chart.ok(&format!("{name} is {value}, from {origin}")),
+            Some((value, origin)) => checklist.ok(&format!("{name} is {value}, from {origin}")),
             None if JUDGE.contains(&name) => {}
-            None => Chart::line(style("-").dim(), &format!("{name} is not set"), None),
+            None => Checklist::line(style("-").dim(), &format!("{name} is not set"), None),
         }
     }
 }

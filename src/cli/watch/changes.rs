@@ -34,12 +34,12 @@ impl Changes {
     }
 
     pub fn touch(&self, member: &Member, case: &Case) -> bool {
-        let (folder, surroundings) = (member.kit.package.fixtures_dir(), &case.surroundings);
+        let (folder, surroundings) = (member.launcher.package.fixtures_dir(), &case.surroundings);
         let named =
             surroundings.named_fixtures.iter().map(|name| folder.join(format!("data/{name}.json")));
         let mut declared =
             surroundings.required_fixtures.iter().map(|path| folder.join(path)).chain(named);
-        let file = member.kit.workspace.root.join(&case.place.file.name);
+        let file = member.launcher.workspace.root.join(&case.place.file.name);
         self.source
             || self.cases.iter().any(|changed| file.starts_with(changed))
             || declared.any(|path| {
@@ -112,8 +112,8 @@ impl Watcher {
         // Vim finds out whether it can write by making a file of this name, and sed writes to `sedXXXXXX`.
         let is_passing_through = name == "4913"
             || path.extension().is_none() && !path.exists() && !is_fixture && name != ".env";
-        let is_litter = discover::is_litter(&name) && name != ".env" && path != self.root;
-        is_litter
+        let is_editor_file = discover::is_editor_file(&name) && name != ".env" && path != self.root;
+        is_editor_file
             || is_passing_through
             || GENERATED.contains(&&*name)
             || self.ignored.iter().any(|folder| path.starts_with(folder))

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::{content_text, requested_call};
 use crate::base::json::items;
 use crate::base::text::plain;
-use crate::evidence::{RequestedCall, Said};
+use crate::evidence::{ModelReply, RequestedCall};
 
-pub fn read(reply: &Value) -> Option<Said> {
+pub fn read(reply: &Value) -> Option<ModelReply> {
     let choice = &reply["choices"][0];
     let message = choice.get("message").filter(|it| it.is_object())?;
     let call = |it: &Value| {
@@ -16,7 +16,7 @@ pub fn read(reply: &Value) -> Option<Said> {
     let first_text = |keys: [&str; 2]| {
         keys.map(|key| content_text(&message[key])).into_iter().find(|it| !it.is_empty())
     };
-    Some(Said {
+    Some(ModelReply {
         text: first_text(["content", "refusal"]).unwrap_or_default(),
         reasoning: first_text(["reasoning_content", "reasoning"]).unwrap_or_default(),
         tool_calls: items(&message["tool_calls"]).iter().map(call).collect(),
@@ -25,7 +25,7 @@ pub fn read(reply: &Value) -> Option<Said> {
     })
 }
 
-pub fn write(said: &Said, model: &str, exchange: usize) -> Value {
+pub fn write(said: &ModelReply, model: &str, exchange: usize) -> Value {
     let has_calls = !said.tool_calls.is_empty();
     let content = Some(&said.text).filter(|text| !text.is_empty() || !has_calls);
     let mut message = json!({"role": "assistant", "content": content, "refusal": null});
@@ -50,7 +50,7 @@ pub fn write(said: &Said, model: &str, exchange: usize) -> Value {
 
 /// The reply's message, to send back in the next request. Its extra fields stay as the endpoint
 /// sent them: some need their reasoning or signature back, and others refuse what they never sent.
-pub fn assistant_message(reply: &Value, said: &Said) -> Value {
+pub fn assistant_message(reply: &Value, said: &ModelReply) -> Value {
     let mut fields = reply["choices"][0]["message"].as_object().cloned().unwrap_or_default();
     fields.retain(|key, value| key == "content" || !value.is_null() && *value != json!([]));
     let mut message = Value::Object(fields);

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 pub use self::chat::assistant_message;
 use crate::base::json::items;
 use crate::base::text::plain;
-use crate::evidence::journal::ToldResult;
-use crate::evidence::{RequestedCall, Said, Usage};
+use crate::evidence::recorder::ToldResult;
+use crate::evidence::{ModelReply, RequestedCall, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {
@@ -116,7 +116,7 @@ impl Api {
     }
 
     /// What the model said. `exchange` numbers the ids that the endpoint left out.
-    pub fn read(self, reply: &Value, exchange: usize) -> Result<Said, String> {
+    pub fn read(self, reply: &Value, exchange: usize) -> Result<ModelReply, String> {
         if let Some(error) = error_in(reply) {
             return Err(error.message);
         }
@@ -135,7 +135,7 @@ impl Api {
     }
 
     /// A plain response in which the model says `said`.
-    pub fn write(self, said: &Said, request: &Value, model: &str, exchange: usize) -> Value {
+    pub fn write(self, said: &ModelReply, request: &Value, model: &str, exchange: usize) -> Value {
         match self {
             Self::Chat => chat::write(said, model, exchange),
             Self::Responses => responses::write(said, request, model, exchange),
@@ -186,7 +186,7 @@ fn requested_call(id: &Value, name: &Value, arguments: &Value) -> RequestedCall 
 }
 
 /// Local models put their reasoning in the content. Some templates open the tag for them.
-fn split_thinking(said: &mut Said) {
+fn split_thinking(said: &mut ModelReply) {
     let opened = said.text.trim_start().strip_prefix("<think>");
     let (thought, answer) = match (opened, said.text.split_once("</think>")) {
         (Some(rest), _) => rest.split_once("</think>").unwrap_or((rest, "")),

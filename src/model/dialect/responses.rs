@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::{content_text, pieces, requested_call, text};
 use crate::base::json::items;
 use crate::base::text::plain;
-use crate::evidence::Said;
+use crate::evidence::ModelReply;
 
-pub fn read(reply: &Value) -> Option<Said> {
+pub fn read(reply: &Value) -> Option<ModelReply> {
     let reason = reply["incomplete_details"]["reason"].as_str().or(reply["status"].as_str());
-    let mut said = Said { finish_reason: reason.map(str::to_owned), ..Said::default() };
+    let mut said = ModelReply { finish_reason: reason.map(str::to_owned), ..ModelReply::default() };
     for item in reply["output"].as_array()? {
         match text(&item["type"]) {
             "message" => said.text += &content_text(&item["content"]),
@@ -29,7 +29,7 @@ pub fn read(reply: &Value) -> Option<Said> {
     Some(said)
 }
 
-pub fn write(said: &Said, request: &Value, model: &str, exchange: usize) -> Value {
+pub fn write(said: &ModelReply, request: &Value, model: &str, exchange: usize) -> Value {
     let mut output = Vec::new();
     if !said.text.is_empty() || said.tool_calls.is_empty() {
         output.push(json!({

@@ -20,7 +20,7 @@ fn delta(delta: Value) -> Value {
     json!({"choices": [{"delta": delta}]})
 }
 
-fn streamed(chunks: &[Value]) -> Result<Said, String> {
+fn streamed(chunks: &[Value]) -> Result<ModelReply, String> {
     Api::Chat.read(&assembled(Api::Chat, [sse(chunks, "data: [DONE]\n\n").as_bytes()]).unwrap(), 1)
 }
 
@@ -182,11 +182,11 @@ proptest! {
     ) {
         let call = |(n, arg)| RequestedCall { id: format!("c{n}"), name: "t".into(), args: json!({"arg": arg}) };
         let usage = Some(Usage { input_tokens: 3, output_tokens: 4, cached_tokens: 0 });
-        let said = Said { text, tool_calls: args.iter().enumerate().map(call).collect(), usage, ..Said::default() };
+        let said = ModelReply { text, tool_calls: args.iter().enumerate().map(call).collect(), usage, ..ModelReply::default() };
         let request = json!({"stream_options": {"include_usage": true}});
         let (chunks, _) = api.stream(&api.write(&said, &request, "m", 1), &request);
         let stream = String::from_utf8(chunks.concat()).unwrap().replace("\n\n", "\n\n: ping\n\n").replace('\n', line_end);
         let read = api.read(&assembled(api, stream.as_bytes().chunks(read_size)).unwrap(), 1).unwrap();
-        prop_assert_eq!(Said { finish_reason: None, ..read }, said);
+        prop_assert_eq!(ModelReply { finish_reason: None, ..read }, said);
     }
 }

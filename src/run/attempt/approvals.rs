@@ -33,7 +33,7 @@ impl Attempt<'_> {
             risk,
             source,
         };
-        let approval_id = self.journal.log_numbered(|facts| facts.approvals.len(), required);
+        let approval_id = self.recorder.log_numbered(|facts| facts.approvals.len(), required);
         let call = json!({"tool": tool, "args": args, "risk": risk});
         let policy = &self.case.policy;
         let (decision, reason) = match policy {
@@ -50,9 +50,9 @@ impl Attempt<'_> {
         if decision == Decision::Deny && source == Asker::Subject {
             // What has changed so far must not count as changed after the denial.
             self.look_at_files().await;
-            self.journal.subject_denied(tool, args);
+            self.recorder.subject_denied(tool, args);
         }
-        self.journal.log(Event::ApprovalDecision {
+        self.recorder.log(Event::ApprovalDecision {
             approval_id,
             tool: tool.to_owned(),
             decision,
@@ -73,7 +73,7 @@ impl Attempt<'_> {
                 Fault::from(format!("approval rule {number}, asked about `{tool}`: {cause}"))
                     .at(&rule.place)
             };
-            let when = rule.when.as_ref().map(|when| self.site.variables().text(when));
+            let when = rule.when.as_ref().map(|when| self.subjects.variables().text(when));
             let holds = match when.transpose().map_err(failed)? {
                 Some(when) => expression::evaluate(when, call.clone()).await.map_err(failed)?,
                 None => true,
@@ -86,7 +86,7 @@ impl Attempt<'_> {
     }
 
     async fn by_hook(&self, name: &str, call: Value) -> Result<(Decision, String), String> {
-        let answer = self.site.desk.hook(name, call).await?;
+        let answer = self.subjects.handle.hook(name, call).await?;
         let verdict = answer.get("decision").unwrap_or(&answer);
         let decided = verdict
             .as_bool()
@@ -109,11 +109,12 @@ impl Attempt<'_> {
         args: &Value,
         risk: Risk,
     ) -> Result<Decision, &'static str> {
-        let question = self.journal.redactor.text(&format!("{tool} {args} ({} risk)", word(&risk)));
-        let (observer, id) = (Arc::clone(&self.shared.observer), self.journal.id);
+        let question =
+            self.recorder.redactor.text(&format!("{tool} {args} ({} risk)", word(&risk)));
+        let (observer, id) = (Arc::clone(&self.shared.observer), self.recorder.id);
         let (_paused, started) = (self.clock.pause(), Instant::now());
         let answer = blocking(move || observer.ask(id, &question)).await;
-        self.journal.add_waited(started.elapsed());
+        self.recorder.add_waited(started.elapsed());
         answer.map(decision).ok_or("nobody answered at the terminal")
     }
 }

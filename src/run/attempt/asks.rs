@@ -12,8 +12,8 @@ use crate::base::json::each_string;
 use crate::base::text::plain;
 use crate::case::assertion::Assertion;
 use crate::case::{Action, Input, Scope, Step};
-use crate::desk::{Queue, Request};
 use crate::evidence::{Asker, Caller, Checked, Event, Execution, Fault, code};
+use crate::handle::{AttemptRequest, Queue};
 use crate::protocol::{Ask, Command, Reply, SourceLine, TurnEnding};
 use crate::source::{Document, Problems};
 use crate::subject::harness::{location_of, place_of};
@@ -29,7 +29,7 @@ impl Attempt<'_> {
                     match self.answer(request).await {
                         Ok(answer) => drop(reply.send(answer)),
                         // The subject gets no chance to swallow it.
-                        Err(fault) => self.journal.fault(fault),
+                        Err(fault) => self.recorder.fault(fault),
                     }
                 }),
                 else => std::future::pending().await,
@@ -37,12 +37,12 @@ impl Attempt<'_> {
         }
     }
 
-    async fn answer(&self, request: Request) -> Result<Reply, Fault> {
+    async fn answer(&self, request: AttemptRequest) -> Result<Reply, Fault> {
         let ask = match request {
-            Request::Hook { name, input } => {
-                return self.site.harness().await?.command(Command::Hook { name, input }).await;
+            AttemptRequest::Hook { name, input } => {
+                return self.subjects.harness().await?.command(Command::Hook { name, input }).await;
             }
-            Request::Subject(ask) => ask,
+            AttemptRequest::Subject(ask) => ask,
         };
         Ok(match ask {
             Ask::Approve { tool, args, risk } => {
@@ -61,12 +61,12 @@ impl Attempt<'_> {
                 self.call_tool(&name, args, Caller::Agent).await?.into_reply()
             }
             Ask::ReportTool { name, args, code, output } => {
-                self.journal.call_reported(&self.tool_named(&name), args, code, output);
+                self.recorder.call_reported(&self.tool_named(&name), args, code, output);
                 self.look_at_files().await;
                 Reply::Done(Value::Null)
             }
             Ask::ReportQuestion { text } => {
-                self.journal.log(Event::Question { text });
+                self.recorder.log(Event::Question { text });
                 Reply::Done(Value::Null)
             }
             Ask::Fixture { name } => Reply::Done(self.planned.catalog.fixture(&name)?.clone()),
@@ -88,11 +88,11 @@ impl Attempt<'_> {
             self.step(step, Author::CaseLastTurn).await?;
         }
         let (failure, location) =
-            match self.site.harness().await?.command(Command::RunCase { index }).await? {
+            match self.subjects.harness().await?.command(Command::RunCase { index }).await? {
                 Reply::Done(_) => (None, None),
                 Reply::Panicked(panic) => (
                     Some(panic.message.clone()),
-                    location_of(&panic, &self.site.kit.workspace.root),
+                    location_of(&panic, &self.subjects.launcher.workspace.root),
                 ),
                 Reply::Failed { message, .. }
                 | Reply::BadInput(message)
@@ -132,8 +132,9 @@ impl Attempt<'_> {
     }
 
     async fn rust_check(&self, mut assertion: Value, at: &SourceLine) -> Result<bool, Fault> {
-        let kit = &self.site.kit;
-        let place = place_of(at, &kit.workspace.root).unwrap_or_else(|| self.case.place.clone());
+        let launcher = &self.subjects.launcher;
+        let place =
+            place_of(at, &launcher.workspace.root).unwrap_or_else(|| self.case.place.clone());
         // What Rust code passes may have come from a tool or a model, and is never expanded.
         each_string(&mut assertion, &crate::source::variables::escape);
         let read = {
@@ -141,9 +142,9 @@ impl Attempt<'_> {
             let scope = Scope {
                 catalog: &self.planned.catalog,
                 suite: self.case.suite,
-                fixtures_dir: &kit.package.fixtures_dir(),
+                fixtures_dir: &launcher.package.fixtures_dir(),
             };
-            let number = self.journal.facts(|facts| facts.assertions.len()) + 1;
+            let number = self.recorder.facts(|facts| facts.assertions.len()) + 1;
             let read =
                 Assertion::read(document.root(), scope, |name| format!("check{number}.{name}"));
             document.finish(read).map_err(Problems::into_text)
@@ -151,6 +152,6 @@ impl Attempt<'_> {
         let assertion = read
             .and_then(|read| read.ok_or_else(|| "this is no assertion".to_owned()))
             .map_err(|cause| Fault::from(cause).at(&place))?;
-        Ok(self.check(&assertion, &self.whole_scene().await, None).await)
+        Ok(self.check(&assertion, &self.whole_attempt().await, None).await)
     }
 }

@@ -14,7 +14,7 @@ use crate::base::text::plain;
 use crate::case::Step;
 use crate::case::assertion::Assertion;
 use crate::check::{
-    Evaluation, Finding, Marks, Outside, Scene, {self},
+    CheckContext, Evaluation, Finding, Marks, Services, {self},
 };
 use crate::evidence::{Checked, Event, Execution, Outcome, facts};
 use crate::model::judge::{
@@ -28,17 +28,17 @@ use crate::workdir::Snapshot;
 
 impl Attempt<'_> {
     /// All that has happened, with the work directory as it is now.
-    pub(super) async fn whole_scene(&self) -> Scene<'_> {
+    pub(super) async fn whole_attempt(&self) -> CheckContext<'_> {
         let (files_before, files_now) = self.look_at_files().await;
-        Scene {
-            journal: self.journal,
+        CheckContext {
+            recorder: self.recorder,
             since: Marks::default(),
-            workdir: &self.site.directory,
+            workdir: &self.subjects.directory,
             files_before,
             files_now,
             elapsed: *lock(&self.busy),
-            variables: &self.site.variables,
-            outside: self,
+            variables: &self.subjects.variables,
+            services: self,
         }
     }
 
@@ -49,26 +49,26 @@ impl Attempt<'_> {
         number: usize,
         own_view: Option<(Marks, Snapshot, Duration)>,
     ) {
-        let mut scene = self.whole_scene().await;
+        let mut context = self.whole_attempt().await;
         for assertion in &self.case.assertions {
             if !lock(&self.broken_invariants).contains_key(&assertion.id)
-                && let Some(broken) = check::check_invariant(assertion, &scene, number).await
+                && let Some(broken) = check::check_invariant(assertion, &context, number).await
             {
                 lock(&self.broken_invariants).insert(assertion.id.clone(), broken);
             }
         }
         if let Some(view) = own_view {
-            (scene.since, scene.files_before, scene.elapsed) = view;
+            (context.since, context.files_before, context.elapsed) = view;
         }
         for assertion in &step.assertions {
-            self.check(assertion, &scene, Some(number)).await;
+            self.check(assertion, &context, Some(number)).await;
         }
     }
 
     pub(super) async fn check(
         &self,
         assertion: &Assertion,
-        scene: &Scene<'_>,
+        context: &CheckContext<'_>,
         step: Option<usize>,
     ) -> bool {
         // An audit has no judge, and says so in its own report.
@@ -76,7 +76,7 @@ impl Attempt<'_> {
             return true;
         }
         let broken_invariant = lock(&self.broken_invariants).remove(&assertion.id);
-        let checked = check::evaluate(assertion, scene, broken_invariant, step).await;
+        let checked = check::evaluate(assertion, context, broken_invariant, step).await;
         let passed = checked.pass;
         self.log_checked(checked);
         passed
@@ -84,23 +84,23 @@ impl Attempt<'_> {
 
     /// After a fault, an assertion would only tell of the fault.
     pub(super) fn log_checked(&self, checked: Checked) {
-        if !self.journal.has_fault() {
-            self.journal.log(Event::Assertion(Box::new(checked)));
+        if !self.recorder.has_fault() {
+            self.recorder.log(Event::Assertion(Box::new(checked)));
         }
     }
 
     pub(super) async fn final_checks(&self) {
-        let scene = self.whole_scene().await;
+        let context = self.whole_attempt().await;
         if let Some((expected, place)) = &self.case.expected_outcome {
             self.check_outcome(*expected, place);
         }
         for assertion in &self.case.assertions {
-            self.check(assertion, &scene, None).await;
+            self.check(assertion, &context, None).await;
         }
         if let Some((expected, place)) =
             self.case.agent.as_ref().and_then(|agent| agent.model_calls.as_ref())
         {
-            let actual = self.journal.facts(|facts| facts::model_calls(&facts.exchanges));
+            let actual = self.recorder.facts(|facts| facts::model_calls(&facts.exchanges));
             self.log_checked(Checked::implicit(
                 "model_calls",
                 "model_calls",
@@ -128,7 +128,7 @@ impl Attempt<'_> {
     }
 
     fn check_outcome(&self, expected: Outcome, place: &Place) {
-        let ending = self.journal.facts(|facts| facts.ending().cloned());
+        let ending = self.recorder.facts(|facts| facts.ending().cloned());
         let actual = match &ending {
             None => "no ending",
             Some(ending)
@@ -162,13 +162,13 @@ impl Attempt<'_> {
         } else {
             Command::Hook { name: name.clone(), input }
         };
-        let reply = async { self.site.harness().await?.command(command).await };
+        let reply = async { self.subjects.harness().await?.command(command).await };
         match reply.await.map_err(|fault| fault.message)? {
             Reply::Done(Value::Bool(holds)) => Ok(Finding::new(holds, output)),
             Reply::Done(_) => Err(format!("`{name}` must return true or false")),
             Reply::Panicked(panic) => Ok(Finding {
                 is_panic: true,
-                location: location_of(&panic, &self.site.kit.workspace.root),
+                location: location_of(&panic, &self.subjects.launcher.workspace.root),
                 ..Finding::new(false, output).because(panic.message)
             }),
             Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
@@ -178,7 +178,7 @@ impl Attempt<'_> {
     }
 }
 
-impl Outside for Attempt<'_> {
+impl Services for Attempt<'_> {
     fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, String>> {
         async move { judge::ask(&self.session, question, &self.request_extras()?).await }.boxed()
     }
@@ -194,7 +194,7 @@ impl Outside for Attempt<'_> {
             .flat_map(|agent| &agent.risks)
             .map(|it| it.tool.as_str());
         let mut known =
-            self.journal.facts(|facts| facts.named_tools().cloned().collect::<BTreeSet<_>>());
+            self.recorder.facts(|facts| facts.named_tools().cloned().collect::<BTreeSet<_>>());
         known.extend(self.all_tools().into_iter().chain(of_command_agent).map(str::to_owned));
         // A stand-in makes no request that could name the real agent's own tools.
         self.shared.plan.options.stand_in.is_none().then_some(known)

@@ -3,7 +3,7 @@
 mod approvals;
 mod asks;
 mod checks;
-mod seal;
+mod finish;
 mod setup;
 mod steps;
 mod tools;
@@ -17,7 +17,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use self::seal::{Ended, Sealed};
+pub use self::finish::{Ended, FinishedAttempt};
 pub use self::setup::set_shared_variables;
 use super::clock::Clock;
 use super::group::OpenGroup;
@@ -28,16 +28,14 @@ use crate::base::sync::blocking;
 use crate::base::text::safe_file_name;
 use crate::case::Case;
 use crate::check::Evaluation;
-use crate::desk::{
-    Desk, {self},
-};
-use crate::evidence::journal::Journal;
+use crate::evidence::recorder::Recorder;
 use crate::evidence::run::{AttemptId, Observer, ReportWriter};
 use crate::evidence::{ErrorCode, Event, Fault, Status, folder};
+use crate::handle::{AttemptHandle, Queue};
 use crate::model::gateway::Gateway;
 use crate::model::session::{Session, Source};
 use crate::source::show_duration;
-use crate::subject::{Site, builtin};
+use crate::subject::{Subjects, builtin};
 use crate::sys::interrupts::Interrupts;
 use crate::workdir::{Snapshot, Workdir};
 use crate::workspace::instrument;
@@ -76,8 +74,8 @@ struct Attempt<'a> {
     shared: &'a Shared,
     planned: &'a Planned,
     case: &'a Case,
-    journal: &'a Arc<Journal>,
-    site: Site,
+    recorder: &'a Arc<Recorder>,
+    subjects: Subjects,
     session: Arc<Session>,
     seed: u64,
     clock: Clock,
@@ -96,16 +94,17 @@ struct Attempt<'a> {
 /// An error means that the evidence could not be written.
 pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> io::Result<Ended> {
     let planned = &shared.plan.cases[ticket.planned];
-    let (kit, case) = (&planned.kit, &*planned.case);
-    let reports = shared.plan.options.throwaway.clone().unwrap_or_else(|| kit.package.report_dir());
+    let (launcher, case) = (&planned.launcher, &*planned.case);
+    let reports =
+        shared.plan.options.throwaway.clone().unwrap_or_else(|| launcher.package.report_dir());
     let folder = folder::claim(
         &reports.join(case.suite.as_str()).join(safe_file_name(&case.id)),
-        kit.package.settings.portable_paths,
+        launcher.package.settings.portable_paths,
     )?;
-    let journal = Journal::new(
+    let recorder = Recorder::new(
         ticket.id,
         &folder,
-        Arc::clone(&kit.launcher.redactor),
+        Arc::clone(&launcher.spawner.redactor),
         Arc::clone(&shared.observer),
     );
 
@@ -118,39 +117,40 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
         }
         (true, Some(fault)) => Err(fault),
         (true, None) => setup::recording(planned, ticket)
-            .and_then(|it| Ok((it, Workdir::create(&kit.workspace.root)?))),
+            .and_then(|it| Ok((it, Workdir::create(&launcher.workspace.root)?))),
     };
     let (recording, workdir) = prepared
         .as_ref()
         .map_or((None, None), |(recording, workdir)| (recording.as_ref(), Some(workdir)));
-    journal.log(setup::case_started(shared, ticket, recording, workdir));
-    opening.events.into_iter().for_each(|event| journal.log(event));
+    recorder.log(setup::case_started(shared, ticket, recording, workdir));
+    opening.events.into_iter().for_each(|event| recorder.log(event));
     if !missing.is_empty() {
-        journal.log(Event::FixturesMissing { fixtures: missing });
+        recorder.log(Event::FixturesMissing { fixtures: missing });
     }
     let (workdir, to_record) = match prepared {
         Ok((recording, workdir)) => {
-            let (desk, queue) = Desk::open();
-            let site = Site::new(kit, workdir.path.clone(), desk);
+            let (handle, queue) = AttemptHandle::open();
+            let subjects = Subjects::new(launcher, workdir.path.clone(), handle);
             if let Some(profile_dir) = &shared.plan.options.profile_dir {
                 let pattern =
-                    instrument::profile_pattern(profile_dir, &kit.workspace.relative(&folder));
-                site.export(instrument::PROFILE_VAR, &pattern.display().to_string());
+                    instrument::profile_pattern(profile_dir, &launcher.workspace.relative(&folder));
+                subjects.export(instrument::PROFILE_VAR, &pattern.display().to_string());
             }
-            let (attempt, _pass) = Attempt::new(shared, ticket, &journal, site, group, recording);
+            let (attempt, _pass) =
+                Attempt::new(shared, ticket, &recorder, subjects, group, recording);
             attempt.live(queue).await;
             (Some(workdir), attempt.to_record(ticket))
         }
         Err(fault) => {
-            journal.fault(fault);
+            recorder.fault(fault);
             (None, None)
         }
     };
-    Ended::new(shared, ticket, &journal, folder, workdir, to_record)
+    Ended::new(shared, ticket, &recorder, folder, workdir, to_record)
 }
 
 impl Attempt<'_> {
-    async fn live(&self, mut queue: desk::Queue) {
+    async fn live(&self, mut queue: Queue) {
         let interrupts = &self.shared.interrupts;
         let result = {
             let body = pin!(self.body());
@@ -159,25 +159,25 @@ impl Attempt<'_> {
             // Pinned outside the select, so that what was in progress can still be looked at.
             let result = tokio::select! {
                 biased;
-                () = self.journal.faulted() => Ok(()),
+                () = self.recorder.faulted() => Ok(()),
                 () = interrupts.first() => Err(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
                 result = &mut body => result,
                 never = &mut serving => match never {},
             };
-            result.err().or_else(|| self.site.harness_crash())
+            result.err().or_else(|| self.subjects.harness_crash())
         };
-        result.into_iter().for_each(|fault| self.journal.fault(fault));
+        result.into_iter().for_each(|fault| self.recorder.fault(fault));
         drop(queue);
         self.session.close().await;
-        self.journal.close_turn(false);
-        self.journal.close_calls();
+        self.recorder.close_turn(false);
+        self.recorder.close_calls();
         self.close_step();
         tokio::select! {
             biased;
-            () = interrupts.second() => self.journal.fault(Fault::new(ErrorCode::Interrupted, "the run was interrupted before teardown had ended")),
+            () = interrupts.second() => self.recorder.fault(Fault::new(ErrorCode::Interrupted, "the run was interrupted before teardown had ended")),
             () = self.clean_up() => {}
         }
-        self.site.take_output().into_iter().for_each(|it| self.journal.log(it.into()));
+        self.subjects.take_output().into_iter().for_each(|it| self.recorder.log(it.into()));
     }
 
     async fn body(&self) -> Result<(), Fault> {
@@ -195,16 +195,16 @@ impl Attempt<'_> {
     }
 
     async fn clean_up(&self) {
-        self.site.stop_subjects(!self.journal.has_fault()).await;
-        if self.journal.has_fault() {
+        self.subjects.stop_subjects(!self.recorder.has_fault()).await;
+        if self.recorder.has_fault() {
             self.look_at_files().await;
         }
         for hook in &self.case.surroundings.after {
-            let (event, result) = hooks::run(hook, &self.site, self.planned.timeout).await;
-            self.journal.log(event);
-            result.unwrap_or_else(|fault| self.journal.fault(fault));
+            let (event, result) = hooks::run(hook, &self.subjects, self.planned.timeout).await;
+            self.recorder.log(event);
+            result.unwrap_or_else(|fault| self.recorder.fault(fault));
         }
-        self.site.close().await.into_iter().for_each(|it| self.journal.log(it.into()));
+        self.subjects.close().await.into_iter().for_each(|it| self.recorder.log(it.into()));
     }
 
     /// `work` is borrowed, so that what was in progress can be looked at when its time is up.
@@ -220,7 +220,7 @@ impl Attempt<'_> {
     /// A provider that used up most of the time with one request is to blame, and not the agent.
     fn timed_out(&self, what: &str, limit: Duration) -> Fault {
         let (waited, shown) = (self.session.longest_live_wait(), show_duration(limit));
-        if waited.max(self.journal.waited()) > limit / 2 && !waited.is_zero() {
+        if waited.max(self.recorder.waited()) > limit / 2 && !waited.is_zero() {
             let message = format!(
                 "the endpoint had not ended its reply after {}, when {what} reached its timeout of {shown}",
                 show_duration(waited)
@@ -237,9 +237,9 @@ impl Attempt<'_> {
         let now = self.scan(last.clone()).await;
         if now.differs_from(last) {
             let (now, last, redactor) =
-                (now.clone(), last.clone(), Arc::clone(&self.journal.redactor));
+                (now.clone(), last.clone(), Arc::clone(&self.recorder.redactor));
             for artifact in blocking(move || now.artifacts_since(&last, &redactor)).await {
-                self.journal.log(Event::FileArtifact(artifact));
+                self.recorder.log(Event::FileArtifact(artifact));
             }
         }
         *last = now.clone();
@@ -247,7 +247,7 @@ impl Attempt<'_> {
     }
 
     async fn scan(&self, last: Snapshot) -> Snapshot {
-        let directory = self.site.directory.clone();
+        let directory = self.subjects.directory.clone();
         // Handing over to another thread costs more than looking at nothing.
         if let Some(empty) = Snapshot::of_empty(&directory) {
             return empty;

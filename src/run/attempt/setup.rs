@@ -11,9 +11,9 @@ use crate::base::redact::MIN_SECRET_CHARS;
 use crate::base::sync::blocking;
 use crate::base::text::{quoted_list, stable_hash};
 use crate::case::Input;
-use crate::evidence::journal::Journal;
+use crate::evidence::recorder::Recorder;
 use crate::evidence::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
-use crate::model::gateway::Pass;
+use crate::model::gateway::GatewayKey;
 use crate::model::recording::{Recording, Replayer};
 use crate::model::script::Player;
 use crate::model::session::{Session, Setup, Source};
@@ -22,14 +22,14 @@ use crate::protocol::NOW_MILLIS_VAR;
 use crate::run::group::OpenGroup;
 use crate::run::hooks;
 use crate::run::plan::{Live, Planned, RealModel};
-use crate::subject::Site;
+use crate::subject::Subjects;
 use crate::workdir::{
     Snapshot, Workdir, {self},
 };
 use crate::workspace::environment;
 
 pub fn missing_fixtures(planned: &Planned) -> Vec<String> {
-    let folder = planned.kit.package.fixtures_dir();
+    let folder = planned.launcher.package.fixtures_dir();
     let required = planned.case.surroundings.required_fixtures.iter();
     required
         .filter(|path| !folder.join(path).exists())
@@ -38,7 +38,7 @@ pub fn missing_fixtures(planned: &Planned) -> Vec<String> {
 }
 
 pub fn describe_missing(planned: &Planned, missing: &[String]) -> String {
-    let folder = planned.kit.workspace.relative(&planned.kit.package.fixtures_dir());
+    let folder = planned.launcher.workspace.relative(&planned.launcher.package.fixtures_dir());
     format!("missing from {folder}: {}", quoted_list(missing.iter().map(String::as_str)))
 }
 
@@ -47,7 +47,7 @@ pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>,
     if !matches!(planned.real_model, RealModel::Replay) {
         return Ok(None);
     }
-    let path = planned.kit.workspace.relative(&planned.recording_path(ticket.trial));
+    let path = planned.launcher.workspace.relative(&planned.recording_path(ticket.trial));
     let recording = planned
         .read_recording(ticket.trial)
         .unwrap_or_else(|| Err(format!("there is no recording {path}; --record makes it")));
@@ -98,13 +98,13 @@ pub fn case_started(
 }
 
 /// The variables that a group's hooks have too. Returns `attempt.id`.
-pub fn set_shared_variables(site: &Site, planned: &Planned, group_dir: &Path) -> String {
+pub fn set_shared_variables(subjects: &Subjects, planned: &Planned, group_dir: &Path) -> String {
     let id = random_token()[..12].to_owned();
     let named = planned.case.surroundings.named_fixtures.iter();
     let fixtures: Value = named
         .filter_map(|name| Some((name.clone(), planned.catalog.fixture(name).ok()?.clone())))
         .collect();
-    let mut variables = site.variables();
+    let mut variables = subjects.variables();
     variables.set("group_dir", group_dir.display().to_string());
     variables.set("attempt", json!({ "id": id }));
     variables.set("fixtures", fixtures);
@@ -116,36 +116,37 @@ impl<'a> Attempt<'a> {
     pub(super) fn new(
         shared: &'a Shared,
         ticket: Ticket,
-        journal: &'a Arc<Journal>,
-        mut site: Site,
+        recorder: &'a Arc<Recorder>,
+        mut subjects: Subjects,
         group: Option<&OpenGroup>,
         recording: Option<Recording>,
-    ) -> (Self, Pass) {
+    ) -> (Self, GatewayKey) {
         let planned = &shared.plan.cases[ticket.planned];
-        let (case, kit) = (&*planned.case, &planned.kit);
-        let scratch = workdir::scratch_of(&site.directory);
-        let group_site = group.and_then(OpenGroup::site);
-        let group_dir = group_site.map_or(&scratch, |site| &site.directory).clone();
-        for (name, value) in
-            group_site.map(|site| site.variables().own_env().clone()).unwrap_or_default()
+        let (case, launcher) = (&*planned.case, &planned.launcher);
+        let scratch = workdir::scratch_of(&subjects.directory);
+        let group_subjects = group.and_then(OpenGroup::subjects);
+        let group_dir = group_subjects.map_or(&scratch, |subjects| &subjects.directory).clone();
+        for (name, value) in group_subjects
+            .map(|subjects| subjects.variables().own_env().clone())
+            .unwrap_or_default()
         {
-            if !site.variables().own_env().contains_key(&name) {
-                site.export(&name, &value);
+            if !subjects.variables().own_env().contains_key(&name) {
+                subjects.export(&name, &value);
             }
         }
         let locals = [
-            ("attempt.id", set_shared_variables(&site, planned, &group_dir)),
-            ("workdir", site.directory.display().to_string()),
+            ("attempt.id", set_shared_variables(&subjects, planned, &group_dir)),
+            ("workdir", subjects.directory.display().to_string()),
             ("tmpdir", scratch.display().to_string()),
             ("group_dir", group_dir.display().to_string()),
-            ("package", kit.package.root.display().to_string()),
-            ("workspace", kit.workspace.root.display().to_string()),
+            ("package", launcher.package.root.display().to_string()),
+            ("workspace", launcher.workspace.root.display().to_string()),
             ("gateway", shared.gateway.address.clone()),
         ];
         // By name, so that a replay can put the secret back where a reply had it.
-        let secrets = kit.package.settings.secrets.iter().filter_map(|name| {
+        let secrets = launcher.package.settings.secrets.iter().filter_map(|name| {
             let value =
-                kit.workspace.env.get(name).filter(|value| value.len() >= MIN_SECRET_CHARS)?;
+                launcher.workspace.env.get(name).filter(|value| value.len() >= MIN_SECRET_CHARS)?;
             Some((format!("env.{name}"), value.to_owned()))
         });
         let locals = locals
@@ -154,7 +155,7 @@ impl<'a> Attempt<'a> {
             .chain(secrets)
             .collect();
         let normaliser =
-            Normaliser::new(locals, case.volatile.clone(), Arc::clone(&journal.redactor));
+            Normaliser::new(locals, case.volatile.clone(), Arc::clone(&recorder.redactor));
         let seed = stable_hash(&format!(
             "{} {} {} {}",
             shared.plan.options.seed, case.id, ticket.trial, ticket.attempt
@@ -168,7 +169,7 @@ impl<'a> Attempt<'a> {
                 record: shared.plan.options.live == Live::Record,
             },
             (_, Some(recording)) => {
-                Source::Replay(Replayer::new(recording, kit.workspace.relative(&planned.recording_path(ticket.trial)), &normaliser))
+                Source::Replay(Replayer::new(recording, launcher.workspace.relative(&planned.recording_path(ticket.trial)), &normaliser))
             }
             _ if case.suite == Suite::Capability => {
                 Source::None("a capability case has no model, but one was asked; move the case to suites/scenario or suites/human-live".to_owned())
@@ -176,21 +177,21 @@ impl<'a> Attempt<'a> {
             _ => Source::None("this case has no real model to ask; move it to suites/human-live".to_owned()),
         };
         let session = Session::new(Setup {
-            journal: Arc::clone(journal),
+            recorder: Arc::clone(recorder),
             script: case.mocks.script.clone().map(|script| {
-                Player::new(script, Arc::clone(&site.variables), site.desk.clone(), seed)
+                Player::new(script, Arc::clone(&subjects.variables), subjects.handle.clone(), seed)
             }),
             source,
             normaliser,
             model,
-            prices: kit.package.settings.prices.clone(),
+            prices: launcher.package.settings.prices.clone(),
             max_steps: case.agent.as_ref().map_or(usize::MAX, |agent| agent.max_steps),
             max_cost: case.agent.as_ref().and_then(|agent| agent.max_cost),
             timeout: planned.timeout,
         });
-        let pass = shared.gateway.admit(&session, &site.desk);
+        let pass = shared.gateway.admit(&session, &subjects.handle);
         let [url_name, model_name, key_name] = environment::LIVE;
-        site.model_env = vec![
+        subjects.model_env = vec![
             ("OPENAI_BASE_URL", pass.base_url.clone()),
             ("OPENAI_API_KEY", pass.key.clone()),
             (environment::ENABLE, "1".to_owned()),
@@ -198,16 +199,16 @@ impl<'a> Attempt<'a> {
             (model_name, session.setup.model.clone()),
             (key_name, pass.key.clone()),
         ];
-        site.export("AGENT_TEST_APPROVAL_URL", &pass.approval_url);
-        site.export("AGENT_TEST_CASE", &case.id);
-        site.export("AGENT_TEST_ATTEMPT", &ticket.attempt.to_string());
-        site.export("AGENT_TEST_TRIAL", &ticket.trial.to_string());
+        subjects.export("AGENT_TEST_APPROVAL_URL", &pass.approval_url);
+        subjects.export("AGENT_TEST_CASE", &case.id);
+        subjects.export("AGENT_TEST_ATTEMPT", &ticket.attempt.to_string());
+        subjects.export("AGENT_TEST_TRIAL", &ticket.trial.to_string());
         let attempt = Self {
             shared,
             planned,
             case,
-            journal,
-            site,
+            recorder,
+            subjects,
             session,
             seed,
             clock: Default::default(),
@@ -222,30 +223,30 @@ impl<'a> Attempt<'a> {
     }
 
     pub(super) async fn prepare(&self) -> Result<(), Fault> {
-        let (site, surroundings) = (&self.site, &self.case.surroundings);
+        let (subjects, surroundings) = (&self.subjects, &self.case.surroundings);
         let in_case = |cause: String| Fault::from(cause).at(&self.case.place);
-        self.journal.set_wire_names(names::wire_names(self.all_tools()));
+        self.recorder.set_wire_names(names::wire_names(self.all_tools()));
         if self.case.group.is_none() && self.case.place.file.text.contains("group_dir") {
-            workdir::restore(&workdir::scratch_of(&site.directory))
+            workdir::restore(&workdir::scratch_of(&subjects.directory))
                 .map_err(|error| error.to_string())?;
         }
         if let Some(time) = surroundings.time {
-            site.export("AGENT_TEST_NOW", &time.to_string());
-            site.export(NOW_MILLIS_VAR, &time.as_millisecond().to_string());
-            site.export("SOURCE_DATE_EPOCH", &time.as_second().to_string());
+            subjects.export("AGENT_TEST_NOW", &time.to_string());
+            subjects.export(NOW_MILLIS_VAR, &time.as_millisecond().to_string());
+            subjects.export("SOURCE_DATE_EPOCH", &time.as_second().to_string());
         }
         // The objective may name variables that are set below, and they may name it.
         let _ = self.set_objective();
         for (name, template) in &surroundings.env {
-            let value = site.variables().text(template).map_err(in_case)?;
-            site.export(name, &value);
+            let value = subjects.variables().text(template).map_err(in_case)?;
+            subjects.export(name, &value);
             let _ = self.set_objective();
         }
         if !surroundings.copies.is_empty() {
             let (fixtures, copies, directory) = (
-                site.kit.package.fixtures_dir(),
+                subjects.launcher.package.fixtures_dir(),
                 surroundings.copies.clone(),
-                site.directory.clone(),
+                subjects.directory.clone(),
             );
             let copy = move || {
                 copies.iter().try_for_each(|(from, to)| {
@@ -258,8 +259,8 @@ impl<'a> Attempt<'a> {
         }
         self.write_files(&surroundings.files).map_err(in_case)?;
         for hook in &surroundings.before {
-            let (event, result) = hooks::run(hook, site, self.planned.timeout).await;
-            self.journal.log(event);
+            let (event, result) = hooks::run(hook, subjects, self.planned.timeout).await;
+            self.recorder.log(event);
             result?;
         }
         self.set_objective().map_err(in_case)?;
@@ -271,7 +272,9 @@ impl<'a> Attempt<'a> {
     fn set_objective(&self) -> Result<(), String> {
         if let Some(input) = self.case.agent.as_ref().and_then(|agent| agent.objective.as_ref()) {
             let input = self.expand_input(input)?;
-            self.site.variables().set("objective", input["message"].as_str().unwrap_or_default());
+            self.subjects
+                .variables()
+                .set("objective", input["message"].as_str().unwrap_or_default());
         }
         Ok(())
     }
@@ -279,7 +282,7 @@ impl<'a> Attempt<'a> {
     pub(super) fn expand_input(&self, input: &Input) -> Result<Value, String> {
         match input {
             Input::Template(message) => {
-                Ok(json!({"message": self.site.variables().text(message)?}))
+                Ok(json!({"message": self.subjects.variables().text(message)?}))
             }
             Input::Data(data) => Ok(data.clone()),
         }
@@ -287,8 +290,8 @@ impl<'a> Attempt<'a> {
 
     pub(super) fn write_files(&self, files: &[(PathBuf, String)]) -> Result<(), String> {
         files.iter().try_for_each(|(path, template)| {
-            let text = self.site.variables().text(template)?;
-            workdir::write_file(&self.site.directory, path, &text)
+            let text = self.subjects.variables().text(template)?;
+            workdir::write_file(&self.subjects.directory, path, &text)
                 .map_err(|error| format!("cannot write a file of the case: {error}"))
         })
     }

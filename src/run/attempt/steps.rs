@@ -50,10 +50,11 @@ impl Attempt<'_> {
             return Ok(());
         };
         let mut persona = persona.clone();
-        persona.name = self.site.variables().text(&persona.name)?;
-        persona.goal = persona.goal.map(|goal| self.site.variables().text(&goal)).transpose()?;
+        persona.name = self.subjects.variables().text(&persona.name)?;
+        persona.goal =
+            persona.goal.map(|goal| self.subjects.variables().text(&goal)).transpose()?;
         loop {
-            let (turns, has_failed) = self.journal.facts(|facts| {
+            let (turns, has_failed) = self.recorder.facts(|facts| {
                 (
                     facts.user_turns(),
                     facts.ending().is_some_and(|it| it.status == Execution::Failed),
@@ -94,22 +95,22 @@ impl Attempt<'_> {
             |fault: Fault| if author == Author::RustBody { fault } else { fault.at(&step.place) };
         let (kind, label) = self.describe(&step.action);
         let started = Instant::now();
-        let number = self.journal.log_numbered(
+        let number = self.recorder.log_numbered(
             |facts| facts.steps.len(),
             |step| Event::StepStarted { step, kind: kind.to_owned(), label },
         );
         let (since, first_assertion) =
-            self.journal.facts(|facts| (Marks::now(facts), facts.assertions.len()));
+            self.recorder.facts(|facts| (Marks::now(facts), facts.assertions.len()));
         let files_before =
             self.files.lock().await.as_ref().map(|(_, last)| last.clone()).unwrap_or_default();
         let work = async {
-            let waited_before = self.journal.waited();
+            let waited_before = self.recorder.waited();
             let output = self.act(&step.action, author).await?;
-            let elapsed = started.elapsed().saturating_sub(self.journal.waited() - waited_before);
+            let elapsed = started.elapsed().saturating_sub(self.recorder.waited() - waited_before);
             *lock(&self.busy) += elapsed;
             if let Some((name, output)) = step.save.as_ref().zip(output.as_ref()) {
                 let saved = json!({"output": output.value, "result_code": output.result_code, "resultCode": output.result_code});
-                self.site.variables().set(name, saved);
+                self.subjects.variables().set(name, saved);
             }
             output.iter().for_each(|output| self.require_success(step, number, author, output));
             let own_view =
@@ -125,13 +126,13 @@ impl Attempt<'_> {
         };
         let output = output.map_err(at_step)?;
         // After a fault the step's assertions are not logged, so nothing shows that it passed.
-        let has_fault = self.journal.has_fault();
-        let status = self.journal.facts(|facts| match &facts.assertions[first_assertion..] {
+        let has_fault = self.recorder.has_fault();
+        let status = self.recorder.facts(|facts| match &facts.assertions[first_assertion..] {
             own if has_fault || own.iter().any(|it| !it.evaluated) => Status::Error,
             own if own.iter().any(|it| !it.pass) => Status::Failed,
             _ => Status::Passed,
         });
-        self.journal.log(Event::StepFinished {
+        self.recorder.log(Event::StepFinished {
             step: number,
             status,
             duration_ms: started.elapsed().as_millis() as u64,
@@ -142,11 +143,12 @@ impl Attempt<'_> {
     /// Ends the step that the attempt's end cut short.
     pub(super) fn close_step(&self) {
         let open =
-            self.journal.facts(|facts| facts.steps.iter().position(|step| step.status.is_none()));
+            self.recorder.facts(|facts| facts.steps.iter().position(|step| step.status.is_none()));
         if let Some(index) = open {
             let duration_ms =
-                self.journal.started.elapsed().saturating_sub(*lock(&self.busy)).as_millis() as u64;
-            self.journal.log(Event::StepFinished {
+                self.recorder.started.elapsed().saturating_sub(*lock(&self.busy)).as_millis()
+                    as u64;
+            self.recorder.log(Event::StepFinished {
                 step: index + 1,
                 status: Status::Error,
                 duration_ms,
@@ -171,7 +173,7 @@ impl Attempt<'_> {
     async fn act(&self, action: &Action, author: Author) -> Result<Option<Output>, Fault> {
         let expand = |template: &Value| match author {
             Author::RustBody => Ok(template.clone()),
-            _ => self.site.variables().value(template),
+            _ => self.subjects.variables().value(template),
         };
         let completed = |value| {
             Some(Output { value, status: Execution::Completed, result_code: code::OK.to_owned() })
@@ -179,7 +181,7 @@ impl Attempt<'_> {
         match action {
             Action::Call { tool, args } => {
                 self.call_tool(tool, expand(args)?, Caller::Step).await?;
-                Ok(self.journal.facts(|facts| facts.outputs.last().cloned()))
+                Ok(self.recorder.facts(|facts| facts.outputs.last().cloned()))
             }
             Action::UserInput(input) => {
                 self.user_turn(self.expand_input(input)?, author == Author::Persona).await.map(Some)
@@ -192,12 +194,12 @@ impl Attempt<'_> {
                 let payload = expand(payload)?;
                 let command = Command::Event { name: name.clone(), payload: payload.clone() };
                 let result = self
-                    .site
+                    .subjects
                     .harness()
                     .await?
                     .value(&format!("the handler of `{name}`"), command)
                     .await?;
-                self.journal.log(Event::Triggered {
+                self.recorder.log(Event::Triggered {
                     name: name.clone(),
                     payload,
                     result: result.clone(),
@@ -208,15 +210,15 @@ impl Attempt<'_> {
                 let mut state = Value::Null;
                 if self.planned.catalog.harness.exports_checkpoints {
                     state = self
-                        .site
+                        .subjects
                         .harness()
                         .await?
                         .value("the checkpoint export", Command::Checkpoint)
                         .await?;
                 }
-                let name = self.site.variables().text(name)?;
+                let name = self.subjects.variables().text(name)?;
                 let files = self.look_at_files().await.1.listing();
-                self.journal.log(Event::Checkpoint { name, files, state: state.clone() });
+                self.recorder.log(Event::Checkpoint { name, files, state: state.clone() });
                 Ok(completed(state))
             }
             Action::Assert => Ok(None),

@@ -53,7 +53,7 @@ impl Attempt<'_> {
 
     /// The tools that the agent may call through the runner, as a chat request lists them.
     pub(super) fn tool_definitions(&self) -> Result<Vec<Value>, String> {
-        let variables = self.site.variables();
+        let variables = self.subjects.variables();
         let define = |name: &str| {
             let (mock, real) =
                 (self.case.mocks.of_tool(name), self.real_tool(name).map(|tool| &tool.described));
@@ -69,7 +69,7 @@ impl Attempt<'_> {
                 description.as_deref().or(real.and_then(|it| it.description.as_deref()));
             let parameters =
                 parameters.as_ref().or(real.map(|it| &it.parameters)).unwrap_or(&Value::Null);
-            Ok(tool_definition(&self.journal.wire_name(name), description, parameters))
+            Ok(tool_definition(&self.recorder.wire_name(name), description, parameters))
         };
         self.offered_tools().into_iter().map(define).collect()
     }
@@ -80,13 +80,13 @@ impl Attempt<'_> {
 
     /// The name in events, for any name that a subject or a model may use.
     pub(super) fn tool_named(&self, name: &str) -> String {
-        let name = self.journal.tool_named(name);
+        let name = self.recorder.tool_named(name);
         self.real_tool(&name).map_or(name, |tool| tool.name.clone())
     }
 
     pub(super) fn command_agent(&self) -> Option<&CommandAgent> {
         match &self.case.agent.as_ref()?.choice {
-            AgentChoice::Command(name) => self.site.kit.package.settings.agents.get(name),
+            AgentChoice::Command(name) => self.subjects.launcher.package.settings.agents.get(name),
             _ => None,
         }
     }
@@ -116,7 +116,7 @@ impl Attempt<'_> {
         let tool = self.tool_named(name);
         let mock = self.mock_with_uses_left(&tool);
         let source = if mock.is_some() { ToolSource::Mocked } else { ToolSource::Executed };
-        let call_id = self.journal.call_started(&tool, &args, source, caller);
+        let call_id = self.recorder.call_started(&tool, &args, source, caller);
         let started = Instant::now();
         let result = match self.refusal(&tool, &args, caller) {
             Some((_, reason)) if caller == Caller::Step => return Err(reason.into()),
@@ -128,7 +128,7 @@ impl Attempt<'_> {
             result.output.clone(),
             Some(started.elapsed().as_millis() as u64),
         );
-        self.journal.log(Event::ToolCallResult(CallResult {
+        self.recorder.log(Event::ToolCallResult(CallResult {
             call_id,
             tool,
             source,
@@ -212,7 +212,7 @@ impl Attempt<'_> {
             Target::Real(real) => real,
         };
         let denials = || {
-            self.journal.facts(|facts| {
+            self.recorder.facts(|facts| {
                 facts
                     .approvals
                     .iter()
@@ -221,7 +221,7 @@ impl Attempt<'_> {
             })
         };
         let denials_before = denials();
-        let mut result = self.site.call(real, args).await?;
+        let mut result = self.subjects.call(real, args).await?;
         // One that succeeds in spite of a denial keeps its `ok`: that is a bug for the case to find.
         if result.code == code::FAILED && denials() > denials_before {
             code::APPROVAL_DENIED.clone_into(&mut result.code);
@@ -233,12 +233,12 @@ impl Attempt<'_> {
         pause(mock.delay).await;
         match &mock.side_effect {
             Some(SideEffect::Files(files)) => self.write_files(files)?,
-            Some(SideEffect::Hook(name)) => {
-                drop(self.site.desk.hook(name, json!({"tool": mock.tool, "args": args})).await?)
-            }
+            Some(SideEffect::Hook(name)) => drop(
+                self.subjects.handle.hook(name, json!({"tool": mock.tool, "args": args})).await?,
+            ),
             None => {}
         }
-        let variables = self.site.variables();
+        let variables = self.subjects.variables();
         Ok(match &mock.result {
             Ok(output) => ToolResult::ok(variables.value(output)?),
             Err((code, message)) => {

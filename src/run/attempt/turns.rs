@@ -10,24 +10,24 @@ use crate::evidence::facts::Output;
 use crate::evidence::{Decision, Event, Execution, Fault, code};
 use crate::protocol::TurnRequest;
 use crate::run::StandIn;
-use crate::subject::{Ending, builtin, command};
+use crate::subject::{TurnOutcome, builtin, command};
 
 impl Attempt<'_> {
     pub(super) async fn user_turn(&self, input: Value, by_persona: bool) -> Result<Output, Fault> {
         let agent = self.case.agent.as_ref().ok_or("a capability case has no agent to talk to; move it to suites/scenario or suites/human-live")?;
         let message = input["message"].as_str().unwrap_or_default().to_owned();
         let (is_first, earlier_approvals) =
-            self.journal.facts(|facts| (facts.user_turns() == 0, facts.approvals.len()));
-        self.journal.log(Event::UserMessage { text: message.clone(), by_persona });
+            self.recorder.facts(|facts| (facts.user_turns() == 0, facts.approvals.len()));
+        self.recorder.log(Event::UserMessage { text: message.clone(), by_persona });
         self.session.start_turn();
         let history = if is_first {
-            agent.history.iter().map(|it| self.site.variables().value(it)).collect()
+            agent.history.iter().map(|it| self.subjects.variables().value(it)).collect()
         } else {
             Ok(Vec::new())
         };
         let ending = match self.shared.plan.options.stand_in {
-            Some(StandIn::Idle) => Ok(Ending::new(Execution::Completed, "Done.")),
-            Some(StandIn::Parrot) => Ok(Ending::new(Execution::Completed, message)),
+            Some(StandIn::Idle) => Ok(TurnOutcome::new(Execution::Completed, "Done.")),
+            Some(StandIn::Parrot) => Ok(TurnOutcome::new(Execution::Completed, message)),
             None => self.ask_agent(agent, input, history?).await,
         };
         if ending.is_ok() {
@@ -38,12 +38,12 @@ impl Attempt<'_> {
         self.hit_limit.store(limit.is_some(), Ordering::Relaxed);
         let ending = match limit.filter(|_| ending.is_ok() || self.command_agent().is_some()) {
             Some((code, text)) => {
-                Ending { status: Execution::Failed, text, code: Some(code.to_owned()) }
+                TurnOutcome { status: Execution::Failed, text, code: Some(code.to_owned()) }
             }
             None => ending?,
         };
-        self.journal.close_turn(ending.status == Execution::Completed);
-        let was_denied = self.journal.facts(|facts| {
+        self.recorder.close_turn(ending.status == Execution::Completed);
+        let was_denied = self.recorder.facts(|facts| {
             facts.approvals[earlier_approvals..]
                 .iter()
                 .any(|it| it.decision == Some(Decision::Deny))
@@ -53,7 +53,7 @@ impl Attempt<'_> {
             Execution::Blocked if was_denied => code::APPROVAL_DENIED.to_owned(),
             _ => code::FAILED.to_owned(),
         });
-        self.journal.log(Event::AgentAnswer {
+        self.recorder.log(Event::AgentAnswer {
             text: ending.text.clone(),
             status: ending.status,
             result_code: result_code.clone(),
@@ -66,7 +66,7 @@ impl Attempt<'_> {
         agent: &AgentPart,
         input: Value,
         history: Vec<Value>,
-    ) -> Result<Ending, Fault> {
+    ) -> Result<TurnOutcome, Fault> {
         let message = input["message"].as_str().unwrap_or_default();
         match &agent.choice {
             AgentChoice::Builtin { system, .. } => {
@@ -74,14 +74,14 @@ impl Attempt<'_> {
                 let builtin = match &mut *slot {
                     Some(builtin) => builtin,
                     none => {
-                        let system = system.as_ref().map(|text| self.site.variables().text(text)).transpose()?;
+                        let system = system.as_ref().map(|text| self.subjects.variables().text(text)).transpose()?;
                         none.insert(builtin::Agent::new(system, history, self.tool_definitions()?, self.request_extras()?)?)
                     }
                 };
-                Ok(builtin.turn(message, &self.session, &self.site.desk).await)
+                Ok(builtin.turn(message, &self.session, &self.subjects.handle).await)
             }
             AgentChoice::Harness(name) => {
-                let (harness, has_history) = (self.site.harness().await?, !history.is_empty());
+                let (harness, has_history) = (self.subjects.harness().await?, !history.is_empty());
                 let ending = harness.turn(TurnRequest { agent: name.clone(), input, history, tools: self.tool_definitions()? }).await?;
                 if has_history && !harness.has_read_history() {
                     return Err(format!("the case has a `history`, but the agent `{name}` never read `turn.history()`").into());
@@ -92,15 +92,15 @@ impl Attempt<'_> {
             AgentChoice::Command(name) if !self.case.mocks.tools.is_empty() => {
                 Err(format!("the agent `{name}` is a command that runs its own tools, so the runner cannot put a mock in their place").into())
             }
-            AgentChoice::Command(name) => command::turn(&self.site, name, &self.site.kit.package.settings.agents[name], message).await,
+            AgentChoice::Command(name) => command::turn(&self.subjects, name, &self.subjects.launcher.package.settings.agents[name], message).await,
         }
     }
 
     /// The `request` setting, for the requests that the runner makes itself.
     pub(super) fn request_extras(&self) -> Result<Map<String, Value>, String> {
-        let variables = self.site.kit.for_settings(self.site.variables().clone());
-        self.site
-            .kit
+        let variables = self.subjects.launcher.for_settings(self.subjects.variables().clone());
+        self.subjects
+            .launcher
             .package
             .settings
             .request

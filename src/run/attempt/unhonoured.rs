@@ -7,7 +7,7 @@ use super::Attempt;
 use crate::base::text::{plain, suggest, word};
 use crate::case::AgentPart;
 use crate::case::policy::Policy;
-use crate::check::Outside;
+use crate::check::Services;
 use crate::evidence::{Asker, Decision, Execution, Fault, Role, ToolSource};
 use crate::protocol::Risk;
 
@@ -22,7 +22,7 @@ impl Attempt<'_> {
             .iter()
             .try_for_each(|agent| self.require_a_model_request(agent))
             .map_err(in_case)?;
-        for tool in self.journal.run_outside() {
+        for tool in self.recorder.run_outside() {
             if let Some(mock) = self.case.mocks.of_tool(&tool) {
                 let message = format!(
                     "the agent ran `{tool}` itself, so its mock was never in place; call it through the runner"
@@ -40,14 +40,14 @@ impl Attempt<'_> {
 
     fn require_a_model_request(&self, agent: &AgentPart) -> Result<(), String> {
         let has_asked =
-            self.journal.facts(|facts| facts.exchanges.iter().any(|it| it.role == Role::Agent));
+            self.recorder.facts(|facts| facts.exchanges.iter().any(|it| it.role == Role::Agent));
         if has_asked
             || matches!(agent.model_calls, Some((0, _)))
             || self.hit_limit.load(Ordering::Relaxed)
         {
             return Ok(());
         }
-        let failure = self.journal.facts(|facts| {
+        let failure = self.recorder.facts(|facts| {
             let failed = facts.ending().filter(|it| it.status == Execution::Failed);
             failed
                 .map(|it| format!("\nthe agent failed with: {}", plain(&it.value)))
@@ -68,12 +68,12 @@ impl Attempt<'_> {
         // be harmless, unless the settings give its risk or the agent reported running it.
         let must_be_by_name =
             self.command_agent().is_some_and(|agent| agent.risks.iter().any(|it| it.tool == tool))
-                || self.journal.facts(|facts| {
+                || self.recorder.facts(|facts| {
                     facts.calls.iter().any(|call| {
                         call.start.tool == tool && call.source() == ToolSource::Executed
                     })
                 });
-        let was_asked = self.journal.facts(|facts| {
+        let was_asked = self.recorder.facts(|facts| {
             facts
                 .approvals
                 .iter()

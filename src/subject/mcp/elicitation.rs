@@ -11,20 +11,20 @@ use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::Value;
 
 use crate::base::sync::lock;
-use crate::desk::{Desk, Request};
+use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol::{Ask, Reply};
 
 /// Holds the call in progress: a question does not say which call it is about.
 #[derive(Default)]
-pub struct Elicitations(Mutex<Vec<(u64, String, Value, Desk)>>);
+pub struct Elicitations(Mutex<Vec<(u64, String, Value, AttemptHandle)>>);
 
 pub struct Routed<'a>(&'a Elicitations, u64);
 
 impl Elicitations {
-    pub fn route(&self, tool: &str, args: &Value, desk: &Desk) -> Routed<'_> {
+    pub fn route(&self, tool: &str, args: &Value, handle: &AttemptHandle) -> Routed<'_> {
         let mut calls = lock(&self.0);
         let id = calls.last().map_or(0, |call| call.0 + 1);
-        calls.push((id, tool.to_owned(), args.clone(), desk.clone()));
+        calls.push((id, tool.to_owned(), args.clone(), handle.clone()));
         Routed(self, id)
     }
 }
@@ -50,10 +50,11 @@ impl ClientHandler for Elicitations {
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let call = lock(&self.0).last().cloned();
-        let Some((_, tool, args, desk)) = call else {
+        let Some((_, tool, args, handle)) = call else {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         };
-        let answer = desk.ask(Request::Subject(Ask::Approve { tool, args, risk: None })).await;
+        let answer =
+            handle.ask(AttemptRequest::Subject(Ask::Approve { tool, args, risk: None })).await;
         if !matches!(answer, Reply::Done(answer) if answer["decision"] == "approve") {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         }

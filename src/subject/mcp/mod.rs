@@ -18,16 +18,16 @@ use serde_json::Value;
 
 use self::elicitation::Elicitations;
 use self::stdio::Pipes;
-use super::site::EXIT_PATIENCE;
-use super::{Site, ToolResult};
+use super::subjects::EXIT_GRACE;
+use super::{Subjects, ToolResult};
 use crate::base::json::items;
 use crate::base::sync::lock;
 use crate::base::text::{plain, with_causes};
 use crate::base::{http, limits};
 use crate::case::assertion::compile_schema;
 use crate::case::catalog::ToolInfo;
-use crate::desk::Desk;
 use crate::evidence::{CallError, code};
+use crate::handle::AttemptHandle;
 use crate::protocol::{Risk, ToolDescription};
 use crate::sys::process::Printed;
 use crate::workspace::settings::{McpServer, McpTransport};
@@ -41,44 +41,48 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(site: &Site, name: &str, config: &McpServer) -> Result<Self, String> {
+    pub async fn start(
+        subjects: &Subjects,
+        name: &str,
+        config: &McpServer,
+    ) -> Result<Self, String> {
         let handshake = || ClientLifecycleMode::Initialize;
-        if lock(&site.kit.older_servers).contains(name) {
-            return Self::connect(site, name, config, handshake()).await;
+        if lock(&subjects.launcher.older_servers).contains(name) {
+            return Self::connect(subjects, name, config, handshake()).await;
         }
         let either = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: None,
         };
-        let server = match Self::connect(site, name, config, either).await {
+        let server = match Self::connect(subjects, name, config, either).await {
             Ok(server) => server,
             // Some older servers exit when their first request is not `initialize`.
-            Err(_) => Self::connect(site, name, config, handshake()).await?,
+            Err(_) => Self::connect(subjects, name, config, handshake()).await?,
         };
         if server.client.peer_info().is_some_and(|info| {
             info.protocol_version.as_str() < ProtocolVersion::NO_INITIALIZE.as_str()
         }) {
-            lock(&site.kit.older_servers).insert(name.to_owned());
+            lock(&subjects.launcher.older_servers).insert(name.to_owned());
         }
         Ok(server)
     }
 
     async fn connect(
-        site: &Site,
+        subjects: &Subjects,
         name: &str,
         config: &McpServer,
         lifecycle: ClientLifecycleMode,
     ) -> Result<Self, String> {
-        let (kit, label) = (&site.kit, format!("the MCP server `{name}`"));
+        let (launcher, label) = (&subjects.launcher, format!("the MCP server `{name}`"));
         let (variables, directory) = match config.reuse {
-            true => (kit.variables(), &kit.package.root),
-            false => (site.variables().clone(), &site.directory),
+            true => (launcher.variables(), &launcher.package.root),
+            false => (subjects.variables().clone(), &subjects.directory),
         };
         let (client, pipes) = match &config.transport {
             McpTransport::Stdio(program) => {
                 let (pipes, transport) = Pipes::start(
-                    &kit.launcher,
-                    kit.launch(label.clone(), program, variables, directory)?,
+                    &launcher.spawner,
+                    launcher.launch(label.clone(), program, variables, directory)?,
                 )?;
                 match Elicitations::default().serve_with_lifecycle(transport, lifecycle).await {
                     Ok(client) => (client, Some(pipes)),
@@ -86,14 +90,14 @@ impl Server {
                 }
             }
             McpTransport::Http { url, headers } => {
-                let variables = kit.for_settings(variables);
+                let variables = launcher.for_settings(variables);
                 let url = variables.text(url)?;
                 let header = |(name, value): (String, String)| {
                     let pair =
                         HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
                     pair.ok_or_else(|| format!("the header `{name}` of {label} holds a character that HTTP cannot carry"))
                 };
-                let headers: HashMap<_, _> = kit
+                let headers: HashMap<_, _> = launcher
                     .expand_pairs(headers, &variables)?
                     .into_iter()
                     .map(header)
@@ -154,9 +158,9 @@ impl Server {
         &self,
         tool: &ToolInfo,
         args: Value,
-        desk: &Desk,
+        handle: &AttemptHandle,
     ) -> Result<ToolResult, String> {
-        let _asking = self.client.service().route(&tool.name, &args, desk);
+        let _asking = self.client.service().route(&tool.name, &args, handle);
         let request = CallToolRequestParams::new(tool.described.name.clone())
             .with_arguments(args.as_object().cloned().unwrap_or_default());
         let result = match self.client.call_tool(request).await {
@@ -209,7 +213,7 @@ impl Server {
         self.client.cancellation_token().cancel();
         if let Some(pipes) = &self.pipes {
             pipes.close_stdin();
-            pipes.process.stop(if is_orderly { EXIT_PATIENCE } else { Duration::ZERO }).await;
+            pipes.process.stop(if is_orderly { EXIT_GRACE } else { Duration::ZERO }).await;
         }
     }
 }

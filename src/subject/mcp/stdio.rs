@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 
 use crate::base::text::{one_line, with_causes};
 use crate::subject::lines::next_line;
-use crate::sys::process::{Launch, Launcher, Process};
+use crate::sys::process::{Launch, Process, Spawner};
 
 pub struct Pipes {
     pub process: Process,
@@ -28,10 +28,10 @@ type Incoming = std::pin::Pin<Box<dyn Stream<Item = ServerJsonRpcMessage> + Send
 
 impl Pipes {
     pub fn start(
-        launcher: &Arc<Launcher>,
+        spawner: &Arc<Spawner>,
         launch: Launch,
     ) -> Result<(Arc<Self>, (Outgoing, Incoming)), String> {
-        let (process, mut stdin, stdout) = launcher.start_piped(launch)?;
+        let (process, mut stdin, stdout) = spawner.start_piped(launch)?;
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<Vec<u8>>>();
         tokio::spawn(async move {
             while let Some(Some(line)) = queue.recv().await {
@@ -52,7 +52,7 @@ impl Pipes {
             stdout: BufReader::new(stdout),
             label: process.label.clone(),
             noise: process.stdout.clone(),
-            launcher: Arc::clone(launcher),
+            spawner: Arc::clone(spawner),
         };
         let complaint = Arc::new(OnceLock::new());
         let messages = futures_util::stream::unfold(
@@ -84,9 +84,9 @@ impl Pipes {
         match self.complaint.get() {
             Some(complaint) => complaint.clone(),
             None if self.process.has_exited() || described.to_lowercase().contains("closed") => {
-                self.process.obituary().await
+                self.process.exit_description().await
             }
-            None => format!("{label} failed: {described}{}", self.process.last_words()),
+            None => format!("{label} failed: {described}{}", self.process.stderr_tail()),
         }
     }
 }
@@ -95,7 +95,7 @@ struct Reader {
     stdout: BufReader<ChildStdout>,
     label: String,
     noise: crate::sys::process::Capture,
-    launcher: Arc<Launcher>,
+    spawner: Arc<Spawner>,
 }
 
 impl Reader {
@@ -122,7 +122,7 @@ impl Reader {
                     .is_ok_and(|it| it.get("method").is_none())
             }) {
                 let banner = one_line(
-                    &self.launcher.redactor.text(&String::from_utf8_lossy(&line[..at])),
+                    &self.spawner.redactor.text(&String::from_utf8_lossy(&line[..at])),
                     100,
                 );
                 return Err(format!(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::watch;
 
-use super::Launcher;
+use super::Spawner;
 use crate::base::limits::LOG_EDGE_BYTES;
 use crate::base::redact::StreamRedactor;
 use crate::base::sync::lock;
@@ -23,7 +23,7 @@ const QUIET: Duration = Duration::from_millis(250);
 pub struct Capture {
     buffer: Arc<Mutex<Buffer>>,
     is_following: watch::Sender<bool>,
-    launcher: Arc<Launcher>,
+    spawner: Arc<Spawner>,
 }
 
 #[derive(Default)]
@@ -35,10 +35,10 @@ struct Buffer {
 }
 
 impl Capture {
-    pub(super) fn new(launcher: &Arc<Launcher>) -> Self {
-        let echo = launcher.echo.as_ref().map(|_| (launcher.redactor.stream(), Vec::new()));
+    pub(super) fn new(spawner: &Arc<Spawner>) -> Self {
+        let echo = spawner.echo.as_ref().map(|_| (spawner.redactor.stream(), Vec::new()));
         let buffer = Arc::new(Mutex::new(Buffer { echo, ..Buffer::default() }));
-        Self { buffer, is_following: watch::Sender::new(false), launcher: Arc::clone(launcher) }
+        Self { buffer, is_following: watch::Sender::new(false), spawner: Arc::clone(spawner) }
     }
 
     pub(super) fn follow(&self, mut pipe: impl AsyncRead + Send + Unpin + 'static) {
@@ -69,7 +69,7 @@ impl Capture {
     /// Shows whole lines. `None` is the end of the stream.
     fn echo(&self, bytes: Option<&[u8]>) {
         let (Some(show), Some((redactor, line))) =
-            (&self.launcher.echo, &mut lock(&self.buffer).echo)
+            (&self.spawner.echo, &mut lock(&self.buffer).echo)
         else {
             return;
         };
@@ -82,7 +82,7 @@ impl Capture {
             newline => newline.map_or(0, |at| at + 1),
         };
         if end > 0 {
-            show(&self.launcher.redactor.text(&String::from_utf8_lossy(&line[..end])));
+            show(&self.spawner.redactor.text(&String::from_utf8_lossy(&line[..end])));
             line.drain(..end);
         }
     }
@@ -97,7 +97,7 @@ impl Capture {
     }
 
     fn redacted(&self, bytes: &[u8]) -> String {
-        self.launcher.redactor.text(&String::from_utf8_lossy(bytes))
+        self.spawner.redactor.text(&String::from_utf8_lossy(bytes))
     }
 
     /// The redacted text, and how many bytes are left out of its middle.

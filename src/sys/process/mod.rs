@@ -35,8 +35,8 @@ pub struct Printed {
     pub omitted_bytes: u64,
 }
 
-/// What all the processes of a run have in common.
-pub struct Launcher {
+/// Starts every process of a run, with the variables and the watchdog that they share.
+pub struct Spawner {
     /// The shell's variables that hold model keys.
     pub withheld: Vec<String>,
     pub env: Vec<(String, OsString)>,
@@ -67,13 +67,13 @@ struct Group {
     id: Pid,
     /// Once it is empty, the system may give its id to another.
     is_gone: AtomicBool,
-    launcher: Arc<Launcher>,
+    spawner: Arc<Spawner>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Exit(pub ExitStatus);
 
-impl Launcher {
+impl Spawner {
     /// Starts a process that reads nothing, and whose output is only logged.
     pub fn start(self: &Arc<Self>, launch: Launch) -> Result<Process, String> {
         let (process, _, stdout) = self.spawn(launch, Stdio::null())?;
@@ -127,7 +127,7 @@ impl Launcher {
         let id = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
         self.watchdog.watch(id);
         let group =
-            Arc::new(Group { id, is_gone: AtomicBool::new(false), launcher: Arc::clone(self) });
+            Arc::new(Group { id, is_gone: AtomicBool::new(false), spawner: Arc::clone(self) });
         let (stdin, stdout) = (child.stdin.take(), child.stdout.take().expect("stdout is piped"));
         let stderr = Capture::new(self);
         stderr.follow(child.stderr.take().expect("stderr is piped"));
@@ -150,7 +150,7 @@ impl Group {
         }
         let is_gone = killpg(self.id, signal).is_err() || signal == Some(Signal::SIGKILL);
         if is_gone && !self.is_gone.swap(true, Ordering::SeqCst) {
-            self.launcher.watchdog.forget(self.id);
+            self.spawner.watchdog.forget(self.id);
         }
     }
 }
@@ -168,11 +168,9 @@ impl Process {
         self.status.borrow().is_some()
     }
 
-    /// Gives the process `patience` to end by itself. Then its group gets TERM, and then KILL.
-    pub async fn stop(&self, patience: Duration) {
-        if !self.has_exited()
-            && (patience.is_zero() || timeout(patience, self.exited()).await.is_err())
-        {
+    /// Gives the process `grace` to end by itself. Then its group gets TERM, and then KILL.
+    pub async fn stop(&self, grace: Duration) {
+        if !self.has_exited() && (grace.is_zero() || timeout(grace, self.exited()).await.is_err()) {
             self.group.signal(Some(Signal::SIGTERM));
             let _ = timeout(TERM_GRACE, self.exited()).await;
         }
@@ -181,18 +179,18 @@ impl Process {
         tokio::join!(self.stdout.drained(), self.stderr.drained());
     }
 
-    /// Says how the process ended, with its last words. For one whose connection has closed.
-    pub async fn obituary(&self) -> String {
+    /// How the process ended, and the end of its stderr. For one whose connection has closed.
+    pub async fn exit_description(&self) -> String {
         let ending = match timeout(TERM_GRACE, self.exited()).await {
             Ok(exit) => exit.to_string(),
             Err(_) => "closed its connection to the runner".to_owned(),
         };
         self.stderr.drained().await;
-        format!("{} {ending}{}", self.label, self.last_words())
+        format!("{} {ending}{}", self.label, self.stderr_tail())
     }
 
     /// The end of stderr, as lines to add to a message.
-    pub fn last_words(&self) -> String {
+    pub fn stderr_tail(&self) -> String {
         let lines = self.stderr.last_lines(8);
         if lines.is_empty() { String::new() } else { format!("; its stderr ends with:\n{lines}") }
     }

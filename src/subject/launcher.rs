@@ -1,4 +1,4 @@
-//! What it takes to start a package's subjects.
+//! Starts a package's programs, with the artifacts, variables and secrets that its settings name.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -8,15 +8,15 @@ use super::mcp;
 use crate::base::redact::names_a_credential;
 use crate::base::sync::lock;
 use crate::source::variables::Variables;
-use crate::sys::process::{Launch, Launcher};
+use crate::sys::process::{Launch, Spawner};
 use crate::workspace::build::Artifacts;
 use crate::workspace::settings::{Executable, Program};
 use crate::workspace::{Package, Workspace};
 
-pub struct Kit {
+pub struct PackageLauncher {
     pub workspace: Arc<Workspace>,
     pub package: Package,
-    pub launcher: Arc<Launcher>,
+    pub spawner: Arc<Spawner>,
     artifacts: Arc<Artifacts>,
     /// Reused MCP servers that no attempt holds.
     pub(super) idle_servers: Mutex<BTreeMap<String, Vec<Arc<mcp::Server>>>>,
@@ -24,17 +24,17 @@ pub struct Kit {
     pub(super) older_servers: Mutex<BTreeSet<String>>,
 }
 
-impl Kit {
+impl PackageLauncher {
     pub fn new(
         workspace: &Arc<Workspace>,
         package: &Package,
         artifacts: &Arc<Artifacts>,
-        launcher: &Arc<Launcher>,
+        spawner: &Arc<Spawner>,
     ) -> Arc<Self> {
         Arc::new(Self {
             workspace: Arc::clone(workspace),
             package: package.clone(),
-            launcher: Arc::clone(launcher),
+            spawner: Arc::clone(spawner),
             artifacts: Arc::clone(artifacts),
             idle_servers: Mutex::default(),
             older_servers: Mutex::default(),
@@ -56,7 +56,7 @@ impl Kit {
     /// Makes sure that a variable which `secrets` names is redacted, wherever its value came from.
     pub fn note_variable(&self, name: &str, value: &str) {
         if self.package.settings.secrets.iter().any(|secret| secret == name) {
-            self.launcher.redactor.add(value);
+            self.spawner.redactor.add(value);
         }
     }
 
@@ -70,7 +70,7 @@ impl Kit {
             let value = variables.text(template)?;
             self.note_variable(name, &value);
             if names_a_credential(name) {
-                self.launcher.redactor.add(value.strip_prefix("Bearer ").unwrap_or(&value));
+                self.spawner.redactor.add(value.strip_prefix("Bearer ").unwrap_or(&value));
             }
             Ok((name.clone(), value))
         };

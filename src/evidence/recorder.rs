@@ -1,4 +1,4 @@
-//! One attempt's record, shared by all that take part in it.
+//! Logs an attempt's events, and keeps the facts that they add up to. All parts of the attempt share it.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,16 +9,16 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tokio::sync::watch;
 
+pub use super::call_matcher::ToldResult;
+use super::call_matcher::{Asked, CallMatcher};
 use super::facts::Facts;
-pub use super::ledger::ToldResult;
-use super::ledger::{Asked, Ledger};
 use super::log::Log;
 use super::run::{AttemptId, Observer};
 use super::*;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
 
-pub struct Journal {
+pub struct Recorder {
     pub id: AttemptId,
     pub redactor: Arc<Redactor>,
     pub observer: Arc<dyn Observer>,
@@ -32,7 +32,7 @@ struct State {
     write_error: Option<io::Error>,
     /// Unredacted, for the assertions.
     facts: Facts,
-    ledger: Ledger,
+    call_matcher: CallMatcher,
     /// Tools' own names, by the name that the model knows them under.
     wire_names: BTreeMap<String, String>,
     /// Tools that the subject ran itself, in order.
@@ -43,11 +43,11 @@ struct State {
 
 /// Lets several things be logged without another task's event between them.
 struct Entry<'a> {
-    journal: &'a Journal,
+    recorder: &'a Recorder,
     state: std::sync::MutexGuard<'a, State>,
 }
 
-impl Journal {
+impl Recorder {
     pub fn new(
         id: AttemptId,
         folder: &Path,
@@ -58,7 +58,7 @@ impl Journal {
             log: Log::new(folder),
             write_error: None,
             facts: Facts::default(),
-            ledger: Ledger::default(),
+            call_matcher: CallMatcher::default(),
             wire_names: BTreeMap::new(),
             run_outside: Vec::new(),
             waited: Duration::ZERO,
@@ -76,7 +76,7 @@ impl Journal {
     }
 
     fn entry(&self) -> Entry<'_> {
-        Entry { journal: self, state: lock(&self.state) }
+        Entry { recorder: self, state: lock(&self.state) }
     }
 
     pub fn log(&self, event: Event) {
@@ -165,7 +165,7 @@ impl Journal {
     ) -> usize {
         let mut entry = self.entry();
         if caller == Caller::Agent {
-            entry.state.ledger.claim(tool, args);
+            entry.state.call_matcher.claim(tool, args);
         }
         entry.start_call(tool, args.clone(), source, caller)
     }
@@ -187,10 +187,10 @@ impl Journal {
             error,
             duration_ms: None,
         };
-        if let Some(call_id) = entry.state.ledger.take_observed(tool, &args) {
+        if let Some(call_id) = entry.state.call_matcher.take_observed(tool, &args) {
             return entry.log(Event::ToolCallReported(result(call_id)));
         }
-        entry.state.ledger.claim(tool, &args);
+        entry.state.call_matcher.claim(tool, &args);
         let call_id = entry.start_call(tool, args, source, Caller::Agent);
         entry.log(Event::ToolCallResult(result(call_id)));
     }
@@ -199,26 +199,26 @@ impl Journal {
         let mut state = lock(&self.state);
         for call in calls {
             let name = state.tool_named(&call.name);
-            state.ledger.model_asked(RequestedCall { name, ..call.clone() });
+            state.call_matcher.model_asked(RequestedCall { name, ..call.clone() });
         }
     }
 
     /// For a call that is no tool call, such as the built-in agent's `block_task`.
     pub fn forget_request(&self, call: &RequestedCall) {
-        lock(&self.state).ledger.claim(&call.name, &call.args);
+        lock(&self.state).call_matcher.claim(&call.name, &call.args);
     }
 
     pub fn subject_denied(&self, tool: &str, args: &Value) {
-        lock(&self.state).ledger.subject_denied(tool, args);
+        lock(&self.state).call_matcher.subject_denied(tool, args);
     }
 
     /// Notes the tool results that a request of the agent tells for the first time.
     pub fn results_told(&self, results: Vec<ToldResult>) {
         let mut entry = self.entry();
-        entry.state.ledger.request_started();
+        entry.state.call_matcher.request_started();
         for mut result in results {
             result.tool = result.tool.map(|name| entry.state.tool_named(&name));
-            if let Some(asked) = entry.state.ledger.answered(&result) {
+            if let Some(asked) = entry.state.call_matcher.answered(&result) {
                 entry.observe(asked, result.output);
             }
         }
@@ -255,7 +255,7 @@ impl Journal {
     /// An agent that says it `has_completed` may have run a call without telling the model.
     pub fn close_turn(&self, has_completed: bool) {
         let mut entry = self.entry();
-        for Asked { call, denied } in entry.state.ledger.close_turn() {
+        for Asked { call, denied } in entry.state.call_matcher.close_turn() {
             entry.start_call(&call.name, call.args, ToolSource::Observed, Caller::Agent);
             entry.state.run_outside.extend((has_completed && !denied).then_some(call.name));
         }
@@ -274,13 +274,13 @@ impl Entry<'_> {
             return;
         }
         self.state.facts.absorb(&event);
-        let redacted = Redacted::new(event, &self.journal.redactor);
-        let tell = |event: &_| self.journal.observer.happened(self.journal.id, event);
+        let redacted = Redacted::new(event, &self.recorder.redactor);
+        let tell = |event: &_| self.recorder.observer.happened(self.recorder.id, event);
         if self.state.write_error.is_none()
             && let Err(error) = self.state.log.append(redacted, tell)
         {
             self.state.write_error = Some(error);
-            self.journal.faulted.send_replace(true);
+            self.recorder.faulted.send_replace(true);
         }
     }
 
@@ -311,6 +311,6 @@ impl Entry<'_> {
             error: None,
             duration_ms: None,
         }));
-        self.state.ledger.logged_as_observed(call_id, call);
+        self.state.call_matcher.logged_as_observed(call_id, call);
     }
 }

@@ -9,8 +9,8 @@ use crate::base::files::about;
 use crate::base::redact::Redactor;
 use crate::base::sync::blocking;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::journal::Journal;
 use crate::evidence::log::Log;
+use crate::evidence::recorder::Recorder;
 use crate::evidence::run::ReportWriter;
 use crate::evidence::{CaseFinish, Event, Redacted, Status};
 use crate::model::recording::Recording;
@@ -33,7 +33,7 @@ pub struct Ended {
 }
 
 /// An attempt whose five files are written.
-pub struct Sealed {
+pub struct FinishedAttempt {
     pub tried: Tried,
     /// Relative to the workspace root.
     pub folder: String,
@@ -46,21 +46,21 @@ impl Ended {
     pub(super) fn new(
         shared: &Shared,
         ticket: Ticket,
-        journal: &Journal,
+        recorder: &Recorder,
         folder: PathBuf,
         workdir: Option<Workdir>,
         to_record: Option<(PathBuf, Recording)>,
     ) -> io::Result<Self> {
-        let log = journal.close().map_err(about(&folder))?;
-        let (duration, waited) = (journal.started.elapsed(), journal.waited());
+        let log = recorder.close().map_err(about(&folder))?;
+        let (duration, waited) = (recorder.started.elapsed(), recorder.waited());
         Ok(Self {
             ticket,
-            shown_folder: shared.plan.cases[ticket.planned].kit.workspace.relative(&folder),
+            shown_folder: shared.plan.cases[ticket.planned].launcher.workspace.relative(&folder),
             folder,
             log,
-            redactor: Arc::clone(&journal.redactor),
+            redactor: Arc::clone(&recorder.redactor),
             reports: Arc::clone(&shared.reports),
-            finish: journal.facts(|facts| {
+            finish: recorder.facts(|facts| {
                 facts.conclude(duration.as_millis() as u64, waited.as_millis() as u64)
             }),
             workdir,
@@ -79,15 +79,15 @@ impl Ended {
         self
     }
 
-    /// Seals an attempt that waits for no `after_all`. Reading a long log must not hold up others.
-    pub async fn seal_now(self) -> io::Result<Sealed> {
+    /// Finishes an attempt that waits for no `after_all`. A long log is read on a blocking thread.
+    pub async fn finish_now(self) -> io::Result<FinishedAttempt> {
         let is_quick = self.log.is_short();
-        let seal = || self.seal(&HookReport::default());
-        if is_quick { seal() } else { blocking(seal).await }
+        let finish = || self.finish(&HookReport::default());
+        if is_quick { finish() } else { blocking(finish).await }
     }
 
     /// `after_all` is what the group's last hooks did. Their failure makes the attempt an error.
-    pub fn seal(mut self, after_all: &HookReport) -> io::Result<Sealed> {
+    pub fn finish(mut self, after_all: &HookReport) -> io::Result<FinishedAttempt> {
         let mut events = after_all.events.clone();
         if let Some(fault) = &after_all.fault {
             events.push(Event::Error(fault.clone()));
@@ -115,6 +115,6 @@ impl Ended {
         if let Some((path, recording)) = self.to_record.take().filter(|_| has_passed) {
             recording.write(&path).map_err(about(&path))?;
         }
-        Ok(Sealed { tried, folder: self.shown_folder, evidence, workdir: self.workdir })
+        Ok(FinishedAttempt { tried, folder: self.shown_folder, evidence, workdir: self.workdir })
     }
 }

@@ -1,4 +1,4 @@
-//! One directory, and the processes that are started in it.
+//! The processes of one attempt, group or survey: started on first use in one directory, and stopped together.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,11 +10,11 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::harness::Harness;
-use super::{Kit, ToolResult, mcp};
+use super::{PackageLauncher, ToolResult, mcp};
 use crate::base::sync::lock;
 use crate::case::catalog::ToolInfo;
-use crate::desk::Desk;
 use crate::evidence::Fault;
+use crate::handle::AttemptHandle;
 use crate::protocol::{TEMPDIR_VAR, WORKDIR_VAR};
 use crate::source::variables::Variables;
 use crate::sys::process::{Launch, Printed, Process};
@@ -22,16 +22,16 @@ use crate::workdir;
 use crate::workspace::settings::{HARNESS, Program};
 
 /// How long a subject may take to exit once it has been told that the attempt is over.
-pub(super) const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const EXIT_GRACE: Duration = Duration::from_secs(2);
 
-pub struct Site {
-    pub kit: Arc<Kit>,
+pub struct Subjects {
+    pub launcher: Arc<PackageLauncher>,
     pub directory: PathBuf,
     /// Every process here gets the `env` that is set on these.
     pub variables: Arc<Mutex<Variables>>,
     /// Names the gateway. Only the harness and command agents get it.
     pub model_env: Vec<(&'static str, String)>,
-    pub desk: Desk,
+    pub handle: AttemptHandle,
     harness: OnceCell<Harness>,
     servers: BTreeMap<String, OnceCell<Arc<mcp::Server>>>,
     processes: Mutex<Vec<(Arc<Process>, Lifetime)>>,
@@ -46,20 +46,20 @@ pub enum Lifetime {
     Hook,
 }
 
-impl Site {
-    pub fn new(kit: &Arc<Kit>, directory: PathBuf, desk: Desk) -> Self {
-        let mut variables = kit.variables();
+impl Subjects {
+    pub fn new(launcher: &Arc<PackageLauncher>, directory: PathBuf, handle: AttemptHandle) -> Self {
+        let mut variables = launcher.variables();
         variables.set("workdir", directory.display().to_string());
         variables.set_env(WORKDIR_VAR, &directory.display().to_string());
         variables.set_env(TEMPDIR_VAR, &workdir::scratch_of(&directory).display().to_string());
         Self {
-            kit: Arc::clone(kit),
+            launcher: Arc::clone(launcher),
             directory,
             variables: Arc::new(Mutex::new(variables)),
             model_env: Vec::new(),
-            desk,
+            handle,
             harness: OnceCell::new(),
-            servers: kit
+            servers: launcher
                 .package
                 .settings
                 .mcp
@@ -76,7 +76,7 @@ impl Site {
     }
 
     pub fn export(&self, name: &str, value: &str) {
-        self.kit.note_variable(name, value);
+        self.launcher.note_variable(name, value);
         self.variables().set_env(name, value);
     }
 
@@ -93,10 +93,10 @@ impl Site {
             }
         }
         objective.into_iter().for_each(|text| variables.set("objective", text));
-        self.kit.launch(label, program, variables, &self.directory)
+        self.launcher.launch(label, program, variables, &self.directory)
     }
 
-    /// Keeps a process until the site is stopped.
+    /// Keeps a process, so that it is stopped with the others and its output is logged.
     pub fn adopt(&self, process: Process, lifetime: Lifetime) -> Arc<Process> {
         let process = Arc::new(process);
         lock(&self.processes).push((Arc::clone(&process), lifetime));
@@ -113,9 +113,10 @@ impl Site {
     }
 
     pub(super) async fn server(&self, name: &str) -> Result<&mcp::Server, Fault> {
-        let config = &self.kit.package.settings.mcp[name];
+        let config = &self.launcher.package.settings.mcp[name];
         let start = || async {
-            let mut idle = std::iter::from_fn(|| lock(&self.kit.idle_servers).get_mut(name)?.pop());
+            let mut idle =
+                std::iter::from_fn(|| lock(&self.launcher.idle_servers).get_mut(name)?.pop());
             match idle.find(|server| server.is_usable()) {
                 Some(server) => Ok(server),
                 None => mcp::Server::start(self, name, config).await.map(Arc::new),
@@ -130,7 +131,7 @@ impl Site {
         if tool.source == HARNESS {
             return self.harness().await?.call_tool(&tool.described.name, args).await;
         }
-        self.server(&tool.source).await?.call(tool, args, &self.desk).await.map_err(Fault::from)
+        self.server(&tool.source).await?.call(tool, args, &self.handle).await.map_err(Fault::from)
     }
 
     /// After an orderly end the subjects may exit by themselves, and reused servers are handed on.
@@ -140,31 +141,31 @@ impl Site {
         let stop_server = |(name, server): (&String, &Arc<mcp::Server>)| {
             let (name, server) = (name.clone(), Arc::clone(server));
             async move {
-                let is_reused = self.kit.package.settings.mcp[&name].reuse;
+                let is_reused = self.launcher.package.settings.mcp[&name].reuse;
                 if !is_reused || !is_orderly || !server.is_usable() {
                     server.stop(is_orderly).await;
                 }
                 lock(&self.output).extend(server.take_output());
                 if is_reused && is_orderly && server.is_usable() {
-                    lock(&self.kit.idle_servers).entry(name).or_default().push(server);
+                    lock(&self.launcher.idle_servers).entry(name).or_default().push(server);
                 }
             }
         };
         join_all(servers.map(stop_server)).await;
         self.stop_processes(
             Lifetime::Subject,
-            if is_orderly { EXIT_PATIENCE } else { Duration::ZERO },
+            if is_orderly { EXIT_GRACE } else { Duration::ZERO },
         )
         .await;
     }
 
-    async fn stop_processes(&self, lifetime: Lifetime, patience: Duration) {
+    async fn stop_processes(&self, lifetime: Lifetime, grace: Duration) {
         let processes = lock(&self.processes).clone();
         join_all(
             processes
                 .iter()
                 .filter(|(_, its)| *its == lifetime)
-                .map(|(process, _)| process.stop(patience)),
+                .map(|(process, _)| process.stop(grace)),
         )
         .await;
     }

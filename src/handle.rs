@@ -1,6 +1,5 @@
-//! Where the harness, the gateway and MCP servers turn to the attempt that they serve.
-//!
-//! Requests are answered inside the attempt's own task, so ending the attempt ends them all.
+//! Subjects and the gateway send requests to their attempt through this handle. The attempt answers them in its own
+//! task, so when it ends, its pending requests are cancelled.
 
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
@@ -8,7 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::protocol::{Ask, Reply};
 
 #[derive(Debug)]
-pub enum Request {
+pub enum AttemptRequest {
     Subject(Ask),
     /// Calls a function of the harness.
     Hook {
@@ -17,26 +16,26 @@ pub enum Request {
     },
 }
 
-pub type Queue = mpsc::UnboundedReceiver<(Request, oneshot::Sender<Reply>)>;
+pub type Queue = mpsc::UnboundedReceiver<(AttemptRequest, oneshot::Sender<Reply>)>;
 
 #[derive(Clone)]
-pub struct Desk(mpsc::UnboundedSender<(Request, oneshot::Sender<Reply>)>);
+pub struct AttemptHandle(mpsc::UnboundedSender<(AttemptRequest, oneshot::Sender<Reply>)>);
 
-impl Desk {
+impl AttemptHandle {
     pub fn open() -> (Self, Queue) {
         let (sender, queue) = mpsc::unbounded_channel();
         (Self(sender), queue)
     }
 
     /// The request is queued at once, so requests are taken up in the order of the calls.
-    pub fn ask(&self, request: Request) -> impl Future<Output = Reply> + use<> {
+    pub fn ask(&self, request: AttemptRequest) -> impl Future<Output = Reply> + use<> {
         let (sender, reply) = oneshot::channel();
         let _ = self.0.send((request, sender));
         async { reply.await.unwrap_or_else(|_| Reply::Broken("no attempt is running".to_owned())) }
     }
 
     pub async fn hook(&self, name: &str, input: Value) -> Result<Value, String> {
-        match self.ask(Request::Hook { name: name.to_owned(), input }).await {
+        match self.ask(AttemptRequest::Hook { name: name.to_owned(), input }).await {
             Reply::Done(value) => Ok(value),
             Reply::Panicked(panic) => Err(format!("the hook `{name}` panicked: {}", panic.message)),
             Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {

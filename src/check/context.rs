@@ -14,13 +14,13 @@ use crate::evidence::Role;
 use crate::evidence::facts::{
     Approval, Call, Exchange, Facts, Line, Output, {self},
 };
-use crate::evidence::journal::Journal;
+use crate::evidence::recorder::Recorder;
 use crate::model::judge::{Question, Verdict};
 use crate::source::variables::Variables;
 use crate::workdir::Snapshot;
 
-/// What `run` lends to the assertions.
-pub trait Outside: Sync {
+/// What an assertion needs from the running attempt, beyond its events and files.
+pub trait Services: Sync {
     fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, String>>;
     fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation>;
     /// The tools that the subjects, the mocks, the settings and the attempt so far name.
@@ -54,8 +54,8 @@ impl Marks {
     }
 }
 
-pub struct Scene<'a> {
-    pub journal: &'a Journal,
+pub struct CheckContext<'a> {
+    pub recorder: &'a Recorder,
     pub since: Marks,
     pub workdir: &'a Path,
     pub files_before: Snapshot,
@@ -63,10 +63,10 @@ pub struct Scene<'a> {
     /// The subject's own time: no set-up, no assertions, no waiting on a rate limit or a person.
     pub elapsed: Duration,
     pub variables: &'a Mutex<Variables>,
-    pub outside: &'a dyn Outside,
+    pub services: &'a dyn Services,
 }
 
-pub struct Seen<'a> {
+pub struct View<'a> {
     pub calls: &'a [Call],
     pub approvals: &'a [Approval],
     pub questions: &'a [String],
@@ -76,11 +76,11 @@ pub struct Seen<'a> {
     pub all: &'a Facts,
 }
 
-impl Scene<'_> {
-    pub fn look<T>(&self, read: impl FnOnce(Seen<'_>) -> T) -> T {
+impl CheckContext<'_> {
+    pub fn look<T>(&self, read: impl FnOnce(View<'_>) -> T) -> T {
         let since = self.since;
-        self.journal.facts(|all| {
-            read(Seen {
+        self.recorder.facts(|all| {
+            read(View {
                 calls: &all.calls[since.calls..],
                 approvals: &all.approvals[since.approvals..],
                 questions: &all.questions[since.questions..],
@@ -97,7 +97,7 @@ impl Scene<'_> {
             self.files_now.unreadable(within).or_else(|| self.files_before.unreadable(within));
         folder.map_or(Ok(()), |folder| {
             Err(format!(
-                "a change cannot be seen in a folder that cannot be read: {}",
+                "a change cannot be view in a folder that cannot be read: {}",
                 clip(&folder, 200)
             ))
         })
@@ -107,22 +107,22 @@ impl Scene<'_> {
     pub fn summary(&self) -> Value {
         let changed = self.files_now.changes_since(&self.files_before, Path::new(""));
         let is_readable = self.require_readable(Path::new("")).is_ok();
-        self.look(|seen| {
-            let (last, spend) = (seen.outputs.last(), facts::spend(seen.exchanges, Role::Agent));
+        self.look(|view| {
+            let (last, spend) = (view.outputs.last(), facts::spend(view.exchanges, Role::Agent));
             let approval = |it: &Approval| json!({"tool": it.tool, "args": it.args, "risk": it.risk, "source": it.source, "decision": it.decision});
             json!({
                 "output": last.map(|it| &it.value),
-                "outputs": seen.outputs.iter().map(|it| &it.value).collect::<Vec<_>>(),
+                "outputs": view.outputs.iter().map(|it| &it.value).collect::<Vec<_>>(),
                 "status": last.map(|it| it.status),
                 "result_code": last.map(|it| &it.result_code),
-                "calls": seen.calls.iter().map(describe_call).collect::<Vec<_>>(),
-                "tools": seen.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>(),
-                "approvals": seen.approvals.iter().map(approval).collect::<Vec<_>>(),
-                "questions": seen.questions,
+                "calls": view.calls.iter().map(describe_call).collect::<Vec<_>>(),
+                "tools": view.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>(),
+                "approvals": view.approvals.iter().map(approval).collect::<Vec<_>>(),
+                "questions": view.questions,
                 "files": is_readable.then(|| self.files_now.texts()),
                 "changed_files": is_readable.then(|| changed.iter().map(|(path, _)| path).collect::<Vec<_>>()),
-                "steps": seen.all.steps.len(),
-                "model_calls": facts::model_calls(seen.exchanges),
+                "steps": view.all.steps.len(),
+                "model_calls": facts::model_calls(view.exchanges),
                 "input_tokens": spend.input_tokens,
                 "output_tokens": spend.output_tokens,
                 "tokens": spend.tokens(),

@@ -1,12 +1,12 @@
-//! Makes one call of what may be seen three times: asked for by the model, run or reported by the
-//! subject, and answered in the next request.
+//! A tool call can be seen three times: the model asks for it, the subject runs or reports it, and the next request
+//! carries its result. This matches those up, so that each call is logged once.
 
 use serde_json::Value;
 
 use super::RequestedCall;
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct CallMatcher {
     /// Asked for by the model, and not seen since.
     open: Vec<Asked>,
     /// Run before the model's reply was read to its end, as eager streaming agents do.
@@ -42,7 +42,7 @@ fn best_match<'a>(
     exact.or_else(|| calls.into_iter().position(|call| call.name == tool))
 }
 
-impl Ledger {
+impl CallMatcher {
     pub fn request_started(&mut self) {
         self.early.clear();
     }
