@@ -6,8 +6,16 @@ use reqwest::Url;
 
 use crate::base::text::with_causes;
 
-pub fn client_for(url: &str) -> Result<reqwest::Client, String> {
-    let url = Url::parse(url).map_err(|error| format!("the URL is not valid: {error}"))?;
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("the URL is not valid: {0}")]
+    InvalidUrl(String),
+    #[error("cannot make an HTTP client: {0}")]
+    Build(String),
+}
+
+pub fn client_for(url: &str) -> Result<reqwest::Client, ClientError> {
+    let url = Url::parse(url).map_err(|error| ClientError::InvalidUrl(error.to_string()))?;
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds several times faster"
@@ -28,7 +36,7 @@ pub fn client_for(url: &str) -> Result<reqwest::Client, String> {
     {
         builder = builder.no_proxy();
     }
-    builder.build().map_err(|error| format!("cannot make an HTTP client: {}", with_causes(&error)))
+    builder.build().map_err(|error| ClientError::Build(with_causes(&error)))
 }
 
 /// A URL without the parts that may hold credentials.

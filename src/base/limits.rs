@@ -10,6 +10,13 @@ pub const MESSAGE_BYTES: usize = 64 * MIB;
 /// Kept of a captured stream, at its start and again at its end.
 pub const LOG_EDGE_BYTES: usize = 512 << 10;
 
-pub fn too_large(what: &str, limit: usize) -> String {
-    format!("{what} is larger than the limit of {} MiB", limit / MIB)
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{what} is larger than the limit of {} MiB", limit / MIB)]
+pub struct TooLarge {
+    what: String,
+    limit: usize,
+}
+
+pub fn too_large(what: &str, limit: usize) -> TooLarge {
+    TooLarge { what: what.to_owned(), limit }
 }

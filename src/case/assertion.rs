@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::expression;
 use super::scope::{Scope, compilable, compile_regex};
 use crate::base::files::confined;
+use crate::case::user_schema::{read_schema, refuse_unknown_keywords};
 use crate::evidence::{Asker, Suite};
 use crate::source::{Cursor, Fields, Place, variables};
 
@@ -257,44 +258,6 @@ pub fn read_args(cursor: Cursor<'_>) -> Option<Value> {
         Some(value)
     } else {
         cursor.mistyped("a table")
-    }
-}
-
-pub fn compile_schema(schema: &Value) -> Result<jsonschema::Validator, String> {
-    jsonschema::options()
-        .should_validate_formats(true)
-        .build(schema)
-        .map_err(|error| format!("invalid JSON Schema: {error}"))
-}
-
-pub fn read_schema(cursor: Cursor<'_>) -> Option<Value> {
-    let schema = read_args(cursor)?;
-    match compile_schema(&schema) {
-        Err(cause) if !variables::any_in(&schema) => cursor.reject(cause),
-        _ => Some(schema),
-    }
-}
-
-/// JSON Schema ignores a keyword that it does not know, so a misspelt one would check nothing.
-fn refuse_unknown_keywords(schema: Cursor<'_>) {
-    const KEYWORDS: &str = "type enum const properties required additionalProperties patternProperties propertyNames \
-        minProperties maxProperties dependentRequired dependentSchemas dependencies unevaluatedProperties items prefixItems \
-        additionalItems unevaluatedItems contains minContains maxContains minItems maxItems uniqueItems minLength maxLength \
-        pattern format minimum maximum exclusiveMinimum exclusiveMaximum multipleOf allOf anyOf oneOf not if then else \
-        definitions title description default examples deprecated readOnly writeOnly contentEncoding contentMediaType contentSchema";
-    for (key, value) in
-        Some(schema).filter(|it| it.is_table()).map(Cursor::entries).unwrap_or_default()
-    {
-        match key.as_text().unwrap_or_default() {
-            "properties" if value.is_table() => {
-                value.entries().into_iter().for_each(|(_, it)| refuse_unknown_keywords(it))
-            }
-            "items" => refuse_unknown_keywords(value),
-            own if own.starts_with('$') || own.starts_with("x-") => {}
-            _ => {
-                key.known("JSON Schema keyword", KEYWORDS.split_whitespace());
-            }
-        }
     }
 }
 

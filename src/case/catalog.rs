@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::base::text::{quoted_list, suggest};
 use crate::protocol::{Description, Risk, ToolDescription};
+use crate::source::Problems;
 
 /// What the built-in agent calls to end blocked.
 pub const BLOCK_TASK: &str = "block_task";
@@ -26,9 +27,21 @@ pub struct Catalog {
     /// Its tools and fixtures have moved to the fields here.
     pub harness: Description,
     /// A file that cannot be read is a problem only for the cases that name it: it may be a tool's bad input.
-    pub fixtures: BTreeMap<String, Result<Value, String>>,
+    pub fixtures: BTreeMap<String, Result<Value, Problems>>,
     /// A source could not be asked, so a name that is not found may yet be right.
     pub incomplete: bool,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum LookupError {
+    #[error("the tool name `{name}` is ambiguous: write one of {choices}")]
+    AmbiguousTool { name: String, choices: String },
+    #[error("unknown tool `{name}`; {hint}")]
+    UnknownTool { name: String, hint: String },
+    #[error("unknown fixture `{name}`; {hint}")]
+    UnknownFixture { name: String, hint: String },
+    #[error("the fixture `{name}` cannot be used: {problems}")]
+    UnreadableFixture { name: String, problems: Problems },
 }
 
 impl ToolInfo {
@@ -58,7 +71,7 @@ impl Catalog {
     }
 
     /// The tool of a bare or qualified name. An error if two sources offer the bare name.
-    pub fn find_tool(&self, name: &str) -> Result<Option<&ToolInfo>, String> {
+    pub fn find_tool(&self, name: &str) -> Result<Option<&ToolInfo>, LookupError> {
         let is_qualified_as =
             |tool: &ToolInfo| name.split_once('/') == Some((&tool.source, &tool.described.name));
         let found: Vec<_> = self
@@ -67,15 +80,17 @@ impl Catalog {
             .filter(|tool| tool.described.name == name || is_qualified_as(tool))
             .collect();
         if found.len() > 1 {
-            let names = quoted_list(found.iter().map(|tool| tool.name.as_str()));
-            return Err(format!("the tool name `{name}` is ambiguous: write one of {names}"));
+            let choices = quoted_list(found.iter().map(|tool| tool.name.as_str()));
+            return Err(LookupError::AmbiguousTool { name: name.to_owned(), choices });
         }
         Ok(found.first().copied())
     }
 
-    pub fn tool(&self, name: &str) -> Result<&ToolInfo, String> {
-        self.find_tool(name)?
-            .ok_or_else(|| format!("unknown tool `{name}`; {}", self.suggest_tool(name)))
+    pub fn tool(&self, name: &str) -> Result<&ToolInfo, LookupError> {
+        self.find_tool(name)?.ok_or_else(|| LookupError::UnknownTool {
+            name: name.to_owned(),
+            hint: self.suggest_tool(name),
+        })
     }
 
     pub fn suggest_tool(&self, wrong: &str) -> String {
@@ -85,18 +100,18 @@ impl Catalog {
         suggest(wrong, self.tools.iter().map(|tool| tool.name.as_str()))
     }
 
-    pub fn fixture(&self, name: &str) -> Result<&Value, String> {
-        let unknown = || {
-            format!(
-                "unknown fixture `{name}`; {}",
-                suggest(name, self.fixtures.keys().map(String::as_str))
-            )
-        };
-        self.fixtures
-            .get(name)
-            .ok_or_else(unknown)?
-            .as_ref()
-            .map_err(|cause| format!("the fixture `{name}` cannot be used: {cause}"))
+    pub fn fixture(&self, name: &str) -> Result<&Value, LookupError> {
+        match self.fixtures.get(name) {
+            Some(Ok(data)) => Ok(data),
+            Some(Err(problems)) => Err(LookupError::UnreadableFixture {
+                name: name.to_owned(),
+                problems: problems.clone(),
+            }),
+            None => {
+                let hint = suggest(name, self.fixtures.keys().map(String::as_str));
+                Err(LookupError::UnknownFixture { name: name.to_owned(), hint })
+            }
+        }
     }
 
     pub fn agents(&self) -> impl Iterator<Item = &str> + Clone {
@@ -104,7 +119,7 @@ impl Catalog {
     }
 }
 
-pub fn builtin_fixtures() -> BTreeMap<String, Result<Value, String>> {
+pub fn builtin_fixtures() -> BTreeMap<String, Result<Value, Problems>> {
     let messages = [
         ("emptyInput", json!("")),
         ("simpleTask", json!("List the files in the current directory.")),
@@ -128,7 +143,9 @@ mod tests {
         let mut catalog = Catalog::default();
         catalog.add_tools(HARNESS, vec![tool("read"), tool("write")]);
         catalog.add_tools("files", vec![tool("read")]);
-        assert!(catalog.tool("read").unwrap_err().contains("`harness/read`, `files/read`"));
+        assert!(
+            catalog.tool("read").unwrap_err().to_string().contains("`harness/read`, `files/read`")
+        );
         assert_eq!(catalog.tool("files/read").unwrap().name, "files/read");
         assert_eq!(catalog.tool("harness/write").unwrap().name, "write");
         assert_eq!(catalog.tool("write").unwrap().risk, Risk::High);

@@ -60,7 +60,7 @@ fn files_below(folder: &Path, problems: &mut Problems) -> Vec<PathBuf> {
 }
 
 /// The named data in `fixtures/data`.
-pub fn named_data(package: &Package, root: &Path) -> BTreeMap<String, Result<Value, String>> {
+pub fn named_data(package: &Package, root: &Path) -> BTreeMap<String, Result<Value, Problems>> {
     let folder = package.fixtures_dir().join("data");
     let files =
         std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -72,7 +72,7 @@ pub fn named_data(package: &Package, root: &Path) -> BTreeMap<String, Result<Val
         if !is_editor_file(&name) {
             let document =
                 SourceFile::read(&path, root).map_err(Problems::from).and_then(Document::parse);
-            data.insert(name, document.map(|it| it.root().value()).map_err(Problems::into_text));
+            data.insert(name, document.map(|it| it.root().value()));
         }
     }
     data
@@ -137,9 +137,21 @@ pub fn load(
     cases
 }
 
-/// The suite and id of a file below `suites/`. `None` for one that is no case, such as a README;
-/// an error, with the way out, for one that only looks like a case.
-fn locate(path: &Path) -> Result<Option<(Suite, String)>, String> {
+/// Why a file that looks like a case would not be loaded. Each message gives the way out.
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum Misplaced {
+    #[error(
+        "a case's name ends in `.test.toml` or `.test.json`; other data belongs under fixtures/"
+    )]
+    WrongEnding,
+    #[error("move it into capability/, scenario/ or human-live/")]
+    InNoSuite,
+    #[error("`{0}` is no suite; {hint}", hint = suggest(.0, Suite::ALL.map(Suite::as_str)))]
+    UnknownSuite(String),
+}
+
+/// The suite and id of a file below `suites/`. `None` for one that is no case, such as a README.
+fn locate(path: &Path) -> Result<Option<(Suite, String)>, Misplaced> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
     let lowercase = name.to_lowercase();
@@ -152,18 +164,13 @@ fn locate(path: &Path) -> Result<Option<(Suite, String)>, String> {
     let stem = match (stem.strip_suffix(".test"), extension) {
         (Some(stem), "toml" | "json" | "rs") => stem,
         (None, "rs") => stem,
-        _ => return Err("a case's name ends in `.test.toml` or `.test.json`; other data belongs under fixtures/".to_owned()),
+        _ => return Err(Misplaced::WrongEnding),
     };
     let mut folders =
         path.parent().into_iter().flatten().map(|folder| folder.to_string_lossy().into_owned());
-    let suite_name = folders.next().ok_or("move it into capability/, scenario/ or human-live/")?;
+    let suite_name = folders.next().ok_or(Misplaced::InNoSuite)?;
     let suite = Suite::ALL.into_iter().find(|suite| suite.as_str() == suite_name);
-    let suite = suite.ok_or_else(|| {
-        format!(
-            "`{suite_name}` is no suite; {}",
-            suggest(&suite_name, Suite::ALL.map(Suite::as_str))
-        )
-    })?;
+    let suite = suite.ok_or(Misplaced::UnknownSuite(suite_name))?;
     let id: Vec<_> =
         folders.chain([stem.strip_suffix(".live").unwrap_or(stem).to_owned()]).collect();
     Ok(Some((suite, id.join("."))))
@@ -205,6 +212,11 @@ mod tests {
         ] {
             assert!(id(stray).is_err(), "{stray}");
         }
-        assert!(id("scenarios/x.test.toml").unwrap_err().contains("did you mean `scenario`?"));
+        assert!(
+            id("scenarios/x.test.toml")
+                .unwrap_err()
+                .to_string()
+                .contains("did you mean `scenario`?")
+        );
     }
 }

@@ -7,6 +7,7 @@ use std::thread;
 use cel::{Context, Env, Program};
 use serde_json::Value;
 
+use crate::base::sync::blocking;
 use crate::base::text::suggest;
 
 /// The parser and the evaluator recurse. Within these limits they fit this stack.
@@ -19,27 +20,48 @@ const TYPES: [&str; 10] =
 
 static STDLIB: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
 
-fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum CelError {
+    #[error("the CEL expression is longer than the limit of {MAX_CHARS} characters")]
+    TooLong,
+    #[error("the CEL expression is nested deeper than the limit of {MAX_NESTING}")]
+    TooDeep,
+    #[error("invalid CEL: {0}")]
+    Syntax(String),
+    #[error("unknown CEL variable `{name}`; {hint}")]
+    UnknownVariable { name: String, hint: String },
+    #[error("`{expression}` gives a {found}, not true or false")]
+    NotBoolean { expression: String, found: String },
+    #[error("`{expression}` cannot be evaluated: {cause}")]
+    Evaluation { expression: String, cause: String },
+    #[error("cannot start a thread for CEL: {0}")]
+    NoThread(String),
+    #[error("the CEL engine failed on this expression")]
+    EnginePanicked,
+}
+
+fn with_deep_stack<T: Send>(
+    work: impl FnOnce() -> Result<T, CelError> + Send,
+) -> Result<T, CelError> {
     thread::scope(|scope| {
         let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| format!("cannot start a thread for CEL: {error}"))?;
-        thread.join().map_err(|_| "the CEL engine failed on this expression".to_owned())?
+        let thread = thread.map_err(|error| CelError::NoThread(error.to_string()))?;
+        thread.join().map_err(|_| CelError::EnginePanicked)?
     })
 }
 
 /// `variables` are the names that the expression may use.
-pub fn check(source: &str, variables: &[&str]) -> Result<(), String> {
+pub fn check(source: &str, variables: &[&str]) -> Result<(), CelError> {
     with_deep_stack(|| compile(source, variables).map(drop))
 }
 
 /// `variables` is an object, whose keys are the variables. The subject decides their size, and so
 /// the time that this takes.
-pub async fn evaluate(source: String, variables: Value) -> Result<bool, String> {
-    let evaluating = tokio::task::spawn_blocking(move || evaluate_now(&source, &variables));
-    evaluating.await.map_err(|error| error.to_string())?
+pub async fn evaluate(source: String, variables: Value) -> Result<bool, CelError> {
+    blocking(move || evaluate_now(&source, &variables)).await
 }
 
-fn evaluate_now(source: &str, variables: &Value) -> Result<bool, String> {
+fn evaluate_now(source: &str, variables: &Value) -> Result<bool, CelError> {
     with_deep_stack(|| execute(source, variables))
 }
 
@@ -52,17 +74,15 @@ fn nesting(source: &str) -> usize {
     source.chars().scan(0, depth_after).max().unwrap_or(0)
 }
 
-fn compile(source: &str, variables: &[&str]) -> Result<Program, String> {
+fn compile(source: &str, variables: &[&str]) -> Result<Program, CelError> {
     if source.len() > MAX_CHARS {
-        return Err(format!(
-            "the CEL expression is longer than the limit of {MAX_CHARS} characters"
-        ));
+        return Err(CelError::TooLong);
     }
     if nesting(source) > MAX_NESTING {
-        return Err(format!("the CEL expression is nested deeper than the limit of {MAX_NESTING}"));
+        return Err(CelError::TooDeep);
     }
     let program = STDLIB.compile(source).map_err(|errors| {
-        format!("invalid CEL: {}", errors.errors.first().map_or("", |error| error.msg.as_str()))
+        CelError::Syntax(errors.errors.first().map(|error| error.msg.clone()).unwrap_or_default())
     })?;
     let compact: String = source.split_whitespace().collect();
     let is_bound = |name: &str| MACROS.iter().any(|it| compact.contains(&format!(".{it}({name},")));
@@ -76,16 +96,16 @@ fn compile(source: &str, variables: &[&str]) -> Result<Program, String> {
             || is_bound(name)
     };
     if let Some(name) = names.into_iter().find(|name| !is_known(name)) {
-        return Err(format!(
-            "unknown CEL variable `{name}`; {}",
-            suggest(name, variables.iter().copied())
-        ));
+        return Err(CelError::UnknownVariable {
+            name: name.to_owned(),
+            hint: suggest(name, variables.iter().copied()),
+        });
     }
     drop(references);
     Ok(program)
 }
 
-fn execute(source: &str, variables: &Value) -> Result<bool, String> {
+fn execute(source: &str, variables: &Value) -> Result<bool, CelError> {
     let entries = || variables.as_object().into_iter().flatten();
     let program = compile(source, &entries().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
     let references = program.references();
@@ -95,8 +115,13 @@ fn execute(source: &str, variables: &Value) -> Result<bool, String> {
     }
     match program.execute(&context) {
         Ok(cel::Value::Bool(holds)) => Ok(holds),
-        Ok(other) => Err(format!("`{source}` gives a {}, not true or false", other.type_of())),
-        Err(error) => Err(format!("`{source}` cannot be evaluated: {error}")),
+        Ok(other) => Err(CelError::NotBoolean {
+            expression: source.to_owned(),
+            found: other.type_of().to_string(),
+        }),
+        Err(error) => {
+            Err(CelError::Evaluation { expression: source.to_owned(), cause: error.to_string() })
+        }
     }
 }
 
@@ -133,7 +158,12 @@ mod tests {
     fn the_longest_and_deepest_expressions_end_in_a_result() {
         let nested = |depth| format!("{}true{}", "(".repeat(depth), ")".repeat(depth));
         assert_eq!(evaluate_now(&nested(MAX_NESTING), &json!({})), Ok(true));
-        assert!(evaluate_now(&nested(MAX_NESTING + 1), &json!({})).unwrap_err().contains("limit"));
+        assert!(
+            evaluate_now(&nested(MAX_NESTING + 1), &json!({}))
+                .unwrap_err()
+                .to_string()
+                .contains("limit")
+        );
         for chain in [
             "1+".repeat(990) + "1<0",
             "false?true:".repeat(180) + "false",
@@ -157,14 +187,26 @@ mod tests {
         assert!(
             evaluate_now("args.path == 'a'", &variables)
                 .unwrap_err()
+                .to_string()
                 .contains("cannot be evaluated")
         );
-        assert!(evaluate_now("1 + 1", &variables).unwrap_err().contains("not true or false"));
+        assert!(
+            evaluate_now("1 + 1", &variables)
+                .unwrap_err()
+                .to_string()
+                .contains("not true or false")
+        );
         assert!(
             evaluate_now("arg.path == 'a'", &variables)
                 .unwrap_err()
+                .to_string()
                 .contains("did you mean `args`?")
         );
-        assert!(evaluate_now("args.path ==", &variables).unwrap_err().starts_with("invalid CEL"));
+        assert!(
+            evaluate_now("args.path ==", &variables)
+                .unwrap_err()
+                .to_string()
+                .starts_with("invalid CEL")
+        );
     }
 }

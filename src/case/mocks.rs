@@ -63,8 +63,7 @@ pub struct Speech {
 #[derive(Clone, Debug)]
 pub struct ToolMock {
     pub tool: String,
-    /// The output, or a result code and a message.
-    pub result: Result<Value, (String, String)>,
+    pub result: Result<Value, MockFailure>,
     pub delay: Duration,
     pub times: Option<usize>,
     pub side_effect: Option<SideEffect>,
@@ -72,6 +71,12 @@ pub struct ToolMock {
     pub parameters: Option<Value>,
     pub risk: Option<Risk>,
     pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct MockFailure {
+    pub code: String,
+    pub message: String,
 }
 
 #[derive(Clone, Debug)]
@@ -232,16 +237,16 @@ fn tool_mock(name: Cursor<'_>, table: Cursor<'_>, scope: Scope<'_>) -> Option<To
             }
         }),
         description: fields.read("description", Cursor::string),
-        parameters: fields.read("parameters", super::assertion::read_schema),
+        parameters: fields.read("parameters", super::user_schema::read_schema),
         risk: fields.read("risk", |it| it.choice("risk", RISKS)),
         place: name.place(),
     })
 }
 
-fn tool_error(cursor: Cursor<'_>) -> Option<(String, String)> {
+fn tool_error(cursor: Cursor<'_>) -> Option<MockFailure> {
     let failed = crate::evidence::code::FAILED.to_owned();
     if !cursor.is_table() {
-        return Some((failed, cursor.string()?));
+        return Some(MockFailure { code: failed, message: cursor.string()? });
     }
     let fields = cursor.fields(&["code", "message"])?;
     let code = fields.read("code", |it| match it.name()? {
@@ -250,5 +255,8 @@ fn tool_error(cursor: Cursor<'_>) -> Option<(String, String)> {
         }
         code => Some(code),
     });
-    Some((code.unwrap_or(failed), fields.require("message")?.string()?))
+    Some(MockFailure {
+        code: code.unwrap_or(failed),
+        message: fields.require("message")?.string()?,
+    })
 }

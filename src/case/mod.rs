@@ -15,6 +15,7 @@ pub mod schema;
 mod scope;
 mod steps;
 mod surroundings;
+pub mod user_schema;
 pub mod written;
 
 use std::sync::Arc;
@@ -25,7 +26,7 @@ use serde_json::Value;
 use self::assertion::Assertion;
 use self::mocks::Mocks;
 use self::policy::Policy;
-pub use self::scope::{Scope, compile_regex};
+pub use self::scope::{InvalidRegex, Scope, compile_regex};
 pub use self::steps::{Action, Step};
 pub use self::surroundings::{Hook, HookAction, Surroundings};
 use crate::evidence::{Outcome, Suite};

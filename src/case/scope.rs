@@ -90,21 +90,24 @@ impl Scope<'_> {
     }
 }
 
-/// A regex as a user wrote it, or why it is none, in one line.
-pub fn compile_regex(pattern: &str) -> Result<regex::Regex, String> {
+/// The regex crate's error, in one line.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("invalid regex: {0}")]
+pub struct InvalidRegex(String);
+
+pub fn compile_regex(pattern: &str) -> Result<regex::Regex, InvalidRegex> {
     regex::Regex::new(pattern).map_err(|error| {
         let error = error.to_string();
-        format!(
-            "invalid regex: {}",
-            error.lines().last().unwrap_or_default().trim_start_matches("error: ")
+        InvalidRegex(
+            error.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned(),
         )
     })
 }
 
 /// Text that `compile` accepts. Text with variables can be checked only once they have values.
-pub fn compilable<T>(
+pub fn compilable<T, E: std::error::Error>(
     cursor: Cursor<'_>,
-    compile: impl Fn(&str) -> Result<T, String>,
+    compile: impl Fn(&str) -> Result<T, E>,
 ) -> Option<String> {
     let text = cursor.name()?;
     match compile(&text) {

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::{CheckContext, Evaluation, Finding, compare};
-use crate::case::assertion::compile_schema;
 use crate::case::compile_regex;
+use crate::case::user_schema::compile_schema;
 use crate::evidence::Execution;
 use crate::evidence::facts::Output;
 

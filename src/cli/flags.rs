@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::exit::{Failure, Outcome};
 use crate::run::{Live, Options};
-use crate::source::{parse_duration, show_duration};
+use crate::source::{parse_timeout, show_duration};
 use crate::workspace::{CargoFlags, Workspace};
 
 #[derive(Clone, Default, clap::Args)]
@@ -88,7 +88,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "N")]
     pub retries: Option<usize>,
     /// The time that each attempt may take, such as 30s
-    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     pub timeout: Option<Duration>,
     /// Independent attempts of each case
     #[arg(long, value_name = "N", value_parser = positive)]
@@ -202,12 +202,6 @@ pub fn positive(text: &str) -> Result<usize, &'static str> {
         .filter(|count| *count > 0)
         .map(|count| count as usize)
         .ok_or("expected a whole number, at least 1")
-}
-
-pub fn timeout(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?)
-        .filter(|it| !it.is_zero())
-        .ok_or_else(|| "a timeout must be longer than 0".to_owned())
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::context::Context;
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, WorkspaceFlags, positive, timeout};
+use super::flags::{FormatFlag, WorkspaceFlags, positive};
 use crate::base::files;
 use crate::base::text::{count, one_line, safe_file_name, stable_hash, word};
 use crate::case::catalog::ToolInfo;
@@ -18,7 +18,7 @@ use crate::commands::probe::{
 use crate::evidence::{FORMAT_VERSION, Suite};
 use crate::protocol::Risk;
 use crate::run::{Loaded, Member, Options, Plan};
-use crate::source::Problem;
+use crate::source::{Problem, parse_timeout};
 use crate::ui;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t)]
     seed: u64,
     /// How long a call may take before it counts as a hang [default: 5s, or a shorter `timeout`]
-    #[arg(long, value_name = "DURATION", value_parser = timeout)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     timeout: Option<Duration>,
     /// Calls to make at once
     #[arg(short, long, value_name = "N", value_parser = positive)]

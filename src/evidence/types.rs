@@ -1,5 +1,7 @@
 //! The events of one attempt, as they are stored in `events.jsonl`.
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -301,8 +303,13 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), location: None }
+    pub fn new(code: ErrorCode, cause: impl Display) -> Self {
+        Self { code, message: cause.to_string(), location: None }
+    }
+
+    /// A `runtime_exception`: the subject crashed, or the case asked for what cannot be done.
+    pub fn runtime(cause: impl Display) -> Self {
+        Self::new(ErrorCode::RuntimeException, cause)
     }
 
     /// Keeps a location that it already has, which is nearer to the cause.

@@ -181,7 +181,7 @@ impl Exchange {
             };
             size += bytes.len();
             if size > limits::MESSAGE_BYTES {
-                break Some(limits::too_large("the stream", limits::MESSAGE_BYTES));
+                break Some(limits::too_large("the stream", limits::MESSAGE_BYTES).to_string());
             }
             // Before the agent has the bytes, and can act on them.
             match &mut assembler {

@@ -99,7 +99,7 @@ async fn route(State(attempts): State<Attempts>, request: axum::extract::Request
     };
     let Ok(body) = axum::body::to_bytes(body, limits::MESSAGE_BYTES).await else {
         let message = limits::too_large("the request is cut off, or it", limits::MESSAGE_BYTES);
-        return session.refuse(413, "too_large", message);
+        return session.refuse(413, "too_large", message.to_string());
     };
     if approval_key.is_some() {
         return approve(&session, &handle, &body).await;

@@ -14,6 +14,7 @@ use super::dialect::{
     Api, {self},
 };
 use super::{Body, EVENT_STREAM, JSON, Request, Response};
+use crate::base::http::ClientError;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
 use crate::base::text::{one_line, with_causes};
@@ -46,7 +47,7 @@ pub struct Endpoint {
     variables: [&'static str; 3],
     redactor: Arc<Redactor>,
     pub(super) own_key: Arc<Redactor>,
-    client: OnceLock<Result<reqwest::Client, String>>,
+    client: OnceLock<Result<reqwest::Client, ClientError>>,
     pause: Mutex<Option<(Instant, String)>>,
     /// Shared by a run's endpoints: why no further live case should start.
     given_up: Arc<OnceLock<String>>,
@@ -155,7 +156,7 @@ impl Endpoint {
 
     async fn try_once(&self, request: &Request) -> Result<Response, Setback> {
         let client = self.client.get_or_init(|| http::client_for(&self.settings.base_url));
-        let client = client.as_ref().map_err(|cause| Setback::ForTheRun(cause.clone()))?;
+        let client = client.as_ref().map_err(|cause| Setback::ForTheRun(cause.to_string()))?;
         let mut headers = request.headers.clone();
         NOT_FORWARDED.into_iter().for_each(|name| drop(headers.remove(name)));
         headers.entry(header::CONTENT_TYPE).or_insert(header::HeaderValue::from_static(JSON));
@@ -179,10 +180,9 @@ impl Endpoint {
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
             body.extend_from_slice(&chunk);
             if body.len() > limits::MESSAGE_BYTES {
-                return Err(Setback::ForThisRequest(limits::too_large(
-                    "the endpoint's reply",
-                    limits::MESSAGE_BYTES,
-                )));
+                return Err(Setback::ForThisRequest(
+                    limits::too_large("the endpoint's reply", limits::MESSAGE_BYTES).to_string(),
+                ));
             }
         }
         self.judge_reply(request, status, response.headers(), &body)?;

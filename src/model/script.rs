@@ -85,7 +85,8 @@ impl Player {
             |cause: String| Fault::from(cause).at(entry.map_or(&self.script.place, |it| &it.place));
         pause(entry.and_then(|it| it.delay).unwrap_or(self.script.delay)).await;
         if let Some((status, message)) = entry.and_then(|it| it.error.as_ref()) {
-            let message = lock(&self.variables).text(message).map_err(at_entry)?;
+            let message =
+                lock(&self.variables).text(message).map_err(|cause| at_entry(cause.into()))?;
             return Ok(Played {
                 response: Response::error(*status, "scripted", &message),
                 usage: None,

@@ -20,7 +20,7 @@ use crate::model::recording::Recording;
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::workspace::environment::{
-    EndpointSettings, {self},
+    EndpointSettings, LiveOff, {self},
 };
 
 /// What the flags say. They win over every setting and key.
@@ -141,6 +141,19 @@ pub fn is_in_shard(member: &Member, case: &Case, partition: Option<(u64, u64)>) 
     partition.is_none_or(|(index, count)| stable_hash(&identity(member, case)) % count == index - 1)
 }
 
+/// Why a selected case is not run.
+#[derive(Debug, thiserror::Error)]
+enum Skip {
+    #[error("{0}")]
+    ByCase(String),
+    #[error("{0}")]
+    ByCommand(&'static str),
+    #[error(transparent)]
+    LiveOff(#[from] LiveOff),
+    #[error("the live settings are wrong")]
+    WrongSettings,
+}
+
 struct Planner<'a> {
     loaded: &'a Loaded,
     plan: Plan,
@@ -205,7 +218,7 @@ impl Planner<'_> {
                 continue;
             }
             let real_model = match &case.skip {
-                Some(reason) => Err(reason.clone()),
+                Some(reason) => Err(Skip::ByCase(reason.clone())),
                 None if needs_model => self.real_model(model, options),
                 None => Ok(RealModel::NotNeeded),
             };
@@ -216,7 +229,7 @@ impl Planner<'_> {
                 case: Arc::clone(case),
                 launcher: Arc::clone(&member.launcher),
                 catalog: Arc::clone(&member.catalog),
-                skip: real_model.as_ref().err().cloned(),
+                skip: real_model.as_ref().err().map(Skip::to_string),
                 real_model: real_model.unwrap_or(RealModel::NotNeeded),
                 timeout: options.timeout.or(case.timeout).unwrap_or(default_timeout),
                 retries: options.retries.or(case.retries).unwrap_or(settings.retries),
@@ -229,16 +242,11 @@ impl Planner<'_> {
         }
     }
 
-    /// The error is the reason to skip.
-    fn real_model(
-        &mut self,
-        model: Option<&String>,
-        options: &Options,
-    ) -> Result<RealModel, String> {
+    fn real_model(&mut self, model: Option<&String>, options: &Options) -> Result<RealModel, Skip> {
         let env = &self.loaded.workspace.env;
         match (options.live, env.live_enabled()) {
             (Live::Replay, _) => return Ok(RealModel::Replay),
-            (Live::Never(reason), _) => return Err(reason.to_owned()),
+            (Live::Never(reason), _) => return Err(Skip::ByCommand(reason)),
             (Live::Required | Live::Record, Err(reason)) => {
                 let flag = if options.live == Live::Record { "--record" } else { "--require-live" };
                 let help = format!(
@@ -250,7 +258,7 @@ impl Planner<'_> {
                 self.problems.push(
                     Problem::new(format!("{flag} needs a live model, but {reason}")).help(help),
                 );
-                return Err(reason);
+                return Err(reason.into());
             }
             (_, enabled) => enabled?,
         }
@@ -260,7 +268,7 @@ impl Planner<'_> {
         let settings = self
             .problems
             .note(env.live_settings(model.map(String::as_str)))
-            .ok_or("the live settings are wrong")?;
+            .ok_or(Skip::WrongSettings)?;
         let endpoint = |settings: EndpointSettings, variables| {
             Arc::new(Endpoint::new(
                 settings,

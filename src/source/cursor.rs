@@ -1,11 +1,13 @@
 //! Typed reading of a parsed file. A wrong key or type is noted, and reading goes on.
 
 use std::cell::RefCell;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::duration::{DurationError, parse_timeout};
 use super::node::{Kind, Node};
 use super::{Place, Problem, Problems, SourceFile, parse_duration};
 use crate::base::text::{clip, suggest};
@@ -62,12 +64,12 @@ impl<'a> Cursor<'a> {
     }
 
     /// Notes a problem here. Returns `None`, for use as a reader's result.
-    pub fn reject<T>(self, message: impl Into<String>) -> Option<T> {
+    pub fn reject<T>(self, message: impl Display) -> Option<T> {
         self.note(Problem::at(&self.place(), message));
         None
     }
 
-    pub fn refuse(self, message: impl Into<String>, help: impl Into<String>) {
+    pub fn refuse(self, message: impl Display, help: impl Display) {
         self.note(Problem::at(&self.place(), message).help(help));
     }
 
@@ -176,21 +178,20 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn duration(self) -> Option<Duration> {
-        let parsed = match self.scalar() {
-            Value::String(text) => parse_duration(text),
-            Value::Number(millis) => parse_duration(&millis.to_string()),
-            _ => return self.mistyped("a duration, such as \"30s\" or a number of milliseconds"),
-        };
-        parsed.map_or_else(|cause| self.reject(cause), Some)
+        self.duration_by(parse_duration)
     }
 
     pub fn timeout(self) -> Option<Duration> {
-        let timeout = self.duration()?;
-        if timeout.is_zero() {
-            self.reject("a timeout must be longer than 0")
-        } else {
-            Some(timeout)
-        }
+        self.duration_by(parse_timeout)
+    }
+
+    fn duration_by(self, parse: fn(&str) -> Result<Duration, DurationError>) -> Option<Duration> {
+        let parsed = match self.scalar() {
+            Value::String(text) => parse(text),
+            Value::Number(millis) => parse(&millis.to_string()),
+            _ => return self.mistyped("a duration, such as \"30s\" or a number of milliseconds"),
+        };
+        parsed.map_or_else(|cause| self.reject(cause), Some)
     }
 
     /// Text that must be one of the `valid` names of some `kind` of thing.
@@ -326,7 +327,7 @@ impl<'a> Fields<'a> {
         self.get(name).or_else(|| self.missing(format!("the key `{name}` is missing")))
     }
 
-    pub fn missing<T>(&self, message: impl Into<String>) -> Option<T> {
+    pub fn missing<T>(&self, message: impl Display) -> Option<T> {
         if self.has_unknown_key { None } else { self.table.reject(message) }
     }
 

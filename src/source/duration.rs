@@ -7,8 +7,20 @@ use crate::base::text::clip;
 /// Longer waits would overflow the clock's arithmetic, and are surely mistakes.
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum DurationError {
+    #[error("the duration `{0}` is longer than a year")]
+    TooLong(String),
+    #[error(
+        "`{0}` is not a duration; write \"250ms\", \"30s\", \"5m\" or a number of milliseconds"
+    )]
+    Unreadable(String),
+    #[error("a timeout must be longer than 0")]
+    ZeroTimeout,
+}
+
 /// "30s", "1m 30s", "250ms", or a bare number of milliseconds.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
     let text = text.trim();
     let duration = match text.parse::<f64>() {
         Ok(millis) => Duration::try_from_secs_f64(millis / 1000.0).ok(),
@@ -17,12 +29,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     };
     match duration {
         Some(duration) if duration <= LONGEST => Ok(duration),
-        Some(_) => Err(format!("the duration `{}` is longer than a year", clip(text, 40))),
-        None => Err(format!(
-            "`{}` is not a duration; write \"250ms\", \"30s\", \"5m\" or a number of milliseconds",
-            clip(text, 40)
-        )),
+        Some(_) => Err(DurationError::TooLong(clip(text, 40).into())),
+        None => Err(DurationError::Unreadable(clip(text, 40).into())),
     }
+}
+
+pub fn parse_timeout(text: &str) -> Result<Duration, DurationError> {
+    Some(parse_duration(text)?).filter(|it| !it.is_zero()).ok_or(DurationError::ZeroTimeout)
 }
 
 pub fn show_duration(duration: Duration) -> String {

@@ -8,6 +8,6 @@ mod problem;
 pub mod variables;
 
 pub use cursor::{Cursor, Document, Fields};
-pub use duration::{parse_duration, show_duration};
+pub use duration::{parse_duration, parse_timeout, show_duration};
 pub use file::{Location, Place, SourceFile};
 pub use problem::{Problem, Problems};

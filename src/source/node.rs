@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::ParseErrorKind;
 use serde_json::{Number, Value};
 use toml::de::{DeTable, DeValue};
 
@@ -53,13 +54,14 @@ impl Node {
             allow_extended_string_escapes: false,
         };
         let parsed = jsonc_parser::parse_to_ast(&file.text, &Default::default(), &options)
-            .map_err(|error| {
-                syntax_error(
+            .map_err(|error| match error.kind() {
+                ParseErrorKind::NestingDepthExceeded => too_deep(file, 0..0),
+                kind => syntax_error(
                     file,
                     error.range().start..error.range().end,
                     "JSON",
-                    &error.kind().to_string(),
-                )
+                    &kind.to_string(),
+                ),
             })?;
         let value = parsed.value.ok_or_else(|| Problem::new(format!("{} is empty", file.name)))?;
         Ok(Converter { file }.json(value, 0)?)
@@ -123,9 +125,7 @@ fn first_token_too_deep(toml: &str) -> Option<Range<usize>> {
 
 fn syntax_error(file: &Arc<SourceFile>, span: Range<usize>, format: &str, cause: &str) -> Problem {
     let place = file.place(span);
-    if ["recurs", "nesting"].iter().any(|word| cause.to_lowercase().contains(word)) {
-        return too_deep(file, 0..0);
-    }
+
     let problem = Problem::at(&place, format!("invalid {format}: {cause}"));
     let line = place.locate().text;
     if line.contains(['“', '”', '‘', '’']) {

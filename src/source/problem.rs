@@ -1,5 +1,7 @@
 //! Mistakes in the set-up, collected so that the user sees them all at once.
 
+use std::fmt::Display;
+
 use super::{Location, Place};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,21 +12,21 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(message: impl Into<String>) -> Self {
-        Self { location: None, message: message.into(), help: None }
+    pub fn new(message: impl Display) -> Self {
+        Self { location: None, message: message.to_string(), help: None }
     }
 
-    pub fn at(place: &Place, message: impl Into<String>) -> Self {
+    pub fn at(place: &Place, message: impl Display) -> Self {
         Self { location: Some(Box::new(place.locate())), ..Self::new(message) }
     }
 
     #[must_use]
-    pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+    pub fn help(self, help: impl Display) -> Self {
+        Self { help: Some(help.to_string()), ..self }
     }
 }
 
-impl std::fmt::Display for Problem {
+impl Display for Problem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.location.iter().try_for_each(|at| write!(f, "{}:{}: ", at.file, at.line))?;
         f.write_str(&self.message)?;
@@ -32,8 +34,19 @@ impl std::fmt::Display for Problem {
     }
 }
 
-#[derive(Debug, Default)]
+impl std::error::Error for Problem {}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Problems(Vec<Problem>);
+
+impl Display for Problems {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let lines: Vec<_> = self.clone().sorted().iter().map(Problem::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Problems {}
 
 impl Problems {
     pub fn push(&mut self, problem: Problem) {
@@ -47,10 +60,6 @@ impl Problems {
 
     pub fn or<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() { Ok(value) } else { Err(self) }
-    }
-
-    pub fn into_text(self) -> String {
-        self.sorted().iter().map(Problem::to_string).collect::<Vec<_>>().join("\n")
     }
 
     /// In file order. A mistake in a group's defaults is found once per case, and listed once.

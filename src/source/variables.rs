@@ -10,13 +10,23 @@ use crate::base::text::{clip, plain, suggest};
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum VariableError {
+    #[error("a `${{{{` is never closed with `}}}}`; write `$${{{{` for the characters themselves")]
+    Unclosed,
+    #[error("the variable `{0}` is not set")]
+    NotSet(String),
+    #[error("the variable `{path}` has no value: there is no `{key}`{hint}")]
+    NoValue { path: String, key: String, hint: String },
+}
+
 #[derive(Debug, PartialEq)]
 enum Piece<'a> {
     Text(&'a str),
     Variable(&'a str),
 }
 
-fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, String> {
+fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, VariableError> {
     let mut pieces = Vec::new();
     while let Some((before, after)) = text.split_once(OPEN) {
         if let Some(before) = before.strip_suffix('$') {
@@ -24,9 +34,7 @@ fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, String> {
             text = after;
             continue;
         }
-        let (name, rest) = after.split_once(CLOSE).ok_or(
-            "a `${{` is never closed with `}}`; write `$${{` for the characters themselves",
-        )?;
+        let (name, rest) = after.split_once(CLOSE).ok_or(VariableError::Unclosed)?;
         pieces.extend([Piece::Text(before), Piece::Variable(name.trim())]);
         text = rest;
     }
@@ -106,20 +114,21 @@ impl Variables {
         Self { fallback_env: env.clone(), ..self }
     }
 
-    fn get(&self, path: &str) -> Result<Value, String> {
+    fn get(&self, path: &str) -> Result<Value, VariableError> {
         if let Some(name) = path.strip_prefix("env.") {
             let value = self.env.get(name).or_else(|| self.fallback_env.get(name));
             return value
                 .map(|it| it.as_str().into())
-                .ok_or_else(|| format!("the variable `{path}` is not set"));
+                .ok_or_else(|| VariableError::NotSet(path.to_owned()));
         }
-        let unknown = |key, table: Option<&Map<String, Value>>| {
+        let unknown = |key: &str, table: Option<&Map<String, Value>>| {
             let hint =
                 table.map(|table| format!("; {}", suggest(key, table.keys().map(String::as_str))));
-            format!(
-                "the variable `{path}` has no value: there is no `{key}`{}",
-                hint.unwrap_or_default()
-            )
+            VariableError::NoValue {
+                path: path.to_owned(),
+                key: key.to_owned(),
+                hint: hint.unwrap_or_default(),
+            }
         };
         let mut keys = path.split('.');
         let root = keys.next().unwrap_or_default();
@@ -135,19 +144,19 @@ impl Variables {
     }
 
     /// One pass only: what a variable brings in is never expanded again.
-    pub fn text(&self, template: &str) -> Result<String, String> {
+    pub fn text(&self, template: &str) -> Result<String, VariableError> {
         pieces(template)?.into_iter().try_fold(String::new(), |text, piece| match piece {
             Piece::Text(literal) => Ok(text + literal),
             Piece::Variable(path) => Ok(text + &plain(&self.get(path)?)),
         })
     }
 
-    pub fn texts(&self, templates: &[String]) -> Result<Vec<String>, String> {
+    pub fn texts(&self, templates: &[String]) -> Result<Vec<String>, VariableError> {
         templates.iter().map(|template| self.text(template)).collect()
     }
 
     /// Expands every string. One that is a single variable takes that variable's type.
-    pub fn value(&self, template: &Value) -> Result<Value, String> {
+    pub fn value(&self, template: &Value) -> Result<Value, VariableError> {
         match template {
             Value::String(text) => match pieces(text)?.as_slice() {
                 [Piece::Variable(path)] => self.get(path),
@@ -188,9 +197,9 @@ mod tests {
 
     #[test]
     fn an_unknown_path_names_the_nearest_key() {
-        let error = variables().text("${{ edit.output.replace }}").unwrap_err();
+        let error = variables().text("${{ edit.output.replace }}").unwrap_err().to_string();
         assert!(error.contains("did you mean `replaced`?"), "{error}");
-        assert!(variables().text("${{ edit").unwrap_err().contains("never closed"));
+        assert!(variables().text("${{ edit").unwrap_err().to_string().contains("never closed"));
     }
 
     proptest! {

@@ -25,9 +25,9 @@ pub async fn turn(
     let in_setting = |cause: String| Fault::from(cause).at(&program.place);
     let launch = subjects
         .launch_agent(format!("the agent `{name}`"), program, Some(message))
-        .map_err(in_setting)?;
+        .map_err(|it| in_setting(it.into()))?;
     let (process, mut stdin, stdout) =
-        subjects.launcher.spawner.start_piped(launch).map_err(in_setting)?;
+        subjects.launcher.spawner.start_piped(launch).map_err(|cause| in_setting(cause.into()))?;
     let process = subjects.adopt(process, Lifetime::Subject);
     let mut templates = program.args.iter().chain(program.env.iter().map(|(_, value)| value));
     let is_named =
@@ -71,7 +71,9 @@ async fn read_answer(process: &Process, mut stdout: ChildStdout) -> Result<Vec<u
         };
         process.stdout.push(&answer[start..]);
         if answer.len() > MESSAGE_BYTES {
-            return Err(too_large(&format!("the answer of {}", process.label), MESSAGE_BYTES));
+            return Err(
+                too_large(&format!("the answer of {}", process.label), MESSAGE_BYTES).to_string()
+            );
         }
         if read == 0 {
             return Ok(answer);

@@ -247,7 +247,7 @@ impl Link {
             let line = match next_line(&mut reader, LABEL).await {
                 Ok(Some(line)) if line.ends_with(b"\n") => line,
                 Ok(_) => break self.process.exit_description().await,
-                Err(cause) => break cause,
+                Err(cause) => break cause.to_string(),
             };
             match serde_json::from_slice(&line) {
                 Ok(message) => self.take(message, &handle),

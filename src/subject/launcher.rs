@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use super::mcp;
 use crate::base::redact::names_a_credential;
 use crate::base::sync::lock;
-use crate::source::variables::Variables;
+use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Spawner};
 use crate::workspace::build::Artifacts;
 use crate::workspace::settings::{Executable, Program};
@@ -22,6 +22,21 @@ pub struct PackageLauncher {
     pub(super) idle_servers: Mutex<BTreeMap<String, Vec<Arc<mcp::Server>>>>,
     /// Servers that need the `initialize` handshake, and are not asked again for a newer one.
     pub(super) older_servers: Mutex<BTreeSet<String>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot start {label}: {cause}")]
+pub struct LaunchError {
+    label: String,
+    cause: LaunchCause,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum LaunchCause {
+    #[error(transparent)]
+    Variable(VariableError),
+    #[error("it was not built")]
+    NotBuilt,
 }
 
 impl PackageLauncher {
@@ -65,7 +80,7 @@ impl PackageLauncher {
         &self,
         pairs: &[(String, String)],
         variables: &Variables,
-    ) -> Result<Vec<(String, String)>, String> {
+    ) -> Result<Vec<(String, String)>, VariableError> {
         let expand = |(name, template): &(String, String)| {
             let value = variables.text(template)?;
             self.note_variable(name, &value);
@@ -84,9 +99,10 @@ impl PackageLauncher {
         program: &Program,
         variables: Variables,
         directory: &Path,
-    ) -> Result<Launch, String> {
+    ) -> Result<Launch, LaunchError> {
         let variables = self.for_settings(variables);
-        let in_setting = |cause: String| format!("cannot start {label}: {cause}");
+        let failed = |cause| LaunchError { label: label.clone(), cause };
+        let in_setting = |error| failed(LaunchCause::Variable(error));
         let built = |bin| {
             self.artifacts.get(&self.package.name, bin).map(|it| (it.path.clone(), it.env.clone()))
         };
@@ -101,7 +117,7 @@ impl PackageLauncher {
                 Some((in_package.unwrap_or(PathBuf::from(name)), Vec::new()))
             }
         }
-        .ok_or_else(|| in_setting("it was not built".to_owned()))?;
+        .ok_or_else(|| failed(LaunchCause::NotBuilt))?;
         let own_env = self.expand_pairs(&program.env, &variables).map_err(in_setting)?;
         env.extend(
             variables

@@ -2,13 +2,13 @@
 
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
-use crate::base::limits::{MESSAGE_BYTES, too_large};
+use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
 
 /// `None` at the end of the stream.
 pub async fn next_line(
     reader: &mut (impl AsyncBufRead + Unpin),
     sender: &str,
-) -> Result<Option<Vec<u8>>, String> {
+) -> Result<Option<Vec<u8>>, TooLarge> {
     let mut line = Vec::new();
     match reader.take(MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line).await {
         Ok(read) if read > MESSAGE_BYTES => {

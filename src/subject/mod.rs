@@ -11,7 +11,7 @@ pub mod survey;
 
 use serde_json::Value;
 
-pub use self::launcher::PackageLauncher;
+pub use self::launcher::{LaunchError, PackageLauncher};
 pub use self::mcp::BREAKS_SCHEMA;
 pub use self::subjects::{Lifetime, Subjects};
 use crate::evidence::{CallError, Execution, code};

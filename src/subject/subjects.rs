@@ -17,6 +17,7 @@ use crate::evidence::Fault;
 use crate::handle::AttemptHandle;
 use crate::protocol::{TEMPDIR_VAR, WORKDIR_VAR};
 use crate::source::variables::Variables;
+use crate::subject::LaunchError;
 use crate::sys::process::{Launch, Printed, Process};
 use crate::workdir;
 use crate::workspace::settings::{HARNESS, Program};
@@ -85,7 +86,7 @@ impl Subjects {
         label: String,
         program: &Program,
         objective: Option<&str>,
-    ) -> Result<Launch, String> {
+    ) -> Result<Launch, LaunchError> {
         let mut variables = self.variables().clone();
         for (name, value) in &self.model_env {
             if !variables.own_env().contains_key(*name) {

@@ -19,6 +19,10 @@ const PREFIX: &str = "agent-test-";
 const RANDOM_CHARS: usize = 8;
 const PRIVATE: u32 = 0o700;
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot make a work directory: {0}")]
+pub struct CreateError(io::Error);
+
 /// A private directory that is removed when this is dropped, unless it is kept.
 pub struct Workdir {
     pub path: PathBuf,
@@ -27,7 +31,7 @@ pub struct Workdir {
 
 impl Workdir {
     /// Services `repository`, so that tools cannot find the project by looking upwards.
-    pub fn create(repository: &Path) -> Result<Self, String> {
+    pub fn create(repository: &Path) -> Result<Self, CreateError> {
         let create = || {
             let parent = std::env::temp_dir();
             let parent = parent.canonicalize().map_err(about(&parent))?;
@@ -43,8 +47,7 @@ impl Workdir {
                 .permissions(fs::Permissions::from_mode(PRIVATE));
             builder.tempdir_in(&parent).map_err(about(&parent))
         };
-        let directory =
-            create().map_err(|error| format!("cannot make a work directory: {error}"))?;
+        let directory = create().map_err(CreateError)?;
         Ok(Self { path: directory.keep(), is_kept: false })
     }
 }

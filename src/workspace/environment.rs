@@ -39,6 +39,14 @@ pub struct LiveSettings {
     pub judge: EndpointSettings,
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum LiveOff {
+    #[error("{ENABLE} is not set")]
+    Unset,
+    #[error("{ENABLE} is not 1, true, yes or on")]
+    NotTrue,
+}
+
 impl Environment {
     pub fn load(root: &Path) -> Result<Self, Problem> {
         let shell = std::env::vars_os()
@@ -97,14 +105,13 @@ impl Environment {
             .collect()
     }
 
-    /// `Err` says why live is off.
-    pub fn live_enabled(&self) -> Result<(), String> {
+    pub fn live_enabled(&self) -> Result<(), LiveOff> {
         match self.get(ENABLE) {
             Some(word) if ["1", "true", "yes", "on"].contains(&word.to_lowercase().as_str()) => {
                 Ok(())
             }
-            Some(_) => Err(format!("{ENABLE} is not 1, true, yes or on")),
-            None => Err(format!("{ENABLE} is not set")),
+            Some(_) => Err(LiveOff::NotTrue),
+            None => Err(LiveOff::Unset),
         }
     }
 

@@ -69,13 +69,15 @@ impl Attempt<'_> {
         call: &Value,
     ) -> Result<(Decision, String), Fault> {
         for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
-            let failed = |cause| {
+            let failed = |cause: String| {
                 Fault::from(format!("approval rule {number}, asked about `{tool}`: {cause}"))
                     .at(&rule.place)
             };
             let when = rule.when.as_ref().map(|when| self.subjects.variables().text(when));
-            let holds = match when.transpose().map_err(failed)? {
-                Some(when) => expression::evaluate(when, call.clone()).await.map_err(failed)?,
+            let holds = match when.transpose().map_err(|it| failed(it.into()))? {
+                Some(when) => expression::evaluate(when, call.clone())
+                    .await
+                    .map_err(|it| failed(it.into()))?,
                 None => true,
             };
             if holds {

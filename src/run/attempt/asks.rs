@@ -15,7 +15,7 @@ use crate::case::{Action, Input, Scope, Step};
 use crate::evidence::{Asker, Caller, Checked, Event, Execution, Fault, code};
 use crate::handle::{AttemptRequest, Queue};
 use crate::protocol::{Ask, Command, Reply, SourceLine, TurnEnding};
-use crate::source::{Document, Problems};
+use crate::source::Document;
 use crate::subject::harness::{location_of, place_of};
 
 impl Attempt<'_> {
@@ -147,7 +147,7 @@ impl Attempt<'_> {
             let number = self.recorder.facts(|facts| facts.assertions.len()) + 1;
             let read =
                 Assertion::read(document.root(), scope, |name| format!("check{number}.{name}"));
-            document.finish(read).map_err(Problems::into_text)
+            document.finish(read).map_err(|problems| problems.to_string())
         };
         let assertion = read
             .and_then(|read| read.ok_or_else(|| "this is no assertion".to_owned()))

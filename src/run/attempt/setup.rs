@@ -238,7 +238,7 @@ impl<'a> Attempt<'a> {
         // The objective may name variables that are set below, and they may name it.
         let _ = self.set_objective();
         for (name, template) in &surroundings.env {
-            let value = subjects.variables().text(template).map_err(in_case)?;
+            let value = subjects.variables().text(template).map_err(|it| in_case(it.into()))?;
             subjects.export(name, &value);
             let _ = self.set_objective();
         }

@@ -9,7 +9,7 @@ use crate::base::sync::lock;
 use crate::base::text::{plain, suggest};
 use crate::case::AgentChoice;
 use crate::case::catalog::ToolInfo;
-use crate::case::mocks::{SideEffect, ToolMock};
+use crate::case::mocks::{MockFailure, SideEffect, ToolMock};
 use crate::evidence::{
     Asker, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code,
 };
@@ -153,7 +153,7 @@ impl Attempt<'_> {
                 .catalog
                 .find_tool(tool)
                 .err()
-                .unwrap_or_else(|| suggest(tool, offered));
+                .map_or_else(|| suggest(tool, offered), |ambiguity| ambiguity.to_string());
             return Some((CallError::UnknownTool, format!("there is no tool `{tool}`; {hint}")));
         }
         (!args.is_object()).then(|| {
@@ -241,7 +241,7 @@ impl Attempt<'_> {
         let variables = self.subjects.variables();
         Ok(match &mock.result {
             Ok(output) => ToolResult::ok(variables.value(output)?),
-            Err((code, message)) => {
+            Err(MockFailure { code, message }) => {
                 ToolResult::failed(CallError::Tool, code, variables.text(message)?)
             }
         })

@@ -55,6 +55,16 @@ pub struct Launch {
     pub directory: PathBuf,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SpawnError {
+    #[error("cannot start {label}: its work directory has been deleted")]
+    NoDirectory { label: String },
+    #[error("cannot start {label}: `{program}` was not found; install it, or correct the command")]
+    NotFound { label: String, program: PathBuf },
+    #[error("cannot start {label}: `{program}`: {cause}")]
+    Other { label: String, program: PathBuf, cause: io::Error },
+}
+
 pub struct Process {
     pub label: String,
     pub stdout: Capture,
@@ -75,7 +85,7 @@ pub struct Exit(pub ExitStatus);
 
 impl Spawner {
     /// Starts a process that reads nothing, and whose output is only logged.
-    pub fn start(self: &Arc<Self>, launch: Launch) -> Result<Process, String> {
+    pub fn start(self: &Arc<Self>, launch: Launch) -> Result<Process, SpawnError> {
         let (process, _, stdout) = self.spawn(launch, Stdio::null())?;
         process.stdout.follow(stdout);
         Ok(process)
@@ -85,7 +95,7 @@ impl Spawner {
     pub fn start_piped(
         self: &Arc<Self>,
         launch: Launch,
-    ) -> Result<(Process, ChildStdin, ChildStdout), String> {
+    ) -> Result<(Process, ChildStdin, ChildStdout), SpawnError> {
         let (process, stdin, stdout) = self.spawn(launch, Stdio::piped())?;
         Ok((process, stdin.expect("stdin is piped"), stdout))
     }
@@ -94,7 +104,7 @@ impl Spawner {
         self: &Arc<Self>,
         launch: Launch,
         stdin: Stdio,
-    ) -> Result<(Process, Option<ChildStdin>, ChildStdout), String> {
+    ) -> Result<(Process, Option<ChildStdin>, ChildStdout), SpawnError> {
         let Launch { label, program, args, env, directory } = launch;
         let mut command = Command::new(&program);
         for name in &self.withheld {
@@ -112,17 +122,13 @@ impl Spawner {
             .stdin(stdin)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound if !directory.is_dir() => {
-                format!("cannot start {label}: its work directory has been deleted")
+        let mut child = command.spawn().map_err(|cause| {
+            let label = label.clone();
+            match cause.kind() {
+                io::ErrorKind::NotFound if !directory.is_dir() => SpawnError::NoDirectory { label },
+                io::ErrorKind::NotFound => SpawnError::NotFound { label, program },
+                _ => SpawnError::Other { label, program, cause },
             }
-            io::ErrorKind::NotFound => {
-                format!(
-                    "cannot start {label}: `{}` was not found; install it, or correct the command",
-                    program.display()
-                )
-            }
-            _ => format!("cannot start {label}: `{}`: {error}", program.display()),
         })?;
         let id = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
         self.watchdog.watch(id);
