@@ -5,9 +5,9 @@ use std::sync::Arc;
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
-use super::dialect;
 use crate::base::json::each_string;
 use crate::base::redact::Redactor;
+use crate::model::dialect;
 
 const ID_KEYS: [&str; 3] = ["id", "tool_call_id", "call_id"];
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::session::Session;
 use crate::case::{Behavior, Persona, Style};
 use crate::evidence::Role;
 use crate::evidence::facts::{Facts, Line};
+use crate::model::gateway::session::Session;
 
 const DONE: &str = "[DONE]";
 

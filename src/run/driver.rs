@@ -22,7 +22,7 @@ use crate::evidence::run::{
 };
 use crate::evidence::run_folder::{RunFolder, StoredRun};
 use crate::evidence::{FORMAT_VERSION, Status, Suite};
-use crate::model::gateway::Gateway;
+use crate::model::gateway::server::Gateway;
 use crate::sys::interrupts::Interrupts;
 
 const TICK: Duration = Duration::from_millis(80);

@@ -13,10 +13,10 @@ use crate::case::catalog::Catalog;
 use crate::case::policy::Policy;
 use crate::evidence::run::{CaseKey, Shard};
 use crate::evidence::{Mode, Suite, Usage};
-use crate::model::budget::Budget;
-use crate::model::live::Endpoint;
 use crate::model::price;
-use crate::model::recording::Recording;
+use crate::model::source::budget::Budget;
+use crate::model::source::endpoint::Endpoint;
+use crate::model::source::recording::Recording;
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::workspace::environment::{
@@ -310,7 +310,7 @@ impl Planner<'_> {
             {
                 // Recording again is the way out of a damaged file, but must not lose a newer one.
                 if options.live == Live::Replay
-                    || refusal.contains(crate::model::recording::TOO_NEW)
+                    || refusal.contains(crate::model::source::recording::TOO_NEW)
                 {
                     self.problems.push(Problem::new(refusal));
                 }

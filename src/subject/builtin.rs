@@ -10,7 +10,7 @@ use crate::case::catalog::BLOCK_TASK;
 use crate::evidence::{Decision, Execution, Fault, RequestedCall, Role};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::dialect::assistant_message;
-use crate::model::session::Session;
+use crate::model::gateway::session::Session;
 use crate::protocol::{Ask, Reply};
 
 const DEFAULT_SYSTEM: &str = "Do the user's task with the tools. When it is done, answer in plain text. \

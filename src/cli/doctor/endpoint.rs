@@ -12,14 +12,15 @@ use crate::base::text::{one_line, suggest};
 use crate::cli::exit::{Failure, Outcome};
 use crate::evidence::Role;
 use crate::evidence::recorder::Recorder;
-use crate::model::budget::Budget;
 use crate::model::dialect::assistant_message;
+use crate::model::gateway::session::{Session, Setup, Source};
+use crate::model::http::{Body, HttpRequest};
 use crate::model::judge::{
     Question, {self},
 };
-use crate::model::live::Endpoint;
-use crate::model::session::{Session, Setup, Source};
-use crate::model::{Body, Normaliser, Request};
+use crate::model::normalise::Normaliser;
+use crate::model::source::budget::Budget;
+use crate::model::source::endpoint::Endpoint;
 use crate::subject::builtin::tool_definition;
 use crate::ui::{REDACTOR, Silent};
 use crate::workspace::Workspace;
@@ -143,7 +144,7 @@ async fn within<T>(
 }
 
 async fn list_models(session: &Arc<Session>) -> Result<Option<Vec<String>>, String> {
-    let request = Request {
+    let request = HttpRequest {
         method: Method::GET,
         path: "/models".to_owned(),
         headers: Default::default(),

@@ -20,7 +20,7 @@ use crate::evidence::{Checked, Event, Execution, Outcome, facts};
 use crate::model::judge::{
     Question, Verdict, {self},
 };
-use crate::model::script;
+use crate::model::source::script;
 use crate::protocol::{Command, Reply};
 use crate::source::Place;
 use crate::subject::harness::location_of;

@@ -13,7 +13,7 @@ use crate::evidence::log::Log;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::run::ReportWriter;
 use crate::evidence::{CaseFinish, Event, Redacted, Status};
-use crate::model::recording::Recording;
+use crate::model::source::recording::Recording;
 use crate::run::group::HookReport;
 use crate::run::tally::Tried;
 use crate::workdir::Workdir;

@@ -11,7 +11,8 @@ use crate::case::{Action, Input, Step};
 use crate::check::Marks;
 use crate::evidence::facts::Output;
 use crate::evidence::{Caller, Checked, Event, Execution, Fault, Status, code};
-use crate::model::{persona, script};
+use crate::model::persona;
+use crate::model::source::script;
 use crate::protocol::Command;
 
 /// Who wrote the step, which decides what its failing means.

@@ -13,7 +13,7 @@ use crate::case::mocks::{MockFailure, SideEffect, ToolMock};
 use crate::evidence::{
     Asker, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code,
 };
-use crate::model::script::pause;
+use crate::model::source::script::pause;
 use crate::protocol::Risk;
 use crate::subject::ToolResult;
 use crate::subject::builtin::tool_definition;

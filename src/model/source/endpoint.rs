@@ -10,15 +10,15 @@ use axum::http::header::{
 use futures_util::StreamExt;
 use serde_json::Value;
 
-use super::dialect::{
-    Api, {self},
-};
-use super::{Body, EVENT_STREAM, JSON, Request, Response};
 use crate::base::http::ClientError;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
 use crate::base::text::{one_line, with_causes};
 use crate::base::{http, limits};
+use crate::model::dialect::{
+    Api, {self},
+};
+use crate::model::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON};
 use crate::source::show_duration;
 use crate::workspace::environment::EndpointSettings;
 
@@ -46,7 +46,7 @@ pub struct Endpoint {
     /// The names of its URL, model and key variables.
     variables: [&'static str; 3],
     redactor: Arc<Redactor>,
-    pub(super) own_key: Arc<Redactor>,
+    pub own_key: Arc<Redactor>,
     client: OnceLock<Result<reqwest::Client, ClientError>>,
     pause: Mutex<Option<(Instant, String)>>,
     /// Shared by a run's endpoints: why no further live case should start.
@@ -89,9 +89,9 @@ impl Endpoint {
     /// is the provider's failure.
     pub async fn send(
         &self,
-        request: &Request,
+        request: &HttpRequest,
         attempt: &dyn WaitBudget,
-    ) -> Result<Response, String> {
+    ) -> Result<HttpResponse, String> {
         for tried in 0.. {
             self.wait_for_turn(attempt).await?;
             match self.try_once(request).await {
@@ -154,7 +154,7 @@ impl Endpoint {
         }
     }
 
-    async fn try_once(&self, request: &Request) -> Result<Response, Setback> {
+    async fn try_once(&self, request: &HttpRequest) -> Result<HttpResponse, Setback> {
         let client = self.client.get_or_init(|| http::client_for(&self.settings.base_url));
         let client = client.as_ref().map_err(|cause| Setback::ForTheRun(cause.to_string()))?;
         let mut headers = request.headers.clone();
@@ -174,7 +174,7 @@ impl Endpoint {
             let chunks = response
                 .bytes_stream()
                 .map(|chunk| chunk.map_err(|error| with_causes(&error.without_url())));
-            return Ok(Response { status, content_type, body: Body::Stream(chunks.boxed()) });
+            return Ok(HttpResponse { status, content_type, body: Body::Stream(chunks.boxed()) });
         }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
@@ -186,7 +186,7 @@ impl Endpoint {
             }
         }
         self.judge_reply(request, status, response.headers(), &body)?;
-        Ok(Response { status, content_type, body: Body::Whole(Bytes::from(body)) })
+        Ok(HttpResponse { status, content_type, body: Body::Whole(Bytes::from(body)) })
     }
 
     fn broken(&self, error: reqwest::Error) -> Setback {
@@ -208,7 +208,7 @@ impl Endpoint {
 
     fn judge_reply(
         &self,
-        request: &Request,
+        request: &HttpRequest,
         status: u16,
         headers: &HeaderMap,
         body: &[u8],

@@ -5,11 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use super::dialect::{
-    Api, {self},
-};
 use crate::evidence::recorder::ToldResult;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
+use crate::model::dialect::{
+    Api, {self},
+};
 
 #[derive(Default)]
 pub struct RequestLog {

@@ -5,10 +5,6 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::dialect::{
-    Api, {self},
-};
-use super::{Body, JSON, Response};
 use crate::base::json::items;
 use crate::base::sync::lock;
 use crate::base::text::one_line;
@@ -17,6 +13,10 @@ use crate::case::mocks::{Entry, Matcher, Script, Speech};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Fault, ModelReply, RequestedCall, Usage};
 use crate::handle::AttemptHandle;
+use crate::model::dialect::{
+    Api, {self},
+};
+use crate::model::http::{Body, HttpResponse, JSON};
 use crate::source::variables::Variables;
 
 pub struct Player {
@@ -28,7 +28,7 @@ pub struct Player {
 }
 
 pub struct Played {
-    pub response: Response,
+    pub response: HttpResponse,
     /// Known to the runner even if the client did not ask for it.
     pub usage: Option<Usage>,
 }
@@ -72,7 +72,7 @@ impl Player {
         if lock(&self.dice).f64() < self.script.error_rate {
             pause(self.script.delay).await;
             return Ok(Played {
-                response: Response::error(500, "scripted", "scripted random error"),
+                response: HttpResponse::error(500, "scripted", "scripted random error"),
                 usage: None,
             });
         }
@@ -88,14 +88,16 @@ impl Player {
             let message =
                 lock(&self.variables).text(message).map_err(|cause| at_entry(cause.into()))?;
             return Ok(Played {
-                response: Response::error(*status, "scripted", &message),
+                response: HttpResponse::error(*status, "scripted", &message),
                 usage: None,
             });
         }
         let usage = entry.and_then(|it| it.usage).or(self.script.usage);
         let said = ModelReply { usage, ..self.speak(speech, cue, &input).await.map_err(at_entry)? };
-        let model =
-            self.model().or(cue.request["model"].as_str()).unwrap_or(super::price::SCRIPTED_MODEL);
+        let model = self
+            .model()
+            .or(cue.request["model"].as_str())
+            .unwrap_or(crate::model::price::SCRIPTED_MODEL);
         let reply = cue.api.write(&said, cue.request, model, cue.exchange);
         Ok(Played { response: deliver(cue, &reply, entry.and_then(|it| it.cut_after)), usage })
     }
@@ -241,19 +243,19 @@ pub async fn pause(duration: Duration) {
 }
 
 /// A reply in the form that was asked for. A cut always comes before the end of the turn.
-pub fn deliver(cue: &Cue<'_>, reply: &Value, cut_after: Option<usize>) -> Response {
+pub fn deliver(cue: &Cue<'_>, reply: &Value, cut_after: Option<usize>) -> HttpResponse {
     let cut = || Err("the script cut the reply off".to_owned());
     if cue.request["stream"] == true {
         let (chunks, before_the_end) = cue.api.stream(reply, cue.request);
         let kept = cut_after.map_or(chunks.len(), |count| count.min(before_the_end));
-        return Response::events(
+        return HttpResponse::events(
             chunks.into_iter().take(kept).map(Ok).chain(cut_after.map(|_| cut())).collect(),
         );
     }
-    match Response::json(200, reply) {
-        Response { body: Body::Whole(bytes), .. } if cut_after.is_some() => Response {
+    match HttpResponse::json(200, reply) {
+        HttpResponse { body: Body::Whole(bytes), .. } if cut_after.is_some() => HttpResponse {
             content_type: JSON.to_owned(),
-            ..Response::events(vec![Ok(bytes.slice(..bytes.len() / 2)), cut()])
+            ..HttpResponse::events(vec![Ok(bytes.slice(..bytes.len() / 2)), cut()])
         },
         whole => whole,
     }

@@ -9,17 +9,18 @@ use futures_util::stream::BoxStream;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::budget::Budget;
-use super::dialect::{
-    Api, Assembler, {self},
-};
-use super::recording::Recorded;
-use super::session::Session;
-use super::{Body, Response, price};
 use crate::base::limits;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
 use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role, Usage};
+use crate::model::dialect::{
+    Api, Assembler, {self},
+};
+use crate::model::gateway::session::Session;
+use crate::model::http::{Body, HttpResponse};
+use crate::model::price;
+use crate::model::source::budget::Budget;
+use crate::model::source::recording::Recorded;
 
 /// Lets the server flush the chunks before a cut, so that the client always gets them.
 const FLUSH_BEFORE_CUT: Duration = Duration::from_millis(5);
@@ -78,7 +79,10 @@ impl Exchange {
         self.log(None, false, Err(cause.to_owned()));
     }
 
-    pub fn relay(mut self, Response { status, content_type, body }: Response) -> Response {
+    pub fn relay(
+        mut self,
+        HttpResponse { status, content_type, body }: HttpResponse,
+    ) -> HttpResponse {
         let body = match body {
             Body::Whole(bytes) => {
                 self.take_whole(status, &content_type, &bytes);
@@ -94,7 +98,7 @@ impl Exchange {
                 )
             }
         };
-        Response { status, content_type, body }
+        HttpResponse { status, content_type, body }
     }
 
     fn take_whole(&mut self, status: u16, content_type: &str, bytes: &[u8]) {

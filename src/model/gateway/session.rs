@@ -8,22 +8,23 @@ use futures_util::StreamExt;
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
-use super::budget::Budget;
-use super::dialect::{
-    Api, Assembler, {self},
-};
-use super::exchange::Exchange;
-use super::live::{Endpoint, WaitBudget};
-use super::recording::{Recorded, Replayer};
-use super::request_log::RequestLog;
-use super::script::{
-    Cue, Player, {self},
-};
-use super::{Body, EVENT_STREAM, Normaliser, Request, Response};
 use crate::base::sync::lock;
 use crate::base::text::{count, dollars};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelRequest, Role, Usage, code};
+use crate::model::dialect::{
+    Api, Assembler, {self},
+};
+use crate::model::gateway::exchange::Exchange;
+use crate::model::gateway::request_log::RequestLog;
+use crate::model::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse};
+use crate::model::normalise::Normaliser;
+use crate::model::source::budget::Budget;
+use crate::model::source::endpoint::{Endpoint, WaitBudget};
+use crate::model::source::recording::{Recorded, Replayer};
+use crate::model::source::script::{
+    Cue, Player, {self},
+};
 use crate::workspace::settings::Price;
 
 /// Where requests go that no script answers.
@@ -146,22 +147,23 @@ impl Session {
         std::mem::take(&mut lock(&self.state).recorded).into_values().collect()
     }
 
-    pub fn refuse(&self, status: u16, code: &str, message: String) -> Response {
-        let response = Response::error(status, code, &self.setup.recorder.redactor.text(&message));
+    pub fn refuse(&self, status: u16, code: &str, message: String) -> HttpResponse {
+        let response =
+            HttpResponse::error(status, code, &self.setup.recorder.redactor.text(&message));
         self.setup.recorder.log(Event::RequestRefused { status, message });
         response
     }
 
-    pub async fn handle(self: &Arc<Self>, role: Role, request: Request) -> Response {
+    pub async fn handle(self: &Arc<Self>, role: Role, request: HttpRequest) -> HttpResponse {
         let mut closed = self.closed.subscribe();
         tokio::select! {
             biased;
-            _ = closed.wait_for(|closed| *closed) => Response::error(400, "attempt_ended", "the attempt has ended"),
+            _ = closed.wait_for(|closed| *closed) => HttpResponse::error(400, "attempt_ended", "the attempt has ended"),
             response = self.answer(role, request) => response,
         }
     }
 
-    async fn answer(self: &Arc<Self>, role: Role, request: Request) -> Response {
+    async fn answer(self: &Arc<Self>, role: Role, request: HttpRequest) -> HttpResponse {
         let api = Api::of_path(&request.path);
         let body = match api {
             Some(_) if request.method != "POST" => Err("this path takes only POST".to_owned()),
@@ -213,7 +215,7 @@ impl Session {
             Ok(response) => exchange.relay(response),
             Err(fault) => {
                 exchange.fail(&fault.message);
-                let response = Response::error(
+                let response = HttpResponse::error(
                     400,
                     fault.code.as_str(),
                     &recorder.redactor.text(&fault.message),
@@ -225,7 +227,7 @@ impl Session {
     }
 
     /// Enforces the limits. A refusal is a 400, which no client retries.
-    fn admit(&self, role: Role, api: Option<Api>, is_scripted: bool) -> Result<(), Response> {
+    fn admit(&self, role: Role, api: Option<Api>, is_scripted: bool) -> Result<(), HttpResponse> {
         let Setup { recorder, max_steps, max_cost, .. } = &self.setup;
         if let Source::Live { budget, .. } = &self.setup.source
             && let Some(reason) = budget.exhausted().filter(|_| !is_scripted)
@@ -270,9 +272,9 @@ impl Session {
     async fn ask_source(
         &self,
         exchange: &mut Exchange,
-        mut request: Request,
+        mut request: HttpRequest,
         body: &Value,
-    ) -> Result<Response, Fault> {
+    ) -> Result<HttpResponse, Fault> {
         let Setup { recorder, normaliser, .. } = &self.setup;
         let (role, api) = (exchange.role, exchange.api);
         let cue = api.map(|api| Cue { api, request: body, exchange: exchange.number, recorder });
@@ -299,7 +301,7 @@ impl Session {
                 let reply = normaliser.restore(recorded.response);
                 exchange.known_usage = dialect::usage_in(&reply).or(exchange.known_usage);
                 Ok(match (cue, recorded.content_type) {
-                    (_, Some(content_type)) => Response {
+                    (_, Some(content_type)) => HttpResponse {
                         status: recorded.status,
                         content_type,
                         body: Body::Whole(bytes_of(reply).into()),
@@ -307,7 +309,7 @@ impl Session {
                     (Some(cue), None) if recorded.status == 200 => {
                         script::deliver(&cue, &reply, None)
                     }
-                    _ => Response::json(recorded.status, &reply),
+                    _ => HttpResponse::json(recorded.status, &reply),
                 })
             }
             Source::Live { agent, judge, budget, record } => {
@@ -361,7 +363,8 @@ impl Session {
         if body["stream"] == true && body.get("stream_options").is_none() {
             body["stream_options"] = json!({"include_usage": true});
         }
-        let Response { status, content_type, body } = self.handle(role, Request::chat(&body)).await;
+        let HttpResponse { status, content_type, body } =
+            self.handle(role, HttpRequest::chat(&body)).await;
         let refused = |message: String| Refused { status, message };
         let reply = match body {
             Body::Whole(bytes) => serde_json::from_slice(&bytes)

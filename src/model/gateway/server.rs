@@ -13,14 +13,14 @@ use axum::serve::ListenerExt;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 
-use super::session::Session;
-use super::{Body, Request, Response};
 use crate::base::limits;
 use crate::base::random::random_token;
 use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
 use crate::evidence::Role;
 use crate::handle::{AttemptHandle, AttemptRequest};
+use crate::model::gateway::session::Session;
+use crate::model::http::{Body, HttpRequest, HttpResponse};
 use crate::protocol::{Ask, Reply, Risk};
 
 type Attempts = Arc<Mutex<HashMap<String, (Arc<Session>, AttemptHandle)>>>;
@@ -83,7 +83,7 @@ fn presented_key(headers: &HeaderMap) -> Option<&str> {
     value.to_str().ok()?.split_whitespace().last()
 }
 
-async fn route(State(attempts): State<Attempts>, request: axum::extract::Request) -> Response {
+async fn route(State(attempts): State<Attempts>, request: axum::extract::Request) -> HttpResponse {
     let (parts, body) = request.into_parts();
     let full_path = parts.uri.path_and_query().map_or("/", |it| it.as_str());
     let approval_key = parts.uri.path().strip_prefix("/approval/");
@@ -91,7 +91,7 @@ async fn route(State(attempts): State<Attempts>, request: axum::extract::Request
         .or(presented_key(&parts.headers))
         .and_then(|key| lock(&attempts).get(key).cloned());
     let Some((session, handle)) = attempt else {
-        return Response::error(
+        return HttpResponse::error(
             401,
             "invalid_api_key",
             "this is not the key of a running attempt; use OPENAI_API_KEY as the runner sets it",
@@ -118,17 +118,20 @@ async fn route(State(attempts): State<Attempts>, request: axum::extract::Request
     }
     if parts.method == "GET" && (route == "/models" || route.starts_with("/models/")) {
         let model = json!({"id": session.setup.model, "object": "model", "created": 0, "owned_by": "cargo-agent-test"});
-        return Response::json(
+        return HttpResponse::json(
             200,
             &if route == "/models" { json!({"object": "list", "data": [model]}) } else { model },
         );
     }
     session
-        .handle(Role::Agent, Request { method: parts.method, path, headers: parts.headers, body })
+        .handle(
+            Role::Agent,
+            HttpRequest { method: parts.method, path, headers: parts.headers, body },
+        )
         .await
 }
 
-async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> Response {
+async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> HttpResponse {
     #[derive(serde::Deserialize)]
     struct Question {
         tool: String,
@@ -149,15 +152,15 @@ async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> Resp
         .ask(AttemptRequest::Subject(Ask::Approve { tool, args: args.unwrap_or(json!({})), risk }))
         .await
     {
-        Reply::Done(answer) => Response::json(200, &answer),
-        _ => Response::json(
+        Reply::Done(answer) => HttpResponse::json(200, &answer),
+        _ => HttpResponse::json(
             200,
             &json!({"decision": "deny", "reason": "the policy gave no decision"}),
         ),
     }
 }
 
-impl IntoResponse for Response {
+impl IntoResponse for HttpResponse {
     fn into_response(self) -> axum::response::Response {
         let body = match self.body {
             Body::Whole(bytes) => axum::body::Body::from(bytes),

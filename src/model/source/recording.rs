@@ -7,12 +7,12 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Normaliser;
-use super::dialect::Api;
 use crate::base::json::items;
 use crate::base::sync::lock;
 use crate::base::text::{count, one_line, plain};
 use crate::evidence::{ErrorCode, FORMAT_VERSION, Fault, Role};
+use crate::model::dialect::Api;
+use crate::model::normalise::Normaliser;
 
 pub const TOO_NEW: &str = "has the newer format version";
 

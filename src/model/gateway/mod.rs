@@ -1,0 +1,6 @@
+//! The server that agents take for their model endpoint, and each attempt's session on it.
+
+mod exchange;
+mod request_log;
+pub mod server;
+pub mod session;
