@@ -10,6 +10,7 @@ mod case;
 mod check;
 mod cli;
 mod commands;
+mod conversation;
 mod evidence;
 mod handle;
 mod model;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::scope::{Scope, compilable, compile_regex};
 use super::surroundings::{Files, read_files};
-use crate::evidence::Usage;
+use crate::conversation::Usage;
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place};
 use crate::workspace::settings::RISKS;

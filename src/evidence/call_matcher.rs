@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::RequestedCall;
+use crate::conversation::ToolCall;
 
 #[derive(Default)]
 pub struct CallMatcher {
@@ -14,11 +14,11 @@ pub struct CallMatcher {
     /// The model's ids of the calls that need no further event.
     settled_ids: Vec<String>,
     /// Logged as observed, by call id. The subject may still report them.
-    observed: Vec<(usize, RequestedCall)>,
+    observed: Vec<(usize, ToolCall)>,
 }
 
 pub struct Asked {
-    pub call: RequestedCall,
+    pub call: ToolCall,
     /// The subject's own gate refused it.
     pub denied: bool,
 }
@@ -34,7 +34,7 @@ pub struct ToldResult {
 
 /// The same call if there is one, else the first of the same tool: agents may add defaults.
 fn best_match<'a>(
-    calls: impl Iterator<Item = &'a RequestedCall> + Clone,
+    calls: impl Iterator<Item = &'a ToolCall> + Clone,
     tool: &str,
     args: &Value,
 ) -> Option<usize> {
@@ -47,7 +47,7 @@ impl CallMatcher {
         self.early.clear();
     }
 
-    pub fn model_asked(&mut self, call: RequestedCall) {
+    pub fn model_asked(&mut self, call: ToolCall) {
         match self.early.iter().position(|(tool, args)| *tool == call.name && *args == call.args) {
             Some(index) => {
                 self.early.remove(index);
@@ -93,7 +93,7 @@ impl CallMatcher {
         by_id.or_else(by_tool).or_else(by_order).map(|index| self.open.remove(index))
     }
 
-    pub fn logged_as_observed(&mut self, call_id: usize, call: RequestedCall) {
+    pub fn logged_as_observed(&mut self, call_id: usize, call: ToolCall) {
         self.observed.push((call_id, call));
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::*;
+use crate::conversation::Usage;
 use crate::protocol::Risk;
 
 #[derive(Clone, Debug, Default)]

@@ -17,6 +17,7 @@ use super::run::{AttemptId, Observer};
 use super::*;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
+use crate::conversation::ToolCall;
 
 pub struct Recorder {
     pub id: AttemptId,
@@ -195,16 +196,16 @@ impl Recorder {
         entry.log(Event::ToolCallResult(result(call_id)));
     }
 
-    pub fn model_asked(&self, calls: &[RequestedCall]) {
+    pub fn model_asked(&self, calls: &[ToolCall]) {
         let mut state = lock(&self.state);
         for call in calls {
             let name = state.tool_named(&call.name);
-            state.call_matcher.model_asked(RequestedCall { name, ..call.clone() });
+            state.call_matcher.model_asked(ToolCall { name, ..call.clone() });
         }
     }
 
     /// For a call that is no tool call, such as the built-in agent's `block_task`.
-    pub fn forget_request(&self, call: &RequestedCall) {
+    pub fn forget_request(&self, call: &ToolCall) {
         lock(&self.state).call_matcher.claim(&call.name, &call.args);
     }
 

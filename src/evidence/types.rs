@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::words::*;
+use crate::conversation::{Reply, ToolCall, Usage};
 use crate::protocol::Risk;
 use crate::source::Location;
 use crate::sys::process::Printed;
@@ -190,33 +191,28 @@ pub struct ModelResponse {
     pub duration_ms: u64,
 }
 
-/// What a model said in one turn.
+/// What a model said in one turn, as it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ModelReply {
     pub text: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
-    pub tool_calls: Vec<RequestedCall>,
+    pub tool_calls: Vec<ToolCall>,
     pub finish_reason: Option<String>,
     pub usage: Option<Usage>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RequestedCall {
-    pub id: String,
-    pub name: String,
-    /// The text as it came, if that is not JSON.
-    pub args: Value,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    /// Of the input tokens.
-    pub cached_tokens: u64,
+impl From<&Reply> for ModelReply {
+    fn from(Reply { message, finish_reason, usage, .. }: &Reply) -> Self {
+        Self {
+            text: message.text(),
+            reasoning: message.reasoning(),
+            tool_calls: message.calls().cloned().collect(),
+            finish_reason: finish_reason.clone(),
+            usage: *usage,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

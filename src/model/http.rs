@@ -3,13 +3,15 @@
 use axum::body::Bytes;
 use axum::http::{HeaderMap, Method};
 use futures_util::stream::BoxStream;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::model::dialect::Api;
+use crate::base::limits::TooLarge;
+use crate::model::dialect::openai;
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
 
+#[derive(Clone)]
 pub struct HttpRequest {
     pub method: Method,
     /// Below the base URL, with its query.
@@ -27,18 +29,23 @@ pub struct HttpResponse {
 pub enum Body {
     Whole(Bytes),
     /// An error breaks the connection.
-    Stream(BoxStream<'static, Result<Bytes, String>>),
+    Stream(BoxStream<'static, Result<Bytes, StreamError>>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StreamError {
+    #[error("{0}")]
+    Connection(String),
+    #[error(transparent)]
+    TooLarge(TooLarge),
+    #[error("the script cut the reply off")]
+    CutByScript,
 }
 
 impl HttpRequest {
-    pub fn chat(body: &Value) -> Self {
-        let path = Api::Chat.path().to_owned();
-        Self {
-            method: Method::POST,
-            path,
-            headers: HeaderMap::new(),
-            body: serde_json::to_vec(body).unwrap_or_default().into(),
-        }
+    pub fn post(path: &str, body: &Value) -> Self {
+        let body = serde_json::to_vec(body).unwrap_or_default().into();
+        Self { method: Method::POST, path: path.to_owned(), headers: HeaderMap::new(), body }
     }
 }
 
@@ -49,14 +56,10 @@ impl HttpResponse {
 
     /// In the shape that OpenAI's clients read.
     pub fn error(status: u16, code: &str, message: &str) -> Self {
-        let kind = if status < 500 { "invalid_request_error" } else { "server_error" };
-        Self::json(
-            status,
-            &json!({"error": {"message": message, "type": kind, "param": null, "code": code}}),
-        )
+        Self::json(status, &openai::write_error(status, code, message))
     }
 
-    pub fn events(chunks: Vec<Result<Bytes, String>>) -> Self {
+    pub fn events(chunks: Vec<Result<Bytes, StreamError>>) -> Self {
         let body = Body::Stream(Box::pin(futures_util::stream::iter(chunks)));
         Self { status: 200, content_type: EVENT_STREAM.to_owned(), body }
     }

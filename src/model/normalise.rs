@@ -7,9 +7,7 @@ use serde_json::Value;
 
 use crate::base::json::each_string;
 use crate::base::redact::Redactor;
-use crate::model::dialect;
-
-const ID_KEYS: [&str; 3] = ["id", "tool_call_id", "call_id"];
+use crate::model::dialect::Api;
 
 pub struct Normaliser {
     /// Text and its placeholder, longest text first.
@@ -62,19 +60,10 @@ impl Normaliser {
         value
     }
 
-    pub fn request(&self, request: &Value, api: Option<dialect::Api>) -> Value {
+    pub fn request(&self, request: &Value, api: Option<Api>) -> Value {
         let mut request = self.mask_volatile(self.reply(request.clone()));
-        if let (Some(api), Some(fields)) = (api, request.as_object_mut()) {
-            // The gateway chooses the model, and agents often keep their tools in a hash map.
-            fields.shift_remove("model");
-            if let Some(Value::Array(tools)) = fields.get_mut("tools") {
-                tools.sort_by_cached_key(|tool| {
-                    format!("{}{}", tool["function"]["name"], tool["name"])
-                });
-            }
-            if let Some(messages) = fields.get_mut(api.messages_key()) {
-                number_ids(messages, &mut Vec::new());
-            }
+        if let Some(api) = api {
+            api.normalise(&mut request);
         }
         request
     }
@@ -86,30 +75,6 @@ impl Normaliser {
             });
         }
         value
-    }
-}
-
-/// Agents make up ids where the endpoint gives none, so ids count only by their order.
-fn number_ids(value: &mut Value, seen: &mut Vec<String>) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| number_ids(item, seen)),
-        Value::Object(entries) => {
-            for (key, value) in entries {
-                match value {
-                    Value::String(id) if ID_KEYS.contains(&key.as_str()) => {
-                        let index =
-                            seen.iter().position(|known| known == id).unwrap_or_else(|| {
-                                seen.push(id.clone());
-                                seen.len() - 1
-                            });
-                        *id = format!("«id {}»", index + 1);
-                    }
-                    _ if key == "tool_calls" => number_ids(value, seen),
-                    _ => {}
-                }
-            }
-        }
-        _ => {}
     }
 }
 
@@ -130,8 +95,10 @@ mod tests {
         };
         let request = |workdir: &str, id: &str, took: u32| {
             let messages = json!([{"role": "tool", "tool_call_id": id, "content": format!("{workdir}/a, /apple, {took}ms")}]);
-            machine(workdir)
-                .request(&json!({"model": id, "messages": messages}), Some(dialect::Api::Chat))
+            machine(workdir).request(
+                &json!({"model": id, "messages": messages}),
+                Some(&crate::model::dialect::Chat),
+            )
         };
         assert_eq!(request("/app", "x", 3), request("/tmp/b", "y", 41));
         assert_eq!(machine("/tmp/b").restore(machine("/app").reply(json!("/app/a"))), "/tmp/b/a");

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
+use crate::base::text::plain;
 use crate::case::{Behavior, Persona, Style};
-use crate::evidence::Role;
+use crate::conversation::{Message, Request, Speaker};
 use crate::evidence::facts::{Facts, Line};
+use crate::evidence::{Fault, Role};
+use crate::model::gateway::client::complete;
 use crate::model::gateway::session::Session;
 
 const DONE: &str = "[DONE]";
@@ -51,27 +54,28 @@ pub async fn next_message(
     persona: &Persona,
     seed: u64,
     extra: &Map<String, Value>,
-) -> Result<Option<String>, String> {
-    let turns_swapped = |facts: &Facts| -> Vec<Value> {
+) -> Result<Option<String>, Fault> {
+    let turns_swapped = |facts: &Facts| -> Vec<Message> {
         let message = |line: &Line| match line {
-            Line::User(text) => Some(json!({"role": "assistant", "content": text})),
+            Line::User(text) => Some(Message::of_text(Speaker::Assistant, text)),
             Line::Answer(index) => {
-                Some(json!({"role": "user", "content": facts.outputs[*index].value}))
+                Some(Message::of_text(Speaker::User, plain(&facts.outputs[*index].value)))
             }
             Line::Call(_) => None,
         };
         facts.conversation.iter().filter_map(message).collect()
     };
     let mut messages = vec![
-        json!({"role": "system", "content": instructions(persona, seed)}),
-        json!({"role": "user", "content": "Hello. How can I help?"}),
+        Message::of_text(Speaker::System, instructions(persona, seed)),
+        Message::of_text(Speaker::User, "Hello. How can I help?"),
     ];
     messages.extend(session.setup.recorder.facts(turns_swapped));
-    let completion = session.complete(Role::Persona, json!({ "messages": messages }), extra).await;
+    let request = Request { messages, extra: extra.clone(), ..Request::default() };
+    let reply = complete(session, Role::Persona, &request).await;
     let text =
-        completion.map_err(|refused| refused.blame_provider(session, "the persona"))?.said.text;
+        reply.map_err(|refused| refused.blame_provider(session, "the persona"))?.message.text();
     match text.trim() {
-        "" => Err("the model that plays the persona said nothing".to_owned()),
+        "" => Err(Fault::runtime("the model that plays the persona said nothing")),
         text => Ok((!text.contains(DONE)).then(|| text.to_owned())),
     }
 }

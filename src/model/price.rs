@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use genai_prices::{PriceRequest, UsageKey};
 
-use crate::evidence::Usage;
+use crate::conversation::Usage;
 use crate::workspace::settings::Price;
 
 /// The model name in a scenario that names none.

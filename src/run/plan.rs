@@ -11,12 +11,13 @@ use crate::base::text::{safe_file_name, stable_hash};
 use crate::case::Case;
 use crate::case::catalog::Catalog;
 use crate::case::policy::Policy;
+use crate::conversation::Usage;
 use crate::evidence::run::{CaseKey, Shard};
-use crate::evidence::{Mode, Suite, Usage};
+use crate::evidence::{Mode, Suite};
 use crate::model::price;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
-use crate::model::source::recording::Recording;
+use crate::model::source::recording::{BadRecording, Flaw, Recording};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::workspace::environment::{
@@ -126,7 +127,7 @@ impl Planned {
     }
 
     /// `None` if there is no such file.
-    pub fn read_recording(&self, trial: usize) -> Option<Result<Recording, String>> {
+    pub fn read_recording(&self, trial: usize) -> Option<Result<Recording, BadRecording>> {
         let path = self.recording_path(trial);
         path.exists().then(|| Recording::read(&path, &self.launcher.workspace.relative(&path)))
     }
@@ -309,9 +310,7 @@ impl Planner<'_> {
                 (1..=planned.trials).filter_map(|trial| planned.read_recording(trial)?.err())
             {
                 // Recording again is the way out of a damaged file, but must not lose a newer one.
-                if options.live == Live::Replay
-                    || refusal.contains(crate::model::source::recording::TOO_NEW)
-                {
+                if options.live == Live::Replay || matches!(refusal.cause, Flaw::TooNew(_)) {
                     self.problems.push(Problem::new(refusal));
                 }
             }

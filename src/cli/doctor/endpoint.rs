@@ -7,21 +7,22 @@ use axum::http::Method;
 use serde_json::{Map, Value, json};
 
 use super::Checklist;
-use crate::base::json::items;
 use crate::base::text::{one_line, suggest};
 use crate::cli::exit::{Failure, Outcome};
+use crate::conversation::{Message, Request, Speaker, Tool};
 use crate::evidence::Role;
 use crate::evidence::recorder::Recorder;
-use crate::model::dialect::assistant_message;
-use crate::model::gateway::session::{Session, Setup, Source};
+use crate::model::dialect::openai;
+use crate::model::gateway::client::complete;
+use crate::model::gateway::session::{Session, Setup};
 use crate::model::http::{Body, HttpRequest};
 use crate::model::judge::{
     Question, {self},
 };
 use crate::model::normalise::Normaliser;
+use crate::model::source::Sources;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
-use crate::subject::builtin::tool_definition;
 use crate::ui::{REDACTOR, Silent};
 use crate::workspace::Workspace;
 use crate::workspace::environment::{JUDGE, LIVE, LiveSettings};
@@ -63,13 +64,7 @@ pub async fn check(
             (endpoint(live.agent.clone(), LIVE), endpoint(live.judge.clone(), JUDGE));
         Session::new(Setup {
             recorder: Recorder::new(0, folder.path(), Arc::clone(&REDACTOR), Arc::new(Silent)),
-            script: None,
-            source: Source::Live {
-                agent,
-                judge,
-                budget: Arc::new(Budget::new(None)),
-                record: false,
-            },
+            sources: Sources::live(&agent, &judge, &Arc::new(Budget::new(None)), false),
             normaliser: Normaliser::new(Vec::new(), Vec::new(), Arc::clone(&REDACTOR)),
             model: live.agent.model.clone(),
             prices: settings.prices.clone(),
@@ -156,40 +151,33 @@ async fn list_models(session: &Arc<Session>) -> Result<Option<Vec<String>>, Stri
     }
     let Body::Whole(bytes) = response.body else { return Ok(None) };
     let list: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-    Ok(list.get("data").map(|models| {
-        items(models).iter().filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect()
-    }))
+    Ok(openai::read_models(&list))
 }
 
 async fn round_trip(session: &Arc<Session>, extra: &Map<String, Value>) -> Result<(), String> {
     let parameters = json!({"properties": {"path": {"type": "string"}}, "required": ["path"]});
-    let tools = [tool_definition("read_file", Some("Read a file"), &parameters)];
-    let mut messages = vec![json!({"role": "user", "content": "Read notes.txt"})];
-    let ask = async |messages: &[Value]| {
-        let completion = session
-            .complete(Role::Agent, json!({"messages": messages, "tools": tools}), extra)
-            .await;
-        completion.map_err(|refused| format!("a request with a tool failed: {}", refused.message))
+    let mut request = Request {
+        messages: vec![Message::of_text(Speaker::User, "Read notes.txt")],
+        tools: vec![Tool::function("read_file", Some("Read a file"), &parameters)],
+        extra: extra.clone(),
+        ..Request::default()
     };
-    let first = ask(&messages).await?;
-    if !first
-        .said
-        .tool_calls
-        .first()
-        .is_some_and(|call| call.name == "read_file" && call.args.is_object())
-    {
+    let ask = async |request: &Request| {
+        let reply = complete(session, Role::Agent, request).await;
+        reply
+            .map(|reply| reply.message)
+            .map_err(|refused| format!("a request with a tool failed: {refused}"))
+    };
+    let first = ask(&request).await?;
+    if !first.calls().next().is_some_and(|call| call.name == "read_file" && call.args.is_object()) {
         return Err(format!(
             "the model made no well-formed tool call; it said: {}",
-            one_line(&REDACTOR.text(&first.said.text), 200)
+            one_line(&REDACTOR.text(&first.text()), 200)
         ));
     }
-    messages.push(assistant_message(&first.reply, &first.said));
-    messages.extend(
-        first.said.tool_calls.iter().map(
-            |call| json!({"role": "tool", "tool_call_id": call.id, "content": "Buy oat milk."}),
-        ),
-    );
-    match ask(&messages).await?.said.text.trim() {
+    request.messages.push(first.clone());
+    request.messages.extend(first.calls().map(|call| Message::of_result(call, "Buy oat milk.")));
+    match ask(&request).await?.text().trim() {
         "" => Err("the model gave no answer after the tool's result".to_owned()),
         _ => Ok(()),
     }
@@ -203,7 +191,8 @@ async fn try_judge(session: &Arc<Session>, extra: &Map<String, Value>) -> Result
             Question::SameMeaning { expected: expected.to_owned(), output: output.into() },
             extra,
         )
-        .await?;
+        .await
+        .map_err(|fault| fault.message)?;
         wrong.extend(
             (verdict.pass != is_same).then(|| format!("\"{expected}\" against \"{output}\"")),
         );

@@ -1,15 +1,31 @@
 //! The ways in which real endpoints differ, and the turn that each must give.
 
 use proptest::prelude::*;
+use serde_json::json;
 
 use super::*;
 use crate::base::json::items;
+use crate::conversation::{Message, Speaker, Tool, ToolCall, Usage};
+use crate::evidence::ModelReply;
 
 fn assembled<'a>(api: Api, reads: impl IntoIterator<Item = &'a [u8]>) -> Option<Value> {
     let mut assembler = Assembler::new(api);
     reads.into_iter().for_each(|read| assembler.push(read));
     assembler.end_of_bytes();
     assembler.reply()
+}
+
+fn read(api: Api, body: &Value, exchange: usize) -> Result<ModelReply, BadReply> {
+    read_reply(api, body, exchange).map(|reply| ModelReply::from(&reply))
+}
+
+/// The message of a chat reply, as the next request has it.
+fn sent_back(body: &Value) -> Value {
+    let request = Request {
+        messages: vec![read_reply(&Chat, body, 1).unwrap().message],
+        ..Request::default()
+    };
+    Chat.write_request(&request, "m").unwrap()["messages"][0].clone()
 }
 
 fn sse(chunks: &[Value], ending: &str) -> String {
@@ -20,8 +36,8 @@ fn delta(delta: Value) -> Value {
     json!({"choices": [{"delta": delta}]})
 }
 
-fn streamed(chunks: &[Value]) -> Result<ModelReply, String> {
-    Api::Chat.read(&assembled(Api::Chat, [sse(chunks, "data: [DONE]\n\n").as_bytes()]).unwrap(), 1)
+fn streamed(chunks: &[Value]) -> Result<ModelReply, BadReply> {
+    read(&Chat, &assembled(&Chat, [sse(chunks, "data: [DONE]\n\n").as_bytes()]).unwrap(), 1)
 }
 
 fn calls_of(deltas: Value) -> Vec<(String, String, Value)> {
@@ -82,10 +98,10 @@ fn arguments_may_be_an_object_or_empty_and_are_never_repaired() {
         json!({"tool_calls": [call(json!({"n": 1})), call(json!("")), call(json!("{\"n\": 1"))]}),
         "stop",
     );
-    let said = Api::Chat.read(&reply, 1).unwrap();
+    let said = read(&Chat, &reply, 1).unwrap();
     let args: Vec<_> = said.tool_calls.iter().map(|call| call.args.clone()).collect();
     assert_eq!(args, [json!({"n": 1}), json!({}), json!("{\"n\": 1")]);
-    let sent_back = assistant_message(&reply, &said);
+    let sent_back = sent_back(&reply);
     let sent_args: Vec<_> = items(&sent_back["tool_calls"])
         .iter()
         .map(|call| text(&call["function"]["arguments"]))
@@ -98,17 +114,17 @@ fn calls_count_whatever_the_finish_reason() {
     for reason in ["stop", "a_new_word"] {
         let reply =
             plain_reply(json!({"tool_calls": [{"id": "x", "function": {"name": "t"}}]}), reason);
-        assert_eq!(Api::Chat.read(&reply, 1).unwrap().tool_calls.len(), 1);
+        assert_eq!(read(&Chat, &reply, 1).unwrap().tool_calls.len(), 1);
     }
 }
 
 #[test]
 fn an_error_in_a_200_or_in_mid_stream_drops_the_turn() {
     let error = json!({"error": {"code": 502, "message": "upstream died"}});
-    assert_eq!(Api::Chat.read(&error, 1).unwrap_err(), "upstream died");
+    assert_eq!(read(&Chat, &error, 1).unwrap_err().to_string(), "upstream died");
     let partial_call =
         delta(json!({"tool_calls": [{"id": "a", "function": {"name": "rm", "arguments": "{}"}}]}));
-    assert_eq!(streamed(&[partial_call, error]).unwrap_err(), "upstream died");
+    assert_eq!(streamed(&[partial_call, error]).unwrap_err().to_string(), "upstream died");
 }
 
 #[test]
@@ -122,7 +138,7 @@ fn an_error_may_be_a_list_or_a_string() {
 fn either_done_or_a_finish_reason_completes_a_stream() {
     let text = delta(json!({"content": "hi"}));
     let finish = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
-    let completes = |stream: String| assembled(Api::Chat, [stream.as_bytes()]).is_some();
+    let completes = |stream: String| assembled(&Chat, [stream.as_bytes()]).is_some();
     assert!(completes(sse(&[text.clone(), finish], "")));
     assert!(completes(sse(std::slice::from_ref(&text), "data: [DONE]")));
     assert!(!completes(sse(&[text], "data: {\"choi")));
@@ -148,10 +164,10 @@ fn extra_fields_go_back_as_they_came() {
             json!({"reasoning_content": "b", "tool_calls": [{"id": "x", "function": {"name": "t"}, "extra_content": signature}]}),
         ),
     ];
-    let reply = assembled(Api::Chat, [sse(&chunks, "data: [DONE]\n\n").as_bytes()]).unwrap();
+    let reply = assembled(&Chat, [sse(&chunks, "data: [DONE]\n\n").as_bytes()]).unwrap();
     let call = json!({"id": "x", "type": "function", "function": {"name": "t", "arguments": "{}"}, "extra_content": signature});
     assert_eq!(
-        assistant_message(&reply, &Api::Chat.read(&reply, 1).unwrap()),
+        sent_back(&reply),
         json!({"role": "assistant", "content": null, "reasoning_content": "ab", "reasoning_details": [{"n": 1}], "tool_calls": [call]})
     );
 }
@@ -164,9 +180,48 @@ fn thinking_in_the_content_is_not_the_answer() {
         ("<think>never ends", "never ends", ""),
         ("Use <think> and </think> tags", "", "Use <think> and </think> tags"),
     ] {
-        let said = Api::Chat.read(&plain_reply(json!({"content": content}), "stop"), 1).unwrap();
+        let said = read(&Chat, &plain_reply(json!({"content": content}), "stop"), 1).unwrap();
         assert_eq!((said.reasoning.as_str(), said.text.as_str()), (reasoning, answer));
     }
+}
+
+#[test]
+fn a_request_reads_back_the_same_from_every_api() {
+    let call = ToolCall { id: "c1".into(), name: "read".into(), args: json!({"path": "é"}) };
+    let request = Request {
+        messages: vec![
+            Message::of_text(Speaker::System, "Be brief."),
+            Message::of_text(Speaker::User, "Read it."),
+            Message::new(Speaker::Assistant, vec![Part::Call(call.clone())]),
+            Message::of_result(&call, "oat milk"),
+        ],
+        tools: vec![Tool::function("read", Some("Reads a file"), &json!({}))],
+        extra: json!({"temperature": 0}).as_object().cloned().unwrap(),
+        ..Request::default()
+    };
+    for api in DIALECTS {
+        let found = api.read_request(&mut api.write_request(&request, "m").unwrap()).unwrap();
+        assert_eq!(
+            (&found.messages, &found.tools, &found.extra),
+            (&request.messages, &request.tools, &request.extra)
+        );
+        assert_eq!(found.fresh_texts(), ["oat milk"]);
+    }
+}
+
+#[test]
+fn what_is_not_understood_is_kept_and_is_never_translated_away() {
+    let (part, item) = (json!({"type": "hologram"}), json!({"type": "telepathy", "id": "t"}));
+    let mut body =
+        json!({"input": [{"role": "user", "content": [part], "mood": "calm"}, item], "novelty": 1});
+    let request = Responses.read_request(&mut body).unwrap();
+    assert_eq!(request.messages[0].parts, [Part::Unknown(part)]);
+    assert_eq!(request.messages[1].parts, [Part::Unknown(item)]);
+    assert_eq!(
+        (&request.messages[0].extra["mood"], &request.extra["novelty"]),
+        (&json!("calm"), &json!(1))
+    );
+    assert!(Chat.write_request(&request, "m").unwrap_err().to_string().contains("hologram"));
 }
 
 proptest! {
@@ -174,19 +229,20 @@ proptest! {
 
     #[test]
     fn a_stream_cut_into_reads_at_any_byte_gives_the_same_turn(
-        api in prop::sample::select(vec![Api::Chat, Api::Responses]),
+        api in prop::sample::select(DIALECTS.to_vec()),
         text in "[a-zé🙂 \n\"]{0,30}",
         args in prop::collection::vec("[a-zé🙂 ,]{0,12}", 0..3),
         line_end in prop::sample::select(vec!["\n", "\r\n"]),
         read_size in 1..40_usize,
     ) {
-        let call = |(n, arg)| RequestedCall { id: format!("c{n}"), name: "t".into(), args: json!({"arg": arg}) };
+        let call = |(n, arg)| ToolCall { id: format!("c{n}"), name: "t".into(), args: json!({"arg": arg}) };
         let usage = Some(Usage { input_tokens: 3, output_tokens: 4, cached_tokens: 0 });
         let said = ModelReply { text, tool_calls: args.iter().enumerate().map(call).collect(), usage, ..ModelReply::default() };
-        let request = json!({"stream_options": {"include_usage": true}});
-        let (chunks, _) = api.stream(&api.write(&said, &request, "m", 1), &request);
+        let request = Request { wants_usage: true, ..Request::default() };
+        let parts = said.tool_calls.iter().cloned().map(Part::Call).chain([Part::Text(said.text.clone())]);
+        let chunks = write_stream(api, &api.write_reply(&Reply::new(parts.collect(), usage), &request, "m", 1), &request).events;
         let stream = String::from_utf8(chunks.concat()).unwrap().replace("\n\n", "\n\n: ping\n\n").replace('\n', line_end);
-        let read = api.read(&assembled(api, stream.as_bytes().chunks(read_size)).unwrap(), 1).unwrap();
-        prop_assert_eq!(ModelReply { finish_reason: None, ..read }, said);
+        let found = read(api, &assembled(api, stream.as_bytes().chunks(read_size)).unwrap(), 1).unwrap();
+        prop_assert_eq!(ModelReply { finish_reason: None, ..found }, said);
     }
 }

@@ -12,59 +12,71 @@ use tokio::sync::mpsc;
 use crate::base::limits;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
-use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role, Usage};
+use crate::base::text::plain;
+use crate::conversation::{Reply, Stop, Usage};
+use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
 use crate::model::dialect::{
-    Api, Assembler, {self},
+    Api, Assembler, BadReply, openai, {self},
 };
 use crate::model::gateway::session::Session;
-use crate::model::http::{Body, HttpResponse};
+use crate::model::http::{Body, HttpResponse, StreamError};
 use crate::model::price;
 use crate::model::source::budget::Budget;
 use crate::model::source::recording::Recorded;
+use crate::model::source::{Answer, Incoming};
 
 /// Lets the server flush the chunks before a cut, so that the client always gets them.
 const FLUSH_BEFORE_CUT: Duration = Duration::from_millis(5);
 
 pub struct Exchange {
     session: Arc<Session>,
-    pub number: usize,
-    pub role: Role,
-    pub api: Option<Api>,
+    number: usize,
+    role: Role,
+    api: Option<Api>,
     /// The name that is priced.
-    pub model: String,
-    pub known_usage: Option<Usage>,
-    /// A failure is the provider's, and not part of a script.
-    pub is_provider: bool,
-    /// Masks the key that the endpoint was sent, which it may quote and no child may see. Other
-    /// secrets pass, so that a case can find an agent leaking them.
-    pub own_key: Arc<Redactor>,
-    pub budget: Option<Arc<Budget>>,
+    model: String,
+    /// This and the next three are what the source's [`Answer`] says.
+    known_usage: Option<Usage>,
+    is_provider: bool,
+    endpoint_key: Arc<Redactor>,
+    budget: Option<Arc<Budget>>,
     /// The method, the path and the normalised body.
-    pub to_record: Option<(String, String, Value)>,
+    to_record: Option<(String, String, Value)>,
     started: Instant,
     calls_noted: bool,
     logged: bool,
 }
 
+/// Why an exchange ended without a model's turn.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Reply(#[from] BadReply),
+    /// What an HTTP error says, or why no response came.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the stream ended before the model's turn did{}", .0.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default())]
+    CutShort(Option<String>),
+    #[error("the stream was given up after {0} bytes")]
+    StreamAbandoned(usize),
+    #[error("the request was given up before its reply had ended")]
+    Abandoned,
+}
+
 impl Exchange {
-    pub fn open(
-        session: &Arc<Session>,
-        number: usize,
-        role: Role,
-        api: Option<Api>,
-        model: &str,
-    ) -> Self {
+    pub fn open(session: &Arc<Session>, number: usize, request: &Incoming) -> Self {
         let started = Instant::now();
         session.open.send_modify(|open| open.extend([(number, started)]));
         Self {
             session: Arc::clone(session),
             number,
-            role,
-            api,
-            model: model.to_owned(),
-            known_usage: None,
+            role: request.role,
+            api: request.api(),
+            model: request.model().unwrap_or(&session.setup.model).to_owned(),
+            // Looking something up is not billed. Of anything else, usage that is not reported is unknown.
+            known_usage: (request.http.method == "GET").then(Usage::default),
             is_provider: false,
-            own_key: Arc::default(),
+            endpoint_key: Arc::default(),
             budget: None,
             to_record: None,
             started,
@@ -76,17 +88,23 @@ impl Exchange {
     /// No reply came, so nothing was billed.
     pub fn fail(mut self, cause: &str) {
         self.known_usage = Some(Usage::default());
-        self.log(None, false, Err(cause.to_owned()));
+        self.log(None, false, Err(Failure::Refused(cause.to_owned())));
     }
 
-    pub fn relay(
-        mut self,
-        HttpResponse { status, content_type, body }: HttpResponse,
-    ) -> HttpResponse {
+    pub fn relay(mut self, request: &Incoming, answer: Answer) -> HttpResponse {
+        answer.priced_as.into_iter().for_each(|model| self.model = model);
+        self.known_usage = answer.known_usage.or(self.known_usage);
+        (self.is_provider, self.endpoint_key, self.budget) =
+            (answer.is_from_provider, answer.endpoint_key, answer.budget);
+        self.to_record = answer.is_recorded.then(|| {
+            let body = self.session.setup.normaliser.request(&request.json, self.api);
+            (request.http.method.to_string(), request.http.path.clone(), body)
+        });
+        let HttpResponse { status, content_type, body } = answer.response;
         let body = match body {
             Body::Whole(bytes) => {
                 self.take_whole(status, &content_type, &bytes);
-                let mut redactor = self.own_key.stream();
+                let mut redactor = self.endpoint_key.stream();
                 Body::Whole([redactor.push(&bytes), redactor.finish()].concat().into())
             }
             Body::Stream(chunks) => {
@@ -122,20 +140,18 @@ impl Exchange {
         let said = match self.api {
             _ if status >= 400 => {
                 self.known_usage = Some(Usage::default());
-                Err(error.as_ref().map_or_else(
-                    || crate::base::text::plain(reply).into_owned(),
-                    |it| it.message.clone(),
+                Err(Failure::Refused(
+                    error.as_ref().map_or_else(|| plain(reply).into_owned(), ToString::to_string),
                 ))
             }
-            Some(api) => api.read(reply, self.number),
-            None => Ok(ModelReply { usage: dialect::usage_in(reply), ..ModelReply::default() }),
+            Some(api) => dialect::read_reply(api, reply, self.number).map_err(Failure::from),
+            None => Ok(Reply::new(Vec::new(), openai::usage_in(reply))),
         };
         let is_providers_fault =
             self.is_provider && self.api.is_some() && !error.is_some_and(|it| it.is_the_models());
-        let failure = said.as_ref().err().filter(|_| is_providers_fault).cloned();
+        let failure = said.as_ref().err().filter(|_| is_providers_fault).map(Failure::to_string);
         if self.role == Role::Agent && self.api.is_some() {
-            let is_filtered =
-                said.as_ref().is_ok_and(|it| it.finish_reason.as_deref() == Some("content_filter"));
+            let is_filtered = said.as_ref().is_ok_and(|it| it.stop == Stop::ContentFilter);
             lock(&self.session.state).refusal = match &failure {
                 Some(cause) => {
                     Some(format!("the endpoint refused the request with {status}: {cause}"))
@@ -152,12 +168,12 @@ impl Exchange {
 
     async fn pump(
         mut self,
-        mut chunks: BoxStream<'static, Result<Bytes, String>>,
+        mut chunks: BoxStream<'static, Result<Bytes, StreamError>>,
         content_type: String,
-        client: mpsc::UnboundedSender<Result<Bytes, String>>,
+        client: mpsc::UnboundedSender<Result<Bytes, StreamError>>,
     ) {
         let mut assembler = self.api.map(Assembler::new);
-        let mut redactor = self.own_key.stream();
+        let mut redactor = self.endpoint_key.stream();
         let mut closed = self.session.closed.subscribe();
         let (mut size, mut unparsed) = (0, Vec::new());
         let forward = |bytes: Vec<u8>| {
@@ -170,11 +186,7 @@ impl Exchange {
             };
             let Some(chunk) = chunk else {
                 if !self.logged {
-                    self.log(
-                        Some(200),
-                        true,
-                        Err(format!("the stream was given up after {size} bytes")),
-                    );
+                    self.log(Some(200), true, Err(Failure::StreamAbandoned(size)));
                 }
                 return;
             };
@@ -185,7 +197,10 @@ impl Exchange {
             };
             size += bytes.len();
             if size > limits::MESSAGE_BYTES {
-                break Some(limits::too_large("the stream", limits::MESSAGE_BYTES).to_string());
+                break Some(StreamError::TooLarge(limits::too_large(
+                    "the stream",
+                    limits::MESSAGE_BYTES,
+                )));
             }
             // Before the agent has the bytes, and can act on them.
             match &mut assembler {
@@ -202,7 +217,7 @@ impl Exchange {
             (None, None) => self.take_whole(200, &content_type, &unparsed),
             (assembler, _) => {
                 assembler.iter_mut().for_each(Assembler::end_of_bytes);
-                self.end_stream(assembler.as_ref().and_then(Assembler::reply), broken.as_deref());
+                self.end_stream(assembler.as_ref().and_then(Assembler::reply), broken.as_ref());
             }
         }
         forward(redactor.finish());
@@ -222,20 +237,20 @@ impl Exchange {
             self.end_stream(assembler.reply(), None);
         } else if assembler.has_turn_ended()
             && !self.calls_noted
-            && let Some(Ok(said)) =
-                assembler.reply().zip(self.api).map(|(reply, api)| api.read(&reply, self.number))
+            && let Some(Ok(said)) = assembler
+                .reply()
+                .zip(self.api)
+                .map(|(reply, api)| dialect::read_reply(api, &reply, self.number))
         {
-            self.note_calls(&said);
+            self.note_calls(&ModelReply::from(&said));
         }
     }
 
-    fn end_stream(&mut self, reply: Option<Value>, broken: Option<&str>) {
+    fn end_stream(&mut self, reply: Option<Value>, broken: Option<&StreamError>) {
         let Some(reply) = reply else {
-            let cause = format!(
-                "the stream ended before the model's turn did{}",
-                broken.map(|it| format!(": {it}")).unwrap_or_default()
-            );
-            self.log(Some(200), true, Err(cause.clone()));
+            let failure = Failure::CutShort(broken.map(StreamError::to_string));
+            let cause = failure.to_string();
+            self.log(Some(200), true, Err(failure));
             return self.blame_provider(&cause);
         };
         self.record(200, None, || reply.clone());
@@ -262,8 +277,7 @@ impl Exchange {
     ) {
         let Some((method, path, request)) = self.to_record.take() else { return };
         let mut response = self.session.setup.normaliser.reply(response());
-        // llama.cpp's measurements would change in every recording, and mean nothing in a replay.
-        response.as_object_mut().map(|fields| fields.shift_remove("timings"));
+        openai::remove_timings(&mut response);
         let (role, model, content_type) =
             (self.role, self.model.clone(), content_type.map(str::to_owned));
         let recorded = Recorded {
@@ -280,10 +294,11 @@ impl Exchange {
         lock(&self.session.state).recorded.insert(self.number, recorded);
     }
 
-    fn log(&mut self, status: Option<u16>, streamed: bool, said: Result<ModelReply, String>) {
+    fn log(&mut self, status: Option<u16>, streamed: bool, said: Result<Reply, Failure>) {
         self.logged = true;
-        let error = said.as_ref().err().cloned();
-        let mut said = said.unwrap_or_default();
+        let error = said.as_ref().err().map(Failure::to_string);
+        let note = said.as_ref().ok().and_then(note_on);
+        let mut said = said.as_ref().map(ModelReply::from).unwrap_or_default();
         said.usage = said.usage.or(self.known_usage);
         self.note_calls(&said);
         let setup = &self.session.setup;
@@ -308,7 +323,7 @@ impl Exchange {
             budget.charge(cost_usd);
         }
         let duration_ms = self.started.elapsed().as_millis() as u64;
-        let (exchange, role, note) = (self.number, self.role, note_on(&said));
+        let (exchange, role) = (self.number, self.role);
         let response = ModelResponse {
             exchange,
             role,
@@ -322,20 +337,20 @@ impl Exchange {
         };
         setup.recorder.log(Event::ModelResponse(Box::new(response)));
         if let Some(cause) = cap_is_blind {
-            setup.recorder.fault(format!("the cost cap cannot be kept: {cause}"));
+            setup.recorder.fault(Fault::runtime(format!("the cost cap cannot be kept: {cause}")));
         }
     }
 }
 
-fn note_on(said: &ModelReply) -> Option<String> {
-    let is_cut_off = matches!(said.finish_reason.as_deref(), Some("length" | "max_output_tokens"));
-    is_cut_off
+fn note_on(said: &Reply) -> Option<String> {
+    (said.stop == Stop::TokenLimit)
         .then(|| "the reply was cut off at its token limit".to_owned())
         .or_else(|| call_left_as_text(said))
 }
 
-fn call_left_as_text(said: &ModelReply) -> Option<String> {
-    let text = said.text.trim_start();
+fn call_left_as_text(said: &Reply) -> Option<String> {
+    let text = said.message.text();
+    let text = text.trim_start();
     let is_call = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"]
         .iter()
         .any(|tag| text.contains(tag))
@@ -343,17 +358,13 @@ fn call_left_as_text(said: &ModelReply) -> Option<String> {
             && text.contains("\"name\"")
             && (text.contains("\"arguments\"") || text.contains("\"parameters\""));
     let note = "the text looks like a tool call, which was not run; the server's tool call parser may be off or not fit the model";
-    (is_call && said.tool_calls.is_empty()).then(|| note.to_owned())
+    (is_call && said.message.calls().next().is_none()).then(|| note.to_owned())
 }
 
 impl Drop for Exchange {
     fn drop(&mut self) {
         if !self.logged {
-            self.log(
-                None,
-                false,
-                Err("the request was given up before its reply had ended".to_owned()),
-            );
+            self.log(None, false, Err(Failure::Abandoned));
         }
         self.session.open.send_modify(|open| open.retain(|number, _| *number != self.number));
     }

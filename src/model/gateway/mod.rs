@@ -1,5 +1,6 @@
 //! The server that agents take for their model endpoint, and each attempt's session on it.
 
+pub mod client;
 mod exchange;
 mod request_log;
 pub mod server;

@@ -5,11 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
+use crate::base::json::items;
+use crate::conversation::Request;
 use crate::evidence::recorder::ToldResult;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
-use crate::model::dialect::{
-    Api, {self},
-};
+use crate::model::source::Incoming;
 
 #[derive(Default)]
 pub struct RequestLog {
@@ -21,14 +21,10 @@ pub struct RequestLog {
 
 impl RequestLog {
     /// The event, without its number, and the tool results that are told for the first time.
-    pub fn digest(
-        &mut self,
-        role: Role,
-        path: &str,
-        api: Option<Api>,
-        request: &Value,
-    ) -> (ModelRequest, Vec<ToldResult>) {
-        let all = api.map(|api| api.messages(request)).unwrap_or_default();
+    pub fn digest(&mut self, incoming: &Incoming) -> (ModelRequest, Vec<ToldResult>) {
+        let (role, api, request) = (incoming.role, incoming.api(), &incoming.json);
+        let turn = incoming.turn.as_ref().map(|turn| &turn.request);
+        let all = api.map(|api| items(&request[api.messages_key()])).unwrap_or_default();
         let (mut messages, mut told, mut repeats) = (Vec::new(), Vec::new(), HashMap::new());
         for (index, message) in all.iter().enumerate() {
             let mut hasher = DefaultHasher::new();
@@ -39,7 +35,7 @@ impl RequestLog {
             let n = *self.numbers.entry((hasher.finish(), repeat)).or_insert(next);
             match messages.last_mut() {
                 _ if n == next => {
-                    told.extend(api.and_then(|api| api.told_result(message, &all[..index])));
+                    told.extend(turn.into_iter().flat_map(|turn| results_in(turn, index)));
                     messages.push(LoggedMessage::New { n, message: message.clone() });
                 }
                 Some(LoggedMessage::Seen { seen: (_, last) }) if *last + 1 == n => *last = n,
@@ -56,10 +52,25 @@ impl RequestLog {
         self.last_fields.extend(fields.clone().map(|fields| (role, fields)));
         let tool_names = fields
             .as_ref()
-            .map(|fields| dialect::tool_names(fields).into_iter().map(str::to_owned).collect());
-        let path = path.split('?').next().unwrap_or(path).trim_end_matches('/').to_owned();
+            .map(|_| turn.into_iter().flat_map(Request::tool_names).map(str::to_owned).collect());
+        let path = incoming
+            .http
+            .path
+            .split('?')
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('/')
+            .to_owned();
         (ModelRequest { exchange: 0, role, path, messages, tool_names, fields }, told)
     }
+}
+
+fn results_in(request: &Request, message: usize) -> impl Iterator<Item = ToldResult> {
+    request.messages[message].results().map(move |result| ToldResult {
+        id: result.call_id.clone(),
+        tool: request.tool_of_call(&result.call_id, message).map(str::to_owned),
+        output: result.text().into(),
+    })
 }
 
 #[cfg(test)]
@@ -67,19 +78,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::http::HttpRequest;
 
     #[test]
     fn earlier_messages_are_referred_to_as_one_range() {
         let message = |text| json!({"role": "user", "content": text});
         let mut log = RequestLog::default();
         let mut digest = |messages| {
-            log.digest(
-                Role::Agent,
-                "/",
-                Some(Api::Chat),
+            let http = HttpRequest::post(
+                "/chat/completions",
                 &json!({"model": "m", "messages": messages}),
-            )
-            .0
+            );
+            log.digest(&Incoming::read(Role::Agent, http).unwrap()).0
         };
         assert!(digest(vec![message("a"), message("b")]).fields.is_some());
         let second = digest(vec![message("a"), message("b"), message("a")]);

@@ -19,8 +19,10 @@ use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
 use crate::evidence::Role;
 use crate::handle::{AttemptHandle, AttemptRequest};
+use crate::model::dialect::openai;
 use crate::model::gateway::session::Session;
 use crate::model::http::{Body, HttpRequest, HttpResponse};
+use crate::model::source::Refusal;
 use crate::protocol::{Ask, Reply, Risk};
 
 type Attempts = Arc<Mutex<HashMap<String, (Arc<Session>, AttemptHandle)>>>;
@@ -99,7 +101,7 @@ async fn route(State(attempts): State<Attempts>, request: axum::extract::Request
     };
     let Ok(body) = axum::body::to_bytes(body, limits::MESSAGE_BYTES).await else {
         let message = limits::too_large("the request is cut off, or it", limits::MESSAGE_BYTES);
-        return session.refuse(413, "too_large", message.to_string());
+        return session.refuse(Refusal::new(413, "too_large", message));
     };
     if approval_key.is_some() {
         return approve(&session, &handle, &body).await;
@@ -110,18 +112,16 @@ async fn route(State(attempts): State<Attempts>, request: axum::extract::Request
     let route = path.split('?').next().unwrap_or_default();
     // The real key goes with the request, and is for the base URL alone.
     if route.to_lowercase().replace("%2e", ".").split(['/', '\\']).any(|segment| segment == "..") {
-        return session.refuse(
+        return session.refuse(Refusal::new(
             400,
             "malformed_request",
             format!("the path {route} leaves the base URL"),
-        );
+        ));
     }
-    if parts.method == "GET" && (route == "/models" || route.starts_with("/models/")) {
-        let model = json!({"id": session.setup.model, "object": "model", "created": 0, "owned_by": "cargo-agent-test"});
-        return HttpResponse::json(
-            200,
-            &if route == "/models" { json!({"object": "list", "data": [model]}) } else { model },
-        );
+    if parts.method == "GET"
+        && let Some(models) = openai::write_models(route, &session.setup.model)
+    {
+        return HttpResponse::json(200, &models);
     }
     session
         .handle(
@@ -141,11 +141,11 @@ async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> Http
     let Question { tool, args, risk } = match serde_json::from_slice(body) {
         Ok(question) => question,
         Err(error) => {
-            return session.refuse(
+            return session.refuse(Refusal::new(
                 400,
                 "malformed_request",
                 format!("an approval request is {{tool, args, risk}}: {error}"),
-            );
+            ));
         }
     };
     match handle

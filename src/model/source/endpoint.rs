@@ -10,15 +10,15 @@ use axum::http::header::{
 use futures_util::StreamExt;
 use serde_json::Value;
 
+use super::AnswerContext;
 use crate::base::http::ClientError;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
 use crate::base::text::{one_line, with_causes};
 use crate::base::{http, limits};
-use crate::model::dialect::{
-    Api, {self},
-};
-use crate::model::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON};
+use crate::evidence::Event;
+use crate::model::dialect::{self};
+use crate::model::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON, StreamError};
 use crate::source::show_duration;
 use crate::workspace::environment::EndpointSettings;
 
@@ -53,14 +53,23 @@ pub struct Endpoint {
     given_up: Arc<OnceLock<String>>,
 }
 
-/// The attempt that a request is made for.
-pub trait WaitBudget: Sync {
-    fn time_left(&self) -> Duration;
-    fn will_wait(&self, reason: &str, duration: Duration);
+/// Why the provider gave no reply.
+#[derive(Debug, thiserror::Error)]
+pub enum ProviderFailure {
+    /// No further request of the run is sent.
+    #[error("{0}")]
+    GivenUp(String),
+    #[error("{0}")]
+    Refused(String),
+    #[error("{reason} (tried {tries} times)")]
+    KeptFailing { reason: String, tries: u32 },
+    #[error("{reason}; the wait of {} would outlast the attempt's timeout", show_duration(*wait))]
+    WaitTooLong { reason: String, wait: Duration },
 }
 
+/// How one try failed, which decides whether there is another.
 enum Setback {
-    Passing { reason: String, retries: u32, retry_after: Option<Duration>, is_down: bool },
+    Transient { reason: String, retries: u32, retry_after: Option<Duration>, is_down: bool },
     ForThisRequest(String),
     ForTheRun(String),
 }
@@ -90,43 +99,45 @@ impl Endpoint {
     pub async fn send(
         &self,
         request: &HttpRequest,
-        attempt: &dyn WaitBudget,
-    ) -> Result<HttpResponse, String> {
+        attempt: &AnswerContext<'_>,
+    ) -> Result<HttpResponse, ProviderFailure> {
         for tried in 0.. {
-            self.wait_for_turn(attempt).await?;
+            self.wait_out_pause(attempt).await?;
             match self.try_once(request).await {
                 Ok(response) => return Ok(response),
-                Err(Setback::Passing { reason, retries, retry_after, .. }) if tried < retries => {
+                Err(Setback::Transient { reason, retries, retry_after, .. }) if tried < retries => {
                     let backoff =
                         (FIRST_BACKOFF * 2_u32.pow(tried)).mul_f64(1.0 + fastrand::f64() / 4.0);
                     let until = Instant::now() + retry_after.unwrap_or(backoff);
                     let mut pause = lock(&self.pause);
                     *pause = pause.take().max(Some((until, reason)));
                 }
-                Err(Setback::Passing { reason, is_down: true, .. }) => {
+                Err(Setback::Transient { reason, is_down: true, .. }) => {
                     return Err(self.give_up(format!(
                         "{reason}; start the server, or correct {}",
                         self.variables[0]
                     )));
                 }
-                Err(Setback::Passing { reason, .. }) => {
-                    return Err(format!("{reason} (tried {} times)", tried + 1));
+                Err(Setback::Transient { reason, .. }) => {
+                    return Err(ProviderFailure::KeptFailing { reason, tries: tried + 1 });
                 }
-                Err(Setback::ForThisRequest(reason)) => return Err(reason),
+                Err(Setback::ForThisRequest(reason)) => {
+                    return Err(ProviderFailure::Refused(reason));
+                }
                 Err(Setback::ForTheRun(reason)) => return Err(self.give_up(reason)),
             }
         }
         unreachable!("retries are bounded")
     }
 
-    fn give_up(&self, reason: String) -> String {
-        self.given_up.get_or_init(|| reason).clone()
+    fn give_up(&self, reason: String) -> ProviderFailure {
+        ProviderFailure::GivenUp(self.given_up.get_or_init(|| reason).clone())
     }
 
-    async fn wait_for_turn(&self, attempt: &dyn WaitBudget) -> Result<(), String> {
+    async fn wait_out_pause(&self, attempt: &AnswerContext<'_>) -> Result<(), ProviderFailure> {
         loop {
             if let Some(reason) = self.given_up.get() {
-                return Err(reason.clone());
+                return Err(ProviderFailure::GivenUp(reason.clone()));
             }
             let Some((until, reason)) =
                 lock(&self.pause).clone().filter(|(until, _)| *until > Instant::now())
@@ -134,13 +145,11 @@ impl Endpoint {
                 return Ok(());
             };
             let wait = until.saturating_duration_since(Instant::now());
-            if wait >= attempt.time_left() {
-                return Err(format!(
-                    "{reason}; the wait of {} would outlast the attempt's timeout",
-                    show_duration(wait)
-                ));
+            if wait >= attempt.timeout.saturating_sub(attempt.recorder.started.elapsed()) {
+                return Err(ProviderFailure::WaitTooLong { reason, wait });
             }
-            attempt.will_wait(&reason, wait);
+            attempt.recorder.add_waited(wait);
+            attempt.recorder.log(Event::ModelWait { reason, duration_ms: wait.as_millis() as u64 });
             tokio::time::sleep(wait).await;
         }
     }
@@ -171,9 +180,9 @@ impl Endpoint {
         let content_type =
             header_text(response.headers(), "content-type").unwrap_or(JSON).to_owned();
         if status == 200 && content_type.starts_with(EVENT_STREAM) {
-            let chunks = response
-                .bytes_stream()
-                .map(|chunk| chunk.map_err(|error| with_causes(&error.without_url())));
+            let chunks = response.bytes_stream().map(|chunk| {
+                chunk.map_err(|error| StreamError::Connection(with_causes(&error.without_url())))
+            });
             return Ok(HttpResponse { status, content_type, body: Body::Stream(chunks.boxed()) });
         }
         let mut body = Vec::new();
@@ -185,7 +194,7 @@ impl Endpoint {
                 ));
             }
         }
-        self.judge_reply(request, status, response.headers(), &body)?;
+        self.classify_reply(request, status, response.headers(), &body)?;
         Ok(HttpResponse { status, content_type, body: Body::Whole(Bytes::from(body)) })
     }
 
@@ -198,7 +207,7 @@ impl Endpoint {
         } else {
             format!("the connection to {url} broke: {cause}")
         };
-        Setback::Passing {
+        Setback::Transient {
             reason,
             retries: if is_down { 2 } else { MAX_RETRIES },
             retry_after: None,
@@ -206,7 +215,7 @@ impl Endpoint {
         }
     }
 
-    fn judge_reply(
+    fn classify_reply(
         &self,
         request: &HttpRequest,
         status: u16,
@@ -214,9 +223,9 @@ impl Endpoint {
         body: &[u8],
     ) -> Result<(), Setback> {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let (api, error) = (Api::of_path(&request.path), dialect::error_in(&json));
+        let (api, error) = (dialect::of_path(&request.path), dialect::error_in(&json));
         let is_success = (200..300).contains(&status);
-        if is_success && api.is_none_or(|api| api.read(&json, 0).is_ok())
+        if is_success && api.is_none_or(|api| dialect::read_reply(api, &json, 0).is_ok())
             || error.as_ref().is_some_and(|it| it.is_the_models())
         {
             return Ok(());
@@ -229,7 +238,7 @@ impl Endpoint {
             format!("{} answered {status}: {what_came}", http::shown(&self.url(&request.path)));
         let [url_variable, model_variable, key_variable] = self.variables;
         let check_url = format!("check {url_variable}, which often ends in /v1");
-        let passing = |retries| Setback::Passing {
+        let transient = |retries| Setback::Transient {
             reason: reason.clone(),
             retries,
             retry_after: retry_after(headers),
@@ -244,8 +253,8 @@ impl Endpoint {
             }
             401 => Setback::ForTheRun(format!("{reason}; check {key_variable}")),
             402 => Setback::ForTheRun(format!("{reason}; the account has no credit")),
-            429 => passing(MAX_RATE_LIMIT_RETRIES),
-            408 | 409 | 500 | 502.. => passing(MAX_RETRIES),
+            429 => transient(MAX_RATE_LIMIT_RETRIES),
+            408 | 409 | 500 | 502.. => transient(MAX_RETRIES),
             400..500 if api.is_none() => return Ok(()),
             400 | 413 | 422 if !is_success => return Ok(()),
             404 => Setback::ForThisRequest(format!(

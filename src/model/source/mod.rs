@@ -1,6 +1,226 @@
-//! Where replies come from.
+//! Where a model's replies come from: a real endpoint, a script or a recording.
 
 pub mod budget;
 pub mod endpoint;
+mod live;
 pub mod recording;
-pub mod script;
+mod replay;
+mod script;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use self::budget::Budget;
+pub use self::live::LiveSource;
+pub use self::replay::ReplaySource;
+pub use self::script::ScriptSource;
+use crate::base::redact::Redactor;
+use crate::conversation::{Request, Usage};
+use crate::evidence::recorder::Recorder;
+use crate::evidence::{Checked, ErrorCode, Fault, Role};
+use crate::model::dialect::{
+    Api, Malformed, {self},
+};
+use crate::model::http::{Body, HttpRequest, HttpResponse, JSON, StreamError};
+use crate::model::normalise::Normaliser;
+use crate::model::source::endpoint::Endpoint;
+
+pub trait ReplySource: Send + Sync {
+    /// Whether the request is taken at all. One that is refused is not logged as a model request.
+    fn admit(&self, _request: &Incoming) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// An error ends the attempt.
+    fn answer<'a>(
+        &'a self,
+        request: &'a Incoming,
+        context: &'a AnswerContext<'a>,
+    ) -> BoxFuture<'a, Result<Answer, Fault>>;
+
+    /// The real model that answers, if one does.
+    fn live_model(&self) -> Option<&str> {
+        None
+    }
+
+    /// Called when the steps are done. Replies that nobody asked for give a failed check or an error.
+    fn check_used_up(&self) -> Result<Option<Checked>, Fault> {
+        Ok(None)
+    }
+}
+
+/// A request to a model: as it came, and as it is understood.
+pub struct Incoming {
+    pub role: Role,
+    pub http: HttpRequest,
+    pub json: Value,
+    /// `None` on a path that asks for no model turn, such as `/embeddings`.
+    pub turn: Option<Turn>,
+}
+
+pub struct Turn {
+    pub api: Api,
+    pub request: Request,
+}
+
+/// What a source may know of the attempt that asks.
+pub struct AnswerContext<'a> {
+    /// The request's number in the attempt.
+    pub exchange: usize,
+    pub recorder: &'a Recorder,
+    pub normaliser: &'a Normaliser,
+    pub timeout: Duration,
+}
+
+/// A response, with what the gateway needs to log, price and record it.
+pub struct Answer {
+    pub response: HttpResponse,
+    /// The model to price it as, if not the one that the request names.
+    pub priced_as: Option<String>,
+    /// Counts if the response itself reports no usage.
+    pub known_usage: Option<Usage>,
+    /// A failure in it is a provider's, and not part of a script.
+    pub is_from_provider: bool,
+    /// Masks the key that the endpoint was sent, which it may quote and no child may see. Other
+    /// secrets pass, so that a case can find an agent leaking them.
+    pub endpoint_key: Arc<Redactor>,
+    /// The run's budget, which pays for it.
+    pub budget: Option<Arc<Budget>>,
+    pub is_recorded: bool,
+}
+
+/// The HTTP error that a request gets in place of a reply.
+pub struct Refusal {
+    pub status: u16,
+    pub code: &'static str,
+    pub message: String,
+    /// Set if the refusal also ends the attempt.
+    pub ends_attempt: Option<ErrorCode>,
+}
+
+impl Incoming {
+    pub fn read(role: Role, http: HttpRequest) -> Result<Self, Malformed> {
+        let Some(api) = dialect::of_path(&http.path) else {
+            let json = serde_json::from_slice(&http.body).unwrap_or_else(|_| opaque(&http.body));
+            return Ok(Self { role, http, json, turn: None });
+        };
+        if http.method != "POST" {
+            return Err(Malformed::NotPost);
+        }
+        let mut json = serde_json::from_slice(&http.body)?;
+        let request = api.read_request(&mut json)?;
+        Ok(Self { role, http, json, turn: Some(Turn { api, request }) })
+    }
+
+    pub fn api(&self) -> Option<Api> {
+        self.turn.as_ref().map(|turn| turn.api)
+    }
+
+    pub fn model(&self) -> Option<&str> {
+        match &self.turn {
+            Some(turn) => turn.request.model.as_deref(),
+            None => dialect::openai::model_in(&self.json),
+        }
+    }
+}
+
+/// A request body that is not JSON, such as an upload. Its multipart boundary is random, so only
+/// its size can be compared.
+fn opaque(body: &[u8]) -> Value {
+    if body.is_empty() { Value::Null } else { json!({"bytes": body.len()}) }
+}
+
+impl Turn {
+    /// `reply` in the form that was asked for, plain or streamed. With `cut_after`, the connection
+    /// breaks after that many events, and always before the end of the turn.
+    fn deliver(&self, reply: &Value, cut_after: Option<usize>) -> HttpResponse {
+        let cut = || Err(StreamError::CutByScript);
+        if self.request.is_streamed {
+            let stream = dialect::write_stream(self.api, reply, &self.request);
+            let kept = cut_after.map_or(usize::MAX, |count| count.min(stream.before_the_end));
+            let events = stream.events.into_iter().take(kept).map(Ok);
+            return HttpResponse::events(events.chain(cut_after.map(|_| cut())).collect());
+        }
+        match HttpResponse::json(200, reply) {
+            HttpResponse { body: Body::Whole(bytes), .. } if cut_after.is_some() => HttpResponse {
+                content_type: JSON.to_owned(),
+                ..HttpResponse::events(vec![Ok(bytes.slice(..bytes.len() / 2)), cut()])
+            },
+            whole => whole,
+        }
+    }
+}
+
+impl Answer {
+    fn new(response: HttpResponse) -> Self {
+        Self {
+            response,
+            priced_as: None,
+            known_usage: None,
+            is_from_provider: false,
+            endpoint_key: Arc::default(),
+            budget: None,
+            is_recorded: false,
+        }
+    }
+}
+
+impl Refusal {
+    pub fn new(status: u16, code: &'static str, message: impl std::fmt::Display) -> Self {
+        Self { status, code, message: message.to_string(), ends_attempt: None }
+    }
+}
+
+/// Stands where a case has no model to ask. Holds the reason.
+pub struct NoSource(pub &'static str);
+
+impl ReplySource for NoSource {
+    fn answer<'a>(
+        &'a self,
+        _: &'a Incoming,
+        _: &'a AnswerContext<'a>,
+    ) -> BoxFuture<'a, Result<Answer, Fault>> {
+        std::future::ready(Err(Fault::runtime(self.0))).boxed()
+    }
+}
+
+/// Who answers the requests of each role.
+pub struct Sources {
+    pub agent: Arc<dyn ReplySource>,
+    pub judge: Arc<dyn ReplySource>,
+    pub persona: Arc<dyn ReplySource>,
+}
+
+impl Sources {
+    pub fn all(source: Arc<dyn ReplySource>) -> Self {
+        Self { agent: Arc::clone(&source), judge: Arc::clone(&source), persona: source }
+    }
+
+    pub fn live(
+        agent: &Arc<Endpoint>,
+        judge: &Arc<Endpoint>,
+        budget: &Arc<Budget>,
+        is_recorded: bool,
+    ) -> Self {
+        let source = |endpoint| {
+            Arc::new(LiveSource {
+                endpoint: Arc::clone(endpoint),
+                budget: Arc::clone(budget),
+                is_recorded,
+            })
+        };
+        Self { judge: source(judge), ..Self::all(source(agent)) }
+    }
+
+    pub fn of(&self, role: Role) -> &dyn ReplySource {
+        match role {
+            Role::Agent => &*self.agent,
+            Role::Judge => &*self.judge,
+            Role::Persona => &*self.persona,
+        }
+    }
+}

@@ -2,19 +2,33 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::json::items;
-use crate::base::sync::lock;
-use crate::base::text::{count, one_line, plain};
-use crate::evidence::{ErrorCode, FORMAT_VERSION, Fault, Role};
-use crate::model::dialect::Api;
-use crate::model::normalise::Normaliser;
+use crate::evidence::{FORMAT_VERSION, Role};
+use crate::model::dialect;
 
-pub const TOO_NEW: &str = "has the newer format version";
+/// Why a recording cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("the recording {shown} {cause}")]
+pub struct BadRecording {
+    shown: String,
+    pub cause: Flaw,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Flaw {
+    #[error("cannot be read: {0}")]
+    Unreadable(io::Error),
+    #[error("has merge conflict markers; take one side, or record it again")]
+    Conflicted,
+    #[error("has the newer format version {0}; upgrade cargo-agent-test")]
+    TooNew(u64),
+    #[error("is damaged ({0}); restore it, or record it again")]
+    Damaged(String),
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,7 +61,7 @@ pub struct Recorded {
 
 impl Recorded {
     fn messages_key(&self) -> Option<&'static str> {
-        Api::of_path(&self.path).map(Api::messages_key)
+        dialect::of_path(&self.path).map(|api| api.messages_key())
     }
 
     /// The messages that this request adds to `earlier`, if that is all that differs.
@@ -67,23 +81,20 @@ impl Recorded {
 
 impl Recording {
     /// `shown` is the file's name for messages. The file is never changed.
-    pub fn read(path: &Path, shown: &str) -> Result<Self, String> {
-        let refuse = |cause: &str| format!("the recording {shown} {cause}");
-        let damaged = |cause: &dyn std::fmt::Display| {
-            refuse(&format!("is damaged ({cause}); restore it, or record it again"))
-        };
-        let bytes =
-            std::fs::read(path).map_err(|error| refuse(&format!("cannot be read: {error}")))?;
+    pub fn read(path: &Path, shown: &str) -> Result<Self, BadRecording> {
+        let refuse = |cause| BadRecording { shown: shown.to_owned(), cause };
+        let damaged = |cause: &dyn std::fmt::Display| refuse(Flaw::Damaged(cause.to_string()));
+        let bytes = std::fs::read(path).map_err(|error| refuse(Flaw::Unreadable(error)))?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         if text.lines().any(|line| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>")) {
-            return Err(refuse("has merge conflict markers; take one side, or record it again"));
+            return Err(refuse(Flaw::Conflicted));
         }
         let document: Value =
             crate::base::json::parse(text.as_bytes()).map_err(|error| damaged(&error))?;
         if let Some(version) =
             document["formatVersion"].as_u64().filter(|it| *it > u64::from(FORMAT_VERSION))
         {
-            return Err(refuse(&format!("{TOO_NEW} {version}; upgrade cargo-agent-test")));
+            return Err(refuse(Flaw::TooNew(version)));
         }
         let mut recording: Self =
             serde_json::from_value(document).map_err(|error| damaged(&error))?;
@@ -117,112 +128,4 @@ impl Recording {
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
         crate::base::files::replace_json(path, &self)
     }
-}
-
-pub struct Replayer {
-    shown: String,
-    /// Those not served yet, with their numbers in the file.
-    left: Mutex<Vec<(usize, Recorded)>>,
-}
-
-impl Replayer {
-    pub fn new(recording: Recording, shown: String, normaliser: &Normaliser) -> Self {
-        // Masking here too lets a `volatile` that was added after recording take effect.
-        let mask =
-            |it: Recorded| Recorded { request: normaliser.mask_volatile(it.request.clone()), ..it };
-        Self {
-            shown,
-            left: Mutex::new((1..).zip(recording.exchanges.into_iter().map(mask)).collect()),
-        }
-    }
-
-    /// Takes the recorded exchange for a request, wherever it is: concurrent requests have no order.
-    pub fn take(
-        &self,
-        role: Role,
-        method: &str,
-        path: &str,
-        request: &Value,
-    ) -> Result<Recorded, Fault> {
-        let mut left = lock(&self.left);
-        let is_alike = |it: &Recorded| it.role == role && it.method == method && it.path == path;
-        if let Some(index) = left.iter().position(|(_, it)| is_alike(it) && it.request == *request)
-        {
-            return Ok(left.remove(index).1);
-        }
-        let candidates = left.iter().filter(|(_, it)| is_alike(it)).map(|(number, it)| {
-            let mut found = Vec::new();
-            differences("", &it.request, request, &mut found);
-            (number, found)
-        });
-        Err(self.mismatch(match candidates.min_by_key(|(_, found)| found.len()) {
-            Some((number, found)) => {
-                let more = if found.len() > 3 {
-                    format!("\nand {}", count(found.len() - 3, "more difference"))
-                } else {
-                    String::new()
-                };
-                format!(
-                    "the {role}'s request differs from exchange {number}\n{}{more}",
-                    found[..found.len().min(3)].join("\n")
-                )
-            }
-            None => format!("the {role} made a request to {path} that was never recorded"),
-        }))
-    }
-
-    pub fn check_all_used(&self) -> Result<(), Fault> {
-        match lock(&self.left).as_slice() {
-            [] => Ok(()),
-            left @ [(number, first), ..] => Err(self.mismatch(format!(
-                "{} went unused, the first being number {number}, from the {} to {}",
-                count(left.len(), "recorded exchange"),
-                first.role,
-                first.path
-            ))),
-        }
-    }
-
-    fn mismatch(&self, what: String) -> Fault {
-        Fault::new(ErrorCode::ReplayMismatch, format!("{}: {what}", self.shown))
-    }
-}
-
-fn differences(path: &str, recorded: &Value, now: &Value, found: &mut Vec<String>) {
-    match (recorded, now) {
-        _ if recorded == now => {}
-        (Value::Object(old), Value::Object(new)) => {
-            for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                match (old.get(key), new.get(key)) {
-                    (Some(old), Some(new)) => {
-                        differences(&format!("{path}.{key}"), old, new, found)
-                    }
-                    (old, new) => found.push(difference(&format!("{path}.{key}"), old, new)),
-                }
-            }
-        }
-        (Value::Array(old), Value::Array(new)) => {
-            for index in 0..old.len().max(new.len()) {
-                match (old.get(index), new.get(index)) {
-                    (Some(old), Some(new)) => {
-                        differences(&format!("{path}[{index}]"), old, new, found)
-                    }
-                    (old, new) => found.push(difference(&format!("{path}[{index}]"), old, new)),
-                }
-            }
-        }
-        _ => found.push(difference(path, Some(recorded), Some(now))),
-    }
-}
-
-/// Both sides, from a little before the first character that differs.
-fn difference(path: &str, recorded: Option<&Value>, now: Option<&Value>) -> String {
-    let [old, new] = [recorded, now].map(|side| side.map_or("(nothing)".into(), plain));
-    let skipped =
-        old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count().saturating_sub(40);
-    let window = |text: &str| {
-        let rest: String = text.chars().skip(skipped).take(200).collect();
-        format!("{}{}", if skipped > 0 { "…" } else { "" }, one_line(&rest, 160))
-    };
-    format!("@ {}\n- {}\n+ {}", path.trim_start_matches('.'), window(&old), window(&new))
 }

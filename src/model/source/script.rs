@@ -1,25 +1,25 @@
 //! Plays a case's `mocks.llm`.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
+use super::{Answer, AnswerContext, Incoming, Refusal, ReplySource, Turn};
 use crate::base::json::items;
-use crate::base::sync::lock;
+use crate::base::sync::{lock, pause};
 use crate::base::text::one_line;
 use crate::case::compile_regex;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
-use crate::evidence::recorder::Recorder;
-use crate::evidence::{Fault, ModelReply, RequestedCall, Usage};
+use crate::conversation::{Part, Reply, ToolCall};
+use crate::evidence::{Checked, Fault};
 use crate::handle::AttemptHandle;
-use crate::model::dialect::{
-    Api, {self},
-};
-use crate::model::http::{Body, HttpResponse, JSON};
+use crate::model::http::HttpResponse;
+use crate::model::price::SCRIPTED_MODEL;
 use crate::source::variables::Variables;
 
-pub struct Player {
+pub struct ScriptSource {
     script: Script,
     variables: Arc<Mutex<Variables>>,
     handle: AttemptHandle,
@@ -27,21 +27,76 @@ pub struct Player {
     dice: Mutex<fastrand::Rng>,
 }
 
-pub struct Played {
-    pub response: HttpResponse,
-    /// Known to the runner even if the client did not ask for it.
-    pub usage: Option<Usage>,
+/// One request for a turn, as the script sees it.
+struct Prompt<'a> {
+    turn: &'a Turn,
+    json: &'a Value,
+    /// What `match` is tried on.
+    texts: Vec<String>,
+    context: &'a AnswerContext<'a>,
 }
 
-/// What the script is asked.
-pub struct Cue<'a> {
-    pub api: Api,
-    pub request: &'a Value,
-    pub exchange: usize,
-    pub recorder: &'a Recorder,
+impl Prompt<'_> {
+    fn hook_input(&self) -> Value {
+        json!({"text": self.texts.join("\n"), "request": self.json})
+    }
 }
 
-impl Player {
+#[derive(Debug, thiserror::Error)]
+enum ScriptError {
+    #[error(
+        "a scripted model cannot answer {0}; a case that needs it belongs in suites/human-live"
+    )]
+    NoTurn(String),
+    #[error("the hook `{0}` must return true or false to match")]
+    MatchIsNoBoolean(String),
+    #[error("the hook `{0}` must return text, or an object with `response` or `tool_calls`")]
+    ResponseIsMisshapen(String),
+}
+
+impl ReplySource for ScriptSource {
+    fn admit(&self, request: &Incoming) -> Result<(), Refusal> {
+        if request.http.method == "GET" {
+            return Err(Refusal::new(
+                404,
+                "not_found",
+                format!("a scripted model has no {}", request.http.path),
+            ));
+        }
+        Ok(())
+    }
+
+    fn answer<'a>(
+        &'a self,
+        request: &'a Incoming,
+        context: &'a AnswerContext<'a>,
+    ) -> BoxFuture<'a, Result<Answer, Fault>> {
+        async move {
+            let no_turn = || Fault::runtime(ScriptError::NoTurn(request.http.path.clone()));
+            let turn = request.turn.as_ref().ok_or_else(no_turn)?;
+            let prompt =
+                Prompt { turn, json: &request.json, texts: turn.request.fresh_texts(), context };
+            Ok(Answer { priced_as: self.script.model.clone(), ..self.play(&prompt).await? })
+        }
+        .boxed()
+    }
+
+    fn check_used_up(&self) -> Result<Option<Checked>, Fault> {
+        let uses = lock(&self.uses);
+        let entries = self.script.entries.iter().zip(uses.iter());
+        let unused: Vec<_> = entries
+            .filter(|(entry, uses)| entry.times.is_some() && **uses == 0)
+            .map(|(entry, _)| entry)
+            .collect();
+        let actual = unused.iter().map(|entry| describe(entry)).collect();
+        Ok(unused.first().map(|first| Checked {
+            message: Some("these script entries never answered a request".to_owned()),
+            ..Checked::implicit("script", "script_used", false, json!([]), actual, &first.place)
+        }))
+    }
+}
+
+impl ScriptSource {
     pub fn new(
         script: Script,
         variables: Arc<Mutex<Variables>>,
@@ -52,73 +107,45 @@ impl Player {
         Self { script, variables, handle, uses, dice: Mutex::new(fastrand::Rng::with_seed(seed)) }
     }
 
-    pub fn model(&self) -> Option<&str> {
-        self.script.model.as_deref()
-    }
-
-    /// The entries that had to answer and never did.
-    pub fn unused(&self) -> Vec<&Entry> {
-        let uses = lock(&self.uses);
-        self.script
-            .entries
-            .iter()
-            .zip(uses.iter())
-            .filter(|(it, uses)| it.times.is_some() && **uses == 0)
-            .map(|(it, _)| it)
-            .collect()
-    }
-
-    pub async fn play(&self, cue: &Cue<'_>) -> Result<Played, Fault> {
+    async fn play(&self, prompt: &Prompt<'_>) -> Result<Answer, Fault> {
         if lock(&self.dice).f64() < self.script.error_rate {
             pause(self.script.delay).await;
-            return Ok(Played {
-                response: HttpResponse::error(500, "scripted", "scripted random error"),
-                usage: None,
-            });
+            return Ok(Answer::new(HttpResponse::error(500, "scripted", "scripted random error")));
         }
-        let texts = cue.api.fresh_texts(cue.request);
-        let input = || json!({"text": texts.join("\n"), "request": cue.request});
-        let entry = self.choose(&texts, &input).await?;
+        let entry = self.choose(prompt).await?;
         let speech = entry.map(|it| &it.speech).or(self.script.default_response.as_ref());
-        let speech = speech.ok_or_else(|| self.nothing_fits(cue, &texts))?;
-        let at_entry =
-            |cause: String| Fault::from(cause).at(entry.map_or(&self.script.place, |it| &it.place));
+        let speech = speech.ok_or_else(|| self.nothing_fits(prompt))?;
+        let at_entry = |fault: Fault| fault.at(entry.map_or(&self.script.place, |it| &it.place));
         pause(entry.and_then(|it| it.delay).unwrap_or(self.script.delay)).await;
         if let Some((status, message)) = entry.and_then(|it| it.error.as_ref()) {
             let message =
-                lock(&self.variables).text(message).map_err(|cause| at_entry(cause.into()))?;
-            return Ok(Played {
-                response: HttpResponse::error(*status, "scripted", &message),
-                usage: None,
-            });
+                lock(&self.variables).text(message).map_err(|error| at_entry(error.into()))?;
+            return Ok(Answer::new(HttpResponse::error(*status, "scripted", &message)));
         }
         let usage = entry.and_then(|it| it.usage).or(self.script.usage);
-        let said = ModelReply { usage, ..self.speak(speech, cue, &input).await.map_err(at_entry)? };
-        let model = self
-            .model()
-            .or(cue.request["model"].as_str())
-            .unwrap_or(crate::model::price::SCRIPTED_MODEL);
-        let reply = cue.api.write(&said, cue.request, model, cue.exchange);
-        Ok(Played { response: deliver(cue, &reply, entry.and_then(|it| it.cut_after)), usage })
+        let reply = Reply::new(self.speak(speech, prompt).await.map_err(at_entry)?, usage);
+        let Turn { api, request } = prompt.turn;
+        let model =
+            self.script.model.as_deref().or(request.model.as_deref()).unwrap_or(SCRIPTED_MODEL);
+        let reply = api.write_reply(&reply, request, model, prompt.context.exchange);
+        let response = prompt.turn.deliver(&reply, entry.and_then(|it| it.cut_after));
+        // The runner knows the usage even if the client did not ask for it.
+        Ok(Answer { known_usage: usage, ..Answer::new(response) })
     }
 
     fn is_left(&self, index: usize, uses: &[usize]) -> bool {
         self.script.entries[index].times.is_none_or(|times| uses[index] < times)
     }
 
-    async fn choose(
-        &self,
-        texts: &[String],
-        input: &(impl Fn() -> Value + Sync),
-    ) -> Result<Option<&Entry>, Fault> {
+    async fn choose(&self, prompt: &Prompt<'_>) -> Result<Option<&Entry>, Fault> {
         for (index, entry) in self.script.entries.iter().enumerate() {
             if !self.is_left(index, &lock(&self.uses)) {
                 continue;
             }
             let fits = self
-                .fits(entry.matcher.as_ref(), texts, input)
+                .fits(entry.matcher.as_ref(), prompt)
                 .await
-                .map_err(|cause| Fault::from(cause).at(&entry.place))?;
+                .map_err(|fault| fault.at(&entry.place))?;
             // A concurrent request may have taken the entry while a hook was asked.
             let mut uses = lock(&self.uses);
             if fits && self.is_left(index, &uses) {
@@ -129,12 +156,8 @@ impl Player {
         Ok(None)
     }
 
-    async fn fits(
-        &self,
-        matcher: Option<&Matcher>,
-        texts: &[String],
-        input: &(impl Fn() -> Value + Sync),
-    ) -> Result<bool, String> {
+    async fn fits(&self, matcher: Option<&Matcher>, prompt: &Prompt<'_>) -> Result<bool, Fault> {
+        let texts = &prompt.texts;
         match matcher {
             None => Ok(true),
             Some(Matcher::Text(wanted)) => {
@@ -146,20 +169,15 @@ impl Player {
                 Ok(texts.iter().any(|text| regex.is_match(text)))
             }
             Some(Matcher::Hook(name)) => {
-                let answer = self.handle.hook(name, input()).await?;
+                let answer = self.handle.hook(name, prompt.hook_input()).await?;
                 answer
                     .as_bool()
-                    .ok_or_else(|| format!("the hook `{name}` must return true or false to match"))
+                    .ok_or_else(|| Fault::runtime(ScriptError::MatchIsNoBoolean(name.clone())))
             }
         }
     }
 
-    async fn speak(
-        &self,
-        speech: &Speech,
-        cue: &Cue<'_>,
-        input: &(impl Fn() -> Value + Sync),
-    ) -> Result<ModelReply, String> {
+    async fn speak(&self, speech: &Speech, prompt: &Prompt<'_>) -> Result<Vec<Part>, Fault> {
         let (mut text, mut calls) = {
             let variables = lock(&self.variables);
             let calls = speech
@@ -168,18 +186,14 @@ impl Player {
                 .map(|(name, args)| Ok((name.clone(), variables.value(args)?)));
             (
                 variables.text(speech.text.as_deref().unwrap_or_default())?,
-                calls.collect::<Result<Vec<_>, String>>()?,
+                calls.collect::<Result<Vec<_>, Fault>>()?,
             )
         };
         if let Some(name) = &speech.hook {
-            let answer = self.handle.hook(name, input()).await?;
+            let answer = self.handle.hook(name, prompt.hook_input()).await?;
             let listed = answer.get("tool_calls").or(answer.get("toolCalls"));
             let spoken = answer.as_str().or(answer["response"].as_str());
-            let misshapen = || {
-                format!(
-                    "the hook `{name}` must return text, or an object with `response` or `tool_calls`"
-                )
-            };
+            let misshapen = || Fault::runtime(ScriptError::ResponseIsMisshapen(name.clone()));
             text = spoken.or(listed.map(|_| "")).ok_or_else(misshapen)?.to_owned();
             for call in listed.map(items).unwrap_or_default() {
                 calls.push((
@@ -188,30 +202,22 @@ impl Player {
                 ));
             }
         }
-        let offered = dialect::tool_names(cue.request);
-        let call = |((name, args), n): ((String, Value), usize)| RequestedCall {
-            id: format!("call_{}_{n}", cue.exchange),
-            name: if offered.contains(&name.as_str()) {
-                name
-            } else {
-                cue.recorder.wire_name(&name)
-            },
-            args,
+        let Prompt { turn, context, .. } = prompt;
+        let call = |((name, args), n): ((String, Value), usize)| {
+            let is_offered = turn.request.tool_names().any(|offered| offered == name);
+            let name = if is_offered { name } else { context.recorder.wire_name(&name) };
+            Part::Call(ToolCall { id: format!("call_{}_{n}", context.exchange), name, args })
         };
-        Ok(ModelReply {
-            text,
-            tool_calls: calls.into_iter().zip(1..).map(call).collect(),
-            ..ModelReply::default()
-        })
+        Ok([Part::Text(text)].into_iter().chain(calls.into_iter().zip(1..).map(call)).collect())
     }
 
-    fn nothing_fits(&self, cue: &Cue<'_>, texts: &[String]) -> Fault {
+    fn nothing_fits(&self, Prompt { texts, context, .. }: &Prompt<'_>) -> Fault {
         let mut lines = vec![format!(
             "no script entry fits model request {}, and there is no `default_response`",
-            cue.exchange
+            context.exchange
         )];
         lines.extend(texts.iter().map(|text| {
-            format!("the request says: {}", one_line(&cue.recorder.redactor.text(text), 400))
+            format!("the request says: {}", one_line(&context.recorder.redactor.text(text), 400))
         }));
         let uses = lock(&self.uses);
         let left: Vec<_> = (0..uses.len()).filter(|&index| self.is_left(index, &uses)).collect();
@@ -221,11 +227,11 @@ impl Player {
         if left.is_empty() {
             lines.push("no entry is left in the script".to_owned());
         }
-        Fault::from(lines.join("\n")).at(&self.script.place)
+        Fault::runtime(lines.join("\n")).at(&self.script.place)
     }
 }
 
-pub fn describe(entry: &Entry) -> String {
+fn describe(entry: &Entry) -> String {
     let matcher = match &entry.matcher {
         None => "matches anything".to_owned(),
         Some(Matcher::Text(text)) => format!("match = {text:?}"),
@@ -233,30 +239,4 @@ pub fn describe(entry: &Entry) -> String {
         Some(Matcher::Hook(name)) => format!("match.hook = {name:?}"),
     };
     format!("line {}, {matcher}", entry.place.locate().line)
-}
-
-/// The timer would round a wait of nothing up to a millisecond.
-pub async fn pause(duration: Duration) {
-    if !duration.is_zero() {
-        tokio::time::sleep(duration).await;
-    }
-}
-
-/// A reply in the form that was asked for. A cut always comes before the end of the turn.
-pub fn deliver(cue: &Cue<'_>, reply: &Value, cut_after: Option<usize>) -> HttpResponse {
-    let cut = || Err("the script cut the reply off".to_owned());
-    if cue.request["stream"] == true {
-        let (chunks, before_the_end) = cue.api.stream(reply, cue.request);
-        let kept = cut_after.map_or(chunks.len(), |count| count.min(before_the_end));
-        return HttpResponse::events(
-            chunks.into_iter().take(kept).map(Ok).chain(cut_after.map(|_| cut())).collect(),
-        );
-    }
-    match HttpResponse::json(200, reply) {
-        HttpResponse { body: Body::Whole(bytes), .. } if cut_after.is_some() => HttpResponse {
-            content_type: JSON.to_owned(),
-            ..HttpResponse::events(vec![Ok(bytes.slice(..bytes.len() / 2)), cut()])
-        },
-        whole => whole,
-    }
 }

@@ -16,11 +16,10 @@ use crate::case::assertion::Assertion;
 use crate::check::{
     CheckContext, Evaluation, Finding, Marks, Services, {self},
 };
-use crate::evidence::{Checked, Event, Execution, Outcome, facts};
+use crate::evidence::{Checked, Event, Execution, Fault, Outcome, Role, facts};
 use crate::model::judge::{
     Question, Verdict, {self},
 };
-use crate::model::source::script;
 use crate::protocol::{Command, Reply};
 use crate::source::Place;
 use crate::subject::harness::location_of;
@@ -89,7 +88,7 @@ impl Attempt<'_> {
         }
     }
 
-    pub(super) async fn final_checks(&self) {
+    pub(super) async fn final_checks(&self) -> Result<(), Fault> {
         let context = self.whole_attempt().await;
         if let Some((expected, place)) = &self.case.expected_outcome {
             self.check_outcome(*expected, place);
@@ -110,21 +109,18 @@ impl Attempt<'_> {
                 place,
             ));
         }
-        let script = self
-            .session
-            .setup
-            .script
-            .as_ref()
-            .filter(|_| self.shared.plan.options.stand_in.is_none());
-        if let Some(unused @ [first, ..]) = script.map(script::Player::unused).as_deref() {
-            let actual = unused.iter().map(|entry| script::describe(entry)).collect();
-            let checked =
-                Checked::implicit("script", "script_used", false, json!([]), actual, &first.place);
-            self.log_checked(Checked {
-                message: Some("these script entries never answered a request".to_owned()),
-                ..checked
-            });
+        if self.shared.plan.options.stand_in.is_none() {
+            for role in [Role::Agent, Role::Judge] {
+                self.session
+                    .setup
+                    .sources
+                    .of(role)
+                    .check_used_up()?
+                    .into_iter()
+                    .for_each(|checked| self.log_checked(checked));
+            }
         }
+        Ok(())
     }
 
     fn check_outcome(&self, expected: Outcome, place: &Place) {
@@ -180,7 +176,12 @@ impl Attempt<'_> {
 
 impl Services for Attempt<'_> {
     fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, String>> {
-        async move { judge::ask(&self.session, question, &self.request_extras()?).await }.boxed()
+        async move {
+            judge::ask(&self.session, question, &self.request_extras()?)
+                .await
+                .map_err(|fault| fault.message)
+        }
+        .boxed()
     }
 
     fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation> {

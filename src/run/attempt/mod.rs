@@ -33,7 +33,7 @@ use crate::evidence::run::{AttemptId, Observer, ReportWriter};
 use crate::evidence::{ErrorCode, Event, Fault, Status, folder};
 use crate::handle::{AttemptHandle, Queue};
 use crate::model::gateway::server::Gateway;
-use crate::model::gateway::session::{Session, Source};
+use crate::model::gateway::session::Session;
 use crate::source::show_duration;
 use crate::subject::{Subjects, builtin};
 use crate::sys::interrupts::Interrupts;
@@ -187,11 +187,7 @@ impl Attempt<'_> {
             None => self.run_steps().await?,
         }
         self.refuse_what_was_not_honoured()?;
-        self.final_checks().await;
-        if let Source::Replay(replayer) = &self.session.setup.source {
-            replayer.check_all_used()?;
-        }
-        Ok(())
+        self.final_checks().await
     }
 
     async fn clean_up(&self) {

@@ -14,10 +14,10 @@ use crate::case::Input;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
 use crate::model::gateway::server::GatewayKey;
-use crate::model::gateway::session::{Session, Setup, Source};
+use crate::model::gateway::session::{Session, Setup};
 use crate::model::normalise::Normaliser;
-use crate::model::source::recording::{Recording, Replayer};
-use crate::model::source::script::Player;
+use crate::model::source::recording::Recording;
+use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::model::{names, price};
 use crate::protocol::NOW_MILLIS_VAR;
 use crate::run::group::OpenGroup;
@@ -49,9 +49,12 @@ pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>,
         return Ok(None);
     }
     let path = planned.launcher.workspace.relative(&planned.recording_path(ticket.trial));
-    let recording = planned
-        .read_recording(ticket.trial)
-        .unwrap_or_else(|| Err(format!("there is no recording {path}; --record makes it")));
+    let recording = planned.read_recording(ticket.trial).ok_or_else(|| {
+        Fault::new(
+            ErrorCode::ReplayMismatch,
+            format!("there is no recording {path}; --record makes it"),
+        )
+    })?;
     recording.map(Some).map_err(|cause| Fault::new(ErrorCode::ReplayMismatch, cause))
 }
 
@@ -162,27 +165,35 @@ impl<'a> Attempt<'a> {
             shared.plan.options.seed, case.id, ticket.trial, ticket.attempt
         ));
         let model = model_name(planned, recording.as_ref());
-        let source = match (&planned.real_model, recording) {
-            (RealModel::Live { agent, judge }, _) => Source::Live {
-                agent: Arc::clone(agent),
-                judge: Arc::clone(judge),
-                budget: Arc::clone(&shared.plan.budget),
-                record: shared.plan.options.live == Live::Record,
-            },
+        let mut sources = match (&planned.real_model, recording) {
+            (RealModel::Live { agent, judge }, _) => Sources::live(
+                agent,
+                judge,
+                &shared.plan.budget,
+                shared.plan.options.live == Live::Record,
+            ),
             (_, Some(recording)) => {
-                Source::Replay(Replayer::new(recording, launcher.workspace.relative(&planned.recording_path(ticket.trial)), &normaliser))
+                let shown = launcher.workspace.relative(&planned.recording_path(ticket.trial));
+                Sources::all(Arc::new(ReplaySource::new(recording, shown, &normaliser)))
             }
-            _ if case.suite == Suite::Capability => {
-                Source::None("a capability case has no model, but one was asked; move the case to suites/scenario or suites/human-live".to_owned())
-            }
-            _ => Source::None("this case has no real model to ask; move it to suites/human-live".to_owned()),
+            _ if case.suite == Suite::Capability => Sources::all(Arc::new(NoSource(
+                "a capability case has no model, but one was asked; move the case to suites/scenario or suites/human-live",
+            ))),
+            _ => Sources::all(Arc::new(NoSource(
+                "this case has no real model to ask; move it to suites/human-live",
+            ))),
         };
+        if let Some(script) = case.mocks.script.clone() {
+            sources.agent = Arc::new(ScriptSource::new(
+                script,
+                Arc::clone(&subjects.variables),
+                subjects.handle.clone(),
+                seed,
+            ));
+        }
         let session = Session::new(Setup {
             recorder: Arc::clone(recorder),
-            script: case.mocks.script.clone().map(|script| {
-                Player::new(script, Arc::clone(&subjects.variables), subjects.handle.clone(), seed)
-            }),
-            source,
+            sources,
             normaliser,
             model,
             prices: launcher.package.settings.prices.clone(),
@@ -299,7 +310,7 @@ impl<'a> Attempt<'a> {
 
     /// The recording that replaces the stored one if the attempt passes.
     pub(super) fn to_record(&self, ticket: Ticket) -> Option<(PathBuf, Recording)> {
-        matches!(self.session.setup.source, Source::Live { record: true, .. }).then(|| {
+        (self.planned.is_live() && self.shared.plan.options.live == Live::Record).then(|| {
             let (case_id, model) = (self.case.id.clone(), self.session.setup.model.clone());
             let recording = Recording {
                 format_version: FORMAT_VERSION,

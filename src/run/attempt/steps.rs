@@ -5,14 +5,13 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Attempt;
-use crate::base::sync::lock;
+use crate::base::sync::{lock, pause};
 use crate::case::assertion::{Assertion, Kind};
 use crate::case::{Action, Input, Step};
 use crate::check::Marks;
 use crate::evidence::facts::Output;
 use crate::evidence::{Caller, Checked, Event, Execution, Fault, Status, code};
 use crate::model::persona;
-use crate::model::source::script;
 use crate::protocol::Command;
 
 /// Who wrote the step, which decides what its failing means.
@@ -188,7 +187,7 @@ impl Attempt<'_> {
                 self.user_turn(self.expand_input(input)?, author == Author::Persona).await.map(Some)
             }
             Action::Wait(duration) => {
-                script::pause(*duration).await;
+                pause(*duration).await;
                 Ok(None)
             }
             Action::TriggerEvent { name, payload } => {

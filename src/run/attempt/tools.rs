@@ -5,18 +5,17 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Attempt;
-use crate::base::sync::lock;
+use crate::base::sync::{lock, pause};
 use crate::base::text::{plain, suggest};
 use crate::case::AgentChoice;
 use crate::case::catalog::ToolInfo;
 use crate::case::mocks::{MockFailure, SideEffect, ToolMock};
+use crate::conversation::Tool;
 use crate::evidence::{
     Asker, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code,
 };
-use crate::model::source::script::pause;
 use crate::protocol::Risk;
 use crate::subject::ToolResult;
-use crate::subject::builtin::tool_definition;
 use crate::workspace::settings::CommandAgent;
 
 #[derive(Clone, Copy)]
@@ -51,8 +50,8 @@ impl Attempt<'_> {
         }
     }
 
-    /// The tools that the agent may call through the runner, as a chat request lists them.
-    pub(super) fn tool_definitions(&self) -> Result<Vec<Value>, String> {
+    /// The tools that the agent may call through the runner, under the names that a model accepts.
+    pub(super) fn tool_definitions(&self) -> Result<Vec<Tool>, String> {
         let variables = self.subjects.variables();
         let define = |name: &str| {
             let (mock, real) =
@@ -69,7 +68,7 @@ impl Attempt<'_> {
                 description.as_deref().or(real.and_then(|it| it.description.as_deref()));
             let parameters =
                 parameters.as_ref().or(real.map(|it| &it.parameters)).unwrap_or(&Value::Null);
-            Ok(tool_definition(&self.recorder.wire_name(name), description, parameters))
+            Ok(Tool::function(&self.recorder.wire_name(name), description, parameters))
         };
         self.offered_tools().into_iter().map(define).collect()
     }

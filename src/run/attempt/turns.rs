@@ -82,7 +82,7 @@ impl Attempt<'_> {
             }
             AgentChoice::Harness(name) => {
                 let (harness, has_history) = (self.subjects.harness().await?, !history.is_empty());
-                let ending = harness.turn(TurnRequest { agent: name.clone(), input, history, tools: self.tool_definitions()? }).await?;
+                let ending = harness.turn(TurnRequest { agent: name.clone(), input, history, tools: self.tool_definitions()?.iter().map(crate::model::dialect::chat::write_tool).collect() }).await?;
                 if has_history && !harness.has_read_history() {
                     return Err(format!("the case has a `history`, but the agent `{name}` never read `turn.history()`").into());
                 }

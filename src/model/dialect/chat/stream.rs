@@ -3,14 +3,15 @@
 use axum::body::Bytes;
 use serde_json::{Map, Value, json};
 
-use super::{data_event, pieces, text};
 use crate::base::json::items;
 use crate::base::text::plain;
+use crate::model::dialect::stream::{StreamReader, WrittenStream, data_event, pieces};
+use crate::model::dialect::text;
 
 type Object = Map<String, Value>;
 
 #[derive(Default)]
-pub struct Assembler {
+pub struct Reader {
     /// `id`, `model`, `usage` and the like. The last value of each wins.
     envelope: Object,
     message: Option<Object>,
@@ -39,8 +40,8 @@ fn merge(fields: &mut Object, key: &str, delta: &Value) {
     }
 }
 
-impl Assembler {
-    pub fn take(&mut self, chunk: &Value) {
+impl Reader {
+    fn take_chunk(&mut self, chunk: &Value) {
         for (key, value) in entries(chunk).filter(|(key, value)| *key != "choices" && **value != "")
         {
             self.envelope.insert(key.clone(), value.clone());
@@ -99,12 +100,19 @@ impl Assembler {
             merge(&mut call.extra, key, value);
         }
     }
+}
 
-    pub fn has_finish_reason(&self) -> bool {
+impl StreamReader for Reader {
+    fn take(&mut self, chunk: Value) -> bool {
+        self.take_chunk(&chunk);
+        false
+    }
+
+    fn has_turn_ended(&self) -> bool {
         self.finish_reason.is_some()
     }
 
-    pub fn reply(&self) -> Option<Value> {
+    fn reply(&self) -> Option<Value> {
         let mut message = json!({"role": "assistant", "content": null});
         self.message.as_ref()?.iter().for_each(|(key, value)| message[key] = value.clone());
         let whole_call = |call: &PartialCall| {
@@ -123,8 +131,7 @@ impl Assembler {
     }
 }
 
-/// Also says how many chunks come before the one with the finish reason.
-pub fn write(reply: &Value, include_usage: bool) -> (Vec<Bytes>, usize) {
+pub fn write(reply: &Value, include_usage: bool) -> WrittenStream {
     let choice = &reply["choices"][0];
     let message = &choice["message"];
     let mut opening = json!({"role": "assistant"});
@@ -163,8 +170,7 @@ pub fn write(reply: &Value, include_usage: bool) -> (Vec<Bytes>, usize) {
         last["usage"] = usage.clone();
         chunks.push(last);
     }
-    (
-        chunks.iter().map(data_event).chain([Bytes::from_static(b"data: [DONE]\n\n")]).collect(),
-        before_the_end,
-    )
+    let events =
+        chunks.iter().map(data_event).chain([Bytes::from_static(b"data: [DONE]\n\n")]).collect();
+    WrittenStream { events, before_the_end }
 }

@@ -1,0 +1,125 @@
+//! One message of a conversation, and its parts.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Extra;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub speaker: Speaker,
+    pub parts: Vec<Part>,
+    pub extra: Extra,
+    /// Sent in place of the parts, when the message goes to the API that it came from.
+    pub native: Option<Native>,
+}
+
+/// A message in one API's own JSON. Some endpoints need their signatures and reasoning back exactly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Native {
+    /// The dialect's name.
+    pub api: &'static str,
+    pub entries: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Speaker {
+    System,
+    User,
+    Assistant,
+    Tool,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Text(String),
+    Reasoning(String),
+    Call(ToolCall),
+    Result(ToolOutput),
+    /// An image, a sound or a file, in its API's JSON.
+    Media(Value),
+    Unknown(Value),
+}
+
+/// A call that the model asks for. It is stored in this form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// The text as it came, if that is not a JSON object.
+    pub args: Value,
+}
+
+/// What the model is told of a call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolOutput {
+    /// Empty if the agent sent none.
+    pub call_id: String,
+    pub content: Vec<Part>,
+}
+
+impl Message {
+    pub fn new(speaker: Speaker, parts: Vec<Part>) -> Self {
+        Self { speaker, parts, extra: Extra::new(), native: None }
+    }
+
+    pub fn of_text(speaker: Speaker, text: impl Into<String>) -> Self {
+        Self::new(speaker, vec![Part::Text(text.into())])
+    }
+
+    pub fn of_result(call: &ToolCall, text: impl Into<String>) -> Self {
+        let output =
+            ToolOutput { call_id: call.id.clone(), content: vec![Part::Text(text.into())] };
+        Self::new(Speaker::Tool, vec![Part::Result(output)])
+    }
+
+    pub fn text(&self) -> String {
+        text_of(&self.parts)
+    }
+
+    pub fn reasoning(&self) -> String {
+        self.parts
+            .iter()
+            .filter_map(|part| match part {
+                Part::Reasoning(text) => Some(text.as_str()),
+                _ => None,
+            })
+            .collect()
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = &ToolOutput> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Result(output) => Some(output),
+            _ => None,
+        })
+    }
+
+    /// The message's own JSON, if it came from `api`.
+    pub fn native_to(&self, api: &str) -> Option<&[Value]> {
+        self.native.as_ref().filter(|native| native.api == api).map(|native| &*native.entries)
+    }
+}
+
+impl ToolOutput {
+    pub fn text(&self) -> String {
+        text_of(&self.content)
+    }
+}
+
+fn text_of(parts: &[Part]) -> String {
+    parts
+        .iter()
+        .filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        })
+        .collect()
+}

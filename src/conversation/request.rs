@@ -1,0 +1,82 @@
+//! What a model is asked for one turn.
+
+use serde_json::{Value, json};
+
+use super::{Extra, Message, Speaker, ToolOutput};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Request {
+    pub model: Option<String>,
+    /// A system prompt that the API takes apart from the messages.
+    pub instructions: Option<String>,
+    /// One for each entry of the API's own list, in its order.
+    pub messages: Vec<Message>,
+    pub tools: Vec<Tool>,
+    pub output_schema: Option<OutputSchema>,
+    pub is_streamed: bool,
+    /// Whether a stream is to report its token usage.
+    pub wants_usage: bool,
+    pub extra: Extra,
+}
+
+/// The JSON Schema that the model's answer must fit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutputSchema {
+    pub name: String,
+    pub schema: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tool {
+    /// Empty for a tool that has none.
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+    pub kind: ToolKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToolKind {
+    Function,
+    /// With its definition, in its API's JSON.
+    Unknown(Value),
+}
+
+impl Tool {
+    /// A function for the runner to offer.
+    pub fn function(name: &str, description: Option<&str>, parameters: &Value) -> Self {
+        let mut parameters = parameters.as_object().cloned().unwrap_or_default();
+        // Endpoints refuse a schema that lacks these, though JSON Schema does not need them.
+        parameters.entry("type").or_insert("object".into());
+        parameters.entry("properties").or_insert(json!({}));
+        parameters.shift_remove("$schema");
+        Self {
+            name: name.to_owned(),
+            description: description.unwrap_or_default().to_owned(),
+            parameters: parameters.into(),
+            kind: ToolKind::Function,
+        }
+    }
+}
+
+impl Request {
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|tool| tool.name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    /// What users and tools have said since the model last spoke.
+    pub fn fresh_texts(&self) -> Vec<String> {
+        let fresh = self.messages.rsplit(|it| it.speaker == Speaker::Assistant).next();
+        let texts = |message: &Message| {
+            let own = (message.speaker == Speaker::User).then(|| message.text());
+            message.results().map(ToolOutput::text).chain(own).collect::<Vec<_>>()
+        };
+        fresh.unwrap_or_default().iter().flat_map(texts).collect()
+    }
+
+    /// The tool that the last call with this id names, among the first `count` messages.
+    pub fn tool_of_call(&self, id: &str, count: usize) -> Option<&str> {
+        let mut calls = self.messages[..count].iter().rev().flat_map(Message::calls);
+        calls.find(|call| !id.is_empty() && call.id == id).map(|call| call.name.as_str())
+    }
+}

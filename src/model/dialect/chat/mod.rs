@@ -1,0 +1,232 @@
+//! OpenAI's `/chat/completions`.
+
+mod stream;
+
+use serde_json::{Value, json};
+
+use super::stream::{StreamReader, WrittenStream};
+use super::{Dialect, Malformed, Untranslatable, extra_fields, fill_in_call_ids, openai, text};
+use crate::base::json::items;
+use crate::base::text::plain;
+use crate::conversation::{
+    Message, Native, Part, Reply, Request, Speaker, Stop, Tool, ToolCall, ToolOutput,
+};
+
+const NAME: &str = "chat";
+const REASONING_KEYS: [&str; 2] = ["reasoning_content", "reasoning"];
+
+#[derive(Debug)]
+pub struct Chat;
+
+impl Dialect for Chat {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn path(&self) -> &'static str {
+        "/chat/completions"
+    }
+
+    fn messages_key(&self) -> &'static str {
+        "messages"
+    }
+
+    fn read_request(&self, body: &mut Value) -> Result<Request, Malformed> {
+        let body = &*body;
+        let messages = items(&body["messages"]);
+        if messages.is_empty() || !messages.iter().all(Value::is_object) {
+            return Err(Malformed::NoMessages(self.messages_key()));
+        }
+        let read_tool =
+            |entry: &Value| openai::read_tool(entry, entry.get("function").unwrap_or(entry));
+        Ok(Request {
+            model: openai::model_in(body).map(str::to_owned),
+            messages: messages.iter().map(read_message).collect(),
+            tools: items(&body["tools"]).iter().map(read_tool).collect(),
+            is_streamed: body["stream"] == true,
+            wants_usage: body["stream_options"]["include_usage"] == true,
+            extra: extra_fields(body, &["model", "messages", "tools", "stream"]),
+            ..Request::default()
+        })
+    }
+
+    fn write_request(&self, request: &Request, model: &str) -> Result<Value, Untranslatable> {
+        let instructions =
+            request.instructions.iter().map(|text| json!({"role": "system", "content": text}));
+        let mut messages: Vec<_> = instructions.collect();
+        for message in &request.messages {
+            messages.extend(write_message(message)?);
+        }
+        let mut body = json!({});
+        body["messages"] = messages.into();
+        openai::require_functions(&request.tools, NAME)?;
+        if !request.tools.is_empty() {
+            body["tools"] = request.tools.iter().map(write_tool).collect();
+        }
+        if let Some(output) = &request.output_schema {
+            let schema = json!({"name": output.name, "strict": true, "schema": output.schema});
+            body["response_format"] = json!({"type": "json_schema", "json_schema": schema});
+        }
+        body["model"] = model.into();
+        if request.is_streamed {
+            body["stream"] = true.into();
+        }
+        openai::add_extra_fields(&mut body, request);
+        if body.get("stream") == Some(&Value::Bool(true)) && body.get("stream_options").is_none() {
+            body["stream_options"] = json!({"include_usage": true});
+        }
+        Ok(body)
+    }
+
+    fn read_turn(&self, body: &Value, exchange: usize) -> Option<Reply> {
+        let choice = &body["choices"][0];
+        let sent = choice.get("message").filter(|it| it.is_object())?;
+        let mut message = Message { speaker: Speaker::Assistant, ..read_message(sent) };
+        fill_in_call_ids(&mut message.parts, exchange);
+        message.native =
+            Some(Native { api: NAME, entries: vec![message_to_send_back(sent, &message)] });
+        let finish_reason = choice["finish_reason"].as_str();
+        let stop = match finish_reason {
+            Some("length") => Stop::TokenLimit,
+            Some("content_filter") => Stop::ContentFilter,
+            _ => Stop::Finished,
+        };
+        Some(Reply {
+            message,
+            stop,
+            finish_reason: finish_reason.map(str::to_owned),
+            usage: openai::usage_in(body),
+        })
+    }
+
+    fn write_reply(&self, reply: &Reply, _: &Request, model: &str, exchange: usize) -> Value {
+        let mut message = write_assistant_message(&reply.message);
+        let calls = message.as_object_mut().and_then(|fields| fields.shift_remove("tool_calls"));
+        message["refusal"] = Value::Null;
+        let finish_reason = match reply.stop {
+            Stop::TokenLimit => "length",
+            Stop::ContentFilter => "content_filter",
+            Stop::Finished if calls.is_some() => "tool_calls",
+            Stop::Finished => "stop",
+        };
+        calls.into_iter().for_each(|calls| message["tool_calls"] = calls);
+        let mut body = json!({
+            "id": format!("chatcmpl-{exchange}"),
+            "object": "chat.completion",
+            "created": 0,
+            "model": model,
+            "choices": [{"index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason}],
+        });
+        if let Some(usage) = reply.usage {
+            let (input, output) = (usage.input_tokens, usage.output_tokens);
+            body["usage"] = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
+        }
+        body
+    }
+
+    fn stream_reader(&self) -> Box<dyn StreamReader> {
+        Box::<stream::Reader>::default()
+    }
+
+    fn write_events(&self, body: &Value, to: &Request) -> WrittenStream {
+        stream::write(body, to.wants_usage)
+    }
+
+    fn normalise(&self, request: &mut Value) {
+        openai::normalise(request, self.messages_key());
+    }
+}
+
+/// A message of a case's `history`, which is written in this API's form and sent as written.
+pub fn read_history(message: Value) -> Message {
+    let read = read_message(&message);
+    Message { native: Some(Native { api: NAME, entries: vec![message] }), ..read }
+}
+
+/// An entry of `tools`. The library gives tools to agents in this form, whatever their API.
+pub fn write_tool(tool: &Tool) -> Value {
+    json!({"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.parameters}})
+}
+
+fn read_message(message: &Value) -> Message {
+    let speaker = openai::speaker(&message["role"]);
+    let mut parts = openai::read_content(&message["content"]);
+    if speaker == Speaker::Tool {
+        let call_id = text(&message["tool_call_id"]).to_owned();
+        parts = vec![Part::Result(ToolOutput { call_id, content: parts })];
+    } else if parts.iter().all(|part| matches!(part, Part::Text(text) if text.is_empty())) {
+        parts.extend(openai::read_content(&message["refusal"]));
+    }
+    let reasoning = REASONING_KEYS
+        .iter()
+        .map(|key| openai::content_text(&message[key]))
+        .find(|it| !it.is_empty());
+    parts.splice(..0, reasoning.map(Part::Reasoning));
+    parts.extend(items(&message["tool_calls"]).iter().map(|call| {
+        Part::Call(openai::read_call(
+            &call["id"],
+            &call["function"]["name"],
+            &call["function"]["arguments"],
+        ))
+    }));
+    let known = [
+        "role",
+        "content",
+        "refusal",
+        "tool_calls",
+        "tool_call_id",
+        REASONING_KEYS[0],
+        REASONING_KEYS[1],
+    ];
+    Message { extra: extra_fields(message, &known), ..Message::new(speaker, parts) }
+}
+
+/// Each tool result is a message of its own in this API.
+fn write_message(message: &Message) -> Result<Vec<Value>, Untranslatable> {
+    if let Some(entries) = message.native_to(NAME) {
+        return Ok(entries.to_vec());
+    }
+    openai::require_typed(&message.parts, NAME)?;
+    let write_result =
+        |it: &ToolOutput| json!({"role": "tool", "tool_call_id": it.call_id, "content": it.text()});
+    let own = match message.speaker {
+        Speaker::Tool => None,
+        Speaker::Assistant => Some(write_assistant_message(message)),
+        speaker => Some(json!({"role": openai::role(speaker), "content": message.text()})),
+    };
+    Ok(message.results().map(write_result).chain(own).collect())
+}
+
+fn write_assistant_message(message: &Message) -> Value {
+    let write_call = |it: &ToolCall| json!({"id": it.id, "type": "function", "function": {"name": it.name, "arguments": plain(&it.args)}});
+    let calls: Vec<_> = message.calls().map(write_call).collect();
+    let content = Some(message.text()).filter(|text| !text.is_empty() || calls.is_empty());
+    let mut written = json!({"role": "assistant", "content": content});
+    if !calls.is_empty() {
+        written["tool_calls"] = calls.into();
+    }
+    written
+}
+
+/// The reply's message, to send back in the next request. Its extra fields stay as the endpoint
+/// sent them: some need their reasoning or signature back, and others refuse what they never sent.
+fn message_to_send_back(sent: &Value, read: &Message) -> Value {
+    let mut fields = sent.as_object().cloned().unwrap_or_default();
+    fields.retain(|key, value| key == "content" || !value.is_null() && *value != json!([]));
+    let mut message = Value::Object(fields);
+    message["role"] = "assistant".into();
+    let sent_calls =
+        message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+    for (sent, call) in sent_calls.filter_map(Value::as_object_mut).zip(read.calls()) {
+        // Servers parse the arguments of earlier calls, and refuse the request if they cannot.
+        let arguments = match sent.get("function").and_then(|it| it["arguments"].as_str()) {
+            _ if !call.args.is_object() => "{}".to_owned(),
+            Some(text) if !text.trim().is_empty() => text.to_owned(),
+            _ => call.args.to_string(),
+        };
+        sent.insert("id".into(), call.id.as_str().into());
+        sent.insert("type".into(), "function".into());
+        sent.insert("function".into(), json!({"name": call.name, "arguments": arguments}));
+    }
+    message
+}

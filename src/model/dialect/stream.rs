@@ -1,0 +1,100 @@
+//! Streamed replies, in any API.
+
+use axum::body::Bytes;
+use serde_json::{Value, json};
+
+use super::{Api, error_in, sse};
+
+/// Builds a plain response from one API's events.
+pub trait StreamReader: Send {
+    /// Returns whether the event ends the stream.
+    fn take(&mut self, event: Value) -> bool;
+
+    /// The model has ended its turn, though its usage may be yet to come.
+    fn has_turn_ended(&self) -> bool;
+
+    /// The response so far.
+    fn reply(&self) -> Option<Value>;
+}
+
+pub struct WrittenStream {
+    pub events: Vec<Bytes>,
+    /// How many events come before the one that ends the turn.
+    pub before_the_end: usize,
+}
+
+/// Builds a plain response from the bytes of a stream.
+pub struct Assembler {
+    events: sse::Decoder,
+    reader: Box<dyn StreamReader>,
+    error: Option<Value>,
+    done: bool,
+}
+
+impl Assembler {
+    pub fn new(api: Api) -> Self {
+        Self {
+            events: sse::Decoder::default(),
+            reader: api.stream_reader(),
+            error: None,
+            done: false,
+        }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.events.push(bytes).into_iter().for_each(|data| self.take(&data));
+    }
+
+    pub fn end_of_bytes(&mut self) {
+        // What was cut off in mid-event is no event.
+        let whole = self
+            .events
+            .finish()
+            .into_iter()
+            .filter(|data| data == "[DONE]" || serde_json::from_str::<Value>(data).is_ok());
+        whole.for_each(|data| self.take(&data));
+    }
+
+    fn take(&mut self, data: &str) {
+        if self.done {
+            return;
+        }
+        match serde_json::from_str::<Value>(data) {
+            _ if data == "[DONE]" => {}
+            Ok(event) if error_in(&event).is_some() => self.error = Some(event),
+
+            Ok(event) => return self.done = self.reader.take(event),
+            // Proxies send words such as `ping` to keep the connection open.
+            Err(_) if !data.starts_with('{') => return,
+            Err(cause) => {
+                self.error = Some(json!({"error": format!("a stream event is not JSON: {cause}")}))
+            }
+        }
+        self.done = true;
+    }
+
+    /// Nothing that matters can follow.
+    pub fn is_done(&self) -> bool {
+        self.done
+    }
+
+    /// The model has ended its turn, though its usage may be yet to come.
+    pub fn has_turn_ended(&self) -> bool {
+        self.done || self.reader.has_turn_ended()
+    }
+
+    /// The response, which may be an error's, or `None` if the stream was cut short.
+    pub fn reply(&self) -> Option<Value> {
+        self.error.clone().or_else(|| self.reader.reply().filter(|_| self.has_turn_ended()))
+    }
+}
+
+pub fn data_event(data: &Value) -> Bytes {
+    format!("data: {data}\n\n").into()
+}
+
+/// Text in the pieces that a stream carries it in: word by word, or in 200 at most.
+pub fn pieces(text: &str) -> Vec<String> {
+    let words: Vec<_> = text.split_inclusive([' ', ',', ':']).collect();
+    words.chunks(words.len().div_ceil(200).max(1)).map(<[&str]>::concat).collect()
+}

@@ -1,0 +1,64 @@
+//! The runner's own requests: those of the built-in agent, the judge and personas.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+
+use super::session::Session;
+use crate::conversation::{Reply, Request};
+use crate::evidence::{ErrorCode, Fault, Role};
+use crate::model::dialect::{
+    Api, Assembler, Chat, {self},
+};
+use crate::model::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse};
+
+/// The endpoint or the gateway answered with something other than a model's turn.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct NoReply {
+    status: u16,
+    message: String,
+}
+
+impl NoReply {
+    /// Ends the attempt as undecided. `whose` names the one who asked.
+    pub fn blame_provider(self, session: &Session, whose: &str) -> Fault {
+        let Self { status, message } = self;
+        let fault = Fault::new(
+            ErrorCode::ProviderError,
+            format!("the endpoint refused the request of {whose} with {status}: {message}"),
+        );
+        session.setup.recorder.fault(fault.clone());
+        fault
+    }
+}
+
+/// Asks for one turn along the path that an agent's request takes, so it is logged and limited alike.
+pub async fn complete(
+    session: &Arc<Session>,
+    role: Role,
+    request: &Request,
+) -> Result<Reply, NoReply> {
+    let (api, setup): (Api, _) = (&Chat, &session.setup);
+    let judges_model = setup.sources.judge.live_model().filter(|_| role == Role::Judge);
+    let body = api.write_request(request, judges_model.unwrap_or(&setup.model));
+    let body = body.map_err(|cause| NoReply { status: 400, message: cause.to_string() })?;
+    let HttpResponse { status, content_type, body } =
+        session.handle(role, HttpRequest::post(api.path(), &body)).await;
+    let no_reply = |message: String| NoReply { status, message };
+    let reply = match body {
+        Body::Whole(bytes) => serde_json::from_slice(&bytes)
+            .map_err(|_| no_reply(String::from_utf8_lossy(&bytes).into_owned()))?,
+        Body::Stream(mut chunks) => {
+            let mut assembler = Assembler::new(api);
+            while let Some(Ok(chunk)) = chunks.next().await {
+                assembler.push(&chunk);
+            }
+            assembler.end_of_bytes();
+            let whole = assembler.reply().filter(|_| content_type.starts_with(EVENT_STREAM));
+            whole.ok_or_else(|| no_reply("the reply was cut off".to_owned()))?
+        }
+    };
+    let exchange = setup.recorder.facts(|facts| facts.exchanges.len());
+    dialect::read_reply(api, &reply, exchange).map_err(|cause| no_reply(cause.to_string()))
+}

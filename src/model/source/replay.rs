@@ -1,0 +1,163 @@
+//! Replies from a recording.
+
+use std::sync::Mutex;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+
+use super::recording::{Recorded, Recording};
+use super::{Answer, AnswerContext, Incoming, ReplySource};
+use crate::base::sync::lock;
+use crate::base::text::{count, one_line, plain};
+use crate::evidence::{Checked, ErrorCode, Fault, Role};
+use crate::model::dialect::openai;
+use crate::model::http::{Body, HttpRequest, HttpResponse};
+use crate::model::normalise::Normaliser;
+
+pub struct ReplaySource {
+    shown: String,
+    /// Those not served yet, with their numbers in the file.
+    left: Mutex<Vec<(usize, Recorded)>>,
+}
+
+impl ReplaySource {
+    pub fn new(recording: Recording, shown: String, normaliser: &Normaliser) -> Self {
+        // Masking here too lets a `volatile` that was added after recording take effect.
+        let mask =
+            |it: Recorded| Recorded { request: normaliser.mask_volatile(it.request.clone()), ..it };
+        Self {
+            shown,
+            left: Mutex::new((1..).zip(recording.exchanges.into_iter().map(mask)).collect()),
+        }
+    }
+
+    /// Takes the recorded exchange for a request, wherever it is: concurrent requests have no order.
+    fn take(
+        &self,
+        role: Role,
+        method: &str,
+        path: &str,
+        request: &Value,
+    ) -> Result<Recorded, Fault> {
+        let mut left = lock(&self.left);
+        let is_alike = |it: &Recorded| it.role == role && it.method == method && it.path == path;
+        if let Some(index) = left.iter().position(|(_, it)| is_alike(it) && it.request == *request)
+        {
+            return Ok(left.remove(index).1);
+        }
+        let candidates = left.iter().filter(|(_, it)| is_alike(it)).map(|(number, it)| {
+            let mut found = Vec::new();
+            differences("", &it.request, request, &mut found);
+            (number, found)
+        });
+        Err(self.mismatch(match candidates.min_by_key(|(_, found)| found.len()) {
+            Some((number, found)) => {
+                let more = if found.len() > 3 {
+                    format!("\nand {}", count(found.len() - 3, "more difference"))
+                } else {
+                    String::new()
+                };
+                format!(
+                    "the {role}'s request differs from exchange {number}\n{}{more}",
+                    found[..found.len().min(3)].join("\n")
+                )
+            }
+            None => format!("the {role} made a request to {path} that was never recorded"),
+        }))
+    }
+
+    fn replay(&self, request: &Incoming, normaliser: &Normaliser) -> Result<Answer, Fault> {
+        let normalised = normaliser.mask_volatile(normaliser.request(&request.json, request.api()));
+        let HttpRequest { method, path, .. } = &request.http;
+        let Recorded { model, status, content_type, response, .. } =
+            self.take(request.role, method.as_str(), path, &normalised)?;
+        let reply = normaliser.restore(response);
+        let known_usage = openai::usage_in(&reply);
+        let response = match (&request.turn, content_type) {
+            (_, Some(content_type)) => {
+                HttpResponse { status, content_type, body: Body::Whole(bytes_of(reply).into()) }
+            }
+            (Some(turn), None) if status == 200 => turn.deliver(&reply, None),
+            _ => HttpResponse::json(status, &reply),
+        };
+        Ok(Answer {
+            priced_as: Some(model),
+            known_usage,
+            is_from_provider: true,
+            ..Answer::new(response)
+        })
+    }
+
+    fn mismatch(&self, what: String) -> Fault {
+        Fault::new(ErrorCode::ReplayMismatch, format!("{}: {what}", self.shown))
+    }
+}
+
+impl ReplySource for ReplaySource {
+    fn answer<'a>(
+        &'a self,
+        request: &'a Incoming,
+        context: &'a AnswerContext<'a>,
+    ) -> BoxFuture<'a, Result<Answer, Fault>> {
+        std::future::ready(self.replay(request, context.normaliser)).boxed()
+    }
+
+    fn check_used_up(&self) -> Result<Option<Checked>, Fault> {
+        match lock(&self.left).as_slice() {
+            [] => Ok(None),
+            left @ [(number, first), ..] => Err(self.mismatch(format!(
+                "{} went unused, the first being number {number}, from the {} to {}",
+                count(left.len(), "recorded exchange"),
+                first.role,
+                first.path
+            ))),
+        }
+    }
+}
+
+fn differences(path: &str, recorded: &Value, now: &Value, found: &mut Vec<String>) {
+    match (recorded, now) {
+        _ if recorded == now => {}
+        (Value::Object(old), Value::Object(new)) => {
+            for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
+                match (old.get(key), new.get(key)) {
+                    (Some(old), Some(new)) => {
+                        differences(&format!("{path}.{key}"), old, new, found)
+                    }
+                    (old, new) => found.push(difference(&format!("{path}.{key}"), old, new)),
+                }
+            }
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            for index in 0..old.len().max(new.len()) {
+                match (old.get(index), new.get(index)) {
+                    (Some(old), Some(new)) => {
+                        differences(&format!("{path}[{index}]"), old, new, found)
+                    }
+                    (old, new) => found.push(difference(&format!("{path}[{index}]"), old, new)),
+                }
+            }
+        }
+        _ => found.push(difference(path, Some(recorded), Some(now))),
+    }
+}
+
+/// Both sides, from a little before the first character that differs.
+fn difference(path: &str, recorded: Option<&Value>, now: Option<&Value>) -> String {
+    let [old, new] = [recorded, now].map(|side| side.map_or("(nothing)".into(), plain));
+    let skipped =
+        old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count().saturating_sub(40);
+    let window = |text: &str| {
+        let rest: String = text.chars().skip(skipped).take(200).collect();
+        format!("{}{}", if skipped > 0 { "…" } else { "" }, one_line(&rest, 160))
+    };
+    format!("@ {}\n- {}\n+ {}", path.trim_start_matches('.'), window(&old), window(&new))
+}
+
+fn bytes_of(recorded: Value) -> Vec<u8> {
+    match recorded {
+        Value::String(text) => text.into_bytes(),
+        list => serde_json::from_value(list).unwrap_or_default(),
+    }
+}
