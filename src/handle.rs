@@ -21,6 +21,14 @@ pub type Queue = mpsc::UnboundedReceiver<(AttemptRequest, oneshot::Sender<Reply>
 #[derive(Clone)]
 pub struct AttemptHandle(mpsc::UnboundedSender<(AttemptRequest, oneshot::Sender<Reply>)>);
 
+#[derive(Debug, thiserror::Error)]
+pub enum HookError {
+    #[error("the hook `{name}` panicked: {message}")]
+    Panicked { name: String, message: String },
+    #[error("the hook `{name}` failed: {message}")]
+    Failed { name: String, message: String },
+}
+
 impl AttemptHandle {
     pub fn open() -> (Self, Queue) {
         let (sender, queue) = mpsc::unbounded_channel();
@@ -34,12 +42,14 @@ impl AttemptHandle {
         async { reply.await.unwrap_or_else(|_| Reply::Broken("no attempt is running".to_owned())) }
     }
 
-    pub async fn hook(&self, name: &str, input: Value) -> Result<Value, String> {
+    pub async fn hook(&self, name: &str, input: Value) -> Result<Value, HookError> {
         match self.ask(AttemptRequest::Hook { name: name.to_owned(), input }).await {
             Reply::Done(value) => Ok(value),
-            Reply::Panicked(panic) => Err(format!("the hook `{name}` panicked: {}", panic.message)),
+            Reply::Panicked(panic) => {
+                Err(HookError::Panicked { name: name.to_owned(), message: panic.message })
+            }
             Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
-                Err(format!("the hook `{name}` failed: {message}"))
+                Err(HookError::Failed { name: name.to_owned(), message })
             }
         }
     }

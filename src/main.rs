@@ -59,27 +59,3 @@ fn seeded() -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
-
-/// For the callers that still report errors as text.
-macro_rules! as_text {
-    ($($error:ty),*) => {$(
-        impl From<$error> for String {
-            fn from(error: $error) -> Self { error.to_string() }
-        }
-        impl From<$error> for evidence::Fault {
-            fn from(error: $error) -> Self { error.to_string().into() }
-        }
-    )*};
-}
-as_text!(
-    base::http::ClientError,
-    base::limits::TooLarge,
-    source::variables::VariableError,
-    sys::process::SpawnError,
-    workdir::CreateError,
-    case::catalog::LookupError,
-    case::expression::CelError,
-    case::InvalidRegex,
-    subject::LaunchError,
-    case::user_schema::InvalidSchema
-);

@@ -21,7 +21,7 @@ pub mod written;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::assertion::Assertion;
 use self::mocks::Mocks;
@@ -31,6 +31,7 @@ pub use self::steps::{Action, Step};
 pub use self::surroundings::{Hook, HookAction, Surroundings};
 use crate::evidence::{Outcome, Suite};
 use crate::source::Place;
+use crate::source::variables::{VariableError, Variables};
 use crate::workspace::settings::BUILTIN_AGENT;
 
 /// A case that has been checked against its package. Strings may still hold variables.
@@ -141,5 +142,15 @@ impl Case {
         self.suite == Suite::HumanLive
             || self.agent.as_ref().is_some_and(|agent| agent.persona.is_some())
             || self.all_assertions().any(Assertion::is_judged)
+    }
+}
+
+impl Input {
+    /// An object with the user's text as `message`.
+    pub fn expand(&self, variables: &Variables) -> Result<Value, VariableError> {
+        match self {
+            Self::Template(message) => Ok(json!({"message": variables.text(message)?})),
+            Self::Data(data) => Ok(data.clone()),
+        }
     }
 }

@@ -6,28 +6,29 @@ use super::{CheckContext, Evaluation, Finding, compare};
 use crate::base::text::suggest;
 use crate::case::assertion::{Behavior, SequenceMode};
 use crate::case::catalog::BLOCK_TASK;
+use crate::check::Unevaluable;
 use crate::check::context::View;
 use crate::evidence::facts::Call;
 use crate::evidence::{Asker, code};
 use crate::workspace::settings::BUILTIN_AGENT;
 
 /// A name that nobody knows would make every negative assertion hold.
-fn require_known(context: &CheckContext<'_>, tool: &str) -> Result<(), String> {
+fn require_known(context: &CheckContext<'_>, tool: &str) -> Result<(), Unevaluable> {
     let Some(known) = context.services.known_tools() else { return Ok(()) };
     // The built-in agent offers it, but it is an ending and never a call.
     let is_builtin = context.look(|view| {
         view.all.start.as_ref().is_some_and(|it| it.agent.as_deref() == Some(BUILTIN_AGENT))
     });
     if is_builtin && tool == BLOCK_TASK {
-        return Err(format!("`{BLOCK_TASK}` is no tool; use `expected_outcome`"));
+        return Err(Unevaluable::BlockTask);
     }
     if known.contains(tool) {
         return Ok(());
     }
-    Err(format!(
-        "no subject, mock or request knows a tool `{tool}`; {}",
-        suggest(tool, known.iter().map(String::as_str))
-    ))
+    Err(Unevaluable::UnknownTool {
+        tool: tool.to_owned(),
+        hint: suggest(tool, known.iter().map(String::as_str)),
+    })
 }
 
 fn names<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Vec<&'a str> {
@@ -60,7 +61,7 @@ pub fn called(
         let codes: Vec<_> = with_args.filter(|call| means_refusal || !call.is_of_no_tool()).filter_map(|call| call.result_code()).collect();
         let count = codes.iter().filter(|code| result_code.is_none_or(|wanted| wanted == **code)).count();
         if result_code.is_some_and(|it| it != code::UNKNOWN) && codes.contains(&code::UNKNOWN) && (count == 0 || times.is_some()) {
-            return Err(format!("a call of `{tool}` was seen only in model traffic, so its result code is unknown"));
+            return Err(Unevaluable::UnknownResultCode(tool.to_owned()));
         }
         let actual = match of_tool.as_slice() {
             [] => json!(names(view.calls)),

@@ -9,19 +9,19 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::Evaluation;
-use crate::base::text::clip;
-use crate::evidence::Role;
+use crate::check::Unevaluable;
 use crate::evidence::facts::{
     Approval, Call, Exchange, Facts, Line, Output, {self},
 };
 use crate::evidence::recorder::Recorder;
+use crate::evidence::{Fault, Role};
 use crate::model::judge::{Question, Verdict};
 use crate::source::variables::Variables;
 use crate::workdir::Snapshot;
 
 /// What an assertion needs from the running attempt, beyond its events and files.
 pub trait Services: Sync {
-    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, String>>;
+    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, Fault>>;
     fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation>;
     /// The tools that the subjects, the mocks, the settings and the attempt so far name.
     /// `None` if any name is to be taken as right.
@@ -92,15 +92,10 @@ impl CheckContext<'_> {
         })
     }
 
-    pub fn require_readable(&self, within: &Path) -> Result<(), String> {
+    pub fn require_readable(&self, within: &Path) -> Result<(), Unevaluable> {
         let folder =
             self.files_now.unreadable(within).or_else(|| self.files_before.unreadable(within));
-        folder.map_or(Ok(()), |folder| {
-            Err(format!(
-                "a change cannot be view in a folder that cannot be read: {}",
-                clip(&folder, 200)
-            ))
-        })
+        folder.map_or(Ok(()), |folder| Err(Unevaluable::HiddenFolder(folder)))
     }
 
     /// The variables of a `property`, which custom assertions get too.

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use super::{CheckContext, Evaluation, Finding, docx};
 use crate::base::files::confined;
 use crate::base::limits::MESSAGE_BYTES;
+use crate::base::sync::blocking;
+use crate::check::Unevaluable;
 use crate::sys::files::{open_regular, read_regular};
 
 /// A path may be absolute, as tools return it, if it lies in the work directory.
-fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, String> {
+fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, Unevaluable> {
     let relative = Path::new(path).strip_prefix(context.workdir).unwrap_or(Path::new(path));
-    confined(relative).ok_or_else(|| format!("the path `{path}` leaves the work directory"))
+    confined(relative).ok_or_else(|| Unevaluable::PathOutside(path.to_owned()))
 }
 
 pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
@@ -22,16 +24,14 @@ pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
         {
             Ok(Finding::new(false, format!("{path} does not exist")))
         }
-        Err(error) => Err(format!("cannot look at {path}: {error}")),
+        Err(cause) => Err(Unevaluable::Inaccessible { path: path.to_owned(), cause }),
     }
 }
 
 pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> Evaluation {
     let file = context.workdir.join(inside(context, path)?);
-    let text = tokio::task::spawn_blocking(move || read_text(&file))
-        .await
-        .map_err(|error| error.to_string())?;
-    let text = text.map_err(|error| format!("cannot read {path}: {error}"))?;
+    let text = blocking(move || read_text(&file)).await;
+    let text = text.map_err(|cause| Unevaluable::Unreadable { path: path.to_owned(), cause })?;
     Ok(Finding::new(text.contains(wanted), text).because(format!("the text is that of {path}")))
 }
 
@@ -45,10 +45,7 @@ fn read_text(path: &Path) -> io::Result<String> {
 pub fn unchanged(context: &CheckContext<'_>, path: Option<&str>) -> Evaluation {
     let within = inside(context, path.unwrap_or("."))?;
     if !context.files_before.has(&within) && !context.files_now.has(&within) {
-        return Err(format!(
-            "{} is not there, and was not before; to say so, use `file_absent`",
-            within.display()
-        ));
+        return Err(Unevaluable::NeverThere(within));
     }
     let changes = context.files_now.changes_since(&context.files_before, &within);
     if changes.is_empty() {

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::context::describe_call;
-use super::outputs::{NO_OUTPUT, in_view};
+use super::outputs::in_view;
 use super::{CheckContext, Evaluation, Finding};
+use crate::check::Unevaluable;
 use crate::evidence::facts::Line;
 use crate::model::judge::Question;
 
@@ -21,7 +22,7 @@ pub async fn semantic_match(
 ) -> Evaluation {
     let outputs: Vec<_> =
         context.look(|view| in_view(view.outputs, negated).map(|it| it.value.clone()).collect());
-    let mut finding = Err(NO_OUTPUT.to_owned());
+    let mut finding = Err(Unevaluable::NoOutput);
     for output in outputs {
         let question = Question::SameMeaning {
             expected: meaning.to_owned(),
@@ -47,7 +48,7 @@ pub async fn rubric(context: &CheckContext<'_>, criteria: &[String]) -> Evaluati
         view.lines.iter().map(entry).collect()
     });
     if transcript == json!([]) {
-        return Err(NO_OUTPUT.to_owned());
+        return Err(Unevaluable::NoOutput);
     }
     let question = Question::MeetsCriteria {
         criteria: criteria.to_vec(),

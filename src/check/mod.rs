@@ -8,17 +8,19 @@ mod files;
 mod judged;
 mod outputs;
 mod spending;
+mod unevaluable;
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 pub use self::context::{CheckContext, Marks, Services};
+pub use self::unevaluable::Unevaluable;
 use crate::base::sync::lock;
 use crate::case::assertion::{Assertion, Condition, Kind};
 use crate::case::expression;
 use crate::evidence::Checked;
-use crate::source::{Location, show_duration};
+use crate::source::Location;
 
 /// Whether an assertion holds, before `not` is applied.
 #[derive(Clone, Debug)]
@@ -32,8 +34,7 @@ pub struct Finding {
     pub location: Option<Location>,
 }
 
-/// The error says why the assertion cannot be evaluated.
-pub type Evaluation = Result<Finding, String>;
+pub type Evaluation = Result<Finding, Unevaluable>;
 
 impl Finding {
     pub fn new(holds: bool, actual: impl Into<Value>) -> Self {
@@ -53,14 +54,16 @@ pub async fn evaluate(
     broken_invariant: Option<Evaluation>,
     step: Option<usize>,
 ) -> Checked {
-    let kind = expand(&assertion.kind, context);
-    let evaluation = match (&kind, broken_invariant) {
-        (Err(cause), _) => Err(cause.clone()),
-        (_, Some(earlier)) => earlier,
-        (Ok(kind), None) => in_time(assertion, find(kind, assertion.negated, context)).await,
+    let (kind, evaluation) = match (expand(&assertion.kind, context), broken_invariant) {
+        (Err(cause), _) => (assertion.kind.clone(), Err(cause)),
+        (Ok(kind), Some(earlier)) => (kind, earlier),
+        (Ok(kind), None) => {
+            let evaluation = in_time(assertion, find(&kind, assertion.negated, context)).await;
+            (kind, evaluation)
+        }
     };
     let evaluation = evaluation.and_then(|finding| match finding.is_panic && assertion.negated {
-        true => Err(format!("its check panicked: {}", finding.detail.unwrap_or_default())),
+        true => Err(Unevaluable::CheckPanicked(finding.detail.unwrap_or_default())),
         false => Ok(finding),
     });
     let evaluated = evaluation.is_ok();
@@ -78,7 +81,7 @@ pub async fn evaluate(
         pass: evaluated && finding.holds != assertion.negated,
         evaluated,
         negated: assertion.negated,
-        expected: expected(kind.as_ref().unwrap_or(&assertion.kind)),
+        expected: expected(&kind),
         actual: finding.actual,
         message: (!messages.is_empty()).then(|| messages.join(": ")),
         step,
@@ -98,7 +101,7 @@ pub async fn check_invariant(
         Ok(finding) => {
             Some(Ok(finding.because(format!("the invariant did not hold after step {step}"))))
         }
-        Err(cause) => Some(Err(format!("after step {step}, {cause}"))),
+        Err(cause) => Some(Err(Unevaluable::AfterStep { step, cause: Box::new(cause) })),
     }
 }
 
@@ -107,11 +110,11 @@ async fn in_time(
     evaluation: impl Future<Output = Evaluation>,
 ) -> Evaluation {
     let Some(limit) = assertion.timeout else { return evaluation.await };
-    let too_slow = |_| format!("it took longer than its timeout of {}", show_duration(limit));
-    tokio::time::timeout(limit, evaluation).await.map_err(too_slow)?
+
+    tokio::time::timeout(limit, evaluation).await.map_err(|_| Unevaluable::TooSlow(limit))?
 }
 
-fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, String> {
+fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> {
     let (variables, mut kind) = (lock(context.variables), kind.clone());
     let (texts, values): (Vec<&mut String>, Option<&mut Value>) = match &mut kind {
         Kind::ToolCalled { args, result_code, .. } => {
@@ -135,7 +138,7 @@ fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, String> {
     for text in texts {
         *text = variables.text(text)?;
         if text.is_empty() && values.is_none() {
-            return Err("its value is empty once its variables are expanded".to_owned());
+            return Err(Unevaluable::EmptyValue);
         }
     }
     if let Some(value) = values {

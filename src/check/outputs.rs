@@ -7,10 +7,9 @@ use serde_json::Value;
 use super::{CheckContext, Evaluation, Finding, compare};
 use crate::case::compile_regex;
 use crate::case::user_schema::compile_schema;
+use crate::check::Unevaluable;
 use crate::evidence::Execution;
 use crate::evidence::facts::Output;
-
-pub const NO_OUTPUT: &str = "there is no output: no tool was called and no agent has answered";
 
 /// The last output. A negated assertion looks at all of them, last first.
 pub fn in_view(outputs: &[Output], negated: bool) -> impl Iterator<Item = &Output> {
@@ -25,7 +24,7 @@ fn on_outputs(
 ) -> Evaluation {
     context.look(|view| {
         let mut findings = in_view(view.outputs, negated).map(|output| test(&output.value));
-        let last = findings.next().ok_or(NO_OUTPUT)?;
+        let last = findings.next().ok_or(Unevaluable::NoOutput)?;
         Ok(if last.holds { last } else { findings.find(|finding| finding.holds).unwrap_or(last) })
     })
 }
@@ -76,7 +75,7 @@ pub fn no_error(context: &CheckContext<'_>) -> Finding {
 
 pub fn result_code(context: &CheckContext<'_>, code: &str) -> Evaluation {
     context.look(|view| {
-        let last = view.outputs.last().ok_or(NO_OUTPUT)?;
+        let last = view.outputs.last().ok_or(Unevaluable::NoOutput)?;
         let finding = Finding::new(last.result_code == code, last.result_code.as_str());
         Ok(
             match last.value.as_str().filter(|_| last.status == Execution::Failed && !finding.holds)
@@ -126,7 +125,7 @@ pub fn json(
     })?;
     // Otherwise a misspelt path would pass.
     if negated && !is_found.get() {
-        Err(format!("no output has anything at `{pointer}`"))
+        Err(Unevaluable::NothingAt(pointer.to_owned()))
     } else {
         Ok(finding)
     }

@@ -13,7 +13,8 @@ use crate::case::filter::Filter;
 use crate::evidence::run::CaseKey;
 use crate::evidence::{FORMAT_VERSION, Status};
 use crate::report::failure;
-use crate::run::{Loaded, Options, Plan, StandIn};
+use crate::run::{Loaded, Options, Plan};
+use crate::subject::agent::StandIn;
 use crate::ui;
 
 #[derive(clap::Args)]

@@ -3,6 +3,7 @@
 pub mod attempt;
 mod call_matcher;
 pub mod facts;
+mod fault;
 pub mod folder;
 pub mod log;
 pub mod recorder;
@@ -12,6 +13,7 @@ pub mod run_folder;
 mod types;
 mod words;
 
+pub use fault::{Cause, Fault};
 pub use redacted::Redacted;
 pub use types::*;
 pub use words::*;

@@ -1,12 +1,11 @@
 //! The events of one attempt, as they are stored in `events.jsonl`.
 
-use std::fmt::Display;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::words::*;
 use crate::conversation::{Reply, ToolCall, Usage};
+use crate::evidence::Fault;
 use crate::protocol::Risk;
 use crate::source::Location;
 use crate::sys::process::Printed;
@@ -287,43 +286,6 @@ impl Checked {
             step: None,
             location: Some(place.locate()),
         }
-    }
-}
-
-/// What makes an attempt an error.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Fault {
-    pub code: ErrorCode,
-    pub message: String,
-    pub location: Option<Location>,
-}
-
-impl Fault {
-    pub fn new(code: ErrorCode, cause: impl Display) -> Self {
-        Self { code, message: cause.to_string(), location: None }
-    }
-
-    /// A `runtime_exception`: the subject crashed, or the case asked for what cannot be done.
-    pub fn runtime(cause: impl Display) -> Self {
-        Self::new(ErrorCode::RuntimeException, cause)
-    }
-
-    /// Keeps a location that it already has, which is nearer to the cause.
-    #[must_use]
-    pub fn at(self, place: &crate::source::Place) -> Self {
-        Self { location: self.location.or_else(|| Some(place.locate())), ..self }
-    }
-}
-
-impl From<String> for Fault {
-    fn from(message: String) -> Self {
-        Self::new(ErrorCode::RuntimeException, message)
-    }
-}
-
-impl From<&str> for Fault {
-    fn from(message: &str) -> Self {
-        message.to_owned().into()
     }
 }
 

@@ -16,6 +16,16 @@ use crate::sys::files::{read_regular, write_regular};
 use crate::sys::process::Launch;
 use crate::workdir;
 
+#[derive(Debug, thiserror::Error)]
+enum ExportError {
+    #[error("cannot start {label}: {cause}")]
+    Prepare { label: String, cause: std::io::Error },
+    #[error("cannot read ${EXPORTS_VAR}: {0}")]
+    Read(std::io::Error),
+    #[error("line {line} that the `{stage}` hook wrote to ${EXPORTS_VAR} is not NAME=value")]
+    NoPair { line: usize, stage: &'static str },
+}
+
 /// Runs a hook in the subjects' directory, and sets there what it exports.
 pub async fn run(hook: &Hook, subjects: &Subjects, limit: Duration) -> (Event, Result<(), Fault>) {
     let (started, stage) = (Instant::now(), hook.stage);
@@ -51,7 +61,7 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
             let _ = std::fs::remove_file(&exports);
             write_regular(&exports, "")
         });
-    prepared.map_err(|error| format!("cannot start {label}: {error}"))?;
+    prepared.map_err(|cause| ExportError::Prepare { label: label.clone(), cause })?;
     let mut env = vec![(EXPORTS_VAR.to_owned(), exports.clone().into())];
     match &hook.action {
         HookAction::Command(argv) => {
@@ -72,7 +82,7 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
             };
             let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, Lifetime::Hook);
             if !process.exited().await.0.success() {
-                return Err(process.exit_description().await.into());
+                return Err(Fault::runtime(process.exit_description().await));
             }
         }
         HookAction::Harness(name) => {
@@ -89,18 +99,13 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
     }
     let text = read_regular(&exports, limits::SOURCE_BYTES)
         .and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other))
-        .map_err(|error| format!("cannot read ${EXPORTS_VAR}: {error}"))?;
+        .map_err(ExportError::Read)?;
     let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let export = |(line, number): (&str, usize)| {
         let pair = line.split_once('=').filter(|(name, _)| {
             !name.is_empty() && !name.contains(char::is_whitespace) && !line.contains('\0')
         });
-        let (name, value) = pair.ok_or_else(|| {
-            format!(
-                "line {number} that the `{}` hook wrote to ${EXPORTS_VAR} is not NAME=value",
-                hook.stage
-            )
-        })?;
+        let (name, value) = pair.ok_or(ExportError::NoPair { line: number, stage: hook.stage })?;
         subjects.export(name, value);
         Ok(name.to_owned())
     };

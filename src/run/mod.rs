@@ -14,4 +14,4 @@ mod tally;
 
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
-pub use self::plan::{Live, Options, Plan, Planned, StandIn, is_in_shard};
+pub use self::plan::{Live, Options, Plan, Planned, is_in_shard};

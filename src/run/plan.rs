@@ -20,6 +20,7 @@ use crate::model::source::endpoint::Endpoint;
 use crate::model::source::recording::{BadRecording, Flaw, Recording};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
+use crate::subject::agent::StandIn;
 use crate::workspace::environment::{
     EndpointSettings, LiveOff, {self},
 };
@@ -57,13 +58,6 @@ pub enum Live {
     Replay,
     /// They are skipped, for this reason.
     Never(&'static str),
-}
-
-/// What `audit` puts in the agent's place.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum StandIn {
-    Idle,
-    Parrot,
 }
 
 pub struct Plan {

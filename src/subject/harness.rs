@@ -14,13 +14,13 @@ use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::lines::next_line;
-use super::{Lifetime, Subjects, ToolResult, TurnOutcome};
+use super::{Lifetime, Subjects, ToolResult};
 use crate::base::random::random_token;
 use crate::base::sync::lock;
-use crate::evidence::{CallError, Execution, Fault, code};
+use crate::evidence::{CallError, Fault, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol::{
-    Command, Hello, Panic, Reply, SourceLine, ToHarness, ToRunner, TurnEnding, TurnRequest, {self},
+    Command, Hello, Panic, Reply, SourceLine, ToHarness, ToRunner, {self},
 };
 use crate::source::{Location, Place, SourceFile};
 use crate::sys::process::Process;
@@ -42,6 +42,33 @@ struct Link {
     history_read: AtomicBool,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum HarnessError {
+    #[error("the package has no harness")]
+    NotConfigured,
+    #[error("cannot open a loopback port for the harness: {0}")]
+    Listen(std::io::Error),
+    #[error("cannot accept the harness's connection: {0}")]
+    Accept(std::io::Error),
+    #[error(
+        "before it spoke to the runner (its `main` must end in `Harness::serve` or `Harness::run`), {0}"
+    )]
+    EndedEarly(String),
+    #[error("cannot read a message from the harness: {0}")]
+    Unreadable(serde_json::Error),
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error(
+    "the harness's library {library} speaks protocol {theirs}, and this runner speaks {}; {fix}",
+    protocol::VERSION
+)]
+struct WrongVersion {
+    library: String,
+    theirs: u32,
+    fix: &'static str,
+}
+
 /// The place in the user's code, if its file can be read. rustc gives paths from the workspace root.
 pub fn place_of(line: &SourceLine, root: &Path) -> Option<Place> {
     let path = root.join(&line.file).canonicalize().ok()?;
@@ -58,7 +85,7 @@ pub fn location_of(panic: &Panic, root: &Path) -> Option<Location> {
 fn panic_fault(panic: &Panic, root: &Path) -> Fault {
     let location = location_of(panic, root);
     let at = location.as_ref().map(|it| format!(" at {}:{}", it.file, it.line)).unwrap_or_default();
-    Fault { location, ..format!("panicked{at}: {}", panic.message).into() }
+    Fault { location, ..Fault::runtime(format!("panicked{at}: {}", panic.message)) }
 }
 
 impl Harness {
@@ -73,12 +100,13 @@ impl Harness {
             .settings
             .harness
             .as_ref()
-            .ok_or("the package has no harness")?;
-        let cannot_listen = |error| format!("cannot open a loopback port for the harness: {error}");
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
+            .ok_or(HarnessError::NotConfigured)?;
+
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(HarnessError::Listen)?;
         let token = random_token();
         let mut launch = subjects.launch_agent(LABEL.to_owned(), program, None)?;
-        let channel = format!("{} {token}", listener.local_addr().map_err(cannot_listen)?);
+        let channel = format!("{} {token}", listener.local_addr().map_err(HarnessError::Listen)?);
         launch.env.extend(
             extra_env.into_iter().chain([(protocol::CHANNEL_VAR.to_owned(), channel.into())]),
         );
@@ -87,8 +115,7 @@ impl Harness {
             biased;
             connected = accept(&listener, &token) => connected?,
             _ = process.exited() => {
-                let hint = "its `main` must end in `Harness::serve` or `Harness::run`";
-                return Err(format!("before it spoke to the runner ({hint}), {}", process.exit_description().await).into());
+                return Err(HarnessError::EndedEarly(process.exit_description().await).into());
             }
         };
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<ToHarness>>();
@@ -143,7 +170,7 @@ impl Harness {
             biased;
             Ok(crash) = crash.wait_for(Option::is_some) => Err(crash.clone().expect("it was waited for")),
             Ok(reply) = reply => match reply {
-                Reply::Broken(cause) => Err(cause.into()),
+                Reply::Broken(cause) => Err(Fault::runtime(cause)),
                 reply => Ok(reply),
             },
         }
@@ -157,13 +184,15 @@ impl Harness {
         }
     }
 
-    fn unexpected(&self, what: &str, reply: Reply) -> Fault {
+    pub(super) fn unexpected(&self, what: &str, reply: Reply) -> Fault {
         match reply {
             Reply::Panicked(panic) => panic_fault(&panic, &self.link.root),
             Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
-                format!("{what} failed: {message}").into()
+                Fault::runtime(format!("{what} failed: {message}"))
             }
-            Reply::Done(_) => format!("{what} gave a reply that the runner cannot read").into(),
+            Reply::Done(_) => {
+                Fault::runtime(format!("{what} gave a reply that the runner cannot read"))
+            }
         }
     }
 
@@ -179,23 +208,6 @@ impl Harness {
             other => Err(self.unexpected("the tool", other)),
         }
     }
-
-    pub async fn turn(&self, request: TurnRequest) -> Result<TurnOutcome, Fault> {
-        match self.command(Command::Turn(request)).await? {
-            Reply::Done(ending) => {
-                let TurnEnding { text, blocked } =
-                    serde_json::from_value(ending).map_err(|error| error.to_string())?;
-                Ok(TurnOutcome::new(
-                    if blocked { Execution::Blocked } else { Execution::Completed },
-                    text,
-                ))
-            }
-            Reply::Failed { code, message } => {
-                Ok(TurnOutcome { code: Some(code), ..TurnOutcome::new(Execution::Failed, message) })
-            }
-            other => Err(self.unexpected("the agent", other)),
-        }
-    }
 }
 
 impl Drop for Harness {
@@ -207,12 +219,9 @@ impl Drop for Harness {
 async fn accept(
     listener: &TcpListener,
     token: &str,
-) -> Result<(BufReader<OwnedReadHalf>, OwnedWriteHalf), String> {
+) -> Result<(BufReader<OwnedReadHalf>, OwnedWriteHalf), Fault> {
     loop {
-        let (stream, _) = listener
-            .accept()
-            .await
-            .map_err(|error| format!("cannot accept the harness's connection: {error}"))?;
+        let (stream, _) = listener.accept().await.map_err(HarnessError::Accept)?;
         // An orderly close would keep the port for a minute, and a long run would run short of them.
         let _ = (stream.set_nodelay(true), stream.set_zero_linger());
         let (reader, writer) = stream.into_split();
@@ -224,21 +233,18 @@ async fn accept(
         else {
             continue;
         };
-        return check_version(&hello).map(|()| (reader, writer));
+        check_version(&hello)?;
+        return Ok((reader, writer));
     }
 }
 
-fn check_version(hello: &Hello) -> Result<(), String> {
+fn check_version(hello: &Hello) -> Result<(), WrongVersion> {
     let fix = match hello.protocol.cmp(&protocol::VERSION) {
         std::cmp::Ordering::Equal => return Ok(()),
         std::cmp::Ordering::Less => "upgrade the library with `cargo update cargo-agent-test`",
         std::cmp::Ordering::Greater => "upgrade the runner with `cargo install cargo-agent-test`",
     };
-    let (theirs, ours) = (hello.protocol, protocol::VERSION);
-    Err(format!(
-        "the harness's library {} speaks protocol {theirs}, and this runner speaks {ours}; {fix}",
-        hello.library
-    ))
+    Err(WrongVersion { library: hello.library.clone(), theirs: hello.protocol, fix })
 }
 
 impl Link {
@@ -246,15 +252,15 @@ impl Link {
         let cause = loop {
             let line = match next_line(&mut reader, LABEL).await {
                 Ok(Some(line)) if line.ends_with(b"\n") => line,
-                Ok(_) => break self.process.exit_description().await,
-                Err(cause) => break cause.to_string(),
+                Ok(_) => break Fault::runtime(self.process.exit_description().await),
+                Err(cause) => break cause.into(),
             };
             match serde_json::from_slice(&line) {
                 Ok(message) => self.take(message, &handle),
-                Err(error) => break format!("cannot read a message from the harness: {error}"),
+                Err(error) => break HarnessError::Unreadable(error).into(),
             }
         };
-        self.crashed(cause.into());
+        self.crashed(cause);
     }
 
     fn take(&self, message: ToRunner, handle: &AttemptHandle) {
@@ -288,8 +294,12 @@ mod tests {
         let check = |protocol| {
             check_version(&Hello { protocol, library: "9.9.9".into(), token: String::new() })
         };
-        assert!(check(protocol::VERSION + 1).unwrap_err().contains("upgrade the runner"));
-        assert!(check(protocol::VERSION - 1).unwrap_err().contains("upgrade the library"));
+        assert!(
+            check(protocol::VERSION + 1).unwrap_err().to_string().contains("upgrade the runner")
+        );
+        assert!(
+            check(protocol::VERSION - 1).unwrap_err().to_string().contains("upgrade the library")
+        );
         assert_eq!(check(protocol::VERSION), Ok(()));
     }
 }

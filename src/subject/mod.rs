@@ -1,7 +1,6 @@
 //! What is tested: the harness, MCP servers, the built-in agent and command agents.
 
-pub mod builtin;
-pub mod command;
+pub mod agent;
 pub mod harness;
 mod launcher;
 mod lines;
@@ -12,9 +11,8 @@ pub mod survey;
 use serde_json::Value;
 
 pub use self::launcher::{LaunchError, PackageLauncher};
-pub use self::mcp::BREAKS_SCHEMA;
 pub use self::subjects::{Lifetime, Subjects};
-use crate::evidence::{CallError, Execution, code};
+use crate::evidence::{CallError, code};
 use crate::protocol::Reply;
 
 /// What a tool gave, whatever its source.
@@ -43,20 +41,5 @@ impl ToolResult {
                 message: crate::base::text::plain(&self.output).into_owned(),
             },
         }
-    }
-}
-
-/// How an agent's turn ended, whatever the agent.
-#[derive(Clone, Debug)]
-pub struct TurnOutcome {
-    pub status: Execution,
-    pub text: String,
-    /// The agent's own result code for a failure.
-    pub code: Option<String>,
-}
-
-impl TurnOutcome {
-    pub fn new(status: Execution, text: impl Into<String>) -> Self {
-        Self { status, text: text.into(), code: None }
     }
 }

@@ -13,10 +13,11 @@ use super::harness::Harness;
 use super::{PackageLauncher, ToolResult, mcp};
 use crate::base::sync::lock;
 use crate::case::catalog::ToolInfo;
+use crate::conversation::Extra;
 use crate::evidence::Fault;
 use crate::handle::AttemptHandle;
 use crate::protocol::{TEMPDIR_VAR, WORKDIR_VAR};
-use crate::source::variables::Variables;
+use crate::source::variables::{VariableError, Variables};
 use crate::subject::LaunchError;
 use crate::sys::process::{Launch, Printed, Process};
 use crate::workdir;
@@ -81,6 +82,13 @@ impl Subjects {
         self.variables().set_env(name, value);
     }
 
+    /// The `request` setting, for the requests that the runner makes itself.
+    pub fn request_fields(&self) -> Result<Extra, VariableError> {
+        let variables = self.launcher.for_settings(self.variables().clone());
+        let fields = self.launcher.package.settings.request.iter();
+        fields.map(|(key, value)| Ok((key.clone(), variables.value(value)?))).collect()
+    }
+
     pub fn launch_agent(
         &self,
         label: String,
@@ -124,7 +132,7 @@ impl Subjects {
             }
         };
         let server = self.servers[name].get_or_try_init(start).await;
-        server.map(Arc::as_ref).map_err(|cause| Fault::from(cause).at(&config.place))
+        server.map(Arc::as_ref).map_err(|fault: Fault| fault.at(&config.place))
     }
 
     /// Runs the real tool. An error is a crash.
@@ -132,7 +140,7 @@ impl Subjects {
         if tool.source == HARNESS {
             return self.harness().await?.call_tool(&tool.described.name, args).await;
         }
-        self.server(&tool.source).await?.call(tool, args, &self.handle).await.map_err(Fault::from)
+        self.server(&tool.source).await?.call(tool, args, &self.handle).await
     }
 
     /// After an orderly end the subjects may exit by themselves, and reused servers are handed on.

@@ -86,15 +86,16 @@ async fn describe_harness(subjects: &Subjects) -> Result<Description, Problem> {
     };
     let describe = async {
         let described = subjects.harness().await?.value("the harness", Command::Describe).await?;
-        serde_json::from_value(described)
-            .map_err(|error| format!("cannot read what the harness registers: {error}").into())
+        serde_json::from_value(described).map_err(|error| {
+            Fault::runtime(format!("cannot read what the harness registers: {error}"))
+        })
     };
     in_time(subjects, "the harness", &program.place, describe).await
 }
 
 async fn list_server(subjects: &Subjects, name: &str) -> Result<Vec<ToolDescription>, Problem> {
     let config = &subjects.launcher.package.settings.mcp[name];
-    let list = async { Ok(subjects.server(name).await?.list_tools().await?) };
+    let list = async { subjects.server(name).await?.list_tools().await };
     let mut tools =
         in_time(subjects, &format!("the MCP server `{name}`"), &config.place, list).await?;
     for set in &config.risks {

@@ -61,7 +61,7 @@ pub struct Settings {
     pub secrets: Vec<String>,
     pub harness: Option<Program>,
     pub mcp: BTreeMap<String, McpServer>,
-    pub agents: BTreeMap<String, CommandAgent>,
+    pub agents: BTreeMap<String, AgentSettings>,
 }
 
 /// Dollars per million tokens.
@@ -111,7 +111,7 @@ pub struct ToolRisk {
 }
 
 #[derive(Clone, Debug)]
-pub struct CommandAgent {
+pub struct AgentSettings {
     pub program: Program,
     pub blocked_exit_code: Option<i32>,
     pub risks: Vec<ToolRisk>,
@@ -314,7 +314,7 @@ fn mcp_server(name: Cursor<'_>, table: Cursor<'_>) -> Option<McpServer> {
     Some(McpServer { transport, risks: risks(&fields), reuse, place: value.place() })
 }
 
-fn command_agent(name: Cursor<'_>, table: Cursor<'_>) -> Option<CommandAgent> {
+fn command_agent(name: Cursor<'_>, table: Cursor<'_>) -> Option<AgentSettings> {
     if name.as_text() == Some(BUILTIN_AGENT) {
         return name.reject(format!("`{BUILTIN_AGENT}` is the name of the runner's own agent"));
     }
@@ -323,7 +323,7 @@ fn command_agent(name: Cursor<'_>, table: Cursor<'_>) -> Option<CommandAgent> {
         code @ 1..=255 => Some(code as i32),
         _ => it.reject("expected an exit code from 1 to 255"),
     });
-    Some(CommandAgent {
+    Some(AgentSettings {
         program: program(&fields, ATTEMPT_VARIABLES)?,
         blocked_exit_code,
         risks: risks(&fields),

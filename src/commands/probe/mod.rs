@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::base::json::each_string;
 use crate::case::catalog::ToolInfo;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::{CallError, ErrorCode, code};
+use crate::evidence::{CallError, Cause, ErrorCode, code};
 use crate::protocol::Risk;
 use crate::report::failure;
 use crate::source::variables;
@@ -50,7 +50,9 @@ impl Finding {
                 message = format!("its risk is low, but it {}", changes.join(", "));
                 Defect::ChangesFiles
             }
-            _ if message.contains(crate::subject::BREAKS_SCHEMA) => Defect::BrokenSchema,
+            _ if evidence.facts.faults.iter().any(|it| it.cause == Some(Cause::OutputSchema)) => {
+                Defect::BrokenSchema
+            }
             _ => Defect::Crash,
         };
         Some(Self {

@@ -27,8 +27,6 @@ pub type Api = &'static dyn Dialect;
 const DIALECTS: [Api; 2] = [&Chat, &Responses];
 
 pub trait Dialect: Sync + std::fmt::Debug {
-    fn name(&self) -> &'static str;
-
     /// Where a turn is asked for, below the base URL.
     fn path(&self) -> &'static str;
 

@@ -6,20 +6,52 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Attempt;
+use super::files::Files;
 use crate::base::sync::blocking;
 use crate::base::text::word;
-use crate::case::expression;
 use crate::case::policy::{Policy, Rule};
+use crate::case::{Case, expression};
+use crate::evidence::recorder::Recorder;
 use crate::evidence::{Asker, Decision, Event, Fault};
 use crate::protocol::Risk;
+use crate::run::attempt::timing::Timing;
+use crate::subject::Subjects;
+
+#[derive(Debug, thiserror::Error)]
+enum Undecided {
+    #[error("approval rule {number}, asked about `{tool}`: {cause}")]
+    Rule { number: usize, tool: String, cause: String },
+    #[error("the hook `{0}` must return true, false, \"approve\" or \"deny\"")]
+    Hook(String),
+    #[error("nobody answered at the terminal")]
+    NobodyAnswered,
+}
 
 fn decision(approved: bool) -> Decision {
     if approved { Decision::Approve } else { Decision::Deny }
 }
 
-impl Attempt<'_> {
+pub struct Approvals<'a> {
+    case: &'a Case,
+    recorder: &'a Recorder,
+    subjects: &'a Subjects,
+    files: &'a Files<'a>,
+    timing: &'a Timing<'a>,
+}
+
+impl<'a> Approvals<'a> {
+    pub fn new(attempt: &'a Attempt<'a>, files: &'a Files<'a>, timing: &'a Timing<'a>) -> Self {
+        Self {
+            case: attempt.case,
+            recorder: attempt.recorder,
+            subjects: &attempt.subjects,
+            files,
+            timing,
+        }
+    }
+
     /// The decision and its reason. An error is a policy that could not decide.
-    pub(super) async fn decide(
+    pub async fn decide(
         &self,
         tool: &str,
         args: &Value,
@@ -49,7 +81,7 @@ impl Attempt<'_> {
         };
         if decision == Decision::Deny && source == Asker::Subject {
             // What has changed so far must not count as changed after the denial.
-            self.look_at_files().await;
+            self.files.look().await;
             self.recorder.subject_denied(tool, args);
         }
         self.recorder.log(Event::ApprovalDecision {
@@ -70,14 +102,14 @@ impl Attempt<'_> {
     ) -> Result<(Decision, String), Fault> {
         for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
             let failed = |cause: String| {
-                Fault::from(format!("approval rule {number}, asked about `{tool}`: {cause}"))
+                Fault::from(Undecided::Rule { number, tool: tool.to_owned(), cause })
                     .at(&rule.place)
             };
             let when = rule.when.as_ref().map(|when| self.subjects.variables().text(when));
-            let holds = match when.transpose().map_err(|it| failed(it.into()))? {
+            let holds = match when.transpose().map_err(|it| failed(it.to_string()))? {
                 Some(when) => expression::evaluate(when, call.clone())
                     .await
-                    .map_err(|it| failed(it.into()))?,
+                    .map_err(|it| failed(it.to_string()))?,
                 None => true,
             };
             if holds {
@@ -87,16 +119,14 @@ impl Attempt<'_> {
         Ok((Decision::Deny, "no rule matches".to_owned()))
     }
 
-    async fn by_hook(&self, name: &str, call: Value) -> Result<(Decision, String), String> {
+    async fn by_hook(&self, name: &str, call: Value) -> Result<(Decision, String), Fault> {
         let answer = self.subjects.handle.hook(name, call).await?;
         let verdict = answer.get("decision").unwrap_or(&answer);
         let decided = verdict
             .as_bool()
             .map(decision)
             .or_else(|| serde_json::from_value(verdict.clone()).ok());
-        let decided = decided.ok_or_else(|| {
-            format!("the hook `{name}` must return true, false, \"approve\" or \"deny\"")
-        })?;
+        let decided = decided.ok_or_else(|| Undecided::Hook(name.to_owned()))?;
         Ok((
             decided,
             answer["reason"]
@@ -105,18 +135,13 @@ impl Attempt<'_> {
         ))
     }
 
-    async fn by_person(
-        &self,
-        tool: &str,
-        args: &Value,
-        risk: Risk,
-    ) -> Result<Decision, &'static str> {
+    async fn by_person(&self, tool: &str, args: &Value, risk: Risk) -> Result<Decision, Undecided> {
         let question =
             self.recorder.redactor.text(&format!("{tool} {args} ({} risk)", word(&risk)));
-        let (observer, id) = (Arc::clone(&self.shared.observer), self.recorder.id);
-        let (_paused, started) = (self.clock.pause(), Instant::now());
+        let (observer, id) = (Arc::clone(&self.recorder.observer), self.recorder.id);
+        let (_paused, started) = (self.timing.clock.pause(), Instant::now());
         let answer = blocking(move || observer.ask(id, &question)).await;
         self.recorder.add_waited(started.elapsed());
-        answer.map(decision).ok_or("nobody answered at the terminal")
+        answer.map(decision).ok_or(Undecided::NobodyAnswered)
     }
 }

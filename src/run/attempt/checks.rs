@@ -1,7 +1,7 @@
 //! When assertions are evaluated, what they get to see, and the checks that every case has.
 
-use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -9,40 +9,85 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::Attempt;
+use super::files::Files;
 use crate::base::sync::lock;
 use crate::base::text::plain;
-use crate::case::Step;
 use crate::case::assertion::Assertion;
+use crate::case::catalog::Catalog;
+use crate::case::{Case, Step};
 use crate::check::{
-    CheckContext, Evaluation, Finding, Marks, Services, {self},
+    CheckContext, Evaluation, Finding, Marks, Services, Unevaluable, {self},
 };
+use crate::evidence::recorder::Recorder;
 use crate::evidence::{Checked, Event, Execution, Fault, Outcome, Role, facts};
+use crate::model::gateway::session::Session;
 use crate::model::judge::{
     Question, Verdict, {self},
 };
 use crate::protocol::{Command, Reply};
+use crate::run::attempt::timing::Timing;
+use crate::run::attempt::tool_list::ToolList;
+use crate::run::attempt::turns::Turns;
 use crate::source::Place;
+use crate::subject::Subjects;
 use crate::subject::harness::location_of;
 use crate::workdir::Snapshot;
 
-impl Attempt<'_> {
+pub struct Checks<'a> {
+    case: &'a Case,
+    catalog: &'a Catalog,
+    recorder: &'a Recorder,
+    subjects: &'a Subjects,
+    session: &'a Arc<Session>,
+    is_audit: bool,
+    tool_list: &'a ToolList<'a>,
+    files: &'a Files<'a>,
+    timing: &'a Timing<'a>,
+    turns: &'a Turns<'a>,
+    /// By assertion id.
+    broken_invariants: Mutex<HashMap<String, Evaluation>>,
+}
+
+impl<'a> Checks<'a> {
+    pub fn new(
+        attempt: &'a Attempt<'a>,
+        tool_list: &'a ToolList<'a>,
+        files: &'a Files<'a>,
+        timing: &'a Timing<'a>,
+        turns: &'a Turns<'a>,
+    ) -> Self {
+        Self {
+            case: attempt.case,
+            catalog: &attempt.planned.catalog,
+            recorder: attempt.recorder,
+            subjects: &attempt.subjects,
+            session: &attempt.session,
+            is_audit: attempt.is_audit(),
+            tool_list,
+            files,
+            timing,
+            turns,
+            broken_invariants: Default::default(),
+        }
+    }
+
     /// All that has happened, with the work directory as it is now.
-    pub(super) async fn whole_attempt(&self) -> CheckContext<'_> {
-        let (files_before, files_now) = self.look_at_files().await;
+    pub async fn whole_attempt(&self) -> CheckContext<'_> {
+        let (files_before, files_now) = self.files.look().await;
         CheckContext {
             recorder: self.recorder,
             since: Marks::default(),
             workdir: &self.subjects.directory,
             files_before,
             files_now,
-            elapsed: *lock(&self.busy),
+            elapsed: self.timing.busy(),
             variables: &self.subjects.variables,
             services: self,
         }
     }
 
     /// `own_view` narrows what the step's assertions see to the step itself.
-    pub(super) async fn check_step(
+    pub async fn check_step(
         &self,
         step: &Step,
         number: usize,
@@ -64,14 +109,14 @@ impl Attempt<'_> {
         }
     }
 
-    pub(super) async fn check(
+    pub async fn check(
         &self,
         assertion: &Assertion,
         context: &CheckContext<'_>,
         step: Option<usize>,
     ) -> bool {
         // An audit has no judge, and says so in its own report.
-        if assertion.is_judged() && self.shared.plan.options.stand_in.is_some() {
+        if assertion.is_judged() && self.is_audit {
             return true;
         }
         let broken_invariant = lock(&self.broken_invariants).remove(&assertion.id);
@@ -82,13 +127,13 @@ impl Attempt<'_> {
     }
 
     /// After a fault, an assertion would only tell of the fault.
-    pub(super) fn log_checked(&self, checked: Checked) {
+    pub fn log_checked(&self, checked: Checked) {
         if !self.recorder.has_fault() {
             self.recorder.log(Event::Assertion(Box::new(checked)));
         }
     }
 
-    pub(super) async fn final_checks(&self) -> Result<(), Fault> {
+    pub async fn final_checks(&self) -> Result<(), Fault> {
         let context = self.whole_attempt().await;
         if let Some((expected, place)) = &self.case.expected_outcome {
             self.check_outcome(*expected, place);
@@ -109,7 +154,7 @@ impl Attempt<'_> {
                 place,
             ));
         }
-        if self.shared.plan.options.stand_in.is_none() {
+        if !self.is_audit {
             for role in [Role::Agent, Role::Judge] {
                 self.session
                     .setup
@@ -128,7 +173,7 @@ impl Attempt<'_> {
         let actual = match &ending {
             None => "no ending",
             Some(ending)
-                if self.hit_limit.load(Ordering::Relaxed)
+                if self.turns.has_hit_limit()
                     && !self
                         .case
                         .all_assertions()
@@ -151,7 +196,7 @@ impl Attempt<'_> {
 
     async fn ask_harness(&self, name: &str, input: Value) -> Evaluation {
         let (name, is_assertion) =
-            (name.to_owned(), self.planned.catalog.harness.assertions.iter().any(|it| it == name));
+            (name.to_owned(), self.catalog.harness.assertions.iter().any(|it| it == name));
         let output = input["facts"]["output"].clone();
         let command = if is_assertion {
             Command::Assertion { name: name.clone(), input }
@@ -159,29 +204,25 @@ impl Attempt<'_> {
             Command::Hook { name: name.clone(), input }
         };
         let reply = async { self.subjects.harness().await?.command(command).await };
-        match reply.await.map_err(|fault| fault.message)? {
+        match reply.await? {
             Reply::Done(Value::Bool(holds)) => Ok(Finding::new(holds, output)),
-            Reply::Done(_) => Err(format!("`{name}` must return true or false")),
+            Reply::Done(_) => Err(Unevaluable::NoBoolean(name)),
             Reply::Panicked(panic) => Ok(Finding {
                 is_panic: true,
                 location: location_of(&panic, &self.subjects.launcher.workspace.root),
                 ..Finding::new(false, output).because(panic.message)
             }),
             Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
-                Err(format!("`{name}` failed: {message}"))
+                Err(Unevaluable::CheckFailed { name, message })
             }
         }
     }
 }
 
-impl Services for Attempt<'_> {
-    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, String>> {
-        async move {
-            judge::ask(&self.session, question, &self.request_extras()?)
-                .await
-                .map_err(|fault| fault.message)
-        }
-        .boxed()
+impl Services for Checks<'_> {
+    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, Fault>> {
+        async move { judge::ask(self.session, question, &self.subjects.request_fields()?).await }
+            .boxed()
     }
 
     fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation> {
@@ -189,16 +230,8 @@ impl Services for Attempt<'_> {
     }
 
     fn known_tools(&self) -> Option<BTreeSet<String>> {
-        let of_command_agent = self
-            .command_agent()
-            .into_iter()
-            .flat_map(|agent| &agent.risks)
-            .map(|it| it.tool.as_str());
-        let mut known =
-            self.recorder.facts(|facts| facts.named_tools().cloned().collect::<BTreeSet<_>>());
-        known.extend(self.all_tools().into_iter().chain(of_command_agent).map(str::to_owned));
         // A stand-in makes no request that could name the real agent's own tools.
-        self.shared.plan.options.stand_in.is_none().then_some(known)
+        (!self.is_audit).then(|| self.tool_list.known())
     }
 
     fn unpriced_model(&self) -> Option<String> {

@@ -43,7 +43,7 @@ pub struct FinishedAttempt {
 }
 
 impl Ended {
-    pub(super) fn new(
+    pub fn new(
         shared: &Shared,
         ticket: Ticket,
         recorder: &Recorder,

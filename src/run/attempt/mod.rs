@@ -1,43 +1,55 @@
 //! One attempt's life, from its folder to its verdict.
 
 mod approvals;
-mod asks;
 mod checks;
+mod compliance;
+mod files;
 mod finish;
+mod requests;
+mod rust_case;
 mod setup;
 mod steps;
+mod surroundings;
+mod timing;
+mod tool_list;
 mod tools;
 mod turns;
-mod unhonoured;
 
-use std::collections::HashMap;
+use std::convert::Infallible;
 use std::io;
-use std::pin::{Pin, pin};
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::pin::pin;
+use std::sync::Arc;
 
+use self::files::Files;
 pub use self::finish::{Ended, FinishedAttempt};
 pub use self::setup::set_shared_variables;
-use super::clock::Clock;
+use self::surroundings::Surroundings;
 use super::group::OpenGroup;
-use super::hooks;
 use super::plan::{Plan, Planned};
 use super::tally::Tried;
-use crate::base::sync::blocking;
 use crate::base::text::safe_file_name;
 use crate::case::Case;
-use crate::check::Evaluation;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::run::{AttemptId, Observer, ReportWriter};
 use crate::evidence::{ErrorCode, Event, Fault, Status, folder};
 use crate::handle::{AttemptHandle, Queue};
 use crate::model::gateway::server::Gateway;
 use crate::model::gateway::session::Session;
-use crate::source::show_duration;
-use crate::subject::{Subjects, builtin};
+use crate::model::names;
+use crate::run::attempt::approvals::Approvals;
+use crate::run::attempt::checks::Checks;
+use crate::run::attempt::compliance::Compliance;
+use crate::run::attempt::requests::Requests;
+use crate::run::attempt::rust_case::RustCase;
+use crate::run::attempt::steps::Steps;
+use crate::run::attempt::timing::Timing;
+use crate::run::attempt::tool_list::ToolList;
+use crate::run::attempt::tools::Tools;
+use crate::run::attempt::turns::Turns;
+use crate::subject::Subjects;
+use crate::subject::agent::Agent;
 use crate::sys::interrupts::Interrupts;
-use crate::workdir::{Snapshot, Workdir};
+use crate::workdir::Workdir;
 use crate::workspace::instrument;
 
 /// What all the attempts of a run have in common.
@@ -70,25 +82,16 @@ impl Ticket {
     }
 }
 
-struct Attempt<'a> {
+/// What the parts of an attempt share. All state that changes belongs to one of the parts.
+pub struct Attempt<'a> {
     shared: &'a Shared,
     planned: &'a Planned,
     case: &'a Case,
     recorder: &'a Arc<Recorder>,
     subjects: Subjects,
     session: Arc<Session>,
+    agent: Option<Box<dyn Agent>>,
     seed: u64,
-    clock: Clock,
-    /// The work directory after set-up, and when it was last looked at.
-    files: tokio::sync::Mutex<Option<(Snapshot, Snapshot)>>,
-    builtin: tokio::sync::Mutex<Option<builtin::Agent>>,
-    mock_uses: Mutex<HashMap<String, usize>>,
-    /// By assertion id.
-    broken_invariants: Mutex<HashMap<String, Evaluation>>,
-    /// The time that the steps' actions took, less any waiting on a rate limit or a person.
-    busy: Mutex<Duration>,
-    /// The last turn ran into `max_steps` or `max_cost`.
-    hit_limit: AtomicBool,
 }
 
 /// An error means that the evidence could not be written.
@@ -136,9 +139,9 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
                     instrument::profile_pattern(profile_dir, &launcher.workspace.relative(&folder));
                 subjects.export(instrument::PROFILE_VAR, &pattern.display().to_string());
             }
-            let (attempt, _pass) =
+            let (attempt, _gateway_key) =
                 Attempt::new(shared, ticket, &recorder, subjects, group, recording);
-            attempt.live(queue).await;
+            attempt.carry_out(queue).await;
             (Some(workdir), attempt.to_record(ticket))
         }
         Err(fault) => {
@@ -150,104 +153,72 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
 }
 
 impl Attempt<'_> {
-    async fn live(&self, mut queue: Queue) {
-        let interrupts = &self.shared.interrupts;
-        let result = {
-            let body = pin!(self.body());
-            let mut body = pin!(self.in_time("the attempt", self.planned.timeout, body));
-            let mut serving = pin!(self.serve(&mut queue));
-            // Pinned outside the select, so that what was in progress can still be looked at.
-            let result = tokio::select! {
-                biased;
-                () = self.recorder.faulted() => Ok(()),
-                () = interrupts.first() => Err(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
-                result = &mut body => result,
-                never = &mut serving => match never {},
-            };
-            result.err().or_else(|| self.subjects.harness_crash())
+    /// A stand-in has the agent's place.
+    fn is_audit(&self) -> bool {
+        self.shared.plan.options.stand_in.is_some()
+    }
+
+    /// Set-up, steps, checks and teardown. What comes of them is in the recorder.
+    async fn carry_out(&self, mut queue: Queue) {
+        // Each part may use those before it.
+        let (tool_list, files, timing) = (ToolList::new(self), Files::new(self), Timing::new(self));
+        let surroundings = Surroundings::new(self, &files);
+        let approvals = Approvals::new(self, &files, &timing);
+        let tools = Tools::new(self, &tool_list, &files, &approvals);
+        let turns = Turns::new(self, &tool_list);
+        let checks = Checks::new(self, &tool_list, &files, &timing, &turns);
+        let steps = Steps::new(self, &files, &timing, &tools, &turns, &checks);
+        let rust_case = RustCase::new(self, &steps, &checks);
+        let requests = Requests::new(self, &tool_list, &files, &approvals, &tools, &rust_case);
+
+        self.recorder.set_wire_names(names::wire_names(tool_list.all()));
+        let body = async {
+            surroundings.set_up().await?;
+            match self.case.rust_body {
+                Some(index) => rust_case.run(index).await?,
+                None => steps.run_steps().await?,
+            }
+            if !self.is_audit() {
+                Compliance::new(self, &tool_list, &turns).require()?;
+            }
+            checks.final_checks().await
         };
-        result.into_iter().for_each(|fault| self.recorder.fault(fault));
+        let fault = self.until_over(body, requests.serve(&mut queue), &timing).await;
+        fault.into_iter().for_each(|fault| self.recorder.fault(fault));
         drop(queue);
         self.session.close().await;
         self.recorder.close_turn(false);
         self.recorder.close_calls();
-        self.close_step();
+        steps.close_step();
         tokio::select! {
             biased;
-            () = interrupts.second() => self.recorder.fault(Fault::new(ErrorCode::Interrupted, "the run was interrupted before teardown had ended")),
-            () = self.clean_up() => {}
+            () = self.shared.interrupts.second() => {
+                let message = "the run was interrupted before teardown had ended";
+                self.recorder.fault(Fault::new(ErrorCode::Interrupted, message));
+            }
+            () = surroundings.tear_down() => {}
         }
         self.subjects.take_output().into_iter().for_each(|it| self.recorder.log(it.into()));
     }
 
-    async fn body(&self) -> Result<(), Fault> {
-        self.prepare().await?;
-        match self.case.rust_body {
-            Some(index) => self.run_rust_body(index).await?,
-            None => self.run_steps().await?,
-        }
-        self.refuse_what_was_not_honoured()?;
-        self.final_checks().await
-    }
-
-    async fn clean_up(&self) {
-        self.subjects.stop_subjects(!self.recorder.has_fault()).await;
-        if self.recorder.has_fault() {
-            self.look_at_files().await;
-        }
-        for hook in &self.case.surroundings.after {
-            let (event, result) = hooks::run(hook, &self.subjects, self.planned.timeout).await;
-            self.recorder.log(event);
-            result.unwrap_or_else(|fault| self.recorder.fault(fault));
-        }
-        self.subjects.close().await.into_iter().for_each(|it| self.recorder.log(it.into()));
-    }
-
-    /// `work` is borrowed, so that what was in progress can be looked at when its time is up.
-    async fn in_time<T>(
+    /// Runs `body` beside `serving`, until it ends or something ends it.
+    async fn until_over(
         &self,
-        what: &str,
-        limit: Duration,
-        work: Pin<&mut impl Future<Output = Result<T, Fault>>>,
-    ) -> Result<T, Fault> {
-        self.clock.within(limit, work).await?.ok_or_else(|| self.timed_out(what, limit))?
-    }
-
-    /// A provider that used up most of the time with one request is to blame, and not the agent.
-    fn timed_out(&self, what: &str, limit: Duration) -> Fault {
-        let (waited, shown) = (self.session.longest_live_wait(), show_duration(limit));
-        if waited.max(self.recorder.waited()) > limit / 2 && !waited.is_zero() {
-            let message = format!(
-                "the endpoint had not ended its reply after {}, when {what} reached its timeout of {shown}",
-                show_duration(waited)
-            );
-            return Fault::new(ErrorCode::ProviderError, message);
-        }
-        Fault::new(ErrorCode::Timeout, format!("{what} did not end within its timeout of {shown}"))
-    }
-
-    /// Logs what has changed in the work directory. Returns it as after set-up, and as it is now.
-    async fn look_at_files(&self) -> (Snapshot, Snapshot) {
-        let mut files = self.files.lock().await;
-        let Some((first, last)) = files.as_mut() else { return Default::default() };
-        let now = self.scan(last.clone()).await;
-        if now.differs_from(last) {
-            let (now, last, redactor) =
-                (now.clone(), last.clone(), Arc::clone(&self.recorder.redactor));
-            for artifact in blocking(move || now.artifacts_since(&last, &redactor)).await {
-                self.recorder.log(Event::FileArtifact(artifact));
-            }
-        }
-        *last = now.clone();
-        (first.clone(), now)
-    }
-
-    async fn scan(&self, last: Snapshot) -> Snapshot {
-        let directory = self.subjects.directory.clone();
-        // Handing over to another thread costs more than looking at nothing.
-        if let Some(empty) = Snapshot::of_empty(&directory) {
-            return empty;
-        }
-        blocking(move || last.again(&directory)).await
+        body: impl Future<Output = Result<(), Fault>>,
+        serving: impl Future<Output = Infallible>,
+        timing: &Timing<'_>,
+    ) -> Option<Fault> {
+        // Pinned outside the select, so that what was in progress can still be looked at.
+        let body = pin!(body);
+        let mut body = pin!(timing.in_time("the attempt", self.planned.timeout, body));
+        let mut serving = pin!(serving);
+        let result = tokio::select! {
+            biased;
+            () = self.recorder.faulted() => Ok(()),
+            () = self.shared.interrupts.first() => Err(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
+            result = &mut body => result,
+            never = &mut serving => match never {},
+        };
+        result.err().or_else(|| self.subjects.harness_crash())
     }
 }

@@ -1,4 +1,4 @@
-//! All that comes before an attempt's first step.
+//! Makes an attempt: its first event, its variables and its session on the gateway.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,24 +8,20 @@ use serde_json::{Value, json};
 use super::{Attempt, Shared, Ticket};
 use crate::base::random::random_token;
 use crate::base::redact::MIN_SECRET_CHARS;
-use crate::base::sync::blocking;
 use crate::base::text::{quoted_list, stable_hash};
-use crate::case::Input;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
 use crate::model::gateway::server::GatewayKey;
 use crate::model::gateway::session::{Session, Setup};
 use crate::model::normalise::Normaliser;
+use crate::model::price;
 use crate::model::source::recording::Recording;
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
-use crate::model::{names, price};
-use crate::protocol::NOW_MILLIS_VAR;
 use crate::run::group::OpenGroup;
-use crate::run::hooks;
 use crate::run::plan::{Live, Planned, RealModel};
-use crate::subject::Subjects;
+use crate::subject::{Subjects, agent};
 use crate::workdir::{
-    Snapshot, Workdir, {self},
+    Workdir, {self},
 };
 use crate::workspace::environment;
 
@@ -201,115 +197,29 @@ impl<'a> Attempt<'a> {
             max_cost: case.agent.as_ref().and_then(|agent| agent.max_cost),
             timeout: planned.timeout,
         });
-        let pass = shared.gateway.admit(&session, &subjects.handle);
+        let gateway_key = shared.gateway.admit(&session, &subjects.handle);
         let [url_name, model_name, key_name] = environment::LIVE;
         subjects.model_env = vec![
-            ("OPENAI_BASE_URL", pass.base_url.clone()),
-            ("OPENAI_API_KEY", pass.key.clone()),
+            ("OPENAI_BASE_URL", gateway_key.base_url.clone()),
+            ("OPENAI_API_KEY", gateway_key.key.clone()),
             (environment::ENABLE, "1".to_owned()),
-            (url_name, pass.base_url.clone()),
+            (url_name, gateway_key.base_url.clone()),
             (model_name, session.setup.model.clone()),
-            (key_name, pass.key.clone()),
+            (key_name, gateway_key.key.clone()),
         ];
-        subjects.export("AGENT_TEST_APPROVAL_URL", &pass.approval_url);
+        subjects.export("AGENT_TEST_APPROVAL_URL", &gateway_key.approval_url);
         subjects.export("AGENT_TEST_CASE", &case.id);
         subjects.export("AGENT_TEST_ATTEMPT", &ticket.attempt.to_string());
         subjects.export("AGENT_TEST_TRIAL", &ticket.trial.to_string());
-        let attempt = Self {
-            shared,
-            planned,
-            case,
-            recorder,
-            subjects,
-            session,
-            seed,
-            clock: Default::default(),
-            files: Default::default(),
-            builtin: Default::default(),
-            mock_uses: Default::default(),
-            broken_invariants: Default::default(),
-            busy: Default::default(),
-            hit_limit: Default::default(),
-        };
-        (attempt, pass)
-    }
-
-    pub(super) async fn prepare(&self) -> Result<(), Fault> {
-        let (subjects, surroundings) = (&self.subjects, &self.case.surroundings);
-        let in_case = |cause: String| Fault::from(cause).at(&self.case.place);
-        self.recorder.set_wire_names(names::wire_names(self.all_tools()));
-        if self.case.group.is_none() && self.case.place.file.text.contains("group_dir") {
-            workdir::restore(&workdir::scratch_of(&subjects.directory))
-                .map_err(|error| error.to_string())?;
-        }
-        if let Some(time) = surroundings.time {
-            subjects.export("AGENT_TEST_NOW", &time.to_string());
-            subjects.export(NOW_MILLIS_VAR, &time.as_millisecond().to_string());
-            subjects.export("SOURCE_DATE_EPOCH", &time.as_second().to_string());
-        }
-        // The objective may name variables that are set below, and they may name it.
-        let _ = self.set_objective();
-        for (name, template) in &surroundings.env {
-            let value = subjects.variables().text(template).map_err(|it| in_case(it.into()))?;
-            subjects.export(name, &value);
-            let _ = self.set_objective();
-        }
-        if !surroundings.copies.is_empty() {
-            let (fixtures, copies, directory) = (
-                subjects.launcher.package.fixtures_dir(),
-                surroundings.copies.clone(),
-                subjects.directory.clone(),
-            );
-            let copy = move || {
-                copies.iter().try_for_each(|(from, to)| {
-                    workdir::copy_fixture(&fixtures.join(from), &directory, to)
-                })
-            };
-            blocking(copy)
-                .await
-                .map_err(|error| in_case(format!("cannot copy a fixture: {error}")))?;
-        }
-        self.write_files(&surroundings.files).map_err(in_case)?;
-        for hook in &surroundings.before {
-            let (event, result) = hooks::run(hook, subjects, self.planned.timeout).await;
-            self.recorder.log(event);
-            result?;
-        }
-        self.set_objective().map_err(in_case)?;
-        let first = self.scan(Snapshot::default()).await;
-        *self.files.lock().await = Some((first.clone(), first));
-        Ok(())
-    }
-
-    fn set_objective(&self) -> Result<(), String> {
-        if let Some(input) = self.case.agent.as_ref().and_then(|agent| agent.objective.as_ref()) {
-            let input = self.expand_input(input)?;
-            self.subjects
-                .variables()
-                .set("objective", input["message"].as_str().unwrap_or_default());
-        }
-        Ok(())
-    }
-
-    pub(super) fn expand_input(&self, input: &Input) -> Result<Value, String> {
-        match input {
-            Input::Template(message) => {
-                Ok(json!({"message": self.subjects.variables().text(message)?}))
-            }
-            Input::Data(data) => Ok(data.clone()),
-        }
-    }
-
-    pub(super) fn write_files(&self, files: &[(PathBuf, String)]) -> Result<(), String> {
-        files.iter().try_for_each(|(path, template)| {
-            let text = self.subjects.variables().text(template)?;
-            workdir::write_file(&self.subjects.directory, path, &text)
-                .map_err(|error| format!("cannot write a file of the case: {error}"))
-        })
+        let agent = case.agent.as_ref().map(|of_case| match shared.plan.options.stand_in {
+            Some(stand_in) => Box::new(stand_in),
+            None => agent::of_choice(&of_case.choice, &launcher.package.settings),
+        });
+        (Self { shared, planned, case, recorder, subjects, session, agent, seed }, gateway_key)
     }
 
     /// The recording that replaces the stored one if the attempt passes.
-    pub(super) fn to_record(&self, ticket: Ticket) -> Option<(PathBuf, Recording)> {
+    pub fn to_record(&self, ticket: Ticket) -> Option<(PathBuf, Recording)> {
         (self.planned.is_live() && self.shared.plan.options.live == Live::Record).then(|| {
             let (case_id, model) = (self.case.id.clone(), self.session.setup.model.clone());
             let recording = Recording {

@@ -1,18 +1,28 @@
 //! Carries out a case's steps.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use super::Attempt;
-use crate::base::sync::{lock, pause};
+use super::files::Files;
+use crate::base::sync::pause;
 use crate::case::assertion::{Assertion, Kind};
-use crate::case::{Action, Input, Step};
+use crate::case::catalog::Catalog;
+use crate::case::{Action, Case, Input, Step};
 use crate::check::Marks;
 use crate::evidence::facts::Output;
+use crate::evidence::recorder::Recorder;
 use crate::evidence::{Caller, Checked, Event, Execution, Fault, Status, code};
+use crate::model::gateway::session::Session;
 use crate::model::persona;
 use crate::protocol::Command;
+use crate::run::attempt::checks::Checks;
+use crate::run::attempt::timing::Timing;
+use crate::run::attempt::tools::Tools;
+use crate::run::attempt::turns::Turns;
+use crate::subject::Subjects;
 
 /// Who wrote the step, which decides what its failing means.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,8 +41,47 @@ pub struct StepEnd {
     pub output: Option<Output>,
 }
 
-impl Attempt<'_> {
-    pub(super) async fn run_steps(&self) -> Result<(), Fault> {
+pub struct Steps<'a> {
+    case: &'a Case,
+    catalog: &'a Catalog,
+    recorder: &'a Recorder,
+    subjects: &'a Subjects,
+    session: &'a Arc<Session>,
+    is_audit: bool,
+    seed: u64,
+    files: &'a Files<'a>,
+    timing: &'a Timing<'a>,
+    tools: &'a Tools<'a>,
+    turns: &'a Turns<'a>,
+    checks: &'a Checks<'a>,
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(
+        attempt: &'a Attempt<'a>,
+        files: &'a Files<'a>,
+        timing: &'a Timing<'a>,
+        tools: &'a Tools<'a>,
+        turns: &'a Turns<'a>,
+        checks: &'a Checks<'a>,
+    ) -> Self {
+        Self {
+            case: attempt.case,
+            catalog: &attempt.planned.catalog,
+            recorder: attempt.recorder,
+            subjects: &attempt.subjects,
+            session: &attempt.session,
+            is_audit: attempt.is_audit(),
+            seed: attempt.seed,
+            files,
+            timing,
+            tools,
+            turns,
+            checks,
+        }
+    }
+
+    pub async fn run_steps(&self) -> Result<(), Fault> {
         let last_turn =
             self.case.steps.iter().rposition(|step| matches!(step.action, Action::UserInput(_)));
         for (index, step) in self.case.steps.iter().enumerate() {
@@ -44,7 +93,7 @@ impl Attempt<'_> {
         self.let_persona_talk().await
     }
 
-    pub(super) async fn let_persona_talk(&self) -> Result<(), Fault> {
+    pub async fn let_persona_talk(&self) -> Result<(), Fault> {
         let Some(persona) = self.case.agent.as_ref().and_then(|agent| agent.persona.as_ref())
         else {
             return Ok(());
@@ -63,21 +112,21 @@ impl Attempt<'_> {
             if turns >= persona.max_turns || has_failed && turns > 0 {
                 return Ok(());
             }
-            let message = match self.shared.plan.options.stand_in {
-                Some(_) => (turns == 0).then(|| persona.goal.clone().unwrap_or_default()),
-                None => {
+            let message = match self.is_audit {
+                true => (turns == 0).then(|| persona.goal.clone().unwrap_or_default()),
+                false => {
                     persona::next_message(
-                        &self.session,
+                        self.session,
                         &persona,
                         self.seed.wrapping_add(turns as u64),
-                        &self.request_extras()?,
+                        &self.subjects.request_fields()?,
                     )
                     .await?
                 }
             };
             let Some(message) = message else {
                 return if turns == 0 {
-                    Err("the persona ended the conversation before it began".into())
+                    Err(Fault::runtime("the persona ended the conversation before it began"))
                 } else {
                     Ok(())
                 };
@@ -90,7 +139,7 @@ impl Attempt<'_> {
         }
     }
 
-    pub(super) async fn step(&self, step: &Step, author: Author) -> Result<StepEnd, Fault> {
+    pub async fn step(&self, step: &Step, author: Author) -> Result<StepEnd, Fault> {
         let at_step =
             |fault: Fault| if author == Author::RustBody { fault } else { fault.at(&step.place) };
         let (kind, label) = self.describe(&step.action);
@@ -101,13 +150,12 @@ impl Attempt<'_> {
         );
         let (since, first_assertion) =
             self.recorder.facts(|facts| (Marks::now(facts), facts.assertions.len()));
-        let files_before =
-            self.files.lock().await.as_ref().map(|(_, last)| last.clone()).unwrap_or_default();
+        let files_before = self.files.as_last_seen().await;
         let work = async {
             let waited_before = self.recorder.waited();
             let output = self.act(&step.action, author).await?;
             let elapsed = started.elapsed().saturating_sub(self.recorder.waited() - waited_before);
-            *lock(&self.busy) += elapsed;
+            self.timing.add_busy(elapsed);
             if let Some((name, output)) = step.save.as_ref().zip(output.as_ref()) {
                 let saved = json!({"output": output.value, "result_code": output.result_code, "resultCode": output.result_code});
                 self.subjects.variables().set(name, saved);
@@ -115,13 +163,13 @@ impl Attempt<'_> {
             output.iter().for_each(|output| self.require_success(step, number, author, output));
             let own_view =
                 (!matches!(step.action, Action::Assert)).then_some((since, files_before, elapsed));
-            self.check_step(step, number, own_view).await;
+            self.checks.check_step(step, number, own_view).await;
             Ok(output)
         };
         let output = match step.timeout {
             None => work.await,
             Some(limit) => {
-                self.in_time(&format!("step {number}"), limit, std::pin::pin!(work)).await
+                self.timing.in_time(&format!("step {number}"), limit, std::pin::pin!(work)).await
             }
         };
         let output = output.map_err(at_step)?;
@@ -141,12 +189,12 @@ impl Attempt<'_> {
     }
 
     /// Ends the step that the attempt's end cut short.
-    pub(super) fn close_step(&self) {
+    pub fn close_step(&self) {
         let open =
             self.recorder.facts(|facts| facts.steps.iter().position(|step| step.status.is_none()));
         if let Some(index) = open {
             let duration_ms =
-                self.recorder.started.elapsed().saturating_sub(*lock(&self.busy)).as_millis()
+                self.recorder.started.elapsed().saturating_sub(self.timing.busy()).as_millis()
                     as u64;
             self.recorder.log(Event::StepFinished {
                 step: index + 1,
@@ -160,7 +208,7 @@ impl Attempt<'_> {
         match action {
             Action::Call { tool, .. } => ("call", tool.clone()),
             Action::UserInput(input) => {
-                let input = self.expand_input(input).unwrap_or_default();
+                let input = input.expand(&self.subjects.variables()).unwrap_or_default();
                 ("user_input", input["message"].as_str().unwrap_or_default().to_owned())
             }
             Action::Wait(duration) => ("wait", crate::source::show_duration(*duration)),
@@ -180,11 +228,12 @@ impl Attempt<'_> {
         };
         match action {
             Action::Call { tool, args } => {
-                self.call_tool(tool, expand(args)?, Caller::Step).await?;
+                self.tools.call(tool, expand(args)?, Caller::Step).await?;
                 Ok(self.recorder.facts(|facts| facts.outputs.last().cloned()))
             }
             Action::UserInput(input) => {
-                self.user_turn(self.expand_input(input)?, author == Author::Persona).await.map(Some)
+                let input = input.expand(&self.subjects.variables())?;
+                self.turns.take(input, author == Author::Persona).await.map(Some)
             }
             Action::Wait(duration) => {
                 pause(*duration).await;
@@ -208,7 +257,7 @@ impl Attempt<'_> {
             }
             Action::Checkpoint(name) => {
                 let mut state = Value::Null;
-                if self.planned.catalog.harness.exports_checkpoints {
+                if self.catalog.harness.exports_checkpoints {
                     state = self
                         .subjects
                         .harness()
@@ -217,7 +266,7 @@ impl Attempt<'_> {
                         .await?;
                 }
                 let name = self.subjects.variables().text(name)?;
-                let files = self.look_at_files().await.1.listing();
+                let files = self.files.look().await.1.listing();
                 self.recorder.log(Event::Checkpoint { name, files, state: state.clone() });
                 Ok(completed(state))
             }
@@ -257,7 +306,7 @@ impl Attempt<'_> {
                 "the step does not assert this result code: {}",
                 crate::base::text::plain(&output.value)
             ));
-            self.log_checked(Checked { step: Some(number), message, ..checked });
+            self.checks.log_checked(Checked { step: Some(number), message, ..checked });
         }
     }
 }

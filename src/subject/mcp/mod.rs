@@ -25,14 +25,32 @@ use crate::base::sync::lock;
 use crate::base::text::{plain, with_causes};
 use crate::base::{http, limits};
 use crate::case::catalog::ToolInfo;
-use crate::case::user_schema::compile_schema;
-use crate::evidence::{CallError, code};
+use crate::case::user_schema::{InvalidSchema, compile_schema};
+use crate::evidence::{CallError, Cause, Fault, code};
 use crate::handle::AttemptHandle;
 use crate::protocol::{Risk, ToolDescription};
 use crate::sys::process::Printed;
 use crate::workspace::settings::{McpServer, McpTransport};
 
-pub const BREAKS_SCHEMA: &str = "breaks its outputSchema";
+#[derive(Debug, thiserror::Error)]
+enum McpError {
+    #[error("the header `{name}` of {label} holds a character that HTTP cannot carry")]
+    BadHeader { name: String, label: String },
+    #[error("cannot connect to {label} at {url}: {cause}; start it, or correct its `url`")]
+    Unreachable { label: String, url: String, cause: String },
+    #[error("{label} failed: {cause}")]
+    Failed { label: String, cause: String },
+}
+
+#[derive(Debug, thiserror::Error)]
+enum BadOutput {
+    #[error("there is no structuredContent")]
+    Missing,
+    #[error(transparent)]
+    Schema(#[from] InvalidSchema),
+    #[error("at `{path}`, {cause}")]
+    Mismatch { path: String, cause: String },
+}
 
 pub struct Server {
     label: String,
@@ -41,11 +59,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(
-        subjects: &Subjects,
-        name: &str,
-        config: &McpServer,
-    ) -> Result<Self, String> {
+    pub async fn start(subjects: &Subjects, name: &str, config: &McpServer) -> Result<Self, Fault> {
         let handshake = || ClientLifecycleMode::Initialize;
         if lock(&subjects.launcher.older_servers).contains(name) {
             return Self::connect(subjects, name, config, handshake()).await;
@@ -72,7 +86,7 @@ impl Server {
         name: &str,
         config: &McpServer,
         lifecycle: ClientLifecycleMode,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Fault> {
         let (launcher, label) = (&subjects.launcher, format!("the MCP server `{name}`"));
         let (variables, directory) = match config.reuse {
             true => (launcher.variables(), &launcher.package.root),
@@ -95,7 +109,7 @@ impl Server {
                 let header = |(name, value): (String, String)| {
                     let pair =
                         HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
-                    pair.ok_or_else(|| format!("the header `{name}` of {label} holds a character that HTTP cannot carry"))
+                    pair.ok_or_else(|| McpError::BadHeader { name, label: label.clone() })
                 };
                 let headers: HashMap<_, _> = launcher
                     .expand_pairs(headers, &variables)?
@@ -110,11 +124,19 @@ impl Server {
                     .reinit_on_expired_session(false);
                 let transport =
                     StreamableHttpClientTransport::with_client(http::client_for(&url)?, config);
-                let client = Elicitations::default().serve_with_lifecycle(transport, lifecycle).await.map_err(|error| {
-                    let causes = with_causes(&error).replace(&url, "it");
-                    let cause = causes.rsplit_once("error: ").map_or(causes.as_str(), |(_, last)| last);
-                    format!("cannot connect to {label} at {}: {cause}; start it, or correct its `url`", http::shown(&url))
-                })?;
+                let client = Elicitations::default()
+                    .serve_with_lifecycle(transport, lifecycle)
+                    .await
+                    .map_err(|error| {
+                        let causes = with_causes(&error).replace(&url, "it");
+                        let cause =
+                            causes.rsplit_once("error: ").map_or(causes.as_str(), |(_, last)| last);
+                        McpError::Unreachable {
+                            label: label.clone(),
+                            url: http::shown(&url),
+                            cause: cause.to_owned(),
+                        }
+                    })?;
                 (client, None)
             }
         };
@@ -122,14 +144,16 @@ impl Server {
         Ok(Self { label, client, pipes })
     }
 
-    async fn explain(&self, error: &ServiceError) -> String {
+    async fn explain(&self, error: &ServiceError) -> Fault {
         match &self.pipes {
             Some(pipes) => pipes.explain(&self.label, error).await,
-            None => format!("{} failed: {}", self.label, with_causes(error)),
+            None => {
+                McpError::Failed { label: self.label.clone(), cause: with_causes(error) }.into()
+            }
         }
     }
 
-    pub async fn list_tools(&self) -> Result<Vec<ToolDescription>, String> {
+    pub async fn list_tools(&self) -> Result<Vec<ToolDescription>, Fault> {
         let tools = match self.client.list_all_tools().await {
             Ok(tools) => tools,
             Err(error) => return Err(self.explain(&error).await),
@@ -159,7 +183,7 @@ impl Server {
         tool: &ToolInfo,
         args: Value,
         handle: &AttemptHandle,
-    ) -> Result<ToolResult, String> {
+    ) -> Result<ToolResult, Fault> {
         let _asking = self.client.service().route(&tool.name, &args, handle);
         let request = CallToolRequestParams::new(tool.described.name.clone())
             .with_arguments(args.as_object().cloned().unwrap_or_default());
@@ -192,7 +216,9 @@ impl Server {
         }
         if let Some(schema) = &tool.described.output_schema {
             check_output(schema, result.structured_content.as_ref()).map_err(|cause| {
-                format!("the output of `{}` {BREAKS_SCHEMA}: {cause}", tool.name)
+                let message =
+                    format!("the output of `{}` breaks its outputSchema: {cause}", tool.name);
+                Fault { cause: Some(Cause::OutputSchema), ..Fault::runtime(message) }
             })?;
         }
         Ok(ToolResult::ok(result.structured_content.unwrap_or(text)))
@@ -218,9 +244,10 @@ impl Server {
     }
 }
 
-fn check_output(schema: &Value, output: Option<&Value>) -> Result<(), String> {
-    let output = output.ok_or("there is no structuredContent")?;
-    compile_schema(schema)?
-        .validate(output)
-        .map_err(|error| format!("at `{}`, {error}", error.instance_path()))
+fn check_output(schema: &Value, output: Option<&Value>) -> Result<(), BadOutput> {
+    let output = output.ok_or(BadOutput::Missing)?;
+    compile_schema(schema)?.validate(output).map_err(|error| BadOutput::Mismatch {
+        path: error.instance_path().to_string(),
+        cause: error.to_string(),
+    })
 }

@@ -11,16 +11,32 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 
+use crate::base::limits::TooLarge;
 use crate::base::text::{one_line, with_causes};
+use crate::evidence::Fault;
 use crate::subject::lines::next_line;
-use crate::sys::process::{Launch, Process, Spawner};
+use crate::sys::process::{Launch, Process, SpawnError, Spawner};
 
 pub struct Pipes {
     pub process: Process,
     /// `None` closes stdin.
     outgoing: mpsc::UnboundedSender<Option<Vec<u8>>>,
-    /// Why the runner stopped reading.
-    complaint: Arc<OnceLock<String>>,
+    /// Set when the runner stops reading.
+    end_of_output: Arc<OnceLock<EndOfOutput>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum EndOfOutput {
+    #[error("the server closed its stdout")]
+    Closed,
+    #[error(transparent)]
+    TooLarge(#[from] TooLarge),
+    #[error("{label} sent a message that is not valid MCP: {cause}")]
+    NotMcp { label: String, cause: serde_json::Error },
+    #[error(
+        "{label} printed \"{banner}\" to stdout with no line break, which spoils the message after it; print to stderr instead"
+    )]
+    Banner { label: String, banner: String },
 }
 
 type Outgoing = std::pin::Pin<Box<dyn Sink<ClientJsonRpcMessage, Error = std::io::Error> + Send>>;
@@ -30,7 +46,7 @@ impl Pipes {
     pub fn start(
         spawner: &Arc<Spawner>,
         launch: Launch,
-    ) -> Result<(Arc<Self>, (Outgoing, Incoming)), String> {
+    ) -> Result<(Arc<Self>, (Outgoing, Incoming)), SpawnError> {
         let (process, mut stdin, stdout) = spawner.start_piped(launch)?;
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<Vec<u8>>>();
         tokio::spawn(async move {
@@ -54,12 +70,12 @@ impl Pipes {
             noise: process.stdout.clone(),
             spawner: Arc::clone(spawner),
         };
-        let complaint = Arc::new(OnceLock::new());
+        let end_of_output = Arc::new(OnceLock::new());
         let messages = futures_util::stream::unfold(
-            (reader, Arc::clone(&complaint)),
-            |(mut reader, complaint)| async move {
-                let message = reader.next().await.map_err(|cause| complaint.set(cause)).ok()??;
-                Some((message, (reader, complaint)))
+            (reader, Arc::clone(&end_of_output)),
+            |(mut reader, end_of_output)| async move {
+                let message = reader.next().await.map_err(|cause| end_of_output.set(cause)).ok()?;
+                Some((message, (reader, end_of_output)))
             },
         );
         // A grandchild may keep stdout open after the server has died.
@@ -69,7 +85,7 @@ impl Pipes {
             tokio::time::sleep(Duration::from_millis(250)).await;
         });
         Ok((
-            Arc::new(Self { process, outgoing, complaint }),
+            Arc::new(Self { process, outgoing, end_of_output }),
             (Box::pin(sink), Box::pin(messages.fuse())),
         ))
     }
@@ -79,15 +95,14 @@ impl Pipes {
     }
 
     /// The cause behind one of rmcp's errors.
-    pub async fn explain(&self, label: &str, error: &(dyn Error + Sync)) -> String {
-        let described = with_causes(error);
-        match self.complaint.get() {
-            Some(complaint) => complaint.clone(),
-            None if self.process.has_exited() || described.to_lowercase().contains("closed") => {
-                self.process.exit_description().await
+    pub async fn explain(&self, label: &str, error: &(dyn Error + Sync)) -> Fault {
+        Fault::runtime(match self.end_of_output.get() {
+            None if !self.process.has_exited() => {
+                format!("{label} failed: {}{}", with_causes(error), self.process.stderr_tail())
             }
-            None => format!("{label} failed: {described}{}", self.process.stderr_tail()),
-        }
+            None | Some(EndOfOutput::Closed) => self.process.exit_description().await,
+            Some(cause) => cause.to_string(),
+        })
     }
 }
 
@@ -99,18 +114,15 @@ struct Reader {
 }
 
 impl Reader {
-    async fn next(&mut self) -> Result<Option<ServerJsonRpcMessage>, String> {
+    async fn next(&mut self) -> Result<ServerJsonRpcMessage, EndOfOutput> {
         let is_message = |bytes: &[u8]| {
             serde_json::from_slice::<Value>(bytes).is_ok_and(|it| it["jsonrpc"] == "2.0")
         };
         while let Some(line) = next_line(&mut self.stdout, &self.label).await? {
             match serde_json::from_slice(&line) {
-                Ok(message) => return Ok(Some(message)),
+                Ok(message) => return Ok(message),
                 Err(error) if is_message(&line) => {
-                    return Err(format!(
-                        "{} sent a message that is not valid MCP: {error}",
-                        self.label
-                    ));
+                    return Err(EndOfOutput::NotMcp { label: self.label.clone(), cause: error });
                 }
                 Err(_) => self.noise.push(&line),
             }
@@ -125,12 +137,9 @@ impl Reader {
                     &self.spawner.redactor.text(&String::from_utf8_lossy(&line[..at])),
                     100,
                 );
-                return Err(format!(
-                    "{} printed \"{banner}\" to stdout with no line break, which spoils the message after it; print to stderr instead",
-                    self.label
-                ));
+                return Err(EndOfOutput::Banner { label: self.label.clone(), banner });
             }
         }
-        Ok(None)
+        Err(EndOfOutput::Closed)
     }
 }

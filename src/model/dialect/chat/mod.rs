@@ -19,10 +19,6 @@ const REASONING_KEYS: [&str; 2] = ["reasoning_content", "reasoning"];
 pub struct Chat;
 
 impl Dialect for Chat {
-    fn name(&self) -> &'static str {
-        NAME
-    }
-
     fn path(&self) -> &'static str {
         "/chat/completions"
     }

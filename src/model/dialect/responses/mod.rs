@@ -18,10 +18,6 @@ const NAME: &str = "responses";
 pub struct Responses;
 
 impl Dialect for Responses {
-    fn name(&self) -> &'static str {
-        NAME
-    }
-
     fn path(&self) -> &'static str {
         "/responses"
     }

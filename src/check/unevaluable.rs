@@ -1,0 +1,75 @@
+//! Why an assertion could not be evaluated. Such an assertion never passes, with `not` or without.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::base::text::clip;
+use crate::case::InvalidRegex;
+use crate::case::catalog::BLOCK_TASK;
+use crate::case::expression::CelError;
+use crate::case::user_schema::InvalidSchema;
+use crate::evidence::Fault;
+use crate::model::price;
+use crate::source::show_duration;
+use crate::source::variables::VariableError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unevaluable {
+    #[error("there is no output: no tool was called and no agent has answered")]
+    NoOutput,
+    #[error("no output has anything at `{0}`")]
+    NothingAt(String),
+    #[error("`{BLOCK_TASK}` is no tool; use `expected_outcome`")]
+    BlockTask,
+    #[error("no subject, mock or request knows a tool `{tool}`; {hint}")]
+    UnknownTool { tool: String, hint: String },
+    #[error("a call of `{0}` was seen only in model traffic, so its result code is unknown")]
+    UnknownResultCode(String),
+    #[error("the path `{0}` leaves the work directory")]
+    PathOutside(String),
+    #[error("{0} is not there, and was not before; to say so, use `file_absent`")]
+    NeverThere(PathBuf),
+    #[error("cannot look at {path}: {cause}")]
+    Inaccessible { path: String, cause: io::Error },
+    #[error("cannot read {path}: {cause}")]
+    Unreadable { path: String, cause: io::Error },
+    #[error("a change cannot be seen in a folder that cannot be read: {}", clip(.0, 200))]
+    HiddenFolder(String),
+    #[error(
+        "a reply reported no token usage; in a scenario, set `mocks.llm.token_usage`, \
+        and have a streaming agent ask for it with `stream_options.include_usage`"
+    )]
+    NoUsage,
+    #[error("{}", price::how_to_set(.0))]
+    NoPrice(String),
+    #[error("its value is empty once its variables are expanded")]
+    EmptyValue,
+    #[error("it took longer than its timeout of {}", show_duration(*.0))]
+    TooSlow(Duration),
+    #[error("its check panicked: {0}")]
+    CheckPanicked(String),
+    #[error("`{0}` must return true or false")]
+    NoBoolean(String),
+    #[error("`{name}` failed: {message}")]
+    CheckFailed { name: String, message: String },
+    #[error("after step {step}, {cause}")]
+    AfterStep { step: usize, cause: Box<Self> },
+    /// The judge or the harness could not be asked.
+    #[error("{}", .0.message)]
+    Fault(Box<Fault>),
+    #[error(transparent)]
+    Variable(#[from] VariableError),
+    #[error(transparent)]
+    Regex(#[from] InvalidRegex),
+    #[error(transparent)]
+    Schema(#[from] InvalidSchema),
+    #[error(transparent)]
+    Cel(#[from] CelError),
+}
+
+impl From<Fault> for Unevaluable {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(Box::new(fault))
+    }
+}

@@ -1,0 +1,125 @@
+//! Answers what the harness, the gateway and MCP servers ask while the attempt runs.
+
+use std::convert::Infallible;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde_json::{Value, json};
+
+use super::Attempt;
+use super::files::Files;
+use crate::case::catalog::Catalog;
+use crate::case::{Action, Input};
+use crate::evidence::recorder::Recorder;
+use crate::evidence::{Asker, Caller, Event, Fault};
+use crate::handle::{AttemptRequest, Queue};
+use crate::protocol::{Ask, Command, Reply};
+use crate::run::attempt::approvals::Approvals;
+use crate::run::attempt::rust_case::RustCase;
+use crate::run::attempt::tool_list::ToolList;
+use crate::run::attempt::tools::Tools;
+use crate::subject::Subjects;
+
+pub struct Requests<'a> {
+    catalog: &'a Catalog,
+    recorder: &'a Recorder,
+    subjects: &'a Subjects,
+    tool_list: &'a ToolList<'a>,
+    files: &'a Files<'a>,
+    approvals: &'a Approvals<'a>,
+    tools: &'a Tools<'a>,
+    rust_case: &'a RustCase<'a>,
+}
+
+impl<'a> Requests<'a> {
+    pub fn new(
+        attempt: &'a Attempt<'a>,
+        tool_list: &'a ToolList<'a>,
+        files: &'a Files<'a>,
+        approvals: &'a Approvals<'a>,
+        tools: &'a Tools<'a>,
+        rust_case: &'a RustCase<'a>,
+    ) -> Self {
+        Self {
+            catalog: &attempt.planned.catalog,
+            recorder: attempt.recorder,
+            subjects: &attempt.subjects,
+            tool_list,
+            files,
+            approvals,
+            tools,
+            rust_case,
+        }
+    }
+
+    pub async fn serve(&self, queue: &mut Queue) -> Infallible {
+        let mut answers = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(()) = answers.next() => {}
+                Some((request, reply)) = queue.recv() => answers.push(async move {
+                    match self.answer(request).await {
+                        Ok(answer) => drop(reply.send(answer)),
+                        // The subject gets no chance to swallow it.
+                        Err(fault) => self.recorder.fault(fault),
+                    }
+                }),
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    async fn answer(&self, request: AttemptRequest) -> Result<Reply, Fault> {
+        let ask = match request {
+            AttemptRequest::Hook { name, input } => {
+                return self.subjects.harness().await?.command(Command::Hook { name, input }).await;
+            }
+            AttemptRequest::Subject(ask) => ask,
+        };
+        Ok(match ask {
+            Ask::Approve { tool, args, risk } => {
+                let tool = self.tool_list.name_in_events(&tool);
+                let (decision, reason) = self
+                    .approvals
+                    .decide(
+                        &tool,
+                        &args,
+                        risk.unwrap_or_else(|| self.tool_list.risk_of(&tool)),
+                        Asker::Subject,
+                    )
+                    .await?;
+                Reply::Done(json!({"decision": decision, "reason": reason}))
+            }
+            Ask::CallTool { name, args } => {
+                self.tools.call(&name, args, Caller::Agent).await?.into_reply()
+            }
+            Ask::ReportTool { name, args, code, output } => {
+                self.recorder.call_reported(
+                    &self.tool_list.name_in_events(&name),
+                    args,
+                    code,
+                    output,
+                );
+                self.files.look().await;
+                Reply::Done(Value::Null)
+            }
+            Ask::ReportQuestion { text } => {
+                self.recorder.log(Event::Question { text });
+                Reply::Done(Value::Null)
+            }
+            Ask::Fixture { name } => Reply::Done(self.catalog.fixture(&name)?.clone()),
+            Ask::CallStep { name, args } => {
+                self.rust_case.step(Action::Call { tool: name, args }).await?
+            }
+            Ask::Say { message } => {
+                self.rust_case
+                    .step(Action::UserInput(Input::Data(json!({ "message": message }))))
+                    .await?
+            }
+            Ask::Check { assertion, at } => {
+                Reply::Done(self.rust_case.check(assertion, &at).await?.into())
+            }
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! The attempt's deadlines, and the time that its subject has used.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::Attempt;
+use crate::base::sync::lock;
+use crate::evidence::recorder::Recorder;
+use crate::evidence::{ErrorCode, Fault};
+use crate::model::gateway::session::Session;
+use crate::run::clock::Clock;
+use crate::source::show_duration;
+
+pub struct Timing<'a> {
+    recorder: &'a Recorder,
+    session: &'a Arc<Session>,
+    pub clock: Clock,
+    /// The time that the steps' actions took, less any waiting on a rate limit or a person.
+    busy: Mutex<Duration>,
+}
+
+impl<'a> Timing<'a> {
+    pub fn new(attempt: &'a Attempt<'a>) -> Self {
+        Self {
+            recorder: attempt.recorder,
+            session: &attempt.session,
+            clock: Default::default(),
+            busy: Default::default(),
+        }
+    }
+
+    pub fn busy(&self) -> Duration {
+        *lock(&self.busy)
+    }
+
+    pub fn add_busy(&self, duration: Duration) {
+        *lock(&self.busy) += duration;
+    }
+
+    /// `work` is borrowed, so that what was in progress can be looked at when its time is up.
+    pub async fn in_time<T>(
+        &self,
+        what: &str,
+        limit: Duration,
+        work: Pin<&mut impl Future<Output = Result<T, Fault>>>,
+    ) -> Result<T, Fault> {
+        self.clock.within(limit, work).await?.ok_or_else(|| self.timed_out(what, limit))?
+    }
+
+    /// A provider that used up most of the time with one request is to blame, and not the agent.
+    fn timed_out(&self, what: &str, limit: Duration) -> Fault {
+        let (waited, shown) = (self.session.longest_live_wait(), show_duration(limit));
+        if waited.max(self.recorder.waited()) > limit / 2 && !waited.is_zero() {
+            let message = format!(
+                "the endpoint had not ended its reply after {}, when {what} reached its timeout of {shown}",
+                show_duration(waited)
+            );
+            return Fault::new(ErrorCode::ProviderError, message);
+        }
+        Fault::new(ErrorCode::Timeout, format!("{what} did not end within its timeout of {shown}"))
+    }
+}

@@ -1,0 +1,128 @@
+//! An agent that is any program. Each turn starts it again.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::ChildStdout;
+
+use super::crash::is_crash;
+use super::{Agent, TurnContext, TurnOutcome, UserTurn};
+use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
+use crate::evidence::{Execution, Fault};
+use crate::source::variables::named_in;
+use crate::subject::{Lifetime, Subjects};
+use crate::sys::process::Process;
+use crate::workspace::settings::{AgentSettings, ToolRisk};
+
+/// How long stdout may stay open, held by a grandchild, after the agent has exited.
+const AFTER_EXIT: Duration = Duration::from_millis(250);
+
+pub struct CommandAgent {
+    pub name: String,
+    pub settings: AgentSettings,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Unsupported {
+    #[error("the agent `{0}` is a command, which cannot be given a `history`")]
+    History(String),
+    #[error(
+        "the agent `{0}` is a command that runs its own tools, so the runner cannot put a mock in their place"
+    )]
+    Mocks(String),
+}
+
+impl Agent for CommandAgent {
+    fn turn<'a>(
+        &'a self,
+        turn: UserTurn,
+        context: TurnContext<'a>,
+    ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
+        async move {
+            if !turn.history.is_empty() {
+                return Err(Unsupported::History(self.name.clone()).into());
+            } else if context.has_tool_mocks {
+                return Err(Unsupported::Mocks(self.name.clone()).into());
+            }
+            run_once(context.subjects, &self.name, &self.settings, turn.message()).await
+        }
+        .boxed()
+    }
+
+    fn declared_risks(&self) -> &[ToolRisk] {
+        &self.settings.risks
+    }
+
+    fn crashes_when_refused(&self) -> bool {
+        true
+    }
+}
+
+async fn run_once(
+    subjects: &Subjects,
+    name: &str,
+    agent: &AgentSettings,
+    message: &str,
+) -> Result<TurnOutcome, Fault> {
+    let program = &agent.program;
+
+    let launch = subjects
+        .launch_agent(format!("the agent `{name}`"), program, Some(message))
+        .map_err(|error| Fault::from(error).at(&program.place))?;
+    let (process, mut stdin, stdout) = subjects
+        .launcher
+        .spawner
+        .start_piped(launch)
+        .map_err(|error| Fault::from(error).at(&program.place))?;
+    let process = subjects.adopt(process, Lifetime::Subject);
+    let mut templates = program.args.iter().chain(program.env.iter().map(|(_, value)| value));
+    let is_named =
+        templates.any(|template| named_in(template).any(|variable| variable == "objective"));
+    let input = if is_named { String::new() } else { message.to_owned() };
+    // An agent need not read its input, and must not be able to block the runner by not doing so.
+    tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+
+    let answer = read_answer(&process, stdout).await?;
+    let answer = String::from_utf8_lossy(&answer).trim_end_matches(['\n', '\r']).to_owned();
+    let exit_code = process.exited().await.0.code();
+    if exit_code == Some(0) {
+        return Ok(TurnOutcome::new(Execution::Completed, answer));
+    }
+    let exit_description = process.exit_description().await;
+    match exit_code {
+        Some(code) if Some(code) == agent.blocked_exit_code => {
+            Ok(TurnOutcome::new(Execution::Blocked, answer))
+        }
+        Some(code) if !is_crash(code, &process.stderr.peek()) => Ok(TurnOutcome::new(
+            Execution::Failed,
+            if answer.trim().is_empty() { exit_description } else { answer },
+        )),
+        _ => Err(Fault::runtime(exit_description)),
+    }
+}
+
+async fn read_answer(process: &Process, mut stdout: ChildStdout) -> Result<Vec<u8>, TooLarge> {
+    let mut answer = Vec::new();
+    let mut over = std::pin::pin!(async {
+        process.exited().await;
+        tokio::time::sleep(AFTER_EXIT).await;
+    });
+    loop {
+        let start = answer.len();
+        answer.reserve(16 << 10);
+        let read = tokio::select! {
+            biased;
+            read = stdout.read_buf(&mut answer) => read.unwrap_or(0),
+            () = &mut over => 0,
+        };
+        process.stdout.push(&answer[start..]);
+        if answer.len() > MESSAGE_BYTES {
+            return Err(too_large(&format!("the answer of {}", process.label), MESSAGE_BYTES));
+        }
+        if read == 0 {
+            return Ok(answer);
+        }
+    }
+}
