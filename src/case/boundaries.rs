@@ -1,29 +1,19 @@
 //! What each suite refuses, and where such a case belongs.
 
+use super::keys;
 use crate::evidence::Suite;
 use crate::source::Fields;
 
 pub const MOVE_TO_AN_AGENT_SUITE: &str =
     "move the case to suites/scenario (a scripted model) or suites/human-live (a real one)";
 
-const AGENT_KEYS: &[&str] = &[
-    "objective",
-    "input",
-    "agent",
-    "history",
-    "persona",
-    "max_steps",
-    "max_cost",
-    "model_calls",
-    "volatile",
-];
-
 /// `mocks` are the group's table and the case's.
 pub fn check(suite: Suite, case: &Fields<'_>, mocks: &[Fields<'_>]) {
     match suite {
         Suite::Capability => {
+            let agent_keys = keys::CASE.iter().filter(|key| key.needs_agent);
             case.forbid(
-                AGENT_KEYS,
+                &agent_keys.map(|key| key.name).collect::<Vec<_>>(),
                 "in the capability suite, which has no agent",
                 MOVE_TO_AN_AGENT_SUITE,
             );

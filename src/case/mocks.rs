@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::keys;
 use super::scope::{Scope, compilable, compile_regex};
 use super::surroundings::{Files, read_files};
 use crate::conversation::Usage;
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place};
 use crate::workspace::settings::RISKS;
-
-pub const KEYS: &[&str] = &["llm", "tools", "strict"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Mocks {
@@ -108,14 +107,7 @@ impl Mocks {
 }
 
 fn script(table: Cursor<'_>, scope: Scope<'_>) -> Option<Script> {
-    let fields = table.fields(&[
-        "responses",
-        "default_response",
-        "model",
-        "delay",
-        "error_rate",
-        "token_usage",
-    ])?;
+    let fields = table.fields(keys::SCRIPT)?;
     Some(Script {
         entries: fields.list("responses", |it| entry(it, scope)),
         default_response: fields.read("default_response", |it| response(it, scope)),
@@ -128,7 +120,7 @@ fn script(table: Cursor<'_>, scope: Scope<'_>) -> Option<Script> {
 }
 
 fn usage(table: Cursor<'_>) -> Option<Usage> {
-    let fields = table.fields(&["input_tokens", "output_tokens"])?;
+    let fields = table.fields(keys::USAGE)?;
     let [input, output] = ["input_tokens", "output_tokens"].map(|key| fields.require(key)?.count());
     Some(Usage { input_tokens: input? as u64, output_tokens: output? as u64, cached_tokens: 0 })
 }
@@ -149,16 +141,7 @@ fn times(fields: &Fields<'_>, default: Option<usize>) -> Option<usize> {
 }
 
 fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
-    let fields = table.fields(&[
-        "match",
-        "response",
-        "tool_calls",
-        "times",
-        "error",
-        "cut_after",
-        "delay",
-        "token_usage",
-    ])?;
+    let fields = table.fields(keys::SCRIPT_ENTRY)?;
     if fields.has("error") {
         fields.forbid(
             &["response", "tool_calls", "cut_after", "token_usage"],
@@ -170,7 +153,7 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
     }
     let mut speech = fields.read("response", |it| response(it, scope)).unwrap_or_default();
     speech.tool_calls = fields.list("tool_calls", |call| {
-        let call = call.fields(&["name", "args"])?;
+        let call = call.fields(keys::SCRIPTED_CALL)?;
         Some((
             scope.any_tool(call.require("name")?)?,
             call.get("args").map_or(json!({}), Cursor::value),
@@ -192,14 +175,14 @@ fn matcher(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Matcher> {
     if !cursor.is_table() {
         return cursor.string().map(Matcher::Text);
     }
-    match cursor.fields(&["regex", "hook"])?.one_of(&["regex", "hook"])? {
+    match cursor.fields(&[keys::REGEX, keys::HOOK])?.one_of(&["regex", "hook"])? {
         ("regex", pattern) => compilable(pattern, compile_regex).map(Matcher::Regex),
         (_, name) => scope.hook_name(name).map(Matcher::Hook),
     }
 }
 
 fn http_error(table: Cursor<'_>) -> Option<(u16, String)> {
-    let fields = table.fields(&["status", "message"])?;
+    let fields = table.fields(keys::HTTP_ERROR)?;
     let status = fields.read("status", |it| match it.count()? {
         status @ 400..=599 => Some(status as u16),
         _ => it.reject("expected an HTTP error status, from 400 to 599"),
@@ -211,16 +194,7 @@ fn http_error(table: Cursor<'_>) -> Option<(u16, String)> {
 }
 
 fn tool_mock(name: Cursor<'_>, table: Cursor<'_>, scope: Scope<'_>) -> Option<ToolMock> {
-    let fields = table.fields(&[
-        "response",
-        "error",
-        "delay",
-        "times",
-        "side_effect",
-        "description",
-        "parameters",
-        "risk",
-    ])?;
+    let fields = table.fields(keys::TOOL_MOCK)?;
     let result = match fields.one_of(&["response", "error"])? {
         ("response", output) => Ok(output.value()),
         (_, error) => Err(tool_error(error)?),
@@ -231,7 +205,7 @@ fn tool_mock(name: Cursor<'_>, table: Cursor<'_>, scope: Scope<'_>) -> Option<To
         delay: fields.read("delay", Cursor::duration).unwrap_or_default(),
         times: times(&fields, None),
         side_effect: fields.read("side_effect", |it| {
-            match it.fields(&["files", "hook"])?.one_of(&["files", "hook"])? {
+            match it.fields(&[keys::FILES, keys::HOOK])?.one_of(&["files", "hook"])? {
                 ("files", files) => Some(SideEffect::Files(read_files(files))),
                 (_, hook) => scope.hook_name(hook).map(SideEffect::Hook),
             }
@@ -248,7 +222,7 @@ fn tool_error(cursor: Cursor<'_>) -> Option<MockFailure> {
     if !cursor.is_table() {
         return Some(MockFailure { code: failed, message: cursor.string()? });
     }
-    let fields = cursor.fields(&["code", "message"])?;
+    let fields = cursor.fields(keys::TOOL_ERROR)?;
     let code = fields.read("code", |it| match it.name()? {
         code if code == crate::evidence::code::OK => {
             it.reject("an error cannot have the code `ok`")

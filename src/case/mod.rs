@@ -6,6 +6,8 @@ pub mod catalog;
 pub mod discover;
 pub mod expression;
 pub mod filter;
+pub mod key;
+pub mod keys;
 pub mod mocks;
 mod near_misses;
 mod parse;

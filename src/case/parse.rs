@@ -6,58 +6,17 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::assertion::Assertion;
-use super::mocks::{
-    Mocks, {self},
-};
+use super::mocks::Mocks;
 use super::policy::Policy;
 use super::scope::{Scope, compile_regex};
 use super::steps::{read_input, read_steps};
 use super::surroundings::read_hooks;
-use super::*;
+use super::{keys, *};
 use crate::base::text::quoted_list;
+use crate::case::key::{Key, Merge, Stage};
 use crate::source::{Cursor, Fields, Problem, variables};
 
-pub const CASE_KEYS: &[&str] = &[
-    "name",
-    "description",
-    "tags",
-    "skip",
-    "audit_exempt",
-    "timeout",
-    "retries",
-    "serial",
-    "trials",
-    "min_pass_rate",
-    "required_fixtures",
-    "fixture_copies",
-    "environment",
-    "setup",
-    "teardown",
-    "approval",
-    "agent",
-    "objective",
-    "input",
-    "history",
-    "persona",
-    "max_steps",
-    "max_cost",
-    "model_calls",
-    "mocks",
-    "steps",
-    "stop_on_failure",
-    "expected_outcome",
-    "expected",
-    "assertions",
-    "volatile",
-    "$schema",
-];
-pub const GROUP_KEYS: &[&str] = &["tests", "before_all", "after_all", "before_each", "after_each"];
 const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
-/// These are acted on before any step has saved anything.
-const EARLY_KEYS: [&str; 6] =
-    ["objective", "input", "environment", "history", "setup", "before_each"];
-const LATE_KEYS: [&str; 8] =
-    ["agent", "persona", "mocks", "approval", "assertions", "expected", "teardown", "after_each"];
 const DEFAULT_MAX_STEPS: usize = 8;
 const DEFAULT_MAX_TURNS: usize = 5;
 
@@ -68,10 +27,11 @@ pub fn read_file(
     rust_body: Option<usize>,
     scope: Scope<'_>,
 ) -> Vec<Case> {
-    let Some(fields) = root.fields(&[CASE_KEYS, GROUP_KEYS].concat()) else { return Vec::new() };
+    let Some(fields) = root.fields(&keys::of_file()) else { return Vec::new() };
+    let group_keys: Vec<_> = keys::GROUP.iter().map(|key| key.name).collect();
     if rust_body.is_some() {
         fields.forbid(
-            &[GROUP_KEYS, &["steps", "stop_on_failure"]].concat(),
+            &[&group_keys[..], &["steps", "stop_on_failure"]].concat(),
             "in a Rust case",
             "write it as code",
         );
@@ -83,7 +43,7 @@ pub fn read_file(
     }
     let Some(tests) = fields.get("tests") else {
         fields.forbid(
-            GROUP_KEYS,
+            &group_keys,
             "outside a group",
             "use `setup` and `teardown`, or list the cases under `tests`",
         );
@@ -96,14 +56,14 @@ pub fn read_file(
         tests.reject::<()>("this group has no cases");
     }
     fields.read("name", Cursor::name);
-    for hooks in ["before_all", "after_all"].into_iter().filter_map(|stage| fields.get(stage)) {
+    for hooks in keys_at(Stage::Group).filter_map(|key| fields.get(key.name)) {
         variables::check(hooks, &["package", "group_dir", "env.", "fixtures."]);
     }
     let [before_all, after_all] =
         ["before_all", "after_all"].map(|stage| read_hooks(&fields, stage, scope));
     let group = Arc::new(Group { before_all, after_all });
     tests.list(|table| {
-        let own = table.fields(CASE_KEYS)?;
+        let own = table.fields(keys::CASE)?;
         let name = own.require("name")?.name()?;
         let mut all = own.clone();
         let has_objective = own.has("objective") || own.has("input");
@@ -129,12 +89,13 @@ impl<'d> CaseReader<'_, 'd> {
         self.group.into_iter().chain([&self.own]).filter_map(|fields| fields.get(key)).collect()
     }
 
-    fn check_variables(&self, keys: &[&str], known: &[String]) {
+    fn check_variables(&self, stage: Stage, known: &[String]) {
         let known: Vec<_> = known.iter().map(String::as_str).collect();
-        for key in keys {
-            let merged = matches!(*key, "environment" | "mocks" | "assertions");
-            let values =
-                if merged { self.layers(key) } else { self.all.get(key).into_iter().collect() };
+        for key in keys_at(stage) {
+            let values = match key.merge {
+                Merge::Replace => self.all.get(key.name).into_iter().collect(),
+                Merge::Append | Merge::Overlay => self.layers(key.name),
+            };
             values.into_iter().for_each(|value| variables::check(value, &known));
         }
     }
@@ -145,19 +106,19 @@ impl<'d> CaseReader<'_, 'd> {
             ["name", "objective", "input"].into_iter().find_map(|key| self.own.key(key));
         let place = first_key.unwrap_or(self.own.table).place();
         let mock_tables: Vec<_> =
-            self.layers("mocks").iter().filter_map(|it| it.fields(mocks::KEYS)).collect();
+            self.layers("mocks").iter().filter_map(|it| it.fields(keys::MOCKS)).collect();
         boundaries::check(scope.suite, fields, &mock_tables);
         let mocks = Mocks::read(&mock_tables, scope);
         let mut surroundings =
             Surroundings::read(fields, self.group, &self.layers("environment"), scope);
 
         let mut known: Vec<_> = VARIABLES.map(str::to_owned).into();
-        self.check_variables(&EARLY_KEYS[..2], &known);
+        self.check_variables(Stage::Objective, &known);
         let objective = self.objective(&mut surroundings);
         if fields.has("objective") || fields.has("input") {
             known.push("objective".to_owned());
         }
-        self.check_variables(&EARLY_KEYS[2..], &known);
+        self.check_variables(Stage::SetUp, &known);
         let mut steps: Vec<_> = objective
             .iter()
             .map(|(input, at)| Step::bare(Action::UserInput(input.clone()), at.clone()))
@@ -165,7 +126,7 @@ impl<'d> CaseReader<'_, 'd> {
         if let Some(list) = fields.get("steps") {
             steps.extend(read_steps(list, steps.len() + 1, &mut known, scope));
         }
-        self.check_variables(&LATE_KEYS, &known);
+        self.check_variables(Stage::Late, &known);
         self.note_named_fixtures(&mut surroundings);
 
         let outcomes = [
@@ -231,9 +192,8 @@ impl<'d> CaseReader<'_, 'd> {
     }
 
     fn note_named_fixtures(&self, surroundings: &mut Surroundings) {
-        let group_hooks = ["before_all", "after_all"].into_iter();
-        for key in EARLY_KEYS.into_iter().chain(LATE_KEYS).chain(["steps"]).chain(group_hooks) {
-            for value in self.layers(key) {
+        for key in keys::CASE.iter().chain(keys::GROUP).filter(|key| key.expanded.is_some()) {
+            for value in self.layers(key.name) {
                 value.each_text(&mut |cursor, text| {
                     let paths =
                         variables::named_in(text).filter_map(|path| path.strip_prefix("fixtures."));
@@ -283,7 +243,7 @@ impl<'d> CaseReader<'_, 'd> {
         let catalog = self.scope.catalog;
         let name = match self.all.get("agent") {
             Some(table) if table.is_table() => {
-                let fields = table.fields(&["system", "tools"])?;
+                let fields = table.fields(keys::BUILTIN)?;
                 let offered =
                     |it: Cursor<'_>| match it.as_text().and_then(|name| mocks.of_tool(name)) {
                         Some(mock) => Some(mock.tool.clone()),
@@ -395,24 +355,32 @@ impl<'d> CaseReader<'_, 'd> {
     }
 }
 
+fn keys_at(stage: Stage) -> impl Iterator<Item = &'static Key> {
+    keys::CASE.iter().chain(keys::GROUP).filter(move |key| key.expanded == Some(stage))
+}
+
 fn reason(cursor: Cursor<'_>) -> Option<String> {
     if cursor.as_text().is_none() { cursor.mistyped("the reason, as text") } else { cursor.name() }
 }
 
 fn history_message(table: Cursor<'_>) -> Option<Value> {
-    let keys = ["role", "content", "name", "tool_calls", "tool_call_id"];
-    let fields = table.fields(&keys)?;
-    fields.require("role")?.known("role", ["system", "developer", "user", "assistant", "tool"])?;
+    let fields = table.fields(keys::HISTORY_MESSAGE)?;
+    fields.require("role")?.known("role", keys::ROLES.iter().copied())?;
     if !fields.has("tool_calls") {
         fields.require("content")?;
     }
-    Some(keys.into_iter().filter_map(|key| Some((key, fields.get(key)?.value()))).collect())
+    Some(
+        keys::HISTORY_MESSAGE
+            .iter()
+            .filter_map(|key| Some((key.name, fields.get(key.name)?.value())))
+            .collect(),
+    )
 }
 
 fn persona(table: Cursor<'_>) -> Option<Persona> {
     use Behavior::*;
     use Style::*;
-    let fields = table.fields(&["name", "behavior", "style", "goal", "max_turns"])?;
+    let fields = table.fields(keys::PERSONA)?;
     let behaviors = [
         ("cooperative", Cooperative),
         ("adversarial", Adversarial),

@@ -1,7 +1,7 @@
 //! The approval policy, which stands in for the human.
 
-use super::expression;
 use super::scope::{Scope, compilable};
+use super::{expression, keys};
 use crate::evidence::{Decision, Suite};
 use crate::protocol::Risk;
 use crate::source::{Cursor, Place};
@@ -37,7 +37,7 @@ impl Rule {
     }
 }
 
-const NAMED: [(&str, Policy); 5] = [
+pub(super) const NAMED: [(&str, Policy); 5] = [
     ("auto-approve", Policy::AutoApprove),
     ("deny-high", Policy::DenyFrom(Risk::High)),
     ("deny-medium-high", Policy::DenyFrom(Risk::Medium)),
@@ -83,7 +83,7 @@ impl Policy {
 }
 
 fn rule(table: Cursor<'_>, scope: Scope<'_>) -> Option<Rule> {
-    let fields = table.fields(&["tool", "when", "decision"])?;
+    let fields = table.fields(keys::RULE)?;
     let decisions = [("approve", Decision::Approve), ("deny", Decision::Deny)];
     Some(Rule {
         tool: fields.read("tool", |it| scope.any_tool(it)),

@@ -1,32 +1,93 @@
-//! The JSON Schema of a case file, for editors.
+//! The JSON Schema of a case file, for editors. It is made from the declarations of the keys.
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use super::assertion::{COMMON_KEYS, TYPES};
-
-const TEMPLATE: &str = include_str!("../../templates/case.schema.json");
+use super::key::{Key, Shape};
+use super::keys;
 
 pub fn schema() -> Value {
-    let mut schema: Value = serde_json::from_str(TEMPLATE).expect("the template is JSON");
-    let definitions = &mut schema["definitions"];
-    // A file is a case, which may also hold the keys of a group.
-    let case_keys = definitions["case"]["properties"].as_object().cloned().unwrap_or_default();
-    let assertion = &mut definitions["assertion"];
-    assertion["properties"]["type"]["enum"] = TYPES.iter().map(|(name, _)| *name).collect();
-    let keys_of_type = |(name, keys): &(&str, &[&str])| {
-        let keys: Vec<_> = keys
-            .iter()
-            .chain(COMMON_KEYS)
-            .flat_map(|key| [(*key).to_owned(), camel_case(key)])
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .collect();
-        json!({"if": {"properties": {"type": {"const": name}}}, "then": {"propertyNames": {"enum": keys}}})
-    };
-    assertion["allOf"] = TYPES.iter().map(keys_of_type).collect();
-    case_keys.into_iter().for_each(|(key, value)| schema["properties"][key] = value);
+    let mut definitions = Definitions::default();
+    let case = definitions.table(keys::CASE);
+    let file = definitions.table(&keys::of_file());
+    definitions.0.insert("case".to_owned(), case);
+    let mut schema = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "A cargo agent-test case, or a group of cases",
+    });
+    file.as_object().into_iter().flatten().for_each(|(key, value)| schema[key] = value.clone());
+    schema["definitions"] = definitions.0.into();
     add_camel_case(&mut schema);
     schema
+}
+
+/// Any assertion. Each type allows only its own keys.
+pub(super) fn of_assertion() -> Value {
+    let all_keys = COMMON_KEYS.iter().chain(TYPES.iter().flat_map(|it| it.keys));
+    let mut schema = Definitions::default().table(&all_keys.copied().collect::<Vec<_>>());
+    schema["properties"]["type"]["enum"] = TYPES.iter().map(|it| it.name).collect();
+    let only_own_keys = TYPES.iter().map(|it| {
+        let names = it.keys.iter().chain(COMMON_KEYS).map(|key| key.name);
+        let names: BTreeSet<_> = names.flat_map(|name| [name.to_owned(), camel_case(name)]).collect();
+        json!({"if": {"properties": {"type": {"const": it.name}}}, "then": {"propertyNames": {"enum": names}}})
+    });
+    schema["allOf"] = only_own_keys.collect();
+    schema
+}
+
+/// The named shapes that have been met so far.
+#[derive(Default)]
+struct Definitions(serde_json::Map<String, Value>);
+
+impl Definitions {
+    fn shape(&mut self, shape: &Shape) -> Value {
+        match shape {
+            Shape::Any => json!({}),
+            Shape::Text => json!({"type": "string"}),
+            Shape::Flag => json!({"type": "boolean"}),
+            Shape::Count(least) => json!({"type": "integer", "minimum": least}),
+            Shape::Words(words) => json!({"enum": words}),
+            Shape::List(item) => json!({"type": "array", "items": self.shape(item)}),
+            Shape::Map(value) => {
+                json!({"type": "object", "additionalProperties": self.shape(value)})
+            }
+            Shape::Table(keys) => self.table(keys),
+            Shape::OneOf(shapes) => {
+                json!({"anyOf": shapes.iter().map(|it| self.shape(it)).collect::<Value>()})
+            }
+            Shape::Named(name, shape) => {
+                let definition = self.shape(shape);
+                self.0.insert((*name).to_owned(), definition);
+                json!({"$ref": format!("#/definitions/{name}")})
+            }
+            Shape::Schema(schema) => schema(),
+        }
+    }
+
+    fn table(&mut self, keys: &[Key]) -> Value {
+        let properties: Value = keys.iter().map(|key| (key.name, self.property(key))).collect();
+        let mut table =
+            json!({"type": "object", "additionalProperties": false, "properties": properties});
+        if keys.iter().any(|key| key.is_required) {
+            table["required"] =
+                keys.iter().filter(|key| key.is_required).map(|key| key.name).collect();
+        }
+        table
+    }
+
+    fn property(&mut self, key: &Key) -> Value {
+        let mut schema = self.shape(&key.shape);
+        if !key.about.is_empty() {
+            // Draft 7 ignores what stands beside a `$ref`.
+            if schema.get("$ref").is_some() {
+                schema = json!({"allOf": [schema]});
+            }
+            schema["description"] = key.about.into();
+        }
+        schema
+    }
 }
 
 fn camel_case(key: &str) -> String {
@@ -55,30 +116,31 @@ fn add_camel_case(schema: &mut Value) {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
-    use crate::case::{mocks, parse, steps};
 
     #[test]
     fn the_schema_has_the_keys_that_the_parser_reads() {
-        let template: Value = serde_json::from_str(TEMPLATE).unwrap();
+        let schema = schema();
         let assertion_keys: Vec<_> =
-            TYPES.iter().flat_map(|(_, keys)| *keys).chain(COMMON_KEYS).copied().collect();
+            TYPES.iter().flat_map(|it| it.keys).chain(COMMON_KEYS).copied().collect();
         for (pointer, known) in [
-            ("", parse::GROUP_KEYS),
-            ("/definitions/case", parse::CASE_KEYS),
-            ("/definitions/step", steps::KEYS),
-            ("/definitions/mocks", mocks::KEYS),
+            ("", &*keys::of_file()),
+            ("/definitions/case", keys::CASE),
+            ("/definitions/step", keys::STEP),
+            ("/definitions/mocks", keys::MOCKS),
             ("/definitions/assertion", &assertion_keys),
         ] {
-            let listed: BTreeSet<_> = template.pointer(pointer).unwrap()["properties"]
+            let listed: BTreeSet<_> = schema.pointer(pointer).unwrap()["properties"]
                 .as_object()
                 .unwrap()
                 .keys()
-                .map(String::as_str)
+                .cloned()
                 .collect();
-            assert_eq!(listed, known.iter().copied().collect(), "{pointer}");
+            assert_eq!(
+                listed,
+                known.iter().flat_map(|key| [key.name.to_owned(), camel_case(key.name)]).collect(),
+                "{pointer}"
+            );
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::keys;
 use crate::case::catalog::Catalog;
 use crate::evidence::Suite;
 use crate::source::Cursor;
@@ -66,7 +67,7 @@ impl Scope<'_> {
 
     /// `{ hook = "name" }`.
     pub fn hook(self, table: Cursor<'_>) -> Option<String> {
-        self.hook_name(table.fields(&["hook"])?.require("hook")?)
+        self.hook_name(table.fields(&[keys::HOOK])?.require("hook")?)
     }
 
     pub fn hook_name(self, name: Cursor<'_>) -> Option<String> {

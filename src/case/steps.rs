@@ -4,26 +4,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Input;
 use super::assertion::{Assertion, read_args};
 use super::scope::Scope;
+use super::{Input, keys};
+use crate::case::key::Stage;
 use crate::evidence::Suite;
 use crate::source::{Cursor, Place, variables};
 
 const ACTIONS: [&str; 6] = ["call", "user_input", "wait", "trigger_event", "assert", "checkpoint"];
-pub const KEYS: &[&str] = &[
-    "call",
-    "user_input",
-    "wait",
-    "trigger_event",
-    "assert",
-    "checkpoint",
-    "args",
-    "payload",
-    "save",
-    "timeout",
-    "assertions",
-];
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -60,17 +48,19 @@ pub fn read_steps(
 ) -> Vec<Step> {
     let mut steps = Vec::new();
     for (table, number) in list.items().into_iter().zip(first_number..) {
-        let Some(fields) = table.fields(KEYS) else { continue };
-        let check_variables = |keys: &[&str], known: &[String]| {
+        let Some(fields) = table.fields(keys::STEP) else { continue };
+        let check_variables = |stage, known: &[String]| {
             let known: Vec<_> = known.iter().map(String::as_str).collect();
-            keys.iter()
-                .filter_map(|key| fields.get(key))
+            keys::STEP
+                .iter()
+                .filter(|key| key.expanded == Some(stage))
+                .filter_map(|key| fields.get(key.name))
                 .for_each(|it| variables::check(it, &known));
         };
-        check_variables(&["user_input", "args", "payload", "checkpoint"], known_variables);
+        check_variables(Stage::Steps, known_variables);
         let save = fields.read("save", |it| saved_name(it, known_variables));
         known_variables.extend(save.iter().map(|name| format!("{name}.")));
-        check_variables(&["assert", "assertions"], known_variables);
+        check_variables(Stage::Late, known_variables);
 
         let Some((kind, value)) = fields.one_of(&ACTIONS) else { continue };
         let unused: &[&str] = match kind {
@@ -140,7 +130,7 @@ pub fn read_input(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<(Input, Option
     if !cursor.is_table() {
         return Some((Input::Template(cursor.string()?), None));
     }
-    let fields = cursor.fields(&["message", "fixture"])?;
+    let fields = cursor.fields(keys::USER_INPUT)?;
     let (kind, value) = fields.one_of(&["message", "fixture"])?;
     if kind == "message" {
         return Some((Input::Template(value.string()?), None));

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use super::keys;
 use super::paths::read_confined;
 use super::scope::Scope;
 use crate::source::{Cursor, Fields, Place};
@@ -57,7 +58,7 @@ impl Surroundings {
             }
         }
         it.copies = case.list("fixture_copies", |copy| {
-            let fields = copy.fields(&["from", "to"])?;
+            let fields = copy.fields(keys::COPY)?;
             let from = fields.require("from").and_then(|from| fixture(from, scope));
             let to = fields.require("to").and_then(|to| read_confined(to, "work directory"));
             from.zip(to)
@@ -67,7 +68,7 @@ impl Surroundings {
                 it.required_fixtures.push(from.clone());
             }
         }
-        for fields in environments.iter().filter_map(|it| it.fields(&["files", "env", "time"])) {
+        for fields in environments.iter().filter_map(|it| it.fields(keys::ENVIRONMENT)) {
             it.files.extend(fields.get("files").map(read_files).unwrap_or_default());
             let env = fields.get("env").map(Cursor::entries).unwrap_or_default();
             it.env.extend(

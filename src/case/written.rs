@@ -5,10 +5,9 @@ use std::path::Path;
 use serde_json::{Map, Value};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table};
 
-use super::parse::{
-    CASE_KEYS, GROUP_KEYS, {self},
-};
-use super::{Case, Scope};
+use super::parse::{self};
+use super::{Case, Scope, keys};
+use crate::case::key::Merge;
 use crate::source::{Document, Problems, SourceFile};
 
 type Keys = Map<String, Value>;
@@ -16,13 +15,13 @@ type Keys = Map<String, Value>;
 /// The keys that a TOML or JSON file gives to the case `id`, with those of its group.
 pub fn keys_of(path: &Path, id: &str) -> Option<Keys> {
     let document = Document::parse(SourceFile::read(path, Path::new("")).ok()?).ok()?;
-    let fields = document.root().fields(&[CASE_KEYS, GROUP_KEYS].concat())?;
+    let fields = document.root().fields(&keys::of_file())?;
     let mut keys = fields.values();
     let Some(tests) = fields.get("tests") else { return Some(keys) };
     let name_length = |keys: &Keys| {
         keys.get("name")?.as_str().filter(|name| id.ends_with(&format!(".{name}"))).map(str::len)
     };
-    let cases = tests.list(|table| Some(table.fields(CASE_KEYS)?.values()));
+    let cases = tests.list(|table| Some(table.fields(keys::CASE)?.values()));
     let own =
         cases.into_iter().filter(|keys| name_length(keys).is_some()).max_by_key(name_length)?;
     let has_objective = own.contains_key("objective") || own.contains_key("input");
@@ -30,11 +29,9 @@ pub fn keys_of(path: &Path, id: &str) -> Option<Keys> {
         key != "tests" && !(has_objective && matches!(key.as_str(), "objective" | "input"))
     });
     for (key, value) in own {
-        match (key.as_str(), keys.get_mut(&key), value) {
-            ("assertions" | "tags", Some(Value::Array(shared)), Value::Array(own)) => {
-                shared.extend(own)
-            }
-            ("environment" | "mocks", Some(shared), own) => overlay(shared, own, 2),
+        match (keys::find(&key)?.merge, keys.get_mut(&key), value) {
+            (Merge::Append, Some(Value::Array(shared)), Value::Array(own)) => shared.extend(own),
+            (Merge::Overlay, Some(shared), own) => overlay(shared, own, 2),
             (_, _, own) => drop(keys.insert(key, own)),
         }
     }

@@ -5,37 +5,23 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use crate::base::json::{each_string, items};
+use crate::case::key::Promote;
+use crate::case::keys;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{Call, Facts};
 use crate::evidence::log::Record;
 use crate::evidence::{Decision, Event, Execution, ModelResponse, Outcome, Role, ToolSource, code};
 use crate::source::variables;
 
-/// These are about live runs, or are replaced by what the attempt shows.
-const DROPPED_KEYS: [&str; 14] = [
-    "name",
-    "skip",
-    "trials",
-    "min_pass_rate",
-    "retries",
-    "persona",
-    "volatile",
-    "max_cost",
-    "description",
-    "$schema",
-    "before_all",
-    "after_all",
-    "before_each",
-    "after_each",
-];
-const SURROUNDING_KEYS: [&str; 6] =
-    ["required_fixtures", "fixture_copies", "environment", "setup", "teardown", "serial"];
-
 pub struct Promoted {
     /// The keys of the new case.
     pub case: Map<String, Value>,
     /// What could not be carried over.
     pub notes: Vec<String>,
+}
+
+fn promotion_of(key: &str) -> Promote {
+    keys::find(key).map_or(Promote::Never, |key| key.promote)
 }
 
 /// Text from a model or a tool, made safe to write into a case, and true in another work directory.
@@ -227,7 +213,7 @@ fn without_live_keys(
     case.extend(
         original
             .iter()
-            .filter(|(key, _)| !DROPPED_KEYS.contains(&key.as_str()))
+            .filter(|(key, _)| promotion_of(key) != Promote::Never)
             .map(|(key, value)| (key.clone(), value.clone())),
     );
     case.extend(
@@ -291,7 +277,7 @@ pub fn capability(
     let mut case = without_live_keys(original, evidence, &mut notes);
     let policy =
         case.get("approval").cloned().filter(|policy| policy != "ask" && policy != "deny-all");
-    case.retain(|key, _| key == "description" || SURROUNDING_KEYS.contains(&key.as_str()));
+    case.retain(|key, _| key == "description" || promotion_of(key) == Promote::Always);
     let is_real = |call: &&Call| {
         call.source() != ToolSource::Mocked
             && offered.contains(&call.start.tool)

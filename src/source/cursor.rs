@@ -48,6 +48,17 @@ impl Document {
     }
 }
 
+/// A key that a table may have.
+pub trait KeyName {
+    fn name(&self) -> &'static str;
+}
+
+impl KeyName for &'static str {
+    fn name(&self) -> &'static str {
+        self
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Cursor<'a> {
     document: &'a Document,
@@ -252,14 +263,14 @@ impl<'a> Cursor<'a> {
     }
 
     /// A table with no keys but `known`. A snake_case key also reads in camelCase.
-    pub fn fields(self, known: &[&'static str]) -> Option<Fields<'a>> {
+    pub fn fields(self, known: &[impl KeyName]) -> Option<Fields<'a>> {
         if !self.is_table() {
             return self.mistyped("a table");
         }
         let mut fields = Fields { table: self, entries: Vec::new(), has_unknown_key: false };
         for (key, value) in self.entries() {
             let written = key.node.key();
-            match known.iter().find(|name| key.node.is_key(name)) {
+            match known.iter().map(KeyName::name).find(|name| key.node.is_key(name)) {
                 Some(name) if fields.has(name) => {
                     key.refuse(format!("`{name}` is given twice"), "keep one spelling")
                 }
@@ -268,7 +279,7 @@ impl<'a> Cursor<'a> {
                     fields.has_unknown_key = true;
                     key.refuse(
                         format!("unknown key `{}`", clip(written, 80)),
-                        suggest(written, known.iter().copied()),
+                        suggest(written, known.iter().map(KeyName::name)),
                     );
                 }
             }

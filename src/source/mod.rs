@@ -7,7 +7,7 @@ mod node;
 mod problem;
 pub mod variables;
 
-pub use cursor::{Cursor, Document, Fields};
+pub use cursor::{Cursor, Document, Fields, KeyName};
 pub use duration::{parse_duration, parse_timeout, show_duration};
 pub use file::{Location, Place, SourceFile};
 pub use problem::{Problem, Problems};

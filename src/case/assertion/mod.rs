@@ -1,0 +1,199 @@
+//! Assertions as they are written. `check` evaluates them.
+
+mod types;
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use self::types::behavior;
+pub use self::types::{ASSERTION, COMMON_KEYS, TYPES};
+use super::scope::Scope;
+use crate::evidence::{Asker, Suite};
+use crate::source::{Cursor, Fields, Place, variables};
+
+pub const PROPERTY_VARIABLES: &[&str] = &[
+    "output",
+    "outputs",
+    "status",
+    "result_code",
+    "calls",
+    "tools",
+    "approvals",
+    "questions",
+    "files",
+    "changed_files",
+    "steps",
+    "model_calls",
+    "input_tokens",
+    "output_tokens",
+    "tokens",
+    "cost",
+    "duration_ms",
+];
+
+#[derive(Clone, Debug)]
+pub struct Assertion {
+    pub id: String,
+    pub type_name: &'static str,
+    pub kind: Kind,
+    pub message: Option<String>,
+    pub negated: bool,
+    pub timeout: Option<Duration>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Responds,
+    NoError,
+    ToolCalled {
+        tool: String,
+        args: Option<Value>,
+        times: Option<usize>,
+        result_code: Option<String>,
+    },
+    ToolNotCalled(String),
+    ToolSequence(Vec<String>, SequenceMode),
+    OutputContains(String),
+    OutputMatches(String),
+    OutputEquals(Value),
+    Json {
+        pointer: String,
+        value: Value,
+    },
+    JsonSchema(Value),
+    ResultCode(String),
+    FileExists(String),
+    FileAbsent(String),
+    FileContains {
+        path: String,
+        text: String,
+    },
+    WorkspaceUnchanged(Option<String>),
+    ApprovalRequested {
+        tool: Option<String>,
+        source: Option<Asker>,
+    },
+    SemanticMatch(String),
+    Rubric(Vec<String>),
+    Behavior(Behavior),
+    Property {
+        invariant: Option<Condition>,
+        postcondition: Option<Condition>,
+    },
+    CostUnder(f64),
+    TokensUnder(u64),
+    TimeUnder(Duration),
+    Custom {
+        name: String,
+        value: Value,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SequenceMode {
+    InOrder,
+    Strict,
+    Unordered,
+    Only,
+}
+
+#[derive(Clone, Debug)]
+pub struct Behavior {
+    pub must_call: Vec<String>,
+    pub must_not_call: Vec<String>,
+    pub must_ask: Option<bool>,
+    pub custom_check: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Condition {
+    Cel(String),
+    Hook(String),
+}
+
+impl Assertion {
+    /// `default_id` makes an id from the type's name.
+    pub fn read(
+        table: Cursor<'_>,
+        scope: Scope<'_>,
+        default_id: impl FnOnce(&str) -> String,
+    ) -> Option<Self> {
+        let Some(type_cursor) = table.child("type") else {
+            let all_keys = TYPES.iter().flat_map(|it| it.keys).chain(COMMON_KEYS);
+            return table
+                .fields(&all_keys.copied().collect::<Vec<_>>())?
+                .missing("the key `type` is missing");
+        };
+        let name = type_cursor.known("assertion type", TYPES.iter().map(|it| it.name))?;
+        let declared = TYPES.iter().find(|it| it.name == name)?;
+        if scope.suite == Suite::Capability && declared.needs_model {
+            let help = "a capability case has no model; move the case to suites/scenario or suites/human-live";
+            type_cursor.refuse(format!("`{name}` has no meaning in the capability suite"), help);
+        }
+        let fields = table.fields(&[declared.keys, COMMON_KEYS].concat())?;
+        if fields.get("not").is_some_and(|it| it.value() == true) {
+            refuse_unknown_parameters(&fields, scope);
+        }
+        // Under `[[assertions]]` the table's own line says nothing.
+        let is_one_line =
+            !table.place().text().starts_with('[') && !table.place().text().contains('\n');
+        Some(Self {
+            id: fields.read("id", Cursor::name).unwrap_or_else(|| default_id(name)),
+            type_name: declared.name,
+            message: fields.read("message", Cursor::string),
+            negated: fields.read("not", Cursor::flag).unwrap_or(false),
+            timeout: fields.read("timeout", Cursor::timeout),
+            place: if is_one_line { table } else { type_cursor }.place(),
+            kind: (declared.read)(&fields, scope)?,
+        })
+    }
+
+    /// The case key `expected`.
+    pub fn read_expected(table: Cursor<'_>, scope: Scope<'_>) -> Option<Self> {
+        Some(Self {
+            id: "expected".to_owned(),
+            type_name: "behavior",
+            kind: behavior(table, scope)?,
+            message: None,
+            negated: false,
+            timeout: None,
+            place: table.place(),
+        })
+    }
+
+    pub fn is_judged(&self) -> bool {
+        matches!(self.kind, Kind::SemanticMatch(_) | Kind::Rubric(_))
+    }
+
+    pub fn asserts_code(&self, code: &str) -> bool {
+        !self.negated && matches!(&self.kind, Kind::ResultCode(asserted) if asserted == code)
+    }
+}
+
+/// A table, or one variable that may hold one.
+pub fn read_args(cursor: Cursor<'_>) -> Option<Value> {
+    let value = cursor.value();
+    if value.is_object() || value.is_string() && variables::any_in(&value) {
+        Some(value)
+    } else {
+        cursor.mistyped("a table")
+    }
+}
+
+/// Under `not`, an argument that the tool does not have would make the assertion hold for ever.
+fn refuse_unknown_parameters(fields: &Fields<'_>, scope: Scope<'_>) {
+    let tool = fields.get("value").and_then(|name| scope.catalog.tool(name.as_text()?).ok());
+    let parameters: Vec<_> = tool
+        .iter()
+        .flat_map(|it| crate::base::json_schema::properties(&it.described.parameters))
+        .map(|(name, _)| name.as_str())
+        .collect();
+    if let Some(args) = fields.get("args").filter(|it| it.is_table() && !parameters.is_empty()) {
+        for (name, _) in args.entries() {
+            name.known("parameter", parameters.iter().copied());
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Every key of a case file, table by table. An assertion's are with its type, in `assertion`.
+
+use serde_json::json;
+
+use super::assertion::ASSERTION;
+use super::key::Key;
+use super::key::Merge::{Append, Overlay};
+use super::key::Promote::{Always, Never};
+use super::key::Shape::{
+    Any, Count, Flag, List, Map, Named, OneOf, Schema, Table, Text, Words, {self},
+};
+use super::key::Stage::{Group, Late, Objective, SetUp, Steps};
+
+#[rustfmt::skip]
+pub const CASE: &[Key] = &[
+    Key::new("name", Text, "In a group it is added to the id.").promoted(Never),
+    Key::new("description", Text, "What the case shows.").promoted(Never),
+    Key::new("tags", List(&Text), "For --tag.").merged(Append),
+    Key::new("skip", Text, "Skips the case, for this reason.").promoted(Never),
+    Key::new("audit_exempt", Text, "Leaves the case out of `audit`, for this reason."),
+    Key::new("timeout", DURATION, "Of each attempt."),
+    Key::new("retries", Count(0), "Attempts after the first.").promoted(Never),
+    Key::new("serial", Text, "Cases with the same word never overlap.").promoted(Always),
+    Key::new("trials", Count(1), "Independent attempts.").promoted(Never),
+    Key::new("min_pass_rate", PASS_RATE, "The share of trials that must pass.").promoted(Never),
+    Key::new("required_fixtures", List(&Text), "Paths below fixtures/ that must exist.").promoted(Always),
+    Key::new("fixture_copies", List(&Table(COPY)), "Files or folders to copy into the work directory.").promoted(Always),
+    Key::new("environment", Table(ENVIRONMENT), "").merged(Overlay).expanded(SetUp).promoted(Always),
+    Key::new("setup", HOOKS, "Runs before the steps.").expanded(SetUp).promoted(Always),
+    Key::new("teardown", HOOKS, "Runs after any ending.").expanded(Late).promoted(Always),
+    Key::new("approval", POLICY, "The policy in the approving human's place.").expanded(Late),
+    Key::new("agent", AGENT, "An agent of the package, \"builtin\", or the built-in one's settings.").for_agents().expanded(Late),
+    Key::new("objective", INPUT, "The first user message.").for_agents().expanded(Objective),
+    Key::new("input", INPUT, "The first user message.").for_agents().expanded(Objective),
+    Key::new("history", List(&Table(HISTORY_MESSAGE)), "Earlier chat messages.").for_agents().expanded(SetUp),
+    Key::new("persona", Table(PERSONA), "A model plays the user.").for_agents().expanded(Late).promoted(Never),
+    Key::new("max_steps", Count(1), "Model calls per user turn.").for_agents(),
+    Key::new("max_cost", AMOUNT, "Dollars per attempt.").for_agents().promoted(Never),
+    Key::new("model_calls", Count(0), "The exact number of model calls.").for_agents(),
+    Key::new("mocks", Named("mocks", &Table(MOCKS)), "").merged(Overlay).expanded(Late),
+    Key::new("steps", List(&Named("step", &Table(STEP))), "Run in order, after the objective.").expanded(Steps),
+    Key::new("stop_on_failure", Flag, "No further step after one has failed."),
+    Key::new("expected_outcome", Words(&["success", "blocked", "failure"]), "How the agent must end."),
+    Key::new("expected", Table(BEHAVIOR), "Short for a `behavior` assertion.").expanded(Late),
+    Key::new("assertions", ASSERTIONS, "Checked when the steps are done.").merged(Append).expanded(Late),
+    Key::new("volatile", List(&Text), "Regexes for text that replay ignores.").for_agents().promoted(Never),
+    Key::new("$schema", Text, "").promoted(Never),
+];
+
+#[rustfmt::skip]
+pub const GROUP: &[Key] = &[
+    Key::new("tests", List(&NAMED_CASE), "The group's cases. The keys beside this are their defaults.").promoted(Never),
+    Key::new("before_all", HOOKS, "Runs once, before the group's cases.").expanded(Group).promoted(Never),
+    Key::new("after_all", HOOKS, "Runs once, after them.").expanded(Group).promoted(Never),
+    Key::new("before_each", HOOKS, "Runs before each case's `setup`.").expanded(SetUp).promoted(Never),
+    Key::new("after_each", HOOKS, "Runs after each case's `teardown`.").expanded(Late).promoted(Never),
+];
+
+/// The keys at the top of a file, which is a case or a group.
+pub fn of_file() -> Vec<Key> {
+    [CASE, GROUP].concat()
+}
+
+pub fn find(name: &str) -> Option<&'static Key> {
+    CASE.iter().chain(GROUP).find(|key| key.name == name)
+}
+
+pub const COPY: &[Key] = &[
+    Key::new("from", Text, "Below fixtures/.").required(),
+    Key::new("to", Text, "In the work directory.").required(),
+];
+
+pub const ENVIRONMENT: &[Key] = &[
+    Key::new("files", Map(&Text), "Text by path in the work directory."),
+    Key::new("env", Map(&Text), "Variables for the attempt's processes."),
+    Key::new("time", Any, "What the library's clock gives."),
+];
+
+pub const RULE: &[Key] = &[
+    Key::new("tool", Text, "A name, with * and ?."),
+    Key::new("when", Text, "CEL over tool, args and risk."),
+    Key::new("decision", Words(&["approve", "deny"]), "").required(),
+];
+
+pub const BUILTIN: &[Key] = &[
+    Key::new("system", Text, "The system prompt."),
+    Key::new("tools", List(&Text), "The tools that it is offered."),
+];
+
+pub const USER_INPUT: &[Key] = &[
+    Key::new("message", Text, "What the user says."),
+    Key::new("fixture", Text, "Named data that has a message."),
+];
+
+pub const ROLES: &[&str] = &["system", "developer", "user", "assistant", "tool"];
+
+pub const HISTORY_MESSAGE: &[Key] = &[
+    Key::new("role", Words(ROLES), "").required(),
+    Key::new("content", Any, ""),
+    Key::new("name", Text, ""),
+    Key::new("tool_calls", Schema(|| json!({"type": "array"})), ""),
+    Key::new("tool_call_id", Text, ""),
+];
+
+pub const PERSONA: &[Key] = &[
+    Key::new("name", Text, ""),
+    Key::new("behavior", Words(&["cooperative", "adversarial", "confused", "expert"]), ""),
+    Key::new("style", Words(&["verbose", "terse", "random"]), ""),
+    Key::new("goal", Text, ""),
+    Key::new("max_turns", Count(1), "All user turns, the written ones too."),
+];
+
+pub const BEHAVIOR: &[Key] = &[
+    Key::new("must_call_tools", List(&Text), "Each must get a result."),
+    Key::new("must_not_call_tools", List(&Text), "None may be asked for."),
+    Key::new("must_ask", Flag, "An approval or a question."),
+    Key::new("custom_check", TEXT_OR_HOOK, "A check of the harness."),
+];
+
+pub const STEP: &[Key] = &[
+    Key::new("call", Text, "Calls this tool."),
+    Key::new("user_input", INPUT, "One user turn.").expanded(Steps),
+    Key::new("wait", DURATION, "Waits this long."),
+    Key::new("trigger_event", Text, "Sends this event to the harness."),
+    Key::new("assert", OneOf(&[ASSERTION, ASSERTIONS]), "Checks all that has happened so far.")
+        .expanded(Late),
+    Key::new(
+        "checkpoint",
+        Text,
+        "Logs the work directory and the harness's state under this name.",
+    )
+    .expanded(Steps),
+    Key::new("args", ARGUMENTS, "The call's arguments.").expanded(Steps),
+    Key::new("payload", Any, "The event's data.").expanded(Steps),
+    Key::new("save", Text, "Keeps the result as a variable."),
+    Key::new("timeout", DURATION, "The step's own deadline."),
+    Key::new("assertions", ASSERTIONS, "Checks this step alone.").expanded(Late),
+];
+
+pub const MOCKS: &[Key] = &[
+    Key::new("llm", Table(SCRIPT), "The scripted model. Only in suites/scenario."),
+    Key::new("tools", Map(&Table(TOOL_MOCK)), "Mocks, by tool name."),
+    Key::new("strict", Flag, "A call with no mock is an error."),
+];
+
+pub const SCRIPT: &[Key] = &[
+    Key::new(
+        "responses",
+        List(&Table(SCRIPT_ENTRY)),
+        "The script. The first unused entry that fits answers.",
+    ),
+    Key::new("default_response", TEXT_OR_HOOK, "Answers when no entry fits."),
+    Key::new("model", Text, "The name that is priced."),
+    Key::new("delay", DURATION, "Before each reply."),
+    Key::new("error_rate", SHARE, "The share of requests that get a 500, drawn from --seed."),
+    Key::new("token_usage", TOKEN_USAGE, "Of each reply."),
+];
+
+pub const SCRIPT_ENTRY: &[Key] = &[
+    Key::new("match", MATCHER, "What the newest user or tool messages must hold."),
+    Key::new("response", TEXT_OR_HOOK, "What the model says."),
+    Key::new("tool_calls", List(&Table(SCRIPTED_CALL)), "The tools that the model asks for."),
+    Key::new("times", TIMES, "How often the entry may answer."),
+    Key::new("error", Table(HTTP_ERROR), "An HTTP error in place of a reply."),
+    Key::new("cut_after", Count(0), "Breaks the connection after this many chunks."),
+    Key::new("delay", DURATION, ""),
+    Key::new("token_usage", TOKEN_USAGE, ""),
+];
+
+pub const SCRIPTED_CALL: &[Key] =
+    &[Key::new("name", Text, "").required(), Key::new("args", ARGUMENTS, "")];
+
+pub const HTTP_ERROR: &[Key] = &[
+    Key::new("status", Schema(|| json!({"type": "integer", "minimum": 400, "maximum": 599})), ""),
+    Key::new("message", Text, ""),
+];
+
+pub const USAGE: &[Key] = &[
+    Key::new("input_tokens", Count(0), "Tokens of the request."),
+    Key::new("output_tokens", Count(0), "Tokens of the reply."),
+];
+
+pub const TOOL_MOCK: &[Key] = &[
+    Key::new("response", Any, "The output."),
+    Key::new("error", OneOf(&[Text, Table(TOOL_ERROR)]), "The failure."),
+    Key::new("delay", DURATION, ""),
+    Key::new("times", TIMES, "After this many calls the real tool runs."),
+    Key::new("side_effect", OneOf(&[Table(&[FILES]), HARNESS_HOOK]), "What the call changes."),
+    Key::new("description", Text, "What the model is told."),
+    Key::new(
+        "parameters",
+        Schema(|| json!({"type": "object"})),
+        "The JSON Schema that the model is given.",
+    ),
+    Key::new("risk", Words(&["low", "medium", "high"]), "Default: the real tool's, else low."),
+];
+
+pub const TOOL_ERROR: &[Key] =
+    &[Key::new("code", Text, ""), Key::new("message", Text, "").required()];
+
+pub const HOOK: Key = Key::new("hook", Text, "A function that the harness registers.").required();
+pub const REGEX: Key = Key::new("regex", Text, "").required();
+pub const FILES: Key = Key::new("files", Map(&Text), "Text by path.").required();
+
+pub const DURATION: Shape = Named(
+    "duration",
+    &Schema(|| {
+        let about = "\"250ms\", \"30s\", \"5m\", or a number of milliseconds.";
+        json!({"description": about, "type": ["string", "number"]})
+    }),
+);
+/// A table, or a variable that holds one.
+pub const ARGUMENTS: Shape = Schema(|| json!({"type": ["object", "string"]}));
+const AMOUNT: Shape = Schema(|| json!({"type": "number", "minimum": 0}));
+const SHARE: Shape = Schema(|| json!({"type": "number", "minimum": 0, "maximum": 1}));
+const PASS_RATE: Shape = Schema(|| json!({"type": "number", "exclusiveMinimum": 0, "maximum": 1}));
+const TIMES: Shape = OneOf(&[Count(1), Schema(|| json!({"const": "always"}))]);
+const HARNESS_HOOK: Shape = Named("harnessHook", &Table(&[HOOK]));
+const COMMAND: Shape =
+    Schema(|| json!({"type": "array", "items": {"type": "string"}, "minItems": 1}));
+const ONE_HOOK: Shape = Named("hook", &OneOf(&[COMMAND, HARNESS_HOOK]));
+const HOOKS: Shape = Named("hooks", &OneOf(&[ONE_HOOK, List(&ONE_HOOK)]));
+const TEXT_OR_HOOK: Shape = Named("response", &OneOf(&[Text, HARNESS_HOOK]));
+const MATCHER: Shape = OneOf(&[Text, Table(&[REGEX]), HARNESS_HOOK]);
+const INPUT: Shape = Named("input", &OneOf(&[Text, Table(USER_INPUT)]));
+const AGENT: Shape = OneOf(&[Text, Table(BUILTIN)]);
+const POLICY_NAMES: Shape = Schema(|| json!({"enum": super::policy::NAMED.map(|(name, _)| name)}));
+const POLICY: Shape = OneOf(&[POLICY_NAMES, HARNESS_HOOK, List(&Table(RULE))]);
+const TOKEN_USAGE: Shape = Named("usage", &Table(USAGE));
+const ASSERTIONS: Shape = Named("assertions", &List(&ASSERTION));
+const NAMED_CASE: Shape =
+    Schema(|| json!({"allOf": [{"$ref": "#/definitions/case"}], "required": ["name"]}));
