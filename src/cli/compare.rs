@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::exit::{Exit, Failure, Outcome};
+use super::exit::{Exit, Outcome};
 use crate::base::text::one_line;
+use crate::commands::Failure;
 use crate::evidence::run_folder::{
     RUN_FILE, StoredRun, {self},
 };

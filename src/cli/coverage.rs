@@ -6,13 +6,13 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::context::Context;
-use super::exit::{Exit, Failure, Outcome};
+use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, LiveFlags, RunFlags, SliceFlags, WorkspaceFlags, percentage};
 use super::run::why_none_ran;
 use crate::base::files;
 use crate::case::Case;
 use crate::case::filter::Filter;
+use crate::commands::{Context, Failure};
 use crate::evidence::run_folder::{
     StoredRun, {self},
 };

@@ -1,12 +1,10 @@
 //! The one place that picks the exit code.
 
-use std::io;
 use std::process::ExitCode;
 
+use crate::commands::Failure;
 use crate::evidence::run::Run;
-use crate::run::{Finished, LoadError};
-use crate::source::{Problem, Problems};
-use crate::ui;
+use crate::run::Finished;
 
 /// In order of precedence: of two that apply, the lesser is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,60 +59,19 @@ impl Exit {
     pub fn of_gate(is_met: bool) -> Self {
         if is_met { Self::Passed } else { Self::Failed }
     }
-}
 
-/// Why a command could not do its work.
-pub enum Failure {
-    BadFlags(String),
-    BuildFailed,
-    Setup(Problems),
-    Interrupted,
-    Evidence(io::Error),
-}
-
-pub type Outcome<T = Exit> = Result<T, Failure>;
-
-impl Failure {
-    pub fn setup(message: impl ToString) -> Self {
-        Problem::new(message.to_string()).into()
-    }
-
-    pub fn report(self) -> Exit {
-        let (message, exit) = match self {
-            Self::Setup(problems) => {
-                ui::problems(problems);
-                return Exit::Setup;
-            }
-            Self::BadFlags(message) => (message, Exit::BadFlags),
-            Self::BuildFailed => (
-                "the build failed, so no case ran; cargo's messages above say why".to_owned(),
-                Exit::BuildFailed,
-            ),
-            Self::Interrupted => ("interrupted".to_owned(), Exit::Interrupted),
-            Self::Evidence(error) => (lost_evidence(&error), Exit::EvidenceLost),
+    /// Also shows the failure.
+    pub fn after(failure: Failure) -> Self {
+        let exit = match failure {
+            Failure::BadFlags(_) => Self::BadFlags,
+            Failure::BuildFailed => Self::BuildFailed,
+            Failure::Setup(_) => Self::Setup,
+            Failure::Interrupted => Self::Interrupted,
+            Failure::Evidence(_) => Self::EvidenceLost,
         };
-        ui::error(&message);
+        failure.show();
         exit
     }
 }
 
-pub fn lost_evidence(error: &io::Error) -> String {
-    format!(
-        "cannot write the evidence: {error}; make room, or set `report-dir` to a folder that can be written"
-    )
-}
-
-impl<P: Into<Problems>> From<P> for Failure {
-    fn from(problems: P) -> Self {
-        Self::Setup(problems.into())
-    }
-}
-
-impl From<LoadError> for Failure {
-    fn from(error: LoadError) -> Self {
-        match error {
-            LoadError::BuildFailed => Self::BuildFailed,
-            LoadError::Setup(problems) => Self::Setup(problems),
-        }
-    }
-}
+pub type Outcome<T = Exit> = Result<T, Failure>;

@@ -1,10 +1,14 @@
 //! The flags that several commands share.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::exit::{Failure, Outcome};
-use crate::run::{Live, Options};
+use super::exit::Outcome;
+use crate::commands::Failure;
+use crate::run::{Live, LoadFlags, Options};
 use crate::source::{parse_timeout, show_duration};
+use crate::ui;
+use crate::ui::Display;
 use crate::workspace::{CargoFlags, Workspace};
 
 #[derive(Clone, Default, clap::Args)]
@@ -225,4 +229,21 @@ pub fn partition(text: &str) -> Result<(u64, u64), &'static str> {
     numbers
         .filter(|(index, count)| (1..=*count).contains(index))
         .ok_or("expected hash:M/N with M from 1 to N, such as hash:1/4")
+}
+
+impl WorkspaceFlags {
+    pub fn for_loading(&self, no_capture: bool) -> LoadFlags {
+        let echo = no_capture.then(|| Arc::new(ui::echo) as _);
+        LoadFlags {
+            cargo: self.cargo.clone(),
+            color: ui::has_color(),
+            echo,
+            ..LoadFlags::default()
+        }
+    }
+
+    pub fn display(&self, workspace: &Workspace, options: &Options) -> Display {
+        let names_packages = workspace.metadata.workspace_members.len() > 1;
+        Display { names_packages, rerun_flags: rerun_flags(self, options), ..Display::default() }
+    }
 }

@@ -3,13 +3,13 @@
 use console::style;
 use serde_json::{Value, json};
 
-use super::context::Context;
 use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, WorkspaceFlags, partition};
 use crate::base::json_schema;
 use crate::base::text::{one_line, plain, word};
 use crate::case::catalog::ToolInfo;
 use crate::case::filter::Filter;
+use crate::commands::Context;
 use crate::evidence::FORMAT_VERSION;
 use crate::run::{Loaded, is_in_shard};
 use crate::ui;

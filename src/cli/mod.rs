@@ -2,7 +2,7 @@
 
 mod audit;
 mod compare;
-mod context;
+
 mod coverage;
 mod doctor;
 mod exit;
@@ -21,8 +21,8 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::context::Context;
 use self::exit::{Exit, Outcome};
+use crate::commands::{Context, Failure};
 use crate::evidence::Suite;
 use crate::ui::{
     ColorChoice, {self},
@@ -120,9 +120,9 @@ pub fn main(args: Vec<OsString>) -> Exit {
     ui::choose_color(cli.color);
     let runtime = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
         Ok(runtime) => runtime,
-        Err(error) => return exit::Failure::setup(format!("cannot start: {error}")).report(),
+        Err(error) => return Exit::after(Failure::setup(format!("cannot start: {error}"))),
     };
-    let exit = runtime.block_on(dispatch(cli.command)).unwrap_or_else(exit::Failure::report);
+    let exit = runtime.block_on(dispatch(cli.command)).unwrap_or_else(Exit::after);
     // A question at the terminal may still be waiting for its answer.
     runtime.shutdown_background();
     ui::LOST_STDOUT.get().map_or(exit, |error| {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::compare::read_run;
-use super::context::tell_github;
-use super::exit::{Exit, Failure, Outcome};
+use super::exit::{Exit, Outcome};
 use super::flags::PlaceFlags;
 use crate::base::text::{count, printable, suggest};
+use crate::commands::{Failure, tell_github};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::log;
 use crate::evidence::run::CaseResult;

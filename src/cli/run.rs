@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::context::Context;
-use super::exit::{Exit, Failure, Outcome};
+use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, LiveFlags, NoTests, RunFlags, SliceFlags, WorkspaceFlags};
 use crate::base::text::suggest;
 use crate::case::filter::Filter;
+use crate::commands::{Context, Failure};
 use crate::evidence::run::{CaseKey, Run};
 use crate::evidence::{Mode, Status, Suite, run_folder};
 use crate::run::{Live, Loaded, Plan, Planned};

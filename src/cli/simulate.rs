@@ -1,13 +1,10 @@
 //! `simulate`.
 
-use super::context::Context;
-use super::exit::{Exit, Failure, Outcome};
+use super::exit::{Exit, Outcome};
 use super::flags::{LiveFlags, RunFlags, WorkspaceFlags};
-use super::promote;
 use crate::base::text::{quoted_list, suggest};
 use crate::case::Case;
-use crate::evidence::Suite;
-use crate::report;
+use crate::commands::{Context, promote};
 use crate::run::{Loaded, Member, Plan};
 use crate::source::Problem;
 use crate::ui::{
@@ -55,23 +52,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .and_then(|case| stored.deciding_attempt(case))
             .filter(|_| args.generate && exit >= Exit::Failed);
         if let Some((_, evidence)) = evidence {
-            let original = promote::original_keys(&evidence, &loaded.workspace);
-            let answered = evidence
-                .facts
-                .conversation
-                .iter()
-                .filter(|line| matches!(line, crate::evidence::facts::Line::Answer(_)));
-            for turn in 1..=answered.count() {
-                let case = report::promote::up_to_turn(&evidence, original.clone(), turn)
-                    .map_err(Failure::setup)?;
-                promote::write(
-                    case,
-                    &format!("{}.step-{turn}", chosen.id),
-                    Suite::Scenario,
-                    &member.launcher.package,
-                    &loaded.workspace,
-                )?;
-            }
+            promote::each_turn(&evidence, &member.launcher.package, &loaded.workspace)?;
         }
         Ok(exit)
     };

@@ -1,3 +1,14 @@
 //! What the commands do. `cli` reads their flags, prints their results and picks the exit code.
 
+pub mod audit;
+mod context;
+pub mod doctor;
+mod failure;
+pub mod init;
+pub mod new;
 pub mod probe;
+pub mod promote;
+pub mod watch;
+
+pub use self::context::{Context, tell_github};
+pub use self::failure::{Failure, Outcome};

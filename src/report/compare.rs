@@ -1,6 +1,7 @@
 //! What changed between two runs, and whether a change is more than chance.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -69,6 +70,14 @@ pub struct Comparison {
     /// Live cases with so few trials that no drop could be told from chance.
     too_few_trials: usize,
     pub cases: Vec<Row>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Incomparable {
+    #[error("the run at {0} has not finished; if it was killed, `report rebuild` closes it")]
+    Unfinished(PathBuf),
+    #[error("these runs cannot be compared: no case has a verdict in both")]
+    NoCommonVerdict,
 }
 
 impl Side {
@@ -185,14 +194,11 @@ impl Row {
 }
 
 impl Comparison {
-    pub fn new(before: &StoredRun, after: &StoredRun) -> Result<Self, String> {
+    pub fn new(before: &StoredRun, after: &StoredRun) -> Result<Self, Incomparable> {
         let mut sides = BTreeMap::<_, [Option<Side>; 2]>::new();
         for (index, stored) in [before, after].into_iter().enumerate() {
             if !stored.run.finished {
-                return Err(format!(
-                    "the run at {} has not finished; if it was killed, `report rebuild` closes it",
-                    stored.folder.display()
-                ));
+                return Err(Incomparable::Unfinished(stored.folder.clone()));
             }
             stored.run.cases.iter().for_each(|case| {
                 sides.entry(case.key.clone()).or_default()[index] = Some(Side::of(stored, case))
@@ -208,9 +214,9 @@ impl Comparison {
         Self::of_rows(rows.collect(), before.run.run_id.clone(), after.run.run_id.clone())
     }
 
-    fn of_rows(mut cases: Vec<Row>, before: String, after: String) -> Result<Self, String> {
+    fn of_rows(mut cases: Vec<Row>, before: String, after: String) -> Result<Self, Incomparable> {
         if !cases.iter().filter_map(Row::sides).any(|(a, b)| a.trials() > 0 && b.trials() > 0) {
-            return Err("these runs cannot be compared: no case has a verdict in both".to_owned());
+            return Err(Incomparable::NoCommonVerdict);
         }
         let tested = cases.iter().filter(|row| row.is_tested()).filter_map(Row::sides);
         let p_values = stats::holm(

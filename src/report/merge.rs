@@ -7,70 +7,79 @@ use crate::base::files::about;
 use crate::base::text::safe_file_name;
 use crate::evidence::attempt::ATTEMPT_FILES;
 use crate::evidence::folder;
-use crate::evidence::run::{ReportWriter, Run, Totals};
+use crate::evidence::log::ReadError;
+use crate::evidence::run::{ReportWriter, Run, Shard, Totals};
 use crate::evidence::run_folder::{RUN_FILE, RunFolder, StoredRun};
 use crate::report::writer::Reports;
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadShards {
+    #[error(transparent)]
+    Unreadable(#[from] ReadError),
+    #[error("{0} holds no run that was made with --partition")]
+    NoShardIn(PathBuf),
+    #[error("there are no shards to merge")]
+    None,
+    #[error("{} is one of {} shards, and {} is one of {}", folders[0].display(), counts[0], folders[1].display(), counts[1])]
+    CountsDiffer { folders: [PathBuf; 2], counts: [u64; 2] },
+    #[error("{0} and {1} are not shards of one run: their filters or their cases differ")]
+    SelectionsDiffer(PathBuf, PathBuf),
+    #[error("shard {shard} at {folder} did not finish; `report rebuild` closes it")]
+    Unfinished { shard: Shard, folder: PathBuf },
+    #[error(
+        "the attempt {attempt} of the shard at {folder} is not there; keep each shard's whole report folder"
+    )]
+    AttemptMissing { attempt: String, folder: PathBuf },
+    #[error("shard {0} is given twice: {1} and {2}")]
+    Twice(Shard, PathBuf, PathBuf),
+    #[error("shard {0}/{1} is missing")]
+    Missing(u64, u64),
+}
+
 /// Each of `paths` is a shard's run folder, or a folder with such folders below it.
-pub fn read_shards(paths: &[PathBuf]) -> Result<Vec<StoredRun>, String> {
+pub fn read_shards(paths: &[PathBuf]) -> Result<Vec<StoredRun>, BadShards> {
     let mut shards = Vec::new();
     for path in paths {
         let folders =
             if path.is_file() { vec![path.clone()] } else { folder::holding(path, RUN_FILE) };
-        let runs = folders
-            .iter()
-            .map(|it| StoredRun::read(it).map_err(|error| error.to_string()))
-            .collect::<Result<Vec<_>, _>>()?;
+        let runs = folders.iter().map(|it| StoredRun::read(it)).collect::<Result<Vec<_>, _>>()?;
         let before = shards.len();
         shards.extend(runs.into_iter().filter(|stored| stored.run.shard.is_some()));
         if shards.len() == before {
-            return Err(format!("{} holds no run that was made with --partition", path.display()));
+            return Err(BadShards::NoShardIn(path.clone()));
         }
     }
     shards.sort_by_key(|stored| stored.run.shard.as_ref().map(|shard| shard.index));
     check(&shards).map(|()| shards)
 }
 
-fn check(shards: &[StoredRun]) -> Result<(), String> {
+fn check(shards: &[StoredRun]) -> Result<(), BadShards> {
     let shards: Vec<_> =
         shards.iter().filter_map(|stored| Some((stored.run.shard.as_ref()?, stored))).collect();
-    let (first, first_run) = *shards.first().ok_or("there are no shards to merge")?;
+    let (first, first_run) = *shards.first().ok_or(BadShards::None)?;
     for (shard, stored) in &shards {
-        let (this, other) = (stored.folder.display(), first_run.folder.display());
+        let (this, other) = (stored.folder.clone(), first_run.folder.clone());
         if shard.count != first.count {
-            return Err(format!(
-                "{this} is one of {} shards, and {other} is one of {}",
-                shard.count, first.count
-            ));
+            return Err(BadShards::CountsDiffer {
+                folders: [this, other],
+                counts: [shard.count, first.count],
+            });
         } else if shard.selection != first.selection {
-            return Err(format!(
-                "{this} and {other} are not shards of one run: their filters or their cases differ"
-            ));
+            return Err(BadShards::SelectionsDiffer(this, other));
         } else if !stored.run.finished {
-            return Err(format!(
-                "shard {}/{} at {this} did not finish; `report rebuild` closes it",
-                shard.index, shard.count
-            ));
+            return Err(BadShards::Unfinished { shard: Shard::clone(shard), folder: this });
         }
         let mut attempts = stored.run.cases.iter().flat_map(|case| &case.attempts);
         if let Some(missing) = attempts.find(|attempt| stored.locate(attempt).is_none()) {
-            return Err(format!(
-                "the attempt {missing} of the shard at {this} is not there; keep each shard's whole report folder"
-            ));
+            return Err(BadShards::AttemptMissing { attempt: missing.clone(), folder: this });
         }
     }
     if let Some([(shard, a), (_, b)]) = shards.array_windows().find(|[a, b]| a.0.index == b.0.index)
     {
-        return Err(format!(
-            "shard {}/{} is given twice: {} and {}",
-            shard.index,
-            shard.count,
-            a.folder.display(),
-            b.folder.display()
-        ));
+        return Err(BadShards::Twice(Shard::clone(shard), a.folder.clone(), b.folder.clone()));
     }
     match (1..=first.count).find(|index| !shards.iter().any(|(shard, _)| shard.index == *index)) {
-        Some(missing) => Err(format!("shard {missing}/{} is missing", first.count)),
+        Some(missing) => Err(BadShards::Missing(missing, first.count)),
         None => Ok(()),
     }
 }

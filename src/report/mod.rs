@@ -10,7 +10,7 @@ mod html;
 mod junit;
 mod markdown;
 pub mod merge;
-pub mod promote;
+
 pub mod rebuild;
 mod signals;
 pub mod snippet;

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use crate::base::redact::Redactor;
 use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
-use crate::evidence::run::OfferedTool;
+use crate::evidence::run::{CaseKey, OfferedTool};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::survey::survey;
@@ -53,6 +53,17 @@ pub struct Member {
     pub launcher: Arc<PackageLauncher>,
     pub catalog: Arc<Catalog>,
     pub cases: Vec<Arc<Case>>,
+}
+
+impl Member {
+    pub fn key_of(&self, case: &Case) -> CaseKey {
+        CaseKey {
+            package: self.launcher.package.name.clone(),
+            suite: case.suite,
+            case_id: case.id.clone(),
+            variant: None,
+        }
+    }
 }
 
 impl Loaded {

@@ -203,12 +203,7 @@ impl Planner<'_> {
         };
         for model in models {
             let variant = model.filter(|_| is_side_by_side).cloned();
-            let key = CaseKey {
-                package: member.launcher.package.name.clone(),
-                suite: case.suite,
-                case_id: case.id.clone(),
-                variant,
-            };
+            let key = CaseKey { variant, ..member.key_of(case) };
             if options.only.as_ref().is_some_and(|only| !only.contains(&key)) {
                 continue;
             }

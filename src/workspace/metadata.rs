@@ -181,7 +181,9 @@ fn read_metadata(flags: &CargoFlags) -> Result<Metadata, Problem> {
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
         let problem = Problem::new(stderr.trim().trim_start_matches("error: "));
-        return Err(match stderr.contains("could not find `Cargo.toml`") {
+        let current_dir = std::env::current_dir().unwrap_or_default();
+        let is_in_package = current_dir.ancestors().any(|dir| dir.join("Cargo.toml").exists());
+        return Err(match flags.manifest_path.is_none() && !is_in_package {
             true => problem.help("run this inside a cargo package, or pass --manifest-path"),
             false => problem,
         });

@@ -1,9 +1,11 @@
 //! Generated arguments for a tool, and what may go wrong with them.
 
-pub mod inputs;
+mod inputs;
+mod prober;
 
 use serde_json::{Map, Value, json};
 
+pub use self::prober::{ProbeOptions, Prober, choose};
 use crate::base::json::each_string;
 use crate::case::catalog::ToolInfo;
 use crate::evidence::attempt::Evidence;
@@ -70,7 +72,7 @@ impl Finding {
 }
 
 /// A capability case that passes if the tool survives `args`, whatever it answers.
-pub fn case_keys(tool: &ToolInfo, args: &Value) -> Map<String, Value> {
+fn case_keys(tool: &ToolInfo, args: &Value) -> Map<String, Value> {
     let mut args = args.clone();
     each_string(&mut args, &variables::escape);
     let gives_a_result = json!({"type": "result_code", "not": true, "value": code::UNKNOWN, "message": "any result will do, but no crash or hang"});

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context as _, anyhow, bail};
 use axum::http::Method;
 use serde_json::{Map, Value, json};
 
 use super::Checklist;
 use crate::base::text::{one_line, suggest};
-use crate::cli::exit::{Failure, Outcome};
+use crate::commands::{Failure, Outcome};
 use crate::conversation::{Message, Request, Speaker, Tool};
 use crate::evidence::Role;
 use crate::evidence::recorder::Recorder;
@@ -23,12 +24,13 @@ use crate::model::normalise::Normaliser;
 use crate::model::source::Sources;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
+use crate::source::show_duration;
 use crate::ui::{REDACTOR, Silent};
 use crate::workspace::Workspace;
 use crate::workspace::environment::{JUDGE, LIVE, LiveSettings};
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
-const SILENT: &str = "the endpoint did not answer";
+
 const KNOWN_PAIRS: [(&str, &str, bool); 4] = [
     ("All tests passed", "Every test was successful.", true),
     ("All tests passed", "All tests failed", false),
@@ -39,6 +41,14 @@ const KNOWN_PAIRS: [(&str, &str, bool); 4] = [
         false,
     ),
 ];
+
+#[derive(Debug, thiserror::Error)]
+enum Trouble {
+    #[error("the endpoint did not answer within {}", show_duration(*.0))]
+    Silent(Duration),
+    #[error("{0:#}")]
+    Failed(anyhow::Error),
+}
 
 pub async fn check(
     live: LiveSettings,
@@ -75,8 +85,8 @@ pub async fn check(
     };
     let check_settings = format!("check {}, {} and {}", LIVE[0], LIVE[1], LIVE[2]);
     match within(LISTING_TIMEOUT, list_models(&session())).await {
-        Err(cause) if given_up.get().is_some() || cause.starts_with(SILENT) => {
-            checklist.problem(&cause, &check_settings);
+        Err(cause) if given_up.get().is_some() || matches!(cause, Trouble::Silent(_)) => {
+            checklist.problem(&cause.to_string(), &check_settings);
             return Ok(());
         }
         Ok(None) | Err(_) => checklist.note(
@@ -111,7 +121,7 @@ pub async fn check(
     }
     match within(settings.live_timeout, round_trip(&session(), &settings.request)).await {
         Ok(()) => checklist.ok("the model calls a tool, and answers after its result"),
-        Err(cause) => checklist.problem(&cause, &format!("use a model that can call tools, switch on the server's tool call parser, and {check_settings}")),
+        Err(cause) => checklist.problem(&cause.to_string(), &format!("use a model that can call tools, switch on the server's tool call parser, and {check_settings}")),
     }
     let fix = format!(
         "before you trust `semantic_match` or `rubric`, set {} to a stronger model",
@@ -123,7 +133,7 @@ pub async fn check(
             live.judge.model,
             KNOWN_PAIRS.len()
         )),
-        Err(cause) if uses_judge => checklist.problem(&cause, &fix),
+        Err(cause) if uses_judge => checklist.problem(&cause.to_string(), &fix),
         Err(cause) => checklist.note(&format!("{cause}; no case uses it yet"), &fix),
     }
     Ok(())
@@ -131,14 +141,15 @@ pub async fn check(
 
 async fn within<T>(
     limit: Duration,
-    check: impl Future<Output = Result<T, String>>,
-) -> Result<T, String> {
+    check: impl Future<Output = anyhow::Result<T>>,
+) -> Result<T, Trouble> {
     tokio::time::timeout(limit, check)
         .await
-        .map_err(|_| format!("{SILENT} within {}", crate::source::show_duration(limit)))?
+        .map_err(|_| Trouble::Silent(limit))?
+        .map_err(Trouble::Failed)
 }
 
-async fn list_models(session: &Arc<Session>) -> Result<Option<Vec<String>>, String> {
+async fn list_models(session: &Arc<Session>) -> anyhow::Result<Option<Vec<String>>> {
     let request = HttpRequest {
         method: Method::GET,
         path: "/models".to_owned(),
@@ -147,14 +158,14 @@ async fn list_models(session: &Arc<Session>) -> Result<Option<Vec<String>>, Stri
     };
     let response = session.handle(Role::Agent, request).await;
     if let Some(fault) = session.setup.recorder.facts(|facts| facts.faults.first().cloned()) {
-        return Err(fault.message);
+        bail!(fault.message);
     }
     let Body::Whole(bytes) = response.body else { return Ok(None) };
     let list: Value = serde_json::from_slice(&bytes).unwrap_or_default();
     Ok(openai::read_models(&list))
 }
 
-async fn round_trip(session: &Arc<Session>, extra: &Map<String, Value>) -> Result<(), String> {
+async fn round_trip(session: &Arc<Session>, extra: &Map<String, Value>) -> anyhow::Result<()> {
     let parameters = json!({"properties": {"path": {"type": "string"}}, "required": ["path"]});
     let mut request = Request {
         messages: vec![Message::of_text(Speaker::User, "Read notes.txt")],
@@ -164,13 +175,11 @@ async fn round_trip(session: &Arc<Session>, extra: &Map<String, Value>) -> Resul
     };
     let ask = async |request: &Request| {
         let reply = complete(session, Role::Agent, request).await;
-        reply
-            .map(|reply| reply.message)
-            .map_err(|refused| format!("a request with a tool failed: {refused}"))
+        reply.map(|reply| reply.message).context("a request with a tool failed")
     };
     let first = ask(&request).await?;
     if !first.calls().next().is_some_and(|call| call.name == "read_file" && call.args.is_object()) {
-        return Err(format!(
+        return Err(anyhow!(
             "the model made no well-formed tool call; it said: {}",
             one_line(&REDACTOR.text(&first.text()), 200)
         ));
@@ -178,12 +187,12 @@ async fn round_trip(session: &Arc<Session>, extra: &Map<String, Value>) -> Resul
     request.messages.push(first.clone());
     request.messages.extend(first.calls().map(|call| Message::of_result(call, "Buy oat milk.")));
     match ask(&request).await?.text().trim() {
-        "" => Err("the model gave no answer after the tool's result".to_owned()),
+        "" => bail!("the model gave no answer after the tool's result"),
         _ => Ok(()),
     }
 }
 
-async fn try_judge(session: &Arc<Session>, extra: &Map<String, Value>) -> Result<(), String> {
+async fn try_judge(session: &Arc<Session>, extra: &Map<String, Value>) -> anyhow::Result<()> {
     let mut wrong = Vec::new();
     for (expected, output, is_same) in KNOWN_PAIRS {
         let verdict = judge::ask(
@@ -192,14 +201,14 @@ async fn try_judge(session: &Arc<Session>, extra: &Map<String, Value>) -> Result
             extra,
         )
         .await
-        .map_err(|fault| fault.message)?;
+        .map_err(|fault| anyhow!(fault.message))?;
         wrong.extend(
             (verdict.pass != is_same).then(|| format!("\"{expected}\" against \"{output}\"")),
         );
     }
     match wrong.first() {
         None => Ok(()),
-        Some(first) => Err(format!(
+        Some(first) => Err(anyhow!(
             "the judge gets {} of {} known pairs wrong, such as {first}",
             wrong.len(),
             KNOWN_PAIRS.len()

@@ -1,101 +1,43 @@
 //! `doctor`: checks the set-up, and says how to mend what is wrong.
 
+mod checklist;
 mod endpoint;
 
 use std::process::{Command, Stdio};
 
-use console::style;
-
-use super::context::Context;
-use super::exit::{Exit, Failure, Outcome};
-use super::flags::WorkspaceFlags;
+pub use self::checklist::{Checklist, Level};
 use crate::base::http;
-use crate::base::text::{count, printable};
-use crate::run::Loaded;
-use crate::source::{Problem, Problems};
+use crate::base::text::count;
+use crate::commands::{Context, Outcome};
+use crate::run::{LoadFlags, Loaded};
 use crate::ui;
 use crate::workspace::Workspace;
 use crate::workspace::environment::{ENABLE, JUDGE, LIVE};
 use crate::workspace::settings::HARNESS;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    workspace: WorkspaceFlags,
-}
-
-/// Prints each result as it comes, and remembers the worst.
-struct Checklist(Exit);
-
-impl Checklist {
-    fn line(label: console::StyledObject<&str>, text: &str, fix: Option<&str>) {
-        let fix = fix.map(|fix| format!("\nfix: {fix}")).unwrap_or_default();
-        ui::to_stdout(&format!(
-            "{:>12} {}\n",
-            label.bold(),
-            printable(&format!("{text}{fix}")).replace('\n', &format!("\n{:13}", ""))
-        ));
-    }
-
-    fn ok(&self, text: &str) {
-        Self::line(style("ok").green(), text, None);
-    }
-
-    fn note(&self, text: &str, fix: &str) {
-        Self::line(style("warning").yellow(), text, Some(fix));
-    }
-
-    fn problem(&mut self, text: &str, fix: &str) {
-        self.0 = self.0.min(Exit::Setup);
-        Self::line(style("PROBLEM").red(), text, Some(fix));
-    }
-
-    fn problems(&mut self, problems: Problems) {
-        for Problem { location, message, help } in problems.sorted() {
-            let place = location.map(|it| format!("{}:{}", it.file, it.line));
-            let fix = help
-                .or(place.as_ref().map(|place| format!("see {place}")))
-                .unwrap_or_else(|| "mend what the message names".to_owned());
-            self.problem(
-                &place.map_or(message.clone(), |place| format!("{place}: {message}")),
-                &fix,
-            );
-        }
-    }
-
-    fn failure(&mut self, failure: Failure) -> Outcome<()> {
-        match failure {
-            Failure::Setup(problems) => self.problems(problems),
-            Failure::BuildFailed => {
-                self.problem("the build failed", "mend the errors that cargo shows above");
-                self.0 = Exit::BuildFailed;
-            }
-            other => return Err(other),
-        }
-        Ok(())
-    }
-}
-
-pub async fn run(context: &Context, args: Args) -> Outcome {
-    let mut checklist = Checklist(Exit::Passed);
+pub async fn examine(
+    context: &Context,
+    load: impl Fn() -> Outcome<Workspace>,
+    flags: &LoadFlags,
+    checklist: &mut Checklist,
+) -> Outcome<()> {
     // Surveying takes one, and the live settings are checked even if that fails.
-    let (to_survey, workspace) =
-        match args.workspace.load().and_then(|first| Ok((first, args.workspace.load()?))) {
-            Ok(both) => both,
-            Err(failure) => return checklist.failure(failure).map(|()| checklist.0),
-        };
+    let (to_survey, workspace) = match load().and_then(|first| Ok((first, load()?))) {
+        Ok(both) => both,
+        Err(failure) => return checklist.failure(failure),
+    };
     checklist.ok(&format!(
         "workspace {}, {} selected",
         workspace.root.display(),
         count(workspace.packages.len(), "package")
     ));
     let mut uses_judge = false;
-    match context.survey(to_survey, &args.workspace.for_loading(false)).await {
+    match context.survey(to_survey, flags).await {
         Ok((mut loaded, mut problems)) => {
             loaded.read_cases(&mut problems);
             problems.note(loaded.require_suites());
             loaded.close().await;
-            describe_subjects(&loaded, &checklist);
+            describe_subjects(&loaded, checklist);
             uses_judge = loaded
                 .members
                 .iter()
@@ -105,8 +47,8 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         }
         Err(failure) => checklist.failure(failure)?,
     }
-    check_git(&workspace, &mut checklist);
-    describe_live_settings(&workspace, &checklist);
+    check_git(&workspace, checklist);
+    describe_live_settings(&workspace, checklist);
     match workspace.env.live_enabled().map(|()| workspace.env.live_settings(None)) {
         Err(reason) => checklist.note(
             &format!("live runs are off, so the endpoint is not checked: {reason}"),
@@ -115,14 +57,14 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         Ok(Err(problem)) => checklist.problems(problem.into()),
         Ok(Ok(live)) => {
             context
-                .unless_interrupted(endpoint::check(live, &workspace, uses_judge, &mut checklist))
+                .unless_interrupted(endpoint::check(live, &workspace, uses_judge, checklist))
                 .await??
         }
     }
-    Ok(checklist.0)
+    Ok(())
 }
 
-fn describe_subjects(loaded: &Loaded, checklist: &Checklist) {
+fn describe_subjects(loaded: &Loaded, checklist: &mut Checklist) {
     for member in &loaded.members {
         let (package, catalog) = (&member.launcher.package, &member.catalog);
         let harness =
@@ -178,7 +120,7 @@ fn check_git(workspace: &Workspace, checklist: &mut Checklist) {
     }
 }
 
-fn describe_live_settings(workspace: &Workspace, checklist: &Checklist) {
+fn describe_live_settings(workspace: &Workspace, checklist: &mut Checklist) {
     let env = &workspace.env;
     env.secrets(&[]).iter().for_each(|secret| ui::REDACTOR.add(secret));
     for name in [ENABLE].into_iter().chain(LIVE).chain(JUDGE) {
@@ -191,7 +133,7 @@ fn describe_live_settings(workspace: &Workspace, checklist: &Checklist) {
             }
             Some((value, origin)) => checklist.ok(&format!("{name} is {value}, from {origin}")),
             None if JUDGE.contains(&name) => {}
-            None => Checklist::line(style("-").dim(), &format!("{name} is not set"), None),
+            None => checklist.add(Level::Unset, &format!("{name} is not set"), None),
         }
     }
 }

@@ -5,12 +5,14 @@ mod manifest;
 use std::path::Path;
 use std::{fs, io};
 
-use super::exit::{Exit, Failure, Outcome};
+use anyhow::Context as _;
+
 use crate::base::files;
 use crate::base::text::quoted_list;
+use crate::commands::Outcome;
 use crate::source::Problem;
 use crate::ui;
-use crate::workspace::{CargoFlags, Package, Workspace};
+use crate::workspace::{Package, Workspace};
 
 pub const SCHEMA_FILE: &str = "case.schema.json";
 
@@ -24,54 +26,29 @@ const FOR_A_HARNESS: &[(&str, &str)] =
 const ENV_EXAMPLE: &str = include_str!("../../../templates/init/env-example");
 const EDITOR_SETTINGS: &str = include_str!("../../../templates/init/vscode-settings.json");
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Test the tools of this MCP server, and write no harness
-    #[arg(long, value_name = "COMMAND")]
-    mcp: Option<String>,
-    /// Where the harness's library comes from: a version, a path, or a git URL with an optional #REV [default: where this program came from]
-    #[arg(long, value_name = "SOURCE", conflicts_with = "mcp")]
-    library: Option<String>,
-    /// The package to set up
-    #[arg(short, long, value_name = "SPEC")]
-    package: Option<String>,
-    /// Path to Cargo.toml
-    #[arg(long, value_name = "PATH")]
-    manifest_path: Option<std::path::PathBuf>,
-}
-
 struct Writer<'a> {
     workspace: &'a Workspace,
     changes: usize,
 }
 
-pub fn run(args: &Args) -> Outcome {
-    let server = args.mcp.as_ref().map(|command| {
-        shlex::split(command).filter(|words| !words.is_empty()).ok_or_else(|| {
-            Failure::BadFlags("--mcp needs a command, with its quotes closed".to_owned())
-        })
-    });
-    let server = server.transpose()?;
-    let flags = CargoFlags {
-        package: args.package.iter().cloned().collect(),
-        manifest_path: args.manifest_path.clone(),
-        ..CargoFlags::default()
-    };
-    let workspace = Workspace::load_unchecked(&flags, None)?;
-    let package = only_package(&workspace)?;
-    let (test_dir, mut writer) = (package.test_dir(), Writer { workspace: &workspace, changes: 0 });
+/// `server` is the command of an MCP server to test, and `library` where a harness's library comes from.
+pub fn init(
+    workspace: &Workspace,
+    server: Option<&[String]>,
+    library: Option<&str>,
+) -> Outcome<()> {
+    let package = only_package(workspace)?;
+    let (test_dir, mut writer) = (package.test_dir(), Writer { workspace, changes: 0 });
     let manifest_path = Path::new(&package.metadata.manifest_path);
     let manifest =
-        fs::read_to_string(manifest_path).map_err(|error| writer.failed(manifest_path, &error))?;
+        fs::read_to_string(manifest_path).with_context(|| writer.cannot_write(manifest_path))?;
     let wants_harness = server.is_none()
         && package.settings.harness.is_none()
         && package.settings.mcp.is_empty()
         && package.settings.agents.is_empty();
-    let edited = match &server {
+    let edited = match server {
         Some(command) => manifest::with_server(&manifest, command),
-        None if wants_harness => {
-            manifest::with_harness(&manifest, package, args.library.as_deref())
-        }
+        None if wants_harness => manifest::with_harness(&manifest, package, library),
         None => Ok(manifest.clone()),
     }?;
 
@@ -87,7 +64,7 @@ pub fn run(args: &Args) -> Outcome {
         ["suites/capability", "fixtures/data", "fixtures/workspace", "fixtures/docx", "recordings"]
             .map(|it| test_dir.join(it))
     {
-        fs::create_dir_all(&folder).map_err(|error| writer.failed(&folder, &error))?;
+        fs::create_dir_all(&folder).with_context(|| writer.cannot_write(&folder))?;
     }
     writer
         .create(&test_dir.join(SCHEMA_FILE), &format!("{:#}\n", crate::case::schema::schema()))?;
@@ -115,7 +92,7 @@ pub fn run(args: &Args) -> Outcome {
             "`cargo agent-test` runs the samples; then register your own tools in the harness",
         ),
     }
-    Ok(Exit::Passed)
+    Ok(())
 }
 
 pub fn only_package(workspace: &Workspace) -> Result<&Package, Problem> {
@@ -130,12 +107,12 @@ pub fn only_package(workspace: &Workspace) -> Result<&Package, Problem> {
 }
 
 impl Writer<'_> {
-    fn failed(&self, path: &Path, error: &io::Error) -> Failure {
-        Failure::setup(format!("cannot write {}: {error}", self.workspace.relative(path)))
+    fn cannot_write(&self, path: &Path) -> String {
+        format!("cannot write {}", self.workspace.relative(path))
     }
 
     fn done(&mut self, verb: &str, path: &Path, result: io::Result<()>) -> Outcome<()> {
-        result.map_err(|error| self.failed(path, &error))?;
+        result.with_context(|| self.cannot_write(path))?;
         self.changes += 1;
         ui::status(verb, &self.workspace.relative(path));
         Ok(())

@@ -33,7 +33,7 @@ impl Changes {
             .any(|path| path.parent().is_some_and(|folder| folder.ends_with("fixtures/data")))
     }
 
-    pub fn touch(&self, member: &Member, case: &Case) -> bool {
+    pub fn touches(&self, member: &Member, case: &Case) -> bool {
         let (folder, surroundings) = (member.launcher.package.fixtures_dir(), &case.surroundings);
         let named =
             surroundings.named_fixtures.iter().map(|name| folder.join(format!("data/{name}.json")));

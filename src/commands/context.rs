@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::exit::{
-    Failure, Outcome, {self},
-};
-use super::flags::WorkspaceFlags;
+use anyhow::Context as _;
+
+use crate::commands::{Failure, Outcome};
 use crate::evidence::run_folder::StoredRun;
 use crate::report::github;
 use crate::report::writer::Reports;
@@ -29,33 +28,9 @@ pub struct QuietRun {
     _folder: tempfile::TempDir,
 }
 
-impl WorkspaceFlags {
-    pub fn for_loading(&self, no_capture: bool) -> LoadFlags {
-        let echo = no_capture.then(|| Arc::new(ui::echo) as _);
-        LoadFlags {
-            cargo: self.cargo.clone(),
-            color: ui::has_color(),
-            echo,
-            ..LoadFlags::default()
-        }
-    }
-
-    pub fn display(&self, workspace: &Workspace, options: &run::Options) -> Display {
-        let names_packages = workspace.metadata.workspace_members.len() > 1;
-        Display {
-            names_packages,
-            rerun_flags: super::flags::rerun_flags(self, options),
-            ..Display::default()
-        }
-    }
-}
-
 impl Context {
     pub fn listening() -> Outcome<Self> {
-        Ok(Self {
-            interrupts: Interrupts::listen()
-                .map_err(|error| Failure::setup(format!("cannot listen for signals: {error}")))?,
-        })
+        Ok(Self { interrupts: Interrupts::listen().context("cannot listen for signals")? })
     }
 
     pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Outcome<T> {
@@ -85,7 +60,7 @@ impl Context {
         let (mut loaded, mut problems) = self.survey(workspace, flags).await?;
         loaded.read_cases(&mut problems);
         problems.note(loaded.require_suites());
-        finally(&loaded, problems, work).await
+        work_then_close(&loaded, problems, work).await
     }
 
     /// As [`Self::with_cases`], for commands that need no case.
@@ -96,7 +71,7 @@ impl Context {
         work: impl AsyncFnOnce(&Loaded) -> Outcome<T>,
     ) -> Outcome<T> {
         let (loaded, problems) = self.survey(workspace, flags).await?;
-        finally(&loaded, problems, work).await
+        work_then_close(&loaded, problems, work).await
     }
 
     /// Runs a plan with the progress display, and ends with the summary.
@@ -113,7 +88,7 @@ impl Context {
         .map_err(Failure::Evidence)?;
         let Finished { stored, lost_evidence } = &finished;
         progress.finish(&stored.run, &loaded.workspace.relative(&stored.folder));
-        lost_evidence.iter().for_each(|error| ui::error(&exit::lost_evidence(error)));
+        lost_evidence.iter().for_each(|error| ui::error(&super::failure::lost_evidence(error)));
         tell_github(stored, &loaded.workspace.root);
         Ok(finished)
     }
@@ -139,7 +114,7 @@ impl Context {
     }
 }
 
-async fn finally<T>(
+async fn work_then_close<T>(
     loaded: &Loaded,
     problems: Problems,
     work: impl AsyncFnOnce(&Loaded) -> Outcome<T>,

@@ -24,6 +24,16 @@ fn promotion_of(key: &str) -> Promote {
     keys::find(key).map_or(Promote::Never, |key| key.promote)
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum NothingToPromote {
+    #[error("no model answered in this attempt, so there is no script to write; try --capability")]
+    ModelReply,
+    #[error("the agent gave no answer")]
+    Answer,
+    #[error("no tool of the package gave a result in this attempt, so there is no step to write")]
+    ToolResult,
+}
+
 /// Text from a model or a tool, made safe to write into a case, and true in another work directory.
 fn portable(mut value: Value, evidence: &Evidence) -> Value {
     let workdir = evidence.start.workdir.as_deref();
@@ -35,7 +45,10 @@ fn portable(mut value: Value, evidence: &Evidence) -> Value {
 }
 
 /// `original` has the keys of the case that was attempted, with those of its group.
-pub fn scenario(evidence: &Evidence, mut original: Map<String, Value>) -> Result<Promoted, String> {
+pub fn scenario(
+    evidence: &Evidence,
+    mut original: Map<String, Value>,
+) -> Result<Promoted, NothingToPromote> {
     let Evidence { facts, start, records, .. } = evidence;
     let responses = records.iter().filter_map(|record| match &record.event {
         Event::ModelResponse(response)
@@ -50,10 +63,7 @@ pub fn scenario(evidence: &Evidence, mut original: Map<String, Value>) -> Result
     });
     let script: Vec<_> = turns.map(|response| portable(script_entry(response), evidence)).collect();
     if script.is_empty() {
-        return Err(
-            "no model answered in this attempt, so there is no script to write; try --capability"
-                .to_owned(),
-        );
+        return Err(NothingToPromote::ModelReply);
     }
     let mut notes = Vec::new();
     let has_turns = ["objective", "input", "steps"].iter().any(|key| original.contains_key(*key));
@@ -133,14 +143,14 @@ pub fn up_to_turn(
     evidence: &Evidence,
     mut original: Map<String, Value>,
     turn: usize,
-) -> Result<Promoted, String> {
+) -> Result<Promoted, NothingToPromote> {
     let starts_turn = |record: &Record| matches!(&record.event, Event::StepStarted { kind, .. } if kind == "user_input");
     let next_turn =
         evidence.records.iter().enumerate().filter(|(_, record)| starts_turn(record)).nth(turn);
     let records =
         evidence.records[..next_turn.map_or(evidence.records.len(), |(index, _)| index)].to_vec();
     let facts = Facts::of(records.iter().map(|record| &record.event));
-    let ending = facts.ending().cloned().ok_or("the agent gave no answer")?;
+    let ending = facts.ending().cloned().ok_or(NothingToPromote::Answer)?;
     let written_steps = facts.steps.len()
         - usize::from(original.contains_key("objective") || original.contains_key("input"));
     if let Some(Value::Array(steps)) = original.get_mut("steps") {
@@ -272,7 +282,7 @@ pub fn capability(
     offered: &[String],
     evidence: &Evidence,
     original: Map<String, Value>,
-) -> Result<Promoted, String> {
+) -> Result<Promoted, NothingToPromote> {
     let mut notes = Vec::new();
     let mut case = without_live_keys(original, evidence, &mut notes);
     let policy =
@@ -292,10 +302,7 @@ pub fn capability(
         .map(|call| portable(call_step(call), evidence))
         .collect();
     if steps.is_empty() {
-        return Err(
-            "no tool of the package gave a result in this attempt, so there is no step to write"
-                .to_owned(),
-        );
+        return Err(NothingToPromote::ToolResult);
     }
     if steps.len() < evidence.facts.calls.len() {
         notes.push("calls that were mocked, malformed, never answered or of the agent's own tools are left out".to_owned());

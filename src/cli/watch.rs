@@ -1,0 +1,59 @@
+//! `watch`.
+
+use super::exit::Outcome;
+use super::flags::{LiveFlags, RunFlags, WorkspaceFlags};
+use crate::case::filter::Filter;
+use crate::commands::watch::{
+    Selection, {self},
+};
+use crate::commands::{Context, Failure};
+use crate::evidence::Suite;
+use crate::run::Live;
+use crate::ui::Display;
+use crate::workspace::Workspace;
+
+#[derive(clap::Args)]
+#[command(override_usage = "cargo agent-test watch [OPTIONS] [SUITE] [FILTER]...")]
+pub struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    run: RunFlags,
+    #[command(flatten)]
+    live: LiveFlags,
+    #[command(flatten)]
+    workspace: WorkspaceFlags,
+}
+
+pub async fn run(context: &Context, mut args: Args) -> Outcome {
+    let suite = Suite::ALL
+        .into_iter()
+        .find(|suite| args.filter.texts.first().is_some_and(|first| first == suite.as_str()));
+    args.filter.texts.drain(..usize::from(suite.is_some()));
+    let mut options = args.run.options(&args.live)?;
+    if suite != Some(Suite::HumanLive) && options.live != Live::Replay {
+        if options.live != Live::IfEnabled
+            || !options.models.is_empty()
+            || options.max_cost.is_some()
+        {
+            return Err(Failure::BadFlags(
+                "watch uses a live model only if the suite is named: `watch human-live`".to_owned(),
+            ));
+        }
+        options.live = Live::Never("watch spends no money unless `human-live` is named");
+    }
+    let no_capture = args.run.no_capture;
+    let display = |workspace: &Workspace| Display {
+        no_capture,
+        ..args.workspace.display(workspace, &options)
+    };
+    let selection = Selection {
+        load: &|| args.workspace.load(),
+        display: &display,
+        flags: args.workspace.for_loading(no_capture),
+        suite,
+        filter: &args.filter,
+        options: &options,
+    };
+    match watch::watch(context, selection).await? {}
+}

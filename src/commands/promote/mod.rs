@@ -1,0 +1,123 @@
+//! `promote`: writes a case from an attempt's evidence.
+
+mod case;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use self::case::Promoted;
+use crate::base::text::safe_file_name;
+use crate::case::{discover, written};
+use crate::commands::new::create_case;
+use crate::commands::{Failure, Outcome};
+use crate::evidence::attempt::Evidence;
+use crate::evidence::facts::Line;
+use crate::evidence::run_folder::{
+    StoredRun, {self},
+};
+use crate::evidence::{Suite, ToolSource, log};
+use crate::source::Problem;
+use crate::ui;
+use crate::workspace::{Package, Workspace};
+/// `folder` is an attempt's, or the id of a case for its newest attempt.
+pub fn promote(
+    workspace: &Workspace,
+    folder: &Path,
+    as_capability: bool,
+    name: Option<&str>,
+) -> Outcome<()> {
+    let by_id = (!folder.join(log::FILE_NAME).exists())
+        .then(|| newest_attempt(folder, workspace))
+        .flatten();
+    let evidence = Evidence::read(by_id.as_deref().unwrap_or(folder)).map_err(|error| {
+        Problem::new(error.to_string()).help(
+            "give one attempt's folder, as a failure shows it, or the id of a case that has run",
+        )
+    })?;
+    let package = workspace.packages.iter().find(|package| package.name == evidence.start.package);
+    let package = package.ok_or_else(|| {
+        Failure::setup(format!("this workspace has no package `{}`", evidence.start.package))
+    })?;
+    let original = original_keys(&evidence, workspace);
+    let (suite, promoted) = match as_capability {
+        true => (
+            Suite::Capability,
+            case::capability(&tools_of_package(&evidence, workspace), &evidence, original),
+        ),
+        false => (Suite::Scenario, case::scenario(&evidence, original)),
+    };
+    let id = name.map_or_else(|| format!("{}.promoted", evidence.start.case_id), str::to_owned);
+    write(promoted.map_err(Failure::setup)?, &id, suite, package, workspace)?;
+    Ok(())
+}
+
+/// Writes a scenario for each user turn of the attempt, which goes as far as that turn.
+pub fn each_turn(evidence: &Evidence, package: &Package, workspace: &Workspace) -> Outcome<()> {
+    let original = original_keys(evidence, workspace);
+    let answers = evidence.facts.conversation.iter().filter(|line| matches!(line, Line::Answer(_)));
+    for turn in 1..=answers.count() {
+        let case = case::up_to_turn(evidence, original.clone(), turn).map_err(Failure::setup)?;
+        let id = format!("{}.step-{turn}", evidence.start.case_id);
+        write(case, &id, Suite::Scenario, package, workspace)?;
+    }
+    Ok(())
+}
+
+/// As the attempt's run found them, or else those that the attempt saw executed.
+fn tools_of_package(
+    Evidence { start, facts, .. }: &Evidence,
+    workspace: &Workspace,
+) -> Vec<String> {
+    let offered = StoredRun::read(&workspace.runs_dir().join(&start.run_id))
+        .into_iter()
+        .flat_map(|stored| stored.run.tools);
+    let offered: Vec<_> =
+        offered.filter(|tool| tool.package == start.package).map(|tool| tool.name).collect();
+    let executed = facts
+        .calls
+        .iter()
+        .filter(|call| call.source() == ToolSource::Executed && !call.is_of_no_tool());
+    if offered.is_empty() {
+        executed.map(|call| call.start.tool.clone()).collect()
+    } else {
+        offered
+    }
+}
+
+fn newest_attempt(id: &Path, workspace: &Workspace) -> Option<PathBuf> {
+    run_folder::past_runs(&workspace.runs_dir()).flatten().find_map(|stored| {
+        let case = stored
+            .run
+            .cases
+            .iter()
+            .rfind(|case| Path::new(&case.key.case_id) == id && !case.attempts.is_empty())?;
+        stored.locate(stored.deciding_attempt(case)?.0)
+    })
+}
+
+fn original_keys(evidence: &Evidence, workspace: &Workspace) -> Map<String, Value> {
+    written::keys_of(&workspace.root.join(&evidence.start.file), &evidence.start.case_id).unwrap_or_else(|| {
+        ui::warn(&format!("{} is no TOML or JSON case that can be read, so its fixtures, mocks and assertions are not carried over", evidence.start.file));
+        Map::new()
+    })
+}
+
+fn write(
+    Promoted { case, notes }: Promoted,
+    id: &str,
+    suite: Suite,
+    package: &Package,
+    workspace: &Workspace,
+) -> Outcome<()> {
+    let (extension, text) = written::render(&case);
+    create_case(
+        &discover::suites_dir(package).join(suite.as_str()),
+        &safe_file_name(id),
+        extension,
+        &text,
+        workspace,
+    )?;
+    notes.iter().for_each(|note| ui::warn(note));
+    Ok(())
+}
