@@ -1,7 +1,10 @@
 //! Locks, threads and waits.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use futures_util::FutureExt;
 
 /// A panic in one attempt's task is that attempt's error, and must not spread through a lock.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -20,4 +23,17 @@ pub async fn pause(duration: Duration) {
     if !duration.is_zero() {
         tokio::time::sleep(duration).await;
     }
+}
+
+/// A bug of the runner's own.
+#[derive(Debug, thiserror::Error)]
+#[error("the runner panicked, which is a bug in cargo-agent-test: {0}")]
+pub struct Panicked(String);
+
+/// Keeps a panic in `work` from ending more than `work`.
+pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, Panicked> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(|payload| {
+        let text = payload.downcast_ref::<&str>().map(|text| (*text).to_owned());
+        Panicked(text.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap_or_default())
+    })
 }

@@ -14,6 +14,7 @@ use super::group::{HookReport, OpenGroup};
 use super::plan::{Planned, RealModel};
 use super::schedule::{Schedule, schedule};
 use super::{Loaded, Plan};
+use crate::base::sync::{Panicked, catch_panic};
 use crate::case::Group;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Spend;
@@ -37,6 +38,8 @@ enum Done {
     /// FinishedAttempt already, unless its group's `after_all` is yet to run.
     Attempt(usize, Box<io::Result<Result<FinishedAttempt, Ended>>>, Ticket),
     GroupClosed(usize, HookReport),
+    /// The attempt panicked where it could not log that, as while its reports were written.
+    Panicked(usize, Ticket, Panicked),
     /// An attempt's work directory.
     Removed,
 }
@@ -290,7 +293,7 @@ impl Driver {
                     slow_after,
                 });
                 let group = self.specs[case].group.and_then(|at| self.group_runs[at].open.clone());
-                self.tasks.spawn(async move {
+                let attempt = async move {
                     // Boxed, since the task would otherwise copy this large future several times.
                     let ended = Box::pin(attempt::run(&shared, ticket, group.as_deref())).await;
                     let is_held = group.is_some_and(|group| group.has_after_all());
@@ -300,7 +303,9 @@ impl Driver {
                         Err(error) => Err(error),
                     };
                     Done::Attempt(case, Box::new(result), ticket)
-                });
+                };
+                let caught = move |panic| Done::Panicked(case, ticket, panic);
+                self.tasks.spawn(async move { catch_panic(attempt).await.unwrap_or_else(caught) });
             }
             Job::Conclude(case) => {
                 match self.specs[case].group.map(|at| &mut self.group_runs[at]) {
@@ -320,6 +325,11 @@ impl Driver {
                 self.dispatcher.group_opened(at);
             }
             Done::Attempt(case, result, ticket) => self.attempt_ended(case, *result, ticket),
+            Done::Panicked(case, ticket, panic) => {
+                self.run.cases[self.indexes[case]].reason = Some(panic.to_string());
+                self.dispatcher.attempt_ended(case, ticket.panicked());
+                self.shared.observer.attempt_held(ticket.id);
+            }
             Done::Removed => {}
             Done::GroupClosed(at, report) => {
                 let GroupRun { held_attempts, held_cases, .. } =
@@ -415,6 +425,8 @@ impl Driver {
             Status::NotRun | Status::Inconclusive => {
                 result.reason.take().or(stopped_by.map(|stop| describe(&stop).to_owned()))
             }
+            // No attempt has evidence that could tell.
+            Status::Error if result.attempts.is_empty() => result.reason.take(),
             _ => None,
         };
         self.shared.observer.case_ended(result);

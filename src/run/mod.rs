@@ -6,6 +6,8 @@ mod dispatcher;
 mod driver;
 mod group;
 mod hooks;
+#[cfg(test)]
+mod tests;
 
 mod load;
 mod plan;

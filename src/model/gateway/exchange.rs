@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 use crate::base::limits;
 use crate::base::redact::Redactor;
-use crate::base::sync::lock;
+use crate::base::sync::{catch_panic, lock};
 use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
 use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
@@ -110,7 +110,9 @@ impl Exchange {
             Body::Stream(chunks) => {
                 let (sender, mut receiver) = mpsc::unbounded_channel();
                 // A task of its own reads on to the usage, even if the client has seen enough.
-                tokio::spawn(self.pump(chunks, content_type.clone(), sender));
+                let recorder = Arc::clone(&self.session.setup.recorder);
+                let pumping = catch_panic(self.pump(chunks, content_type.clone(), sender));
+                tokio::spawn(async move { pumping.await.map_err(|panic| recorder.fault(panic)) });
                 Body::Stream(
                     futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed(),
                 )

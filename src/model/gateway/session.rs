@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use crate::base::sync::lock;
+use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{ErrorCode, Event, Fault, ModelRequest, Role, code};
@@ -114,7 +114,11 @@ impl Session {
         tokio::select! {
             biased;
             _ = closed.wait_for(|closed| *closed) => HttpResponse::error(400, "attempt_ended", "the attempt has ended"),
-            response = self.answer(role, request) => response,
+            answered = catch_panic(self.answer(role, request)) => answered.unwrap_or_else(|panic| {
+                let response = HttpResponse::error(400, "runner_panicked", &panic.to_string());
+                self.setup.recorder.fault(panic);
+                response
+            }),
         }
     }
 

@@ -27,6 +27,7 @@ use self::surroundings::Surroundings;
 use super::group::OpenGroup;
 use super::plan::{Plan, Planned};
 use super::tally::Tried;
+use crate::base::sync::catch_panic;
 use crate::base::text::safe_file_name;
 use crate::case::Case;
 use crate::evidence::recorder::Recorder;
@@ -74,6 +75,10 @@ pub struct Ticket {
 impl Ticket {
     fn ending(self, status: Status, code: ErrorCode) -> Tried {
         Tried { trial: self.trial, attempt: self.attempt, status, code }
+    }
+
+    pub fn panicked(self) -> Tried {
+        self.ending(Status::Error, ErrorCode::RuntimeException)
     }
 
     /// With no evidence there is no verdict.
@@ -139,10 +144,13 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
                     instrument::profile_pattern(profile_dir, &launcher.workspace.relative(&folder));
                 subjects.export(instrument::PROFILE_VAR, &pattern.display().to_string());
             }
-            let (attempt, _gateway_key) =
-                Attempt::new(shared, ticket, &recorder, subjects, group, recording);
-            attempt.carry_out(queue).await;
-            (Some(workdir), attempt.to_record(ticket))
+            let carried_out = catch_panic(async {
+                let (attempt, _gateway_key) =
+                    Attempt::new(shared, ticket, &recorder, subjects, group, recording);
+                attempt.carry_out(queue).await;
+                attempt.to_record(ticket)
+            });
+            (Some(workdir), carried_out.await.map_err(|panic| recorder.fault(panic)).ok().flatten())
         }
         Err(fault) => {
             recorder.fault(fault);
@@ -183,7 +191,9 @@ impl Attempt<'_> {
             }
             checks.final_checks().await
         };
-        let fault = self.until_over(body, requests.serve(&mut queue), &timing).await;
+        // Caught here too, so that teardown still runs.
+        let fault = catch_panic(self.until_over(body, requests.serve(&mut queue), &timing)).await;
+        let fault = fault.unwrap_or_else(|panic| Some(panic.into()));
         fault.into_iter().for_each(|fault| self.recorder.fault(fault));
         drop(queue);
         self.session.close().await;
