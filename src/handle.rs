@@ -9,6 +9,8 @@ use crate::protocol::{Ask, Reply};
 #[derive(Debug)]
 pub enum AttemptRequest {
     Subject(Ask),
+    /// From a newer library.
+    Unknown(String),
     /// Calls a function of the harness.
     Hook {
         name: String,
@@ -48,7 +50,10 @@ impl AttemptHandle {
             Reply::Panicked(panic) => {
                 Err(HookError::Panicked { name: name.to_owned(), message: panic.message })
             }
-            Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
+            Reply::Failed { message, .. }
+            | Reply::BadInput(message)
+            | Reply::Broken(message)
+            | Reply::Unsupported(message) => {
                 Err(HookError::Failed { name: name.to_owned(), message })
             }
         }

@@ -15,7 +15,7 @@ use crate::evidence::facts::{
 };
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Fault, Role};
-use crate::model::judge::{Question, Verdict};
+use crate::model::roles::judge::{Question, Verdict};
 use crate::source::variables::Variables;
 use crate::workdir::Snapshot;
 

@@ -7,7 +7,7 @@ use super::outputs::in_view;
 use super::{CheckContext, Evaluation, Finding};
 use crate::check::Unevaluable;
 use crate::evidence::facts::Line;
-use crate::model::judge::Question;
+use crate::model::roles::judge::Question;
 
 /// The judge may be at another provider, which has no business with the secrets in an output.
 fn redacted(context: &CheckContext<'_>, mut value: Value) -> Value {

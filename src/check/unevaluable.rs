@@ -10,7 +10,7 @@ use crate::case::catalog::BLOCK_TASK;
 use crate::case::expression::CelError;
 use crate::case::user_schema::InvalidSchema;
 use crate::evidence::Fault;
-use crate::model::price;
+use crate::model::common::price;
 use crate::source::show_duration;
 use crate::source::variables::VariableError;
 

@@ -135,5 +135,8 @@ pub(super) fn read_reply<T: DeserializeOwned>(reply: Reply) -> Result<T, Failure
         Reply::BadInput(message) => Err(Failure::new(code::INVALID_INPUT, message)),
         Reply::Panicked(panic) => Err(Failure::plain(panic.message)),
         Reply::Broken(message) => Err(Failure::plain(message)),
+        Reply::Unsupported(name) => Err(Failure::plain(format_args!(
+            "this runner does not support `{name}`; upgrade it with `cargo install cargo-agent-test`"
+        ))),
     }
 }

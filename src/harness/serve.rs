@@ -18,7 +18,7 @@ use super::panics::{self, PanicMeans};
 use super::registry::{OpenState, Registry, find};
 use super::returns::{Handler, to_json};
 use super::turn::{Session, Turn};
-use crate::protocol::{CHANNEL_VAR, Command, Reply, ToHarness, ToRunner};
+use crate::protocol::{CHANNEL_VAR, Command, Received, Reply, ToHarness, ToRunner, receive};
 
 /// How long stuck code may keep the process alive after the runner has hung up.
 const ORPHAN_GRACE: Duration = Duration::from_secs(3);
@@ -65,15 +65,16 @@ pub async fn serve<State: Send + Sync + 'static>(
 impl<State: Send + Sync + 'static> Server<State> {
     fn read(self: &Arc<Self>, incoming: TcpStream, commands: &Commands) {
         for line in BufReader::new(incoming).lines().map_while(Result::ok) {
-            match serde_json::from_str(&line) {
-                Ok(ToHarness::Reply { id, reply }) => self.context.link().deliver(id, reply),
-                // The main thread may be blocked on the very answer that this hook decides.
-                Ok(ToHarness::Command { id, command: Command::Hook { name, input } })
-                    if find(&self.registry.hooks, &name).is_some_and(|hook| hook.needs_thread) =>
-                {
-                    self.start_hook(id, &name, input);
+            match receive(line.as_bytes()) {
+                Ok(Received::Known(message)) => self.take(message, commands),
+                Ok(Received::UnknownRequest { id, name }) => {
+                    self.reply(id, Reply::Unsupported(name))
                 }
-                Ok(ToHarness::Command { id, command }) => commands.push(Some((id, command))),
+                Ok(Received::UnknownReply { id }) => {
+                    let cause = "this library cannot read the runner's reply; upgrade it";
+                    self.context.link().deliver(id, Reply::Broken(cause.to_owned()));
+                }
+                Ok(Received::UnknownNotice) => {}
                 Err(error) => {
                     eprintln!("The harness cannot read a message from the runner: {error}");
                     std::process::exit(1);
@@ -83,6 +84,19 @@ impl<State: Send + Sync + 'static> Server<State> {
         commands.push(None);
         thread::sleep(ORPHAN_GRACE);
         std::process::exit(1);
+    }
+
+    fn take(self: &Arc<Self>, message: ToHarness, commands: &Commands) {
+        match message {
+            ToHarness::Reply { id, reply } => self.context.link().deliver(id, reply),
+            // The main thread may be blocked on the very answer that this hook decides.
+            ToHarness::Command { id, command: Command::Hook { name, input } }
+                if find(&self.registry.hooks, &name).is_some_and(|hook| hook.needs_thread) =>
+            {
+                self.start_hook(id, &name, input);
+            }
+            ToHarness::Command { id, command } => commands.push(Some((id, command))),
+        }
     }
 
     async fn answer(self: &Arc<Self>, open_state: OpenState<State>, commands: &Commands) {

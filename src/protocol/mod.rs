@@ -6,7 +6,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Raised when an older peer would misread a message. New optional fields do not raise it.
+mod receive;
+
+pub use self::receive::{Received, receive};
+
+/// Raised only when an older peer would misread a message. A new request or a new optional field
+/// does not raise it: a peer answers a request that it does not know with [`Reply::Unsupported`].
 pub const VERSION: u32 = 1;
 
 /// Holds `<address> <token>`. Its absence tells a harness that the runner did not start it.
@@ -36,7 +41,7 @@ pub enum Risk {
     High,
 }
 
-/// The harness's first line. Its shape never changes, so any two versions can compare notes.
+/// The harness's first line. Its shape never changes, so that a runner of any version can read it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Hello {
     pub protocol: u32,
@@ -137,6 +142,8 @@ pub enum Reply {
     Panicked(Panic),
     /// The request could not be served at all.
     Broken(String),
+    /// The peer does not know the request of this name, since it is older.
+    Unsupported(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -94,7 +94,7 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         ]),
         Line::Call(_) => None,
     });
-    text += &table("Conversation", ["Who", "ModelReply"], conversation);
+    text += &table("Conversation", ["Who", "Said"], conversation);
     let calls = facts.calls.iter().map(|call| {
         let output = call.result.as_ref().map(|it| code(&plain(&it.output))).unwrap_or_default();
         [

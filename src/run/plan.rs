@@ -14,7 +14,7 @@ use crate::case::policy::Policy;
 use crate::conversation::Usage;
 use crate::evidence::run::{CaseKey, Shard};
 use crate::evidence::{Mode, Suite};
-use crate::model::price;
+use crate::model::common::price;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
 use crate::model::source::recording::{BadRecording, Flaw, Recording};

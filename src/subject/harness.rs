@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -20,11 +21,13 @@ use crate::base::sync::lock;
 use crate::evidence::{CallError, Fault, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol::{
-    Command, Hello, Panic, Reply, SourceLine, ToHarness, ToRunner, {self},
+    Command, Hello, Panic, Received, Reply, SourceLine, ToHarness, ToRunner, receive, {self},
 };
 use crate::source::{Location, Place, SourceFile};
 use crate::sys::process::Process;
 
+/// A harness built on any released library must go on working, so the start of this never rises.
+const PROTOCOLS: RangeInclusive<u32> = 1..=protocol::VERSION;
 const LABEL: &str = "the harness";
 
 pub struct Harness {
@@ -56,11 +59,15 @@ enum HarnessError {
     EndedEarly(String),
     #[error("cannot read a message from the harness: {0}")]
     Unreadable(serde_json::Error),
+    #[error(
+        "the harness's library does not support `{0}`; upgrade it with `cargo update cargo-agent-test`"
+    )]
+    Unsupported(String),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error(
-    "the harness's library {library} speaks protocol {theirs}, and this runner speaks {}; {fix}",
+    "the harness's library {library} speaks protocol {theirs}, and this runner speaks up to {}; {fix}",
     protocol::VERSION
 )]
 struct WrongVersion {
@@ -167,13 +174,14 @@ impl Harness {
         let _ = self.link.outgoing.send(Some(ToHarness::Command { id, command }));
         let mut crash = self.link.crash.subscribe();
         tokio::select! {
-            biased;
-            Ok(crash) = crash.wait_for(Option::is_some) => Err(crash.clone().expect("it was waited for")),
-            Ok(reply) = reply => match reply {
-                Reply::Broken(cause) => Err(Fault::runtime(cause)),
-                reply => Ok(reply),
-            },
-        }
+                    biased;
+                    Ok(crash) = crash.wait_for(Option::is_some) => Err(crash.clone().expect("it was waited for")),
+                    Ok(reply) = reply => match reply {
+                        Reply::Broken(cause) => Err(Fault::runtime(cause)),
+                        Reply::Unsupported(name) => Err(HarnessError::Unsupported(name).into()),
+        reply => Ok(reply),
+                    },
+                }
     }
 
     /// For a command that must not fail. `what` names it in the message.
@@ -187,9 +195,10 @@ impl Harness {
     pub(super) fn unexpected(&self, what: &str, reply: Reply) -> Fault {
         match reply {
             Reply::Panicked(panic) => panic_fault(&panic, &self.link.root),
-            Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
-                Fault::runtime(format!("{what} failed: {message}"))
-            }
+            Reply::Failed { message, .. }
+            | Reply::BadInput(message)
+            | Reply::Broken(message)
+            | Reply::Unsupported(message) => Fault::runtime(format!("{what} failed: {message}")),
             Reply::Done(_) => {
                 Fault::runtime(format!("{what} gave a reply that the runner cannot read"))
             }
@@ -239,10 +248,12 @@ async fn accept(
 }
 
 fn check_version(hello: &Hello) -> Result<(), WrongVersion> {
-    let fix = match hello.protocol.cmp(&protocol::VERSION) {
-        std::cmp::Ordering::Equal => return Ok(()),
-        std::cmp::Ordering::Less => "upgrade the library with `cargo update cargo-agent-test`",
-        std::cmp::Ordering::Greater => "upgrade the runner with `cargo install cargo-agent-test`",
+    let fix = match hello.protocol {
+        theirs if PROTOCOLS.contains(&theirs) => return Ok(()),
+        theirs if theirs < *PROTOCOLS.start() => {
+            "upgrade the library with `cargo update cargo-agent-test`"
+        }
+        _ => "upgrade the runner with `cargo install cargo-agent-test`",
     };
     Err(WrongVersion { library: hello.library.clone(), theirs: hello.protocol, fix })
 }
@@ -255,8 +266,19 @@ impl Link {
                 Ok(_) => break Fault::runtime(self.process.exit_description().await),
                 Err(cause) => break cause.into(),
             };
-            match serde_json::from_slice(&line) {
-                Ok(message) => self.take(message, &handle),
+            match receive(&line) {
+                Ok(Received::Known(message)) => self.take(message, &handle),
+                Ok(Received::UnknownRequest { id, name }) => {
+                    self.relay(id, AttemptRequest::Unknown(name), &handle)
+                }
+                Ok(Received::UnknownReply { id }) => {
+                    let cause = "this runner cannot read the harness's reply; upgrade it";
+                    self.take(
+                        ToRunner::Reply { id, reply: Reply::Broken(cause.to_owned()) },
+                        &handle,
+                    );
+                }
+                Ok(Received::UnknownNotice) => {}
                 Err(error) => break HarnessError::Unreadable(error).into(),
             }
         };
@@ -268,16 +290,18 @@ impl Link {
             ToRunner::Reply { id, reply } => {
                 drop(lock(&self.waiting).remove(&id).map(|sender| sender.send(reply)))
             }
-            ToRunner::Ask { id, ask } => {
-                let (reply, outgoing) =
-                    (handle.ask(AttemptRequest::Subject(ask)), self.outgoing.clone());
-                tokio::spawn(async move {
-                    drop(outgoing.send(Some(ToHarness::Reply { id, reply: reply.await })))
-                });
-            }
+            ToRunner::Ask { id, ask } => self.relay(id, AttemptRequest::Subject(ask), handle),
             ToRunner::Panic(panic) => self.crashed(panic_fault(&panic, &self.root)),
             ToRunner::HistoryRead => self.history_read.store(true, Ordering::Relaxed),
         }
+    }
+
+    /// Puts the harness's request to its attempt, and sends the answer back.
+    fn relay(&self, id: u64, request: AttemptRequest, handle: &AttemptHandle) {
+        let (reply, outgoing) = (handle.ask(request), self.outgoing.clone());
+        tokio::spawn(async move {
+            drop(outgoing.send(Some(ToHarness::Reply { id, reply: reply.await })))
+        });
     }
 
     fn crashed(&self, fault: Fault) {

@@ -96,6 +96,19 @@ fn what_format_1_stored_is_still_read_whole() {
     project.run("report show stored").exits(0).prints("edit: ok").prints("+fresh");
     project.run("report show steps").exits(0).prints("greets").prints("{\"counter\":2}");
     project.run("report rebuild").exits(0).says("9 attempts and 2 runs");
+    // The page's script and style are today's, but not its data.
+    let data = |path: &std::path::Path, text: &str| -> Vec<serde_json::Value> {
+        let block =
+            regex::Regex::new(r#"(?m)^<script type="application/json"[^>]*>(.*)</script>$"#)
+                .unwrap();
+        if !path.ends_with("index.html") {
+            return vec![text.into()];
+        }
+        block.captures_iter(text).map(|found| serde_json::from_str(&found[1]).unwrap()).collect()
+    };
+    for (path, text) in project.files_below("tests/report") {
+        assert_eq!(data(&path, &text), data(&path, &before[&path]), "{}", path.display());
+    }
     for (path, old_text) in
         before.iter().filter(|(path, _)| path.extension().is_some_and(|it| it == "json"))
     {

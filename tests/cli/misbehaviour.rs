@@ -62,6 +62,8 @@ fn a_subject_that_misbehaves_harms_only_its_own_attempt() {
         attempt.assert_whole();
         assert_eq!(attempt.metrics()["caseErrorCode"], *code, "{how}");
         assert_eq!(attempt.each("tool_call_result", "callId"), json!([1]), "{how}");
+        let errors = attempt.each("error", "message");
+        assert!(errors[0].as_str().unwrap_or_default().contains(message), "{how}: {errors}");
         assert!(attempt.read("summary.md").contains(message) && junit.contains(message), "{how}");
         assert_eq!(project.result(&format!("{number}-neighbour"))["caseStatus"], "passed");
         run = run.says(message);
@@ -76,18 +78,38 @@ fn a_subject_that_misbehaves_harms_only_its_own_attempt() {
 
 #[test]
 fn servers_command_agents_and_hooks_are_held_to_the_same() {
-    // A script, and its error code in an MCP server, as a command agent and as a hook.
+    // A script, and its error code and cause in an MCP server, as a command agent and as a hook.
     const CRASH: &str = "runtime_exception";
+    const HARMLESS: (&str, &str) = ("none", "");
+    const TIMEOUTS: [(&str, &str); 3] = [
+        ("timeout", "the attempt did not end within its timeout of 2s"),
+        ("timeout", "the attempt did not end within its timeout of 2s"),
+        ("timeout", "the `teardown` hook did not end within 2s"),
+    ];
     let table = [
-        ("trap '' TERM; while :; do sleep 100; done", ["timeout"; 3]),
-        ("exec >&- 2>&-; sleep 100", ["timeout"; 3]),
-        ("kill -ABRT ${SERVER:+$PPID} $$", [CRASH; 3]),
-        ("head -c 200000000 /dev/zero", [CRASH, CRASH, "none"]),
-        ("head -c 200000000 /dev/zero >&2", ["none"; 3]),
-        (r"printf '\377\376\n'; printf '\377' >&2", ["none"; 3]),
-        ("sleep 100 & (setsid sleep 100 &)", ["none"; 3]),
-        ("rm -r \"$PWD\"", ["none"; 3]),
-        ("ln -s a b; ln -s b a; mkfifo c; mkdir d; touch d/e; chmod 0 d", ["none"; 3]),
+        ("trap '' TERM; while :; do sleep 100; done", TIMEOUTS),
+        ("exec >&- 2>&-; sleep 100", TIMEOUTS),
+        (
+            "kill -ABRT ${SERVER:+$PPID} $$",
+            [
+                (CRASH, "the MCP server `s` was killed by SIGABRT"),
+                (CRASH, "the agent `sh` was killed by SIGABRT"),
+                (CRASH, "the `teardown` hook was killed by SIGABRT"),
+            ],
+        ),
+        (
+            "head -c 200000000 /dev/zero",
+            [
+                (CRASH, "a message from the MCP server `s` is larger than the limit of 64 MiB"),
+                (CRASH, "the answer of the agent `sh` is larger than the limit of 64 MiB"),
+                HARMLESS,
+            ],
+        ),
+        ("head -c 200000000 /dev/zero >&2", [HARMLESS; 3]),
+        (r"printf '\377\376\n'; printf '\377' >&2", [HARMLESS; 3]),
+        ("sleep 100 & (setsid sleep 100 &)", [HARMLESS; 3]),
+        ("rm -r \"$PWD\"", [HARMLESS; 3]),
+        ("ln -s a b; ln -s b a; mkfifo c; mkdir d; touch d/e; chmod 0 d", [HARMLESS; 3]),
     ];
     let project = Project::bare();
     project.settings(&format!(
@@ -102,19 +124,21 @@ fn servers_command_agents_and_hooks_are_held_to_the_same() {
             ("scenario", "agent", format!("objective = {script:?}\n{scenario}")),
             ("capability", "hook", format!("teardown = ['sh', '-c', {script:?}]\n{}", passing())),
         ];
-        for ((suite, kind, case), code) in cases.into_iter().zip(codes) {
+        for ((suite, kind, case), (code, cause)) in cases.into_iter().zip(codes) {
             let timeout = if code == "timeout" { "2s" } else { "2m" };
             let id = format!("{number}-{kind}");
             project.case(&format!("{suite}/{id}"), &format!("timeout = '{timeout}'\n{case}"));
-            due.push((id, code));
+            due.push((id, code, cause));
         }
     }
     let run = project.run("-j 4").exits(100).says("did not end within");
     let run = run.says("the MCP server `s` was killed by SIGABRT").says("limit of 64 MiB");
     run.says("the agent `sh` was killed by SIGABRT").says("hook was killed by SIGABRT");
-    for (id, code) in due {
+    for (id, code, cause) in due {
         project.attempt(&id).assert_whole();
         assert_eq!(project.attempt(&id).metrics()["caseErrorCode"], code, "{id}");
+        let errors = project.attempt(&id).each("error", "message");
+        assert!(errors[0].as_str().unwrap_or_default().starts_with(cause), "{id}: {errors}");
     }
     project.assert_no_process_left();
 }

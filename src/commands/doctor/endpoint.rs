@@ -13,14 +13,14 @@ use crate::commands::{Failure, Outcome};
 use crate::conversation::{Message, Request, Speaker, Tool};
 use crate::evidence::Role;
 use crate::evidence::recorder::Recorder;
+use crate::model::common::http::{Body, HttpRequest};
+use crate::model::common::normalise::Normaliser;
 use crate::model::dialect::openai;
 use crate::model::gateway::client::complete;
 use crate::model::gateway::session::{Session, Setup};
-use crate::model::http::{Body, HttpRequest};
-use crate::model::judge::{
+use crate::model::roles::judge::{
     Question, {self},
 };
-use crate::model::normalise::Normaliser;
 use crate::model::source::Sources;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;

@@ -7,10 +7,10 @@ use futures_util::StreamExt;
 use super::session::Session;
 use crate::conversation::{Reply, Request};
 use crate::evidence::{ErrorCode, Fault, Role};
+use crate::model::common::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse};
 use crate::model::dialect::{
     Api, Assembler, Chat, {self},
 };
-use crate::model::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse};
 
 /// The endpoint or the gateway answered with something other than a model's turn.
 #[derive(Debug, thiserror::Error)]

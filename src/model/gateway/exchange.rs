@@ -15,12 +15,12 @@ use crate::base::sync::{catch_panic, lock};
 use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
 use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
+use crate::model::common::http::{Body, HttpResponse, StreamError};
+use crate::model::common::price;
 use crate::model::dialect::{
     Api, Assembler, BadReply, openai, {self},
 };
 use crate::model::gateway::session::Session;
-use crate::model::http::{Body, HttpResponse, StreamError};
-use crate::model::price;
 use crate::model::source::budget::Budget;
 use crate::model::source::recording::Recorded;
 use crate::model::source::{Answer, Incoming};

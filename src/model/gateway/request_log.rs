@@ -78,7 +78,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::http::HttpRequest;
+    use crate::model::common::http::HttpRequest;
 
     #[test]
     fn earlier_messages_are_referred_to_as_one_range() {

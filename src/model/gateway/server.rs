@@ -19,9 +19,9 @@ use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
 use crate::evidence::Role;
 use crate::handle::{AttemptHandle, AttemptRequest};
+use crate::model::common::http::{Body, HttpRequest, HttpResponse};
 use crate::model::dialect::openai;
 use crate::model::gateway::session::Session;
-use crate::model::http::{Body, HttpRequest, HttpResponse};
 use crate::model::source::Refusal;
 use crate::protocol::{Ask, Reply, Risk};
 

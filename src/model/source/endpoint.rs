@@ -17,8 +17,10 @@ use crate::base::sync::lock;
 use crate::base::text::{one_line, with_causes};
 use crate::base::{http, limits};
 use crate::evidence::Event;
+use crate::model::common::http::{
+    Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON, StreamError,
+};
 use crate::model::dialect::{self};
-use crate::model::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON, StreamError};
 use crate::source::show_duration;
 use crate::workspace::environment::EndpointSettings;
 

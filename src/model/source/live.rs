@@ -10,7 +10,7 @@ use super::budget::Budget;
 use super::endpoint::Endpoint;
 use super::{Answer, AnswerContext, Incoming, Refusal, ReplySource};
 use crate::evidence::{ErrorCode, Fault, code};
-use crate::model::http::HttpRequest;
+use crate::model::common::http::HttpRequest;
 
 pub struct LiveSource {
     pub endpoint: Arc<Endpoint>,

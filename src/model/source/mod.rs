@@ -22,11 +22,11 @@ use crate::base::redact::Redactor;
 use crate::conversation::{Request, Usage};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Checked, ErrorCode, Fault, Role};
+use crate::model::common::http::{Body, HttpRequest, HttpResponse, JSON, StreamError};
+use crate::model::common::normalise::Normaliser;
 use crate::model::dialect::{
     Api, Malformed, {self},
 };
-use crate::model::http::{Body, HttpRequest, HttpResponse, JSON, StreamError};
-use crate::model::normalise::Normaliser;
 use crate::model::source::endpoint::Endpoint;
 
 pub trait ReplySource: Send + Sync {

@@ -11,9 +11,9 @@ use super::{Answer, AnswerContext, Incoming, ReplySource};
 use crate::base::sync::lock;
 use crate::base::text::{count, one_line, plain};
 use crate::evidence::{Checked, ErrorCode, Fault, Role};
+use crate::model::common::http::{Body, HttpRequest, HttpResponse};
+use crate::model::common::normalise::Normaliser;
 use crate::model::dialect::openai;
-use crate::model::http::{Body, HttpRequest, HttpResponse};
-use crate::model::normalise::Normaliser;
 
 pub struct ReplaySource {
     shown: String,

@@ -15,8 +15,8 @@ use crate::case::mocks::{Entry, Matcher, Script, Speech};
 use crate::conversation::{Part, Reply, ToolCall};
 use crate::evidence::{Checked, Fault};
 use crate::handle::AttemptHandle;
-use crate::model::http::HttpResponse;
-use crate::model::price::SCRIPTED_MODEL;
+use crate::model::common::http::HttpResponse;
+use crate::model::common::price::SCRIPTED_MODEL;
 use crate::source::variables::Variables;
 
 pub struct ScriptSource {

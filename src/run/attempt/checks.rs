@@ -21,7 +21,7 @@ use crate::check::{
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Checked, Event, Execution, Fault, Outcome, Role, facts};
 use crate::model::gateway::session::Session;
-use crate::model::judge::{
+use crate::model::roles::judge::{
     Question, Verdict, {self},
 };
 use crate::protocol::{Command, Reply};
@@ -212,9 +212,10 @@ impl<'a> Checks<'a> {
                 location: location_of(&panic, &self.subjects.launcher.workspace.root),
                 ..Finding::new(false, output).because(panic.message)
             }),
-            Reply::Failed { message, .. } | Reply::BadInput(message) | Reply::Broken(message) => {
-                Err(Unevaluable::CheckFailed { name, message })
-            }
+            Reply::Failed { message, .. }
+            | Reply::BadInput(message)
+            | Reply::Broken(message)
+            | Reply::Unsupported(message) => Err(Unevaluable::CheckFailed { name, message }),
         }
     }
 }

@@ -76,6 +76,12 @@ impl<'a> Requests<'a> {
                 return self.subjects.harness().await?.command(Command::Hook { name, input }).await;
             }
             AttemptRequest::Subject(ask) => ask,
+            AttemptRequest::Unknown(name) => {
+                let message =
+                    format!("the harness asked for `{name}`, which this runner does not support");
+                self.recorder.log(Event::RequestRefused { status: 501, message });
+                return Ok(Reply::Unsupported(name));
+            }
         };
         Ok(match ask {
             Ask::Approve { tool, args, risk } => {

@@ -52,7 +52,8 @@ impl<'a> RustCase<'a> {
                 ),
                 Reply::Failed { message, .. }
                 | Reply::BadInput(message)
-                | Reply::Broken(message) => {
+                | Reply::Broken(message)
+                | Reply::Unsupported(message) => {
                     (Some(format!("the case returned an error: {message}")), None)
                 }
             };

@@ -16,7 +16,7 @@ use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Caller, Checked, Event, Execution, Fault, Status, code};
 use crate::model::gateway::session::Session;
-use crate::model::persona;
+use crate::model::roles::persona;
 use crate::protocol::Command;
 use crate::run::attempt::checks::Checks;
 use crate::run::attempt::timing::Timing;

@@ -97,17 +97,22 @@ impl Project {
 
     /// A copy of one of the fixtures, outside the repository.
     pub fn copy_of(fixture: &str) -> Self {
-        let (project, source) = (Self::empty(), repository().join("fixtures").join(fixture));
-        let entries = walkdir::WalkDir::new(&source).into_iter().filter_entry(|it| {
+        Self::copy_from(&repository().join("fixtures").join(fixture), repository())
+    }
+
+    /// A copy of the package at `source`, which takes the library from `library`.
+    pub fn copy_from(source: &Path, library: &Path) -> Self {
+        let project = Self::empty();
+        let entries = walkdir::WalkDir::new(source).into_iter().filter_entry(|it| {
             !["target", "report", ".env"].iter().any(|name| it.file_name() == *name)
         });
         for entry in entries.flatten().filter(|entry| entry.file_type().is_file()) {
             project.file(
-                entry.path().strip_prefix(&source).unwrap().to_str().unwrap(),
+                entry.path().strip_prefix(source).unwrap().to_str().unwrap(),
                 fs::read(entry.path()).unwrap(),
             );
         }
-        project.edit("Cargo.toml", "\"../..\"", &format!("{:?}", repository()));
+        project.edit("Cargo.toml", "\"../..\"", &format!("{library:?}"));
         project.env("CARGO_TARGET_DIR", fixture_target_dir().to_str().unwrap())
     }
 

@@ -1,0 +1,6 @@
+//! What the sources of replies and the gateway share.
+
+pub mod http;
+pub mod names;
+pub mod normalise;
+pub mod price;

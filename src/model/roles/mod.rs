@@ -1,0 +1,4 @@
+//! Models that work for the runner.
+
+pub mod judge;
+pub mod persona;

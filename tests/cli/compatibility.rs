@@ -1,0 +1,104 @@
+//! The runner and the library are installed apart, so each must work with other versions of the other.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, Run, call, repository, unruly};
+
+/// The commit of each release.
+const RELEASES: [&str; 1] = ["be4be1e"];
+
+/// A release's files, from git history. They stay in one place, so that they are built only once.
+fn source_of(release: &str) -> PathBuf {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("releases").join(release);
+    if !folder.exists() {
+        let unpacked = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let mut unpack = Command::new("bash");
+        unpack.args(["-o", "pipefail", "-c", "git archive $0 | tar -x -C \"$1\"", release]);
+        Run::of(unpack.arg(unpacked.path()).current_dir(repository())).exits(0);
+        std::fs::create_dir_all(folder.parent().unwrap()).unwrap();
+        // Another test may have been quicker.
+        let _ = std::fs::rename(unpacked.path(), &folder);
+    }
+    folder
+}
+
+#[test]
+#[ignore = "needs the git history"]
+fn each_releases_demo_passes_on_its_own_library_and_on_todays() {
+    for old in RELEASES.map(source_of) {
+        for library in [&old, repository()] {
+            let demo = Project::copy_from(&old.join("fixtures/demo"), library);
+            demo.run("--replay").exits(0).says("13 cases run: 13 passed");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the git history and cargo-semver-checks"]
+fn no_public_item_of_a_release_is_gone_or_changed() {
+    for old in RELEASES.map(source_of) {
+        let mut check = Command::new(env!("CARGO"));
+        // Whatever the version numbers say, only additions are allowed.
+        check.args([
+            "semver-checks",
+            "--only-explicit-features",
+            "--release-type=minor",
+            "--baseline-root",
+        ]);
+        Run::of(check.arg(old).current_dir(repository())).exits(0);
+    }
+}
+
+#[test]
+fn the_library_answers_an_unknown_command_with_unsupported_and_goes_on() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let channel = format!("{} token", listener.local_addr().unwrap());
+    let mut harness =
+        Command::new(unruly("harness")).env("AGENT_TEST_CHANNEL", channel).spawn().unwrap();
+    let (mut link, _) = listener.accept().unwrap();
+    let sent = [
+        json!({"weather": "fine"}),
+        json!({"command": {"id": 1, "command": {"teleport": {"to": "mars"}}}}),
+        json!({"command": {"id": 2, "command": {"call_tool": {"name": "echo", "args": {"value": 7}, "new_field": 1}}}}),
+    ];
+    sent.iter().for_each(|message| writeln!(link, "{message}").unwrap());
+    let lines = BufReader::new(link).lines().take(3);
+    let received: Vec<Value> =
+        lines.map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect();
+    assert_eq!(received[0]["protocol"], 1);
+    assert_eq!(received[1], json!({"reply": {"id": 1, "reply": {"unsupported": "teleport"}}}));
+    assert_eq!(received[2], json!({"reply": {"id": 2, "reply": {"done": 7}}}));
+    assert!(harness.wait().unwrap().success());
+}
+
+#[test]
+fn the_runner_answers_an_unknown_request_with_unsupported_and_goes_on() {
+    let project = Project::bare();
+    let unsupported = "{ type = 'json', path = '/unsupported', value = 'teleport' }";
+    project
+        .settings(&format!("harness.command = [{:?}]", unruly("other-library")))
+        .case(
+            "capability/passed.request",
+            &format!("description = 'does not support'\n{}", call("asks_anew", "{}", unsupported)),
+        )
+        .case(
+            "capability/error.command",
+            &format!(
+                "description = 'does not support `call_tool`'\n{}",
+                call("is_older", "{}", unsupported)
+            ),
+        )
+        .case(
+            "capability/error.reply",
+            &format!(
+                "description = 'cannot read the harness'\n{}",
+                call("replies_anew", "{}", unsupported)
+            ),
+        )
+        .check_table("");
+}
