@@ -1,12 +1,9 @@
 //! Paths, and writing files so that a reader never sees half of one.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 /// Writes beside `path`, then renames.
 pub fn replace(

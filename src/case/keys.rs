@@ -3,13 +3,11 @@
 use serde_json::json;
 
 use super::assertion::ASSERTION;
-use super::key::Key;
 use super::key::Merge::{Append, Overlay};
 use super::key::Promote::{Always, Never};
-use super::key::Shape::{
-    Any, Count, Flag, List, Map, Named, OneOf, Schema, Table, Text, Words, {self},
-};
+use super::key::Shape::{Any, Count, Flag, List, Map, Named, OneOf, Schema, Table, Text, Words};
 use super::key::Stage::{Group, Late, Objective, SetUp, Steps};
+use super::key::{Key, Shape};
 
 #[rustfmt::skip]
 pub const CASE: &[Key] = &[

@@ -5,8 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table};
 
-use super::parse::{self};
-use super::{Case, Scope, keys};
+use super::{Case, Scope, keys, parse};
 use crate::case::key::Merge;
 use crate::source::{Document, Problems, SourceFile};
 

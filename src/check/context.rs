@@ -10,11 +10,9 @@ use serde_json::{Value, json};
 
 use super::Evaluation;
 use crate::check::Unevaluable;
-use crate::evidence::facts::{
-    Approval, Call, Exchange, Facts, Line, Output, {self},
-};
+use crate::evidence::facts::{Approval, Call, Exchange, Facts, Line, Output};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Fault, Role};
+use crate::evidence::{Fault, Role, facts};
 use crate::model::roles::judge::{Question, Verdict};
 use crate::source::variables::Variables;
 use crate::workdir::Snapshot;

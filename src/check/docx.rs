@@ -1,8 +1,7 @@
 //! The text of a Word document.
 
-use std::io::{
-    Read, Seek, {self},
-};
+use std::io;
+use std::io::{Read, Seek};
 
 use quick_xml::events::Event;
 

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use super::exit::{Exit, Outcome};
 use crate::base::text::one_line;
 use crate::commands::Failure;
-use crate::evidence::run_folder::{
-    RUN_FILE, StoredRun, {self},
-};
+use crate::evidence::run_folder;
+use crate::evidence::run_folder::{RUN_FILE, StoredRun};
 use crate::report::compare::Comparison;
 use crate::source::Problem;
 use crate::ui;

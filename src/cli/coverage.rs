@@ -13,18 +13,15 @@ use crate::base::files;
 use crate::case::Case;
 use crate::case::filter::Filter;
 use crate::commands::{Context, Failure};
-use crate::evidence::run_folder::{
-    StoredRun, {self},
-};
-use crate::evidence::{FORMAT_VERSION, Status, Suite};
+use crate::evidence::run_folder::StoredRun;
+use crate::evidence::{FORMAT_VERSION, Status, Suite, run_folder};
 use crate::report::coverage::lines::Lines;
 use crate::report::coverage::{Coverage, percent};
 use crate::run::{Live, Loaded, Plan};
 use crate::source::Problem;
+use crate::ui;
+use crate::ui::Display;
 use crate::ui::coverage::shown_percent;
-use crate::ui::{
-    Display, {self},
-};
 use crate::workspace::instrument::Instruments;
 
 #[derive(clap::Args)]

@@ -5,10 +5,8 @@ use console::style;
 use super::exit::{Exit, Outcome};
 use super::flags::WorkspaceFlags;
 use crate::base::text::printable;
-use crate::commands::Context;
-use crate::commands::doctor::{
-    Checklist, Level, {self},
-};
+use crate::commands::doctor::{Checklist, Level};
+use crate::commands::{Context, doctor};
 use crate::ui;
 
 #[derive(clap::Args)]

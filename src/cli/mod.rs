@@ -24,9 +24,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::exit::{Exit, Outcome};
 use crate::commands::{Context, Failure};
 use crate::evidence::Suite;
-use crate::ui::{
-    ColorChoice, {self},
-};
+use crate::ui;
+use crate::ui::ColorChoice;
 
 const EXAMPLES: &str = "Examples:
   cargo agent-test                        Run all suites

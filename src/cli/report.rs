@@ -10,17 +10,14 @@ use super::flags::PlaceFlags;
 use crate::base::text::{count, printable, suggest};
 use crate::commands::{Failure, tell_github};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::log;
 use crate::evidence::run::CaseResult;
-use crate::evidence::run_folder::{
-    PAGE_FILE, StoredRun, {self},
-};
+use crate::evidence::run_folder::{PAGE_FILE, StoredRun};
+use crate::evidence::{log, run_folder};
 use crate::report::coverage::Coverage;
 use crate::report::{clean, merge, rebuild, verdicts};
 use crate::source::{Problem, Problems};
-use crate::ui::{
-    Display, {self},
-};
+use crate::ui;
+use crate::ui::Display;
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]

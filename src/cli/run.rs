@@ -11,9 +11,8 @@ use crate::evidence::run::{CaseKey, Run};
 use crate::evidence::{Mode, Status, Suite, run_folder};
 use crate::run::{Live, Loaded, Plan, Planned};
 use crate::source::Problem;
-use crate::ui::{
-    Display, {self},
-};
+use crate::ui;
+use crate::ui::Display;
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]

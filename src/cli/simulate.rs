@@ -7,9 +7,8 @@ use crate::case::Case;
 use crate::commands::{Context, promote};
 use crate::run::{Loaded, Member, Plan};
 use crate::source::Problem;
-use crate::ui::{
-    Display, {self},
-};
+use crate::ui;
+use crate::ui::Display;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,10 +3,8 @@
 use super::exit::Outcome;
 use super::flags::{LiveFlags, RunFlags, WorkspaceFlags};
 use crate::case::filter::Filter;
-use crate::commands::watch::{
-    Selection, {self},
-};
-use crate::commands::{Context, Failure};
+use crate::commands::watch::Selection;
+use crate::commands::{Context, Failure, watch};
 use crate::evidence::Suite;
 use crate::run::Live;
 use crate::ui::Display;

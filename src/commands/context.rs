@@ -8,15 +8,12 @@ use crate::commands::{Failure, Outcome};
 use crate::evidence::run_folder::StoredRun;
 use crate::report::github;
 use crate::report::writer::Reports;
-use crate::run::{
-    Finished, LoadFlags, Loaded, Plan, {self},
-};
+use crate::run::{Finished, LoadFlags, Loaded, Plan};
 use crate::source::Problems;
 use crate::sys::interrupts::Interrupts;
-use crate::ui::{
-    Display, Progress, Silent, {self},
-};
+use crate::ui::{Display, Progress, Silent};
 use crate::workspace::Workspace;
+use crate::{run, ui};
 
 pub struct Context {
     pub interrupts: Interrupts,

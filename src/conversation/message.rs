@@ -56,6 +56,8 @@ pub struct ToolCall {
 pub struct ToolOutput {
     /// Empty if the agent sent none.
     pub call_id: String,
+    /// Given by the APIs that name the tool beside its result.
+    pub tool: Option<String>,
     pub content: Vec<Part>,
 }
 
@@ -69,8 +71,11 @@ impl Message {
     }
 
     pub fn of_result(call: &ToolCall, text: impl Into<String>) -> Self {
-        let output =
-            ToolOutput { call_id: call.id.clone(), content: vec![Part::Text(text.into())] };
+        let output = ToolOutput {
+            call_id: call.id.clone(),
+            tool: None,
+            content: vec![Part::Text(text.into())],
+        };
         Self::new(Speaker::Tool, vec![Part::Result(output)])
     }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Extra, Message, Speaker, ToolOutput};
+use crate::conversation::Part;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -66,7 +67,12 @@ impl Request {
 
     /// What users and tools have said since the model last spoke.
     pub fn fresh_texts(&self) -> Vec<String> {
-        let fresh = self.messages.rsplit(|it| it.speaker == Speaker::Assistant).next();
+        let is_thought = |part: &Part| matches!(part, Part::Reasoning(_));
+        let is_spoken = |it: &Message| {
+            it.speaker == Speaker::Assistant
+                && (it.parts.is_empty() || !it.parts.iter().all(is_thought))
+        };
+        let fresh = self.messages.rsplit(is_spoken).next();
         let texts = |message: &Message| {
             let own = (message.speaker == Speaker::User).then(|| message.text());
             message.results().map(ToolOutput::text).chain(own).collect::<Vec<_>>()

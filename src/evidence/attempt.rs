@@ -3,10 +3,8 @@
 use std::path::Path;
 
 use crate::evidence::facts::Facts;
-use crate::evidence::log::{
-    ReadError, Record, {self},
-};
-use crate::evidence::{CaseFinish, CaseStart, ErrorCode, Fault};
+use crate::evidence::log::{ReadError, Record};
+use crate::evidence::{CaseFinish, CaseStart, ErrorCode, Fault, log};
 
 pub const ATTEMPT_FILES: [&str; 5] =
     [log::FILE_NAME, "assertions.json", "metrics.json", "signals.json", "summary.md"];

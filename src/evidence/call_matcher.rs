@@ -89,7 +89,9 @@ impl CallMatcher {
         let by_id = self.open.iter().position(|asked| asked.call.id == result.id);
         let by_tool =
             || self.open.iter().position(|asked| Some(&asked.call.name) == result.tool.as_ref());
-        let by_order = || (result.id.is_empty() && !self.open.is_empty()).then_some(0);
+        let by_order = || {
+            (result.id.is_empty() && result.tool.is_none() && !self.open.is_empty()).then_some(0)
+        };
         by_id.or_else(by_tool).or_else(by_order).map(|index| self.open.remove(index))
     }
 

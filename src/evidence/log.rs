@@ -1,9 +1,8 @@
 //! `events.jsonl`: appended to as things happen, and read back for every view.
 
 use std::fs::{File, OpenOptions};
-use std::io::{
-    BufRead, BufReader, Write, {self},
-};
+use std::io;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;

@@ -1,23 +1,17 @@
 //! A run's own folder: `run.json`, `junit.xml` and `index.html`.
 
 use std::collections::HashMap;
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Read, Write, {self},
-};
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
-use crate::base::files::{
-    about, {self},
-};
+use crate::base::files;
+use crate::base::files::about;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::log::{
-    ReadError, {self},
-};
+use crate::evidence::log::ReadError;
 use crate::evidence::run::{CaseResult, Run, Totals};
-use crate::evidence::{Status, folder};
+use crate::evidence::{Status, folder, log};
 
 pub const RUN_FILE: &str = "run.json";
 /// Holds each case's result until `run.json` does, and is locked for as long as the run lasts.

@@ -1,20 +1,17 @@
 //! The four files that are made from an attempt's `events.jsonl`, and from nothing else.
 
-use std::io::{
-    Write, {self},
-};
+use std::io;
+use std::io::Write;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::signals::Signals;
 use super::summary;
-use crate::base::files::{
-    about, {self},
-};
+use crate::base::files;
+use crate::base::files::about;
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
-use crate::evidence::facts::{self};
-use crate::evidence::{Decision, FORMAT_VERSION, Role};
+use crate::evidence::{Decision, FORMAT_VERSION, Role, facts};
 
 pub fn write_files(evidence: &Evidence, folder: &Path) -> io::Result<()> {
     let signals = Signals::of(evidence);

@@ -4,14 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::base::files::{
-    about, {self},
-};
+use crate::base::files;
+use crate::base::files::about;
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
-use crate::evidence::run_folder::{
-    RUN_FILES, StoredRun, {self},
-};
-use crate::evidence::{Suite, folder, log};
+use crate::evidence::run_folder::{RUN_FILES, StoredRun};
+use crate::evidence::{Suite, folder, log, run_folder};
 use crate::workdir;
 
 #[derive(Default)]

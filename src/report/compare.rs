@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::markdown::{code, table};
-use crate::base::stats::{
-    SIGNIFICANCE, {self},
-};
+use crate::base::stats;
+use crate::base::stats::SIGNIFICANCE;
 use crate::base::text::{count, dollars};
 use crate::evidence::run::{CaseKey, CaseResult};
 use crate::evidence::run_folder::StoredRun;

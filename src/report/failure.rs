@@ -1,9 +1,7 @@
 //! Why an attempt did not pass, for the terminal and for JUnit.
 
-use super::snippet;
-use super::transcript::{
-    Entry, {self},
-};
+use super::transcript::Entry;
+use super::{snippet, transcript};
 use crate::base::text::{count, one_line};
 use crate::evidence::facts::Facts;
 use crate::evidence::log::Record;

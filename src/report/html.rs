@@ -1,16 +1,13 @@
 //! `index.html`: one file that needs no network. Each attempt's data is read only when it is opened.
 
 use std::collections::HashMap;
-use std::io::{
-    Write, {self},
-};
+use std::io;
+use std::io::Write;
 
 use serde_json::{Value, json};
 
-use super::transcript::{
-    Entry, {self},
-};
-use super::{failure, verdicts};
+use super::transcript::Entry;
+use super::{failure, transcript, verdicts};
 use crate::base::text::{clip, printable};
 use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;

@@ -1,9 +1,8 @@
 //! `junit.xml`, with a test suite for each suite of each package.
 
 use std::collections::BTreeMap;
-use std::io::{
-    Write, {self},
-};
+use std::io;
+use std::io::Write;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};

@@ -3,17 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::attempt::{self};
+use super::attempt;
 use crate::base::files;
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
-use crate::evidence::log::{
-    ReadError, {self},
-};
+use crate::evidence::log::ReadError;
 use crate::evidence::run::{ReportWriter, Totals};
-use crate::evidence::run_folder::{
-    RUN_FILE, RUN_FILES, StoredRun, {self},
-};
-use crate::evidence::{Status, folder};
+use crate::evidence::run_folder::{RUN_FILE, RUN_FILES, StoredRun};
+use crate::evidence::{Status, folder, log, run_folder};
 use crate::report::writer::Reports;
 
 #[derive(Default)]

@@ -6,10 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::evidence::attempt::Evidence;
-use crate::evidence::facts::{
-    Call, Facts, {self},
-};
-use crate::evidence::{Execution, FORMAT_VERSION, Outcome, code};
+use crate::evidence::facts::{Call, Facts};
+use crate::evidence::{Execution, FORMAT_VERSION, Outcome, code, facts};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

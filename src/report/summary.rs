@@ -4,10 +4,8 @@ use super::markdown::{code, table};
 use super::signals::Signals;
 use crate::base::text::{count, dollars, plain, word};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::facts::{
-    Line, {self},
-};
-use crate::evidence::{FORMAT_VERSION, Mode, Role};
+use crate::evidence::facts::Line;
+use crate::evidence::{FORMAT_VERSION, Mode, Role, facts};
 
 pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     let Evidence { facts, start, finish, .. } = evidence;

@@ -6,14 +6,12 @@ use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 
-use super::attempt::{
-    Ended, FinishedAttempt, Shared, Ticket, {self},
-};
+use super::attempt::{Ended, FinishedAttempt, Shared, Ticket};
 use super::dispatcher::{Dispatcher, Job, Spec, Stop};
 use super::group::{HookReport, OpenGroup};
 use super::plan::{Planned, RealModel};
 use super::schedule::{Schedule, schedule};
-use super::{Loaded, Plan};
+use super::{Loaded, Plan, attempt};
 use crate::base::sync::{Panicked, catch_panic};
 use crate::case::Group;
 use crate::evidence::attempt::Evidence;

@@ -14,10 +14,8 @@ use crate::subject::PackageLauncher;
 use crate::subject::survey::survey;
 use crate::sys::process::{Echo, Spawner};
 use crate::sys::watchdog::Watchdog;
-use crate::workspace::build::{
-    Artifacts, BuildError, {self},
-};
-use crate::workspace::{CargoFlags, Workspace};
+use crate::workspace::build::{Artifacts, BuildError};
+use crate::workspace::{CargoFlags, Workspace, build};
 
 pub enum LoadError {
     BuildFailed,

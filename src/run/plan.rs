@@ -21,9 +21,8 @@ use crate::model::source::recording::{BadRecording, Flaw, Recording};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::agent::StandIn;
-use crate::workspace::environment::{
-    EndpointSettings, LiveOff, {self},
-};
+use crate::workspace::environment;
+use crate::workspace::environment::{EndpointSettings, LiveOff};
 
 /// What the flags say. They win over every setting and key.
 #[derive(Clone, Default)]

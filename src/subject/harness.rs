@@ -20,8 +20,9 @@ use crate::base::random::random_token;
 use crate::base::sync::lock;
 use crate::evidence::{CallError, Fault, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
+use crate::protocol;
 use crate::protocol::{
-    Command, Hello, Panic, Received, Reply, SourceLine, ToHarness, ToRunner, receive, {self},
+    Command, Hello, Panic, Received, Reply, SourceLine, ToHarness, ToRunner, receive,
 };
 use crate::source::{Location, Place, SourceFile};
 use crate::sys::process::Process;

@@ -8,9 +8,8 @@ use futures_util::future::join_all;
 
 use super::{PackageLauncher, Subjects};
 use crate::base::text::suggest;
-use crate::case::catalog::{
-    Catalog, {self},
-};
+use crate::case::catalog;
+use crate::case::catalog::Catalog;
 use crate::evidence::Fault;
 use crate::handle::AttemptHandle;
 use crate::protocol::{Command, Description, ToolDescription};

@@ -1,9 +1,8 @@
 //! Opens files that a subject controls, without blocking on what it may have put in their place.
 
 use std::fs::{File, OpenOptions};
-use std::io::{
-    Read, Write, {self},
-};
+use std::io;
+use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 

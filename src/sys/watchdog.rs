@@ -1,9 +1,8 @@
 //! A second process that ends the runner's children when the runner ends, even by SIGKILL.
 
 use std::collections::HashSet;
-use std::io::{
-    Write, {self},
-};
+use std::io;
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, OnceLock};

@@ -7,9 +7,8 @@ mod progress;
 pub mod table;
 pub mod transcript;
 
-use std::io::{
-    Write, {self},
-};
+use std::io;
+use std::io::Write;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use console::{Color, Style};

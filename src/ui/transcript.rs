@@ -5,10 +5,8 @@ use console::Style;
 use crate::base::text::{clip, one_line, printable};
 use crate::evidence::Event;
 use crate::evidence::attempt::Evidence;
-use crate::report::transcript::{
-    Entry, Tone, {self},
-};
-use crate::report::verdicts;
+use crate::report::transcript::{Entry, Tone};
+use crate::report::{transcript, verdicts};
 
 const BODY_CHARS: usize = 4000;
 

@@ -1,17 +1,14 @@
 //! The state of a directory at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{
-    Metadata, {self},
-};
+use std::fs::Metadata;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{
-    Read, {self},
-};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
+use std::{fs, io};
 
 use serde_json::{Value, json};
 use walkdir::WalkDir;

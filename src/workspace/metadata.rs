@@ -7,9 +7,8 @@ use cargo_metadata::Metadata;
 use wildmatch::WildMatch;
 
 use super::environment::Environment;
-use super::settings::{
-    Executable, Program, Settings, {self},
-};
+use super::settings;
+use super::settings::{Executable, Program, Settings};
 use crate::base::text::suggest;
 use crate::source::{Cursor, Document, Problem, Problems, SourceFile};
 

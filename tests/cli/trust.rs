@@ -295,3 +295,14 @@ fn signals_state_repeats_recoveries_the_budget_and_changes_after_a_denial() {
         [&json!(0.5), &json!(1), &json!(1)]
     );
 }
+
+#[test]
+fn an_audit_keeps_the_risks_that_the_real_agents_settings_give() {
+    let case = "agent = 'a'\napproval = 'deny-all'\nmocks.llm = {}\nassertions = [{ type = 'responds' }]\n\
+        steps = [{ call = 'edit', args.path = 'a' }, { user_input = 'x' }]";
+    let project = Project::new();
+    project
+        .settings("agents.a = { command = ['true'], risk.edit = 'low' }")
+        .case("scenario/a", case);
+    project.run("audit").exits(100).prints("1 hollow");
+}

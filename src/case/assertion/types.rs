@@ -4,14 +4,12 @@ use std::path::Path;
 
 use super::{Behavior, Condition, Kind, PROPERTY_VARIABLES, SequenceMode, read_args};
 use crate::base::files::confined;
-use crate::case::expression;
 use crate::case::key::Shape::{Any, Count, Flag, Named, Schema, Text, Words};
 use crate::case::key::{Key, Shape};
-use crate::case::keys::{
-    ARGUMENTS, DURATION, {self},
-};
+use crate::case::keys::{ARGUMENTS, DURATION};
 use crate::case::scope::{Scope, compilable, compile_regex};
 use crate::case::user_schema::{read_schema, refuse_unknown_keywords};
+use crate::case::{expression, keys};
 use crate::evidence::Asker;
 use crate::source::{Cursor, Fields, variables};
 

@@ -18,9 +18,8 @@ use crate::model::common::normalise::Normaliser;
 use crate::model::dialect::openai;
 use crate::model::gateway::client::complete;
 use crate::model::gateway::session::{Session, Setup};
-use crate::model::roles::judge::{
-    Question, {self},
-};
+use crate::model::roles::judge;
+use crate::model::roles::judge::Question;
 use crate::model::source::Sources;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::base::json::each_string;
-use crate::base::json_schema::{
-    MAX_DEPTH, {self},
-};
+use crate::base::json_schema;
+use crate::base::json_schema::MAX_DEPTH;
 
 /// The plain string that [`json_schema::example`] gives is also a file, so path arguments get past "not found".
 pub const SAMPLE_FILE: &str = "text";

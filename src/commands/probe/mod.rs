@@ -35,6 +35,13 @@ pub struct Finding {
 impl Finding {
     pub fn of(evidence: &Evidence) -> Option<Self> {
         let (mut message, location) = failure::headline(&evidence.facts);
+        // A crash is told with the end of its stderr, which the headline leaves out.
+        evidence
+            .facts
+            .faults
+            .first()
+            .into_iter()
+            .for_each(|fault| message.clone_from(&fault.message));
         let has_crashed =
             evidence.facts.calls.iter().any(|call| {
                 call.result.as_ref().is_some_and(|it| it.error == Some(CallError::Crash))

@@ -13,10 +13,8 @@ use crate::commands::new::create_case;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Line;
-use crate::evidence::run_folder::{
-    StoredRun, {self},
-};
-use crate::evidence::{Suite, ToolSource, log};
+use crate::evidence::run_folder::StoredRun;
+use crate::evidence::{Suite, ToolSource, log, run_folder};
 use crate::source::Problem;
 use crate::ui;
 use crate::workspace::{Package, Workspace};

@@ -13,9 +13,8 @@ use crate::evidence::run::CaseKey;
 use crate::report::verdicts;
 use crate::run::{Live, LoadFlags, Loaded, Options, Plan};
 use crate::source::Problems;
-use crate::ui::{
-    Display, {self},
-};
+use crate::ui;
+use crate::ui::Display;
 use crate::workspace::Workspace;
 
 /// What to watch and run, as the flags say.

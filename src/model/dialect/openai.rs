@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Untranslatable, text};
 use crate::base::json::items;
 use crate::base::text::plain;
-use crate::conversation::{Message, Part, Speaker, Tool, ToolCall, ToolKind, Usage};
+use crate::conversation::{Message, Part, Speaker, Stop, Tool, ToolCall, ToolKind, Usage};
 
 const ID_KEYS: [&str; 3] = ["id", "tool_call_id", "call_id"];
 
@@ -60,8 +60,17 @@ pub(super) fn require_typed(parts: &[Part], api: &'static str) -> Result<(), Unt
     })
 }
 
-/// `definition` is the part of `entry` that has the tool's name.
-pub(super) fn read_tool(entry: &Value, definition: &Value) -> Tool {
+pub(super) fn stop(finish_reason: Option<&str>) -> Stop {
+    match finish_reason {
+        Some("length" | "max_output_tokens") => Stop::TokenLimit,
+        Some("content_filter") => Stop::ContentFilter,
+        _ => Stop::Finished,
+    }
+}
+
+/// Chat nests a tool's definition and responses does not. Servers take either form in both.
+pub(super) fn read_tool(entry: &Value) -> Tool {
+    let definition = entry.get("function").filter(|it| it.is_object()).unwrap_or(entry);
     let is_function = entry["type"] == "function";
     Tool {
         name: text(&definition["name"]).to_owned(),

@@ -8,9 +8,8 @@ use super::session::Session;
 use crate::conversation::{Reply, Request};
 use crate::evidence::{ErrorCode, Fault, Role};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse};
-use crate::model::dialect::{
-    Api, Assembler, Chat, {self},
-};
+use crate::model::dialect;
+use crate::model::dialect::{Api, Assembler, Chat};
 
 /// The endpoint or the gateway answered with something other than a model's turn.
 #[derive(Debug, thiserror::Error)]

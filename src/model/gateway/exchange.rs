@@ -17,9 +17,8 @@ use crate::conversation::{Reply, Stop, Usage};
 use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
 use crate::model::common::http::{Body, HttpResponse, StreamError};
 use crate::model::common::price;
-use crate::model::dialect::{
-    Api, Assembler, BadReply, openai, {self},
-};
+use crate::model::dialect;
+use crate::model::dialect::{Api, Assembler, BadReply, openai};
 use crate::model::gateway::session::Session;
 use crate::model::source::budget::Budget;
 use crate::model::source::recording::Recorded;

@@ -68,7 +68,10 @@ impl RequestLog {
 fn results_in(request: &Request, message: usize) -> impl Iterator<Item = ToldResult> {
     request.messages[message].results().map(move |result| ToldResult {
         id: result.call_id.clone(),
-        tool: request.tool_of_call(&result.call_id, message).map(str::to_owned),
+        tool: request
+            .tool_of_call(&result.call_id, message)
+            .or(result.tool.as_deref())
+            .map(str::to_owned),
         output: result.text().into(),
     })
 }

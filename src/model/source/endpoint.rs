@@ -4,9 +4,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use axum::http::header::{
-    HeaderMap, {self},
-};
+use axum::http::header;
+use axum::http::header::HeaderMap;
 use futures_util::StreamExt;
 use serde_json::Value;
 
@@ -20,7 +19,7 @@ use crate::evidence::Event;
 use crate::model::common::http::{
     Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON, StreamError,
 };
-use crate::model::dialect::{self};
+use crate::model::dialect;
 use crate::source::show_duration;
 use crate::workspace::environment::EndpointSettings;
 

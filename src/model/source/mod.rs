@@ -24,9 +24,8 @@ use crate::evidence::recorder::Recorder;
 use crate::evidence::{Checked, ErrorCode, Fault, Role};
 use crate::model::common::http::{Body, HttpRequest, HttpResponse, JSON, StreamError};
 use crate::model::common::normalise::Normaliser;
-use crate::model::dialect::{
-    Api, Malformed, {self},
-};
+use crate::model::dialect;
+use crate::model::dialect::{Api, Malformed};
 use crate::model::source::endpoint::Endpoint;
 
 pub trait ReplySource: Send + Sync {

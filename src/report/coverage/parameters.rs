@@ -3,9 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::base::json_schema::{
-    MAX_DEPTH, {self},
-};
+use crate::base::json_schema;
+use crate::base::json_schema::MAX_DEPTH;
 use crate::base::text::plain;
 
 #[derive(Serialize)]

@@ -15,15 +15,13 @@ use crate::base::text::plain;
 use crate::case::assertion::Assertion;
 use crate::case::catalog::Catalog;
 use crate::case::{Case, Step};
-use crate::check::{
-    CheckContext, Evaluation, Finding, Marks, Services, Unevaluable, {self},
-};
+use crate::check;
+use crate::check::{CheckContext, Evaluation, Finding, Marks, Services, Unevaluable};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Checked, Event, Execution, Fault, Outcome, Role, facts};
 use crate::model::gateway::session::Session;
-use crate::model::roles::judge::{
-    Question, Verdict, {self},
-};
+use crate::model::roles::judge;
+use crate::model::roles::judge::{Question, Verdict};
 use crate::protocol::{Command, Reply};
 use crate::run::attempt::timing::Timing;
 use crate::run::attempt::tool_list::ToolList;

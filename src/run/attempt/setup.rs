@@ -20,9 +20,8 @@ use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Live, Planned, RealModel};
 use crate::subject::{Subjects, agent};
-use crate::workdir::{
-    Workdir, {self},
-};
+use crate::workdir;
+use crate::workdir::Workdir;
 use crate::workspace::environment;
 
 pub fn missing_fixtures(planned: &Planned) -> Vec<String> {
@@ -211,9 +210,12 @@ impl<'a> Attempt<'a> {
         subjects.export("AGENT_TEST_CASE", &case.id);
         subjects.export("AGENT_TEST_ATTEMPT", &ticket.attempt.to_string());
         subjects.export("AGENT_TEST_TRIAL", &ticket.trial.to_string());
-        let agent = case.agent.as_ref().map(|of_case| match shared.plan.options.stand_in {
-            Some(stand_in) => Box::new(stand_in),
-            None => agent::of_choice(&of_case.choice, &launcher.package.settings),
+        let agent = case.agent.as_ref().map(|of_case| {
+            let real = agent::of_choice(&of_case.choice, &launcher.package.settings);
+            match shared.plan.options.stand_in {
+                Some(stand_in) => stand_in.in_place_of(real),
+                None => real,
+            }
         });
         (Self { shared, planned, case, recorder, subjects, session, agent, seed }, gateway_key)
     }

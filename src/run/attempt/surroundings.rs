@@ -11,7 +11,7 @@ use crate::evidence::recorder::Recorder;
 use crate::protocol::NOW_MILLIS_VAR;
 use crate::run::hooks;
 use crate::subject::Subjects;
-use crate::workdir::{self};
+use crate::workdir;
 pub struct Surroundings<'a> {
     case: &'a Case,
     recorder: &'a Recorder,

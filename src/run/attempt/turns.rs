@@ -65,7 +65,7 @@ impl<'a> Turns<'a> {
         let context = TurnContext {
             subjects: self.subjects,
             session: self.session,
-            tools: self.tool_list.definitions()?,
+            tools: &|| self.tool_list.definitions(),
             has_tool_mocks: !self.case.mocks.tools.is_empty(),
         };
         let ending = agent.turn(UserTurn { input, history: history? }, context).await;

@@ -46,7 +46,7 @@ impl Agent for BuiltinAgent {
                 Some(request) => request,
                 none => none.insert(self.opening(
                     turn.history.clone(),
-                    context.tools,
+                    (context.tools)()?,
                     context.subjects,
                 )?),
             };

@@ -33,7 +33,7 @@ impl HarnessAgent {
         context: TurnContext<'_>,
     ) -> Result<TurnOutcome, Fault> {
         let (harness, has_history) = (context.subjects.harness().await?, !history.is_empty());
-        let tools = context.tools.iter().map(chat::write_tool).collect();
+        let tools = (context.tools)()?.iter().map(chat::write_tool).collect();
         let request = TurnRequest { agent: self.name.clone(), input, history, tools };
         let outcome = match harness.command(Command::Turn(request)).await? {
             Reply::Done(ending) => {

@@ -20,6 +20,7 @@ use crate::case::AgentChoice;
 use crate::conversation::Tool;
 use crate::evidence::{Execution, Fault};
 use crate::model::gateway::session::Session;
+use crate::source::variables::VariableError;
 use crate::workspace::settings::{Settings, ToolRisk};
 
 /// One attempt's agent. It lasts for all the turns of the attempt.
@@ -76,8 +77,8 @@ impl UserTurn {
 pub struct TurnContext<'a> {
     pub subjects: &'a Subjects,
     pub session: &'a Arc<Session>,
-    /// What it may call through the runner.
-    pub tools: Vec<Tool>,
+    /// Gives what it may call through the runner.
+    pub tools: &'a (dyn Fn() -> Result<Vec<Tool>, VariableError> + Sync),
     pub has_tool_mocks: bool,
 }
 

@@ -5,6 +5,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::evidence::{Execution, Fault};
+use crate::workspace::settings::ToolRisk;
 
 /// What `audit` puts in the agent's place.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,15 +14,31 @@ pub enum StandIn {
     Parrot,
 }
 
-impl Agent for StandIn {
+/// The real agent still says what its tools are, since the case's own steps may call them.
+struct Replaced {
+    by: StandIn,
+    real: Box<dyn Agent>,
+}
+
+impl StandIn {
+    pub fn in_place_of(self, real: Box<dyn Agent>) -> Box<dyn Agent> {
+        Box::new(Replaced { by: self, real })
+    }
+}
+
+impl Agent for Replaced {
+    fn declared_risks(&self) -> &[ToolRisk] {
+        self.real.declared_risks()
+    }
+
     fn turn<'a>(
         &'a self,
         turn: UserTurn,
         _: TurnContext<'a>,
     ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
-        let answer = match self {
-            Self::Idle => "Done.",
-            Self::Parrot => turn.message(),
+        let answer = match self.by {
+            StandIn::Idle => "Done.",
+            StandIn::Parrot => turn.message(),
         };
         std::future::ready(Ok(TurnOutcome::new(Execution::Completed, answer))).boxed()
     }

@@ -33,12 +33,11 @@ impl Dialect for Chat {
         if messages.is_empty() || !messages.iter().all(Value::is_object) {
             return Err(Malformed::NoMessages(self.messages_key()));
         }
-        let read_tool =
-            |entry: &Value| openai::read_tool(entry, entry.get("function").unwrap_or(entry));
+
         Ok(Request {
             model: openai::model_in(body).map(str::to_owned),
             messages: messages.iter().map(read_message).collect(),
-            tools: items(&body["tools"]).iter().map(read_tool).collect(),
+            tools: items(&body["tools"]).iter().map(openai::read_tool).collect(),
             is_streamed: body["stream"] == true,
             wants_usage: body["stream_options"]["include_usage"] == true,
             extra: extra_fields(body, &["model", "messages", "tools", "stream"]),
@@ -77,16 +76,12 @@ impl Dialect for Chat {
     fn read_turn(&self, body: &Value, exchange: usize) -> Option<Reply> {
         let choice = &body["choices"][0];
         let sent = choice.get("message").filter(|it| it.is_object())?;
-        let mut message = Message { speaker: Speaker::Assistant, ..read_message(sent) };
+        let mut message = read_message_of(Speaker::Assistant, sent);
         fill_in_call_ids(&mut message.parts, exchange);
         message.native =
             Some(Native { api: NAME, entries: vec![message_to_send_back(sent, &message)] });
         let finish_reason = choice["finish_reason"].as_str();
-        let stop = match finish_reason {
-            Some("length") => Stop::TokenLimit,
-            Some("content_filter") => Stop::ContentFilter,
-            _ => Stop::Finished,
-        };
+        let stop = openai::stop(finish_reason);
         Some(Reply {
             message,
             stop,
@@ -145,12 +140,17 @@ pub fn write_tool(tool: &Tool) -> Value {
 }
 
 fn read_message(message: &Value) -> Message {
-    let speaker = openai::speaker(&message["role"]);
+    read_message_of(openai::speaker(&message["role"]), message)
+}
+
+fn read_message_of(speaker: Speaker, message: &Value) -> Message {
     let mut parts = openai::read_content(&message["content"]);
     if speaker == Speaker::Tool {
         let call_id = text(&message["tool_call_id"]).to_owned();
-        parts = vec![Part::Result(ToolOutput { call_id, content: parts })];
-    } else if parts.iter().all(|part| matches!(part, Part::Text(text) if text.is_empty())) {
+        let tool =
+            message["name"].as_str().filter(|_| message["role"] == "function").map(str::to_owned);
+        parts = vec![Part::Result(ToolOutput { call_id, tool, content: parts })];
+    } else if !parts.iter().any(|part| matches!(part, Part::Text(text) if !text.is_empty())) {
         parts.extend(openai::read_content(&message["refusal"]));
     }
     let reasoning = REASONING_KEYS

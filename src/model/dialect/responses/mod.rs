@@ -39,7 +39,7 @@ impl Dialect for Responses {
             model: openai::model_in(body).map(str::to_owned),
             instructions: body["instructions"].as_str().map(str::to_owned),
             messages: items(&body["input"]).iter().map(read_item).collect(),
-            tools: items(&body["tools"]).iter().map(|tool| openai::read_tool(tool, tool)).collect(),
+            tools: items(&body["tools"]).iter().map(openai::read_tool).collect(),
             output_schema: None,
             is_streamed: body["stream"] == true,
             wants_usage: true,
@@ -77,11 +77,7 @@ impl Dialect for Responses {
         let native = Some(Native { api: NAME, entries: output.clone() });
         let finish_reason =
             body["incomplete_details"]["reason"].as_str().or(body["status"].as_str());
-        let stop = match finish_reason {
-            Some("max_output_tokens") => Stop::TokenLimit,
-            Some("content_filter") => Stop::ContentFilter,
-            _ => Stop::Finished,
-        };
+        let stop = openai::stop(finish_reason);
         Some(Reply {
             message: Message { native, ..Message::new(Speaker::Assistant, parts) },
             stop,
@@ -99,10 +95,8 @@ impl Dialect for Responses {
             }));
         }
         output.extend(reply.message.calls().zip(1..).map(|(call, n)| {
-            let mut item = write_call(call);
-            (item["id"], item["status"]) =
-                (format!("fc_{exchange}_{n}").into(), "completed".into());
-            item
+            let item = json!({"type": "function_call", "id": format!("fc_{exchange}_{n}"), "status": "completed"});
+with(&item, write_call(call))
         }));
         let usage = reply.usage.map(|usage| {
             json!({
@@ -140,7 +134,15 @@ impl Dialect for Responses {
 /// An entry of a request's `input` or of a response's `output`.
 fn read_item(item: &Value) -> Message {
     let (speaker, parts, known): (_, _, &[&str]) = match text(&item["type"]) {
-        "message" | "" => (
+        _ if item["role"] == "tool" => {
+            let output = ToolOutput {
+                call_id: text(&item["tool_call_id"]).to_owned(),
+                tool: None,
+                content: openai::read_content(&item["content"]),
+            };
+            (Speaker::Tool, vec![Part::Result(output)], &["role", "content", "tool_call_id"])
+        }
+        kind if kind == "message" || kind.is_empty() && item.get("role").is_some() => (
             openai::speaker(&item["role"]),
             openai::read_content(&item["content"]),
             &["type", "role", "content"],
@@ -156,7 +158,8 @@ fn read_item(item: &Value) -> Message {
         }
         kind if kind.ends_with("_output") => {
             let output = ToolOutput {
-                call_id: text(&item["call_id"]).to_owned(),
+                call_id: text(item.get("call_id").unwrap_or(&item["id"])).to_owned(),
+                tool: None,
                 content: openai::read_content(&item["output"]),
             };
             (Speaker::Tool, vec![Part::Result(output)], &["type", "call_id", "output"])
@@ -190,4 +193,11 @@ fn write_call(call: &ToolCall) -> Value {
 
 fn write_tool(tool: &Tool) -> Value {
     json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false})
+}
+
+/// `base` with the fields of `changes` put over it.
+fn with(base: &Value, changes: Value) -> Value {
+    let mut fields = base.as_object().cloned().unwrap_or_default();
+    fields.extend(changes.as_object().cloned().unwrap_or_default());
+    fields.into()
 }

@@ -3,6 +3,7 @@
 use axum::body::Bytes;
 use serde_json::{Value, json};
 
+use super::with;
 use crate::base::json::items;
 use crate::model::dialect::stream::{StreamReader, WrittenStream, pieces};
 use crate::model::dialect::text;
@@ -38,12 +39,6 @@ impl StreamReader for Reader {
         }
         Some(response)
     }
-}
-
-fn with(base: &Value, changes: Value) -> Value {
-    let mut fields = base.as_object().cloned().unwrap_or_default();
-    fields.extend(changes.as_object().cloned().unwrap_or_default());
-    fields.into()
 }
 
 pub fn write(reply: &Value) -> WrittenStream {
