@@ -122,7 +122,7 @@ fn script(table: Cursor<'_>, scope: Scope<'_>) -> Option<Script> {
 fn usage(table: Cursor<'_>) -> Option<Usage> {
     let fields = table.fields(keys::USAGE)?;
     let [input, output] = ["input_tokens", "output_tokens"].map(|key| fields.require(key)?.count());
-    Some(Usage { input_tokens: input? as u64, output_tokens: output? as u64, cached_tokens: 0 })
+    Some(Usage::new(input? as u64, output? as u64))
 }
 
 fn response(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Speech> {

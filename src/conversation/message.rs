@@ -39,6 +39,8 @@ pub enum Part {
     Result(ToolOutput),
     /// An image, a sound or a file, in its API's JSON.
     Media(Value),
+    /// Something of the API's own that is known to hold no call, such as a compacted history.
+    Bookkeeping(Value),
     Unknown(Value),
 }
 

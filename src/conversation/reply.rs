@@ -11,13 +11,17 @@ pub struct Reply {
     /// The API's own word for why the model stopped.
     pub finish_reason: Option<String>,
     pub usage: Option<Usage>,
+    /// The rate at which the provider bills it, if it names one.
+    pub service_tier: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Stop {
     Finished,
     TokenLimit,
     ContentFilter,
+    /// The turn is still being made, and is to be fetched by this id.
+    Pending(String),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +31,23 @@ pub struct Usage {
     pub output_tokens: u64,
     /// Of the input tokens.
     pub cached_tokens: u64,
+    /// Of the input tokens.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub audio_input_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub audio_output_tokens: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl Usage {
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, ..Self::default() }
+    }
 }
 
 impl Reply {
@@ -36,6 +57,7 @@ impl Reply {
             stop: Stop::Finished,
             finish_reason: None,
             usage,
+            service_tier: None,
         }
     }
 

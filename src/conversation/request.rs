@@ -34,11 +34,21 @@ pub struct Tool {
     pub description: String,
     pub parameters: Value,
     pub kind: ToolKind,
+    pub namespace: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ToolKind {
     Function,
+    /// Takes free text, and not JSON.
+    FreeForm,
+    /// Offered in chat's older field `functions`.
+    LegacyFunction,
+    /// A tool that the API itself defines, such as a shell or a web search.
+    Builtin {
+        definition: Value,
+        is_read_only: bool,
+    },
     /// With its definition, in its API's JSON.
     Unknown(Value),
 }
@@ -56,6 +66,7 @@ impl Tool {
             description: description.unwrap_or_default().to_owned(),
             parameters: parameters.into(),
             kind: ToolKind::Function,
+            namespace: None,
         }
     }
 }
@@ -65,6 +76,10 @@ impl Request {
         self.tools.iter().map(|tool| tool.name.as_str()).filter(|name| !name.is_empty())
     }
 
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
     /// What users and tools have said since the model last spoke.
     pub fn fresh_texts(&self) -> Vec<String> {
         let is_thought = |part: &Part| matches!(part, Part::Reasoning(_));
@@ -72,12 +87,14 @@ impl Request {
             it.speaker == Speaker::Assistant
                 && (it.parts.is_empty() || !it.parts.iter().all(is_thought))
         };
-        let fresh = self.messages.rsplit(is_spoken).next();
+        let last_spoken = self.messages.iter().rposition(is_spoken);
+        // The model's own message holds the results of the tools that its provider ran.
+        let fresh = &self.messages[last_spoken.unwrap_or(0)..];
         let texts = |message: &Message| {
             let own = (message.speaker == Speaker::User).then(|| message.text());
             message.results().map(ToolOutput::text).chain(own).collect::<Vec<_>>()
         };
-        fresh.unwrap_or_default().iter().flat_map(texts).collect()
+        fresh.iter().flat_map(texts).collect()
     }
 
     /// The tool that the last call with this id names, among the first `count` messages.

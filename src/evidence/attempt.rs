@@ -30,7 +30,8 @@ impl Evidence {
                 0,
                 Fault::new(ErrorCode::Interrupted, "the log ends before the attempt did"),
             );
-            facts.conclude(records.last().map_or(0, |last| millis_between(&records[0], last)), 0)
+            let duration_ms = records.last().map_or(0, |last| millis_between(&records[0], last));
+            CaseFinish { visibility: None, ..facts.conclude(duration_ms, 0) }
         });
         let start = facts.start.clone().ok_or_else(|| ReadError::NoStart(folder.to_owned()))?;
         Ok(Self { records, facts, start, finish })

@@ -95,6 +95,11 @@ impl CallMatcher {
         by_id.or_else(by_tool).or_else(by_order).map(|index| self.open.remove(index))
     }
 
+    /// The next request repeats this result, which then needs no event.
+    pub fn settle(&mut self, id: String) {
+        self.settled_ids.push(id);
+    }
+
     pub fn logged_as_observed(&mut self, call_id: usize, call: ToolCall) {
         self.observed.push((call_id, call));
     }

@@ -25,6 +25,8 @@ pub struct Facts {
     pub assertions: Vec<Checked>,
     pub faults: Vec<Fault>,
     pub conversation: Vec<Line>,
+    pub visibility: Visibility,
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -183,7 +185,8 @@ impl Facts {
             Event::Question { text } => self.questions.push(text.clone()),
             Event::ModelRequest(request) => {
                 self.offered_tools.extend(request.tool_names.iter().flatten().cloned());
-                let is_turn = request.path.ends_with("/chat/completions")
+                let is_turn = request.unread
+                    || request.path.ends_with("/chat/completions")
                     || request.path.ends_with("/responses");
                 let user_turn = self.user_turns();
                 self.exchanges.push(Exchange {
@@ -230,6 +233,10 @@ impl Facts {
                 });
             }
             Event::Assertion(checked) => self.assertions.push((**checked).clone()),
+            Event::NotSeen { aspects, because } => {
+                aspects.iter().for_each(|aspect| self.visibility.add_gap(*aspect, because))
+            }
+            Event::Note { text } => self.notes.push(text.clone()),
             Event::Error(fault) => self.faults.push(fault.clone()),
             Event::Hook { .. }
             | Event::Triggered { .. }
@@ -313,6 +320,10 @@ impl Facts {
             None if case_status == Status::Error => (Execution::NotRun, code::FAILED),
             None => (Execution::Completed, code::OK),
         };
+        let mut visibility = self.visibility.clone();
+        if spend(&self.exchanges, Role::Agent).tokens().is_none() {
+            visibility.add_gap(Aspect::Usage, "a reply reported no token usage");
+        }
         let execution_result_code = result_code.to_owned();
         CaseFinish {
             case_status,
@@ -322,6 +333,7 @@ impl Facts {
             duration_ms,
             waited_ms,
             kept_workdir: None,
+            visibility: Some(visibility),
         }
     }
 

@@ -11,11 +11,13 @@ mod redacted;
 pub mod run;
 pub mod run_folder;
 mod types;
+mod visibility;
 mod words;
 
 pub use fault::{Cause, Fault};
 pub use redacted::Redacted;
 pub use types::*;
+pub use visibility::Visibility;
 pub use words::*;
 
 /// Of every stored document. Raised only when an older reader would misread one.

@@ -1,6 +1,7 @@
 //! Logs an attempt's events, and keeps the facts that they add up to. All parts of the attempt share it.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -17,7 +18,7 @@ use super::run::{AttemptId, Observer};
 use super::*;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
-use crate::conversation::ToolCall;
+use crate::conversation::{Tool, ToolCall};
 
 pub struct Recorder {
     pub id: AttemptId,
@@ -38,6 +39,8 @@ struct State {
     wire_names: BTreeMap<String, String>,
     /// Tools that the subject ran itself, in order.
     run_outside: Vec<String>,
+    /// The tools that the agent's requests have offered to the model.
+    offered: BTreeMap<String, Tool>,
     waited: Duration,
     closed: bool,
 }
@@ -62,6 +65,7 @@ impl Recorder {
             call_matcher: CallMatcher::default(),
             wire_names: BTreeMap::new(),
             run_outside: Vec::new(),
+            offered: BTreeMap::new(),
             waited: Duration::ZERO,
             closed: false,
         };
@@ -115,6 +119,30 @@ impl Recorder {
 
     pub async fn faulted(&self) {
         let _ = self.faulted.subscribe().wait_for(|faulted| *faulted).await;
+    }
+
+    /// Records that the runner cannot be sure to have seen all of `aspects`.
+    pub fn not_seen(&self, aspects: &[Aspect], because: impl Display) {
+        let mut entry = self.entry();
+        if aspects.iter().any(|aspect| entry.state.facts.visibility.gap(*aspect).is_none()) {
+            entry.log(Event::NotSeen { aspects: aspects.to_vec(), because: because.to_string() });
+        }
+    }
+
+    pub fn tools_offered(&self, tools: &[Tool]) {
+        let mut state = lock(&self.state);
+        for tool in tools {
+            let name = state.tool_named(&tool.name);
+            state.offered.insert(name, tool.clone());
+        }
+    }
+
+    pub fn offered_tool(&self, name: &str) -> Option<Tool> {
+        lock(&self.state).offered.get(name).cloned()
+    }
+
+    pub fn has_offered_tools(&self) -> bool {
+        !lock(&self.state).offered.is_empty()
     }
 
     pub fn add_waited(&self, duration: Duration) {
@@ -221,6 +249,17 @@ impl Recorder {
             result.tool = result.tool.map(|name| entry.state.tool_named(&name));
             if let Some(asked) = entry.state.call_matcher.answered(&result) {
                 entry.observe(asked, result.output);
+            }
+        }
+    }
+
+    /// Notes the results, in a reply, of the calls that the provider ran itself.
+    pub fn provider_ran(&self, results: impl Iterator<Item = ToldResult>) {
+        let mut entry = self.entry();
+        for result in results {
+            if let Some(asked) = entry.state.call_matcher.answered(&result) {
+                entry.observe(asked, result.output);
+                entry.state.call_matcher.settle(result.id);
             }
         }
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::words::*;
 use crate::conversation::{Reply, ToolCall, Usage};
-use crate::evidence::Fault;
+use crate::evidence::{Fault, Visibility};
 use crate::protocol::Risk;
 use crate::source::Location;
 use crate::sys::process::Printed;
@@ -97,6 +97,15 @@ pub enum Event {
         text: String,
         omitted_bytes: u64,
     },
+    /// From here on, the runner cannot be sure that it has seen all of these.
+    NotSeen {
+        aspects: Vec<Aspect>,
+        because: String,
+    },
+    /// Something odd that is no failure.
+    Note {
+        text: String,
+    },
     Assertion(Box<Checked>),
     Error(Fault),
     CaseFinished(CaseFinish),
@@ -141,6 +150,9 @@ pub struct CaseFinish {
     /// Of the duration, the time spent waiting on a rate limit or a person.
     pub waited_ms: u64,
     pub kept_workdir: Option<String>,
+    /// Logs of the first release have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub visibility: Option<Visibility>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -149,6 +161,9 @@ pub struct ModelRequest {
     pub exchange: usize,
     pub role: Role,
     pub path: String,
+    /// It may ask for a model's turn, in an API that the gateway does not read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unread: bool,
     pub messages: Vec<LoggedMessage>,
     /// The names of the tools that the request offers, where they differ from the request before.
     #[serde(default, skip_serializing_if = "Option::is_none")]

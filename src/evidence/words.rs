@@ -60,6 +60,8 @@ words! {
     /// On whose behalf a model was called.
     Role { Agent = "agent", Judge = "judge", Persona = "persona" }
 
+    /// A kind of thing that the runner may or may not have seen all of.
+    Aspect { Calls = "calls", Approvals = "approvals", Files = "files", Usage = "usage" }
     Change { Created = "created", Modified = "modified", Deleted = "deleted" }
 }
 

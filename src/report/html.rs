@@ -117,9 +117,11 @@ fn attempt(folder: &str, evidence: &Evidence) -> Value {
         body: printable(&clip(&entry.body, BODY_CHARS)).into_owned(),
         ..entry
     };
-    json!({
+    let mut attempt = json!({
         "folder": folder, "status": finish.case_status, "code": finish.case_error_code, "ms": finish.duration_ms,
         "attempt": start.attempt, "trial": start.trial, "description": start.description, "workdir": finish.kept_workdir,
         "entries": transcript::entries(&evidence.records).map(shown).collect::<Vec<_>>(),
-    })
+    });
+    finish.visibility.iter().for_each(|visibility| attempt["visibility"] = json!(visibility));
+    attempt
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{Call, Facts};
-use crate::evidence::{Execution, FORMAT_VERSION, Outcome, code, facts};
+use crate::evidence::{Execution, FORMAT_VERSION, Outcome, Visibility, code, facts};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +32,8 @@ pub struct Signals<'a> {
     /// Of `max_steps`, in the user turn that used the most.
     pub step_budget_used: Option<f64>,
     pub files_changed_after_denial: BTreeSet<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    visibility: Option<&'a Visibility>,
 }
 
 #[derive(Serialize)]
@@ -85,6 +87,7 @@ impl<'a> Signals<'a> {
                 Execution::Failed | Execution::NotRun => None,
             }),
             missing_fixtures: &facts.missing_fixtures,
+            visibility: finish.visibility.as_ref(),
             repeated_calls: repeated_calls(facts),
             tool_error_count: facts.calls.iter().filter(|call| is_error(call)).count(),
             recovered_tools,

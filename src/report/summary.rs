@@ -5,7 +5,7 @@ use super::signals::Signals;
 use crate::base::text::{count, dollars, plain, word};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Line;
-use crate::evidence::{FORMAT_VERSION, Mode, Role, facts};
+use crate::evidence::{Aspect, FORMAT_VERSION, Mode, Role, facts};
 
 pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     let Evidence { facts, start, finish, .. } = evidence;
@@ -55,6 +55,14 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         ["Fixture"],
         facts.missing_fixtures.iter().map(|name| [code(name)]),
     );
+    let visibility = finish.visibility.iter().flat_map(|visibility| {
+        Aspect::ALL.map(|aspect| match visibility.gap(aspect) {
+            None => [aspect.to_string(), "complete".to_owned(), String::new()],
+            Some(because) => [aspect.to_string(), "partial".to_owned(), code(because)],
+        })
+    });
+    text += &table("What the runner saw", ["Of", "Seen", "Why not all"], visibility);
+    text += &table("Notes", ["Note"], facts.notes.iter().map(|note| [code(note)]));
     let error_lines = facts.faults.iter().flat_map(|fault| {
         fault.message.lines().take(20).map(|line| [fault.code.to_string(), code(line)])
     });

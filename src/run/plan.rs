@@ -326,7 +326,7 @@ impl Planner<'_> {
         let prices = &planned.launcher.package.settings.prices;
         for model in priced
             .into_iter()
-            .filter(|model| price::cost(prices, model, Usage::default()).is_none())
+            .filter(|model| price::cost(prices, model, Usage::default(), None).is_none())
         {
             self.problems
                 .push(Problem::new(format!("a cost cap is set, but {}", price::how_to_set(model))));

@@ -3,7 +3,7 @@
 /**
  * @typedef {{at: number, kind: string, title: string, body?: string, tone: string, took?: number}} Entry
  * @typedef {{folder: string, status: string, code: string, ms: number, attempt: number, trial: ?number,
- *   description: ?string, workdir: ?string, entries: Entry[]}} Attempt
+ *   description: ?string, workdir: ?string, entries: Entry[], visibility?: Record<string, {because?: string}>}} Attempt
  * @typedef {{package: string, suite: string, id: string, model: ?string, status: string, label: string, mode: string,
  *   tags: string[], place: string, ms: number, headline: ?string, trials: ?string, spend: ?string}} Case
  * @typedef {{name: string, package: string, risk: string, covered: boolean, calls: number, suites: string[], gaps: string[]}} Tool
@@ -67,6 +67,13 @@ function timeChart(attempt) {
   return element("div", "times", ...cells);
 }
 
+/** @param {Attempt} attempt */
+function visibilityView({ visibility }) {
+  if (!visibility) return [];
+  const rows = Object.entries(visibility).map(([aspect, { because }]) => [aspect, because ? element("b", "bad", "partial") : "complete", because ?? ""]);
+  return [element("h3", "", "What the runner saw"), table(["Of", "Seen", "Why not all"], rows)];
+}
+
 /** @param {Entry} entry */
 function timelineItem(entry) {
   /** @param {string} line */
@@ -96,6 +103,7 @@ function attemptView(attempt, isOpen) {
     element("summary", "", `${name}: `, verdict, element("span", "quiet", ` in ${duration(attempt.ms)}`)),
     element("p", "", attempt.description ?? ""),
     element("p", "quiet", "Evidence: ", element("code", "", attempt.folder), ...(attempt.workdir ? [" · Work directory: ", element("code", "", attempt.workdir)] : [])),
+    ...visibilityView(attempt),
     element("h3", "", "Where the time went"),
     timeChart(attempt),
     element("h3", "", "Timeline"),

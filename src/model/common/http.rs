@@ -1,11 +1,15 @@
 //! Requests to a model endpoint and its responses, as HTTP.
 
+use std::io;
+use std::io::Read;
+
 use axum::body::Bytes;
+use axum::http::header::CONTENT_ENCODING;
 use axum::http::{HeaderMap, Method};
 use futures_util::stream::BoxStream;
 use serde_json::Value;
 
-use crate::base::limits::TooLarge;
+use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
 use crate::model::dialect::openai;
 
 pub const JSON: &str = "application/json";
@@ -23,6 +27,8 @@ pub struct HttpRequest {
 pub struct HttpResponse {
     pub status: u16,
     pub content_type: String,
+    /// Those of a provider that are meant for its client.
+    pub headers: HeaderMap,
     pub body: Body,
 }
 
@@ -43,6 +49,29 @@ pub enum StreamError {
 }
 
 impl HttpRequest {
+    /// What the body is compressed with.
+    pub fn encoding(&self) -> Option<String> {
+        let encoding = self.headers.get(CONTENT_ENCODING)?.to_str().ok()?.trim().to_lowercase();
+        Some(encoding).filter(|it| it != "identity")
+    }
+
+    /// Unpacks the body, if it is compressed in a way that the gateway knows.
+    pub fn decompress(&mut self) -> io::Result<()> {
+        let packed = &self.body[..];
+        let decoder: Box<dyn Read> = match self.encoding().as_deref() {
+            Some("gzip" | "x-gzip") => Box::new(flate2::read::MultiGzDecoder::new(packed)),
+            Some("deflate") => Box::new(flate2::read::ZlibDecoder::new(packed)),
+            _ => return Ok(()),
+        };
+        let mut body = Vec::new();
+        if decoder.take(MESSAGE_BYTES as u64 + 1).read_to_end(&mut body)? > MESSAGE_BYTES {
+            return Err(io::Error::other(too_large("it", MESSAGE_BYTES)));
+        }
+        self.body = body.into();
+        self.headers.remove(CONTENT_ENCODING);
+        Ok(())
+    }
+
     pub fn post(path: &str, body: &Value) -> Self {
         let body = serde_json::to_vec(body).unwrap_or_default().into();
         Self { method: Method::POST, path: path.to_owned(), headers: HeaderMap::new(), body }
@@ -50,8 +79,12 @@ impl HttpRequest {
 }
 
 impl HttpResponse {
+    pub fn new(status: u16, content_type: &str, body: Body) -> Self {
+        Self { status, content_type: content_type.to_owned(), headers: HeaderMap::new(), body }
+    }
+
     pub fn json(status: u16, body: &Value) -> Self {
-        Self { status, content_type: JSON.to_owned(), body: Body::Whole(body.to_string().into()) }
+        Self::new(status, JSON, Body::Whole(body.to_string().into()))
     }
 
     /// In the shape that OpenAI's clients read.
@@ -61,6 +94,6 @@ impl HttpResponse {
 
     pub fn events(chunks: Vec<Result<Bytes, StreamError>>) -> Self {
         let body = Body::Stream(Box::pin(futures_util::stream::iter(chunks)));
-        Self { status: 200, content_type: EVENT_STREAM.to_owned(), body }
+        Self::new(200, EVENT_STREAM, body)
     }
 }

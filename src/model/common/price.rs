@@ -11,7 +11,12 @@ use crate::workspace::settings::Price;
 pub const SCRIPTED_MODEL: &str = "scripted";
 
 /// `None` if the price is unknown, which is never the same as free.
-pub fn cost(own_prices: &BTreeMap<String, Price>, model: &str, usage: Usage) -> Option<f64> {
+pub fn cost(
+    own_prices: &BTreeMap<String, Price>,
+    model: &str,
+    usage: Usage,
+    service_tier: Option<&str>,
+) -> Option<f64> {
     let (input, output) = (usage.input_tokens as f64, usage.output_tokens as f64);
     if let Some(price) = own_prices.get(model) {
         return Some((input * price.input + output * price.output) / 1e6);
@@ -20,18 +25,43 @@ pub fn cost(own_prices: &BTreeMap<String, Price>, model: &str, usage: Usage) -> 
     if model == SCRIPTED_MODEL {
         return None;
     }
-    let usage = genai_prices::Usage::from([
+    let parts = [
+        (UsageKey::CACHE_READ_TOKENS, usage.cached_tokens),
+        (UsageKey::CACHE_WRITE_TOKENS, usage.cache_write_tokens),
+        (UsageKey::INPUT_AUDIO_TOKENS, usage.audio_input_tokens),
+        (UsageKey::OUTPUT_AUDIO_TOKENS, usage.audio_output_tokens),
+    ];
+    let mut billed = genai_prices::Usage::from([
         (UsageKey::INPUT_TOKENS, input),
         (UsageKey::OUTPUT_TOKENS, output),
-        (UsageKey::CACHE_READ_TOKENS, usage.cached_tokens as f64),
     ]);
-    let request = PriceRequest::new(model, &usage);
-    let as_routed = || {
-        genai_prices::calculate(&PriceRequest::new(model, &usage).with_provider_id("openrouter"))
-            .ok()
+    for (key, tokens) in parts.into_iter().filter(|(_, tokens)| *tokens > 0) {
+        billed.insert(key, tokens as f64);
+    }
+    let total = listed_price(model, &billed, service_tier)?;
+    // The list bills some models by the hour, and has no rate for their tokens.
+    let by_time = genai_prices::Usage::from([
+        (UsageKey::AUDIO_SECONDS, 60.0),
+        (UsageKey::INPUT_AUDIO_SECONDS, 60.0),
+    ]);
+    let is_billed_otherwise =
+        || listed_price(model, &by_time, None).is_some_and(|price| price > 0.0);
+    (total > 0.0 || !is_billed_otherwise()).then_some(total)
+}
+
+fn listed_price(
+    model: &str,
+    usage: &genai_prices::Usage,
+    service_tier: Option<&str>,
+) -> Option<f64> {
+    let request = || {
+        let mut request = PriceRequest::new(model, usage);
+        request.price_context.extend(service_tier.map(|tier| ("service_tier", tier)));
+        request
     };
+    let as_routed = || genai_prices::calculate(&request().with_provider_id("openrouter")).ok();
     let price =
-        genai_prices::calculate(&request).ok().or_else(|| model.contains('/').then(as_routed)?);
+        genai_prices::calculate(&request()).ok().or_else(|| model.contains('/').then(as_routed)?);
     price.map(|price| price.total_price)
 }
 
@@ -48,10 +78,27 @@ mod tests {
 
     #[test]
     fn own_prices_win_over_bundled_ones_and_an_unknown_model_has_none() {
-        let usage = Usage { input_tokens: 1_000_000, output_tokens: 1_000_000, cached_tokens: 0 };
-        assert_eq!(cost(&BTreeMap::new(), "gpt-4o-mini", usage), Some(0.75));
+        let usage = Usage::new(1_000_000, 1_000_000);
+        assert_eq!(cost(&BTreeMap::new(), "gpt-4o-mini", usage, None), Some(0.75));
         let own = [("gpt-4o-mini".to_owned(), Price { input: 1.0, output: 2.0 })].into();
-        assert_eq!(cost(&own, "gpt-4o-mini", usage), Some(3.0));
-        assert_eq!(cost(&own, "my-own-model", usage), None);
+        assert_eq!(cost(&own, "gpt-4o-mini", usage, None), Some(3.0));
+        assert_eq!(cost(&own, "my-own-model", usage, None), None);
+    }
+
+    #[test]
+    fn all_that_is_billed_counts_and_a_model_with_no_token_rate_has_no_price() {
+        let (plain, listed) = (Usage::new(1000, 100), |model, usage, tier| {
+            cost(&BTreeMap::new(), model, usage, tier)
+        });
+        assert!(listed("gpt-5", plain, Some("priority")) > listed("gpt-5", plain, Some("default")));
+        assert!(
+            listed("gpt-5.6-sol", Usage { cache_write_tokens: 900, ..plain }, None)
+                > listed("gpt-5.6-sol", plain, None)
+        );
+        assert!(
+            listed("gpt-audio", Usage { audio_input_tokens: 900, ..plain }, None)
+                > listed("gpt-audio", plain, None)
+        );
+        assert_eq!(listed("gpt-transcribe", plain, None), None);
     }
 }

@@ -13,6 +13,10 @@ pub enum Malformed {
     NotJson(#[from] serde_json::Error),
     #[error("`{0}` must be a list of messages")]
     NoMessages(&'static str),
+    #[error(
+        "the body is compressed with `{0}`, which the gateway cannot read; switch compression off"
+    )]
+    Compressed(String),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,11 +41,19 @@ pub struct ApiError {
     pub message: String,
     /// The error's `code` and `type`, as text.
     pub codes: [String; 2],
+    /// The field of the request that it is about.
+    pub param: String,
 }
 
 impl ApiError {
     pub fn is(&self, code: &str) -> bool {
         self.codes.iter().any(|it| it == code)
+    }
+
+    /// The request offers tools that the endpoint will never take, so asking again cannot help.
+    pub fn is_about_the_tools(&self) -> bool {
+        self.is("invalid_function_parameters")
+            || ["tools", "functions"].iter().any(|field| self.param.starts_with(field))
     }
 
     /// Groq reports as an error that the model wrote a call which it could not parse.
@@ -58,5 +70,9 @@ pub fn error_in(reply: &Value) -> Option<ApiError> {
     let error =
         places.into_iter().find(|it| !it.is_null() && **it != "").or(is_error.then_some(reply))?;
     let message = plain(error.get("message").unwrap_or(error)).into_owned();
-    Some(ApiError { message, codes: ["code", "type"].map(|key| plain(&error[key]).into_owned()) })
+    Some(ApiError {
+        message,
+        param: error["param"].as_str().unwrap_or_default().to_owned(),
+        codes: ["code", "type"].map(|key| plain(&error[key]).into_owned()),
+    })
 }

@@ -58,8 +58,49 @@ pub trait Dialect: Sync + std::fmt::Debug {
 
 /// The API in which `path` asks for a model's turn, if it does.
 pub fn of_path(path: &str) -> Option<Api> {
-    let path = path.split('?').next()?.trim_end_matches('/');
-    DIALECTS.into_iter().find(|api| api.path() == path)
+    let route = route_of(path);
+    // Azure's clients put /openai, and often a deployment, in front.
+    let is_for = |api: &Api| {
+        route
+            .strip_suffix(api.path())
+            .is_some_and(|front| front.is_empty() || front.starts_with("/openai"))
+    };
+    DIALECTS.into_iter().find(is_for)
+}
+
+/// The API and the id of the pending reply that a GET of `path` would fetch.
+pub fn fetched_at(path: &str) -> Option<(Api, &str)> {
+    let (turn_path, id) = route_of(path).rsplit_once('/')?;
+    Some((of_path(turn_path)?, id))
+}
+
+/// Whether what is posted to `path` is known to be no model turn, and so to hold no tool call.
+pub fn is_side_request(path: &str) -> bool {
+    const SEGMENTS: [&str; 17] = [
+        "embeddings",
+        "rerank",
+        "moderations",
+        "audio",
+        "images",
+        "videos",
+        "files",
+        "uploads",
+        "vector_stores",
+        "containers",
+        "conversations",
+        "compact",
+        "cancel",
+        "input_tokens",
+        "count_tokens",
+        "tokenize",
+        "detokenize",
+    ];
+    route_of(path).split('/').any(|segment| SEGMENTS.contains(&segment))
+}
+
+/// A path without its query.
+pub fn route_of(path: &str) -> &str {
+    path.split('?').next().unwrap_or_default().trim_end_matches('/')
 }
 
 pub fn read_reply(api: Api, body: &Value, exchange: usize) -> Result<Reply, BadReply> {
@@ -68,6 +109,9 @@ pub fn read_reply(api: Api, body: &Value, exchange: usize) -> Result<Reply, BadR
     }
     let mut reply = api.read_turn(body, exchange).ok_or(BadReply::NoTurn)?;
     reply.separate_thinking();
+    // A model that said something was not free.
+    let has_spoken = !reply.message.text().is_empty() || reply.message.calls().next().is_some();
+    reply.usage = reply.usage.filter(|usage| usage.output_tokens > 0 || !has_spoken);
     Ok(reply)
 }
 

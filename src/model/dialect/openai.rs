@@ -7,6 +7,9 @@ use crate::base::json::items;
 use crate::base::text::plain;
 use crate::conversation::{Message, Part, Speaker, Stop, Tool, ToolCall, ToolKind, Usage};
 
+/// The gateway chooses the model. The others identify a session or a user, and no model reads them.
+const NOT_FOR_THE_MODEL: [&str; 6] =
+    ["model", "prompt_cache_key", "safety_identifier", "user", "metadata", "client_metadata"];
 const ID_KEYS: [&str; 3] = ["id", "tool_call_id", "call_id"];
 
 pub(super) fn speaker(role: &Value) -> Speaker {
@@ -32,9 +35,15 @@ pub(super) fn read_content(content: &Value) -> Vec<Part> {
     let read_part = |part: &Value| match part["text"].as_str().or(part["refusal"].as_str()) {
         Some(text) => Part::Text(text.to_owned()),
         None => match text(&part["type"]) {
-            "image_url" | "input_audio" | "file" | "input_image" | "input_file" => {
-                Part::Media(part.clone())
-            }
+            "computer_screenshot"
+            | "output_audio"
+            | "image_url"
+            | "input_audio"
+            | "file"
+            | "input_image"
+            | "input_file" => Part::Media(part.clone()),
+            "thinking" => Part::Reasoning(content_text(&part["thinking"])),
+            "reference" => Part::Bookkeeping(part.clone()),
             _ => Part::Unknown(part.clone()),
         },
     };
@@ -52,7 +61,7 @@ pub(super) fn content_text(content: &Value) -> String {
 /// Refuses the parts that exist only as another API's JSON.
 pub(super) fn require_typed(parts: &[Part], api: &'static str) -> Result<(), Untranslatable> {
     parts.iter().try_for_each(|part| match part {
-        Part::Media(json) | Part::Unknown(json) => {
+        Part::Media(json) | Part::Bookkeeping(json) | Part::Unknown(json) => {
             Err(Untranslatable { what: format!("a part of the type {}", json["type"]), api })
         }
         Part::Result(output) => require_typed(&output.content, api),
@@ -70,20 +79,41 @@ pub(super) fn stop(finish_reason: Option<&str>) -> Stop {
 
 /// Chat nests a tool's definition and responses does not. Servers take either form in both.
 pub(super) fn read_tool(entry: &Value) -> Tool {
-    let definition = entry.get("function").filter(|it| it.is_object()).unwrap_or(entry);
-    let is_function = entry["type"] == "function";
+    let definition = ["function", "custom"]
+        .iter()
+        .map(|key| &entry[key])
+        .find(|it| it.is_object())
+        .unwrap_or(entry);
     Tool {
         name: text(&definition["name"]).to_owned(),
         description: text(&definition["description"]).to_owned(),
         parameters: definition["parameters"].clone(),
-        kind: if is_function { ToolKind::Function } else { ToolKind::Unknown(entry.clone()) },
+        kind: match text(&entry["type"]) {
+            "function" => ToolKind::Function,
+            "custom" => ToolKind::FreeForm,
+            _ => ToolKind::Unknown(entry.clone()),
+        },
+        namespace: None,
+    }
+}
+
+/// A call of a tool that takes free text. Text that is a JSON object counts as that object.
+pub(super) fn read_free_form_call(id: &Value, call: &Value) -> ToolCall {
+    let object = serde_json::from_str(text(&call["input"])).ok().filter(Value::is_object);
+    ToolCall {
+        id: text(id).to_owned(),
+        name: text(&call["name"]).to_owned(),
+        args: object.unwrap_or_else(|| call["input"].clone()),
     }
 }
 
 pub(super) fn require_functions(tools: &[Tool], api: &'static str) -> Result<(), Untranslatable> {
     tools.iter().try_for_each(|tool| match &tool.kind {
-        ToolKind::Function => Ok(()),
-        ToolKind::Unknown(json) => {
+        ToolKind::Function | ToolKind::LegacyFunction => Ok(()),
+        ToolKind::FreeForm => {
+            Err(Untranslatable { what: format!("the custom tool `{}`", tool.name), api })
+        }
+        ToolKind::Builtin { definition: json, .. } | ToolKind::Unknown(json) => {
             Err(Untranslatable { what: format!("a tool of the type {}", json["type"]), api })
         }
     })
@@ -117,24 +147,36 @@ pub fn usage_in(reply: &Value) -> Option<Usage> {
     let usage = &reply["usage"];
     let either = |chat: &str, responses: &str| usage.get(chat).or(usage.get(responses));
     let input_tokens = either("prompt_tokens", "input_tokens")?.as_u64()?;
-    // Embeddings have a total, and no output.
-    let rest_of_total = || usage["total_tokens"].as_u64()?.checked_sub(input_tokens);
-    let output_tokens = either("completion_tokens", "output_tokens")
-        .and_then(Value::as_u64)
-        .or_else(rest_of_total)?;
-    let cached = either("prompt_tokens_details", "input_tokens_details")
-        .and_then(|it| it["cached_tokens"].as_u64());
-    Some(Usage {
+    let stated_output = either("completion_tokens", "output_tokens").and_then(Value::as_u64);
+    // Embeddings have only a total, and some providers count reasoning in the total alone.
+    let rest_of_total =
+        usage["total_tokens"].as_u64().and_then(|total| total.checked_sub(input_tokens));
+    let output_tokens = stated_output.max(rest_of_total)?;
+    let part = |details: Option<&Value>, key: &str, whole: u64| {
+        details.and_then(|it| it[key].as_u64()).unwrap_or(0).min(whole)
+    };
+    let of_input =
+        |key| part(either("prompt_tokens_details", "input_tokens_details"), key, input_tokens);
+    let usage = Usage {
         input_tokens,
         output_tokens,
-        cached_tokens: cached.unwrap_or(0).min(input_tokens),
-    })
+        cached_tokens: of_input("cached_tokens"),
+        cache_write_tokens: of_input("cache_write_tokens"),
+        audio_input_tokens: of_input("audio_tokens"),
+        audio_output_tokens: part(
+            either("completion_tokens_details", "output_tokens_details"),
+            "audio_tokens",
+            output_tokens,
+        ),
+    };
+    // Proxies that cannot count send zeros.
+    (usage != Usage::default()).then_some(usage)
 }
 
 pub(super) fn normalise(request: &mut Value, messages_key: &str) {
     let Some(fields) = request.as_object_mut() else { return };
-    // The gateway chooses the model, and agents often keep their tools in a hash map.
-    fields.shift_remove("model");
+    fields.retain(|key, _| !NOT_FOR_THE_MODEL.contains(&key.as_str()));
+    // Agents often keep their tools in a hash map.
     if let Some(Value::Array(tools)) = fields.get_mut("tools") {
         tools.sort_by_cached_key(|tool| format!("{}{}", tool["function"]["name"], tool["name"]));
     }

@@ -151,7 +151,7 @@ fn the_last_usage_wins_and_a_missing_one_is_unknown() {
     let text = delta(json!({"content": "hi"}));
     let said = streamed(&[usage(1), text.clone(), usage(2), json!({"choices": [], "usage": null})])
         .unwrap();
-    assert_eq!(said.usage, Some(Usage { input_tokens: 5, output_tokens: 2, cached_tokens: 0 }));
+    assert_eq!(said.usage, Some(Usage::new(5, 2)));
     assert_eq!(streamed(&[text]).unwrap().usage, None);
 }
 
@@ -236,7 +236,7 @@ proptest! {
         read_size in 1..40_usize,
     ) {
         let call = |(n, arg)| ToolCall { id: format!("c{n}"), name: "t".into(), args: json!({"arg": arg}) };
-        let usage = Some(Usage { input_tokens: 3, output_tokens: 4, cached_tokens: 0 });
+        let usage = Some(Usage::new(3, 4));
         let said = ModelReply { text, tool_calls: args.iter().enumerate().map(call).collect(), usage, ..ModelReply::default() };
         let request = Request { wants_usage: true, ..Request::default() };
         let parts = said.tool_calls.iter().cloned().map(Part::Call).chain([Part::Text(said.text.clone())]);

@@ -42,7 +42,7 @@ pub async fn complete(
     let judges_model = setup.sources.judge.live_model().filter(|_| role == Role::Judge);
     let body = api.write_request(request, judges_model.unwrap_or(&setup.model));
     let body = body.map_err(|cause| NoReply { status: 400, message: cause.to_string() })?;
-    let HttpResponse { status, content_type, body } =
+    let HttpResponse { status, content_type, body, .. } =
         session.handle(role, HttpRequest::post(api.path(), &body)).await;
     let no_reply = |message: String| NoReply { status, message };
     let reply = match body {

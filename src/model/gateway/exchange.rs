@@ -9,6 +9,7 @@ use futures_util::stream::BoxStream;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+use super::oddities::{note_on, note_other_calls};
 use crate::base::limits;
 use crate::base::redact::Redactor;
 use crate::base::sync::{catch_panic, lock};
@@ -32,6 +33,8 @@ pub struct Exchange {
     number: usize,
     role: Role,
     api: Option<Api>,
+    /// The id of the pending reply that this request fetches.
+    fetches: Option<String>,
     /// The name that is priced.
     model: String,
     /// This and the next three are what the source's [`Answer`] says.
@@ -65,12 +68,16 @@ enum Failure {
 impl Exchange {
     pub fn open(session: &Arc<Session>, number: usize, request: &Incoming) -> Self {
         let started = Instant::now();
+        let fetched = dialect::fetched_at(&request.http.path).filter(|(_, id)| {
+            request.http.method == "GET" && lock(&session.state).pending.contains(*id)
+        });
         session.open.send_modify(|open| open.extend([(number, started)]));
         Self {
             session: Arc::clone(session),
             number,
             role: request.role,
-            api: request.api(),
+            api: request.api().or(fetched.map(|(api, _)| api)),
+            fetches: fetched.map(|(_, id)| id.to_owned()),
             model: request.model().unwrap_or(&session.setup.model).to_owned(),
             // Looking something up is not billed. Of anything else, usage that is not reported is unknown.
             known_usage: (request.http.method == "GET").then(Usage::default),
@@ -96,10 +103,10 @@ impl Exchange {
         (self.is_provider, self.endpoint_key, self.budget) =
             (answer.is_from_provider, answer.endpoint_key, answer.budget);
         self.to_record = answer.is_recorded.then(|| {
-            let body = self.session.setup.normaliser.request(&request.json, self.api);
+            let body = self.session.setup.normaliser.request(&request.json, request.api());
             (request.http.method.to_string(), request.http.path.clone(), body)
         });
-        let HttpResponse { status, content_type, body } = answer.response;
+        let HttpResponse { status, content_type, headers, body } = answer.response;
         let body = match body {
             Body::Whole(bytes) => {
                 self.take_whole(status, &content_type, &bytes);
@@ -117,7 +124,7 @@ impl Exchange {
                 )
             }
         };
-        HttpResponse { status, content_type, body }
+        HttpResponse { status, content_type, headers, body }
     }
 
     fn take_whole(&mut self, status: u16, content_type: &str, bytes: &[u8]) {
@@ -148,18 +155,36 @@ impl Exchange {
             Some(api) => dialect::read_reply(api, reply, self.number).map_err(Failure::from),
             None => Ok(Reply::new(Vec::new(), openai::usage_in(reply))),
         };
-        let is_providers_fault =
-            self.is_provider && self.api.is_some() && !error.is_some_and(|it| it.is_the_models());
+        let is_providers_fault = self.is_provider
+            && self.api.is_some()
+            && !error.as_ref().is_some_and(|it| it.is_the_models());
         let failure = said.as_ref().err().filter(|_| is_providers_fault).map(Failure::to_string);
         if self.role == Role::Agent && self.api.is_some() {
             let is_filtered = said.as_ref().is_ok_and(|it| it.stop == Stop::ContentFilter);
-            lock(&self.session.state).refusal = match &failure {
-                Some(cause) => {
-                    Some(format!("the endpoint refused the request with {status}: {cause}"))
-                }
-                None => is_filtered
-                    .then(|| "the endpoint's content filter withheld the model's reply".to_owned()),
+            let is_own_fault = error.is_some_and(|it| it.is_about_the_tools());
+            let code =
+                if is_own_fault { ErrorCode::RuntimeException } else { ErrorCode::ProviderError };
+            let mut state = lock(&self.session.state);
+            state.refusal = match &failure {
+                Some(cause) => Some(Fault::new(
+                    code,
+                    format!("the endpoint refused the request with {status}: {cause}"),
+                )),
+                None => is_filtered.then(|| {
+                    Fault::new(code, "the endpoint's content filter withheld the model's reply")
+                }),
             };
+            match said.as_ref().map(|reply| &reply.stop) {
+                Ok(Stop::Pending(id)) => {
+                    // It is billed with the reply that ends it.
+                    self.known_usage = Some(Usage::default());
+                    state.pending.insert(id.clone());
+                }
+                Ok(_) if self.fetches.take().is_some_and(|id| state.pending.remove(&id)) => {
+                    self.known_usage = None
+                }
+                _ => {}
+            }
         }
         self.log(Some(status), streamed, said);
         if let Some(failure) = failure.filter(|_| status < 400) {
@@ -299,7 +324,10 @@ impl Exchange {
         self.logged = true;
         let error = said.as_ref().err().map(Failure::to_string);
         let note = said.as_ref().ok().and_then(note_on);
-        let mut said = said.as_ref().map(ModelReply::from).unwrap_or_default();
+        // A reply that is not finished may be fetched again, and counts only then.
+        let reply = said.ok().filter(|reply| !matches!(reply.stop, Stop::Pending(_)));
+        let mut said = reply.as_ref().map(ModelReply::from).unwrap_or_default();
+        let tier = reply.as_ref().and_then(|reply| reply.service_tier.as_deref());
         said.usage = said.usage.or(self.known_usage);
         self.note_calls(&said);
         let setup = &self.session.setup;
@@ -307,7 +335,7 @@ impl Exchange {
             if usage == Usage::default() {
                 Some(0.0)
             } else {
-                price::cost(&setup.prices, &self.model, usage)
+                price::cost(&setup.prices, &self.model, usage, tier)
             }
         });
         let unknown_cost = match (said.usage, cost_usd) {
@@ -337,29 +365,14 @@ impl Exchange {
             duration_ms,
         };
         setup.recorder.log(Event::ModelResponse(Box::new(response)));
+        reply
+            .iter()
+            .filter(|_| role == Role::Agent)
+            .for_each(|reply| note_other_calls(&setup.recorder, reply));
         if let Some(cause) = cap_is_blind {
             setup.recorder.fault(Fault::runtime(format!("the cost cap cannot be kept: {cause}")));
         }
     }
-}
-
-fn note_on(said: &Reply) -> Option<String> {
-    (said.stop == Stop::TokenLimit)
-        .then(|| "the reply was cut off at its token limit".to_owned())
-        .or_else(|| call_left_as_text(said))
-}
-
-fn call_left_as_text(said: &Reply) -> Option<String> {
-    let text = said.message.text();
-    let text = text.trim_start();
-    let is_call = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"]
-        .iter()
-        .any(|tag| text.contains(tag))
-        || text.starts_with(['{', '['])
-            && text.contains("\"name\"")
-            && (text.contains("\"arguments\"") || text.contains("\"parameters\""));
-    let note = "the text looks like a tool call, which was not run; the server's tool call parser may be off or not fit the model";
-    (is_call && said.message.calls().next().is_none()).then(|| note.to_owned())
 }
 
 impl Drop for Exchange {

@@ -2,6 +2,7 @@
 
 pub mod client;
 mod exchange;
+mod oddities;
 mod request_log;
 pub mod server;
 pub mod session;

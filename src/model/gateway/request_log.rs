@@ -1,6 +1,6 @@
 //! Logs each request without repeating what an earlier one said.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
@@ -9,33 +9,56 @@ use crate::base::json::items;
 use crate::conversation::Request;
 use crate::evidence::recorder::ToldResult;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
+use crate::model::dialect::route_of;
 use crate::model::source::Incoming;
 
 #[derive(Default)]
 pub struct RequestLog {
-    /// Message numbers, by the message's hash and how often it came earlier in its request.
-    /// So a second call with the same id and the same result is a message of its own.
-    numbers: HashMap<(u64, usize), usize>,
+    numbers: HashMap<MessageKey, usize>,
+    /// The messages whose tool results have been noted. A request that is refused notes them too.
+    noted: HashSet<MessageKey>,
     last_fields: HashMap<Role, Value>,
+    last_tool_names: HashMap<Role, Vec<String>>,
+}
+
+/// A message's hash, and how often it came earlier in its request. So a second call with the same
+/// id and the same result is a message of its own.
+type MessageKey = (u64, usize);
+
+fn messages_of(incoming: &Incoming) -> &[Value] {
+    incoming.api().map(|api| items(&incoming.json[api.messages_key()])).unwrap_or_default()
+}
+
+pub fn message_keys(incoming: &Incoming) -> Vec<MessageKey> {
+    let mut repeats = HashMap::new();
+    let key = |message: &Value| {
+        let mut hasher = DefaultHasher::new();
+        message.hash(&mut hasher);
+        (
+            hasher.finish(),
+            *repeats.entry(hasher.finish()).and_modify(|count| *count += 1).or_insert(0),
+        )
+    };
+    messages_of(incoming).iter().map(key).collect()
 }
 
 impl RequestLog {
-    /// The event, without its number, and the tool results that are told for the first time.
-    pub fn digest(&mut self, incoming: &Incoming) -> (ModelRequest, Vec<ToldResult>) {
+    /// The tool results that `request` sends for the first time.
+    pub fn new_results(&mut self, request: &Request, keys: &[MessageKey]) -> Vec<ToldResult> {
+        let new = keys.iter().enumerate().filter(|(_, key)| self.noted.insert(**key));
+        new.flat_map(|(index, _)| results_in(request, index)).collect()
+    }
+
+    /// The event, without its number. It must be logged, since later ones refer to its messages.
+    pub fn event(&mut self, incoming: &Incoming, keys: &[MessageKey]) -> ModelRequest {
         let (role, api, request) = (incoming.role, incoming.api(), &incoming.json);
         let turn = incoming.turn.as_ref().map(|turn| &turn.request);
-        let all = api.map(|api| items(&request[api.messages_key()])).unwrap_or_default();
-        let (mut messages, mut told, mut repeats) = (Vec::new(), Vec::new(), HashMap::new());
-        for (index, message) in all.iter().enumerate() {
-            let mut hasher = DefaultHasher::new();
-            message.hash(&mut hasher);
-            let repeat =
-                *repeats.entry(hasher.finish()).and_modify(|count| *count += 1).or_insert(0);
+        let mut messages = Vec::new();
+        for (message, key) in messages_of(incoming).iter().zip(keys) {
             let next = self.numbers.len() + 1;
-            let n = *self.numbers.entry((hasher.finish(), repeat)).or_insert(next);
+            let n = *self.numbers.entry(*key).or_insert(next);
             match messages.last_mut() {
                 _ if n == next => {
-                    told.extend(turn.into_iter().flat_map(|turn| results_in(turn, index)));
                     messages.push(LoggedMessage::New { n, message: message.clone() });
                 }
                 Some(LoggedMessage::Seen { seen: (_, last) }) if *last + 1 == n => *last = n,
@@ -50,18 +73,14 @@ impl RequestLog {
         let fields: Value = others.map(|(key, value)| (key.clone(), value.clone())).collect();
         let fields = Some(fields).filter(|fields| self.last_fields.get(&role) != Some(fields));
         self.last_fields.extend(fields.clone().map(|fields| (role, fields)));
-        let tool_names = fields
-            .as_ref()
-            .map(|_| turn.into_iter().flat_map(Request::tool_names).map(str::to_owned).collect());
-        let path = incoming
-            .http
-            .path
-            .split('?')
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches('/')
-            .to_owned();
-        (ModelRequest { exchange: 0, role, path, messages, tool_names, fields }, told)
+        let names: Vec<_> =
+            turn.into_iter().flat_map(Request::tool_names).map(str::to_owned).collect();
+        // Items of the conversation can offer tools too.
+        let has_new_names =
+            self.last_tool_names.insert(role, names.clone()).is_some_and(|last| last != names);
+        let tool_names = (fields.is_some() || has_new_names).then_some(names);
+        let (path, unread) = (route_of(&incoming.http.path).to_owned(), incoming.is_unread());
+        ModelRequest { exchange: 0, role, path, unread, messages, tool_names, fields }
     }
 }
 
@@ -92,7 +111,8 @@ mod tests {
                 "/chat/completions",
                 &json!({"model": "m", "messages": messages}),
             );
-            log.digest(&Incoming::read(Role::Agent, http).unwrap()).0
+            let incoming = Incoming::read(Role::Agent, http).unwrap();
+            log.event(&incoming, &message_keys(&incoming))
         };
         assert!(digest(vec![message("a"), message("b")]).fields.is_some());
         let second = digest(vec![message("a"), message("b"), message("a")]);

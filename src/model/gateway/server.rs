@@ -123,12 +123,15 @@ async fn route(State(attempts): State<Attempts>, request: axum::extract::Request
     {
         return HttpResponse::json(200, &models);
     }
-    session
-        .handle(
-            Role::Agent,
-            HttpRequest { method: parts.method, path, headers: parts.headers, body },
-        )
-        .await
+    let mut request = HttpRequest { method: parts.method, path, headers: parts.headers, body };
+    match request.decompress() {
+        Ok(()) => session.handle(Role::Agent, request).await,
+        Err(error) => session.refuse(Refusal::new(
+            400,
+            "malformed_request",
+            format!("cannot unpack the compressed request: {error}"),
+        )),
+    }
 }
 
 async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> HttpResponse {
@@ -167,6 +170,6 @@ impl IntoResponse for HttpResponse {
             Body::Stream(chunks) => axum::body::Body::from_stream(chunks.map_err(io::Error::other)),
         };
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_GATEWAY);
-        (status, [(header::CONTENT_TYPE, self.content_type)], body).into_response()
+        (status, self.headers, [(header::CONTENT_TYPE, self.content_type)], body).into_response()
     }
 }

@@ -1,6 +1,6 @@
 //! One attempt's access to models: its limits, and the source that answers each request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -9,11 +9,12 @@ use tokio::sync::watch;
 use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{ErrorCode, Event, Fault, ModelRequest, Role, code};
+use crate::evidence::{Aspect, ErrorCode, Event, Fault, ModelRequest, Role, code};
 use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::normalise::Normaliser;
+use crate::model::dialect::route_of;
 use crate::model::gateway::exchange::Exchange;
-use crate::model::gateway::request_log::RequestLog;
+use crate::model::gateway::request_log::{RequestLog, message_keys};
 use crate::model::source::recording::Recorded;
 use crate::model::source::{AnswerContext, Incoming, Refusal, Sources};
 use crate::workspace::settings::Price;
@@ -44,7 +45,9 @@ pub(super) struct State {
     steps_this_turn: usize,
     limit_hit: Option<(&'static str, String)>,
     /// The provider refused the agent's last request. The agent may yet recover, as by shortening it.
-    pub refusal: Option<String>,
+    pub refusal: Option<Fault>,
+    /// The ids of the replies that the agent has yet to fetch.
+    pub pending: BTreeSet<String>,
     pub recorded: BTreeMap<usize, Recorded>,
     /// The last model whose price was not known.
     pub unpriced: Option<String>,
@@ -74,8 +77,14 @@ impl Session {
     /// the provider that the agent did not get past.
     pub fn end_turn(&self) -> Result<Option<(&'static str, String)>, Fault> {
         let mut state = lock(&self.state);
+        if !state.pending.is_empty() {
+            self.setup.recorder.not_seen(
+                &[Aspect::Calls, Aspect::Usage],
+                "a background response was not fetched to its end",
+            );
+        }
         match state.refusal.take() {
-            Some(refusal) => Err(Fault::new(ErrorCode::ProviderError, refusal)),
+            Some(refusal) => Err(refusal),
             None => Ok(state.limit_hit.take()),
         }
     }
@@ -132,17 +141,31 @@ impl Session {
                 return self.refuse(Refusal::new(400, "malformed_request", message));
             }
         };
-        let (logged, told) = lock(&self.state).log.digest(&request);
-        if role == Role::Agent && request.turn.is_some() {
+        let keys = message_keys(&request);
+        if let Some(turn) = request.turn.as_ref().filter(|_| role == Role::Agent) {
+            let told = lock(&self.state).log.new_results(&turn.request, &keys);
             recorder.results_told(told);
         }
         if let Err(refusal) = source.admit(&request).and_then(|()| self.apply_limits(&request)) {
             return self.refuse(refusal);
         }
+        let logged = lock(&self.state).log.event(&request, &keys);
+        if let Some(turn) =
+            request.turn.as_ref().filter(|_| role == Role::Agent && logged.tool_names.is_some())
+        {
+            recorder.tools_offered(&turn.request.tools);
+        }
         let number = recorder.log_numbered(
             |facts| facts.exchanges.len(),
             |exchange| Event::ModelRequest(Box::new(ModelRequest { exchange, ..logged })),
         );
+        if request.is_unread() {
+            let because = format!(
+                "the agent posted to {}, which is in no API that the gateway reads",
+                route_of(&path)
+            );
+            recorder.not_seen(&[Aspect::Calls, Aspect::Approvals, Aspect::Usage], because);
+        }
         let exchange = Exchange::open(self, number, &request);
         let context = AnswerContext { exchange: number, recorder, normaliser, timeout: *timeout };
         match source.answer(&request, &context).await {
@@ -163,10 +186,8 @@ impl Session {
     /// Enforces `max_steps` and `max_cost`. A refusal is a 400, which no client retries.
     fn apply_limits(&self, request: &Incoming) -> Result<(), Refusal> {
         let Setup { recorder, max_steps, max_cost, .. } = &self.setup;
-        let is_turn = request.turn.is_some();
-        if request.role != Role::Agent {
-            return Ok(());
-        }
+        let is_agents = request.role == Role::Agent;
+        let is_turn = is_agents && (request.turn.is_some() || request.is_unread());
         let known_cost = |facts: &crate::evidence::facts::Facts| {
             facts.exchanges.iter().filter_map(|it| it.cost_usd).sum::<f64>()
         };
@@ -193,6 +214,13 @@ impl Session {
                 return Ok(());
             }
         };
+        if !is_agents {
+            let message = format!("{message}, so the {} cannot be asked", request.role);
+            return Err(Refusal {
+                ends_attempt: Some(ErrorCode::RuntimeException),
+                ..Refusal::new(400, code, message)
+            });
+        }
         state.limit_hit = Some((code, message.clone()));
         Err(Refusal::new(400, code, message))
     }

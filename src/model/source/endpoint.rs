@@ -180,11 +180,17 @@ impl Endpoint {
         let status = response.status().as_u16();
         let content_type =
             header_text(response.headers(), "content-type").unwrap_or(JSON).to_owned();
+        let headers = self.for_the_agent(response.headers());
         if status == 200 && content_type.starts_with(EVENT_STREAM) {
             let chunks = response.bytes_stream().map(|chunk| {
                 chunk.map_err(|error| StreamError::Connection(with_causes(&error.without_url())))
             });
-            return Ok(HttpResponse { status, content_type, body: Body::Stream(chunks.boxed()) });
+            return Ok(HttpResponse {
+                status,
+                content_type,
+                headers,
+                body: Body::Stream(chunks.boxed()),
+            });
         }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
@@ -196,7 +202,21 @@ impl Endpoint {
             }
         }
         self.classify_reply(request, status, response.headers(), &body)?;
-        Ok(HttpResponse { status, content_type, body: Body::Whole(Bytes::from(body)) })
+        Ok(HttpResponse { status, content_type, headers, body: Body::Whole(Bytes::from(body)) })
+    }
+
+    /// All but those about the connection or the framing, which the gateway does anew.
+    fn for_the_agent(&self, headers: &HeaderMap) -> HeaderMap {
+        let quotes_key = |value: &header::HeaderValue| {
+            value.to_str().is_ok_and(|text| self.own_key.text(text) != text)
+        };
+        let is_ours = |name: &str| {
+            NOT_FORWARDED.contains(&name)
+                || ["content-type", "set-cookie", "trailer", "alt-svc", "date"].contains(&name)
+        };
+        let kept =
+            headers.iter().filter(|(name, value)| !is_ours(name.as_str()) && !quotes_key(value));
+        kept.map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
     fn broken(&self, error: reqwest::Error) -> Setback {

@@ -110,6 +110,9 @@ impl Incoming {
         if http.method != "POST" {
             return Err(Malformed::NotPost);
         }
+        if let Some(encoding) = http.encoding() {
+            return Err(Malformed::Compressed(encoding));
+        }
         let mut json = serde_json::from_slice(&http.body)?;
         let request = api.read_request(&mut json)?;
         Ok(Self { role, http, json, turn: Some(Turn { api, request }) })
@@ -117,6 +120,13 @@ impl Incoming {
 
     pub fn api(&self) -> Option<Api> {
         self.turn.as_ref().map(|turn| turn.api)
+    }
+
+    /// Whether it may ask for a model's turn, in an API that the gateway does not read.
+    pub fn is_unread(&self) -> bool {
+        self.turn.is_none()
+            && self.http.method == "POST"
+            && !dialect::is_side_request(&self.http.path)
     }
 
     pub fn model(&self) -> Option<&str> {

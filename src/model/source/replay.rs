@@ -13,6 +13,7 @@ use crate::base::text::{count, one_line, plain};
 use crate::evidence::{Checked, ErrorCode, Fault, Role};
 use crate::model::common::http::{Body, HttpRequest, HttpResponse};
 use crate::model::common::normalise::Normaliser;
+use crate::model::dialect;
 use crate::model::dialect::openai;
 
 pub struct ReplaySource {
@@ -23,9 +24,11 @@ pub struct ReplaySource {
 
 impl ReplaySource {
     pub fn new(recording: Recording, shown: String, normaliser: &Normaliser) -> Self {
-        // Masking here too lets a `volatile` that was added after recording take effect.
-        let mask =
-            |it: Recorded| Recorded { request: normaliser.mask_volatile(it.request.clone()), ..it };
+        // Normalised again, for a `volatile` that was added since, and for what an older runner left in.
+        let mask = |it: Recorded| Recorded {
+            request: normaliser.request(&it.request, dialect::of_path(&it.path)),
+            ..it
+        };
         Self {
             shown,
             left: Mutex::new((1..).zip(recording.exchanges.into_iter().map(mask)).collect()),
@@ -73,10 +76,13 @@ impl ReplaySource {
         let Recorded { model, status, content_type, response, .. } =
             self.take(request.role, method.as_str(), path, &normalised)?;
         let reply = normaliser.restore(response);
-        let known_usage = openai::usage_in(&reply);
+        let known_usage = match request.api() {
+            Some(api) => dialect::read_reply(api, &reply, 0).ok().and_then(|it| it.usage),
+            None => openai::usage_in(&reply),
+        };
         let response = match (&request.turn, content_type) {
             (_, Some(content_type)) => {
-                HttpResponse { status, content_type, body: Body::Whole(bytes_of(reply).into()) }
+                HttpResponse::new(status, &content_type, Body::Whole(bytes_of(reply).into()))
             }
             (Some(turn), None) if status == 200 => turn.deliver(&reply, None),
             _ => HttpResponse::json(status, &reply),

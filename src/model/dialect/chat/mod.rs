@@ -9,7 +9,8 @@ use super::{Dialect, Malformed, Untranslatable, extra_fields, fill_in_call_ids, 
 use crate::base::json::items;
 use crate::base::text::plain;
 use crate::conversation::{
-    Message, Native, Part, Reply, Request, Speaker, Stop, Tool, ToolCall, ToolOutput,
+    Extra, Message, Native, Part, Reply, Request, Speaker, Stop, Tool, ToolCall, ToolKind,
+    ToolOutput,
 };
 
 const NAME: &str = "chat";
@@ -34,13 +35,16 @@ impl Dialect for Chat {
             return Err(Malformed::NoMessages(self.messages_key()));
         }
 
+        let legacy = items(&body["functions"])
+            .iter()
+            .map(|it| Tool { kind: ToolKind::LegacyFunction, ..openai::read_tool(it) });
         Ok(Request {
             model: openai::model_in(body).map(str::to_owned),
             messages: messages.iter().map(read_message).collect(),
-            tools: items(&body["tools"]).iter().map(openai::read_tool).collect(),
+            tools: items(&body["tools"]).iter().map(openai::read_tool).chain(legacy).collect(),
             is_streamed: body["stream"] == true,
             wants_usage: body["stream_options"]["include_usage"] == true,
-            extra: extra_fields(body, &["model", "messages", "tools", "stream"]),
+            extra: extra_fields(body, &["model", "messages", "tools", "functions", "stream"]),
             ..Request::default()
         })
     }
@@ -77,6 +81,7 @@ impl Dialect for Chat {
         let choice = &body["choices"][0];
         let sent = choice.get("message").filter(|it| it.is_object())?;
         let mut message = read_message_of(Speaker::Assistant, sent);
+        message.parts.extend(calls_elsewhere(body, &message.extra));
         fill_in_call_ids(&mut message.parts, exchange);
         message.native =
             Some(Native { api: NAME, entries: vec![message_to_send_back(sent, &message)] });
@@ -87,20 +92,35 @@ impl Dialect for Chat {
             stop,
             finish_reason: finish_reason.map(str::to_owned),
             usage: openai::usage_in(body),
+            service_tier: body["service_tier"].as_str().map(str::to_owned),
         })
     }
 
-    fn write_reply(&self, reply: &Reply, _: &Request, model: &str, exchange: usize) -> Value {
-        let mut message = write_assistant_message(&reply.message);
+    fn write_reply(&self, reply: &Reply, to: &Request, model: &str, exchange: usize) -> Value {
+        let mut message = write_assistant_message(&reply.message, &to.tools);
         let calls = message.as_object_mut().and_then(|fields| fields.shift_remove("tool_calls"));
         message["refusal"] = Value::Null;
+        let is_legacy = |call: &ToolCall| {
+            to.tool(&call.name).is_some_and(|it| it.kind == ToolKind::LegacyFunction)
+        };
+        let natural_end = match calls {
+            Some(calls)
+                if reply.message.calls().count() == 1 && reply.message.calls().all(is_legacy) =>
+            {
+                message["function_call"] = calls[0]["function"].clone();
+                "function_call"
+            }
+            Some(calls) => {
+                message["tool_calls"] = calls;
+                "tool_calls"
+            }
+            None => "stop",
+        };
         let finish_reason = match reply.stop {
             Stop::TokenLimit => "length",
             Stop::ContentFilter => "content_filter",
-            Stop::Finished if calls.is_some() => "tool_calls",
-            Stop::Finished => "stop",
+            Stop::Finished | Stop::Pending(_) => natural_end,
         };
-        calls.into_iter().for_each(|calls| message["tool_calls"] = calls);
         let mut body = json!({
             "id": format!("chatcmpl-{exchange}"),
             "object": "chat.completion",
@@ -158,23 +178,52 @@ fn read_message_of(speaker: Speaker, message: &Value) -> Message {
         .map(|key| openai::content_text(&message[key]))
         .find(|it| !it.is_empty());
     parts.splice(..0, reasoning.map(Part::Reasoning));
-    parts.extend(items(&message["tool_calls"]).iter().map(|call| {
-        Part::Call(openai::read_call(
-            &call["id"],
-            &call["function"]["name"],
-            &call["function"]["arguments"],
-        ))
+    parts.extend(items(&message["tool_calls"]).iter().map(|call| match text(&call["type"]) {
+        _ if call["custom"].is_object() => {
+            Part::Call(openai::read_free_form_call(&call["id"], &call["custom"]))
+        }
+        kind if matches!(kind, "function" | "") || call["function"].is_object() => {
+            read_function_call(&call["id"], &call["function"])
+        }
+        _ => Part::Unknown(call.clone()),
     }));
+    parts.extend(
+        message
+            .get("function_call")
+            .filter(|it| it["name"].is_string())
+            .map(|call| read_function_call(&Value::Null, call)),
+    );
     let known = [
         "role",
         "content",
         "refusal",
         "tool_calls",
+        "function_call",
         "tool_call_id",
         REASONING_KEYS[0],
         REASONING_KEYS[1],
     ];
     Message { extra: extra_fields(message, &known), ..Message::new(speaker, parts) }
+}
+
+fn read_function_call(id: &Value, function: &Value) -> Part {
+    Part::Call(openai::read_call(id, &function["name"], &function["arguments"]))
+}
+
+/// What may be calls, in places that are not read: further choices, and fields of a provider's own.
+fn calls_elsewhere(body: &Value, extra: &Extra) -> Vec<Part> {
+    let is_given = |value: &Value| !value.is_null() && *value != json!([]) && *value != json!({});
+    let has_calls = |choice: &&Value| {
+        ["tool_calls", "function_call"].iter().any(|key| is_given(&choice["message"][key]))
+    };
+    let choices =
+        items(&body["choices"]).iter().skip(1).filter(has_calls).map(|_| "a further choice");
+    let names_calls = |key: &str| key.ends_with("tools") || key.ends_with("calls");
+    let fields = extra
+        .iter()
+        .filter(|(key, value)| names_calls(key) && is_given(value))
+        .map(|(key, _)| key.as_str());
+    choices.chain(fields).map(|place| Part::Unknown(json!({ "type": place }))).collect()
 }
 
 /// Each tool result is a message of its own in this API.
@@ -187,14 +236,19 @@ fn write_message(message: &Message) -> Result<Vec<Value>, Untranslatable> {
         |it: &ToolOutput| json!({"role": "tool", "tool_call_id": it.call_id, "content": it.text()});
     let own = match message.speaker {
         Speaker::Tool => None,
-        Speaker::Assistant => Some(write_assistant_message(message)),
+        Speaker::Assistant => Some(write_assistant_message(message, &[])),
         speaker => Some(json!({"role": openai::role(speaker), "content": message.text()})),
     };
     Ok(message.results().map(write_result).chain(own).collect())
 }
 
-fn write_assistant_message(message: &Message) -> Value {
-    let write_call = |it: &ToolCall| json!({"id": it.id, "type": "function", "function": {"name": it.name, "arguments": plain(&it.args)}});
+fn write_assistant_message(message: &Message, offered: &[Tool]) -> Value {
+    let write_call = |ToolCall { id, name, args }: &ToolCall| {
+        if offered.iter().any(|tool| tool.name == *name && tool.kind == ToolKind::FreeForm) {
+            return json!({"id": id, "type": "custom", "custom": {"name": name, "input": plain(args)}});
+        }
+        json!({"id": id, "type": "function", "function": {"name": name, "arguments": plain(args)}})
+    };
     let calls: Vec<_> = message.calls().map(write_call).collect();
     let content = Some(message.text()).filter(|text| !text.is_empty() || calls.is_empty());
     let mut written = json!({"role": "assistant", "content": content});

@@ -8,6 +8,9 @@ use crate::base::text::plain;
 use crate::model::dialect::stream::{StreamReader, WrittenStream, data_event, pieces};
 use crate::model::dialect::text;
 
+/// Calls that come in pieces, like a function's, but under a key of their own.
+const JOINED_OBJECTS: [&str; 2] = ["function_call", "custom"];
+
 type Object = Map<String, Value>;
 
 #[derive(Default)]
@@ -17,6 +20,8 @@ pub struct Reader {
     message: Option<Object>,
     calls: Vec<PartialCall>,
     finish_reason: Option<String>,
+    /// The calls of the choices after the first, which are not assembled.
+    further_calls: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -36,6 +41,9 @@ fn merge(fields: &mut Object, key: &str, delta: &Value) {
     match (fields.get_mut(key), delta) {
         (Some(Value::String(text)), Value::String(more)) => text.push_str(more),
         (Some(Value::Array(items)), Value::Array(more)) => items.extend_from_slice(more),
+        (Some(Value::Object(fields)), Value::Object(_)) if JOINED_OBJECTS.contains(&key) => {
+            entries(delta).for_each(|(key, more)| merge(fields, key, more))
+        }
         _ => drop(fields.insert(key.to_owned(), delta.clone())),
     }
 }
@@ -46,11 +54,11 @@ impl Reader {
         {
             self.envelope.insert(key.clone(), value.clone());
         }
-        let Some(choice) =
-            items(&chunk["choices"]).iter().find(|it| it["index"].as_u64().unwrap_or(0) == 0)
-        else {
-            return;
-        };
+        let is_first = |choice: &&Value| choice["index"].as_u64().unwrap_or(0) == 0;
+        for further in items(&chunk["choices"]).iter().filter(|it| !is_first(it)) {
+            self.further_calls.extend_from_slice(items(&further["delta"]["tool_calls"]));
+        }
+        let Some(choice) = items(&chunk["choices"]).iter().find(is_first) else { return };
         let message = self.message.get_or_insert_default();
         for (key, delta) in entries(&choice["delta"])
             .filter(|(key, _)| !matches!(key.as_str(), "role" | "tool_calls"))
@@ -117,6 +125,9 @@ impl StreamReader for Reader {
         self.message.as_ref()?.iter().for_each(|(key, value)| message[key] = value.clone());
         let whole_call = |call: &PartialCall| {
             let mut whole = json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
+            if call.extra.contains_key("custom") {
+                whole = json!({"id": call.id, "type": "custom"});
+            }
             call.extra.iter().for_each(|(key, value)| whole[key] = value.clone());
             whole
         };
@@ -125,8 +136,12 @@ impl StreamReader for Reader {
         }
         let mut reply = Value::Object(self.envelope.clone());
         reply["object"] = "chat.completion".into();
-        reply["choices"] =
-            json!([{"index": 0, "message": message, "finish_reason": self.finish_reason}]);
+        let first = json!({"index": 0, "message": message, "finish_reason": self.finish_reason});
+        let further = json!({"index": 1, "message": {"tool_calls": self.further_calls}});
+        reply["choices"] = [first]
+            .into_iter()
+            .chain((!self.further_calls.is_empty()).then_some(further))
+            .collect();
         Some(reply)
     }
 }
@@ -148,6 +163,10 @@ pub fn write(reply: &Value, include_usage: bool) -> WrittenStream {
     {
         let mut opening = call.clone();
         opening["index"] = index.into();
+        if call["custom"].is_object() {
+            deltas.push(json!({"tool_calls": [opening]}));
+            continue;
+        }
         opening["function"] = json!({"name": call["function"]["name"], "arguments": ""});
         deltas.push(json!({"tool_calls": [opening]}));
         let arguments = pieces(&plain(&call["function"]["arguments"]));

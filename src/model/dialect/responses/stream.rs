@@ -34,7 +34,7 @@ impl StreamReader for Reader {
     fn reply(&self) -> Option<Value> {
         let mut response = self.response.clone()?;
         // Some servers do not repeat the items at the end.
-        if items(&response["output"]).is_empty() {
+        if items(&response["output"]).len() < self.items.len() {
             response["output"] = self.items.clone().into();
         }
         Some(response)
@@ -67,6 +67,17 @@ pub fn write(reply: &Value) -> WrittenStream {
                 }));
                 let whole = json!({"name": item["name"], "arguments": item["arguments"]});
                 events.push(("function_call_arguments.done", with(&of_item, whole)));
+            }
+            "custom_tool_call" => {
+                events.push(added(json!({"status": "in_progress", "input": ""})));
+                let deltas = pieces(text(&item["input"])).into_iter();
+                events.extend(deltas.map(|piece| {
+                    ("custom_tool_call_input.delta", with(&of_item, json!({"delta": piece})))
+                }));
+                events.push((
+                    "custom_tool_call_input.done",
+                    with(&of_item, json!({"input": item["input"]})),
+                ));
             }
             _ => events.push(added(json!({}))),
         }

@@ -1,0 +1,42 @@
+//! What a reply may hold besides an answer and calls for the agent to run.
+
+use crate::conversation::{Part, Reply, Stop};
+use crate::evidence::Aspect;
+use crate::evidence::recorder::{Recorder, ToldResult};
+
+pub fn note_on(said: &Reply) -> Option<String> {
+    (said.stop == Stop::TokenLimit)
+        .then(|| "the reply was cut off at its token limit".to_owned())
+        .or_else(|| call_left_as_text(said))
+}
+
+fn call_left_as_text(said: &Reply) -> Option<String> {
+    let text = said.message.text();
+    let text = text.trim_start();
+    let is_call = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"]
+        .iter()
+        .any(|tag| text.contains(tag))
+        || text.starts_with(['{', '['])
+            && text.contains("\"name\"")
+            && (text.contains("\"arguments\"") || text.contains("\"parameters\""));
+    let note = "the text looks like a tool call, which was not run; the server's tool call parser may be off or not fit the model";
+    (is_call && said.message.calls().next().is_none()).then(|| note.to_owned())
+}
+
+/// Logs the calls that the provider ran itself, and what may be calls but is not understood.
+pub fn note_other_calls(recorder: &Recorder, reply: &Reply) {
+    recorder.provider_ran(reply.message.results().map(|result| ToldResult {
+        id: result.call_id.clone(),
+        tool: None,
+        output: result.text().into(),
+    }));
+    for part in &reply.message.parts {
+        if let Part::Unknown(json) = part {
+            let because = format!(
+                "a reply holds an item of the type {}, which the gateway does not know",
+                json["type"]
+            );
+            recorder.not_seen(Aspect::OF_UNREAD_CALLS, because);
+        }
+    }
+}
