@@ -58,7 +58,7 @@ pub enum Stage {
     /// Each step sees what those before it saved.
     Steps,
     /// When any step may have saved something.
-    Late,
+    AfterSteps,
 }
 
 /// Which of the cases that `promote` writes carry the key over.

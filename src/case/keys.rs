@@ -6,7 +6,7 @@ use super::assertion::ASSERTION;
 use super::key::Merge::{Append, Overlay};
 use super::key::Promote::{Always, Never};
 use super::key::Shape::{Any, Count, Flag, List, Map, Named, OneOf, Schema, Table, Text, Words};
-use super::key::Stage::{Group, Late, Objective, SetUp, Steps};
+use super::key::Stage::{AfterSteps, Group, Objective, SetUp, Steps};
 use super::key::{Key, Shape};
 
 #[rustfmt::skip]
@@ -25,22 +25,22 @@ pub const CASE: &[Key] = &[
     Key::new("fixture_copies", List(&Table(COPY)), "Files or folders to copy into the work directory.").promoted(Always),
     Key::new("environment", Table(ENVIRONMENT), "").merged(Overlay).expanded(SetUp).promoted(Always),
     Key::new("setup", HOOKS, "Runs before the steps.").expanded(SetUp).promoted(Always),
-    Key::new("teardown", HOOKS, "Runs after any ending.").expanded(Late).promoted(Always),
-    Key::new("approval", POLICY, "The policy in the approving human's place.").expanded(Late),
-    Key::new("agent", AGENT, "An agent of the package, \"builtin\", or the built-in one's settings.").for_agents().expanded(Late),
+    Key::new("teardown", HOOKS, "Runs after any ending.").expanded(AfterSteps).promoted(Always),
+    Key::new("approval", POLICY, "The policy in the approving human's place.").expanded(AfterSteps),
+    Key::new("agent", AGENT, "An agent of the package, \"builtin\", or the built-in one's settings.").for_agents().expanded(AfterSteps),
     Key::new("objective", INPUT, "The first user message.").for_agents().expanded(Objective),
     Key::new("input", INPUT, "The first user message.").for_agents().expanded(Objective),
     Key::new("history", List(&Table(HISTORY_MESSAGE)), "Earlier chat messages.").for_agents().expanded(SetUp),
-    Key::new("persona", Table(PERSONA), "A model plays the user.").for_agents().expanded(Late).promoted(Never),
+    Key::new("persona", Table(PERSONA), "A model plays the user.").for_agents().expanded(AfterSteps).promoted(Never),
     Key::new("max_steps", Count(1), "Model calls per user turn.").for_agents(),
     Key::new("max_cost", AMOUNT, "Dollars per attempt.").for_agents().promoted(Never),
     Key::new("model_calls", Count(0), "The exact number of model calls.").for_agents(),
-    Key::new("mocks", Named("mocks", &Table(MOCKS)), "").merged(Overlay).expanded(Late),
+    Key::new("mocks", Named("mocks", &Table(MOCKS)), "").merged(Overlay).expanded(AfterSteps),
     Key::new("steps", List(&Named("step", &Table(STEP))), "Run in order, after the objective.").expanded(Steps),
     Key::new("stop_on_failure", Flag, "No further step after one has failed."),
     Key::new("expected_outcome", Words(&["success", "blocked", "failure"]), "How the agent must end."),
-    Key::new("expected", Table(BEHAVIOR), "Short for a `behavior` assertion.").expanded(Late),
-    Key::new("assertions", ASSERTIONS, "Checked when the steps are done.").merged(Append).expanded(Late),
+    Key::new("expected", Table(BEHAVIOR), "Short for a `behavior` assertion.").expanded(AfterSteps),
+    Key::new("assertions", ASSERTIONS, "Checked when the steps are done.").merged(Append).expanded(AfterSteps),
     Key::new("volatile", List(&Text), "Regexes for text that replay ignores.").for_agents().promoted(Never),
     Key::new("$schema", Text, "").promoted(Never),
 ];
@@ -51,7 +51,7 @@ pub const GROUP: &[Key] = &[
     Key::new("before_all", HOOKS, "Runs once, before the group's cases.").expanded(Group).promoted(Never),
     Key::new("after_all", HOOKS, "Runs once, after them.").expanded(Group).promoted(Never),
     Key::new("before_each", HOOKS, "Runs before each case's `setup`.").expanded(SetUp).promoted(Never),
-    Key::new("after_each", HOOKS, "Runs after each case's `teardown`.").expanded(Late).promoted(Never),
+    Key::new("after_each", HOOKS, "Runs after each case's `teardown`.").expanded(AfterSteps).promoted(Never),
 ];
 
 /// The keys at the top of a file, which is a case or a group.
@@ -121,7 +121,7 @@ pub const STEP: &[Key] = &[
     Key::new("wait", DURATION, "Waits this long."),
     Key::new("trigger_event", Text, "Sends this event to the harness."),
     Key::new("assert", OneOf(&[ASSERTION, ASSERTIONS]), "Checks all that has happened so far.")
-        .expanded(Late),
+        .expanded(AfterSteps),
     Key::new(
         "checkpoint",
         Text,
@@ -132,7 +132,7 @@ pub const STEP: &[Key] = &[
     Key::new("payload", Any, "The event's data.").expanded(Steps),
     Key::new("save", Text, "Keeps the result as a variable."),
     Key::new("timeout", DURATION, "The step's own deadline."),
-    Key::new("assertions", ASSERTIONS, "Checks this step alone.").expanded(Late),
+    Key::new("assertions", ASSERTIONS, "Checks this step alone.").expanded(AfterSteps),
 ];
 
 pub const MOCKS: &[Key] = &[

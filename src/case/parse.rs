@@ -126,7 +126,7 @@ impl<'d> CaseReader<'_, 'd> {
         if let Some(list) = fields.get("steps") {
             steps.extend(read_steps(list, steps.len() + 1, &mut known, scope));
         }
-        self.check_variables(Stage::Late, &known);
+        self.check_variables(Stage::AfterSteps, &known);
         self.note_named_fixtures(&mut surroundings);
 
         let outcomes = [

@@ -60,7 +60,7 @@ pub fn read_steps(
         check_variables(Stage::Steps, known_variables);
         let save = fields.read("save", |it| saved_name(it, known_variables));
         known_variables.extend(save.iter().map(|name| format!("{name}.")));
-        check_variables(Stage::Late, known_variables);
+        check_variables(Stage::AfterSteps, known_variables);
 
         let Some((kind, value)) = fields.one_of(&ACTIONS) else { continue };
         let unused: &[&str] = match kind {

@@ -14,7 +14,7 @@ pub struct Evidence {
     pub records: Vec<Record>,
     pub facts: Facts,
     pub start: CaseStart,
-    /// A log that lacks it reads as interrupted.
+    /// How it ended. A log with no final event counts as interrupted.
     pub finish: CaseFinish,
 }
 

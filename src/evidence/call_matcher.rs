@@ -25,7 +25,7 @@ pub struct Asked {
 
 /// A tool's result, as a request tells it to the model.
 #[derive(Debug, PartialEq)]
-pub struct ToldResult {
+pub struct SentResult {
     pub id: String,
     /// The tool, if the request itself says which one that id stands for.
     pub tool: Option<String>,
@@ -80,7 +80,7 @@ impl CallMatcher {
     }
 
     /// The call that a result answers, if it has no events yet.
-    pub fn answered(&mut self, result: &ToldResult) -> Option<Asked> {
+    pub fn answered(&mut self, result: &SentResult) -> Option<Asked> {
         if let Some(index) = self.settled_ids.iter().position(|id| *id == result.id) {
             self.settled_ids.remove(index);
             return None;

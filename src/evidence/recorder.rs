@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tokio::sync::watch;
 
-pub use super::call_matcher::ToldResult;
+pub use super::call_matcher::SentResult;
 use super::call_matcher::{Asked, CallMatcher};
 use super::facts::Facts;
 use super::log::Log;
@@ -242,7 +242,7 @@ impl Recorder {
     }
 
     /// Notes the tool results that a request of the agent tells for the first time.
-    pub fn results_told(&self, results: Vec<ToldResult>) {
+    pub fn results_sent(&self, results: Vec<SentResult>) {
         let mut entry = self.entry();
         entry.state.call_matcher.request_started();
         for mut result in results {
@@ -254,7 +254,7 @@ impl Recorder {
     }
 
     /// Notes the results, in a reply, of the calls that the provider ran itself.
-    pub fn provider_ran(&self, results: impl Iterator<Item = ToldResult>) {
+    pub fn provider_ran(&self, results: impl Iterator<Item = SentResult>) {
         let mut entry = self.entry();
         for result in results {
             if let Some(asked) = entry.state.call_matcher.answered(&result) {

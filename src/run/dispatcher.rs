@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::tally::{Tally, Tried};
+use super::tally::{AttemptOutcome, Tally};
 use crate::evidence::Status;
 
 /// A case, as far as scheduling goes. The indexes are the caller's.
@@ -21,7 +21,7 @@ pub struct Spec {
 
 pub struct Limits {
     pub pools: Vec<usize>,
-    /// Of all offline cases, and of all live ones.
+    /// The most attempts that may run at once: offline ones, and live ones.
     pub by_kind: [usize; 2],
     pub overall: usize,
 }
@@ -39,7 +39,7 @@ pub enum Job {
     Conclude(usize),
 }
 
-/// Reasons can only rise.
+/// Why the run stops, least severe first. Only a more severe reason replaces one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stop {
     /// Stops only the live cases.
@@ -74,7 +74,7 @@ pub struct Dispatcher {
     limits: Limits,
     in_pool: Vec<usize>,
     in_kind: [usize; 2],
-    /// Each with the serial word that its `after_all` holds.
+    /// Each with the `serial` lock that is held during its `after_all`.
     closing_groups: Vec<(usize, Option<usize>)>,
     serials_held: BTreeSet<usize>,
     due: VecDeque<Job>,
@@ -209,7 +209,7 @@ impl Dispatcher {
     }
 
     /// Returns whether the attempt will be retried.
-    pub fn attempt_ended(&mut self, case: usize, tried: Tried) -> bool {
+    pub fn attempt_ended(&mut self, case: usize, tried: AttemptOutcome) -> bool {
         self.occupy(case, false);
         let is_stopped =
             self.stop.as_ref().is_some_and(|stop| self.entries[case].is_stopped_by(stop));
@@ -322,7 +322,7 @@ mod tests {
         let serial = Spec { serial: Some(0), ..ONCE };
         let mut it = dispatcher(&[serial, serial, ONCE], 4);
         assert_eq!(due(&mut it), [attempt(0, 1, 1), attempt(2, 1, 1)]);
-        it.attempt_ended(0, Tried::of_letter('p', 1, 1));
+        it.attempt_ended(0, AttemptOutcome::of_letter('p', 1, 1));
         assert_eq!(due(&mut it), [Job::Conclude(0), attempt(1, 1, 1)]);
     }
 
@@ -330,9 +330,9 @@ mod tests {
     fn fail_fast_waits_for_the_last_retry() {
         let mut it = dispatcher(&[Spec { retries: 1, fail_fast: true, ..ONCE }, ONCE], 1);
         due(&mut it);
-        assert!(it.attempt_ended(0, Tried::of_letter('f', 1, 1)));
+        assert!(it.attempt_ended(0, AttemptOutcome::of_letter('f', 1, 1)));
         assert_eq!(due(&mut it), [attempt(0, 1, 2)]);
-        assert!(!it.attempt_ended(0, Tried::of_letter('f', 1, 2)));
+        assert!(!it.attempt_ended(0, AttemptOutcome::of_letter('f', 1, 2)));
         assert_eq!(due(&mut it), [Job::Conclude(0), Job::Conclude(1)]);
         assert_eq!(it.stopped_by(1), Some(&Stop::FailFast));
     }
@@ -346,7 +346,7 @@ mod tests {
             ('f', 2, 2, Job::Conclude(0)),
         ] {
             due(&mut it);
-            it.attempt_ended(0, Tried::of_letter(letter, trial, number));
+            it.attempt_ended(0, AttemptOutcome::of_letter(letter, trial, number));
             assert_eq!(it.next(), Some(next));
         }
     }
@@ -369,7 +369,7 @@ mod tests {
         due(&mut it);
         it.group_opened(0);
         due(&mut it);
-        it.attempt_ended(0, Tried::of_letter('p', 1, 1));
+        it.attempt_ended(0, AttemptOutcome::of_letter('p', 1, 1));
         assert_eq!(due(&mut it), [Job::Conclude(0), Job::CloseGroup(0)]);
         it.group_closed(0);
         assert_eq!(due(&mut it), [attempt(1, 1, 1)]);

@@ -33,7 +33,7 @@ pub struct Finished {
 
 enum Done {
     GroupOpened(usize, Box<OpenGroup>),
-    /// FinishedAttempt already, unless its group's `after_all` is yet to run.
+    /// Its reports are written, unless it must wait for its group's `after_all`.
     Attempt(usize, Box<io::Result<Result<FinishedAttempt, Ended>>>, Ticket),
     GroupClosed(usize, HookReport),
     /// The attempt panicked where it could not log that, as while its reports were written.
@@ -135,7 +135,7 @@ pub async fn execute(
         announced: None,
         lost_evidence: None,
     };
-    // Among the attempts' tasks, one attempt follows another without a thread being woken.
+    // As a task, the driver starts the next attempt without waking another thread.
     let driven = tokio::spawn(driver.drive()).await;
     let Driver { mut run, folder, shared, lost_evidence, .. } =
         driven.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
@@ -228,7 +228,7 @@ impl Driver {
         }
     }
 
-    /// A stop is news only if it cut something short.
+    /// Announces a stop only if it left some work undone.
     fn announce_stop(&mut self) {
         let Some(stop) =
             self.dispatcher.stop_reason().filter(|stop| self.announced.as_ref() != Some(stop))
@@ -423,7 +423,7 @@ impl Driver {
             Status::NotRun | Status::Inconclusive => {
                 result.reason.take().or(stopped_by.map(|stop| describe(&stop).to_owned()))
             }
-            // No attempt has evidence that could tell.
+            // No attempt left evidence, so the reason stays with the case.
             Status::Error if result.attempts.is_empty() => result.reason.take(),
             _ => None,
         };

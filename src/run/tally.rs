@@ -5,7 +5,7 @@ use crate::evidence::run::Trials;
 use crate::evidence::{ErrorCode, Status};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Tried {
+pub struct AttemptOutcome {
     /// Counted from 1, like `attempt`.
     pub trial: usize,
     pub attempt: usize,
@@ -17,7 +17,7 @@ pub struct Tried {
 pub struct Tally {
     pub trials: usize,
     pub needed: usize,
-    pub tried: Vec<Tried>,
+    pub tried: Vec<AttemptOutcome>,
 }
 
 impl Tally {
@@ -25,7 +25,7 @@ impl Tally {
         self.tried.iter().filter(|it| it.status == Status::Passed).count()
     }
 
-    fn failures(&self) -> impl DoubleEndedIterator<Item = &Tried> {
+    fn failures(&self) -> impl DoubleEndedIterator<Item = &AttemptOutcome> {
         self.tried.iter().filter(|it| it.status != Status::Passed && !it.code.leaves_undecided())
     }
 
@@ -35,7 +35,7 @@ impl Tally {
 
     /// Whether an attempt that ended so may be made again. A failed trial never is: that would
     /// raise the pass rate.
-    pub fn may_retry(&self, tried: Tried) -> bool {
+    pub fn may_retry(&self, tried: AttemptOutcome) -> bool {
         match tried.code {
             ErrorCode::None | ErrorCode::FixtureMissing | ErrorCode::Interrupted => false,
             ErrorCode::ProviderError => true,
@@ -82,7 +82,7 @@ impl Tally {
 }
 
 #[cfg(test)]
-impl Tried {
+impl AttemptOutcome {
     /// `p`assed, `f`ailed, `e`rror or `u`ndecided.
     pub fn of_letter(letter: char, trial: usize, attempt: usize) -> Self {
         let (status, code) = match letter {
@@ -114,7 +114,8 @@ mod tests {
             (4, 3, "pfeu", Failed),
             (4, 3, "ee", Error),
         ] {
-            let tried = letters.chars().map(|letter| Tried::of_letter(letter, 1, 1)).collect();
+            let tried =
+                letters.chars().map(|letter| AttemptOutcome::of_letter(letter, 1, 1)).collect();
             assert_eq!(Tally { trials, needed, tried }.verdict(), verdict, "{letters}");
         }
     }

@@ -27,7 +27,7 @@ use crate::protocol::{
 use crate::source::{Location, Place, SourceFile};
 use crate::sys::process::Process;
 
-/// A harness built on any released library must go on working, so the start of this never rises.
+/// A harness built on any released library must go on working, so never raise the lowest.
 const PROTOCOLS: RangeInclusive<u32> = 1..=protocol::VERSION;
 const LABEL: &str = "the harness";
 

@@ -60,7 +60,7 @@ impl Watchdog {
         self.tell(-group.as_raw());
     }
 
-    /// Lets whatever carries the marker live on.
+    /// Stops the watchdog without ending the processes that it watches.
     pub fn dismiss(&self) {
         if let Some(mut child) = self.child.get().and_then(|child| lock(child).take()) {
             let _ = child.kill().and_then(|()| child.wait());

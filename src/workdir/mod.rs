@@ -30,7 +30,7 @@ pub struct Workdir {
 }
 
 impl Workdir {
-    /// Services `repository`, so that tools cannot find the project by looking upwards.
+    /// Made outside `repository`, so that tools cannot find the project in a parent folder.
     pub fn create(repository: &Path) -> Result<Self, CreateError> {
         let create = || {
             let parent = std::env::temp_dir();

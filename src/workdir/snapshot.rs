@@ -22,7 +22,7 @@ use crate::sys::files::open_regular;
 /// Text is kept for diffs, up to this much of one file and of all files.
 const TEXT_BYTES: u64 = 256 << 10;
 const ALL_TEXT_BYTES: u64 = 4 * MIB as u64;
-/// Of all files, in one look. Each further one counts as changed when its size or times are.
+/// The most that one snapshot hashes. Further files are compared by size and change time.
 const HASHED_BYTES: u64 = 256 * MIB as u64;
 const DIFF_CHARS: usize = 64 << 10;
 
@@ -223,7 +223,7 @@ impl Snapshot {
     }
 
     pub fn artifacts_since(&self, earlier: &Self, redactor: &Redactor) -> Vec<FileArtifact> {
-        // Past it, a diff is still right but no longer the shortest.
+        // After this deadline, diffs stay correct but may not be minimal.
         let deadline = Instant::now() + Duration::from_millis(200);
         let artifact = |(path, change): (&PathBuf, Change)| {
             let (before, now) = (earlier.entries.get(path), self.entries.get(path));

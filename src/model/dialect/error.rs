@@ -57,7 +57,7 @@ impl ApiError {
     }
 
     /// Groq reports as an error that the model wrote a call which it could not parse.
-    pub fn is_the_models(&self) -> bool {
+    pub fn is_caused_by_model(&self) -> bool {
         self.is("tool_use_failed")
     }
 }

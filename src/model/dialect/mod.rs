@@ -33,7 +33,7 @@ pub trait Dialect: Sync + std::fmt::Debug {
     /// The field of a request that lists the conversation.
     fn messages_key(&self) -> &'static str;
 
-    /// Also writes out in `body` any shorthand for that list, so that requests can be compared.
+    /// Also expands shorthand in `body`, such as text in the place of the list of messages.
     fn read_request(&self, body: &mut Value) -> Result<Request, Malformed>;
 
     fn write_request(&self, request: &Request, model: &str) -> Result<Value, Untranslatable>;

@@ -46,7 +46,7 @@ impl Assembler {
     }
 
     pub fn end_of_bytes(&mut self) {
-        // What was cut off in mid-event is no event.
+        // An incomplete last event is discarded.
         let whole = self
             .events
             .finish()

@@ -157,7 +157,7 @@ impl Exchange {
         };
         let is_providers_fault = self.is_provider
             && self.api.is_some()
-            && !error.as_ref().is_some_and(|it| it.is_the_models());
+            && !error.as_ref().is_some_and(|it| it.is_caused_by_model());
         let failure = said.as_ref().err().filter(|_| is_providers_fault).map(Failure::to_string);
         if self.role == Role::Agent && self.api.is_some() {
             let is_filtered = said.as_ref().is_ok_and(|it| it.stop == Stop::ContentFilter);
@@ -228,7 +228,7 @@ impl Exchange {
                     limits::MESSAGE_BYTES,
                 )));
             }
-            // Before the agent has the bytes, and can act on them.
+            // The calls are noted before the reply is passed on, since the agent may run them at once.
             match &mut assembler {
                 Some(assembler) => self.follow(assembler, &bytes),
                 None => unparsed.extend_from_slice(&bytes),
@@ -347,7 +347,7 @@ impl Exchange {
         };
         let is_capped = setup.max_cost.is_some()
             || self.budget.as_ref().is_some_and(|budget| budget.is_capped());
-        let cap_is_blind = unknown_cost.filter(|_| is_capped && error.is_none());
+        let why_unenforceable = unknown_cost.filter(|_| is_capped && error.is_none());
         if let Some(budget) = self.budget.as_ref().filter(|_| error.is_none()) {
             budget.charge(cost_usd);
         }
@@ -369,7 +369,7 @@ impl Exchange {
             .iter()
             .filter(|_| role == Role::Agent)
             .for_each(|reply| note_other_calls(&setup.recorder, reply));
-        if let Some(cause) = cap_is_blind {
+        if let Some(cause) = why_unenforceable {
             setup.recorder.fault(Fault::runtime(format!("the cost cap cannot be kept: {cause}")));
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::conversation::{Part, Reply, Stop};
 use crate::evidence::Aspect;
-use crate::evidence::recorder::{Recorder, ToldResult};
+use crate::evidence::recorder::{Recorder, SentResult};
 
 pub fn note_on(said: &Reply) -> Option<String> {
     (said.stop == Stop::TokenLimit)
@@ -25,7 +25,7 @@ fn call_left_as_text(said: &Reply) -> Option<String> {
 
 /// Logs the calls that the provider ran itself, and what may be calls but is not understood.
 pub fn note_other_calls(recorder: &Recorder, reply: &Reply) {
-    recorder.provider_ran(reply.message.results().map(|result| ToldResult {
+    recorder.provider_ran(reply.message.results().map(|result| SentResult {
         id: result.call_id.clone(),
         tool: None,
         output: result.text().into(),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::base::json::items;
 use crate::conversation::Request;
-use crate::evidence::recorder::ToldResult;
+use crate::evidence::recorder::SentResult;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
 use crate::model::dialect::route_of;
 use crate::model::source::Incoming;
@@ -44,7 +44,7 @@ pub fn message_keys(incoming: &Incoming) -> Vec<MessageKey> {
 
 impl RequestLog {
     /// The tool results that `request` sends for the first time.
-    pub fn new_results(&mut self, request: &Request, keys: &[MessageKey]) -> Vec<ToldResult> {
+    pub fn new_results(&mut self, request: &Request, keys: &[MessageKey]) -> Vec<SentResult> {
         let new = keys.iter().enumerate().filter(|(_, key)| self.noted.insert(**key));
         new.flat_map(|(index, _)| results_in(request, index)).collect()
     }
@@ -84,8 +84,8 @@ impl RequestLog {
     }
 }
 
-fn results_in(request: &Request, message: usize) -> impl Iterator<Item = ToldResult> {
-    request.messages[message].results().map(move |result| ToldResult {
+fn results_in(request: &Request, message: usize) -> impl Iterator<Item = SentResult> {
+    request.messages[message].results().map(move |result| SentResult {
         id: result.call_id.clone(),
         tool: request
             .tool_of_call(&result.call_id, message)

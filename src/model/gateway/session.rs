@@ -144,7 +144,7 @@ impl Session {
         let keys = message_keys(&request);
         if let Some(turn) = request.turn.as_ref().filter(|_| role == Role::Agent) {
             let told = lock(&self.state).log.new_results(&turn.request, &keys);
-            recorder.results_told(told);
+            recorder.results_sent(told);
         }
         if let Err(refusal) = source.admit(&request).and_then(|()| self.apply_limits(&request)) {
             return self.refuse(refusal);

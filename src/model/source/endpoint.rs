@@ -247,7 +247,7 @@ impl Endpoint {
         let (api, error) = (dialect::of_path(&request.path), dialect::error_in(&json));
         let is_success = (200..300).contains(&status);
         if is_success && api.is_none_or(|api| dialect::read_reply(api, &json, 0).is_ok())
-            || error.as_ref().is_some_and(|it| it.is_the_models())
+            || error.as_ref().is_some_and(|it| it.is_caused_by_model())
         {
             return Ok(());
         }

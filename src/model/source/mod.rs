@@ -58,10 +58,10 @@ pub struct Incoming {
     pub http: HttpRequest,
     pub json: Value,
     /// `None` on a path that asks for no model turn, such as `/embeddings`.
-    pub turn: Option<Turn>,
+    pub turn: Option<ParsedRequest>,
 }
 
-pub struct Turn {
+pub struct ParsedRequest {
     pub api: Api,
     pub request: Request,
 }
@@ -115,7 +115,7 @@ impl Incoming {
         }
         let mut json = serde_json::from_slice(&http.body)?;
         let request = api.read_request(&mut json)?;
-        Ok(Self { role, http, json, turn: Some(Turn { api, request }) })
+        Ok(Self { role, http, json, turn: Some(ParsedRequest { api, request }) })
     }
 
     pub fn api(&self) -> Option<Api> {
@@ -143,7 +143,7 @@ fn opaque(body: &[u8]) -> Value {
     if body.is_empty() { Value::Null } else { json!({"bytes": body.len()}) }
 }
 
-impl Turn {
+impl ParsedRequest {
     /// `reply` in the form that was asked for, plain or streamed. With `cut_after`, the connection
     /// breaks after that many events, and always before the end of the turn.
     fn deliver(&self, reply: &Value, cut_after: Option<usize>) -> HttpResponse {
@@ -184,7 +184,7 @@ impl Refusal {
     }
 }
 
-/// Stands where a case has no model to ask. Holds the reason.
+/// The source of a case that has no model. Every request fails with this message.
 pub struct NoSource(pub &'static str);
 
 impl ReplySource for NoSource {

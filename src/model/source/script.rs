@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::{Answer, AnswerContext, Incoming, Refusal, ReplySource, Turn};
+use super::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, ReplySource};
 use crate::base::json::items;
 use crate::base::sync::{lock, pause};
 use crate::base::text::one_line;
@@ -29,7 +29,7 @@ pub struct ScriptSource {
 
 /// One request for a turn, as the script sees it.
 struct Prompt<'a> {
-    turn: &'a Turn,
+    turn: &'a ParsedRequest,
     json: &'a Value,
     /// What `match` is tried on.
     texts: Vec<String>,
@@ -124,7 +124,7 @@ impl ScriptSource {
         }
         let usage = entry.and_then(|it| it.usage).or(self.script.usage);
         let reply = Reply::new(self.speak(speech, prompt).await.map_err(at_entry)?, usage);
-        let Turn { api, request } = prompt.turn;
+        let ParsedRequest { api, request } = prompt.turn;
         let model =
             self.script.model.as_deref().or(request.model.as_deref()).unwrap_or(SCRIPTED_MODEL);
         let reply = api.write_reply(&reply, request, model, prompt.context.exchange);

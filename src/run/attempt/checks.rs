@@ -124,7 +124,7 @@ impl<'a> Checks<'a> {
         passed
     }
 
-    /// After a fault, an assertion would only tell of the fault.
+    /// Nothing is logged after a fault, since assertions would fail only because of it.
     pub fn log_checked(&self, checked: Checked) {
         if !self.recorder.has_fault() {
             self.recorder.log(Event::Assertion(Box::new(checked)));

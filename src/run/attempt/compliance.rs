@@ -109,7 +109,7 @@ impl<'a> Compliance<'a> {
         Err(Unhonoured::PolicyBypassed { tool: tool.to_owned(), risk, policy: policy.name() })
     }
 
-    /// A misspelt one would let through what it was written to stop.
+    /// A denying rule with a misspelt tool would deny nothing.
     fn require_denying_rules_to_fit_a_tool(&self) -> Result<(), Fault> {
         let Policy::Rules(rules) = &self.case.policy else { return Ok(()) };
         let known = self.tool_list.known();

@@ -55,7 +55,7 @@ impl<'a> Files<'a> {
 
     async fn scan(&self, last: Snapshot) -> Snapshot {
         let directory = self.subjects.directory.clone();
-        // Handing over to another thread costs more than looking at nothing.
+        // An empty directory is quicker to scan here than on a blocking thread.
         if let Some(empty) = Snapshot::of_empty(&directory) {
             return empty;
         }

@@ -15,7 +15,7 @@ use crate::evidence::run::ReportWriter;
 use crate::evidence::{CaseFinish, Event, Redacted, Status};
 use crate::model::source::recording::Recording;
 use crate::run::group::HookReport;
-use crate::run::tally::Tried;
+use crate::run::tally::AttemptOutcome;
 use crate::workdir::Workdir;
 
 /// An attempt that has run. It holds little, since a whole group of them may wait for `after_all`.
@@ -34,7 +34,7 @@ pub struct Ended {
 
 /// An attempt whose five files are written.
 pub struct FinishedAttempt {
-    pub tried: Tried,
+    pub tried: AttemptOutcome,
     /// Relative to the workspace root.
     pub folder: String,
     pub evidence: Evidence,
@@ -69,7 +69,7 @@ impl Ended {
         })
     }
 
-    pub fn tried(&self) -> Tried {
+    pub fn tried(&self) -> AttemptOutcome {
         self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
     }
 

@@ -26,7 +26,7 @@ pub use self::setup::set_shared_variables;
 use self::surroundings::Surroundings;
 use super::group::OpenGroup;
 use super::plan::{Plan, Planned};
-use super::tally::Tried;
+use super::tally::AttemptOutcome;
 use crate::base::sync::catch_panic;
 use crate::base::text::safe_file_name;
 use crate::case::Case;
@@ -73,16 +73,16 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    fn ending(self, status: Status, code: ErrorCode) -> Tried {
-        Tried { trial: self.trial, attempt: self.attempt, status, code }
+    fn ending(self, status: Status, code: ErrorCode) -> AttemptOutcome {
+        AttemptOutcome { trial: self.trial, attempt: self.attempt, status, code }
     }
 
-    pub fn panicked(self) -> Tried {
+    pub fn panicked(self) -> AttemptOutcome {
         self.ending(Status::Error, ErrorCode::RuntimeException)
     }
 
     /// With no evidence there is no verdict.
-    pub fn without_evidence(self) -> Tried {
+    pub fn without_evidence(self) -> AttemptOutcome {
         self.ending(Status::Error, ErrorCode::Interrupted)
     }
 }

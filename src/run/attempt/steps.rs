@@ -282,7 +282,7 @@ impl<'a> Steps<'a> {
             _ => false,
         };
         let asserts_code = |it: &Assertion| match (&it.kind, &step.action) {
-            // "Not ok" expects a failure and "not unknown" allows any result. Any other `not` could be misspelt.
+            // A negated code permits a failure only if it is `ok` or `unknown`. Any other could be a typo.
             (Kind::ResultCode(asserted), _) => {
                 !it.negated || [code::OK, code::UNKNOWN].contains(&asserted.as_str())
             }

@@ -72,7 +72,7 @@ impl<'a> Turns<'a> {
         if ending.is_ok() {
             self.session.settle().await;
         }
-        // A refusal by the gateway or the provider may well be what an agent died of, so it is heard first.
+        // A refused request is looked at first, since it may have caused the agent's crash.
         let limit = self.session.end_turn()?;
         self.hit_limit.store(limit.is_some(), Ordering::Relaxed);
         let ending = match limit.filter(|_| ending.is_ok() || agent.crashes_when_refused()) {

@@ -1,8 +1,7 @@
 //! Tells a crash of a command agent from a failure that it reports. Both give an exit code, so this
 //! goes by what common runtimes print when they die.
 
-/// A panic, an uncaught exception or a script that cannot be read gives an exit code, like a
-/// failure that the agent reports.
+/// Whether the exit code and stderr are those of a panic, an uncaught exception or a broken script.
 pub fn is_crash(exit_code: i32, stderr: &str) -> bool {
     const TRACES: [(i32, &str); 14] = [
         (101, "panicked at"),

@@ -37,7 +37,7 @@ pub trait Agent: Send + Sync {
         &[]
     }
 
-    /// The tools that it may call through the runner, if those are not all.
+    /// The tools that it may call through the runner. `None` means all.
     fn offered_tools(&self) -> Option<&[String]> {
         None
     }
