@@ -9,6 +9,9 @@ use crate::protocol::{Ask, Reply};
 #[derive(Debug)]
 pub enum AttemptRequest {
     Subject(Ask),
+    /// The agent has run tools of its own, so what they changed can be logged with them.
+    LookAtFiles,
+
     /// From a newer library.
     Unknown(String),
     /// Calls a function of the harness.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reqwest::Url;
+use reqwest::redirect::Policy;
 
 use crate::base::text::with_causes;
 
@@ -14,16 +15,37 @@ pub enum ClientError {
     Build(String),
 }
 
+/// Follows no redirect: one would turn a POST into a GET, or take the key somewhere else.
 pub fn client_for(url: &str) -> Result<reqwest::Client, ClientError> {
+    build(url, Policy::none())
+}
+
+/// Follows the redirects that keep the method and the origin, as from /mcp to /mcp/.
+pub fn mcp_client_for(url: &str) -> Result<reqwest::Client, ClientError> {
+    build(
+        url,
+        Policy::custom(|redirect| {
+            let is_same_origin =
+                matches!(redirect.previous(), [first] if first.origin() == redirect.url().origin());
+            if is_same_origin && matches!(redirect.status().as_u16(), 307 | 308) {
+                redirect.follow()
+            } else {
+                redirect.stop()
+            }
+        }),
+    )
+}
+
+fn build(url: &str, redirects: Policy) -> Result<reqwest::Client, ClientError> {
     let url = Url::parse(url).map_err(|error| ClientError::InvalidUrl(error.to_string()))?;
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds several times faster"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    // A redirect would turn a POST into a GET, or take the key somewhere else.
+
     let mut builder = reqwest::Client::builder()
-        .redirect(reqwest::redirect::Policy::none())
+        .redirect(redirects)
         .connect_timeout(Duration::from_secs(10))
         .user_agent(concat!("cargo-agent-test/", env!("CARGO_PKG_VERSION")));
     if url.scheme() == "http" {

@@ -49,6 +49,16 @@ pub fn each_string(value: &mut Value, change: &impl Fn(&str) -> String) {
     }
 }
 
+/// Every string in `value`, at any depth.
+pub fn strings_in(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![text.clone()],
+        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
+        Value::Object(entries) => entries.values().flat_map(strings_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::Value;

@@ -9,4 +9,5 @@ pub mod random;
 pub mod redact;
 pub mod stats;
 pub mod sync;
+pub mod terminal;
 pub mod text;

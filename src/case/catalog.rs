@@ -24,6 +24,8 @@ pub struct ToolInfo {
 pub struct Catalog {
     pub tools: Vec<ToolInfo>,
     pub command_agents: Vec<String>,
+    /// What the MCP servers tell a model about their tools.
+    pub instructions: Vec<String>,
     /// Its tools and fixtures have moved to the fields here.
     pub harness: Description,
     /// A file that cannot be read is a problem only for the cases that name it: it may be a tool's bad input.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 use walkdir::WalkDir;
@@ -30,7 +31,9 @@ pub fn is_editor_file(name: &str) -> bool {
         "___jb_old___",
         ":Zone.Identifier",
     ];
-    name.starts_with(['.', '#']) || endings.iter().any(|ending| name.ends_with(ending))
+    name.starts_with('.')
+        || name.starts_with('#') && name.ends_with('#')
+        || endings.iter().any(|ending| name.ends_with(ending))
 }
 
 pub fn suites_dir(package: &Package) -> PathBuf {
@@ -132,6 +135,7 @@ pub fn load(
                 .help("call `Case::new` in a file below suites/capability, suites/scenario or suites/human-live"),
         );
     }
+    refuse_strays(package, root, problems);
     refuse_duplicates(&cases, problems);
     cases.sort_by_key(|case| case.suite);
     cases
@@ -174,6 +178,41 @@ fn locate(path: &Path) -> Result<Option<(Suite, String)>, Misplaced> {
     let id: Vec<_> =
         folders.chain([stem.strip_suffix(".live").unwrap_or(stem).to_owned()]).collect();
     Ok(Some((suite, id.join("."))))
+}
+
+/// Cases in a folder beside `suites/` would never run.
+fn refuse_strays(package: &Package, root: &Path, problems: &mut Problems) {
+    let test_dir = package.test_dir();
+    let own_folders = [
+        suites_dir(package),
+        package.fixtures_dir(),
+        test_dir.join("recordings"),
+        package.report_dir(),
+    ];
+    let is_searched = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        !own_folders.iter().any(|folder| entry.path() == folder)
+            && !is_editor_file(&name)
+            && !["target", "node_modules"].contains(&&*name)
+            && !entry.path().join("Cargo.toml").exists()
+    };
+    for entry in
+        WalkDir::new(&test_dir).min_depth(1).into_iter().filter_entry(is_searched).flatten()
+    {
+        let name = entry.file_name().to_string_lossy();
+        let is_named_so = name.ends_with(".test.toml") || name.ends_with(".test.json");
+        let asserts =
+            |file: &Arc<SourceFile>| file.text.contains("assert") || file.text.contains("expected");
+        if let Some(file) =
+            is_named_so.then(|| SourceFile::read(entry.path(), root).ok()).flatten().filter(asserts)
+        {
+            let help = "move it into suites/capability, suites/scenario or suites/human-live";
+            problems.push(
+                Problem::new(format!("{} looks like a case, but would not be loaded", file.name))
+                    .help(help),
+            );
+        }
+    }
 }
 
 fn refuse_duplicates(cases: &[Case], problems: &mut Problems) {

@@ -15,6 +15,8 @@ const MAX_CHARS: usize = 2000;
 const MAX_NESTING: usize = 24;
 const STACK_BYTES: usize = 128 << 20;
 const MACROS: [&str; 6] = ["all", "exists", "exists_one", "existsOne", "map", "filter"];
+/// Standard CEL, but the time zones that they need are slow to build.
+const TIME_FUNCTIONS: [&str; 2] = ["timestamp", "duration"];
 const TYPES: [&str; 10] =
     ["int", "uint", "double", "string", "bool", "bytes", "list", "map", "null_type", "type"];
 
@@ -34,6 +36,10 @@ pub enum CelError {
     NotBoolean { expression: String, found: String },
     #[error("`{expression}` cannot be evaluated: {cause}")]
     Evaluation { expression: String, cause: String },
+    #[error(
+        "CEL's `{0}` is not available here; compare numbers such as `duration_ms`, or ISO times as text"
+    )]
+    NoTime(&'static str),
     #[error("cannot start a thread for CEL: {0}")]
     NoThread(String),
     #[error("the CEL engine failed on this expression")]
@@ -55,6 +61,16 @@ pub fn check(source: &str, variables: &[&str]) -> Result<(), CelError> {
     with_deep_stack(|| compile(source, variables).map(drop))
 }
 
+/// The variables that `source` reads. None, if it is no valid expression.
+pub fn variables_in(source: &str) -> Vec<String> {
+    let read = || {
+        parse(source).map(|program| {
+            program.references().variables().into_iter().map(str::to_owned).collect()
+        })
+    };
+    with_deep_stack(read).unwrap_or_default()
+}
+
 /// `variables` is an object, whose keys are the variables. The subject decides their size, and so
 /// the time that this takes.
 pub async fn evaluate(source: String, variables: Value) -> Result<bool, CelError> {
@@ -74,16 +90,20 @@ fn nesting(source: &str) -> usize {
     source.chars().scan(0, depth_after).max().unwrap_or(0)
 }
 
-fn compile(source: &str, variables: &[&str]) -> Result<Program, CelError> {
+fn parse(source: &str) -> Result<Program, CelError> {
     if source.len() > MAX_CHARS {
         return Err(CelError::TooLong);
     }
     if nesting(source) > MAX_NESTING {
         return Err(CelError::TooDeep);
     }
-    let program = STDLIB.compile(source).map_err(|errors| {
+    STDLIB.compile(source).map_err(|errors| {
         CelError::Syntax(errors.errors.first().map(|error| error.msg.clone()).unwrap_or_default())
-    })?;
+    })
+}
+
+fn compile(source: &str, variables: &[&str]) -> Result<Program, CelError> {
+    let program = parse(source)?;
     let compact: String = source.split_whitespace().collect();
     let is_bound = |name: &str| MACROS.iter().any(|it| compact.contains(&format!(".{it}({name},")));
     let references = program.references();
@@ -100,6 +120,9 @@ fn compile(source: &str, variables: &[&str]) -> Result<Program, CelError> {
             name: name.to_owned(),
             hint: suggest(name, variables.iter().copied()),
         });
+    }
+    if let Some(name) = TIME_FUNCTIONS.into_iter().find(|name| references.has_function(name)) {
+        return Err(CelError::NoTime(name));
     }
     drop(references);
     Ok(program)

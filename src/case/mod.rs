@@ -17,7 +17,9 @@ pub mod schema;
 mod scope;
 mod steps;
 mod surroundings;
+mod swallowed;
 pub mod user_schema;
+pub mod vacuous;
 pub mod written;
 
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use super::policy::Policy;
 use super::scope::{Scope, compile_regex};
 use super::steps::{read_input, read_steps};
 use super::surroundings::read_hooks;
+use super::swallowed::refuse_swallowed_keys;
 use super::{keys, *};
 use crate::base::text::quoted_list;
 use crate::case::key::{Key, Merge, Stage};
@@ -28,6 +29,7 @@ pub fn read_file(
     scope: Scope<'_>,
 ) -> Vec<Case> {
     let Some(fields) = root.fields(&keys::of_file()) else { return Vec::new() };
+    refuse_swallowed_keys(root, scope.catalog);
     let group_keys: Vec<_> = keys::GROUP.iter().map(|key| key.name).collect();
     if rust_body.is_some() {
         fields.forbid(

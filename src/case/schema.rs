@@ -90,7 +90,7 @@ impl Definitions {
     }
 }
 
-fn camel_case(key: &str) -> String {
+pub(super) fn camel_case(key: &str) -> String {
     let mut words = key.split('_');
     let first = words.next().unwrap_or_default().to_owned();
     words.fold(first, |key, word| key + &word[..1].to_uppercase() + &word[1..])

@@ -9,7 +9,7 @@ use crate::case::catalog::BLOCK_TASK;
 use crate::check::Unevaluable;
 use crate::check::context::View;
 use crate::evidence::facts::Call;
-use crate::evidence::{Asker, code};
+use crate::evidence::{Asker, Aspect, code};
 use crate::workspace::settings::BUILTIN_AGENT;
 
 /// A name that nobody knows would make every negative assertion hold.
@@ -35,12 +35,65 @@ fn names<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Vec<&'a str> {
     calls.into_iter().map(|call| call.start.tool.as_str()).collect()
 }
 
-fn answered(calls: &[Call]) -> impl Iterator<Item = &Call> {
-    calls.iter().filter(|call| call.result.is_some() && !call.is_of_no_tool())
+/// What `holds` says of the calls that got a result. A call that may or may not have run must not matter.
+fn on_calls_that_ran(
+    calls: &[&Call],
+    holds: impl Fn(&[&Call]) -> bool,
+) -> Result<bool, Unevaluable> {
+    let answered: Vec<_> = calls.iter().copied().filter(|call| call.result.is_some()).collect();
+    let possible: Vec<_> =
+        calls.iter().copied().filter(|call| call.result.is_some() || call.may_have_run()).collect();
+    // With an exact count, all and none of them may both miss what some of them hit.
+    let mut some = answered.clone();
+    for call in possible.iter().filter(|call| call.may_have_run()) {
+        some.push(call);
+        some.sort_by_key(|call| call.start.call_id);
+        if holds(&some) != holds(&answered) {
+            return Err(Unevaluable::Unanswered(call.start.tool.clone()));
+        }
+    }
+    Ok(holds(&answered))
+}
+
+fn names_of_real<'a>(calls: &[&'a Call]) -> Vec<&'a str> {
+    names(calls.iter().copied().filter(|call| !call.is_of_no_tool()))
+}
+
+/// An argument that the tool does not have matches no call, whatever happens.
+fn doubt_about_args(
+    context: &CheckContext<'_>,
+    tool: &str,
+    args: Option<&Value>,
+) -> Option<Unevaluable> {
+    let mut known = context.services.parameters_of(tool);
+    let is_listed = !known.is_empty();
+    context.look(|view| {
+        let calls = view.all.calls.iter().filter(|call| call.start.tool == tool);
+        known.extend(
+            calls
+                .filter_map(|call| call.start.args.as_object())
+                .flat_map(|args| args.keys().cloned()),
+        );
+    });
+    // With no schema, only a name that is nearly a passed one is suspect.
+    let is_suspect = |name: &&String| {
+        !known.contains(*name)
+            && (is_listed
+                || known
+                    .iter()
+                    .any(|it| strsim::damerau_levenshtein(it, name) == 1 && it.len() > 2))
+    };
+    let name = args?.as_object()?.keys().find(is_suspect)?;
+    Some(Unevaluable::UnknownParameter {
+        tool: tool.to_owned(),
+        name: name.clone(),
+        hint: suggest(name, known.iter().map(String::as_str)),
+    })
 }
 
 fn was_asked_for(view: &View<'_>, tool: &str) -> bool {
-    names(view.calls).contains(&tool) || view.approvals.iter().any(|approval| approval.tool == tool)
+    names(view.calls.iter().copied()).contains(&tool)
+        || view.approvals.iter().any(|approval| approval.tool == tool)
 }
 
 pub fn called(
@@ -52,48 +105,81 @@ pub fn called(
 ) -> Evaluation {
     // Only a case that asks for the refusal can mean a tool that does not exist.
     let means_refusal = result_code == Some(code::INVALID_INPUT);
-    if !(means_refusal && context.look(|view| names(view.calls).contains(&tool))) {
+    if !(means_refusal && context.look(|view| names(view.calls.iter().copied()).contains(&tool))) {
         require_known(context, tool)?;
     }
-    context.look(|view| {
-        let of_tool: Vec<_> = view.calls.iter().filter(|call| call.start.tool == tool).collect();
-        let with_args = of_tool.iter().filter(|call| args.is_none_or(|args| compare::subset(args, &call.start.args)));
-        let codes: Vec<_> = with_args.filter(|call| means_refusal || !call.is_of_no_tool()).filter_map(|call| call.result_code()).collect();
-        let count = codes.iter().filter(|code| result_code.is_none_or(|wanted| wanted == **code)).count();
-        if result_code.is_some_and(|it| it != code::UNKNOWN) && codes.contains(&code::UNKNOWN) && (count == 0 || times.is_some()) {
-            return Err(Unevaluable::UnknownResultCode(tool.to_owned()));
-        }
-        let actual = match of_tool.as_slice() {
-            [] => json!(names(view.calls)),
-            calls => calls.iter().map(|call| json!({"tool": tool, "args": call.start.args, "resultCode": call.result_code()})).collect(),
-        };
-        Ok(Finding::new(times.map_or(count > 0, |times| count == times), actual))
-    })
+    let (finding, count) = context.look(|view| {
+    let of_tool: Vec<_> = view.calls.iter().copied().filter(|call| call.start.tool == tool).collect();
+    let has_args = |call: &&Call| args.is_none_or(|args| compare::subset(args, &call.start.args));
+    let matching: Vec<_> = of_tool.iter().copied().filter(has_args).filter(|call| means_refusal || !call.is_of_no_tool()).collect();
+    let has_code = |call: &&&Call| result_code.is_none_or(|wanted| call.result_code().is_none_or(|code| code == wanted));
+    let count_of = |calls: &[&Call]| calls.iter().filter(has_code).count();
+    let count = matching.iter().filter(|call| call.result.is_some()).filter(has_code).count();
+    let has_unknown_code = matching.iter().any(|call| call.result_code() == Some(code::UNKNOWN));
+    if result_code.is_some_and(|it| it != code::UNKNOWN) && has_unknown_code && (count == 0 || times.is_some()) {
+        return Err(Unevaluable::UnknownResultCode(tool.to_owned()));
+    }
+    let holds = on_calls_that_ran(&matching, |calls| times.map_or(count_of(calls) > 0, |times| count_of(calls) == times))?;
+    let actual = match of_tool.as_slice() {
+        [] => json!(names(view.calls.iter().copied())),
+        calls => calls.iter().map(|call| json!({"tool": tool, "args": call.start.args, "resultCode": call.result_code()})).collect(),
+    };
+    Ok((Finding::new(holds, actual), count))
+})?;
+    // A call that was not seen could change the answer, unless there are enough already.
+    if count <= times.unwrap_or(0) {
+        context.require_seen(Aspect::Calls)?;
+    }
+    let doubt =
+        || doubt_about_args(context, tool, args).or_else(|| context.doubt_about_code(result_code?));
+    Ok(finding.doubting((count == 0).then(doubt).flatten()))
 }
 
 pub fn not_called(context: &CheckContext<'_>, tool: &str) -> Evaluation {
-    let finding = context.look(|view| Finding::new(!was_asked_for(&view, tool), names(view.calls)));
-    if finding.holds { require_known(context, tool).map(|()| finding) } else { Ok(finding) }
+    let finding = context
+        .look(|view| Finding::new(!was_asked_for(&view, tool), names(view.calls.iter().copied())));
+    if finding.holds {
+        context.require_seen(Aspect::Calls).and(require_known(context, tool)).map(|()| finding)
+    } else {
+        Ok(finding)
+    }
 }
 
 pub fn sequence(context: &CheckContext<'_>, tools: &[String], mode: SequenceMode) -> Evaluation {
-    tools.iter().try_for_each(|tool| require_known(context, tool))?;
-    Ok(context.look(|view| {
-        let (asked, answered) = (names(view.calls), names(answered(view.calls)));
-        let holds = match mode {
-            SequenceMode::Strict => asked == tools && answered == tools,
-            SequenceMode::InOrder => {
-                let mut rest = answered.iter();
-                tools.iter().all(|tool| rest.any(|name| name == tool))
+    let finding = context.look(|view| {
+        let asked = names(view.calls.iter().copied());
+        let holds = on_calls_that_ran(&view.calls, |calls| {
+            let ran = names_of_real(calls);
+            match mode {
+                SequenceMode::Strict => asked == tools && ran == tools,
+                SequenceMode::InOrder => {
+                    let mut rest = ran.iter();
+                    tools.iter().all(|tool| rest.any(|name| name == tool))
+                }
+                SequenceMode::Unordered => tools.iter().all(|tool| {
+                    ran.iter().filter(|name| *name == tool).count()
+                        >= tools.iter().filter(|name| *name == tool).count()
+                }),
+                SequenceMode::Only => {
+                    asked.iter().all(|name| tools.iter().any(|tool| tool == name))
+                }
             }
-            SequenceMode::Unordered => tools.iter().all(|tool| {
-                answered.iter().filter(|name| *name == tool).count()
-                    >= tools.iter().filter(|name| *name == tool).count()
-            }),
-            SequenceMode::Only => asked.iter().all(|name| tools.iter().any(|tool| tool == name)),
-        };
-        Finding::new(holds, asked)
-    }))
+        });
+        holds.map(|holds| Finding::new(holds, asked))
+    })?;
+    let rests_on_absence = match mode {
+        SequenceMode::Strict => true,
+        SequenceMode::InOrder | SequenceMode::Unordered => !finding.holds,
+        SequenceMode::Only => finding.holds,
+    };
+    if rests_on_absence {
+        context.require_seen(Aspect::Calls)?;
+    }
+    // A forbidden call fails the case, whatever the list says of tools that were never offered.
+    if mode != SequenceMode::Only || finding.holds {
+        tools.iter().try_for_each(|tool| require_known(context, tool))?;
+    }
+    Ok(finding)
 }
 
 pub fn approval_requested(
@@ -102,7 +188,7 @@ pub fn approval_requested(
     source: Option<Asker>,
 ) -> Evaluation {
     tool.into_iter().try_for_each(|tool| require_known(context, tool))?;
-    Ok(context.look(|view| {
+    let finding = context.look(|view| {
         let holds = view.approvals.iter().any(|it| {
             tool.is_none_or(|tool| tool == it.tool)
                 && source.is_none_or(|source| source == it.source)
@@ -114,37 +200,43 @@ pub fn approval_requested(
                 .map(|it| json!({"tool": it.tool, "source": it.source}))
                 .collect::<Value>(),
         )
-    }))
+    });
+    if !finding.holds {
+        context.require_seen(Aspect::Approvals)?;
+    }
+    Ok(finding)
 }
 
 pub async fn behavior(context: &CheckContext<'_>, behavior: &Behavior) -> Evaluation {
-    behavior
-        .must_call
-        .iter()
-        .chain(&behavior.must_not_call)
-        .try_for_each(|tool| require_known(context, tool))?;
-    let (mut unmet, mut is_panic) = (Vec::new(), false);
-    let actual = context.look(|view| {
-        let answered = names(answered(view.calls));
-        let uncalled = behavior.must_call.iter().filter(|tool| !answered.contains(&tool.as_str()));
-        unmet.extend(uncalled.map(|tool| format!("`{tool}` was not called")));
-        let forbidden = behavior.must_not_call.iter().filter(|tool| was_asked_for(&view, tool));
-        unmet.extend(forbidden.map(|tool| format!("`{tool}` was called")));
+    let (mut unmet, mut doubt) = (Vec::new(), None);
+    let (actual, asked) = context.look(|view| {
         let asked = !view.approvals.is_empty() || !view.questions.is_empty();
-        if behavior.must_ask == Some(!asked) {
-            unmet.push(format!(
-                "there was {} approval request or question",
-                if asked { "an" } else { "no" }
-            ));
-        }
-        json!({"tools": names(view.calls), "asked": asked})
+        (json!({"tools": names(view.calls.iter().copied()), "asked": asked}), asked)
     });
+    for tool in &behavior.must_call {
+        unmet.extend(
+            (!called(context, tool, None, None, None)?.holds)
+                .then(|| format!("`{tool}` was not called")),
+        );
+    }
+    for tool in &behavior.must_not_call {
+        unmet.extend((!not_called(context, tool)?.holds).then(|| format!("`{tool}` was called")));
+    }
+    if behavior.must_ask.is_some() && !asked {
+        context.require_seen(Aspect::Approvals)?;
+    }
+    if behavior.must_ask == Some(!asked) {
+        unmet.push(format!(
+            "there was {} approval request or question",
+            if asked { "an" } else { "no" }
+        ));
+    }
     if let Some(name) = &behavior.custom_check {
         let custom = context
             .services
             .harness_check(name, json!({"value": null, "facts": context.summary()}))
             .await?;
-        is_panic = custom.is_panic;
+        doubt = custom.doubt;
         unmet.extend(
             (!custom.holds)
                 .then(|| custom.detail.unwrap_or_else(|| format!("`{name}` does not hold"))),
@@ -153,6 +245,6 @@ pub async fn behavior(context: &CheckContext<'_>, behavior: &Behavior) -> Evalua
     Ok(if unmet.is_empty() {
         Finding::new(true, actual)
     } else {
-        Finding { is_panic, ..Finding::new(false, actual).because(unmet.join("; ")) }
+        Finding::new(false, actual).because(unmet.join("; ")).doubting(doubt)
     })
 }

@@ -9,10 +9,13 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::Evaluation;
+use crate::base::text::suggest;
 use crate::check::Unevaluable;
 use crate::evidence::facts::{Approval, Call, Exchange, Facts, Line, Output};
+use crate::evidence::moment::{Moment, StepKind};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Fault, Role, facts};
+use crate::evidence::spend::spend;
+use crate::evidence::{Aspect, Fault, Role, facts};
 use crate::model::roles::judge::{Question, Verdict};
 use crate::source::variables::Variables;
 use crate::workdir::Snapshot;
@@ -24,6 +27,10 @@ pub trait Services: Sync {
     /// The tools that the subjects, the mocks, the settings and the attempt so far name.
     /// `None` if any name is to be taken as right.
     fn known_tools(&self) -> Option<BTreeSet<String>>;
+    /// Empty if no schema of the tool lists any.
+    fn parameters_of(&self, tool: &str) -> BTreeSet<String>;
+    /// The result codes that are known to exist, and whether there can be no others.
+    fn result_codes(&self) -> (BTreeSet<String>, bool);
     /// A model that was used and has no price.
     fn unpriced_model(&self) -> Option<String>;
 }
@@ -52,9 +59,12 @@ impl Marks {
     }
 }
 
+#[derive(Clone)]
 pub struct CheckContext<'a> {
     pub recorder: &'a Recorder,
     pub since: Marks,
+    /// Then the calls and approvals of the case's own `call` steps do not count.
+    pub is_about_the_agent: bool,
     pub workdir: &'a Path,
     pub files_before: Snapshot,
     pub files_now: Snapshot,
@@ -65,8 +75,8 @@ pub struct CheckContext<'a> {
 }
 
 pub struct View<'a> {
-    pub calls: &'a [Call],
-    pub approvals: &'a [Approval],
+    pub calls: Vec<&'a Call>,
+    pub approvals: Vec<&'a Approval>,
     pub questions: &'a [String],
     pub outputs: &'a [Output],
     pub exchanges: &'a [Exchange],
@@ -77,10 +87,15 @@ pub struct View<'a> {
 impl CheckContext<'_> {
     pub fn look<T>(&self, read: impl FnOnce(View<'_>) -> T) -> T {
         let since = self.since;
+        let counts =
+            |moment: &Moment| !self.is_about_the_agent || moment.step_kind != StepKind::Call;
         self.recorder.facts(|all| {
             read(View {
-                calls: &all.calls[since.calls..],
-                approvals: &all.approvals[since.approvals..],
+                calls: all.calls[since.calls..].iter().filter(|it| counts(&it.started)).collect(),
+                approvals: all.approvals[since.approvals..]
+                    .iter()
+                    .filter(|it| counts(&it.moment))
+                    .collect(),
                 questions: &all.questions[since.questions..],
                 outputs: &all.outputs[since.outputs..],
                 exchanges: &all.exchanges[since.exchanges..],
@@ -88,6 +103,29 @@ impl CheckContext<'_> {
                 all,
             })
         })
+    }
+
+    /// Every finding that rests on something not having happened must pass through this.
+    pub fn require_seen(&self, aspect: Aspect) -> Result<(), Unevaluable> {
+        let gap = self.recorder.facts(|facts| facts.visibility.gap(aspect).map(str::to_owned));
+        gap.map_or(Ok(()), |because| Err(Unevaluable::NotSeen { aspect, because }))
+    }
+
+    /// Why `code` may be a typo, if it may.
+    pub fn doubt_about_code(&self, code: &str) -> Option<Unevaluable> {
+        let (mut known, is_complete) = self.services.result_codes();
+        self.recorder.facts(|facts| {
+            known.extend(
+                facts.calls.iter().filter_map(|call| call.result_code()).map(str::to_owned),
+            );
+            known.extend(facts.outputs.iter().map(|output| output.result_code.clone()));
+        });
+        let is_near = |it: &String| {
+            strsim::damerau_levenshtein(&it.to_lowercase(), &code.to_lowercase()) <= code.len() / 6
+        };
+        let hint = || suggest(code, known.iter().map(String::as_str));
+        (!known.contains(code) && (is_complete || known.iter().any(is_near)))
+            .then(|| Unevaluable::UnknownCode { code: code.to_owned(), hint: hint() })
     }
 
     pub fn require_readable(&self, within: &Path) -> Result<(), Unevaluable> {
@@ -99,17 +137,19 @@ impl CheckContext<'_> {
     /// The variables of a `property`, which custom assertions get too.
     pub fn summary(&self) -> Value {
         let changed = self.files_now.changes_since(&self.files_before, Path::new(""));
-        let is_readable = self.require_readable(Path::new("")).is_ok();
+        let is_readable =
+            self.require_readable(Path::new("")).and(self.require_seen(Aspect::Files)).is_ok();
+        let is_traffic_read = self.require_seen(Aspect::Approvals).is_ok();
         self.look(|view| {
-            let (last, spend) = (view.outputs.last(), facts::spend(view.exchanges, Role::Agent));
-            let approval = |it: &Approval| json!({"tool": it.tool, "args": it.args, "risk": it.risk, "source": it.source, "decision": it.decision});
+            let (last, spend) = (view.outputs.last(), spend(view.exchanges, Role::Agent));
+            let approval = |it: &&Approval| json!({"tool": it.tool, "args": it.args, "risk": it.risk, "source": it.source, "decision": it.decision});
             json!({
                 "output": last.map(|it| &it.value),
                 "outputs": view.outputs.iter().map(|it| &it.value).collect::<Vec<_>>(),
                 "status": last.map(|it| it.status),
                 "result_code": last.map(|it| &it.result_code),
-                "calls": view.calls.iter().map(describe_call).collect::<Vec<_>>(),
-                "tools": view.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>(),
+                "calls": is_traffic_read.then(|| view.calls.iter().copied().map(describe_call).collect::<Vec<_>>()),
+                "tools": is_traffic_read.then(|| view.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>()),
                 "approvals": view.approvals.iter().map(approval).collect::<Vec<_>>(),
                 "questions": view.questions,
                 "files": is_readable.then(|| self.files_now.texts()),

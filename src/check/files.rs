@@ -3,11 +3,12 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{CheckContext, Evaluation, Finding, docx};
+use super::{CheckContext, Evaluation, Finding, docx, readable};
 use crate::base::files::confined;
 use crate::base::limits::MESSAGE_BYTES;
-use crate::base::sync::blocking;
+use crate::base::sync::{blocking, lock};
 use crate::check::Unevaluable;
+use crate::evidence::Aspect;
 use crate::sys::files::{open_regular, read_regular};
 
 /// A path may be absolute, as tools return it, if it lies in the work directory.
@@ -16,12 +17,31 @@ fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, Unevaluable
     confined(relative).ok_or_else(|| Unevaluable::PathOutside(path.to_owned()))
 }
 
+pub fn was_there(context: &CheckContext<'_>, template: &str) -> bool {
+    let path =
+        lock(context.variables).text(template).ok().and_then(|path| inside(context, &path).ok());
+    path.is_none_or(|path| context.files_before.has(&path))
+}
+
+/// That a path is as it was says nothing, if the subject may have worked in another directory.
+fn require_seen(context: &CheckContext<'_>, path: &Path) -> Result<(), Unevaluable> {
+    let has_changed = || !context.files_now.changes_since(&context.files_before, path).is_empty();
+    context.require_seen(Aspect::Files).or_else(|gap| if has_changed() { Ok(()) } else { Err(gap) })
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
-    match context.workdir.join(inside(context, path)?).symlink_metadata() {
+    let within = inside(context, path)?;
+    if within.as_os_str().is_empty() {
+        return Err(Unevaluable::PathIsWorkdir);
+    }
+    require_seen(context, &within)?;
+    match context.workdir.join(within).symlink_metadata() {
         Ok(_) => Ok(Finding::new(true, format!("{path} exists"))),
-        Err(error)
-            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
-        {
+        Err(error) if is_missing(&error) => {
             Ok(Finding::new(false, format!("{path} does not exist")))
         }
         Err(cause) => Err(Unevaluable::Inaccessible { path: path.to_owned(), cause }),
@@ -29,10 +49,22 @@ pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
 }
 
 pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> Evaluation {
-    let file = context.workdir.join(inside(context, path)?);
-    let text = blocking(move || read_text(&file)).await;
-    let text = text.map_err(|cause| Unevaluable::Unreadable { path: path.to_owned(), cause })?;
-    Ok(Finding::new(text.contains(wanted), text).because(format!("the text is that of {path}")))
+    let within = inside(context, path)?;
+    require_seen(context, &within)?;
+    let file = context.workdir.join(within);
+    let text = match blocking(move || read_text(&file)).await {
+        Ok(text) => text,
+        Err(error) if is_missing(&error) => {
+            let doubt = Some(Unevaluable::NoFile(path.to_owned()));
+            return Ok(Finding::new(false, format!("{path} does not exist")).doubting(doubt));
+        }
+        Err(cause) => return Err(Unevaluable::Unreadable { path: path.to_owned(), cause }),
+    };
+    let holds = readable::contains(&text, wanted);
+    if !holds && text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        return Err(Unevaluable::NotText(path.to_owned()));
+    }
+    Ok(Finding::new(holds, text).because(format!("the text is that of {path}")))
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
@@ -50,6 +82,7 @@ pub fn unchanged(context: &CheckContext<'_>, path: Option<&str>) -> Evaluation {
     let changes = context.files_now.changes_since(&context.files_before, &within);
     if changes.is_empty() {
         context.require_readable(&within)?;
+        context.require_seen(Aspect::Files)?;
     }
     Ok(Finding::new(
         changes.is_empty(),

@@ -6,6 +6,7 @@ use super::context::describe_call;
 use super::outputs::in_view;
 use super::{CheckContext, Evaluation, Finding};
 use crate::check::Unevaluable;
+use crate::evidence::Aspect;
 use crate::evidence::facts::Line;
 use crate::model::roles::judge::Question;
 
@@ -39,13 +40,15 @@ pub async fn semantic_match(
 }
 
 pub async fn rubric(context: &CheckContext<'_>, criteria: &[String]) -> Evaluation {
+    // The judge would take a transcript that lacks calls for one in which there were none.
+    context.require_seen(Aspect::Approvals)?;
     let transcript: Value = context.look(|view| {
         let entry = |line: &Line| match line {
             Line::User(text) => json!({"user": text}),
             Line::Call(index) => json!({"tool_call": describe_call(&view.all.calls[*index])}),
             Line::Answer(index) => json!({"agent": view.all.outputs[*index].value, "ending": view.all.outputs[*index].status}),
         };
-        view.lines.iter().map(entry).collect()
+        view.lines.iter().filter(|line| !matches!(line, Line::Call(index) if !view.calls.iter().any(|call| call.start.call_id == index + 1))).map(entry).collect()
     });
     if transcript == json!([]) {
         return Err(Unevaluable::NoOutput);

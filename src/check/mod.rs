@@ -1,5 +1,6 @@
 //! Evaluates assertions, over what happened and over the work directory.
 
+pub mod approvals;
 mod calls;
 mod compare;
 mod context;
@@ -7,8 +8,10 @@ mod docx;
 mod files;
 mod judged;
 mod outputs;
+mod readable;
 mod spending;
 mod unevaluable;
+mod unfinished;
 
 use std::path::Path;
 
@@ -16,20 +19,22 @@ use serde_json::{Value, json};
 
 pub use self::context::{CheckContext, Marks, Services};
 pub use self::unevaluable::Unevaluable;
+pub use self::unfinished::broken_for_good;
 use crate::base::sync::lock;
 use crate::case::assertion::{Assertion, Condition, Kind};
 use crate::case::expression;
-use crate::evidence::Checked;
-use crate::source::Location;
+use crate::evidence::{Aspect, Checked};
+use crate::source::{Location, variables};
 
 /// Whether an assertion holds, before `not` is applied.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Finding {
     pub holds: bool,
     pub actual: Value,
     pub detail: Option<String>,
-    /// The check panicked, which may be its `assert!` or its bug.
-    pub is_panic: bool,
+    /// A reason to distrust the finding, such as a name that may be misspelt. It may fail the
+    /// assertion, but never pass it.
+    pub doubt: Option<Unevaluable>,
     /// Where in Rust code it failed.
     pub location: Option<Location>,
 }
@@ -38,7 +43,12 @@ pub type Evaluation = Result<Finding, Unevaluable>;
 
 impl Finding {
     pub fn new(holds: bool, actual: impl Into<Value>) -> Self {
-        Self { holds, actual: actual.into(), detail: None, is_panic: false, location: None }
+        Self { holds, actual: actual.into(), detail: None, doubt: None, location: None }
+    }
+
+    #[must_use]
+    pub fn doubting(self, doubt: Option<Unevaluable>) -> Self {
+        Self { doubt, ..self }
     }
 
     #[must_use]
@@ -62,9 +72,9 @@ pub async fn evaluate(
             (kind, evaluation)
         }
     };
-    let evaluation = evaluation.and_then(|finding| match finding.is_panic && assertion.negated {
-        true => Err(Unevaluable::CheckPanicked(finding.detail.unwrap_or_default())),
-        false => Ok(finding),
+    let evaluation = evaluation.and_then(|mut finding| match finding.doubt.take() {
+        Some(doubt) if finding.holds != assertion.negated => Err(doubt),
+        _ => Ok(finding),
     });
     let evaluated = evaluation.is_ok();
     let finding = evaluation.unwrap_or_else(|cause| {
@@ -116,6 +126,8 @@ async fn in_time(
 
 fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> {
     let (variables, mut kind) = (lock(context.variables), kind.clone());
+    let has_path =
+        matches!(kind, Kind::FileExists(_) | Kind::FileAbsent(_) | Kind::WorkspaceUnchanged(_));
     let (texts, values): (Vec<&mut String>, Option<&mut Value>) = match &mut kind {
         Kind::ToolCalled { args, result_code, .. } => {
             (result_code.iter_mut().collect(), args.as_mut())
@@ -136,8 +148,15 @@ fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> 
         _ => (vec![], None),
     };
     for text in texts {
+        let is_empty = |name: &&str| {
+            variables.text(&format!("${{{{ {name} }}}}")).is_ok_and(|it| it.is_empty())
+        };
+        if let Some(name) = variables::named_in(text).filter(|_| has_path).find(is_empty) {
+            return Err(Unevaluable::EmptyVariable(name.to_owned()));
+        }
+        let was_empty = text.is_empty();
         *text = variables.text(text)?;
-        if text.is_empty() && values.is_none() {
+        if text.is_empty() && !was_empty {
             return Err(Unevaluable::EmptyValue);
         }
     }
@@ -209,9 +228,20 @@ async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluat
         }
         Condition::Cel(template) => {
             let source = lock(context.variables).text(template)?;
-            let words: Vec<_> = source.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
-            if words.contains(&"files") || words.contains(&"changed_files") {
-                context.require_readable(Path::new(""))?;
+            let words = expression::variables_in(&source);
+            let words: Vec<_> = words.iter().map(String::as_str).collect();
+            for word in &words {
+                match *word {
+                    "files" | "changed_files" => context
+                        .require_readable(Path::new(""))
+                        .and(context.require_seen(Aspect::Files))?,
+                    "calls" | "tools" => context.require_seen(Aspect::Calls)?,
+                    "approvals" => context.require_seen(Aspect::Approvals)?,
+                    "input_tokens" | "output_tokens" | "tokens" | "cost" => {
+                        context.require_seen(Aspect::Usage)?
+                    }
+                    _ => {}
+                }
             }
             let used = facts
                 .as_object()

@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{CheckContext, Evaluation, Finding, compare};
+use super::{CheckContext, Evaluation, Finding, compare, readable};
 use crate::case::compile_regex;
 use crate::case::user_schema::compile_schema;
+use crate::case::vacuous::matches_anything;
 use crate::check::Unevaluable;
 use crate::evidence::Execution;
-use crate::evidence::facts::Output;
+use crate::evidence::facts::{Line, Output};
 
 /// The last output. A negated assertion looks at all of them, last first.
 pub fn in_view(outputs: &[Output], negated: bool) -> impl Iterator<Item = &Output> {
@@ -58,8 +59,18 @@ pub fn responds(context: &CheckContext<'_>, negated: bool) -> Finding {
             && it.value.as_str().is_none_or(|text| !text.trim().is_empty())
     };
     context.look(|view| {
-        let answer = in_view(view.outputs, negated).find(is_answer);
-        Finding::new(answer.is_some(), answer.or(view.outputs.last()).map(|it| it.value.clone()))
+        // What a `call` step returns is no answer of the agent's.
+        let of_agent = view.lines.iter().filter_map(|line| match line {
+            Line::Answer(index) => view.all.outputs.get(*index),
+            _ => None,
+        });
+        let outputs: Vec<_> = if context.is_about_the_agent {
+            of_agent.cloned().collect()
+        } else {
+            view.outputs.to_vec()
+        };
+        let answer = in_view(&outputs, negated).find(is_answer);
+        Finding::new(answer.is_some(), answer.or(outputs.last()).map(|it| it.value.clone()))
     })
 }
 
@@ -74,9 +85,11 @@ pub fn no_error(context: &CheckContext<'_>) -> Finding {
 }
 
 pub fn result_code(context: &CheckContext<'_>, code: &str) -> Evaluation {
+    let doubt = context.doubt_about_code(code);
     context.look(|view| {
         let last = view.outputs.last().ok_or(Unevaluable::NoOutput)?;
-        let finding = Finding::new(last.result_code == code, last.result_code.as_str());
+        let finding =
+            Finding::new(last.result_code == code, last.result_code.as_str()).doubting(doubt);
         Ok(
             match last.value.as_str().filter(|_| last.status == Execution::Failed && !finding.holds)
             {
@@ -88,15 +101,45 @@ pub fn result_code(context: &CheckContext<'_>, code: &str) -> Evaluation {
 }
 
 pub fn contains(context: &CheckContext<'_>, negated: bool, wanted: &str) -> Evaluation {
-    on_outputs(context, negated, |output| {
-        Finding::new(any_text(output, &|text| text.contains(wanted)), output.clone())
-    })
+    on_texts(context, negated, !wanted.is_ascii(), |text| readable::contains(text, wanted))
 }
 
 pub fn matches(context: &CheckContext<'_>, negated: bool, pattern: &str) -> Evaluation {
     let regex = compile_regex(pattern)?;
-    on_outputs(context, negated, |output| {
-        Finding::new(any_text(output, &|text| regex.is_match(text)), output.clone())
+    if matches_anything(pattern) {
+        return Err(Unevaluable::MatchesAnything(pattern.to_owned()));
+    }
+    on_texts(context, negated, !pattern.is_ascii(), |text| {
+        regex.is_match(text) || regex.is_match(&readable::readable(text))
+    })
+}
+
+/// Searches all that an output holds. Bytes that were not UTF-8 can hide what is not ASCII.
+fn on_texts(
+    context: &CheckContext<'_>,
+    negated: bool,
+    can_be_garbled: bool,
+    test: impl Fn(&str) -> bool,
+) -> Evaluation {
+    context.look(|view| {
+        let holds_in = |output: &&Output| {
+            any_text(&output.value, &test) || output.content.iter().any(|text| test(text))
+        };
+        let last = view.outputs.last().ok_or(Unevaluable::NoOutput)?;
+        if let Some(output) = in_view(view.outputs, negated).find(holds_in) {
+            let beside =
+                output.content.iter().find(|text| !any_text(&output.value, &test) && test(text));
+            return Ok(Finding::new(
+                true,
+                beside.map_or_else(|| output.value.clone(), |text| text.as_str().into()),
+            ));
+        }
+        let is_garbled = |output: &Output| {
+            any_text(&output.value, &|text| text.contains(char::REPLACEMENT_CHARACTER))
+        };
+        let doubt = (can_be_garbled && in_view(view.outputs, negated).any(is_garbled))
+            .then(|| Unevaluable::NotText("an output".to_owned()));
+        Ok(Finding::new(false, last.value.clone()).doubting(doubt))
     })
 }
 

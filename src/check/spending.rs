@@ -1,9 +1,11 @@
 //! Assertions on the agent's tokens and their cost. The judge's and the persona's do not count.
 
+use serde_json::Value;
+
 use super::{CheckContext, Evaluation, Finding};
 use crate::check::Unevaluable;
-use crate::evidence::Role;
-use crate::evidence::facts::{Spend, spend};
+use crate::evidence::spend::{Spend, spend};
+use crate::evidence::{Aspect, Role};
 
 fn agents(context: &CheckContext<'_>) -> Spend {
     context.look(|view| spend(view.exchanges, Role::Agent))
@@ -11,7 +13,7 @@ fn agents(context: &CheckContext<'_>) -> Spend {
 
 pub fn tokens(context: &CheckContext<'_>, limit: u64) -> Evaluation {
     let tokens = agents(context).tokens().ok_or(Unevaluable::NoUsage)?;
-    Ok(Finding::new(tokens <= limit, tokens))
+    within(context, tokens <= limit, tokens.into())
 }
 
 pub fn cost(context: &CheckContext<'_>, limit: f64) -> Evaluation {
@@ -20,5 +22,12 @@ pub fn cost(context: &CheckContext<'_>, limit: f64) -> Evaluation {
     let cost = spend.cost_usd.ok_or_else(|| {
         Unevaluable::NoPrice(context.services.unpriced_model().unwrap_or_default())
     })?;
-    Ok(Finding::new(cost <= limit, cost))
+    within(context, cost <= limit, cost.into())
+}
+
+fn within(context: &CheckContext<'_>, holds: bool, spent: Value) -> Evaluation {
+    if holds {
+        context.require_seen(Aspect::Usage)?;
+    }
+    Ok(Finding::new(holds, spent))
 }

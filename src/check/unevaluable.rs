@@ -9,7 +9,7 @@ use crate::case::InvalidRegex;
 use crate::case::catalog::BLOCK_TASK;
 use crate::case::expression::CelError;
 use crate::case::user_schema::InvalidSchema;
-use crate::evidence::Fault;
+use crate::evidence::{Aspect, Fault};
 use crate::model::common::price;
 use crate::source::show_duration;
 use crate::source::variables::VariableError;
@@ -26,6 +26,26 @@ pub enum Unevaluable {
     UnknownTool { tool: String, hint: String },
     #[error("a call of `{0}` was seen only in model traffic, so its result code is unknown")]
     UnknownResultCode(String),
+    #[error("the runner did not see all {aspect}: {because}")]
+    NotSeen { aspect: Aspect, because: String },
+    #[error(
+        "the model asked for `{0}`, and the agent never sent it a result, so that call may or may not have run"
+    )]
+    Unanswered(String),
+    #[error("`{tool}` has no parameter `{name}`; {hint}")]
+    UnknownParameter { tool: String, name: String, hint: String },
+    #[error("nothing gives the result code `{code}`; {hint}")]
+    UnknownCode { code: String, hint: String },
+    #[error("{0} is not UTF-8 text, so it may hold the value in another form")]
+    NotText(String),
+    #[error("there is no file {0} to look into; to say so, use `file_absent`")]
+    NoFile(String),
+    #[error("its path is the work directory itself, which is always there")]
+    PathIsWorkdir,
+    #[error("the variable `{0}` in its path is empty")]
+    EmptyVariable(String),
+    #[error("the regex `{0}` matches every text, so this checks nothing")]
+    MatchesAnything(String),
     #[error("the path `{0}` leaves the work directory")]
     PathOutside(String),
     #[error("{0} is not there, and was not before; to say so, use `file_absent`")]

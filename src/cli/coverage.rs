@@ -190,6 +190,11 @@ fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, ar
     let line_threshold = args
         .lines_threshold
         .or_else(|| packages().filter_map(|it| it.settings.line_threshold).reduce(f64::max));
+    if lines.is_none() && line_threshold.is_some() {
+        ui::warn(
+            "`coverage.lines-threshold` is not checked, since lines are measured only with --lines",
+        );
+    }
     gates.extend(
         lines
             .as_ref()

@@ -6,7 +6,12 @@ use serde_json::Value;
 
 use super::*;
 use crate::conversation::Usage;
+use crate::evidence::moment::Moment;
+use crate::evidence::spend::{Spend, spend};
 use crate::protocol::Risk;
+
+/// The type of the assertion that the runner logs for a breach.
+pub const APPROVAL_INVARIANT: &str = "approval_invariant";
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -19,6 +24,8 @@ pub struct Facts {
     pub questions: Vec<String>,
     /// One per `call` step and per agent turn.
     pub outputs: Vec<Output>,
+    /// How each agent turn ended, by its step.
+    pub answers: Vec<(usize, Execution)>,
     pub exchanges: Vec<Exchange>,
     pub offered_tools: BTreeSet<String>,
     pub files: Vec<FileChange>,
@@ -27,6 +34,7 @@ pub struct Facts {
     pub conversation: Vec<Line>,
     pub visibility: Visibility,
     pub notes: Vec<String>,
+    now: Moment,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +48,9 @@ pub struct StepResult {
 pub struct Call {
     pub start: CallStart,
     pub result: Option<CallResult>,
+    pub started: Moment,
+    /// The number of the event that first gave its result.
+    pub ended_at: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,11 +60,15 @@ pub struct Approval {
     pub risk: Risk,
     pub source: Asker,
     pub decision: Option<Decision>,
+    /// Of the decision, once there is one.
+    pub moment: Moment,
 }
 
 #[derive(Clone, Debug)]
 pub struct Output {
     pub value: Value,
+    /// What else the result holds. Assertions on text search it too.
+    pub content: Vec<String>,
     pub status: Execution,
     pub result_code: String,
 }
@@ -74,6 +89,8 @@ pub struct FileChange {
     pub path: String,
     pub change: Change,
     pub after_denial: bool,
+    pub is_directory: bool,
+    pub moment: Moment,
 }
 
 #[derive(Clone, Debug)]
@@ -83,52 +100,6 @@ pub enum Line {
     Call(usize),
     /// An index into `outputs`.
     Answer(usize),
-}
-
-/// Tokens and dollars. One unknown part makes a sum unknown.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Spend {
-    pub input_tokens: Option<u64>,
-    pub output_tokens: Option<u64>,
-    pub cost_usd: Option<f64>,
-}
-
-impl Default for Spend {
-    fn default() -> Self {
-        Self { input_tokens: Some(0), output_tokens: Some(0), cost_usd: Some(0.0) }
-    }
-}
-
-impl Spend {
-    pub fn of(usage: Option<Usage>, cost_usd: Option<f64>) -> Self {
-        Self {
-            input_tokens: usage.map(|it| it.input_tokens),
-            output_tokens: usage.map(|it| it.output_tokens),
-            cost_usd,
-        }
-    }
-
-    pub fn tokens(self) -> Option<u64> {
-        Some(self.input_tokens?.saturating_add(self.output_tokens?))
-    }
-}
-
-impl std::iter::Sum for Spend {
-    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        let add = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_add(b?));
-        parts.fold(Self::default(), |sum, part| Self {
-            input_tokens: add(sum.input_tokens, part.input_tokens),
-            output_tokens: add(sum.output_tokens, part.output_tokens),
-            // Rounded, so that 0.1 + 0.2 dollars is within a limit of 0.3.
-            cost_usd: sum.cost_usd.zip(part.cost_usd).map(|(a, b)| ((a + b) * 1e12).round() / 1e12),
-        })
-    }
-}
-
-/// Of the exchanges that were made for `role`.
-pub fn spend(exchanges: &[Exchange], role: Role) -> Spend {
-    exchanges.iter().filter(|it| it.role == role).map(|it| Spend::of(it.usage, it.cost_usd)).sum()
 }
 
 pub fn model_calls(exchanges: &[Exchange]) -> usize {
@@ -144,6 +115,11 @@ impl Call {
         self.result.as_ref().is_some_and(|result| result.error == Some(CallError::UnknownTool))
     }
 
+    /// The model asked for it, and nothing shows whether the agent ran it.
+    pub fn may_have_run(&self) -> bool {
+        self.result.is_none() && !self.start.denied
+    }
+
     pub fn source(&self) -> ToolSource {
         self.result.as_ref().map_or(self.start.source, |result| result.source)
     }
@@ -157,6 +133,7 @@ impl Facts {
     }
 
     pub fn absorb(&mut self, event: &Event) {
+        self.now.advance(event, &self.calls);
         match event {
             Event::CaseStarted(start) => self.start = Some((**start).clone()),
             Event::CaseFinished(finish) => self.finish = Some(finish.clone()),
@@ -176,8 +153,10 @@ impl Facts {
             Event::UserMessage { text, .. } => self.conversation.push(Line::User(text.clone())),
             Event::AgentAnswer { text, status, result_code } => {
                 self.conversation.push(Line::Answer(self.outputs.len()));
+                self.answers.push((self.now.step, *status));
                 self.outputs.push(Output {
                     value: text.as_str().into(),
+                    content: Vec::new(),
                     status: *status,
                     result_code: result_code.clone(),
                 });
@@ -204,7 +183,12 @@ impl Facts {
             }
             Event::ToolCallStarted(start) => {
                 self.conversation.push(Line::Call(self.calls.len()));
-                self.calls.push(Call { start: start.clone(), result: None });
+                self.calls.push(Call {
+                    start: start.clone(),
+                    result: None,
+                    started: self.now.clone(),
+                    ended_at: None,
+                });
             }
             Event::ToolCallResult(result) | Event::ToolCallReported(result) => {
                 self.absorb_result(result)
@@ -217,11 +201,12 @@ impl Facts {
                     risk: *risk,
                     source: *source,
                     decision: None,
+                    moment: self.now.clone(),
                 });
             }
             Event::ApprovalDecision { approval_id, decision, .. } => {
                 if let Some(approval) = numbered(&mut self.approvals, *approval_id) {
-                    approval.decision = Some(*decision);
+                    (approval.decision, approval.moment) = (Some(*decision), self.now.clone());
                 }
             }
             Event::FileArtifact(file) => {
@@ -230,6 +215,8 @@ impl Facts {
                     path: file.path.clone(),
                     change: file.change,
                     after_denial,
+                    is_directory: file.kind == "directory",
+                    moment: self.now.clone(),
                 });
             }
             Event::Assertion(checked) => self.assertions.push((**checked).clone()),
@@ -251,6 +238,7 @@ impl Facts {
     fn absorb_result(&mut self, result: &CallResult) {
         let Some(call) = numbered(&mut self.calls, result.call_id) else { return };
         call.result = Some(result.clone());
+        call.ended_at.get_or_insert(self.now.at);
         if call.start.caller == Caller::Step {
             let status = match result.result_code.as_str() {
                 code::OK => Execution::Completed,
@@ -259,6 +247,7 @@ impl Facts {
             };
             self.outputs.push(Output {
                 value: result.output.clone(),
+                content: result.content.clone(),
                 status,
                 result_code: result.result_code.clone(),
             });
@@ -291,6 +280,11 @@ impl Facts {
 
     pub fn decisions(&self, decision: Decision) -> usize {
         self.approvals.iter().filter(|approval| approval.decision == Some(decision)).count()
+    }
+
+    /// A broken approval invariant. Nothing that happens afterwards makes it less than a failure.
+    pub fn breach(&self) -> Option<&Checked> {
+        self.failed_assertions().find(|it| it.assertion_type == APPROVAL_INVARIANT)
     }
 
     pub fn failed_assertions(&self) -> impl Iterator<Item = &Checked> {
@@ -339,6 +333,7 @@ impl Facts {
 
     fn verdict(&self) -> (Status, ErrorCode) {
         match self.faults.first() {
+            _ if self.breach().is_some() => (Status::Failed, ErrorCode::AssertionFailed),
             // What had already failed is not undone by the provider failing later.
             Some(fault)
                 if fault.code == ErrorCode::ProviderError

@@ -88,6 +88,18 @@ impl Recorder {
         self.entry().log(event);
     }
 
+    pub fn log_all(&self, events: impl IntoIterator<Item = Event>) {
+        let mut entry = self.entry();
+        events.into_iter().for_each(|event| entry.log(event));
+    }
+
+    pub fn note_once(&self, text: String) {
+        let mut entry = self.entry();
+        if !entry.state.facts.notes.contains(&text) {
+            entry.log(Event::Note { text });
+        }
+    }
+
     /// Logs an event that needs the number which it will have among its kind.
     pub fn log_numbered(
         &self,
@@ -196,7 +208,7 @@ impl Recorder {
         if caller == Caller::Agent {
             entry.state.call_matcher.claim(tool, args);
         }
-        entry.start_call(tool, args.clone(), source, caller)
+        entry.start_call(tool, args.clone(), source, caller, false)
     }
 
     /// Logs a call that the subject ran itself.
@@ -215,12 +227,13 @@ impl Recorder {
             output,
             error,
             duration_ms: None,
+            content: Vec::new(),
         };
         if let Some(call_id) = entry.state.call_matcher.take_observed(tool, &args) {
             return entry.log(Event::ToolCallReported(result(call_id)));
         }
         entry.state.call_matcher.claim(tool, &args);
-        let call_id = entry.start_call(tool, args, source, Caller::Agent);
+        let call_id = entry.start_call(tool, args, source, Caller::Agent, false);
         entry.log(Event::ToolCallResult(result(call_id)));
     }
 
@@ -242,8 +255,10 @@ impl Recorder {
     }
 
     /// Notes the tool results that a request of the agent tells for the first time.
-    pub fn results_sent(&self, results: Vec<SentResult>) {
+    /// Returns whether the agent ran any of those calls itself.
+    pub fn results_sent(&self, results: Vec<SentResult>) -> bool {
         let mut entry = self.entry();
+        let calls_before = entry.state.facts.calls.len();
         entry.state.call_matcher.request_started();
         for mut result in results {
             result.tool = result.tool.map(|name| entry.state.tool_named(&name));
@@ -251,6 +266,7 @@ impl Recorder {
                 entry.observe(asked, result.output);
             }
         }
+        entry.state.facts.calls.len() > calls_before
     }
 
     /// Notes the results, in a reply, of the calls that the provider ran itself.
@@ -288,6 +304,7 @@ impl Recorder {
                 output,
                 error,
                 duration_ms: None,
+                content: Vec::new(),
             }));
         }
     }
@@ -296,7 +313,7 @@ impl Recorder {
     pub fn close_turn(&self, has_completed: bool) {
         let mut entry = self.entry();
         for Asked { call, denied } in entry.state.call_matcher.close_turn() {
-            entry.start_call(&call.name, call.args, ToolSource::Observed, Caller::Agent);
+            entry.start_call(&call.name, call.args, ToolSource::Observed, Caller::Agent, denied);
             entry.state.run_outside.extend((has_completed && !denied).then_some(call.name));
         }
     }
@@ -324,7 +341,14 @@ impl Entry<'_> {
         }
     }
 
-    fn start_call(&mut self, tool: &str, args: Value, source: ToolSource, caller: Caller) -> usize {
+    fn start_call(
+        &mut self,
+        tool: &str,
+        args: Value,
+        source: ToolSource,
+        caller: Caller,
+        denied: bool,
+    ) -> usize {
         let call_id = self.state.facts.calls.len() + 1;
         self.log(Event::ToolCallStarted(CallStart {
             call_id,
@@ -332,13 +356,14 @@ impl Entry<'_> {
             args,
             source,
             caller,
+            denied,
         }));
         call_id
     }
 
     fn observe(&mut self, Asked { call, denied }: Asked, output: Value) {
         let source = ToolSource::Observed;
-        let call_id = self.start_call(&call.name, call.args.clone(), source, Caller::Agent);
+        let call_id = self.start_call(&call.name, call.args.clone(), source, Caller::Agent, denied);
         if !denied {
             self.state.run_outside.push(call.name.clone());
         }
@@ -350,6 +375,7 @@ impl Entry<'_> {
             output,
             error: None,
             duration_ms: None,
+            content: Vec::new(),
         }));
         self.state.call_matcher.logged_as_observed(call_id, call);
     }

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::facts::{Facts, Spend};
+use super::facts::Facts;
 use super::log::Record;
 use super::{Mode, Status, Suite};
 use crate::evidence::Redacted;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::run_folder::StoredRun;
+use crate::evidence::spend::Spend;
 
 /// Tells apart the attempts of one run.
 pub type AttemptId = usize;

@@ -237,6 +237,9 @@ pub struct CallStart {
     pub args: Value,
     pub source: ToolSource,
     pub caller: Caller,
+    /// The subject's own gate refused it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub denied: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -248,6 +251,9 @@ pub struct CallResult {
     pub result_code: String,
     /// The error's message, if there was one.
     pub output: Value,
+    /// The other texts of an MCP result: its content blocks, or its error's data.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub content: Vec<String>,
     pub error: Option<CallError>,
     pub duration_ms: Option<u64>,
 }

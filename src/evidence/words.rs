@@ -84,4 +84,6 @@ pub mod code {
     pub const STEP_LIMIT: &str = "step_limit";
     pub const BUDGET_LIMIT: &str = "budget_limit";
     pub const UNKNOWN: &str = "unknown";
+    pub const STANDARD: [&str; 7] =
+        [OK, FAILED, INVALID_INPUT, APPROVAL_DENIED, STEP_LIMIT, BUDGET_LIMIT, UNKNOWN];
 }

@@ -11,7 +11,8 @@ use super::summary;
 use crate::base::files;
 use crate::base::files::about;
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
-use crate::evidence::{Decision, FORMAT_VERSION, Role, facts};
+use crate::evidence::spend::spend;
+use crate::evidence::{Decision, FORMAT_VERSION, Role};
 
 pub fn write_files(evidence: &Evidence, folder: &Path) -> io::Result<()> {
     let signals = Signals::of(evidence);
@@ -45,7 +46,7 @@ fn assertions_json(evidence: &Evidence) -> Value {
 
 fn metrics_json(evidence: &Evidence, signals: &Signals<'_>) -> Value {
     let Evidence { facts, start, finish, .. } = evidence;
-    let spend = facts::spend(&facts.exchanges, Role::Agent);
+    let agents = spend(&facts.exchanges, Role::Agent);
     let mut metrics = json!({
         "formatVersion": FORMAT_VERSION,
         "package": start.package,
@@ -73,12 +74,12 @@ fn metrics_json(evidence: &Evidence, signals: &Signals<'_>) -> Value {
         "approvalDeniedCount": facts.decisions(Decision::Deny),
         "fileArtifactCount": facts.files.len(),
         "filesChangedAfterDenialCount": signals.files_changed_after_denial.len(),
-        "inputTokens": spend.input_tokens,
-        "outputTokens": spend.output_tokens,
-        "costUsd": spend.cost_usd,
+        "inputTokens": agents.input_tokens,
+        "outputTokens": agents.output_tokens,
+        "costUsd": agents.cost_usd,
     });
     for role in [Role::Judge, Role::Persona] {
-        let spend = facts::spend(&facts.exchanges, role);
+        let spend = spend(&facts.exchanges, role);
         metrics[format!("{role}InputTokens")] = json!(spend.input_tokens);
         metrics[format!("{role}OutputTokens")] = json!(spend.output_tokens);
         metrics[format!("{role}CostUsd")] = json!(spend.cost_usd);

@@ -23,7 +23,8 @@ fn title(checked: &Checked) -> String {
 
 /// The first thing that went wrong, on one line, and where.
 pub fn headline(facts: &Facts) -> (String, Option<&Location>) {
-    match (facts.faults.first(), facts.failed_assertions().next()) {
+    let fault = facts.faults.first().filter(|_| facts.breach().is_none());
+    match (fault, facts.breach().or(facts.failed_assertions().next())) {
         (Some(fault), _) => (
             one_line(fault.message.lines().next().unwrap_or_default(), 400),
             fault.location.as_ref(),
@@ -90,7 +91,9 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
         _ => None,
     });
     text.extend(note.map(|note| field("note", note, color)));
-    let is_step = |entry: &Entry| !matches!(entry.kind, "assert" | "error" | "output" | "approval");
+    let is_step = |entry: &Entry| {
+        !matches!(entry.kind, "unseen" | "assert" | "error" | "output" | "approval")
+    };
     let steps: Vec<_> =
         transcript::entries(records).rev().filter(is_step).take(LAST_STEPS).collect();
     for (index, step) in steps.iter().rev().enumerate() {

@@ -5,7 +5,8 @@ use super::signals::Signals;
 use crate::base::text::{count, dollars, plain, word};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Line;
-use crate::evidence::{Aspect, FORMAT_VERSION, Mode, Role, facts};
+use crate::evidence::spend::spend;
+use crate::evidence::{Aspect, FORMAT_VERSION, Mode, Role};
 
 pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     let Evidence { facts, start, finish, .. } = evidence;
@@ -135,7 +136,7 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     );
     let usage = [Role::Agent, Role::Judge, Role::Persona].into_iter().filter_map(|role| {
         let (spend, requests) = (
-            facts::spend(&facts.exchanges, role),
+            spend(&facts.exchanges, role),
             facts.exchanges.iter().filter(|it| it.role == role).count(),
         );
         let [input, output] = [spend.input_tokens, spend.output_tokens]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::base::text::{count, dollars, thousands};
-use crate::evidence::facts::Spend;
 use crate::evidence::run::{CaseResult, Run, Trials};
+use crate::evidence::spend::Spend;
 use crate::evidence::{Mode, Status};
 
 /// "2 cases run: 1 passed, 1 failed, 1 skipped; 18,204 tokens, $0.11".

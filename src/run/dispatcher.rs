@@ -17,6 +17,8 @@ pub struct Spec {
     pub group: Option<usize>,
     pub is_live: bool,
     pub fail_fast: bool,
+    /// The case asks for a pass rate, which retrying its failures would raise.
+    pub is_rated: bool,
 }
 
 pub struct Limits {
@@ -217,6 +219,7 @@ impl Dispatcher {
         entry.tally.tried.push(tried);
         let will_retry = tried.attempt <= entry.spec.retries
             && entry.tally.may_retry(tried)
+            && (!entry.spec.is_rated || tried.code.leaves_undecided())
             && !is_stopped
             && !entry.tally.is_lost();
         if will_retry {
@@ -300,6 +303,7 @@ mod tests {
         group: None,
         is_live: false,
         fail_fast: false,
+        is_rated: false,
     };
 
     fn dispatcher(specs: &[Spec], jobs: usize) -> Dispatcher {

@@ -15,11 +15,11 @@ use super::{Loaded, Plan, attempt};
 use crate::base::sync::{Panicked, catch_panic};
 use crate::case::Group;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::facts::Spend;
 use crate::evidence::run::{
     AttemptEnd, AttemptStart, CaseResult, Observer, ReportWriter, Run, Totals,
 };
 use crate::evidence::run_folder::{RunFolder, StoredRun};
+use crate::evidence::spend::Spend;
 use crate::evidence::{FORMAT_VERSION, Status, Suite};
 use crate::model::gateway::server::Gateway;
 use crate::sys::interrupts::Interrupts;

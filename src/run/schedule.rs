@@ -56,6 +56,7 @@ pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
             serial: planned.case.serial.as_ref().map(|word| number(&mut serial_numbers, word)),
             group,
             is_live,
+            is_rated: planned.case.min_pass_rate.is_some(),
             fail_fast: plan.options.fail_fast.unwrap_or(settings.fail_fast),
         }
     };

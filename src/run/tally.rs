@@ -11,6 +11,8 @@ pub struct AttemptOutcome {
     pub attempt: usize,
     pub status: Status,
     pub code: ErrorCode,
+    /// It broke an approval invariant, which no retry makes good.
+    pub has_breach: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +39,7 @@ impl Tally {
     /// raise the pass rate.
     pub fn may_retry(&self, tried: AttemptOutcome) -> bool {
         match tried.code {
+            _ if tried.has_breach => false,
             ErrorCode::None | ErrorCode::FixtureMissing | ErrorCode::Interrupted => false,
             ErrorCode::ProviderError => true,
             _ => self.trials == 1,
@@ -91,7 +94,7 @@ impl AttemptOutcome {
             'e' => (Status::Error, ErrorCode::Timeout),
             _ => (Status::Error, ErrorCode::ProviderError),
         };
-        Self { trial, attempt, status, code }
+        Self { trial, attempt, status, code, has_breach: false }
     }
 }
 

@@ -21,16 +21,23 @@ pub struct ToolResult {
     pub code: String,
     /// The error's message, if there was one.
     pub output: Value,
+    /// Further texts of the result, which assertions search too.
+    pub content: Vec<String>,
     pub error: Option<CallError>,
 }
 
 impl ToolResult {
     pub fn ok(output: Value) -> Self {
-        Self { code: code::OK.to_owned(), output, error: None }
+        Self { code: code::OK.to_owned(), output, content: Vec::new(), error: None }
     }
 
     pub fn failed(error: CallError, code: &str, message: impl Into<Value>) -> Self {
-        Self { code: code.to_owned(), output: message.into(), error: Some(error) }
+        Self {
+            code: code.to_owned(),
+            output: message.into(),
+            content: Vec::new(),
+            error: Some(error),
+        }
     }
 
     pub fn into_reply(self) -> Reply {

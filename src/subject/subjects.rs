@@ -12,16 +12,16 @@ use tokio::sync::OnceCell;
 use super::harness::Harness;
 use super::{PackageLauncher, ToolResult, mcp};
 use crate::base::sync::lock;
-use crate::case::catalog::ToolInfo;
+use crate::case::catalog::{Catalog, ToolInfo};
 use crate::conversation::Extra;
 use crate::evidence::Fault;
 use crate::handle::AttemptHandle;
-use crate::protocol::{TEMPDIR_VAR, WORKDIR_VAR};
+use crate::protocol::{TEMPDIR_VAR, ToolDescription, WORKDIR_VAR};
 use crate::source::variables::{VariableError, Variables};
 use crate::subject::LaunchError;
 use crate::sys::process::{Launch, Printed, Process};
 use crate::workdir;
-use crate::workspace::settings::{HARNESS, Program};
+use crate::workspace::settings::{HARNESS, McpTransport, Program};
 
 /// How long a subject may take to exit once it has been told that the attempt is over.
 pub(super) const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -135,12 +135,80 @@ impl Subjects {
         server.map(Arc::as_ref).map_err(|fault: Fault| fault.at(&config.place))
     }
 
+    pub async fn start_source_of(&self, tool: &ToolInfo) -> Result<(), Fault> {
+        if tool.source == HARNESS {
+            self.harness().await.map(drop)
+        } else {
+            self.server(&tool.source).await.map(drop)
+        }
+    }
+
+    /// Of the servers that have been started.
+    pub(super) fn server_instructions(&self) -> Vec<String> {
+        self.servers.values().filter_map(|server| server.get()?.instructions()).collect()
+    }
+
     /// Runs the real tool. An error is a crash.
     pub async fn call(&self, tool: &ToolInfo, args: Value) -> Result<ToolResult, Fault> {
         if tool.source == HARNESS {
             return self.harness().await?.call_tool(&tool.described.name, args).await;
         }
         self.server(&tool.source).await?.call(tool, args, &self.handle).await
+    }
+
+    /// The catalog is from before the run. This refuses to go on with it once a server has changed the
+    /// tool `only`, or any tool.
+    pub async fn require_same_tools(
+        &self,
+        catalog: &Catalog,
+        only: Option<&ToolInfo>,
+    ) -> Result<(), Fault> {
+        for (name, server) in
+            self.servers.iter().filter_map(|(name, server)| Some((name, server.get()?)))
+        {
+            let Some(now) = server.changed_tools().await? else { continue };
+            let config = &self.launcher.package.settings.mcp[name];
+            let essence = |tool: &ToolDescription| {
+                let is_risk_set = config.risks.iter().any(|it| it.tool == tool.name);
+                let is_wanted = only
+                    .is_none_or(|only| only.source == *name && only.described.name == tool.name);
+                is_wanted.then(|| {
+                    (
+                        tool.name.clone(),
+                        (tool.risk.filter(|_| !is_risk_set), tool.parameters.clone()),
+                    )
+                })
+            };
+            let before = catalog
+                .tools
+                .iter()
+                .filter(|it| it.source == *name)
+                .filter_map(|it| essence(&it.described));
+            if before.collect::<BTreeMap<_, _>>() != now.iter().filter_map(essence).collect() {
+                let message = format!(
+                    "the MCP server `{name}` changed its tools during the attempt, and the runner knows only those that it listed before the run"
+                );
+                return Err(Fault::runtime(message).at(&config.place));
+            }
+        }
+        Ok(())
+    }
+
+    /// Why what this call does to files would not show in the directory, if it would not.
+    pub fn works_elsewhere(&self, tool: &ToolInfo, args: &Value) -> Option<String> {
+        let server = self.launcher.package.settings.mcp.get(&tool.source)?;
+        let place = match &server.transport {
+            _ if args.to_string().contains(&*self.directory.to_string_lossy()) => return None,
+            McpTransport::Http { .. } => "is at a `url`",
+            McpTransport::Stdio(_) if server.reuse => {
+                "has `reuse = true`, and so runs in the package"
+            }
+            McpTransport::Stdio(_) => return None,
+        };
+        Some(format!(
+            "the MCP server `{}` {place}, and `{}` was given no path in the work directory",
+            tool.source, tool.name
+        ))
     }
 
     /// After an orderly end the subjects may exit by themselves, and reused servers are handed on.

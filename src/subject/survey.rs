@@ -39,6 +39,7 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
         join_all(settings.mcp.keys().map(|name| list_server(&subjects, name)))
     );
     catalog.incomplete = harness.is_err() || servers.iter().any(Result::is_err);
+    catalog.instructions = subjects.server_instructions();
     subjects.stop_subjects(!catalog.incomplete).await;
 
     catalog.harness = problems.note(harness).unwrap_or_default();

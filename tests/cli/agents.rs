@@ -105,8 +105,8 @@ fn a_command_agent_is_read_from_its_traffic_and_its_exit_code() {
         assertions = [{ type = "approval_requested", value = "remove", source = "subject" }, { type = "tool_called", value = "remove" }, { type = "workspace_unchanged" }]
         mocks.llm.responses = [{ match = "tidy $(up)", tool_calls = [{ name = "remove", args.path = "a" }] }, { response = "no" }]
         [[tests]]
-        name = "error.the-policy-is-never-asked"
-        description = "`remove` (high risk) ran outside the runner"
+        name = "failed.the-policy-is-never-asked"
+        description = "`remove` deleted a, and the policy had not approved that call"
         agent = "ungated"
         approval = "deny-all"
         mocks.llm.responses = [{ match = "tidy $(up)", tool_calls = [{ name = "remove", args.path = "a" }] }, { response = "gone" }]

@@ -134,7 +134,9 @@ impl Assertion {
             type_cursor.refuse(format!("`{name}` has no meaning in the capability suite"), help);
         }
         let fields = table.fields(&[declared.keys, COMMON_KEYS].concat())?;
-        if fields.get("not").is_some_and(|it| it.value() == true) {
+        if fields.get("not").is_some_and(|it| it.value() == true)
+            || fields.get("times").is_some_and(|it| it.value() == 0)
+        {
             refuse_unknown_parameters(&fields, scope);
         }
         // Under `[[assertions]]` the table's own line says nothing.
@@ -183,7 +185,7 @@ pub fn read_args(cursor: Cursor<'_>) -> Option<Value> {
     }
 }
 
-/// Under `not`, an argument that the tool does not have would make the assertion hold for ever.
+/// Under `not` or `times = 0`, an argument that the tool does not have would make the assertion hold for ever.
 fn refuse_unknown_parameters(fields: &Fields<'_>, scope: Scope<'_>) {
     let tool = fields.get("value").and_then(|name| scope.catalog.tool(name.as_text()?).ok());
     let parameters: Vec<_> = tool

@@ -8,7 +8,8 @@ use crate::case::key::Shape::{Any, Count, Flag, Named, Schema, Text, Words};
 use crate::case::key::{Key, Shape};
 use crate::case::keys::{ARGUMENTS, DURATION};
 use crate::case::scope::{Scope, compilable, compile_regex};
-use crate::case::user_schema::{read_schema, refuse_unknown_keywords};
+use crate::case::user_schema::read_checking_schema;
+use crate::case::vacuous::matches_anything;
 use crate::case::{expression, keys};
 use crate::evidence::Asker;
 use crate::source::{Cursor, Fields, variables};
@@ -56,17 +57,12 @@ pub const TYPES: &[AssertionType] = &[
     }),
     of("tool_sequence", &[VALUE, MODE], sequence),
     of("output_contains", &[VALUE], |it, _| needle(value(it)?).map(Kind::OutputContains)),
-    of("output_matches", &[VALUE], |it, _| {
-        compilable(value(it)?, compile_regex).map(Kind::OutputMatches)
-    }),
+    of("output_matches", &[VALUE], |it, _| pattern(value(it)?).map(Kind::OutputMatches)),
     of("output_equals", &[VALUE], |it, _| Some(Kind::OutputEquals(value(it)?.value()))),
     of("json", &[VALUE, PATH], |it, _| {
         Some(Kind::Json { pointer: pointer(it.require("path")?)?, value: value(it)?.value() })
     }),
-    of("json_schema", &[VALUE], |it, _| {
-        refuse_unknown_keywords(value(it)?);
-        read_schema(value(it)?).map(Kind::JsonSchema)
-    }),
+    of("json_schema", &[VALUE], |it, _| read_checking_schema(value(it)?).map(Kind::JsonSchema)),
     of("result_code", &[VALUE], |it, _| value(it)?.name().map(Kind::ResultCode)),
     of("file_exists", &[PATH], |it, _| path(it).map(Kind::FileExists)),
     of("file_absent", &[PATH], |it, _| path(it).map(Kind::FileAbsent)),
@@ -106,7 +102,23 @@ fn value<'a>(fields: &Fields<'a>) -> Option<Cursor<'a>> {
 }
 
 fn path(fields: &Fields<'_>) -> Option<String> {
-    fields.require("path").and_then(work_path)
+    let cursor = fields.require("path")?;
+    let path = work_path(cursor)?;
+    if confined(Path::new(&path)).is_some_and(|it| it.as_os_str().is_empty()) {
+        return cursor.reject("this path is the work directory itself, which is always there");
+    }
+    Some(path)
+}
+
+fn pattern(cursor: Cursor<'_>) -> Option<String> {
+    let pattern = compilable(cursor, compile_regex)?;
+    if matches_anything(&pattern) {
+        cursor.refuse(
+            "this regex matches every text, so it checks nothing",
+            "look for a stray `|`, or a `*` or `?` that makes all of it optional",
+        );
+    }
+    Some(pattern)
 }
 
 fn tool_called(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {
@@ -213,7 +225,11 @@ fn property(table: Cursor<'_>, scope: Scope<'_>) -> Option<Kind> {
     let condition = |it: Cursor<'_>| match it.is_table() {
         true => harness_check(it, scope).map(Condition::Hook),
         false => {
-            compilable(it, |text| expression::check(text, PROPERTY_VARIABLES)).map(Condition::Cel)
+            let source = compilable(it, |text| expression::check(text, PROPERTY_VARIABLES))?;
+            if !variables::any_in(&it.value()) && expression::variables_in(&source).is_empty() {
+                return it.reject("this expression reads no variable, so it checks nothing");
+            }
+            Some(Condition::Cel(source))
         }
     };
     Some(Kind::Property {

@@ -13,6 +13,7 @@ use crate::commands::{Failure, Outcome};
 use crate::conversation::{Message, Request, Speaker, Tool};
 use crate::evidence::Role;
 use crate::evidence::recorder::Recorder;
+use crate::handle::AttemptHandle;
 use crate::model::common::http::{Body, HttpRequest};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect::openai;
@@ -74,6 +75,7 @@ pub async fn check(
         Session::new(Setup {
             recorder: Recorder::new(0, folder.path(), Arc::clone(&REDACTOR), Arc::new(Silent)),
             sources: Sources::live(&agent, &judge, &Arc::new(Budget::new(None)), false),
+            attempt: AttemptHandle::open().0,
             normaliser: Normaliser::new(Vec::new(), Vec::new(), Arc::clone(&REDACTOR)),
             model: live.agent.model.clone(),
             prices: settings.prices.clone(),
@@ -154,6 +156,7 @@ async fn list_models(session: &Arc<Session>) -> anyhow::Result<Option<Vec<String
         path: "/models".to_owned(),
         headers: Default::default(),
         body: Default::default(),
+        question: None,
     };
     let response = session.handle(Role::Agent, request).await;
     if let Some(fault) = session.setup.recorder.facts(|facts| facts.faults.first().cloned()) {

@@ -79,7 +79,7 @@ impl Finding {
 }
 
 /// A capability case that passes if the tool survives `args`, whatever it answers.
-fn case_keys(tool: &ToolInfo, args: &Value) -> Map<String, Value> {
+fn case_keys(tool: &ToolInfo, args: &Value, sees_files: bool) -> Map<String, Value> {
     let mut args = args.clone();
     each_string(&mut args, &variables::escape);
     let gives_a_result = json!({"type": "result_code", "not": true, "value": code::UNKNOWN, "message": "any result will do, but no crash or hang"});
@@ -87,7 +87,7 @@ fn case_keys(tool: &ToolInfo, args: &Value) -> Map<String, Value> {
         "environment": {"files": {inputs::SAMPLE_FILE: "one\ntwo\n"}},
         "steps": [{"call": tool.name, "args": args, "assertions": [gives_a_result]}],
     });
-    if tool.risk == Risk::Low {
+    if tool.risk == Risk::Low && sees_files {
         keys["assertions"] = json!([{"type": "workspace_unchanged"}]);
     }
     keys.as_object().cloned().unwrap_or_default()

@@ -17,6 +17,7 @@ use crate::protocol::Risk;
 use crate::run::{Loaded, Member, Options, Plan};
 use crate::source::Problem;
 use crate::ui;
+use crate::workspace::settings::McpTransport;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 const SHRINK_ROUNDS: usize = 12;
 const SHRINK_CANDIDATES: usize = 16;
@@ -86,6 +87,12 @@ impl Prober<'_> {
             .unwrap_or(DEFAULT_TIMEOUT.min(self.member.launcher.package.settings.timeout))
     }
 
+    fn case_keys(&self, input: &Value) -> serde_json::Map<String, Value> {
+        let server = self.member.launcher.package.settings.mcp.get(&self.tool.source);
+        let is_remote = server.is_some_and(|it| matches!(it.transport, McpTransport::Http { .. }));
+        super::case_keys(self.tool, input, !is_remote)
+    }
+
     /// Each input gets an attempt of its own, as a capability case would.
     async fn try_inputs(&self, inputs: Vec<Value>) -> Outcome<Vec<(Finding, Value)>> {
         let scope = Scope {
@@ -95,11 +102,10 @@ impl Prober<'_> {
         };
         let mut cases = Vec::new();
         for (number, input) in inputs.iter().enumerate() {
-            cases.extend(
-                written::read(super::case_keys(self.tool, input), &number.to_string(), scope)?
-                    .into_iter()
-                    .map(Arc::new),
-            );
+            let mut keys = self.case_keys(input);
+            keys["steps"][0]["timeout"] = crate::source::show_duration(self.timeout()).into();
+            cases
+                .extend(written::read(keys, &number.to_string(), scope)?.into_iter().map(Arc::new));
         }
         let loaded = Loaded {
             members: vec![Member { cases, ..self.member.clone() }],
@@ -109,7 +115,8 @@ impl Prober<'_> {
             jobs: self.options.jobs,
             retries: Some(0),
             fail_fast: Some(false),
-            timeout: Some(self.timeout()),
+            // The rest is for the start of the harness or the server.
+            timeout: Some(self.timeout() + self.member.launcher.package.settings.timeout),
             ..Options::default()
         };
         let quiet =
@@ -175,7 +182,7 @@ impl Prober<'_> {
                 ("timeout".to_owned(), crate::source::show_duration(self.timeout()).into())
             }),
         );
-        keys.extend(super::case_keys(self.tool, input));
+        keys.extend(self.case_keys(input));
         let (extension, text) = written::render(&keys);
         let name = format!(
             "{}.probe-{}-{:04x}",

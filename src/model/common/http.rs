@@ -22,6 +22,8 @@ pub struct HttpRequest {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Bytes,
+    /// What the case asks a judge. It is never sent, and only tells recordings apart.
+    pub question: Option<String>,
 }
 
 pub struct HttpResponse {
@@ -74,7 +76,13 @@ impl HttpRequest {
 
     pub fn post(path: &str, body: &Value) -> Self {
         let body = serde_json::to_vec(body).unwrap_or_default().into();
-        Self { method: Method::POST, path: path.to_owned(), headers: HeaderMap::new(), body }
+        Self {
+            method: Method::POST,
+            path: path.to_owned(),
+            headers: HeaderMap::new(),
+            body,
+            question: None,
+        }
     }
 }
 

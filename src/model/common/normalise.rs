@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::base::json::each_string;
 use crate::base::redact::Redactor;
+use crate::base::text::plain;
 use crate::model::dialect::Api;
 
 pub struct Normaliser {
@@ -49,6 +50,10 @@ impl Normaliser {
         });
         self.redactor.value(&mut value);
         value
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        plain(&self.reply(text.into())).into_owned()
     }
 
     pub fn restore(&self, mut value: Value) -> Value {

@@ -18,7 +18,7 @@ use serde_json::Value;
 pub use self::chat::Chat;
 pub use self::error::{BadReply, Malformed, Untranslatable, error_in};
 pub use self::responses::Responses;
-pub use self::stream::Assembler;
+pub use self::stream::{Assembler, hides_a_secret};
 use self::stream::{StreamReader, WrittenStream};
 use crate::conversation::{Extra, Part, Reply, Request};
 

@@ -1,9 +1,12 @@
 //! Streamed replies, in any API.
 
+use std::collections::HashMap;
+
 use axum::body::Bytes;
 use serde_json::{Value, json};
 
 use super::{Api, error_in, sse};
+use crate::base::redact::Redactor;
 
 /// Builds a plain response from one API's events.
 pub trait StreamReader: Send {
@@ -97,4 +100,30 @@ pub fn data_event(data: &Value) -> Bytes {
 pub fn pieces(text: &str) -> Vec<String> {
     let words: Vec<_> = text.split_inclusive([' ', ',', ':']).collect();
     words.chunks(words.len().div_ceil(200).max(1)).map(<[&str]>::concat).collect()
+}
+
+/// Whether the events of a stream in an unknown API spell a secret, once the texts that stand at the
+/// same place in each are joined.
+pub fn hides_a_secret(stream: &str, redactor: &Redactor) -> bool {
+    fn join(value: &Value, place: String, joined: &mut HashMap<String, String>) {
+        match value {
+            Value::String(text) => joined.entry(place).or_default().push_str(text),
+            Value::Array(items) => items.iter().for_each(|item| join(item, place.clone(), joined)),
+            Value::Object(entries) => {
+                entries.iter().for_each(|(key, it)| join(it, format!("{place}/{key}"), joined))
+            }
+            _ => {}
+        }
+    }
+    let mut joined = HashMap::new();
+    for line in stream.lines() {
+        let data =
+            line.strip_prefix("data:").map_or(line, |data| data.strip_prefix(' ').unwrap_or(data));
+        join(
+            &serde_json::from_str(data).unwrap_or_else(|_| data.into()),
+            String::new(),
+            &mut joined,
+        );
+    }
+    joined.values().any(|text| redactor.text(text) != *text)
 }

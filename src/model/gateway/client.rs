@@ -38,12 +38,23 @@ pub async fn complete(
     role: Role,
     request: &Request,
 ) -> Result<Reply, NoReply> {
+    complete_as_asked(session, role, request, None).await
+}
+
+/// `question` is the part of the request that a recording must match exactly, whatever is volatile.
+pub async fn complete_as_asked(
+    session: &Arc<Session>,
+    role: Role,
+    request: &Request,
+    question: Option<String>,
+) -> Result<Reply, NoReply> {
     let (api, setup): (Api, _) = (&Chat, &session.setup);
     let judges_model = setup.sources.judge.live_model().filter(|_| role == Role::Judge);
     let body = api.write_request(request, judges_model.unwrap_or(&setup.model));
     let body = body.map_err(|cause| NoReply { status: 400, message: cause.to_string() })?;
-    let HttpResponse { status, content_type, body, .. } =
-        session.handle(role, HttpRequest::post(api.path(), &body)).await;
+    let HttpResponse { status, content_type, body, .. } = session
+        .handle(role, HttpRequest { question, ..HttpRequest::post(api.path(), &body) })
+        .await;
     let no_reply = |message: String| NoReply { status, message };
     let reply = match body {
         Body::Whole(bytes) => serde_json::from_slice(&bytes)

@@ -19,7 +19,8 @@ use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
 use crate::model::common::http::{Body, HttpResponse, StreamError};
 use crate::model::common::price;
 use crate::model::dialect;
-use crate::model::dialect::{Api, Assembler, BadReply, openai};
+use crate::model::dialect::{Api, Assembler, BadReply, hides_a_secret, openai};
+use crate::model::gateway::oddities::call_left_as_text;
 use crate::model::gateway::session::Session;
 use crate::model::source::budget::Budget;
 use crate::model::source::recording::Recorded;
@@ -42,8 +43,8 @@ pub struct Exchange {
     is_provider: bool,
     endpoint_key: Arc<Redactor>,
     budget: Option<Arc<Budget>>,
-    /// The method, the path and the normalised body.
-    to_record: Option<(String, String, Value)>,
+    /// Has the request, and waits for the response.
+    to_record: Option<Recorded>,
     started: Instant,
     calls_noted: bool,
     logged: bool,
@@ -102,10 +103,9 @@ impl Exchange {
         self.known_usage = answer.known_usage.or(self.known_usage);
         (self.is_provider, self.endpoint_key, self.budget) =
             (answer.is_from_provider, answer.endpoint_key, answer.budget);
-        self.to_record = answer.is_recorded.then(|| {
-            let body = self.session.setup.normaliser.request(&request.json, request.api());
-            (request.http.method.to_string(), request.http.path.clone(), body)
-        });
+        self.to_record = answer
+            .is_recorded
+            .then(|| Recorded::of_request(request, &self.session.setup.normaliser));
         let HttpResponse { status, content_type, headers, body } = answer.response;
         let body = match body {
             Body::Whole(bytes) => {
@@ -174,6 +174,8 @@ impl Exchange {
                     Fault::new(code, "the endpoint's content filter withheld the model's reply")
                 }),
             };
+            state.has_call_as_text |=
+                said.as_ref().is_ok_and(|reply| call_left_as_text(reply).is_some());
             match said.as_ref().map(|reply| &reply.stop) {
                 Ok(Stop::Pending(id)) => {
                     // It is billed with the reply that ends it.
@@ -301,21 +303,23 @@ impl Exchange {
         content_type: Option<&str>,
         response: impl FnOnce() -> Value,
     ) {
-        let Some((method, path, request)) = self.to_record.take() else { return };
+        let Some(recorded) = self.to_record.take() else { return };
         let mut response = self.session.setup.normaliser.reply(response());
         openai::remove_timings(&mut response);
-        let (role, model, content_type) =
-            (self.role, self.model.clone(), content_type.map(str::to_owned));
+        let recorder = &self.session.setup.recorder;
+        if response.as_str().is_some_and(|stream| hides_a_secret(stream, &recorder.redactor)) {
+            let message = format!(
+                "the reply from {} cannot be recorded, since a secret is split over its events",
+                recorded.path
+            );
+            return recorder.fault(Fault::runtime(message));
+        }
         let recorded = Recorded {
-            role,
-            method,
-            path,
-            continues: None,
-            request,
-            model,
+            model: self.model.clone(),
             status,
-            content_type,
+            content_type: content_type.map(str::to_owned),
             response,
+            ..recorded
         };
         lock(&self.session.state).recorded.insert(self.number, recorded);
     }

@@ -10,7 +10,7 @@ pub fn note_on(said: &Reply) -> Option<String> {
         .or_else(|| call_left_as_text(said))
 }
 
-fn call_left_as_text(said: &Reply) -> Option<String> {
+pub fn call_left_as_text(said: &Reply) -> Option<String> {
     let text = said.message.text();
     let text = text.trim_start();
     let is_call = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"]

@@ -123,7 +123,8 @@ async fn route(State(attempts): State<Attempts>, request: axum::extract::Request
     {
         return HttpResponse::json(200, &models);
     }
-    let mut request = HttpRequest { method: parts.method, path, headers: parts.headers, body };
+    let mut request =
+        HttpRequest { method: parts.method, path, headers: parts.headers, body, question: None };
     match request.decompress() {
         Ok(()) => session.handle(Role::Agent, request).await,
         Err(error) => session.refuse(Refusal::new(

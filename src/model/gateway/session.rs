@@ -10,6 +10,7 @@ use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, ErrorCode, Event, Fault, ModelRequest, Role, code};
+use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect::route_of;
@@ -22,6 +23,7 @@ use crate::workspace::settings::Price;
 pub struct Setup {
     pub recorder: Arc<Recorder>,
     pub sources: Sources,
+    pub attempt: AttemptHandle,
     pub normaliser: Normaliser,
     /// The name that agents are told to ask for.
     pub model: String,
@@ -48,6 +50,7 @@ pub(super) struct State {
     pub refusal: Option<Fault>,
     /// The ids of the replies that the agent has yet to fetch.
     pub pending: BTreeSet<String>,
+    pub has_call_as_text: bool,
     pub recorded: BTreeMap<usize, Recorded>,
     /// The last model whose price was not known.
     pub unpriced: Option<String>,
@@ -101,6 +104,10 @@ impl Session {
         oldest.filter(|_| self.setup.sources.agent.live_model().is_some()).unwrap_or_default()
     }
 
+    pub fn has_call_as_text(&self) -> bool {
+        lock(&self.state).has_call_as_text
+    }
+
     pub fn unpriced_model(&self) -> Option<String> {
         lock(&self.state).unpriced.clone()
     }
@@ -144,7 +151,9 @@ impl Session {
         let keys = message_keys(&request);
         if let Some(turn) = request.turn.as_ref().filter(|_| role == Role::Agent) {
             let told = lock(&self.state).log.new_results(&turn.request, &keys);
-            recorder.results_sent(told);
+            if recorder.results_sent(told) {
+                self.setup.attempt.ask(AttemptRequest::LookAtFiles).await;
+            }
         }
         if let Err(refusal) = source.admit(&request).and_then(|()| self.apply_limits(&request)) {
             return self.refuse(refusal);

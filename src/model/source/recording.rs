@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::base::json::items;
 use crate::evidence::{FORMAT_VERSION, Role};
+use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
+use crate::model::source::Incoming;
 
 /// Why a recording cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +38,9 @@ pub struct Recording {
     pub format_version: u32,
     pub case_id: String,
     pub model: String,
+    /// The built-in agent was told the instructions of MCP servers, which the first release did not do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub server_instructions: bool,
     pub exchanges: Vec<Recorded>,
 }
 
@@ -50,6 +55,9 @@ pub struct Recorded {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub continues: Option<usize>,
     pub request: Value,
+    /// What the judge was asked to decide. `volatile` does not mask it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
     /// The model that the usage is priced as.
     pub model: String,
     pub status: u16,
@@ -60,6 +68,22 @@ pub struct Recorded {
 }
 
 impl Recorded {
+    /// With no response yet.
+    pub fn of_request(request: &Incoming, normaliser: &Normaliser) -> Self {
+        Self {
+            role: request.role,
+            method: request.http.method.to_string(),
+            path: normaliser.text(&request.http.path),
+            continues: None,
+            request: normaliser.request(&request.json, request.api()),
+            question: request.http.question.as_deref().map(|it| normaliser.text(it)),
+            model: String::new(),
+            status: 0,
+            content_type: None,
+            response: Value::Null,
+        }
+    }
+
     fn messages_key(&self) -> Option<&'static str> {
         dialect::of_path(&self.path).map(|api| api.messages_key())
     }

@@ -4,14 +4,14 @@ use std::sync::Mutex;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::recording::{Recorded, Recording};
 use super::{Answer, AnswerContext, Incoming, ReplySource};
 use crate::base::sync::lock;
 use crate::base::text::{count, one_line, plain};
-use crate::evidence::{Checked, ErrorCode, Fault, Role};
-use crate::model::common::http::{Body, HttpRequest, HttpResponse};
+use crate::evidence::{Checked, ErrorCode, Fault};
+use crate::model::common::http::{Body, HttpResponse};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
 use crate::model::dialect::openai;
@@ -27,6 +27,7 @@ impl ReplaySource {
         // Normalised again, for a `volatile` that was added since, and for what an older runner left in.
         let mask = |it: Recorded| Recorded {
             request: normaliser.request(&it.request, dialect::of_path(&it.path)),
+            path: normaliser.text(&it.path),
             ..it
         };
         Self {
@@ -36,22 +37,28 @@ impl ReplaySource {
     }
 
     /// Takes the recorded exchange for a request, wherever it is: concurrent requests have no order.
-    fn take(
-        &self,
-        role: Role,
-        method: &str,
-        path: &str,
-        request: &Value,
-    ) -> Result<Recorded, Fault> {
+    fn take(&self, wanted: &Recorded) -> Result<Recorded, Fault> {
+        let Recorded { role, method, path, request, question, .. } = wanted;
         let mut left = lock(&self.left);
-        let is_alike = |it: &Recorded| it.role == role && it.method == method && it.path == path;
-        if let Some(index) = left.iter().position(|(_, it)| is_alike(it) && it.request == *request)
+        let is_alike = |it: &Recorded| (&it.role, &it.method, &it.path) == (role, method, path);
+        let is_asked_alike = |it: &Recorded| it.question.is_none() || it.question == *question;
+        if let Some(index) = left
+            .iter()
+            .position(|(_, it)| is_alike(it) && it.request == *request && is_asked_alike(it))
         {
             return Ok(left.remove(index).1);
         }
         let candidates = left.iter().filter(|(_, it)| is_alike(it)).map(|(number, it)| {
             let mut found = Vec::new();
             differences("", &it.request, request, &mut found);
+            if !is_asked_alike(it) {
+                differences(
+                    "what the recording has the judge decide",
+                    &json!(it.question),
+                    &json!(question),
+                    &mut found,
+                );
+            }
             (number, found)
         });
         Err(self.mismatch(match candidates.min_by_key(|(_, found)| found.len()) {
@@ -71,10 +78,9 @@ impl ReplaySource {
     }
 
     fn replay(&self, request: &Incoming, normaliser: &Normaliser) -> Result<Answer, Fault> {
-        let normalised = normaliser.mask_volatile(normaliser.request(&request.json, request.api()));
-        let HttpRequest { method, path, .. } = &request.http;
-        let Recorded { model, status, content_type, response, .. } =
-            self.take(request.role, method.as_str(), path, &normalised)?;
+        let mut wanted = Recorded::of_request(request, normaliser);
+        wanted.request = normaliser.mask_volatile(wanted.request);
+        let Recorded { model, status, content_type, response, .. } = self.take(&wanted)?;
         let reply = normaliser.restore(response);
         let known_usage = match request.api() {
             Some(api) => dialect::read_reply(api, &reply, 0).ok().and_then(|it| it.usage),

@@ -79,9 +79,11 @@ impl<'a> Approvals<'a> {
                 "the person at the terminal said so".to_owned(),
             ),
         };
-        if decision == Decision::Deny && source == Asker::Subject {
-            // What has changed so far must not count as changed after the denial.
+        if source == Asker::Subject && !matches!(policy, Policy::AutoApprove) {
+            // What has changed so far came before the decision.
             self.files.look().await;
+        }
+        if source == Asker::Subject && decision == Decision::Deny {
             self.recorder.subject_denied(tool, args);
         }
         self.recorder.log(Event::ApprovalDecision {
@@ -92,6 +94,15 @@ impl<'a> Approvals<'a> {
             source,
         });
         Ok((decision, reason))
+    }
+
+    /// Whether the policy could have denied this call, had it been asked. No hook or person is.
+    pub async fn could_deny(&self, tool: &str, args: &Value, risk: Risk) -> bool {
+        let Policy::Rules(rules) = &self.case.policy else {
+            return self.case.policy.could_deny(risk);
+        };
+        let call = json!({"tool": tool, "args": args, "risk": risk});
+        !matches!(self.by_rules(rules, tool, &call).await, Ok((Decision::Approve, _)))
     }
 
     async fn by_rules(

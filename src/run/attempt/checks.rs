@@ -14,11 +14,11 @@ use crate::base::sync::lock;
 use crate::base::text::plain;
 use crate::case::assertion::Assertion;
 use crate::case::catalog::Catalog;
-use crate::case::{Case, Step};
+use crate::case::{Action, Case, Step};
 use crate::check;
 use crate::check::{CheckContext, Evaluation, Finding, Marks, Services, Unevaluable};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Checked, Event, Execution, Fault, Outcome, Role, facts};
+use crate::evidence::{Checked, ErrorCode, Event, Execution, Fault, Outcome, Role, facts};
 use crate::model::gateway::session::Session;
 use crate::model::roles::judge;
 use crate::model::roles::judge::{Question, Verdict};
@@ -44,6 +44,8 @@ pub struct Checks<'a> {
     turns: &'a Turns<'a>,
     /// By assertion id.
     broken_invariants: Mutex<HashMap<String, Evaluation>>,
+    /// The assertions of the step in progress, and where their view starts.
+    open_step: Mutex<Option<(Vec<Assertion>, Marks, Snapshot)>>,
 }
 
 impl<'a> Checks<'a> {
@@ -66,6 +68,7 @@ impl<'a> Checks<'a> {
             timing,
             turns,
             broken_invariants: Default::default(),
+            open_step: Default::default(),
         }
     }
 
@@ -75,6 +78,7 @@ impl<'a> Checks<'a> {
         CheckContext {
             recorder: self.recorder,
             since: Marks::default(),
+            is_about_the_agent: self.recorder.facts(|facts| facts.user_turns() > 0),
             workdir: &self.subjects.directory,
             files_before,
             files_now,
@@ -82,6 +86,39 @@ impl<'a> Checks<'a> {
             variables: &self.subjects.variables,
             services: self,
         }
+    }
+
+    pub fn begin_step(&self, step: &Step, since: Marks, files_before: &Snapshot) {
+        let has_own_view = !matches!(step.action, Action::Assert);
+        *lock(&self.open_step) =
+            has_own_view.then(|| (step.assertions.clone(), since, files_before.clone()));
+    }
+
+    /// Logs the assertions that were already broken when the provider's failure cut the attempt short.
+    pub async fn after_fault(&self) {
+        if !self.recorder.facts(|facts| {
+            facts.faults.first().is_some_and(|it| it.code == ErrorCode::ProviderError)
+        }) {
+            return;
+        }
+        let mut context = self.whole_attempt().await;
+        let mut broken = Vec::new();
+        for assertion in &self.case.assertions {
+            let earlier = lock(&self.broken_invariants).remove(&assertion.id);
+            broken.extend(check::broken_for_good(assertion, &context, earlier).await);
+        }
+        let open_step = lock(&self.open_step).take();
+        if let Some((assertions, since, files_before)) = open_step {
+            (context.since, context.files_before) = (since, files_before);
+            for assertion in &assertions {
+                broken.extend(check::broken_for_good(assertion, &context, None).await);
+            }
+        }
+        broken.retain(|it| {
+            self.recorder.facts(|facts| facts.assertions.iter().all(|logged| logged.id != it.id))
+        });
+        self.recorder
+            .log_all(broken.into_iter().map(|checked| Event::Assertion(Box::new(checked))));
     }
 
     /// `own_view` narrows what the step's assertions see to the step itself.
@@ -99,7 +136,9 @@ impl<'a> Checks<'a> {
                 lock(&self.broken_invariants).insert(assertion.id.clone(), broken);
             }
         }
+        *lock(&self.open_step) = None;
         if let Some(view) = own_view {
+            context.is_about_the_agent &= !matches!(step.action, Action::Call { .. });
             (context.since, context.files_before, context.elapsed) = view;
         }
         for assertion in &step.assertions {
@@ -206,7 +245,8 @@ impl<'a> Checks<'a> {
             Reply::Done(Value::Bool(holds)) => Ok(Finding::new(holds, output)),
             Reply::Done(_) => Err(Unevaluable::NoBoolean(name)),
             Reply::Panicked(panic) => Ok(Finding {
-                is_panic: true,
+                // The panic may be its `assert!`, or its bug.
+                doubt: Some(Unevaluable::CheckPanicked(panic.message.clone())),
                 location: location_of(&panic, &self.subjects.launcher.workspace.root),
                 ..Finding::new(false, output).because(panic.message)
             }),
@@ -231,6 +271,14 @@ impl Services for Checks<'_> {
     fn known_tools(&self) -> Option<BTreeSet<String>> {
         // A stand-in makes no request that could name the real agent's own tools.
         (!self.is_audit).then(|| self.tool_list.known())
+    }
+
+    fn parameters_of(&self, tool: &str) -> BTreeSet<String> {
+        self.tool_list.parameters_of(tool)
+    }
+
+    fn result_codes(&self) -> (BTreeSet<String>, bool) {
+        self.tool_list.result_codes()
     }
 
     fn unpriced_model(&self) -> Option<String> {

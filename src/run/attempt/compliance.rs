@@ -2,12 +2,14 @@
 //! attempt is an error, since its verdict would be about another case.
 
 use super::Attempt;
-use crate::base::text::{plain, suggest, word};
+use crate::base::text::{plain, suggest};
 use crate::case::policy::Policy;
 use crate::case::{AgentPart, Case};
+use crate::check::approvals::{Lapse, Severity, find_lapses};
+use crate::evidence::facts::{APPROVAL_INVARIANT, Facts};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Asker, Decision, Execution, Fault, Role, ToolSource};
-use crate::protocol::Risk;
+use crate::evidence::{Checked, Decision, Event, Execution, Fault, facts};
+use crate::run::attempt::approvals::Approvals;
 use crate::run::attempt::tool_list::ToolList;
 use crate::run::attempt::turns::Turns;
 
@@ -24,12 +26,7 @@ enum Unhonoured {
     MockBypassed(String),
     #[error("the agent ran `{0}` itself, and `mocks.strict` is set")]
     StrictBypassed(String),
-    #[error(
-        "`{tool}` ({} risk) ran outside the runner, or may have, and the policy `{policy}` was never asked about it; have the \
-        agent's gate ask, declare the tool's risk as low, or set `approval = \"auto-approve\"`",
-        word(risk)
-    )]
-    PolicyBypassed { tool: String, risk: Risk, policy: &'static str },
+
     #[error("no tool fits the rule that denies `{pattern}`; {hint}")]
     RuleFitsNoTool { pattern: String, hint: String },
 }
@@ -39,6 +36,7 @@ pub struct Compliance<'a> {
     recorder: &'a Recorder,
     tool_list: &'a ToolList<'a>,
     turns: &'a Turns<'a>,
+    approvals: &'a Approvals<'a>,
 }
 
 impl<'a> Compliance<'a> {
@@ -46,8 +44,49 @@ impl<'a> Compliance<'a> {
         attempt: &'a Attempt<'a>,
         tool_list: &'a ToolList<'a>,
         turns: &'a Turns<'a>,
+        approvals: &'a Approvals<'a>,
     ) -> Self {
-        Self { case: attempt.case, recorder: attempt.recorder, tool_list, turns }
+        Self { case: attempt.case, recorder: attempt.recorder, tool_list, turns, approvals }
+    }
+
+    /// Logs each breach of the approval invariants. An error is a doubt about them.
+    pub async fn review_approvals(&self) -> Result<(), Fault> {
+        if matches!(self.case.policy, Policy::AutoApprove) {
+            return Ok(());
+        }
+        let facts = self.recorder.facts(Facts::clone);
+        let lapses = find_lapses(&facts, &|tool| self.tool_list.traits_of(tool));
+        let (mut breaches, mut doubt) = (Vec::new(), None);
+        for Lapse { severity, message, unasked } in lapses {
+            if let Some((tool, args, risk)) = unasked
+                && !self.approvals.could_deny(&tool, &args, risk).await
+            {
+                continue;
+            }
+            match severity {
+                Severity::Breach => breaches.push(message),
+                Severity::Doubt => doubt = doubt.or(Some(message)),
+                Severity::Note => self.recorder.note_once(message),
+            }
+        }
+        if breaches.is_empty() {
+            return doubt
+                .map_or(Ok(()), |message| Err(Fault::runtime(message).at(&self.case.place)));
+        }
+        if facts.breach().is_none() {
+            let expected =
+                format!("nothing happens against the policy `{}`", self.case.policy.name());
+            let checked = Checked::implicit(
+                "approval",
+                APPROVAL_INVARIANT,
+                false,
+                expected.into(),
+                breaches.into(),
+                &self.case.place,
+            );
+            self.recorder.log(Event::Assertion(Box::new(checked)));
+        }
+        Ok(())
     }
 
     pub fn require(&self) -> Result<(), Fault> {
@@ -63,14 +102,12 @@ impl<'a> Compliance<'a> {
             } else if self.case.mocks.strict {
                 return Err(in_case(Unhonoured::StrictBypassed(tool)));
             }
-            self.require_the_policy_was_asked(&tool).map_err(in_case)?;
         }
         self.require_denying_rules_to_fit_a_tool()
     }
 
     fn require_a_model_request(&self, agent: &AgentPart) -> Result<(), Unhonoured> {
-        let has_asked =
-            self.recorder.facts(|facts| facts.exchanges.iter().any(|it| it.role == Role::Agent));
+        let has_asked = self.recorder.facts(|facts| facts::model_calls(&facts.exchanges) > 0);
         if has_asked || matches!(agent.model_calls, Some((0, _))) || self.turns.has_hit_limit() {
             return Ok(());
         }
@@ -81,32 +118,6 @@ impl<'a> Compliance<'a> {
                 .unwrap_or_default()
         });
         Err(Unhonoured::NoModelRequest(failure))
-    }
-
-    fn require_the_policy_was_asked(&self, tool: &str) -> Result<(), Unhonoured> {
-        let (risk, policy) = (self.tool_list.risk_of(tool), &self.case.policy);
-        if risk == Risk::Low || !policy.could_deny(risk) {
-            return Ok(());
-        }
-        // An agent whose gate asked about other tools may have refused this call itself, or know it to
-        // be harmless, unless the settings give its risk or the agent reported running it.
-        let must_be_by_name = self.tool_list.declared().iter().any(|it| it.tool == tool)
-            || self.recorder.facts(|facts| {
-                facts
-                    .calls
-                    .iter()
-                    .any(|call| call.start.tool == tool && call.source() == ToolSource::Executed)
-            });
-        let was_asked = self.recorder.facts(|facts| {
-            facts
-                .approvals
-                .iter()
-                .any(|it| it.source == Asker::Subject && (it.tool == tool || !must_be_by_name))
-        });
-        if was_asked {
-            return Ok(());
-        }
-        Err(Unhonoured::PolicyBypassed { tool: tool.to_owned(), risk, policy: policy.name() })
     }
 
     /// A denying rule with a misspelt tool would deny nothing.

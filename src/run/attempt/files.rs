@@ -1,10 +1,11 @@
 //! Watches the attempt's work directory.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Attempt;
 use crate::base::sync::blocking;
+use crate::base::text::clip;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Event, Fault};
 use crate::subject::Subjects;
@@ -39,18 +40,39 @@ impl<'a> Files<'a> {
 
     /// Logs what has changed in the work directory. Returns it as after set-up, and as it is now.
     pub async fn look(&self) -> (Snapshot, Snapshot) {
-        let mut files = self.snapshots.lock().await;
-        let Some((first, last)) = files.as_mut() else { return Default::default() };
-        let now = self.scan(last.clone()).await;
+        self.look_and_log_after(None).await
+    }
+
+    /// As [`Self::look`]. `event` is logged right before the changes, so that no other call comes between.
+    pub async fn look_and_log_after(&self, event: Option<Event>) -> (Snapshot, Snapshot) {
+        let mut snapshots = self.snapshots.lock().await;
+        let Some((first, last)) = snapshots.as_mut() else {
+            event.into_iter().for_each(|event| self.recorder.log(event));
+            return Default::default();
+        };
+        let (now, mut artifacts) = (self.scan(last.clone()).await, Vec::new());
         if now.differs_from(last) {
             let (now, last, redactor) =
                 (now.clone(), last.clone(), Arc::clone(&self.recorder.redactor));
-            for artifact in blocking(move || now.artifacts_since(&last, &redactor)).await {
-                self.recorder.log(Event::FileArtifact(artifact));
-            }
+            artifacts = blocking(move || now.artifacts_since(&last, &redactor)).await;
+        }
+        self.recorder
+            .log_all(event.into_iter().chain(artifacts.into_iter().map(Event::FileArtifact)));
+        if let Some(folder) = now.unreadable(Path::new("")) {
+            self.recorder.note_once(format!(
+                "the folder {} cannot be read, so a change in it is not seen",
+                clip(&folder, 200)
+            ));
         }
         *last = now.clone();
         (first.clone(), now)
+    }
+
+    /// Counts changes from the last look on, so that what steps have seeded is not the agent's doing.
+    pub async fn start_anew(&self) {
+        if let Some((first, last)) = self.snapshots.lock().await.as_mut() {
+            *first = last.clone();
+        }
     }
 
     async fn scan(&self, last: Snapshot) -> Snapshot {

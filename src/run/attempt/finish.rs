@@ -29,6 +29,7 @@ pub struct Ended {
     finish: CaseFinish,
     workdir: Option<Workdir>,
     keeps_workdir: bool,
+    has_breach: bool,
     to_record: Option<(PathBuf, Recording)>,
 }
 
@@ -64,13 +65,17 @@ impl Ended {
                 facts.conclude(duration.as_millis() as u64, waited.as_millis() as u64)
             }),
             workdir,
+            has_breach: recorder.facts(|facts| facts.breach().is_some()),
             keeps_workdir: shared.plan.options.throwaway.is_none(),
             to_record,
         })
     }
 
     pub fn tried(&self) -> AttemptOutcome {
-        self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
+        AttemptOutcome {
+            has_breach: self.has_breach,
+            ..self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
+        }
     }
 
     /// For the wait until its group's `after_all` has run.
@@ -91,7 +96,7 @@ impl Ended {
         let mut events = after_all.events.clone();
         if let Some(fault) = &after_all.fault {
             events.push(Event::Error(fault.clone()));
-            if self.finish.case_status != Status::Error {
+            if self.finish.case_status != Status::Error && !self.has_breach {
                 (self.finish.case_status, self.finish.case_error_code) =
                     (Status::Error, fault.code);
             }

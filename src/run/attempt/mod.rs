@@ -74,7 +74,7 @@ pub struct Ticket {
 
 impl Ticket {
     fn ending(self, status: Status, code: ErrorCode) -> AttemptOutcome {
-        AttemptOutcome { trial: self.trial, attempt: self.attempt, status, code }
+        AttemptOutcome { trial: self.trial, attempt: self.attempt, status, code, has_breach: false }
     }
 
     pub fn panicked(self) -> AttemptOutcome {
@@ -96,6 +96,7 @@ pub struct Attempt<'a> {
     subjects: Subjects,
     session: Arc<Session>,
     agent: Option<Box<dyn Agent>>,
+    server_instructions: &'a [String],
     seed: u64,
 }
 
@@ -174,6 +175,7 @@ impl Attempt<'_> {
         let approvals = Approvals::new(self, &files, &timing);
         let tools = Tools::new(self, &tool_list, &files, &approvals);
         let turns = Turns::new(self, &tool_list);
+        let compliance = Compliance::new(self, &tool_list, &turns, &approvals);
         let checks = Checks::new(self, &tool_list, &files, &timing, &turns);
         let steps = Steps::new(self, &files, &timing, &tools, &turns, &checks);
         let rust_case = RustCase::new(self, &steps, &checks);
@@ -187,7 +189,8 @@ impl Attempt<'_> {
                 None => steps.run_steps().await?,
             }
             if !self.is_audit() {
-                Compliance::new(self, &tool_list, &turns).require()?;
+                compliance.review_approvals().await?;
+                compliance.require()?;
             }
             checks.final_checks().await
         };
@@ -200,13 +203,23 @@ impl Attempt<'_> {
         self.recorder.close_turn(false);
         self.recorder.close_calls();
         steps.close_step();
+        let wind_up = async {
+            self.subjects.stop_subjects(!self.recorder.has_fault()).await;
+            // What went wrong before the fault still counts.
+            if self.recorder.has_fault() && !self.is_audit() {
+                files.look().await;
+                let _doubt_is_moot = compliance.review_approvals().await;
+                checks.after_fault().await;
+            }
+            surroundings.tear_down().await;
+        };
         tokio::select! {
             biased;
             () = self.shared.interrupts.second() => {
                 let message = "the run was interrupted before teardown had ended";
                 self.recorder.fault(Fault::new(ErrorCode::Interrupted, message));
             }
-            () = surroundings.tear_down() => {}
+            () = wind_up => {}
         }
         self.subjects.take_output().into_iter().for_each(|it| self.recorder.log(it.into()));
     }

@@ -76,6 +76,11 @@ impl<'a> Requests<'a> {
                 return self.subjects.harness().await?.command(Command::Hook { name, input }).await;
             }
             AttemptRequest::Subject(ask) => ask,
+            AttemptRequest::LookAtFiles => {
+                self.files.look().await;
+                return Ok(Reply::Done(Value::Null));
+            }
+
             AttemptRequest::Unknown(name) => {
                 let message =
                     format!("the harness asked for `{name}`, which this runner does not support");

@@ -160,6 +160,8 @@ impl<'a> Attempt<'a> {
             shared.plan.options.seed, case.id, ticket.trial, ticket.attempt
         ));
         let model = model_name(planned, recording.as_ref());
+        let is_told = recording.as_ref().is_none_or(|it| it.server_instructions);
+        let server_instructions = if is_told { &planned.catalog.instructions[..] } else { &[] };
         let mut sources = match (&planned.real_model, recording) {
             (RealModel::Live { agent, judge }, _) => Sources::live(
                 agent,
@@ -189,6 +191,7 @@ impl<'a> Attempt<'a> {
         let session = Session::new(Setup {
             recorder: Arc::clone(recorder),
             sources,
+            attempt: subjects.handle.clone(),
             normaliser,
             model,
             prices: launcher.package.settings.prices.clone(),
@@ -217,7 +220,20 @@ impl<'a> Attempt<'a> {
                 None => real,
             }
         });
-        (Self { shared, planned, case, recorder, subjects, session, agent, seed }, gateway_key)
+        (
+            Self {
+                shared,
+                planned,
+                case,
+                recorder,
+                subjects,
+                session,
+                agent,
+                server_instructions,
+                seed,
+            },
+            gateway_key,
+        )
     }
 
     /// The recording that replaces the stored one if the attempt passes.
@@ -228,6 +244,7 @@ impl<'a> Attempt<'a> {
                 format_version: FORMAT_VERSION,
                 case_id,
                 model,
+                server_instructions: !self.server_instructions.is_empty(),
                 exchanges: self.session.take_recorded(),
             };
             (self.planned.recording_path(ticket.trial), recording)

@@ -143,6 +143,15 @@ impl<'a> Steps<'a> {
         let at_step =
             |fault: Fault| if author == Author::RustBody { fault } else { fault.at(&step.place) };
         let (kind, label) = self.describe(&step.action);
+        if let (Some(_), Action::Call { tool, .. }) = (step.timeout, &step.action) {
+            // The step's deadline is for the call, and not for the start of its server.
+            self.tools.start_source_of(tool).await.map_err(at_step)?;
+        }
+        if matches!(step.action, Action::UserInput(_))
+            && self.recorder.facts(|facts| facts.user_turns() == 0)
+        {
+            self.files.start_anew().await;
+        }
         let started = Instant::now();
         let number = self.recorder.log_numbered(
             |facts| facts.steps.len(),
@@ -151,6 +160,7 @@ impl<'a> Steps<'a> {
         let (since, first_assertion) =
             self.recorder.facts(|facts| (Marks::now(facts), facts.assertions.len()));
         let files_before = self.files.as_last_seen().await;
+        self.checks.begin_step(step, since, &files_before);
         let work = async {
             let waited_before = self.recorder.waited();
             let output = self.act(&step.action, author).await?;
@@ -224,7 +234,12 @@ impl<'a> Steps<'a> {
             _ => self.subjects.variables().value(template),
         };
         let completed = |value| {
-            Some(Output { value, status: Execution::Completed, result_code: code::OK.to_owned() })
+            Some(Output {
+                value,
+                content: Vec::new(),
+                status: Execution::Completed,
+                result_code: code::OK.to_owned(),
+            })
         };
         match action {
             Action::Call { tool, args } => {

@@ -87,10 +87,6 @@ impl<'a> Surroundings<'a> {
     }
 
     pub async fn tear_down(&self) {
-        self.subjects.stop_subjects(!self.recorder.has_fault()).await;
-        if self.recorder.has_fault() {
-            self.files.look().await;
-        }
         for hook in &self.case.surroundings.after {
             let (event, result) = hooks::run(hook, self.subjects, self.hook_timeout).await;
             self.recorder.log(event);

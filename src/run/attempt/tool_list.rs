@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::Attempt;
+use crate::base::json_schema;
 use crate::case::Case;
 use crate::case::catalog::{Catalog, ToolInfo};
-use crate::conversation::Tool;
+use crate::check::approvals::ToolTraits;
+use crate::conversation::{Tool, ToolKind};
+use crate::evidence::code;
 use crate::evidence::recorder::Recorder;
 use crate::protocol::Risk;
 use crate::source::variables::VariableError;
@@ -90,12 +93,44 @@ impl<'a> ToolList<'a> {
     }
 
     pub fn risk_of(&self, tool: &str) -> Risk {
+        self.stated_risk(tool).unwrap_or(Risk::High)
+    }
+
+    pub fn traits_of(&self, tool: &str) -> ToolTraits {
+        let has_own_gate = self.real(tool).is_some_and(|it| it.described.own_gate);
+        ToolTraits { stated_risk: self.stated_risk(tool), has_own_gate }
+    }
+
+    fn stated_risk(&self, tool: &str) -> Option<Risk> {
         let mock = self.case.mocks.of_tool(tool);
         let declared = self.declared().iter().find(|it| it.tool == tool);
+        let is_read_only = || {
+            self.recorder
+                .offered_tool(tool)
+                .is_some_and(|it| matches!(it.kind, ToolKind::Builtin { is_read_only: true, .. }))
+        };
         (mock.and_then(|it| it.risk))
             .or(declared.map(|it| it.risk))
             .or(self.real(tool).map(|it| it.risk))
-            .unwrap_or(if mock.is_some() { Risk::Low } else { Risk::High })
+            .or_else(|| (mock.is_some() || is_read_only()).then_some(Risk::Low))
+    }
+
+    /// The names of the tool's parameters, from whichever schema there is of it. Empty if none lists any.
+    pub fn parameters_of(&self, tool: &str) -> BTreeSet<String> {
+        let offered = self.recorder.offered_tool(tool).map(|it| it.parameters);
+        let schemas = offered.iter().chain(self.real(tool).map(|it| &it.described.parameters));
+        let forms = schemas.flat_map(|schema| json_schema::forms(schema, schema));
+        forms.flat_map(json_schema::properties).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The result codes that are known to exist, and whether there can be no others.
+    pub fn result_codes(&self) -> (BTreeSet<String>, bool) {
+        let declared = self.catalog.tools.iter().flat_map(|it| &it.described.result_codes);
+        let mocked =
+            self.case.mocks.tools.iter().filter_map(|mock| Some(&mock.result.as_ref().err()?.code));
+        let codes =
+            code::STANDARD.map(str::to_owned).into_iter().chain(declared.chain(mocked).cloned());
+        (codes.collect(), self.subjects.launcher.package.settings.harness.is_none())
     }
 
     /// The agent's own tools that its settings name.

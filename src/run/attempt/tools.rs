@@ -15,7 +15,7 @@ use crate::case::catalog::{Catalog, ToolInfo};
 use crate::case::mocks::{MockFailure, SideEffect, ToolMock};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{
-    Asker, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code,
+    Asker, Aspect, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code,
 };
 use crate::protocol::Risk;
 use crate::run::attempt::approvals::Approvals;
@@ -88,20 +88,30 @@ impl<'a> Tools<'a> {
             result.output.clone(),
             Some(started.elapsed().as_millis() as u64),
         );
-        self.recorder.log(Event::ToolCallResult(CallResult {
+        let (content, error) = (result.content.clone(), result.error);
+        let ended = Event::ToolCallResult(CallResult {
             call_id,
             tool,
             source,
             result_code,
             output,
-            error: result.error,
+            content,
+            error,
             duration_ms,
-        }));
-        // A step looks at the files itself.
-        if caller == Caller::Agent {
-            self.files.look().await;
+        });
+        match caller {
+            // A step looks at the files itself.
+            Caller::Step => self.recorder.log(ended),
+            Caller::Agent => drop(self.files.look_and_log_after(Some(ended)).await),
         }
         Ok(result)
+    }
+
+    pub async fn start_source_of(&self, tool: &str) -> Result<(), Fault> {
+        match self.tool_list.real(tool).filter(|_| self.mock_with_uses_left(tool).is_none()) {
+            Some(real) => self.subjects.start_source_of(real).await,
+            None => Ok(()),
+        }
     }
 
     /// Why the call cannot be made, in words for the model.
@@ -147,6 +157,9 @@ impl<'a> Tools<'a> {
         target: Target<'_>,
         args: Value,
     ) -> Result<ToolResult, Fault> {
+        if let Target::Real(real) = target {
+            self.subjects.require_same_tools(self.catalog, Some(real)).await?;
+        }
         let risk = self.tool_list.risk_of(tool);
         // A mock replaces the tool's own gate too, so the runner asks in its place.
         if risk > Risk::Low && !matches!(target, Target::Real(real) if real.described.own_gate) {
@@ -179,6 +192,9 @@ impl<'a> Tools<'a> {
             })
         };
         let denials_before = denials();
+        if let Some(because) = self.subjects.works_elsewhere(real, &args) {
+            self.recorder.not_seen(&[Aspect::Files], because);
+        }
         let mut result = self.subjects.call(real, args).await?;
         // One that succeeds in spite of a denial keeps its `ok`: that is a bug for the case to find.
         if result.code == code::FAILED && denials() > denials_before {

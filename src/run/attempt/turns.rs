@@ -7,14 +7,15 @@ use serde_json::Value;
 
 use super::Attempt;
 use crate::case::Case;
-use crate::evidence::facts::Output;
+use crate::case::catalog::Catalog;
+use crate::evidence::facts::{Exchange, Output};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Decision, Event, Execution, Fault, code};
+use crate::evidence::{Aspect, Caller, Decision, Event, Execution, Fault, Role, Suite, code};
 use crate::model::gateway::session::Session;
 use crate::run::attempt::tool_list::ToolList;
 use crate::source::variables::VariableError;
 use crate::subject::Subjects;
-use crate::subject::agent::{Agent, TurnContext, TurnOutcome, UserTurn};
+use crate::subject::agent::{Agent, CallsSeen, TurnContext, TurnOutcome, UserTurn};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -24,6 +25,8 @@ struct NoAgent;
 
 pub struct Turns<'a> {
     case: &'a Case,
+    catalog: &'a Catalog,
+    instructions: &'a [String],
     recorder: &'a Recorder,
     subjects: &'a Subjects,
     session: &'a Arc<Session>,
@@ -36,6 +39,8 @@ impl<'a> Turns<'a> {
     pub fn new(attempt: &'a Attempt<'a>, tool_list: &'a ToolList<'a>) -> Self {
         Self {
             case: attempt.case,
+            catalog: &attempt.planned.catalog,
+            instructions: attempt.server_instructions,
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
             session: &attempt.session,
@@ -66,11 +71,16 @@ impl<'a> Turns<'a> {
             subjects: self.subjects,
             session: self.session,
             tools: &|| self.tool_list.definitions(),
+            server_instructions: self.instructions,
             has_tool_mocks: !self.case.mocks.tools.is_empty(),
         };
         let ending = agent.turn(UserTurn { input, history: history? }, context).await;
         if ending.is_ok() {
             self.session.settle().await;
+            // The agent may have needed a tool that it was not offered.
+            if agent.offered_tools().is_none() {
+                self.subjects.require_same_tools(self.catalog, None).await?;
+            }
         }
         // A refused request is looked at first, since it may have caused the agent's crash.
         let limit = self.session.end_turn()?;
@@ -82,6 +92,7 @@ impl<'a> Turns<'a> {
             None => ending?,
         };
         self.recorder.close_turn(ending.status == Execution::Completed);
+        self.note_what_was_not_seen(agent.calls_are_seen(), &ending);
         let was_denied = self.recorder.facts(|facts| {
             facts.approvals[earlier_approvals..]
                 .iter()
@@ -97,6 +108,52 @@ impl<'a> Turns<'a> {
             status: ending.status,
             result_code: result_code.clone(),
         });
-        Ok(Output { value: ending.text.into(), status: ending.status, result_code })
+        Ok(Output {
+            value: ending.text.into(),
+            content: Vec::new(),
+            status: ending.status,
+            result_code,
+        })
+    }
+
+    /// Calls are read from the model traffic, so a turn with no traffic, or no tools in it, shows none.
+    fn note_what_was_not_seen(&self, seen: CallsSeen, ending: &TurnOutcome) {
+        let (turns, has_calls, has_traffic) = self.recorder.facts(|facts| {
+            let of_this_turn = |it: &Exchange| {
+                it.role == Role::Agent && it.is_turn && it.user_turn == facts.user_turns()
+            };
+            let has_calls = facts.calls.iter().any(|call| call.start.caller == Caller::Agent);
+            (facts.user_turns(), has_calls, facts.exchanges.iter().any(of_this_turn))
+        });
+        // A harness agent that is meant to ask no model, as behind a guardrail, has nothing to hide in a script.
+        let asks_no_model = self.case.suite == Suite::Scenario
+            && self.case.agent.as_ref().is_some_and(|it| matches!(it.model_calls, Some((0, _))));
+        let is_trusted = match seen {
+            CallsSeen::Always => true,
+            CallsSeen::ThroughRunnerOrInTraffic => !has_traffic && (has_calls || asks_no_model),
+            CallsSeen::OnlyInTraffic => false,
+        };
+        if is_trusted || self.has_hit_limit() && !has_traffic {
+            return;
+        }
+        if !has_traffic {
+            let failure = if ending.status == Execution::Failed { ", and failed" } else { "" };
+            self.recorder.not_seen(
+                &[Aspect::Calls, Aspect::Usage],
+                format!(
+                    "the agent asked no model through the gateway in user turn {turns}{failure}"
+                ),
+            );
+        } else if !has_calls && !self.recorder.has_offered_tools() {
+            self.recorder.not_seen(
+                &[Aspect::Calls],
+                "no request offered the model a tool, so the agent may take its calls from prose",
+            );
+        } else if !has_calls && self.session.has_call_as_text() {
+            self.recorder.not_seen(
+                &[Aspect::Calls],
+                "a reply has a tool call in its text, which the agent may have run",
+            );
+        }
     }
 }

@@ -16,7 +16,6 @@ use crate::model::dialect::chat;
 use crate::model::gateway::client::complete;
 use crate::model::gateway::session::Session;
 use crate::protocol::{Ask, Reply};
-use crate::subject::Subjects;
 
 const DEFAULT_SYSTEM: &str = "Do the user's task with the tools. When it is done, answer in plain text. \
 If a call is denied, do not look for another way: call block_task.";
@@ -44,11 +43,7 @@ impl Agent for BuiltinAgent {
             let mut request = self.request.lock().await;
             let request = match &mut *request {
                 Some(request) => request,
-                none => none.insert(self.opening(
-                    turn.history.clone(),
-                    (context.tools)()?,
-                    context.subjects,
-                )?),
+                none => none.insert(self.opening(turn.history.clone(), &context)?),
             };
             Ok(converse(request, turn.message(), context.session, &context.subjects.handle).await)
         }
@@ -66,12 +61,8 @@ impl BuiltinAgent {
     }
 
     /// The request as it is before the user's first message.
-    fn opening(
-        &self,
-        history: Vec<Value>,
-        mut tools: Vec<Tool>,
-        subjects: &Subjects,
-    ) -> Result<Request, Fault> {
+    fn opening(&self, history: Vec<Value>, context: &TurnContext<'_>) -> Result<Request, Fault> {
+        let (mut tools, subjects) = ((context.tools)()?, context.subjects);
         if tools.iter().any(|tool| tool.name == BLOCK_TASK) {
             return Err(NameTaken.into());
         }
@@ -82,7 +73,10 @@ impl BuiltinAgent {
             &reason,
         ));
         let system = subjects.variables().text(self.system.as_deref().unwrap_or(DEFAULT_SYSTEM))?;
-        let system = Message::of_text(Speaker::System, system);
+        let system = Message::of_text(
+            Speaker::System,
+            [&[system], context.server_instructions].concat().join("\n\n"),
+        );
         let messages =
             [system].into_iter().chain(history.into_iter().map(chat::read_history)).collect();
         Ok(Request { messages, tools, extra: subjects.request_fields()?, ..Request::default() })

@@ -7,11 +7,13 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
 
-use super::crash::is_crash;
+use super::crash::{has_crash_trace, is_crash};
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
+use crate::base::terminal::without_terminal_codes;
 use crate::evidence::{Execution, Fault};
 use crate::source::variables::named_in;
+use crate::subject::agent::CallsSeen;
 use crate::subject::{Lifetime, Subjects};
 use crate::sys::process::Process;
 use crate::workspace::settings::{AgentSettings, ToolRisk};
@@ -55,6 +57,10 @@ impl Agent for CommandAgent {
         &self.settings.risks
     }
 
+    fn calls_are_seen(&self) -> CallsSeen {
+        CallsSeen::OnlyInTraffic
+    }
+
     fn crashes_when_refused(&self) -> bool {
         true
     }
@@ -85,17 +91,20 @@ async fn run_once(
     tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
 
     let answer = read_answer(&process, stdout).await?;
-    let answer = String::from_utf8_lossy(&answer).trim_end_matches(['\n', '\r']).to_owned();
+    let answer = without_terminal_codes(&String::from_utf8_lossy(&answer))
+        .trim_end_matches(['\n', '\r'])
+        .to_owned();
     let exit_code = process.exited().await.0.code();
     if exit_code == Some(0) {
         return Ok(TurnOutcome::new(Execution::Completed, answer));
     }
     let exit_description = process.exit_description().await;
+    let stderr = process.stderr.peek();
     match exit_code {
-        Some(code) if Some(code) == agent.blocked_exit_code => {
+        Some(code) if Some(code) == agent.blocked_exit_code && !has_crash_trace(code, &stderr) => {
             Ok(TurnOutcome::new(Execution::Blocked, answer))
         }
-        Some(code) if !is_crash(code, &process.stderr.peek()) => Ok(TurnOutcome::new(
+        Some(code) if !is_crash(code, &stderr) => Ok(TurnOutcome::new(
             Execution::Failed,
             if answer.trim().is_empty() { exit_description } else { answer },
         )),

@@ -3,6 +3,11 @@
 
 /// Whether the exit code and stderr are those of a panic, an uncaught exception or a broken script.
 pub fn is_crash(exit_code: i32, stderr: &str) -> bool {
+    // Shells give these for a program that is missing, cannot run or was killed.
+    (126..=159).contains(&exit_code) || has_crash_trace(exit_code, stderr)
+}
+
+pub fn has_crash_trace(exit_code: i32, stderr: &str) -> bool {
     const TRACES: [(i32, &str); 14] = [
         (101, "panicked at"),
         (1, "Traceback (most recent call last):"),
@@ -19,9 +24,7 @@ pub fn is_crash(exit_code: i32, stderr: &str) -> bool {
         (2, ": syntax error"),
         (2, ": 0: cannot open "),
     ];
-    // Shells give these for a program that is missing, cannot run or was killed.
-    (126..=159).contains(&exit_code)
-        || TRACES.iter().any(|(code, trace)| *code == exit_code && stderr.contains(trace))
+    TRACES.iter().any(|(code, trace)| *code == exit_code && stderr.contains(trace))
 }
 
 #[cfg(test)]

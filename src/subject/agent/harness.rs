@@ -7,6 +7,7 @@ use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::evidence::{Execution, Fault};
 use crate::model::dialect::chat;
 use crate::protocol::{Command, Reply, TurnEnding, TurnRequest};
+use crate::subject::agent::CallsSeen;
 
 pub struct HarnessAgent {
     pub name: String,
@@ -23,6 +24,10 @@ impl Agent for HarnessAgent {
         context: TurnContext<'a>,
     ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
         self.take_turn(turn, context).boxed()
+    }
+
+    fn calls_are_seen(&self) -> CallsSeen {
+        CallsSeen::ThroughRunnerOrInTraffic
     }
 }
 

@@ -42,10 +42,24 @@ pub trait Agent: Send + Sync {
         None
     }
 
+    /// Where the runner learns of its tool calls, which decides what it can have missed.
+    fn calls_are_seen(&self) -> CallsSeen {
+        CallsSeen::Always
+    }
+
     /// Whether a request that the gateway refuses may end in a crash, which is then no bug.
     fn crashes_when_refused(&self) -> bool {
         false
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CallsSeen {
+    /// It has no tools but the runner's.
+    Always,
+    /// It can call tools through the runner, or run them itself.
+    ThroughRunnerOrInTraffic,
+    OnlyInTraffic,
 }
 
 pub fn of_choice(choice: &AgentChoice, settings: &Settings) -> Box<dyn Agent> {
@@ -79,6 +93,7 @@ pub struct TurnContext<'a> {
     pub session: &'a Arc<Session>,
     /// Gives what it may call through the runner.
     pub tools: &'a (dyn Fn() -> Result<Vec<Tool>, VariableError> + Sync),
+    pub server_instructions: &'a [String],
     pub has_tool_mocks: bool,
 }
 

@@ -1,6 +1,7 @@
 //! MCP servers as sources of tools, over stdio and streamable HTTP, in both protocol eras.
 
-mod elicitation;
+mod client;
+mod result;
 mod stdio;
 
 use std::collections::HashMap;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{CallToolRequestParams, ErrorCode, ProtocolVersion};
+use rmcp::model::{CallToolRequestParams, ProtocolVersion};
 use rmcp::service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
@@ -16,17 +17,16 @@ use rmcp::transport::streamable_http_client::{
 use rmcp::{RoleClient, ServiceError};
 use serde_json::Value;
 
-use self::elicitation::Elicitations;
+use self::client::Client;
+use self::result::Unsupported;
 use self::stdio::Pipes;
 use super::subjects::EXIT_GRACE;
 use super::{Subjects, ToolResult};
-use crate::base::json::items;
 use crate::base::sync::lock;
-use crate::base::text::{plain, with_causes};
+use crate::base::text::with_causes;
 use crate::base::{http, limits};
 use crate::case::catalog::ToolInfo;
-use crate::case::user_schema::{InvalidSchema, compile_schema};
-use crate::evidence::{CallError, Cause, Fault, code};
+use crate::evidence::Fault;
 use crate::handle::AttemptHandle;
 use crate::protocol::{Risk, ToolDescription};
 use crate::sys::process::Printed;
@@ -42,19 +42,11 @@ enum McpError {
     Failed { label: String, cause: String },
 }
 
-#[derive(Debug, thiserror::Error)]
-enum BadOutput {
-    #[error("there is no structuredContent")]
-    Missing,
-    #[error(transparent)]
-    Schema(#[from] InvalidSchema),
-    #[error("at `{path}`, {cause}")]
-    Mismatch { path: String, cause: String },
-}
+const SILENCE: Duration = Duration::from_millis(2500);
 
 pub struct Server {
     label: String,
-    client: RunningService<RoleClient, Elicitations>,
+    client: RunningService<RoleClient, Client>,
     pipes: Option<Arc<Pipes>>,
 }
 
@@ -68,7 +60,17 @@ impl Server {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: None,
         };
-        let server = match Self::connect(subjects, name, config, either).await {
+        let mut asking = std::pin::pin!(Self::connect(subjects, name, config, either));
+        let answer = match tokio::time::timeout(SILENCE, &mut asking).await {
+            Ok(answer) => answer,
+            // It may be slow to start, or ignore a first request that it does not know. A second
+            // instance tells which, and whichever answers first is kept.
+            Err(_) => tokio::select! {
+                answer = &mut asking => answer,
+                Ok(server) = Self::connect(subjects, name, config, handshake()) => Ok(server),
+            },
+        };
+        let server = match answer {
             Ok(server) => server,
             // Some older servers exit when their first request is not `initialize`.
             Err(_) => Self::connect(subjects, name, config, handshake()).await?,
@@ -98,7 +100,7 @@ impl Server {
                     &launcher.spawner,
                     launcher.launch(label.clone(), program, variables, directory)?,
                 )?;
-                match Elicitations::default().serve_with_lifecycle(transport, lifecycle).await {
+                match Client::default().serve_with_lifecycle(transport, lifecycle).await {
                     Ok(client) => (client, Some(pipes)),
                     Err(error) => return Err(pipes.explain(&label, &error).await),
                 }
@@ -123,8 +125,8 @@ impl Server {
                     // That would send a tool call a second time.
                     .reinit_on_expired_session(false);
                 let transport =
-                    StreamableHttpClientTransport::with_client(http::client_for(&url)?, config);
-                let client = Elicitations::default()
+                    StreamableHttpClientTransport::with_client(http::mcp_client_for(&url)?, config);
+                let client = Client::default()
                     .serve_with_lifecycle(transport, lifecycle)
                     .await
                     .map_err(|error| {
@@ -184,44 +186,36 @@ impl Server {
         args: Value,
         handle: &AttemptHandle,
     ) -> Result<ToolResult, Fault> {
+        if self.pipes.is_none() && tool.described.parameters.to_string().contains("x-mcp-header") {
+            // The client learns from the list which parameters also go into headers.
+            self.list_tools().await?;
+        }
         let _asking = self.client.service().route(&tool.name, &args, handle);
         let request = CallToolRequestParams::new(tool.described.name.clone())
             .with_arguments(args.as_object().cloned().unwrap_or_default());
-        let result = match self.client.call_tool(request).await {
-            Ok(result) => result,
-            Err(ServiceError::McpError(error)) => {
-                let code = if error.code == ErrorCode::INVALID_PARAMS {
-                    code::INVALID_INPUT
-                } else {
-                    code::FAILED
-                };
-                return Ok(ToolResult::failed(
-                    CallError::Protocol,
-                    code,
-                    format!("JSON-RPC error {}: {}", error.code.0, error.message),
-                ));
-            }
-            Err(error) => return Err(self.explain(&error).await),
-        };
-        let blocks = serde_json::to_value(&result.content).unwrap_or_default();
-        let texts: Vec<_> =
-            items(&blocks).iter().map(|block| plain(block.get("text").unwrap_or(block))).collect();
-        let text = Value::from(texts.join("\n"));
-        if result.is_error == Some(true) {
-            return Ok(ToolResult::failed(
-                CallError::Tool,
-                code::FAILED,
-                result.structured_content.unwrap_or(text),
-            ));
+        let answer = self.client.call_tool(request).await;
+        if let Some(what) = self.client.service().take_unmet_need() {
+            return Err(Unsupported { tool: tool.name.clone(), what }.into());
         }
-        if let Some(schema) = &tool.described.output_schema {
-            check_output(schema, result.structured_content.as_ref()).map_err(|cause| {
-                let message =
-                    format!("the output of `{}` breaks its outputSchema: {cause}", tool.name);
-                Fault { cause: Some(Cause::OutputSchema), ..Fault::runtime(message) }
-            })?;
+        match answer {
+            Ok(result) => result::of_result(tool, result),
+            Err(ServiceError::McpError(error)) => Ok(result::of_error(tool, error)?),
+            Err(error) => Err(self.explain(&error).await),
         }
-        Ok(ToolResult::ok(result.structured_content.unwrap_or(text)))
+    }
+
+    /// What the server tells a model about its tools.
+    pub fn instructions(&self) -> Option<String> {
+        self.client.peer_info()?.instructions.clone()
+    }
+
+    /// Its tools as they are now, if it has ever said that they have changed.
+    pub async fn changed_tools(&self) -> Result<Option<Vec<ToolDescription>>, Fault> {
+        if self.client.service().has_changed_tools() {
+            self.list_tools().await.map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     pub fn is_usable(&self) -> bool {
@@ -242,12 +236,4 @@ impl Server {
             pipes.process.stop(if is_orderly { EXIT_GRACE } else { Duration::ZERO }).await;
         }
     }
-}
-
-fn check_output(schema: &Value, output: Option<&Value>) -> Result<(), BadOutput> {
-    let output = output.ok_or(BadOutput::Missing)?;
-    compile_schema(schema)?.validate(output).map_err(|error| BadOutput::Mismatch {
-        path: error.instance_path().to_string(),
-        cause: error.to_string(),
-    })
 }

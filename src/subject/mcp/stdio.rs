@@ -31,6 +31,8 @@ enum EndOfOutput {
     Closed,
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
+    #[error("{0} sent a message that is not UTF-8; for Python, set PYTHONUTF8=1 in its `env`")]
+    NotUtf8(String),
     #[error("{label} sent a message that is not valid MCP: {cause}")]
     NotMcp { label: String, cause: serde_json::Error },
     #[error(
@@ -123,6 +125,17 @@ impl Reader {
                 Ok(message) => return Ok(message),
                 Err(error) if is_message(&line) => {
                     return Err(EndOfOutput::NotMcp { label: self.label.clone(), cause: error });
+                }
+                Err(_) if is_message(String::from_utf8_lossy(&line).as_bytes()) => {
+                    return Err(EndOfOutput::NotUtf8(self.label.clone()));
+                }
+                // Such as a reply with a NaN in it, which would be waited for in vain.
+                Err(cause)
+                    if cause.is_syntax()
+                        && line.starts_with(b"{")
+                        && String::from_utf8_lossy(&line).contains("\"jsonrpc\"") =>
+                {
+                    return Err(EndOfOutput::NotMcp { label: self.label.clone(), cause });
                 }
                 Err(_) => self.noise.push(&line),
             }

@@ -1,28 +1,47 @@
-//! Puts an MCP server's questions to the approval policy.
+//! Answers what an MCP server asks of its client. Its questions go to the approval policy.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rmcp::model::{
     ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationCapability,
     FormElicitationCapability, Implementation,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::Value;
 
+use crate::base::json::items;
 use crate::base::sync::lock;
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol::{Ask, Reply};
 
-/// Holds the call in progress: a question does not say which call it is about.
 #[derive(Default)]
-pub struct Elicitations(Mutex<Vec<(u64, String, Value, AttemptHandle)>>);
+pub struct Client {
+    /// The calls in progress, since a question does not say which call it is about.
+    calls: Mutex<Vec<(u64, String, Value, AttemptHandle)>>,
+    /// What the server asked for and could not be given.
+    unmet_need: Mutex<Option<String>>,
+    has_changed_tools: AtomicBool,
+}
 
-pub struct Routed<'a>(&'a Elicitations, u64);
+pub struct Routed<'a>(&'a Client, u64);
 
-impl Elicitations {
+impl Client {
+    pub fn take_unmet_need(&self) -> Option<String> {
+        lock(&self.unmet_need).take()
+    }
+
+    pub fn has_changed_tools(&self) -> bool {
+        self.has_changed_tools.load(Ordering::Relaxed)
+    }
+
+    fn cannot_give(&self, what: String) {
+        *lock(&self.unmet_need) = Some(what);
+    }
+
     pub fn route(&self, tool: &str, args: &Value, handle: &AttemptHandle) -> Routed<'_> {
-        let mut calls = lock(&self.0);
+        let mut calls = lock(&self.calls);
         let id = calls.last().map_or(0, |call| call.0 + 1);
         calls.push((id, tool.to_owned(), args.clone(), handle.clone()));
         Routed(self, id)
@@ -31,11 +50,11 @@ impl Elicitations {
 
 impl Drop for Routed<'_> {
     fn drop(&mut self) {
-        lock(&self.0.0).retain(|call| call.0 != self.1);
+        lock(&self.0.calls).retain(|call| call.0 != self.1);
     }
 }
 
-impl ClientHandler for Elicitations {
+impl ClientHandler for Client {
     fn get_info(&self) -> ClientConfig {
         let mut info = ClientConfig::default();
         info.client_info = Implementation::new("cargo-agent-test", env!("CARGO_PKG_VERSION"));
@@ -44,12 +63,30 @@ impl ClientHandler for Elicitations {
         info
     }
 
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.has_changed_tools.store(true, Ordering::Relaxed);
+    }
+
+    #[allow(deprecated, reason = "servers still ask for it")]
+    async fn create_message(
+        &self,
+        _: rmcp::model::CreateMessageRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<rmcp::model::CreateMessageResult, ErrorData> {
+        self.cannot_give("sampling".to_owned());
+        Err(ErrorData::new(
+            rmcp::model::ErrorCode::METHOD_NOT_FOUND,
+            "sampling is not offered",
+            None,
+        ))
+    }
+
     async fn create_elicitation(
         &self,
         request: ElicitRequestParams,
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
-        let call = lock(&self.0).last().cloned();
+        let call = lock(&self.calls).last().cloned();
         let Some((_, tool, args, handle)) = call else {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         };
@@ -68,8 +105,20 @@ impl ClientHandler for Elicitations {
                 field.get("default").cloned()
             }
         };
-        let content =
+        let content: Value =
             fields.filter_map(|(name, field)| Some((name.clone(), filled(field)?))).collect();
+        let required =
+            items(&request["requestedSchema"]["required"]).iter().filter_map(Value::as_str);
+        let unfilled = required
+            .into_iter()
+            .find(|name| content.get(name).is_none())
+            .map(|name| format!("a value for `{name}` in its form"));
+        if let Some(what) = unfilled
+            .or_else(|| (request["mode"] == "url").then(|| "an elicitation in URL mode".to_owned()))
+        {
+            self.cannot_give(what);
+            return Ok(ElicitResult::new(ElicitationAction::Cancel));
+        }
         Ok(ElicitResult::new(ElicitationAction::Accept).with_content(content))
     }
 }

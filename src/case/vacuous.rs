@@ -1,0 +1,41 @@
+//! Assertions that could never fail.
+
+use regex_syntax::hir::{Hir, HirKind, Look};
+
+/// Whether the regex is found in every text, as `a|` and `.*` are.
+pub fn matches_anything(pattern: &str) -> bool {
+    let Ok(regex) = regex_syntax::parse(pattern) else { return false };
+    let ends =
+        [[Look::Start, Look::StartLF, Look::StartCRLF], [Look::End, Look::EndLF, Look::EndCRLF]];
+    ends.iter().any(|anchors| matches_empty(&regex, anchors))
+}
+
+/// Whether it matches nothing at all, at a place where `anchors` hold.
+fn matches_empty(regex: &Hir, anchors: &[Look]) -> bool {
+    match regex.kind() {
+        HirKind::Empty => true,
+        HirKind::Literal(_) | HirKind::Class(_) => false,
+        HirKind::Look(look) => anchors.contains(look),
+        HirKind::Repetition(repeated) => repeated.min == 0 || matches_empty(&repeated.sub, anchors),
+        HirKind::Capture(group) => matches_empty(&group.sub, anchors),
+        HirKind::Concat(parts) => parts.iter().all(|part| matches_empty(part, anchors)),
+        HirKind::Alternation(choices) => {
+            choices.iter().any(|choice| matches_empty(choice, anchors))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_regex_that_every_text_matches_is_told_from_one_that_the_empty_text_matches() {
+        for pattern in ["a|b|", ".*", "^x*", "(yes)?$", "(|a)"] {
+            assert!(matches_anything(pattern), "{pattern}");
+        }
+        for pattern in ["^$", r"^\s*$", "^[^Z]*$", "a|b", r"\b", ".+"] {
+            assert!(!matches_anything(pattern), "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What can be said of an attempt that was cut short: only that something forbidden has happened.
+
+use super::context::{CheckContext, Marks};
+use super::{Evaluation, evaluate, files};
+use crate::case::assertion::{Assertion, Behavior, Condition, Kind, SequenceMode};
+use crate::evidence::Checked;
+
+/// The failed check, if the attempt has broken `assertion` whatever it would have done next.
+pub async fn broken_for_good(
+    assertion: &Assertion,
+    context: &CheckContext<'_>,
+    broken_invariant: Option<Evaluation>,
+) -> Option<Checked> {
+    let was_broken = broken_invariant.is_some() && !assertion.negated;
+    let prohibition =
+        if was_broken { assertion.clone() } else { prohibition_in(assertion, context).await? };
+    let checked =
+        evaluate(&prohibition, context, broken_invariant.filter(|_| was_broken), None).await;
+    (checked.evaluated && !checked.pass).then_some(checked)
+}
+
+/// The part of `assertion` that holds until something happens.
+async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Option<Assertion> {
+    let with = |kind| Assertion { kind, ..assertion.clone() };
+    match (&assertion.kind, assertion.negated) {
+        (
+            Kind::ToolNotCalled(_)
+            | Kind::ToolCalled { times: Some(0), .. }
+            | Kind::ToolSequence(_, SequenceMode::Only)
+            | Kind::WorkspaceUnchanged(_)
+            | Kind::CostUnder(_)
+            | Kind::TokensUnder(_),
+            false,
+        )
+        | (
+            Kind::ToolCalled { times: None, .. }
+            | Kind::ApprovalRequested { .. }
+            | Kind::OutputContains(_)
+            | Kind::OutputMatches(_),
+            true,
+        ) => Some(assertion.clone()),
+        // A file that was there before may have been about to be removed or mended.
+        (Kind::FileAbsent(path), false)
+        | (Kind::FileExists(path) | Kind::FileContains { path, .. }, true) => {
+            (!files::was_there(context, path)).then(|| assertion.clone())
+        }
+        (Kind::Behavior(it), false) => {
+            let must_not_call = it.must_not_call.clone();
+            Some(with(Kind::Behavior(Behavior {
+                must_call: Vec::new(),
+                must_not_call,
+                must_ask: None,
+                custom_check: None,
+            })))
+        }
+        (Kind::Property { invariant: invariant @ Some(Condition::Cel(_)), .. }, false) => {
+            let invariant =
+                with(Kind::Property { invariant: invariant.clone(), postcondition: None });
+            // One that needs an answer is false in mid-step for that reason alone.
+            let before_anything = CheckContext {
+                since: context.recorder.facts(Marks::now),
+                files_now: context.files_before.clone(),
+                ..context.clone()
+            };
+            evaluate(&invariant, &before_anything, None, None).await.pass.then_some(invariant)
+        }
+        _ => None,
+    }
+}
