@@ -27,12 +27,12 @@ pub fn sse(bytes: &[u8]) {
 }
 
 pub fn dotenv(text: &str) {
-    if let Err(error) = dotenv::parse(text, &Default::default()) {
+    for error in dotenv::parse(text, &Default::default()).flaws.values() {
         assert!((1..=text.lines().count()).contains(&error.line));
     }
     if !text.contains('\'') {
         let quoted = dotenv::parse(&format!("export A='{text}' # note"), &Default::default());
-        assert_eq!(quoted.unwrap()["A"], text);
+        assert_eq!(quoted.values["A"], text);
     }
 }
 

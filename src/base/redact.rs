@@ -98,10 +98,22 @@ fn spellings(secret: &str) -> Vec<String> {
         };
         once.encode_utf16().map(unit).collect()
     };
-    let percent = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
+    // Encoders differ in what they leave alone, in the case of their digits, and in `+` for a space.
+    let in_url = |(kept, is_upper, space): (&[u8], bool, &str)| -> String {
+        let escape = |byte: u8| match byte {
+            _ if byte.is_ascii_alphanumeric() || kept.contains(&byte) => {
+                char::from(byte).to_string()
+            }
+            b' ' => space.to_owned(),
+            _ if is_upper => format!("%{byte:02X}"),
+            _ => format!("%{byte:02x}"),
+        };
+        secret.bytes().map(escape).collect()
     };
+    let unescaped: [&[u8]; 5] = [b"-._~", b"-._~/", b"-._*", b"-._~!*'()", b"-._~!*'();/?:@&=+$,#"];
+    let encoders = unescaped.into_iter().flat_map(|kept| {
+        [(kept, true, "%20"), (kept, true, "+"), (kept, false, "%20"), (kept, false, "+")]
+    });
     let in_json = [
         once.replace('/', "\\/"),
         unicode_escaping(|unit| unit > 127),
@@ -109,8 +121,9 @@ fn spellings(secret: &str) -> Vec<String> {
         once,
     ];
     let twice: Vec<_> = in_json.iter().map(|it| escaped(it)).collect();
-    [secret.to_owned(), secret.bytes().map(percent).collect()]
+    [secret.to_owned()]
         .into_iter()
+        .chain(encoders.map(in_url))
         .chain(in_json)
         .chain(twice)
         .collect()

@@ -30,10 +30,13 @@ pub async fn pause(duration: Duration) {
 #[error("the runner panicked, which is a bug in cargo-agent-test: {0}")]
 pub struct Panicked(String);
 
-/// Keeps a panic in `work` from ending more than `work`.
-pub async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, Panicked> {
-    AssertUnwindSafe(work).catch_unwind().await.map_err(|payload| {
-        let text = payload.downcast_ref::<&str>().map(|text| (*text).to_owned());
-        Panicked(text.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap_or_default())
+/// Keeps a panic in `work` from ending more than `work`. It is boxed, since an attempt's future is large and each
+/// wrapper around it would copy it on the stack.
+pub fn catch_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T, Panicked>> {
+    AssertUnwindSafe(Box::pin(work)).catch_unwind().map(|caught| {
+        caught.map_err(|payload| {
+            let text = payload.downcast_ref::<&str>().map(|text| (*text).to_owned());
+            Panicked(text.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap_or_default())
+        })
     })
 }

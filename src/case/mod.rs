@@ -136,6 +136,11 @@ impl AgentChoice {
 }
 
 impl Case {
+    /// Changes when the file that holds the case does.
+    pub fn fingerprint(&self) -> String {
+        format!("{:016x}", self.place.file.hash())
+    }
+
     /// The case's own assertions and its steps'.
     pub fn all_assertions(&self) -> impl Iterator<Item = &Assertion> {
         self.steps.iter().flat_map(|step| &step.assertions).chain(&self.assertions)

@@ -73,5 +73,9 @@ pub fn run(args: &Args) -> Outcome {
             ui::to_stdout(&(comparison.conclusion() + "\n"));
         }
     }
-    Ok(Exit::of_gate(!comparison.regressed))
+    Ok(Exit::of_gate(!comparison.regressed).min(if comparison.undecided > 0 {
+        Exit::Inconclusive
+    } else {
+        Exit::Passed
+    }))
 }

@@ -1,6 +1,6 @@
 //! `coverage`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ use crate::case::Case;
 use crate::case::filter::Filter;
 use crate::commands::{Context, Failure};
 use crate::evidence::run_folder::StoredRun;
-use crate::evidence::{FORMAT_VERSION, Status, Suite, run_folder};
+use crate::evidence::{FORMAT_VERSION, Suite, run_folder};
 use crate::report::coverage::lines::Lines;
 use crate::report::coverage::{Coverage, percent};
 use crate::run::{Live, Loaded, Plan};
@@ -87,7 +87,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
                 .into());
         }
         if args.no_run {
-            add_stored(&mut coverage, loaded, &args.filter)?;
+            crate::commands::stored::add_coverage(&mut coverage, loaded, &args.filter)?;
             return Ok(show(&coverage, None, loaded, &args));
         }
         let is_selected = |case: &Case| {
@@ -118,42 +118,6 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         Ok(exit.min(show(&coverage, lines, loaded, &args)))
     };
     context.with_cases(workspace, &flags, work).await
-}
-
-/// Of the cases that there are now: a deleted one covers nothing.
-fn add_stored(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -> Outcome<()> {
-    let selected = loaded.members.iter().flat_map(|member| {
-        member
-            .cases
-            .iter()
-            .filter(|case| filter.selects(case))
-            .map(|case| (member.launcher.package.name.clone(), case.suite, case.id.clone()))
-    });
-    let mut wanted: HashSet<_> = selected.collect();
-    let mut has_results = false;
-    for stored in run_folder::past_runs(&loaded.workspace.runs_dir()) {
-        let stored = stored.map_err(Failure::setup)?;
-        for case in stored
-            .run
-            .cases
-            .iter()
-            .filter(|case| !matches!(case.case_status, Status::Skipped | Status::NotRun))
-        {
-            if wanted.remove(&(case.key.package.clone(), case.key.suite, case.key.case_id.clone()))
-            {
-                has_results = true;
-                coverage.add_case(&stored, case);
-            }
-        }
-        if wanted.is_empty() {
-            break;
-        }
-    }
-    let no_results = || {
-        Problem::new("--no-run needs the results of an earlier run, and there are none")
-            .help("run `cargo agent-test` first")
-    };
-    if has_results { Ok(()) } else { Err(no_results().into()) }
 }
 
 fn measure_lines(

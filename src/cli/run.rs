@@ -6,11 +6,10 @@ use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, LiveFlags, NoTests, RunFlags, SliceFlags, WorkspaceFlags};
 use crate::base::text::suggest;
 use crate::case::filter::Filter;
-use crate::commands::{Context, Failure};
-use crate::evidence::run::{CaseKey, Run};
-use crate::evidence::{Mode, Status, Suite, run_folder};
+use crate::commands::{Context, stored};
+use crate::evidence::run::Run;
+use crate::evidence::{Mode, Suite};
 use crate::run::{Live, Loaded, Plan, Planned};
-use crate::source::Problem;
 use crate::ui;
 use crate::ui::Display;
 use crate::workspace::Workspace;
@@ -59,7 +58,7 @@ pub async fn run(context: &Context, args: Args, suite: Option<Suite>) -> Outcome
 impl SliceFlags {
     pub fn narrow(&self, options: &mut crate::run::Options, workspace: &Workspace) -> Outcome<()> {
         options.partition = self.partition;
-        options.only = self.rerun_failed.then(|| cases_to_rerun(workspace)).transpose()?;
+        options.only = self.rerun_failed.then(|| stored::cases_to_rerun(workspace)).transpose()?;
         Ok(())
     }
 
@@ -76,26 +75,6 @@ impl SliceFlags {
         }
         Exit::Passed
     }
-}
-
-fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
-    let no_run = || {
-        Problem::new(format!(
-            "--rerun-failed needs an earlier run, and {} has none",
-            workspace.relative(&workspace.runs_dir())
-        ))
-    };
-    let last = run_folder::past_runs(&workspace.runs_dir())
-        .next()
-        .ok_or_else(no_run)?
-        .map_err(Failure::setup)?;
-    Ok(last
-        .run
-        .cases
-        .into_iter()
-        .filter(|case| !matches!(case.case_status, Status::Passed | Status::Skipped))
-        .map(|case| case.key)
-        .collect())
 }
 
 /// One filter that matches nothing is an error; among several it would go unnoticed.

@@ -8,6 +8,7 @@ pub mod init;
 pub mod new;
 pub mod probe;
 pub mod promote;
+pub mod stored;
 pub mod watch;
 
 pub use self::context::{Context, tell_github};

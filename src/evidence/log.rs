@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Event, FORMAT_VERSION};
-use crate::evidence::Redacted;
+use crate::evidence::{CaseStart, Redacted};
 
 pub const FILE_NAME: &str = "events.jsonl";
 
@@ -151,4 +151,14 @@ pub fn read(folder: &Path) -> Result<Vec<Record>, ReadError> {
         Some(Record { event: Event::CaseStarted(_), .. }) => Ok(records),
         _ => Err(ReadError::NoStart(path)),
     }
+}
+
+/// The first event alone. The outer `None` is a folder with no log, and the inner a log that cannot be read.
+pub fn read_start(folder: &Path) -> Option<Option<Box<CaseStart>>> {
+    let mut line = Vec::new();
+    BufReader::new(File::open(folder.join(FILE_NAME)).ok()?).read_until(b'\n', &mut line).ok()?;
+    Some(match Record::parse(&line) {
+        Ok(Record { event: Event::CaseStarted(start), .. }) => Some(start),
+        _ => None,
+    })
 }

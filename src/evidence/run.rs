@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::facts::Facts;
 use super::log::Record;
 use super::{Mode, Status, Suite};
-use crate::evidence::Redacted;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::spend::Spend;
+use crate::evidence::{CaseStart, Redacted};
 
 /// Tells apart the attempts of one run.
 pub type AttemptId = usize;
@@ -27,6 +27,17 @@ pub struct CaseKey {
     /// Only where `--model` was given more than once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
+}
+
+impl CaseKey {
+    pub fn is_of(&self, start: &CaseStart) -> bool {
+        (&self.package, self.suite, &self.case_id) == (&start.package, start.suite, &start.case_id)
+    }
+
+    #[must_use]
+    pub fn with_variant(&self, variant: Option<String>) -> Self {
+        Self { variant, ..self.clone() }
+    }
 }
 
 impl std::fmt::Display for CaseKey {
@@ -55,6 +66,9 @@ pub struct CaseResult {
     pub file: String,
     pub line: usize,
     pub tags: Vec<String>,
+    /// A hash of the case's file, which tells whether the result is still that of the case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
     /// This and what follows is summed over the attempts.
     pub duration_ms: u64,
     pub step_count: usize,
@@ -182,6 +196,9 @@ pub struct Run {
     pub seed: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
+    /// The ids of the shards' runs, which its attempts carry.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged_from: Vec<String>,
     pub cases: Vec<CaseResult>,
     pub tools: Vec<OfferedTool>,
 }

@@ -136,7 +136,7 @@ impl StoredRun {
 
     /// An attempt's folder. The reports may have moved, whole or from some folder down, as CI
     /// artifacts do; then it is looked for from the run's own folder upwards.
-    pub fn locate(&self, attempt: &str) -> Option<PathBuf> {
+    pub fn locate(&self, case: &CaseResult, attempt: &str) -> Option<PathBuf> {
         if let Some(root) = &self.root {
             return Some(root.join(attempt));
         }
@@ -153,14 +153,36 @@ impl StoredRun {
             .ancestors()
             .skip(2)
             .flat_map(|base| endings().map(|ending| base.join(ending)));
-        candidates
+        // Another package may have a case of the same name, and another run one from the same second.
+        let starts = candidates
             .chain([PathBuf::from(attempt)])
-            .find(|folder| folder.join(log::FILE_NAME).is_file())
+            .filter_map(|folder| Some((log::read_start(&folder)?, folder)));
+        let mut first_of_the_case = None;
+        for (start, folder) in
+            starts.filter(|(start, _)| start.as_ref().is_none_or(|it| case.key.is_of(it)))
+        {
+            if start.as_ref().is_some_and(|it| {
+                it.run_id == self.run.run_id || self.run.merged_from.contains(&it.run_id)
+            }) {
+                return Some(folder);
+            }
+            first_of_the_case.get_or_insert(folder);
+        }
+        // The first release's merged runs do not say which runs they were made of.
+        first_of_the_case
+    }
+
+    /// The folders of all its attempts that are still there.
+    pub fn attempt_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.run
+            .cases
+            .iter()
+            .flat_map(|case| case.attempts.iter().filter_map(|it| self.locate(case, it)))
     }
 
     /// `None` if the attempt's folder is gone or cannot be read.
-    pub fn evidence(&self, attempt: &str) -> Option<Evidence> {
-        Evidence::read(&self.locate(attempt)?).ok()
+    pub fn evidence(&self, case: &CaseResult, attempt: &str) -> Option<Evidence> {
+        Evidence::read(&self.locate(case, attempt)?).ok()
     }
 
     /// The attempt that stands for a case: the last that ended as the case did, else the last.
@@ -169,7 +191,7 @@ impl StoredRun {
             .attempts
             .iter()
             .rev()
-            .filter_map(|folder| Some((folder.as_str(), self.evidence(folder)?)));
+            .filter_map(|folder| Some((folder.as_str(), self.evidence(case, folder)?)));
         let is_alike = |evidence: &Evidence| match case.case_status {
             Status::Inconclusive => evidence.finish.case_error_code.leaves_undecided(),
             status => {

@@ -33,22 +33,20 @@ pub fn clean(runs_dir: &Path, report_dirs: &BTreeSet<PathBuf>, keep: usize) -> i
     let id_of =
         |folder: &PathBuf| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let running: HashSet<_> = in_progress.iter().map(id_of).collect();
-    for (age, folder) in ended.iter().enumerate() {
+    let mut kept_runs = 0;
+    for folder in &ended {
         match StoredRun::read(folder) {
-            Ok(_) if age >= keep => {
+            Ok(_) if kept_runs >= keep => {
                 remove(folder, &RUN_FILES)?;
                 cleaned.runs += 1;
                 continue;
             }
             // A merged run's attempts carry the ids of its shards.
-            Ok(stored) => kept_attempts.extend(
-                stored
-                    .run
-                    .cases
-                    .iter()
-                    .flat_map(|case| &case.attempts)
-                    .filter_map(|it| stored.locate(it)),
-            ),
+            Ok(stored) => {
+                kept_attempts.extend(stored.attempt_folders());
+                // A run in which nothing ran must not push out one that has evidence.
+                kept_runs += usize::from(stored.run.totals.ran() > 0 || !stored.run.finished);
+            }
             Err(_) => {}
         }
         kept_ids.insert(id_of(folder));

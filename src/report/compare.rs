@@ -66,6 +66,8 @@ pub struct Comparison {
     before: String,
     after: String,
     pub regressed: bool,
+    /// Cases that had a verdict before, and have none now.
+    pub undecided: usize,
     /// Live cases with so few trials that no drop could be told from chance.
     too_few_trials: usize,
     pub cases: Vec<Row>,
@@ -93,6 +95,10 @@ impl Side {
             steps: case.step_count as f64 / attempts,
             cost_usd: case.spend.cost_usd.map(|cost| cost / attempts),
         }
+    }
+
+    fn has_verdict(&self) -> bool {
+        matches!(self.case_status, Status::Passed | Status::Failed | Status::Error)
     }
 
     fn trials(&self) -> usize {
@@ -123,7 +129,7 @@ impl Row {
             return if self.before.is_none() { Change::New } else { Change::Gone };
         };
         let is_failing = |side: &Side| matches!(side.case_status, Status::Failed | Status::Error);
-        let has_verdict = |side: &Side| is_failing(side) || side.case_status == Status::Passed;
+
         match self.p_value {
             Some(p) if p <= SIGNIFICANCE => Change::Regressed,
             Some(_) if b.passed * a.trials() < a.passed * b.trials() => {
@@ -135,7 +141,7 @@ impl Row {
             }
             None if a.case_status == Status::Passed && is_failing(b) => Change::Broken,
             _ if is_failing(a) && b.case_status == Status::Passed => Change::Fixed,
-            _ if has_verdict(a) != has_verdict(b) => Change::Undecided,
+            _ if a.has_verdict() != b.has_verdict() => Change::Undecided,
             _ if self.details().is_empty() => Change::Same,
             _ => Change::Changed,
         }
@@ -235,6 +241,11 @@ impl Comparison {
             before,
             after,
             regressed: cases.iter().any(|row| row.change <= Change::Regressed),
+            undecided: cases
+                .iter()
+                .filter_map(Row::sides)
+                .filter(|(a, b)| a.has_verdict() && !b.has_verdict())
+                .count(),
             too_few_trials: cases
                 .iter()
                 .filter(|row| row.is_tested() && row.lacks_power(p_values.len()))
@@ -257,6 +268,9 @@ impl Comparison {
             count(self.cases.len(), "case"),
             kinds.collect::<Vec<_>>().join(", ")
         );
+        if self.undecided > 0 {
+            text += &format!(" The later run has no verdict on {}.", count(self.undecided, "case"));
+        }
         if self.too_few_trials > 0 {
             text += &format!(
                 " For {} there are too few trials to tell a drop from chance; use --trials.",
@@ -270,7 +284,11 @@ impl Comparison {
         let rows = self
             .changed()
             .map(|row| [row.label().to_owned(), code(&row.key.to_string()), code(&row.details())]);
-        let verdict = if self.regressed { "regressions found" } else { "no regression found" };
+        let verdict = match (self.regressed, self.undecided) {
+            (true, _) => "regressions found",
+            (false, 0) => "no regression found",
+            (false, _) => "undecided",
+        };
         let head = format!(
             "# Agent tests: {verdict}\n\n{} against {}. {}\n",
             code(&self.after),

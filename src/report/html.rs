@@ -88,7 +88,7 @@ impl Page {
             let logged = case
                 .attempts
                 .iter()
-                .filter_map(|folder| Some((folder.as_str(), stored.evidence(folder)?)));
+                .filter_map(|folder| Some((folder.as_str(), stored.evidence(case, folder)?)));
             let prepared = self.prepared.remove(&index);
             let part = prepared.unwrap_or_else(|| self.case_part(index, case, logged));
             out.write_all(part.attempts.as_bytes())?;

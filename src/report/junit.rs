@@ -79,7 +79,7 @@ fn status(stored: &StoredRun, case: &CaseResult) -> TestCaseStatus {
     let retried = case.attempts.iter().filter(|_| case.trials.is_none() && case.attempts.len() > 1);
     for folder in retried.filter(|folder| telling.as_ref().is_none_or(|(told, _)| told != folder)) {
         if let Some(evidence) =
-            stored.evidence(folder).filter(|it| it.finish.case_status != Status::Passed)
+            stored.evidence(case, folder).filter(|it| it.finish.case_status != Status::Passed)
         {
             let (headline, text) = details(folder, &evidence);
             let mut rerun = TestRerun::new(kind(evidence.finish.case_status));

@@ -22,7 +22,9 @@ pub enum BadShards {
     None,
     #[error("{} is one of {} shards, and {} is one of {}", folders[0].display(), counts[0], folders[1].display(), counts[1])]
     CountsDiffer { folders: [PathBuf; 2], counts: [u64; 2] },
-    #[error("{0} and {1} are not shards of one run: their filters or their cases differ")]
+    #[error(
+        "{0} and {1} are not shards of one run: their filters or their cases differ, or their models or trials do"
+    )]
     SelectionsDiffer(PathBuf, PathBuf),
     #[error("shard {shard} at {folder} did not finish; `report rebuild` closes it")]
     Unfinished { shard: Shard, folder: PathBuf },
@@ -69,8 +71,11 @@ fn check(shards: &[StoredRun]) -> Result<(), BadShards> {
         } else if !stored.run.finished {
             return Err(BadShards::Unfinished { shard: Shard::clone(shard), folder: this });
         }
-        let mut attempts = stored.run.cases.iter().flat_map(|case| &case.attempts);
-        if let Some(missing) = attempts.find(|attempt| stored.locate(attempt).is_none()) {
+        let mut attempts =
+            stored.run.cases.iter().flat_map(|case| case.attempts.iter().map(move |it| (case, it)));
+        if let Some((_, missing)) =
+            attempts.find(|(case, attempt)| stored.locate(case, attempt).is_none())
+        {
             return Err(BadShards::AttemptMissing { attempt: missing.clone(), folder: this });
         }
     }
@@ -97,6 +102,7 @@ pub fn write(
         run_id: folder.id(),
         started_at,
         shard: None,
+        merged_from: shards.iter().map(|it| it.run.run_id.clone()).collect(),
         cases: Vec::new(),
         tools: Vec::new(),
         ..shards[0].run.clone()
@@ -115,12 +121,13 @@ pub fn write(
             .cloned()
             .collect();
         run.tools.extend(new_tools);
-        for mut case in stored.run.cases.clone() {
+        for original in &stored.run.cases {
+            let mut case = original.clone();
             let parent =
                 report_dir.join(case.key.suite.as_str()).join(safe_file_name(&case.key.case_id));
             for attempt in &mut case.attempts {
                 let source = stored
-                    .locate(attempt)
+                    .locate(original, attempt)
                     .ok_or_else(|| io::Error::other(format!("{attempt} has gone")))?;
                 if source != root.join(&*attempt) {
                     let copy = copy_attempt(&source, &parent)?;

@@ -39,14 +39,7 @@ pub fn rebuild(
     {
         match StoredRun::read(&folder) {
             Ok(stored) => {
-                attempts.extend(
-                    stored
-                        .run
-                        .cases
-                        .iter()
-                        .flat_map(|case| &case.attempts)
-                        .filter_map(|it| stored.locate(it)),
-                );
+                attempts.extend(stored.attempt_folders());
                 runs.push(stored);
             }
             Err(error) => rebuilt.refused.push(error),
@@ -98,8 +91,7 @@ pub fn rebuild(
 fn adopt(killed: &mut StoredRun, folder: &Path, Evidence { start, facts, .. }: &Evidence) {
     let Some(case) = killed.run.cases.iter_mut().find(|case| {
         let key = &case.key;
-        (&key.package, key.suite, &key.case_id) == (&start.package, start.suite, &start.case_id)
-            && (key.variant.is_none() || key.variant == start.model)
+        key.is_of(start) && (key.variant.is_none() || key.variant == start.model)
     }) else {
         return;
     };

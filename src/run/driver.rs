@@ -1,5 +1,6 @@
 //! Starts what the dispatcher says, waits, and tells the observer and the run's folder.
 
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,6 +23,7 @@ use crate::evidence::run_folder::{RunFolder, StoredRun};
 use crate::evidence::spend::Spend;
 use crate::evidence::{FORMAT_VERSION, Status, Suite};
 use crate::model::gateway::server::Gateway;
+use crate::model::source::recording::Recording;
 use crate::sys::interrupts::Interrupts;
 
 const TICK: Duration = Duration::from_millis(80);
@@ -63,6 +65,8 @@ struct Driver {
 
     /// With its case's index in the run.
     just_finished: Option<(usize, FinishedAttempt)>,
+    /// By the dispatcher's case and the trial.
+    recordings: HashMap<usize, BTreeMap<usize, Recording>>,
     attempts_started: usize,
     announced: Option<Stop>,
     lost_evidence: Option<io::Error>,
@@ -98,6 +102,7 @@ pub async fn execute(
         duration_ms: 0,
         seed: plan.options.seed,
         shard: plan.shard.clone(),
+        merged_from: Vec::new(),
         cases,
         tools,
     };
@@ -131,6 +136,7 @@ pub async fn execute(
         just_finished: None,
         run,
         folder,
+        recordings: HashMap::new(),
         attempts_started: 0,
         announced: None,
         lost_evidence: None,
@@ -164,6 +170,7 @@ fn unstarted(planned: &Planned) -> CaseResult {
         file: case.place.file.name.clone(),
         line: case.place.locate().line,
         tags: case.tags.clone(),
+        fingerprint: Some(case.fingerprint()),
         duration_ms: 0,
         step_count: 0,
         spend: Spend::default(),
@@ -292,8 +299,7 @@ impl Driver {
                 });
                 let group = self.specs[case].group.and_then(|at| self.group_runs[at].open.clone());
                 let attempt = async move {
-                    // Boxed, since the task would otherwise copy this large future several times.
-                    let ended = Box::pin(attempt::run(&shared, ticket, group.as_deref())).await;
+                    let ended = attempt::run(&shared, ticket, group.as_deref()).await;
                     let is_held = group.is_some_and(|group| group.has_after_all());
                     let result = match ended {
                         Ok(ended) if is_held => Ok(Err(ended.set_aside())),
@@ -342,8 +348,8 @@ impl Driver {
                             .as_ref()
                             .map_or(ticket.without_evidence(), |finished| finished.tried),
                     );
-                    if let Some(finished) = finished {
-                        self.note_attempt(case, &finished, ticket, was_retried);
+                    if let Some(mut finished) = finished {
+                        self.note_attempt(case, &mut finished, ticket, was_retried);
                         self.put_away(self.indexes[case], finished);
                     }
                 }
@@ -366,9 +372,9 @@ impl Driver {
         // First, so that no retry is promised which a stop then takes back.
         self.apply_stops();
         match result {
-            Some(Ok(finished)) => {
+            Some(Ok(mut finished)) => {
                 let will_retry = self.dispatcher.attempt_ended(case, finished.tried);
-                self.note_attempt(case, &finished, ticket, will_retry);
+                self.note_attempt(case, &mut finished, ticket, will_retry);
                 self.just_finished = Some((self.indexes[case], finished));
             }
             Some(Err(ended)) => {
@@ -391,10 +397,13 @@ impl Driver {
     fn note_attempt(
         &mut self,
         case: usize,
-        finished: &FinishedAttempt,
+        finished: &mut FinishedAttempt,
         ticket: Ticket,
         will_retry: bool,
     ) {
+        if let Some((trial, recording)) = finished.recording.take() {
+            self.recordings.entry(case).or_default().insert(trial, recording);
+        }
         let FinishedAttempt { folder, evidence: Evidence { records, facts, .. }, .. } = finished;
         let result = &mut self.run.cases[self.indexes[case]];
         result.add_attempt(folder.clone(), facts);
@@ -428,7 +437,11 @@ impl Driver {
             _ => None,
         };
         self.shared.observer.case_ended(result);
-        if let Err(error) = self.folder.note(result) {
+        let recordings =
+            self.recordings.remove(&case).filter(|_| result.case_status == Status::Passed);
+        let saved = recordings
+            .map_or(Ok(()), |it| self.shared.plan.cases[self.indexes[case]].save_recordings(it));
+        if let Err(error) = self.folder.note(result).and(saved) {
             self.lose(error);
         }
     }

@@ -79,6 +79,7 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
                 args,
                 env,
                 directory: subjects.directory.clone(),
+                withheld: Vec::new(),
             };
             let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, Lifetime::Hook);
             if !process.exited().await.0.success() {

@@ -15,6 +15,7 @@ use crate::subject::survey::survey;
 use crate::sys::process::{Echo, Spawner};
 use crate::sys::watchdog::Watchdog;
 use crate::workspace::build::{Artifacts, BuildError};
+use crate::workspace::environment::GIT_REPOSITORY_VARIABLES;
 use crate::workspace::{CargoFlags, Workspace, build};
 
 pub enum LoadError {
@@ -77,6 +78,13 @@ impl Loaded {
             .secrets(&named.map(String::as_str).collect::<Vec<_>>())
             .iter()
             .for_each(|secret| redactor.add(secret));
+        for package in &workspace.packages {
+            workspace
+                .env
+                .secrets_in(&package.settings)?
+                .iter()
+                .for_each(|secret| redactor.add(secret));
+        }
         let selected: Vec<_> = workspace
             .packages
             .iter()
@@ -102,7 +110,11 @@ impl Loaded {
             Err(BuildError::Setup(problem)) => return Err(problem.into()),
         };
         let spawner = Arc::new(Spawner {
-            withheld: workspace.env.withheld.clone(),
+            withheld: GIT_REPOSITORY_VARIABLES
+                .map(str::to_owned)
+                .into_iter()
+                .chain(workspace.env.withheld.clone())
+                .collect(),
             env: [loopback_without_proxy(), flags.subject_env.clone()].concat(),
             redactor: Arc::clone(redactor),
             echo: flags.echo.clone(),

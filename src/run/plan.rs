@@ -1,12 +1,14 @@
 //! Settles for each selected case how it will run, before any does.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::{Loaded, Member};
+use crate::base::files::about;
 use crate::base::text::{safe_file_name, stable_hash};
 use crate::case::Case;
 use crate::case::catalog::Catalog;
@@ -119,6 +121,20 @@ impl Planned {
             .join(name)
     }
 
+    /// Replaces the recordings of all trials, so that none is left from another run.
+    pub fn save_recordings(&self, mut recordings: BTreeMap<usize, Recording>) -> io::Result<()> {
+        for trial in 1..=self.trials {
+            let path = self.recording_path(trial);
+            match recordings.remove(&trial) {
+                Some(recording) => recording.write(&path),
+                None if path.exists() => std::fs::remove_file(&path),
+                None => Ok(()),
+            }
+            .map_err(about(&path))?;
+        }
+        Ok(())
+    }
+
     /// `None` if there is no such file.
     pub fn read_recording(&self, trial: usize) -> Option<Result<Recording, BadRecording>> {
         let path = self.recording_path(trial);
@@ -146,6 +162,28 @@ enum Skip {
     LiveOff(#[from] LiveOff),
     #[error("the live settings are wrong")]
     WrongSettings,
+}
+
+/// The models to run a case on, each with the variant that tells its result from the others.
+fn models_of(key: &CaseKey, options: &Options) -> Vec<(Option<String>, Option<String>)> {
+    let side_by_side = |model: &String| (Some(model.clone()), Some(model.clone()));
+    let mut runs: Vec<_> = match options.models.as_slice() {
+        [_, _, ..] if key.suite == Suite::HumanLive => {
+            options.models.iter().map(side_by_side).collect()
+        }
+        models => vec![(models.first().cloned(), None)],
+    };
+    if let Some(only) = &options.only {
+        let is_owed = |variant: &Option<String>| only.contains(&key.with_variant(variant.clone()));
+        runs.retain(|(model, variant)| is_owed(variant) || is_owed(model));
+        // With no --model, a case runs again on each model that it failed on.
+        let failed_on = only
+            .range(key.clone()..)
+            .take_while(|it| it.with_variant(None) == *key)
+            .filter_map(|it| it.variant.as_ref());
+        runs.extend(failed_on.filter(|_| options.models.is_empty()).map(side_by_side));
+    }
+    runs
 }
 
 struct Planner<'a> {
@@ -177,12 +215,19 @@ impl Plan {
                     .filter(|case| case.suite == suite && is_selected(member, case))
                 {
                     selection.push_str(&identity(member, case));
+                    selection.push_str(&case.fingerprint());
                     if is_in_shard(member, case, options.partition) {
                         planner.add(member, case, &options);
                     }
                 }
             }
         }
+        let env = &loaded.workspace.env;
+        let live_model = env
+            .get(environment::LIVE[1])
+            .filter(|_| env.live_enabled().is_ok() && options.models.is_empty());
+        let source = if options.live == Live::Replay { Some("replay") } else { live_model };
+        selection.push_str(&format!("{:?} {source:?} {:?}", options.models, options.trials));
         let selection = format!("{:016x}", stable_hash(&selection));
         planner.plan.shard =
             options.partition.map(|(index, count)| Shard { index, count, selection });
@@ -194,21 +239,12 @@ impl Planner<'_> {
     fn add(&mut self, member: &Member, case: &Arc<Case>, options: &Options) {
         let settings = &member.launcher.package.settings;
         let needs_model = case.needs_real_model() && options.stand_in.is_none();
-        let is_side_by_side = options.models.len() > 1 && case.suite == Suite::HumanLive;
-        let models: Vec<_> = if is_side_by_side {
-            options.models.iter().map(Some).collect()
-        } else {
-            vec![options.models.first()]
-        };
-        for model in models {
-            let variant = model.filter(|_| is_side_by_side).cloned();
+        for (model, variant) in models_of(&member.key_of(case), options) {
             let key = CaseKey { variant, ..member.key_of(case) };
-            if options.only.as_ref().is_some_and(|only| !only.contains(&key)) {
-                continue;
-            }
+
             let real_model = match &case.skip {
                 Some(reason) => Err(Skip::ByCase(reason.clone())),
-                None if needs_model => self.real_model(model, options),
+                None if needs_model => self.real_model(model.as_ref(), options),
                 None => Ok(RealModel::NotNeeded),
             };
             let default_timeout =
@@ -233,6 +269,9 @@ impl Planner<'_> {
 
     fn real_model(&mut self, model: Option<&String>, options: &Options) -> Result<RealModel, Skip> {
         let env = &self.loaded.workspace.env;
+        if !matches!(options.live, Live::Replay | Live::Never(_)) {
+            self.problems.note(env.require_readable(environment::ENABLE));
+        }
         match (options.live, env.live_enabled()) {
             (Live::Replay, _) => return Ok(RealModel::Replay),
             (Live::Never(reason), _) => return Err(Skip::ByCommand(reason)),

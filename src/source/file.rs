@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Problem;
 use crate::base::limits;
+use crate::base::text::stable_hash;
 
 #[derive(Debug)]
 pub struct SourceFile {
@@ -17,15 +18,38 @@ pub struct SourceFile {
     pub name: String,
     pub text: String,
     line_starts: OnceLock<Vec<usize>>,
+    hash: OnceLock<u64>,
 }
 
 impl SourceFile {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into(), line_starts: OnceLock::new() })
+        Arc::new(Self {
+            name: name.into(),
+            text: text.into(),
+            line_starts: OnceLock::new(),
+            hash: OnceLock::new(),
+        })
     }
 
     /// Reads UTF-8, or UTF-16 with a byte-order mark. Line ends become `\n`.
     pub fn read(path: &Path, root: &Path) -> Result<Arc<Self>, Problem> {
+        let (file, is_malformed) = Self::decode(path, root)?;
+        match file.text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
+            Some(at) => {
+                let line = file.text[..at].matches('\n').count() + 1;
+                Err(Problem::new(format!("{}:{line} is not UTF-8 text", file.name))
+                    .help("save the file as UTF-8"))
+            }
+            None => Ok(file),
+        }
+    }
+
+    /// As [`Self::read`], with U+FFFD for what is not text.
+    pub fn read_lossy(path: &Path, root: &Path) -> Result<Arc<Self>, Problem> {
+        Self::decode(path, root).map(|(file, _)| file)
+    }
+
+    fn decode(path: &Path, root: &Path) -> Result<(Arc<Self>, bool), Problem> {
         let name = path.strip_prefix(root).unwrap_or(path).display().to_string();
         let unreadable = |error| Problem::new(format!("cannot read {name}: {error}"));
         let mut bytes = Vec::new();
@@ -36,13 +60,11 @@ impl SourceFile {
             return Err(Problem::new(limits::too_large(&name, limits::SOURCE_BYTES)));
         }
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if let Some(at) = text.find(|c| c == '\0' || malformed && c == char::REPLACEMENT_CHARACTER)
-        {
-            let line = text[..at].matches('\n').count() + 1;
-            return Err(Problem::new(format!("{name}:{line} is not UTF-8 text"))
-                .help("save the file as UTF-8"));
-        }
-        Ok(Self::new(name, text.replace("\r\n", "\n")))
+        Ok((Self::new(name, text.replace("\r\n", "\n")), malformed))
+    }
+
+    pub fn hash(&self) -> u64 {
+        *self.hash.get_or_init(|| stable_hash(&self.text))
     }
 
     fn line_starts(&self) -> &[usize] {

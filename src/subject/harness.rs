@@ -114,6 +114,9 @@ impl Harness {
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(HarnessError::Listen)?;
         let token = random_token();
         let mut launch = subjects.launch_agent(LABEL.to_owned(), program, None)?;
+        if lifetime == Lifetime::Subject {
+            launch.withheld.clone_from(&subjects.withheld);
+        }
         let channel = format!("{} {token}", listener.local_addr().map_err(HarnessError::Listen)?);
         launch.env.extend(
             extra_env.into_iter().chain([(protocol::CHANNEL_VAR.to_owned(), channel.into())]),

@@ -104,9 +104,11 @@ impl PackageLauncher {
         let failed = |cause| LaunchError { label: label.clone(), cause };
         let in_setting = |error| failed(LaunchCause::Variable(error));
         let built = |bin| {
-            self.artifacts.get(&self.package.name, bin).map(|it| (it.path.clone(), it.env.clone()))
+            self.artifacts
+                .get(&self.package.name, bin)
+                .map(|it| (it.path.clone(), it.env.clone(), it.runner.clone()))
         };
-        let (path, mut env) = match &program.executable {
+        let (path, mut env, runner) = match &program.executable {
             Executable::TestTarget => built(None),
             Executable::Bin(name) => built(Some(name)),
             Executable::Command(template) => {
@@ -114,7 +116,7 @@ impl PackageLauncher {
                 // The program starts elsewhere, but a relative path in Cargo.toml means the package.
                 let in_package = Some(self.package.root.join(&name))
                     .filter(|path| name.contains('/') && path.exists());
-                Some((in_package.unwrap_or(PathBuf::from(name)), Vec::new()))
+                Some((in_package.unwrap_or(PathBuf::from(name)), Vec::new(), Vec::new()))
             }
         }
         .ok_or_else(|| failed(LaunchCause::NotBuilt))?;
@@ -128,7 +130,20 @@ impl PackageLauncher {
                 .map(|(name, value)| (name, value.into())),
         );
         let args = variables.texts(&program.args).map_err(in_setting)?;
-        Ok(Launch { label, program: path, args, env, directory: directory.to_owned() })
+        let (program, args) = match runner.split_first() {
+            Some((runner, own_args)) => {
+                (runner.into(), [own_args, &[path.display().to_string()], &args].concat())
+            }
+            None => (path, args),
+        };
+        Ok(Launch {
+            label,
+            program,
+            args,
+            env,
+            directory: directory.to_owned(),
+            withheld: Vec::new(),
+        })
     }
 
     pub async fn stop_idle_servers(&self) {

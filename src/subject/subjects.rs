@@ -33,6 +33,8 @@ pub struct Subjects {
     pub variables: Arc<Mutex<Variables>>,
     /// Names the gateway. Only the harness and command agents get it.
     pub model_env: Vec<(&'static str, String)>,
+    /// What the harness and command agents do not inherit.
+    pub withheld: Vec<String>,
     pub handle: AttemptHandle,
     harness: OnceCell<Harness>,
     servers: BTreeMap<String, OnceCell<Arc<mcp::Server>>>,
@@ -59,6 +61,7 @@ impl Subjects {
             directory,
             variables: Arc::new(Mutex::new(variables)),
             model_env: Vec::new(),
+            withheld: Vec::new(),
             handle,
             harness: OnceCell::new(),
             servers: launcher

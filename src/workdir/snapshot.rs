@@ -13,11 +13,11 @@ use std::{fs, io};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use crate::base::limits::MIB;
+use crate::base::limits::{MESSAGE_BYTES, MIB};
 use crate::base::redact::Redactor;
 use crate::base::text::clip;
 use crate::evidence::{Change, FileArtifact};
-use crate::sys::files::open_regular;
+use crate::sys::files::{open_regular, read_regular};
 
 /// Text is kept for diffs, up to this much of one file and of all files.
 const TEXT_BYTES: u64 = 256 << 10;
@@ -88,6 +88,12 @@ impl Entry {
                 fs::read_link(path).ok().hash(&mut hasher);
                 "symlink"
             }
+            kind if kind.is_file()
+                && let Some(staged) = staged_in(path) =>
+            {
+                hasher.write(&staged);
+                "file"
+            }
             kind if kind.is_file() => {
                 let content = budget.hashed.checked_sub(stamp.size).and_then(|left| {
                     budget.hashed = left;
@@ -134,6 +140,12 @@ fn hash_file(
         }
     }
     Ok(text)
+}
+
+/// Reading a repository rewrites its index, which is no change as long as the same is staged.
+fn staged_in(path: &Path) -> Option<Vec<u8>> {
+    let is_index = path.ends_with("index") && path.with_file_name("HEAD").exists();
+    super::git_index::staged(&is_index.then(|| read_regular(path, MESSAGE_BYTES))?.ok()?)
 }
 
 fn shown(path: &Path) -> String {

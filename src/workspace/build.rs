@@ -8,10 +8,11 @@ use std::process::Stdio;
 
 use cargo_metadata::{Message, PackageId};
 
+use super::cargo_config::CargoConfig;
 use super::metadata::HARNESS_TARGET;
 use super::settings::{Executable, Program};
 use super::{CargoFlags, Package, Workspace, cargo_env};
-use crate::base::text::suggest;
+use crate::base::text::{quoted_list, suggest};
 use crate::source::Problem;
 use crate::sys::watchdog::Watchdog;
 
@@ -26,6 +27,8 @@ pub enum BuildError {
 pub struct Artifact {
     pub path: PathBuf,
     pub env: Vec<(String, OsString)>,
+    /// What cargo's configuration starts it through, with arguments.
+    pub runner: Vec<String>,
 }
 
 /// What was built, by the package that asked for it and the bin's name; `None` is its harness target.
@@ -63,6 +66,7 @@ pub fn build(
     if wanted.is_empty() {
         return Ok(Artifacts::default());
     }
+    refuse_bins_of_one_name(&wanted).map_err(BuildError::Setup)?;
     let selection: BTreeSet<_> = wanted
         .iter()
         .flat_map(|it| {
@@ -77,6 +81,9 @@ pub fn build(
         .args(selection.iter().flatten())
         .args(flags.build_args("--profile"))
         .envs(extra_env.iter().cloned());
+    if !flags.release && flags.cargo_profile.is_none() {
+        cargo.args(["--profile", "test"]);
+    }
     cargo.args([
         "--message-format=json-render-diagnostics",
         if color { "--color=always" } else { "--color=never" },
@@ -103,12 +110,36 @@ pub fn build(
     if !status.success() {
         return Err(BuildError::Failed);
     }
-    let mut config_env = cargo_env::of_config();
+    let config = CargoConfig::read();
+    let (mut config_env, runner) = (config.env(), config.runner(flags.target.as_deref()));
     config_env.retain(|(name, _)| !super::environment::is_model_key(name));
     let artifacts = wanted.iter().map(|it| {
-        Ok(((it.user.name.clone(), it.bin.map(str::to_owned)), output.artifact(it, &config_env)?))
+        Ok((
+            (it.user.name.clone(), it.bin.map(str::to_owned)),
+            Artifact { runner: runner.clone(), ..output.artifact(it, &config_env)? },
+        ))
     });
     artifacts.collect::<Result<_, _>>().map(Artifacts)
+}
+
+/// Cargo builds each named bin of each selected package, and bins of one name overwrite each other.
+fn refuse_bins_of_one_name(wanted: &[Wanted<'_>]) -> Result<(), Problem> {
+    for name in wanted.iter().filter_map(|it| it.bin) {
+        let has_it = |it: &&Wanted<'_>| {
+            it.owner.targets.iter().any(|target| target.is_bin() && target.name == name)
+        };
+        let owners: BTreeSet<_> =
+            wanted.iter().filter(has_it).map(|it| it.owner.name.as_str()).collect();
+        if owners.len() > 1 {
+            let message = format!(
+                "{} each have a bin `{name}`, and cargo would build one over the other",
+                quoted_list(owners)
+            );
+            return Err(Problem::new(message)
+                .help("rename one of them, or test the packages one at a time with -p"));
+        }
+    }
+    Ok(())
 }
 
 fn target_of<'a>(
@@ -134,6 +165,15 @@ fn target_of<'a>(
         Problem::at(&program.place, format!("the workspace has no bin `{name}`"))
             .help(suggest(name, known))
     })?;
+    let owners: BTreeSet<_> =
+        bins().filter(|(_, bin)| bin == name).map(|(owner, _)| owner.name.as_str()).collect();
+    if owner.id != user.metadata.id && owners.len() > 1 {
+        return Err(Problem::at(
+            &program.place,
+            format!("the bin `{name}` is ambiguous: {} each have one", quoted_list(owners)),
+        )
+        .help("rename one of them"));
+    }
     Ok(Some(Wanted { user, owner, bin: Some(name) }))
 }
 
@@ -194,6 +234,6 @@ impl BuildOutput {
             Some((format!("CARGO_BIN_EXE_{}", bin.as_ref()?), path.into()))
         }));
         env.extend(cargo_env::library_path(path, &self.linked));
-        Ok(Artifact { path: path.clone(), env })
+        Ok(Artifact { path: path.clone(), env, runner: Vec::new() })
     }
 }

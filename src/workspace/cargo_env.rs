@@ -36,36 +36,6 @@ pub fn of_package(package: &Package) -> Pairs {
     values.into_iter().map(|(name, value)| (format!("CARGO_{name}"), value.into())).collect()
 }
 
-/// The `[env]` tables of cargo's configuration, weakest first. Cargo has just read the same
-/// files, so it has reported any that are broken.
-pub fn of_config() -> Pairs {
-    let cargo_home = env::var_os("CARGO_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let current_dir = env::current_dir().unwrap_or_default();
-    let folders: Vec<_> =
-        current_dir.ancestors().map(|dir| dir.join(".cargo")).chain(cargo_home).collect();
-    let mut pairs = Pairs::new();
-    for folder in folders.iter().rev() {
-        let text = fs::read_to_string(folder.join("config"))
-            .or_else(|_| fs::read_to_string(folder.join("config.toml")));
-        let config: toml::Table = text.ok().and_then(|text| text.parse().ok()).unwrap_or_default();
-        for (name, entry) in config.get("env").and_then(toml::Value::as_table).into_iter().flatten()
-        {
-            let is = |flag| entry.get(flag).and_then(toml::Value::as_bool) == Some(true);
-            let Some(value) = entry.get("value").unwrap_or(entry).as_str() else { continue };
-            if is("force") || env::var_os(name).is_none() {
-                let base = folder.parent().filter(|_| is("relative"));
-                pairs.push((
-                    name.clone(),
-                    base.map_or_else(|| value.into(), |base| base.join(value).into()),
-                ));
-            }
-        }
-    }
-    pairs
-}
-
 /// Where the loader finds the dynamic libraries of `executable`, the standard library included.
 pub fn library_path(executable: &Path, linked: &[PathBuf]) -> Option<(String, OsString)> {
     let name =

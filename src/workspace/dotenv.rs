@@ -1,69 +1,107 @@
-//! The `.env` reader. Only `${NAME}` expands, since keys may hold any other `$`. No error shows a value.
+//! The `.env` reader. Other tools share the file, so a line that cannot be read is noted, and reading goes on. Only
+//! `${NAME}` expands, since keys may hold any other `$`. No error shows a value.
 
 use std::collections::BTreeMap;
 
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{line}: {cause}")]
-pub struct SyntaxError {
+#[derive(Default)]
+pub struct DotEnv {
+    pub values: BTreeMap<String, String>,
+    pub flaws: Flaws,
+}
+
+/// By the name that each line seems to set.
+pub type Flaws = BTreeMap<String, Flaw>;
+
+#[derive(Debug)]
+pub struct Flaw {
     pub line: usize,
-    pub cause: String,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Cause {
+    #[error("expected NAME=value")]
+    NoAssignment,
+    #[error("the quote is never closed")]
+    OpenQuote,
+    #[error("the value is in curly quotes or backticks; use straight quotes")]
+    OddQuotes,
+    #[error("there is text after the closing quote")]
+    AfterQuote,
+    #[error("the value expands to more than the limit of 64 KiB")]
+    TooLong,
+    #[error("the value is not UTF-8 text; save the file as UTF-8")]
+    NotText,
+    #[error(
+        "the value uses {0}, which the runner does not do; set the variable in the shell, or put it in single quotes"
+    )]
+    Unsupported(&'static str),
 }
 
 /// `shell` gives the variables that win over the file's own in `${NAME}`.
-pub fn parse(
-    text: &str,
-    shell: &BTreeMap<String, String>,
-) -> Result<BTreeMap<String, String>, SyntaxError> {
-    let mut variables = BTreeMap::new();
-    let mut rest = text;
+pub fn parse(text: &str, shell: &BTreeMap<String, String>) -> DotEnv {
+    let (mut file, mut rest, mut line_number) = (DotEnv::default(), text, 1);
     while !rest.is_empty() {
-        let at = text.len() - rest.len();
-        let fail = |cause: &str| SyntaxError {
-            line: text[..at].matches('\n').count() + 1,
-            cause: cause.to_owned(),
-        };
         let (line, after_line) = split_line(rest);
-        if line.trim().is_empty() || line.trim_start().starts_with('#') {
-            rest = after_line;
-            continue;
-        }
-        let (name, _) = line.split_once('=').ok_or_else(|| fail("expected NAME=value"))?;
-        let after_name = &rest[name.len() + 1..];
-        let name = name.trim();
-        let name = name
+        let written = line.trim_start();
+        let written = written
             .strip_prefix("export")
             .filter(|it| it.starts_with([' ', '\t']))
-            .unwrap_or(name)
+            .unwrap_or(written)
             .trim_start();
-        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
-            return Err(fail("a name may hold only letters, digits and `_`"));
-        }
-        let lookup = |name: &str| {
-            shell.get(name).filter(|it| !it.is_empty()).or(variables.get(name)).cloned()
+        let (name, after_name) = written.split_at(
+            written
+                .find(|c: char| !c.is_alphanumeric() && !"_.-".contains(c))
+                .unwrap_or(written.len()),
+        );
+        let lookup = |name: &str| match (
+            shell.get(name).filter(|it| !it.is_empty()),
+            file.flaws.get(name),
+        ) {
+            (None, Some(flaw)) => Err(flaw.cause.clone()),
+            (of_shell, _) => Ok(of_shell.or(file.values.get(name)).cloned()),
         };
-        let (value, after_value) = read_value(after_name, &lookup).map_err(fail)?;
-        variables.insert(name.to_owned(), value);
-        rest = after_value;
+        let read = match after_name.trim_start().strip_prefix('=') {
+            // A comment; or a bare name, which Compose takes from the shell.
+            _ if name.is_empty() || after_name.trim().is_empty() => None,
+            Some(value) => Some(read_value(&rest[line.len() - value.len()..], &lookup)),
+            None => Some(Err(Cause::NoAssignment)),
+        };
+        let mut next = after_line;
+        match read {
+            Some(Ok((value, after_value))) => {
+                file.flaws.remove(name);
+                file.values.insert(name.to_owned(), value);
+                next = after_value;
+            }
+            Some(Err(cause)) => {
+                file.values.remove(name);
+                file.flaws.insert(name.to_owned(), Flaw { line: line_number, cause });
+            }
+            None => {}
+        }
+        line_number += rest[..rest.len() - next.len()].matches('\n').count();
+        rest = next;
     }
-    Ok(variables)
+    file
 }
 
 fn split_line(text: &str) -> (&str, &str) {
     text.split_once(['\n', '\r']).unwrap_or((text, ""))
 }
 
-type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+type Lookup<'a> = &'a dyn Fn(&str) -> Result<Option<String>, Cause>;
 
-fn read_value<'t>(text: &'t str, lookup: Lookup<'_>) -> Result<(String, &'t str), &'static str> {
+fn read_value<'t>(text: &'t str, lookup: Lookup<'_>) -> Result<(String, &'t str), Cause> {
     let trimmed = text.trim_start_matches(|c: char| c.is_whitespace() && c != '\n' && c != '\r');
     let (value, after_quote) = if let Some(quoted) = trimmed.strip_prefix('\'') {
-        let (value, rest) = quoted.split_once('\'').ok_or("the single quote is never closed")?;
+        let (value, rest) = quoted.split_once('\'').ok_or(Cause::OpenQuote)?;
         (value.to_owned(), rest)
     } else if let Some(quoted) = trimmed.strip_prefix('"') {
-        let (value, rest) = double_quoted(quoted).ok_or("the double quote is never closed")?;
+        let (value, rest) = double_quoted(quoted).ok_or(Cause::OpenQuote)?;
         (expand(&value, lookup)?, rest)
-    } else if trimmed.starts_with(['“', '”', '‘', '’']) {
-        return Err("the value is in curly quotes; use straight ones");
+    } else if trimmed.starts_with(['“', '”', '‘', '’', '`']) {
+        return Err(Cause::OddQuotes);
     } else {
         let (line, rest) = split_line(text);
         let is_comment = |&(at, _): &(usize, &str)| line[..at].ends_with(char::is_whitespace);
@@ -74,7 +112,7 @@ fn read_value<'t>(text: &'t str, lookup: Lookup<'_>) -> Result<(String, &'t str)
         (tail, rest) if tail.trim().is_empty() || tail.trim_start().starts_with('#') => {
             Ok((value, rest))
         }
-        _ => Err("there is text after the closing quote"),
+        _ => Err(Cause::AfterQuote),
     }
 }
 
@@ -92,25 +130,45 @@ fn double_quoted(text: &str) -> Option<(String, &str)> {
     Some((text[..end].replace("\\\"", "\""), &text[end + 1..]))
 }
 
-fn expand(mut text: &str, lookup: Lookup<'_>) -> Result<String, &'static str> {
+fn expand(mut text: &str, lookup: Lookup<'_>) -> Result<String, Cause> {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let bare_name = text.strip_prefix('$').and_then(|rest| rest.split(|c| !is_name(c)).next());
+    if text.contains([char::REPLACEMENT_CHARACTER, '\0']) {
+        return Err(Cause::NotText);
+    } else if text.starts_with("$(") {
+        return Err(Cause::Unsupported("a command, `$(…)`"));
+    } else if text.starts_with("encrypted:") || text.starts_with("op://") {
+        return Err(Cause::Unsupported("a secret store"));
+    } else if bare_name.is_some_and(|name| lookup(name) != Ok(None)) {
+        return Err(Cause::Unsupported("`$NAME` without braces"));
+    }
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once("${") {
         expanded.push_str(before);
-        let name_end =
-            after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
-        text = match after[name_end..].strip_prefix('}').filter(|_| name_end > 0) {
-            Some(rest) => {
-                expanded.push_str(&lookup(&after[..name_end]).unwrap_or_default());
-                rest
-            }
-            None => {
-                expanded.push_str("${");
-                after
-            }
+        let (name, tail) = after.split_at(after.find(|c| !is_name(c)).unwrap_or(after.len()));
+        let Some((modifier, rest)) =
+            tail.split_once('}').filter(|(it, _)| !name.is_empty() && !it.starts_with(' '))
+        else {
+            expanded.push_str("${");
+            text = after;
+            continue;
         };
+        let value = lookup(name)?;
+        expanded += &match (modifier.strip_prefix(":-"), modifier.strip_prefix('-')) {
+            _ if modifier.is_empty() => value.unwrap_or_default(),
+            _ if modifier.contains('$') => {
+                return Err(Cause::Unsupported("a variable inside a default"));
+            }
+            (Some(default), _) => {
+                value.filter(|it| !it.is_empty()).unwrap_or_else(|| default.to_owned())
+            }
+            (_, Some(default)) => value.unwrap_or_else(|| default.to_owned()),
+            _ => return Err(Cause::Unsupported("a form of `${…}` other than `${NAME:-default}`")),
+        };
+        text = rest;
         // A few lines that each double the one before would fill any memory.
         if expanded.len() > 64 << 10 {
-            return Err("the value expands to more than the limit of 64 KiB");
+            return Err(Cause::TooLong);
         }
     }
     Ok(expanded + text)
@@ -124,7 +182,7 @@ mod tests {
 
     fn value_of(text: &str) -> String {
         let shell = [("SHELL_VAR".to_owned(), "sh".to_owned())].into();
-        parse(text, &shell).unwrap().remove("KEY").unwrap()
+        parse(text, &shell).values.remove("KEY").unwrap()
     }
 
     #[test]
@@ -144,6 +202,7 @@ mod tests {
                 "1-sh--${not a name}",
             ),
             ("KEY=old\rKEY=new", "new"),
+            ("BARE\n[section]\nA: b\nB=\"open\nKEY=${UNSET:-a}${SHELL_VAR-b}", "ash"),
         ] {
             assert_eq!(value_of(text), value, "{text}");
         }
@@ -151,19 +210,25 @@ mod tests {
 
     #[test]
     fn an_error_names_the_line_and_never_the_value() {
-        for text in
-            ["# c\nsk-secret", "A=1\nKEY=\"sk-secret", "\nKEY='a' sk-secret", "\nKEY=“sk-secret”"]
-        {
-            let error = parse(text, &BTreeMap::new()).unwrap_err();
-            assert_eq!(error.line, 2, "{text}");
-            assert!(!error.to_string().contains("sk-secret"));
+        for text in [
+            "# c\nKEY: sk-secret",
+            "A=1\nKEY=\"sk-secret",
+            "\nKEY='a' sk-secret",
+            "\nKEY=“sk-secret”",
+            "\nKEY=$(cat sk-secret)",
+            "A=sk-secret\nKEY=$A",
+            "A=`sk-secret`\nKEY=${A}",
+        ] {
+            let file = parse(text, &BTreeMap::new());
+            assert_eq!((file.flaws["KEY"].line, file.values.get("KEY")), (2, None), "{text}");
+            assert!(!file.flaws["KEY"].cause.to_string().contains("sk-secret"));
         }
     }
 
     #[test]
     fn doubling_values_are_refused() {
         let text = format!("A=12345678\n{}", "A=${A}${A}\n".repeat(60));
-        assert!(parse(&text, &BTreeMap::new()).unwrap_err().cause.contains("64 KiB"));
+        assert!(parse(&text, &BTreeMap::new()).flaws["A"].cause.to_string().contains("64 KiB"));
     }
 
     proptest! {
@@ -176,7 +241,7 @@ mod tests {
 
         #[test]
         fn an_error_is_on_a_line_of_the_file(text in "([A-Z=#'\"\\\\ é\n$}{]|export ){0,40}") {
-            if let Err(error) = parse(&text, &BTreeMap::new()) {
+            for error in parse(&text, &BTreeMap::new()).flaws.values() {
                 prop_assert!((1..=text.lines().count()).contains(&error.line));
             }
         }

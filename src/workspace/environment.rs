@@ -5,13 +5,63 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::dotenv;
-use crate::base::redact::MIN_SECRET_CHARS;
-use crate::source::{Problem, SourceFile};
+use super::dotenv::{DotEnv, Flaws};
+use crate::base::redact::{MIN_SECRET_CHARS, names_a_credential};
+use crate::source::variables::Variables;
+use crate::source::{Problem, SourceFile, variables};
+use crate::workspace::settings::Settings;
 
 pub const ENABLE: &str = "AI_LIVE_ENABLE";
 pub const LIVE: [&str; 3] = ["AI_LIVE_BASE_URL", "AI_LIVE_MODEL_NAME", "AI_LIVE_API_KEY"];
 pub const JUDGE: [&str; 3] = ["AI_JUDGE_BASE_URL", "AI_JUDGE_MODEL_NAME", "AI_JUDGE_API_KEY"];
 const MODEL_KEYS: [&str; 3] = [LIVE[2], JUDGE[2], "OPENAI_API_KEY"];
+
+/// With one of these, an agent could go round the gateway and spend real money.
+const PROVIDER_KEYS: [&str; 26] = [
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AZURE_API_KEY",
+    "AZURE_OPENAI_API_KEY",
+    "AZURE_OPENAI_AD_TOKEN",
+    "CEREBRAS_API_KEY",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CODEX_API_KEY",
+    "COHERE_API_KEY",
+    "CO_API_KEY",
+    "DASHSCOPE_API_KEY",
+    "DEEPSEEK_API_KEY",
+    "FIREWORKS_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GOOGLE_GENERATIVE_AI_API_KEY",
+    "GROQ_API_KEY",
+    "MISTRAL_API_KEY",
+    "MOONSHOT_API_KEY",
+    "OLLAMA_API_KEY",
+    "OPENROUTER_API_KEY",
+    "PERPLEXITY_API_KEY",
+    "TOGETHER_API_KEY",
+    "VOYAGE_API_KEY",
+    "XAI_API_KEY",
+];
+/// Git gives these to its hooks. With them, a subject's `git commit` would go to the user's repository.
+pub const GIT_REPOSITORY_VARIABLES: [&str; 14] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_CONFIG_PARAMETERS",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+];
 
 type Map = BTreeMap<String, String>;
 
@@ -24,6 +74,10 @@ pub struct Environment {
     pub for_settings: Arc<Map>,
     /// The shell's variables that no child inherits.
     pub withheld: Vec<String>,
+    /// Those that no agent inherits either: the keys of other providers, under any name.
+    pub withheld_from_agents: Vec<String>,
+    /// The lines of `.env` that could not be read, by the name that they seem to set.
+    flaws: Flaws,
 }
 
 #[derive(Clone, PartialEq)]
@@ -57,9 +111,9 @@ impl Environment {
         if !path.exists() || path.is_dir() {
             return Ok(Self::new(shell, Map::new()));
         }
-        let file = dotenv::parse(&SourceFile::read(&path, root)?.text, &shell)
-            .map_err(|error| Problem::new(format!(".env:{error}")))?;
-        Ok(Self::new(shell, file))
+        let DotEnv { values, flaws } =
+            dotenv::parse(&SourceFile::read_lossy(&path, root)?.text, &shell);
+        Ok(Self { flaws, ..Self::new(shell, values) })
     }
 
     fn new(shell: Map, file: Map) -> Self {
@@ -70,6 +124,15 @@ impl Environment {
             shell.clone().into_iter().partition(|(name, value)| {
                 is_model_key(name) || keys.iter().any(|key| value.contains(key))
             });
+        let provider_keys: Vec<_> = values_of(&shell, &file, &PROVIDER_KEYS)
+            .filter(|key| key.len() >= MIN_SECRET_CHARS)
+            .collect();
+        let is_provider_key = |(name, value): &(&String, &String)| {
+            PROVIDER_KEYS.contains(&name.as_str())
+                || provider_keys.iter().any(|key| value.contains(key))
+        };
+        let withheld_from_agents =
+            shell.iter().filter(is_provider_key).map(|(name, _)| name.clone()).collect();
         let mut for_settings = shell.clone();
         for (name, value) in &file {
             if for_settings.get(name).is_none_or(String::is_empty) {
@@ -80,6 +143,8 @@ impl Environment {
             for_cases: Arc::new(for_cases),
             for_settings: Arc::new(for_settings),
             withheld: withheld.into_keys().collect(),
+            withheld_from_agents,
+            flaws: Flaws::new(),
             shell,
             file,
         }
@@ -101,8 +166,37 @@ impl Environment {
     /// The model keys and the variables named, from both places, whichever of them wins.
     pub fn secrets(&self, named: &[&str]) -> Vec<String> {
         model_secrets(&self.shell, &self.file)
-            .chain(values_of(&self.shell, &self.file, named).map(str::to_owned))
+            .chain(
+                values_of(&self.shell, &self.file, &[named, &PROVIDER_KEYS].concat())
+                    .map(str::to_owned),
+            )
             .collect()
+    }
+
+    /// A line of `.env` that cannot be read matters only once its variable is needed.
+    pub fn require_readable(&self, name: &str) -> Result<(), Problem> {
+        match self.flaws.get(name).filter(|_| self.shell.get(name).is_none_or(String::is_empty)) {
+            Some(flaw) => Err(Problem::new(format!(".env:{}: {name}: {}", flaw.line, flaw.cause))),
+            None => Ok(()),
+        }
+    }
+
+    /// The credentials that a package's settings pass on, which are known before any subject starts.
+    pub fn secrets_in(&self, settings: &Settings) -> Result<Vec<String>, Problem> {
+        let variables = Variables::default().falling_back_to(&self.for_settings);
+        settings.secrets.iter().try_for_each(|name| self.require_readable(name))?;
+        let mut secrets = Vec::new();
+        for (given_as, template) in settings.passed_on() {
+            for name in variables::named_in(template).filter_map(|path| path.strip_prefix("env.")) {
+                self.require_readable(name)?;
+                let value = self.get(name);
+                secrets.extend(value.filter(|_| names_a_credential(name)).map(str::to_owned));
+                secrets.extend(value.and_then(password_in));
+            }
+            let credential = variables.text(template).ok().filter(|_| names_a_credential(given_as));
+            secrets.extend(credential.map(|it| it.trim_start_matches("Bearer ").to_owned()));
+        }
+        Ok(secrets)
     }
 
     pub fn live_enabled(&self) -> Result<(), LiveOff> {
@@ -117,6 +211,7 @@ impl Environment {
 
     /// `model` is the `--model` flag.
     pub fn live_settings(&self, model: Option<&str>) -> Result<LiveSettings, Problem> {
+        LIVE.into_iter().chain(JUDGE).try_for_each(|name| self.require_readable(name))?;
         let unset = |name: &str| {
             Problem::new(format!("live runs are switched on, but {name} is not set"))
                 .help("set it in the shell or in `.env` at the workspace root")
@@ -172,9 +267,12 @@ pub fn is_model_key(name: &str) -> bool {
 /// The keys, and any password in an endpoint's URL.
 fn model_secrets<'a>(shell: &'a Map, file: &'a Map) -> impl Iterator<Item = String> {
     const URLS: [&str; 2] = [LIVE[0], JUDGE[0]];
-    let passwords = values_of(shell, file, &URLS)
-        .filter_map(|url| Some(reqwest::Url::parse(url).ok()?.password()?.to_owned()));
+    let passwords = values_of(shell, file, &URLS).filter_map(password_in);
     values_of(shell, file, &MODEL_KEYS).map(str::to_owned).chain(passwords)
+}
+
+fn password_in(url: &str) -> Option<String> {
+    Some(reqwest::Url::parse(url).ok()?.password()?.to_owned())
 }
 
 fn values_of<'a>(

@@ -1,6 +1,7 @@
 //! The cargo workspace: its packages, their settings, `.env`, and building.
 
 pub mod build;
+mod cargo_config;
 mod cargo_env;
 pub mod dotenv;
 pub mod environment;

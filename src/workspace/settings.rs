@@ -208,6 +208,21 @@ impl Settings {
         });
         self.harness.iter().chain(servers).chain(self.agents.values().map(|agent| &agent.program))
     }
+
+    /// Every text of the settings that is given to a subject, with the name that it goes under, if any.
+    pub fn passed_on(&self) -> impl Iterator<Item = (&str, &str)> {
+        fn pairs(pairs: &[(String, String)]) -> impl Iterator<Item = (&str, &str)> {
+            pairs.iter().map(|(name, text)| (name.as_str(), text.as_str()))
+        }
+        let of_programs = self
+            .programs()
+            .flat_map(|it| pairs(&it.env).chain(it.args.iter().map(|arg| ("", arg.as_str()))));
+        let urls = self.mcp.values().filter_map(|server| match &server.transport {
+            McpTransport::Http { url, headers } => Some(pairs(headers).chain([("", url.as_str())])),
+            McpTransport::Stdio(_) => None,
+        });
+        of_programs.chain(urls.flatten())
+    }
 }
 
 pub fn profiles(table: Cursor<'_>) -> Vec<(&str, Cursor<'_>)> {

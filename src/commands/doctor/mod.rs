@@ -49,6 +49,9 @@ pub async fn examine(
     }
     check_git(&workspace, checklist);
     describe_live_settings(&workspace, checklist);
+    if let Err(problem) = workspace.env.require_readable(ENABLE) {
+        checklist.problems(problem.into());
+    }
     match workspace.env.live_enabled().map(|()| workspace.env.live_settings(None)) {
         Err(reason) => checklist.note(
             &format!("live runs are off, so the endpoint is not checked: {reason}"),

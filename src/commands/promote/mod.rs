@@ -2,12 +2,13 @@
 
 mod case;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
 use self::case::Promoted;
-use crate::base::text::safe_file_name;
+use crate::base::text::{safe_file_name, suggest};
 use crate::case::{discover, written};
 use crate::commands::new::create_case;
 use crate::commands::{Failure, Outcome};
@@ -27,7 +28,7 @@ pub fn promote(
 ) -> Outcome<()> {
     let by_id = (!folder.join(log::FILE_NAME).exists())
         .then(|| newest_attempt(folder, workspace))
-        .flatten();
+        .transpose()?;
     let evidence = Evidence::read(by_id.as_deref().unwrap_or(folder)).map_err(|error| {
         Problem::new(error.to_string()).help(
             "give one attempt's folder, as a failure shows it, or the id of a case that has run",
@@ -83,15 +84,27 @@ fn tools_of_package(
     }
 }
 
-fn newest_attempt(id: &Path, workspace: &Workspace) -> Option<PathBuf> {
-    run_folder::past_runs(&workspace.runs_dir()).flatten().find_map(|stored| {
-        let case = stored
-            .run
-            .cases
-            .iter()
-            .rfind(|case| Path::new(&case.key.case_id) == id && !case.attempts.is_empty())?;
-        stored.locate(stored.deciding_attempt(case)?.0)
-    })
+fn newest_attempt(id: &Path, workspace: &Workspace) -> Result<PathBuf, Problem> {
+    let mut known = BTreeSet::new();
+    for stored in run_folder::past_runs(&workspace.runs_dir()).flatten() {
+        let attempted = || stored.run.cases.iter().filter(|case| !case.attempts.is_empty());
+        let named: Vec<_> = attempted().filter(|case| Path::new(&case.key.case_id) == id).collect();
+        if named.iter().any(|case| case.key.package != named[0].key.package) {
+            return Err(Problem::new(format!("several packages have a case `{}`", id.display()))
+                .help("give one attempt's folder"));
+        }
+        if let Some(folder) =
+            named.last().and_then(|case| stored.locate(case, stored.deciding_attempt(case)?.0))
+        {
+            return Ok(folder);
+        }
+        known.extend(attempted().map(|case| case.key.case_id.clone()));
+    }
+    let problem = Problem::new(format!(
+        "`{}` is neither an attempt's folder nor a case that has run",
+        id.display()
+    ));
+    Err(problem.help(suggest(&id.to_string_lossy(), known.iter().map(String::as_str))))
 }
 
 fn original_keys(evidence: &Evidence, workspace: &Workspace) -> Map<String, Value> {

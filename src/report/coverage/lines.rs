@@ -21,12 +21,15 @@ impl Lines {
         not_production.extend(
             workspace.packages.iter().flat_map(|it| [it.test_dir(), it.root.join("tests")]),
         );
+        // Cargo keeps the links in a path, and LLVM's paths are compared without them.
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let (root, not_production): (_, Vec<_>) =
+            (real(&workspace.root), not_production.iter().map(|it| real(it)).collect());
         let mut lines = Self { files: BTreeMap::new(), lcov: String::new() };
         for record in all.split_inclusive("end_of_record\n") {
             let path = record.lines().find_map(|line| line.strip_prefix("SF:")).map(Path::new);
-            let path = path
-                .and_then(|it| it.canonicalize().ok())
-                .filter(|it| it.starts_with(&workspace.root));
+            let path =
+                path.and_then(|it| it.canonicalize().ok()).filter(|it| it.starts_with(&root));
             let Some(path) =
                 path.filter(|path| !not_production.iter().any(|folder| path.starts_with(folder)))
             else {
@@ -36,7 +39,10 @@ impl Lines {
                 let mut fields = line.strip_prefix("DA:")?.split(',');
                 Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
             });
-            lines.files.insert(workspace.relative(&path), counts.collect());
+            lines.files.insert(
+                path.strip_prefix(&root).unwrap_or(&path).display().to_string(),
+                counts.collect(),
+            );
             lines.lcov.push_str(record);
         }
         lines

@@ -52,7 +52,7 @@ impl Coverage {
     /// Returns the attempts that count.
     pub fn add_case<'a>(&mut self, stored: &StoredRun, case: &'a CaseResult) -> Vec<&'a str> {
         let attempts = case.attempts.iter().filter(|folder| {
-            stored.evidence(folder).is_some_and(|evidence| self.add(case, &evidence))
+            stored.evidence(case, folder).is_some_and(|evidence| self.add(case, &evidence))
         });
         attempts.map(String::as_str).collect()
     }

@@ -30,7 +30,7 @@ pub struct Ended {
     workdir: Option<Workdir>,
     keeps_workdir: bool,
     has_breach: bool,
-    to_record: Option<(PathBuf, Recording)>,
+    to_record: Option<Recording>,
 }
 
 /// An attempt whose five files are written.
@@ -39,6 +39,8 @@ pub struct FinishedAttempt {
     /// Relative to the workspace root.
     pub folder: String,
     pub evidence: Evidence,
+    /// With its trial. It is saved only if the whole case passes.
+    pub recording: Option<(usize, Recording)>,
     /// Dropping it removes the directory, unless that is kept.
     pub workdir: Option<Workdir>,
 }
@@ -50,7 +52,7 @@ impl Ended {
         recorder: &Recorder,
         folder: PathBuf,
         workdir: Option<Workdir>,
-        to_record: Option<(PathBuf, Recording)>,
+        to_record: Option<Recording>,
     ) -> io::Result<Self> {
         let log = recorder.close().map_err(about(&folder))?;
         let (duration, waited) = (recorder.started.elapsed(), recorder.waited());
@@ -117,9 +119,14 @@ impl Ended {
             self.log.into_records().and_then(|records| Evidence::of(records, &self.folder));
         let evidence = evidence.map_err(io::Error::other)?;
         self.reports.write_attempt(&evidence, &self.folder)?;
-        if let Some((path, recording)) = self.to_record.take().filter(|_| has_passed) {
-            recording.write(&path).map_err(about(&path))?;
-        }
-        Ok(FinishedAttempt { tried, folder: self.shown_folder, evidence, workdir: self.workdir })
+        let recording =
+            self.to_record.filter(|_| has_passed).map(|recording| (self.ticket.trial, recording));
+        Ok(FinishedAttempt {
+            tried,
+            folder: self.shown_folder,
+            evidence,
+            workdir: self.workdir,
+            recording,
+        })
     }
 }

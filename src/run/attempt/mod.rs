@@ -149,7 +149,7 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
                 let (attempt, _gateway_key) =
                     Attempt::new(shared, ticket, &recorder, subjects, group, recording);
                 attempt.carry_out(queue).await;
-                attempt.to_record(ticket)
+                attempt.to_record()
             });
             (Some(workdir), carried_out.await.map_err(|panic| recorder.fault(panic)).ok().flatten())
         }
@@ -219,7 +219,7 @@ impl Attempt<'_> {
                 let message = "the run was interrupted before teardown had ended";
                 self.recorder.fault(Fault::new(ErrorCode::Interrupted, message));
             }
-            () = wind_up => {}
+            () = Box::pin(wind_up) => {}
         }
         self.subjects.take_output().into_iter().for_each(|it| self.recorder.log(it.into()));
     }
@@ -232,8 +232,8 @@ impl Attempt<'_> {
         timing: &Timing<'_>,
     ) -> Option<Fault> {
         // Pinned outside the select, so that what was in progress can still be looked at.
-        let body = pin!(body);
-        let mut body = pin!(timing.in_time("the attempt", self.planned.timeout, body));
+        let mut body = Box::pin(body);
+        let mut body = pin!(timing.in_time("the attempt", self.planned.timeout, body.as_mut()));
         let mut serving = pin!(serving);
         let result = tokio::select! {
             biased;

@@ -1,6 +1,6 @@
 //! Makes an attempt: its first event, its variables and its session on the gateway.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -209,6 +209,9 @@ impl<'a> Attempt<'a> {
             (model_name, session.setup.model.clone()),
             (key_name, gateway_key.key.clone()),
         ];
+        if case.agent.is_some() {
+            subjects.withheld.clone_from(&launcher.workspace.env.withheld_from_agents);
+        }
         subjects.export("AGENT_TEST_APPROVAL_URL", &gateway_key.approval_url);
         subjects.export("AGENT_TEST_CASE", &case.id);
         subjects.export("AGENT_TEST_ATTEMPT", &ticket.attempt.to_string());
@@ -237,17 +240,16 @@ impl<'a> Attempt<'a> {
     }
 
     /// The recording that replaces the stored one if the attempt passes.
-    pub fn to_record(&self, ticket: Ticket) -> Option<(PathBuf, Recording)> {
+    pub fn to_record(&self) -> Option<Recording> {
         (self.planned.is_live() && self.shared.plan.options.live == Live::Record).then(|| {
             let (case_id, model) = (self.case.id.clone(), self.session.setup.model.clone());
-            let recording = Recording {
+            Recording {
                 format_version: FORMAT_VERSION,
                 case_id,
                 model,
                 server_instructions: !self.server_instructions.is_empty(),
                 exchanges: self.session.take_recorded(),
-            };
-            (self.planned.recording_path(ticket.trial), recording)
+            }
         })
     }
 }

@@ -161,7 +161,7 @@ impl<'a> Steps<'a> {
             self.recorder.facts(|facts| (Marks::now(facts), facts.assertions.len()));
         let files_before = self.files.as_last_seen().await;
         self.checks.begin_step(step, since, &files_before);
-        let work = async {
+        let mut work = Box::pin(async {
             let waited_before = self.recorder.waited();
             let output = self.act(&step.action, author).await?;
             let elapsed = started.elapsed().saturating_sub(self.recorder.waited() - waited_before);
@@ -175,11 +175,11 @@ impl<'a> Steps<'a> {
                 (!matches!(step.action, Action::Assert)).then_some((since, files_before, elapsed));
             self.checks.check_step(step, number, own_view).await;
             Ok(output)
-        };
+        });
         let output = match step.timeout {
             None => work.await,
             Some(limit) => {
-                self.timing.in_time(&format!("step {number}"), limit, std::pin::pin!(work)).await
+                self.timing.in_time(&format!("step {number}"), limit, work.as_mut()).await
             }
         };
         let output = output.map_err(at_step)?;

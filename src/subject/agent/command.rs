@@ -15,7 +15,7 @@ use crate::evidence::{Execution, Fault};
 use crate::source::variables::named_in;
 use crate::subject::agent::CallsSeen;
 use crate::subject::{Lifetime, Subjects};
-use crate::sys::process::Process;
+use crate::sys::process::{Launch, Process};
 use crate::workspace::settings::{AgentSettings, ToolRisk};
 
 /// How long stdout may stay open, held by a grandchild, after the agent has exited.
@@ -77,6 +77,7 @@ async fn run_once(
     let launch = subjects
         .launch_agent(format!("the agent `{name}`"), program, Some(message))
         .map_err(|error| Fault::from(error).at(&program.place))?;
+    let launch = Launch { withheld: subjects.withheld.clone(), ..launch };
     let (process, mut stdin, stdout) = subjects
         .launcher
         .spawner

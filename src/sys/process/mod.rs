@@ -53,6 +53,8 @@ pub struct Launch {
     pub args: Vec<String>,
     pub env: Vec<(String, OsString)>,
     pub directory: PathBuf,
+    /// Variables of the shell that this process does not inherit, though others do.
+    pub withheld: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -105,9 +107,9 @@ impl Spawner {
         launch: Launch,
         stdin: Stdio,
     ) -> Result<(Process, Option<ChildStdin>, ChildStdout), SpawnError> {
-        let Launch { label, program, args, env, directory } = launch;
+        let Launch { label, program, args, env, directory, withheld } = launch;
         let mut command = Command::new(&program);
-        for name in &self.withheld {
+        for name in self.withheld.iter().chain(&withheld) {
             command.env_remove(name);
         }
         command

@@ -1,0 +1,85 @@
+//! What earlier runs say of the cases that there are now.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::case::filter::Filter;
+use crate::commands::{Failure, Outcome};
+use crate::evidence::run::CaseKey;
+use crate::evidence::{Mode, Status, run_folder};
+use crate::report::coverage::Coverage;
+use crate::run::Loaded;
+use crate::source::Problem;
+use crate::ui;
+use crate::workspace::Workspace;
+
+/// The cases whose newest result is no pass, in whichever run that was.
+pub fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
+    let runs_dir = workspace.runs_dir();
+    let mut runs = run_folder::past_runs(&runs_dir);
+    let no_run = || {
+        Problem::new(format!(
+            "--rerun-failed needs an earlier run, and {} has none",
+            workspace.relative(&runs_dir)
+        ))
+    };
+    let last = runs.next().ok_or_else(no_run)?.map_err(Failure::setup)?;
+    let older = runs.filter_map(|run| {
+        run.map_err(|error| ui::warn(&format!("a run is left out: {error}"))).ok()
+    });
+    let (mut settled, mut owed) = (BTreeSet::new(), BTreeSet::new());
+    for case in [last].into_iter().chain(older).flat_map(|stored| stored.run.cases) {
+        if case.case_status == Status::Skipped {
+            continue;
+        }
+        if settled.insert(case.key.clone()) && case.case_status != Status::Passed {
+            owed.insert(case.key.clone());
+        }
+        // One `--model` answers for an earlier run of that model beside others.
+        settled.extend(
+            case.model
+                .filter(|_| case.mode == Mode::Live)
+                .map(|model| case.key.with_variant(Some(model))),
+        );
+    }
+    Ok(owed)
+}
+
+/// Adds each case's newest result. One that has been deleted, edited or skipped since covers nothing.
+pub fn add_coverage(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -> Outcome<()> {
+    let selected = loaded.members.iter().flat_map(|member| {
+        member
+            .cases
+            .iter()
+            .filter(|case| filter.selects(case) && case.skip.is_none())
+            .map(|case| (member.key_of(case), case.fingerprint()))
+    });
+    let mut wanted: HashMap<_, _> = selected.collect();
+    let mut has_results = false;
+    for stored in run_folder::past_runs(&loaded.workspace.runs_dir()) {
+        let stored = stored.map_err(Failure::setup)?;
+        for case in stored
+            .run
+            .cases
+            .iter()
+            .filter(|case| !matches!(case.case_status, Status::Skipped | Status::NotRun))
+        {
+            let key = case.key.with_variant(None);
+            if wanted
+                .get(&key)
+                .is_some_and(|now| case.fingerprint.as_ref().is_none_or(|then| then == now))
+            {
+                wanted.remove(&key);
+                has_results = true;
+                coverage.add_case(&stored, case);
+            }
+        }
+        if wanted.is_empty() {
+            break;
+        }
+    }
+    let no_results = || {
+        Problem::new("--no-run needs the results of an earlier run, and there are none of the cases as they are now")
+            .help("run `cargo agent-test` first")
+    };
+    if has_results { Ok(()) } else { Err(no_results().into()) }
+}
