@@ -226,7 +226,9 @@ fn property(table: Cursor<'_>, scope: Scope<'_>) -> Option<Kind> {
         true => harness_check(it, scope).map(Condition::Hook),
         false => {
             let source = compilable(it, |text| expression::check(text, PROPERTY_VARIABLES))?;
-            if !variables::any_in(&it.value()) && expression::variables_in(&source).is_empty() {
+            // One that calls a function may be a trial of what CEL can do.
+            let is_literal = !source.contains('(') && expression::variables_in(&source).is_empty();
+            if is_literal && !variables::any_in(&it.value()) {
                 return it.reject("this expression reads no variable, so it checks nothing");
             }
             Some(Condition::Cel(source))

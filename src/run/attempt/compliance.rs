@@ -8,7 +8,7 @@ use crate::case::{AgentPart, Case};
 use crate::check::approvals::{Lapse, Severity, find_lapses};
 use crate::evidence::facts::{APPROVAL_INVARIANT, Facts};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Checked, Decision, Event, Execution, Fault, facts};
+use crate::evidence::{Checked, Decision, Event, Execution, Fault, Role};
 use crate::run::attempt::approvals::Approvals;
 use crate::run::attempt::tool_list::ToolList;
 use crate::run::attempt::turns::Turns;
@@ -107,7 +107,8 @@ impl<'a> Compliance<'a> {
     }
 
     fn require_a_model_request(&self, agent: &AgentPart) -> Result<(), Unhonoured> {
-        let has_asked = self.recorder.facts(|facts| facts::model_calls(&facts.exchanges) > 0);
+        let has_asked =
+            self.recorder.facts(|facts| facts.exchanges.iter().any(|it| it.role == Role::Agent));
         if has_asked || matches!(agent.model_calls, Some((0, _))) || self.turns.has_hit_limit() {
             return Ok(());
         }
