@@ -52,10 +52,7 @@ fn build(url: &str, redirects: Policy) -> Result<reqwest::Client, ClientError> {
         // Loading the system's certificates takes time, and fails where there are none.
         builder = builder.tls_certs_only([]);
     }
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost"
-        || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
-    {
+    if loopback_address(url.as_str()).is_some() {
         builder = builder.no_proxy();
     }
     builder.build().map_err(|error| ClientError::Build(with_causes(&error)))
@@ -67,4 +64,13 @@ pub fn shown(url: &str) -> String {
     let _ = (url.set_username(""), url.set_password(None));
     url.set_query(None);
     url.as_str().trim_end_matches('/').to_owned()
+}
+
+/// The host and the port of a URL, if it is on this machine.
+pub fn loopback_address(url: &str) -> Option<(String, u16)> {
+    let url = Url::parse(url).ok()?;
+    let host = url.host_str()?.trim_matches(['[', ']']);
+    let is_loopback = host == "localhost"
+        || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
+    is_loopback.then_some((host.to_owned(), url.port_or_known_default()?))
 }

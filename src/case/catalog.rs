@@ -24,6 +24,7 @@ pub struct ToolInfo {
 pub struct Catalog {
     pub tools: Vec<ToolInfo>,
     pub command_agents: Vec<String>,
+    pub servers: Vec<String>,
     /// What the MCP servers tell a model about their tools.
     pub instructions: Vec<String>,
     /// Its tools and fixtures have moved to the fields here.

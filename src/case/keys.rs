@@ -117,6 +117,9 @@ pub const BEHAVIOR: &[Key] = &[
 
 pub const STEP: &[Key] = &[
     Key::new("call", Text, "Calls this tool."),
+    Key::new("read_resource", Text, "Reads this resource of an MCP server, by its URI.")
+        .expanded(Steps),
+    Key::new("get_prompt", Text, "Gets this prompt of an MCP server.").expanded(Steps),
     Key::new("user_input", INPUT, "One user turn.").expanded(Steps),
     Key::new("wait", DURATION, "Waits this long."),
     Key::new("trigger_event", Text, "Sends this event to the harness."),
@@ -128,7 +131,8 @@ pub const STEP: &[Key] = &[
         "Logs the work directory and the harness's state under this name.",
     )
     .expanded(Steps),
-    Key::new("args", ARGUMENTS, "The call's arguments.").expanded(Steps),
+    Key::new("args", ARGUMENTS, "The arguments of the call or the prompt.").expanded(Steps),
+    Key::new("server", Text, "The MCP server to ask, if there are several."),
     Key::new("payload", Any, "The event's data.").expanded(Steps),
     Key::new("save", Text, "Keeps the result as a variable."),
     Key::new("timeout", DURATION, "The step's own deadline."),
@@ -158,6 +162,13 @@ pub const SCRIPT_ENTRY: &[Key] = &[
     Key::new("match", MATCHER, "What the newest user or tool messages must hold."),
     Key::new("response", TEXT_OR_HOOK, "What the model says."),
     Key::new("tool_calls", List(&Table(SCRIPTED_CALL)), "The tools that the model asks for."),
+    Key::new("reasoning", Text, "What the model thinks first."),
+    Key::new(
+        "finish_reason",
+        Text,
+        "Why it stops: stop, tool_calls, length, content_filter, or any word.",
+    ),
+    Key::new("headers", Map(&OneOf(&[Text, Count(0)])), "Of the HTTP response."),
     Key::new("times", TIMES, "How often the entry may answer."),
     Key::new("error", Table(HTTP_ERROR), "An HTTP error in place of a reply."),
     Key::new("cut_after", Count(0), "Breaks the connection after this many chunks."),
@@ -176,6 +187,12 @@ pub const HTTP_ERROR: &[Key] = &[
 pub const USAGE: &[Key] = &[
     Key::new("input_tokens", Count(0), "Tokens of the request."),
     Key::new("output_tokens", Count(0), "Tokens of the reply."),
+    Key::new("cached_tokens", Count(0), "Of the request's tokens, those read from the cache."),
+    Key::new(
+        "cache_write_tokens",
+        Count(0),
+        "Of the request's tokens, those written to the cache.",
+    ),
 ];
 
 pub const TOOL_MOCK: &[Key] = &[

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::keys;
 use super::scope::{Scope, compilable, compile_regex};
 use super::surroundings::{Files, read_files};
-use crate::conversation::Usage;
+use crate::conversation::{Stop, Usage};
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place};
 use crate::workspace::settings::RISKS;
@@ -38,6 +39,8 @@ pub struct Entry {
     pub speech: Speech,
     pub error: Option<(u16, String)>,
     pub cut_after: Option<usize>,
+    pub stop: Stop,
+    pub headers: Vec<(String, String)>,
     pub delay: Option<Duration>,
     pub usage: Option<Usage>,
     pub place: Place,
@@ -55,6 +58,7 @@ pub enum Matcher {
 pub struct Speech {
     pub text: Option<String>,
     pub hook: Option<String>,
+    pub reasoning: Option<String>,
     /// Names and arguments. Arguments given as text are sent as they are, even if that is no JSON.
     pub tool_calls: Vec<(String, Value)>,
 }
@@ -122,7 +126,12 @@ fn script(table: Cursor<'_>, scope: Scope<'_>) -> Option<Script> {
 fn usage(table: Cursor<'_>) -> Option<Usage> {
     let fields = table.fields(keys::USAGE)?;
     let [input, output] = ["input_tokens", "output_tokens"].map(|key| fields.require(key)?.count());
-    Some(Usage::new(input? as u64, output? as u64))
+    let [cached_tokens, cache_write_tokens] = ["cached_tokens", "cache_write_tokens"]
+        .map(|key| fields.read(key, Cursor::count).unwrap_or(0) as u64);
+    if cached_tokens + cache_write_tokens > input? as u64 {
+        return table.reject("the cache's tokens are part of `input_tokens`, and cannot be more");
+    }
+    Some(Usage { cached_tokens, cache_write_tokens, ..Usage::new(input? as u64, output? as u64) })
 }
 
 fn response(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Speech> {
@@ -144,7 +153,7 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
     let fields = table.fields(keys::SCRIPT_ENTRY)?;
     if fields.has("error") {
         fields.forbid(
-            &["response", "tool_calls", "cut_after", "token_usage"],
+            &["response", "tool_calls", "cut_after", "token_usage", "reasoning", "finish_reason"],
             "beside `error`",
             "give it an entry of its own",
         );
@@ -159,7 +168,16 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
             call.get("args").map_or(json!({}), Cursor::value),
         ))
     });
+    speech.reasoning = fields.read("reasoning", Cursor::string);
     Some(Entry {
+        stop: fields.read("finish_reason", stop).unwrap_or(Stop::Finished),
+        headers: fields
+            .get("headers")
+            .map(Cursor::entries)
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(header)
+            .collect(),
         matcher: fields.read("match", |it| matcher(it, scope)),
         times: times(&fields, Some(1)),
         speech,
@@ -169,6 +187,36 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
         usage: fields.read("token_usage", usage),
         place: table.place(),
     })
+}
+
+/// Any API's word for a token limit or a filter is written in the word of the agent's API.
+fn stop(cursor: Cursor<'_>) -> Option<Stop> {
+    let word = cursor.name()?;
+    Some(match word.to_lowercase().as_str() {
+        "length" | "max_tokens" | "max_output_tokens" => Stop::TokenLimit,
+        "content_filter" | "refusal" | "safety" => Stop::ContentFilter,
+        "stop" | "end_turn" => Stop::Scripted("stop".to_owned()),
+        "tool_calls" | "tool_use" => Stop::Scripted("tool_calls".to_owned()),
+        _ => Stop::Scripted(word),
+    })
+}
+
+fn header((name, value): (Cursor<'_>, Cursor<'_>)) -> Option<(String, String)> {
+    let text =
+        if value.value().is_number() { value.value().to_string() } else { value.string()? };
+    match HeaderName::try_from(name.name()?) {
+        Err(_) => name.reject("this is no name of an HTTP header"),
+        Ok(it)
+            if ["content-length", "content-type", "transfer-encoding", "connection"]
+                .contains(&it.as_str()) =>
+        {
+            name.reject("the gateway sets this header itself")
+        }
+        Ok(_) if HeaderValue::try_from(&text).is_err() => {
+            value.reject("this holds a character that an HTTP header cannot carry")
+        }
+        Ok(it) => Some((it.as_str().to_owned(), text)),
+    }
 }
 
 fn matcher(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Matcher> {

@@ -31,7 +31,7 @@ use self::assertion::Assertion;
 use self::mocks::Mocks;
 use self::policy::Policy;
 pub use self::scope::{InvalidRegex, Scope, compile_regex};
-pub use self::steps::{Action, Step};
+pub use self::steps::{Action, Fetch, Step};
 pub use self::surroundings::{Hook, HookAction, Surroundings};
 use crate::evidence::{Outcome, Suite};
 use crate::source::Place;

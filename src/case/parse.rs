@@ -333,7 +333,10 @@ impl<'d> CaseReader<'_, 'd> {
             case.steps.iter().filter(|step| matches!(step.action, Action::UserInput(_))).count();
         if case.suite == Suite::Capability {
             if user_turns == 0
-                && !case.steps.iter().any(|step| matches!(step.action, Action::Call { .. }))
+                && !case
+                    .steps
+                    .iter()
+                    .any(|step| matches!(step.action, Action::Call { .. } | Action::Fetch(_)))
             {
                 refuse(
                     "this capability case calls no tool",

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::keys;
+use crate::base::text::quoted_list;
 use crate::case::catalog::Catalog;
 use crate::evidence::Suite;
 use crate::source::Cursor;
@@ -83,6 +84,20 @@ impl Scope<'_> {
         match self.catalog.fixture(name) {
             Err(cause) if !self.catalog.incomplete => cursor.reject(cause),
             found => found.ok(),
+        }
+    }
+
+    /// The MCP server that the step at `step` names, or the only one.
+    pub fn server(self, name: Option<Cursor<'_>>, step: Cursor<'_>) -> Option<String> {
+        let servers = self.catalog.servers.iter().map(String::as_str);
+        match (name, self.catalog.servers.as_slice()) {
+            (_, []) => step.reject("the package has no MCP server"),
+            (Some(name), _) => name.known("MCP server", servers).map(str::to_owned),
+            (None, [only]) => Some(only.clone()),
+            (None, _) => step.reject(format!(
+                "the package has several MCP servers; set `server` to one of {}",
+                quoted_list(servers)
+            )),
         }
     }
 

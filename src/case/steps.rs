@@ -8,10 +8,19 @@ use super::assertion::{Assertion, read_args};
 use super::scope::Scope;
 use super::{Input, keys};
 use crate::case::key::Stage;
-use crate::evidence::Suite;
+use crate::evidence::{Fetched, Suite};
 use crate::source::{Cursor, Place, variables};
 
-const ACTIONS: [&str; 6] = ["call", "user_input", "wait", "trigger_event", "assert", "checkpoint"];
+const ACTIONS: [&str; 8] = [
+    "call",
+    "read_resource",
+    "get_prompt",
+    "user_input",
+    "wait",
+    "trigger_event",
+    "assert",
+    "checkpoint",
+];
 
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -26,11 +35,22 @@ pub struct Step {
 #[derive(Clone, Debug)]
 pub enum Action {
     Call { tool: String, args: Value },
+    Fetch(Fetch),
     UserInput(Input),
     Wait(Duration),
     TriggerEvent { name: String, payload: Value },
     Assert,
     Checkpoint(String),
+}
+
+/// Reads a resource of an MCP server, or gets a prompt.
+#[derive(Clone, Debug)]
+pub struct Fetch {
+    pub server: String,
+    pub what: Fetched,
+    /// A resource's URI, or a prompt's name.
+    pub name: String,
+    pub args: Value,
 }
 
 impl Step {
@@ -64,10 +84,12 @@ pub fn read_steps(
 
         let Some((kind, value)) = fields.one_of(&ACTIONS) else { continue };
         let unused: &[&str] = match kind {
-            "call" => &["payload"],
-            "trigger_event" => &["args"],
-            "user_input" | "checkpoint" => &["args", "payload"],
-            _ => &["args", "payload", "save"],
+            "call" => &["payload", "server"],
+            "get_prompt" => &["payload"],
+            "read_resource" => &["args", "payload"],
+            "trigger_event" => &["args", "server"],
+            "user_input" | "checkpoint" => &["args", "payload", "server"],
+            _ => &["args", "payload", "save", "server"],
         };
         fields.forbid(unused, &format!("in a `{kind}` step"), "remove it");
         let mut assertions = fields.list("assertions", Some);
@@ -75,6 +97,12 @@ pub fn read_steps(
             "call" => {
                 let args = fields.read("args", read_args).unwrap_or(json!({}));
                 scope.tool(value).map(|tool| Action::Call { tool, args })
+            }
+            "read_resource" | "get_prompt" => {
+                let what = if kind == "get_prompt" { Fetched::Prompt } else { Fetched::Resource };
+                let args = fields.read("args", read_args).unwrap_or(json!({}));
+                let named = scope.server(fields.get("server"), value).zip(value.name());
+                named.map(|(server, name)| Action::Fetch(Fetch { server, what, name, args }))
             }
             "user_input" if scope.suite == Suite::Capability => {
                 value.refuse(

@@ -6,7 +6,7 @@ use crate::workspace::{CargoFlags, Workspace};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Test the tools of this MCP server, and write no harness
+    /// Test the tools of this MCP server, and write no harness: a command, or a bin of the workspace with its arguments
     #[arg(long, value_name = "COMMAND")]
     mcp: Option<String>,
     /// Where the harness's library comes from: a version, a path, or a git URL with an optional #REV [default: where this program came from]

@@ -37,8 +37,12 @@ pub enum Part {
     Reasoning(String),
     Call(ToolCall),
     Result(ToolOutput),
-    /// An image, a sound or a file, in its API's JSON.
+    /// By its URL, which may be a `data:` URL.
+    Image(String),
+    /// A sound or a file, in its API's JSON.
     Media(Value),
+    /// Stands for an item of an earlier reply that the endpoint has kept, by its id.
+    Reference(String),
     /// Something of the API's own that is known to hold no call, such as a compacted history.
     Bookkeeping(Value),
     Unknown(Value),
@@ -61,6 +65,8 @@ pub struct ToolOutput {
     /// Given by the APIs that name the tool beside its result.
     pub tool: Option<String>,
     pub content: Vec<Part>,
+    /// Not every API can say so.
+    pub is_error: bool,
 }
 
 impl Message {
@@ -73,16 +79,17 @@ impl Message {
     }
 
     pub fn of_result(call: &ToolCall, text: impl Into<String>) -> Self {
-        let output = ToolOutput {
-            call_id: call.id.clone(),
-            tool: None,
-            content: vec![Part::Text(text.into())],
-        };
+        let output = ToolOutput::new(&call.id, vec![Part::Text(text.into())]);
         Self::new(Speaker::Tool, vec![Part::Result(output)])
     }
 
     pub fn text(&self) -> String {
         text_of(&self.parts)
+    }
+
+    /// For a prompt that was written in several blocks.
+    pub fn text_in_paragraphs(&self) -> String {
+        texts_of(&self.parts).collect::<Vec<_>>().join("\n\n")
     }
 
     pub fn reasoning(&self) -> String {
@@ -116,17 +123,22 @@ impl Message {
 }
 
 impl ToolOutput {
+    pub fn new(call_id: &str, content: Vec<Part>) -> Self {
+        Self { call_id: call_id.to_owned(), tool: None, content, is_error: false }
+    }
+
     pub fn text(&self) -> String {
         text_of(&self.content)
     }
 }
 
 fn text_of(parts: &[Part]) -> String {
-    parts
-        .iter()
-        .filter_map(|part| match part {
-            Part::Text(text) => Some(text.as_str()),
-            _ => None,
-        })
-        .collect()
+    texts_of(parts).collect()
+}
+
+fn texts_of(parts: &[Part]) -> impl Iterator<Item = &str> {
+    parts.iter().filter_map(|part| match part {
+        Part::Text(text) => Some(text.as_str()),
+        _ => None,
+    })
 }

@@ -8,7 +8,7 @@ mod request;
 
 pub use self::message::{Message, Native, Part, Speaker, ToolCall, ToolOutput};
 pub use self::reply::{Reply, Stop, Usage};
-pub use self::request::{OutputSchema, Request, Tool, ToolKind};
+pub use self::request::{OutputSchema, Parameters, Request, Tool, ToolChoice, ToolKind};
 
 /// Fields that the types do not cover, under the names that their API gives them.
 pub type Extra = serde_json::Map<String, serde_json::Value>;

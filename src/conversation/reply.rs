@@ -22,6 +22,8 @@ pub enum Stop {
     ContentFilter,
     /// The turn is still being made, and is to be fetched by this id.
     Pending(String),
+    /// The reason that a script gives. `stop` and `tool_calls` are written in each API's own word.
+    Scripted(String),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +36,9 @@ pub struct Usage {
     /// Of the input tokens.
     #[serde(skip_serializing_if = "is_zero")]
     pub cache_write_tokens: u64,
+    /// Of the cache writes: those that are kept for an hour, which cost more.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub long_cache_write_tokens: u64,
     #[serde(skip_serializing_if = "is_zero")]
     pub audio_input_tokens: u64,
     #[serde(skip_serializing_if = "is_zero")]

@@ -14,9 +14,17 @@ pub struct Request {
     pub messages: Vec<Message>,
     pub tools: Vec<Tool>,
     pub output_schema: Option<OutputSchema>,
+    pub parameters: Parameters,
     pub is_streamed: bool,
     /// Whether a stream is to report its token usage.
     pub wants_usage: bool,
+    pub wants_reasoning: bool,
+    /// The reply is to be a list of its chunks, as Gemini sends a stream that has no events.
+    pub wants_list: bool,
+    /// The id of a reply or a conversation that the endpoint has kept, and that comes before the messages.
+    pub continues: Option<String>,
+    /// The endpoint is to keep the conversation, so that a later request can continue it.
+    pub is_kept: bool,
     pub extra: Extra,
 }
 
@@ -24,7 +32,28 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutputSchema {
     pub name: String,
+    /// Null if any JSON will do.
     pub schema: Value,
+    pub is_strict: bool,
+}
+
+/// How the model is to answer, as far as most APIs can say it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Parameters {
+    pub max_tokens: Option<u64>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub stop_sequences: Vec<String>,
+    pub tool_choice: Option<ToolChoice>,
+    pub parallel_calls: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToolChoice {
+    Auto,
+    NoTool,
+    AnyTool,
+    Named(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,6 +101,19 @@ impl Tool {
 }
 
 impl Request {
+    /// All that decides how a reply to it is written.
+    pub fn without_messages(&self) -> Self {
+        Self {
+            instructions: self.instructions.clone(),
+            tools: self.tools.clone(),
+            is_streamed: self.is_streamed,
+            wants_usage: self.wants_usage,
+            wants_reasoning: self.wants_reasoning,
+            wants_list: self.wants_list,
+            ..Self::default()
+        }
+    }
+
     pub fn tool_names(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().map(|tool| tool.name.as_str()).filter(|name| !name.is_empty())
     }

@@ -161,10 +161,21 @@ impl Facts {
                     result_code: result_code.clone(),
                 });
             }
+            Event::McpFetched { result_code, output, content, .. } => self.outputs.push(Output {
+                value: output.clone(),
+                content: content.clone(),
+                status: if result_code == code::OK {
+                    Execution::Completed
+                } else {
+                    Execution::Failed
+                },
+                result_code: result_code.clone(),
+            }),
             Event::Question { text } => self.questions.push(text.clone()),
             Event::ModelRequest(request) => {
                 self.offered_tools.extend(request.tool_names.iter().flatten().cloned());
                 let is_turn = request.unread
+                    || request.api.is_some()
                     || request.path.ends_with("/chat/completions")
                     || request.path.ends_with("/responses");
                 let user_turn = self.user_turns();
@@ -263,6 +274,11 @@ impl Facts {
             .iter()
             .chain(called)
             .chain(self.approvals.iter().map(|approval| &approval.tool))
+    }
+
+    /// The files that have changed since the model's last reply.
+    pub fn changes_of_this_round(&self) -> impl Iterator<Item = &FileChange> {
+        self.files.iter().rev().take_while(|it| it.moment.round == self.now.round)
     }
 
     pub fn user_turns(&self) -> usize {

@@ -1,7 +1,6 @@
 //! What happened, as events. Verdicts, reports and the terminal are all views of them.
 
 pub mod attempt;
-mod call_matcher;
 pub mod facts;
 mod fault;
 pub mod folder;

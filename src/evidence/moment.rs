@@ -52,6 +52,13 @@ impl Moment {
                 }
                 self.during.push(calls.len());
             }
+            // A call that started a sub-agent ends long after its start was logged.
+            Event::ToolCallResult(result)
+                if (1..=calls.len()).contains(&result.call_id)
+                    && !self.during.contains(&(result.call_id - 1)) =>
+            {
+                self.during.push(result.call_id - 1)
+            }
             _ => {}
         }
     }

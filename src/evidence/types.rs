@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Fetched;
 use super::words::*;
 use crate::conversation::{Reply, ToolCall, Usage};
 use crate::evidence::{Fault, Visibility};
@@ -58,6 +59,17 @@ pub enum Event {
         name: String,
         files: Value,
         state: Value,
+    },
+    /// A step has read a resource or got a prompt.
+    McpFetched {
+        server: String,
+        what: Fetched,
+        name: String,
+        args: Value,
+        result_code: String,
+        output: Value,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        content: Vec<String>,
     },
     ModelRequest(Box<ModelRequest>),
     ModelResponse(Box<ModelResponse>),
@@ -161,6 +173,9 @@ pub struct ModelRequest {
     pub exchange: usize,
     pub role: Role,
     pub path: String,
+    /// The API in which it asks for a model's turn. Logs of the first release have only the path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api: Option<String>,
     /// It may ask for a model's turn, in an API that the gateway does not read.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unread: bool,

@@ -62,6 +62,8 @@ words! {
 
     /// A kind of thing that the runner may or may not have seen all of.
     Aspect { Calls = "calls", Approvals = "approvals", Files = "files", Usage = "usage" }
+    /// What a step asks an MCP server for, other than a tool.
+    Fetched { Resource = "resource", Prompt = "prompt" }
     Change { Created = "created", Modified = "modified", Deleted = "deleted" }
 }
 

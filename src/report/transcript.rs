@@ -80,6 +80,10 @@ pub fn describe(event: &Event) -> Option<Entry> {
             name,
             if state.is_null() { String::new() } else { state.to_string() },
         ),
+        Event::McpFetched { what, name, result_code, output, .. } => {
+            Entry::new(what.as_str(), format!("{name}: {result_code}"), plain(output))
+                .went(result_code == code::OK)
+        }
         Event::ModelResponse(response) => model_entry(response),
         Event::ModelWait { reason, duration_ms } => {
             Entry::new("waiting", "", reason).took(*duration_ms)

@@ -113,10 +113,7 @@ impl Harness {
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(HarnessError::Listen)?;
         let token = random_token();
-        let mut launch = subjects.launch_agent(LABEL.to_owned(), program, None)?;
-        if lifetime == Lifetime::Subject {
-            launch.withheld.clone_from(&subjects.withheld);
-        }
+        let mut launch = subjects.launch_agent(LABEL.to_owned(), program, lifetime, None)?;
         let channel = format!("{} {token}", listener.local_addr().map_err(HarnessError::Listen)?);
         launch.env.extend(
             extra_env.into_iter().chain([(protocol::CHANNEL_VAR.to_owned(), channel.into())]),

@@ -5,6 +5,7 @@ pub mod harness;
 mod launcher;
 mod lines;
 mod mcp;
+mod providers;
 mod subjects;
 pub mod survey;
 

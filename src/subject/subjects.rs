@@ -10,8 +10,9 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::harness::Harness;
-use super::{PackageLauncher, ToolResult, mcp};
+use super::{PackageLauncher, ToolResult, mcp, providers};
 use crate::base::sync::lock;
+use crate::case::Fetch;
 use crate::case::catalog::{Catalog, ToolInfo};
 use crate::conversation::Extra;
 use crate::evidence::Fault;
@@ -35,6 +36,8 @@ pub struct Subjects {
     pub model_env: Vec<(&'static str, String)>,
     /// What the harness and command agents do not inherit.
     pub withheld: Vec<String>,
+    /// The gateway's origin and the attempt's key, if the case has an agent.
+    pub gateway: Option<(String, String)>,
     pub handle: AttemptHandle,
     harness: OnceCell<Harness>,
     servers: BTreeMap<String, OnceCell<Arc<mcp::Server>>>,
@@ -62,6 +65,7 @@ impl Subjects {
             variables: Arc::new(Mutex::new(variables)),
             model_env: Vec::new(),
             withheld: Vec::new(),
+            gateway: None,
             handle,
             harness: OnceCell::new(),
             servers: launcher
@@ -96,6 +100,7 @@ impl Subjects {
         &self,
         label: String,
         program: &Program,
+        lifetime: Lifetime,
         objective: Option<&str>,
     ) -> Result<Launch, LaunchError> {
         let mut variables = self.variables().clone();
@@ -104,8 +109,21 @@ impl Subjects {
                 variables.set_env(name, value);
             }
         }
+        if let Some((origin, key)) = self.gateway.as_ref().filter(|_| lifetime == Lifetime::Subject)
+        {
+            let env = &self.launcher.workspace.env;
+            providers::name_the_gateway(&mut variables, program, env, origin, key);
+        }
         objective.into_iter().for_each(|text| variables.set("objective", text));
-        self.launcher.launch(label, program, variables, &self.directory)
+        let launch = self.launcher.launch(label, program, variables, &self.directory)?;
+        Ok(Launch {
+            withheld: if lifetime == Lifetime::Subject {
+                self.withheld.clone()
+            } else {
+                Vec::new()
+            },
+            ..launch
+        })
     }
 
     /// Keeps a process, so that it is stopped with the others and its output is logged.
@@ -159,6 +177,16 @@ impl Subjects {
         self.server(&tool.source).await?.call(tool, args, &self.handle).await
     }
 
+    /// Reads a resource, or gets a prompt. An error is a crash.
+    pub async fn fetch(
+        &self,
+        fetch: &Fetch,
+        name: &str,
+        args: &Value,
+    ) -> Result<ToolResult, Fault> {
+        self.server(&fetch.server).await?.fetch(fetch.what, name, args).await
+    }
+
     /// The catalog is from before the run. This refuses to go on with it once a server has changed the
     /// tool `only`, or any tool.
     pub async fn require_same_tools(
@@ -202,11 +230,9 @@ impl Subjects {
         let server = self.launcher.package.settings.mcp.get(&tool.source)?;
         let place = match &server.transport {
             _ if args.to_string().contains(&*self.directory.to_string_lossy()) => return None,
-            McpTransport::Http { .. } => "is at a `url`",
-            McpTransport::Stdio(_) if server.reuse => {
-                "has `reuse = true`, and so runs in the package"
-            }
-            McpTransport::Stdio(_) => return None,
+            McpTransport::Http { program: None, .. } => "is at a `url`",
+            _ if server.reuse => "has `reuse = true`, and so runs in the package",
+            _ => return None,
         };
         Some(format!(
             "the MCP server `{}` {place}, and `{}` was given no path in the work directory",

@@ -24,8 +24,12 @@ const LEAST_TIMEOUT: Duration = Duration::from_secs(15);
 pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) -> Catalog {
     let settings = &launcher.package.settings;
     let command_agents = settings.agents.keys().cloned().collect();
-    let mut catalog =
-        Catalog { fixtures: catalog::builtin_fixtures(), command_agents, ..Catalog::default() };
+    let mut catalog = Catalog {
+        fixtures: catalog::builtin_fixtures(),
+        command_agents,
+        servers: settings.mcp.keys().cloned().collect(),
+        ..Catalog::default()
+    };
     let directory = Workdir::create(&launcher.workspace.root).map_err(Problem::new);
     let Some(directory) = problems.note(directory) else {
         return Catalog { incomplete: true, ..catalog };

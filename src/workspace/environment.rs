@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::dotenv;
 use super::dotenv::{DotEnv, Flaws};
 use crate::base::redact::{MIN_SECRET_CHARS, names_a_credential};
+use crate::base::text::suggest;
 use crate::source::variables::Variables;
 use crate::source::{Problem, SourceFile, variables};
 use crate::workspace::settings::Settings;
@@ -14,6 +15,9 @@ use crate::workspace::settings::Settings;
 pub const ENABLE: &str = "AI_LIVE_ENABLE";
 pub const LIVE: [&str; 3] = ["AI_LIVE_BASE_URL", "AI_LIVE_MODEL_NAME", "AI_LIVE_API_KEY"];
 pub const JUDGE: [&str; 3] = ["AI_JUDGE_BASE_URL", "AI_JUDGE_MODEL_NAME", "AI_JUDGE_API_KEY"];
+pub const LIVE_API: &str = "AI_LIVE_API";
+pub const JUDGE_API: &str = "AI_JUDGE_API";
+pub const API_NAMES: [&str; 4] = ["chat", "responses", "anthropic", "gemini"];
 const MODEL_KEYS: [&str; 3] = [LIVE[2], JUDGE[2], "OPENAI_API_KEY"];
 
 /// With one of these, an agent could go round the gateway and spend real money.
@@ -86,6 +90,8 @@ pub struct EndpointSettings {
     pub base_url: String,
     pub model: String,
     pub key: Option<String>,
+    /// One of [`API_NAMES`], if the user has said which the endpoint speaks.
+    pub api: Option<&'static str>,
 }
 
 pub struct LiveSettings {
@@ -211,7 +217,10 @@ impl Environment {
 
     /// `model` is the `--model` flag.
     pub fn live_settings(&self, model: Option<&str>) -> Result<LiveSettings, Problem> {
-        LIVE.into_iter().chain(JUDGE).try_for_each(|name| self.require_readable(name))?;
+        LIVE.into_iter()
+            .chain(JUDGE)
+            .chain([LIVE_API, JUDGE_API])
+            .try_for_each(|name| self.require_readable(name))?;
         let unset = |name: &str| {
             Problem::new(format!("live runs are switched on, but {name} is not set"))
                 .help("set it in the shell or in `.env` at the workspace root")
@@ -220,6 +229,7 @@ impl Environment {
             base_url: self.base_url(LIVE[0])?.ok_or_else(|| unset(LIVE[0]))?,
             model: model.or(self.get(LIVE[1])).ok_or_else(|| unset(LIVE[1]))?.to_owned(),
             key: self.key(LIVE[2])?,
+            api: self.api(LIVE_API)?,
         };
         let base_url = self.base_url(JUDGE[0])?.unwrap_or_else(|| agent.base_url.clone());
         let judge = EndpointSettings {
@@ -229,9 +239,18 @@ impl Environment {
             key: self
                 .key(JUDGE[2])?
                 .or_else(|| agent.key.clone().filter(|_| base_url == agent.base_url)),
+            api: self.api(JUDGE_API)?.or(agent.api.filter(|_| base_url == agent.base_url)),
             base_url,
         };
         Ok(LiveSettings { agent, judge })
+    }
+
+    fn api(&self, name: &str) -> Result<Option<&'static str>, Problem> {
+        let Some(word) = self.get(name) else { return Ok(None) };
+        // The value is not shown: with this name, it may well be a key.
+        let unknown =
+            || Problem::new(format!("{name} names no model API")).help(suggest(word, API_NAMES));
+        API_NAMES.into_iter().find(|it| it.eq_ignore_ascii_case(word)).map(Some).ok_or_else(unknown)
     }
 
     fn key(&self, name: &str) -> Result<Option<String>, Problem> {
@@ -254,7 +273,9 @@ impl Environment {
                     .help("write it like https://api.openai.com/v1")
             })?;
         let path = url.path().trim_end_matches('/');
-        let path = path.strip_suffix("/chat/completions").unwrap_or(path).to_owned();
+        let turn_paths = ["/chat/completions", "/responses", "/messages"];
+        let path =
+            turn_paths.iter().find_map(|it| path.strip_suffix(it)).unwrap_or(path).to_owned();
         url.set_path(&path);
         Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
     }

@@ -28,6 +28,7 @@ const KEYS: &[&str] = &[
     "coverage",
     "prices",
     "request",
+    "stream-usage",
     "secrets",
     "harness",
     "mcp",
@@ -58,6 +59,7 @@ pub struct Settings {
     pub line_threshold: Option<f64>,
     pub prices: BTreeMap<String, Price>,
     pub request: Map<String, Value>,
+    pub stream_usage: bool,
     pub secrets: Vec<String>,
     pub harness: Option<Program>,
     pub mcp: BTreeMap<String, McpServer>,
@@ -100,7 +102,12 @@ pub struct McpServer {
 #[derive(Clone, Debug)]
 pub enum McpTransport {
     Stdio(Program),
-    Http { url: String, headers: Vec<(String, String)> },
+    /// With a program, the runner starts the server itself.
+    Http {
+        url: String,
+        headers: Vec<(String, String)>,
+        program: Option<Program>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -113,8 +120,16 @@ pub struct ToolRisk {
 #[derive(Clone, Debug)]
 pub struct AgentSettings {
     pub program: Program,
+    pub protocol: AgentProtocol,
     pub blocked_exit_code: Option<i32>,
     pub risks: Vec<ToolRisk>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AgentProtocol {
+    /// Each turn starts the program, whose stdout is the answer.
+    Stdio,
+    Acp,
 }
 
 impl Default for Settings {
@@ -136,6 +151,7 @@ impl Default for Settings {
             line_threshold: None,
             prices: BTreeMap::new(),
             request: Map::new(),
+            stream_usage: false,
             secrets: Vec::new(),
             harness: None,
             mcp: BTreeMap::new(),
@@ -194,6 +210,7 @@ impl Settings {
         }
         self.prices.extend(named(&fields, "prices", |_, it| price(it)));
         self.request.extend(named(&fields, "request", request_field));
+        set(&mut self.stream_usage, fields.read("stream-usage", Cursor::flag));
         self.secrets.extend(fields.list("secrets", Cursor::name));
         let harness = fields.read("harness", |it| it.fields(&["bin", "command", "args", "env"]));
         set(&mut self.harness, harness.and_then(|it| program(&it, ATTEMPT_VARIABLES)).map(Some));
@@ -204,7 +221,7 @@ impl Settings {
     pub fn programs(&self) -> impl Iterator<Item = &Program> {
         let servers = self.mcp.values().filter_map(|server| match &server.transport {
             McpTransport::Stdio(program) => Some(program),
-            McpTransport::Http { .. } => None,
+            McpTransport::Http { program, .. } => program.as_ref(),
         });
         self.harness.iter().chain(servers).chain(self.agents.values().map(|agent| &agent.program))
     }
@@ -218,7 +235,9 @@ impl Settings {
             .programs()
             .flat_map(|it| pairs(&it.env).chain(it.args.iter().map(|arg| ("", arg.as_str()))));
         let urls = self.mcp.values().filter_map(|server| match &server.transport {
-            McpTransport::Http { url, headers } => Some(pairs(headers).chain([("", url.as_str())])),
+            McpTransport::Http { url, headers, .. } => {
+                Some(pairs(headers).chain([("", url.as_str())]))
+            }
             McpTransport::Stdio(_) => None,
         });
         of_programs.chain(urls.flatten())
@@ -310,17 +329,28 @@ fn mcp_server(name: Cursor<'_>, table: Cursor<'_>) -> Option<McpServer> {
             return None;
         }
     }
-    let (kind, value) = fields.one_of(&["command", "bin", "url"])?;
-    let transport = if kind == "url" {
-        variables::check(table, known_variables);
-        fields.forbid(
-            &["args", "env"],
-            "for a server at a `url`",
-            "the runner does not start it; use `headers`",
-        );
+    let is_started = fields.has("command") || fields.has("bin");
+    let (_, value) = if is_started {
+        fields.one_of(&["command", "bin"])
+    } else {
+        fields.one_of(&["command", "bin", "url"])
+    }?;
+    let transport = if let Some(url) = fields.get("url") {
+        let program = if is_started {
+            Some(program(&fields, &[known_variables, &["port"]].concat())?)
+        } else {
+            variables::check(table, known_variables);
+            fields.forbid(
+                &["args", "env"],
+                "for a server that the runner does not start",
+                "use `headers`, or give its `bin` or `command`",
+            );
+            None
+        };
         McpTransport::Http {
-            url: value.name()?,
+            url: url.name()?,
             headers: named(&fields, "headers", |_, it| it.string()),
+            program,
         }
     } else {
         fields.forbid(&["headers"], "for a server on stdio", "use `env`");
@@ -333,13 +363,33 @@ fn command_agent(name: Cursor<'_>, table: Cursor<'_>) -> Option<AgentSettings> {
     if name.as_text() == Some(BUILTIN_AGENT) {
         return name.reject(format!("`{BUILTIN_AGENT}` is the name of the runner's own agent"));
     }
-    let fields = table.fields(&["command", "bin", "args", "env", "blocked-exit-code", "risk"])?;
+    let fields = table.fields(&[
+        "command",
+        "bin",
+        "args",
+        "env",
+        "protocol",
+        "blocked-exit-code",
+        "risk",
+    ])?;
+    let protocols = [("stdio", AgentProtocol::Stdio), ("acp", AgentProtocol::Acp)];
+    let protocol = fields
+        .read("protocol", |it| it.choice("protocol", &protocols))
+        .unwrap_or(AgentProtocol::Stdio);
+    if protocol == AgentProtocol::Acp {
+        fields.forbid(
+            &["blocked-exit-code"],
+            "for an ACP agent, whose turns end with no exit",
+            "remove it",
+        );
+    }
     let blocked_exit_code = fields.read("blocked-exit-code", |it| match it.count()? {
         code @ 1..=255 => Some(code as i32),
         _ => it.reject("expected an exit code from 1 to 255"),
     });
     Some(AgentSettings {
         program: program(&fields, ATTEMPT_VARIABLES)?,
+        protocol,
         blocked_exit_code,
         risks: risks(&fields),
     })

@@ -7,7 +7,7 @@ use anyhow::{Context as _, anyhow, bail};
 use axum::http::Method;
 use serde_json::{Map, Value, json};
 
-use super::Checklist;
+use super::{Checklist, apis};
 use crate::base::text::{one_line, suggest};
 use crate::commands::{Failure, Outcome};
 use crate::conversation::{Message, Request, Speaker, Tool};
@@ -16,7 +16,7 @@ use crate::evidence::recorder::Recorder;
 use crate::handle::AttemptHandle;
 use crate::model::common::http::{Body, HttpRequest};
 use crate::model::common::normalise::Normaliser;
-use crate::model::dialect::openai;
+use crate::model::dialect;
 use crate::model::gateway::client::complete;
 use crate::model::gateway::session::{Session, Setup};
 use crate::model::roles::judge;
@@ -82,6 +82,9 @@ pub async fn check(
             max_steps: usize::MAX,
             max_cost: None,
             timeout: settings.live_timeout,
+            asks_for_usage: false,
+            agent_has_tools: false,
+            has_history: false,
         })
     };
     let check_settings = format!("check {}, {} and {}", LIVE[0], LIVE[1], LIVE[2]);
@@ -137,6 +140,11 @@ pub async fn check(
         Err(cause) if uses_judge => checklist.problem(&cause.to_string(), &fix),
         Err(cause) => checklist.note(&format!("{cause}; no case uses it yet"), &fix),
     }
+    let recorder = Arc::clone(&session().setup.recorder);
+    apis::check(&live.agent, LIVE, &recorder, settings.live_timeout, checklist).await;
+    if live.judge.base_url != live.agent.base_url {
+        apis::check(&live.judge, JUDGE, &recorder, settings.live_timeout, checklist).await;
+    }
     Ok(())
 }
 
@@ -151,20 +159,14 @@ async fn within<T>(
 }
 
 async fn list_models(session: &Arc<Session>) -> anyhow::Result<Option<Vec<String>>> {
-    let request = HttpRequest {
-        method: Method::GET,
-        path: "/models".to_owned(),
-        headers: Default::default(),
-        body: Default::default(),
-        question: None,
-    };
+    let request = HttpRequest::new(Method::GET, "/models", Default::default());
     let response = session.handle(Role::Agent, request).await;
     if let Some(fault) = session.setup.recorder.facts(|facts| facts.faults.first().cloned()) {
         bail!(fault.message);
     }
     let Body::Whole(bytes) = response.body else { return Ok(None) };
     let list: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-    Ok(openai::read_models(&list))
+    Ok(dialect::read_models(&list))
 }
 
 async fn round_trip(session: &Arc<Session>, extra: &Map<String, Value>) -> anyhow::Result<()> {

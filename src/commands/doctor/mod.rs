@@ -1,5 +1,6 @@
 //! `doctor`: checks the set-up, and says how to mend what is wrong.
 
+mod apis;
 mod checklist;
 mod endpoint;
 
@@ -12,7 +13,7 @@ use crate::commands::{Context, Outcome};
 use crate::run::{LoadFlags, Loaded};
 use crate::ui;
 use crate::workspace::Workspace;
-use crate::workspace::environment::{ENABLE, JUDGE, LIVE};
+use crate::workspace::environment::{ENABLE, JUDGE, JUDGE_API, LIVE, LIVE_API};
 use crate::workspace::settings::HARNESS;
 
 pub async fn examine(
@@ -126,7 +127,7 @@ fn check_git(workspace: &Workspace, checklist: &mut Checklist) {
 fn describe_live_settings(workspace: &Workspace, checklist: &mut Checklist) {
     let env = &workspace.env;
     env.secrets(&[]).iter().for_each(|secret| ui::REDACTOR.add(secret));
-    for name in [ENABLE].into_iter().chain(LIVE).chain(JUDGE) {
+    for name in [ENABLE].into_iter().chain(LIVE).chain([LIVE_API]).chain(JUDGE).chain([JUDGE_API]) {
         match env.get(name).zip(env.origin(name)) {
             Some((_, origin)) if name.ends_with("KEY") => {
                 checklist.ok(&format!("{name} is set, from {origin}"))
@@ -135,7 +136,7 @@ fn describe_live_settings(workspace: &Workspace, checklist: &mut Checklist) {
                 checklist.ok(&format!("{name} is {}, from {origin}", http::shown(url)))
             }
             Some((value, origin)) => checklist.ok(&format!("{name} is {value}, from {origin}")),
-            None if JUDGE.contains(&name) => {}
+            None if JUDGE.contains(&name) || name.ends_with("API") => {}
             None => checklist.add(Level::Unset, &format!("{name} is not set"), None),
         }
     }

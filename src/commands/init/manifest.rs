@@ -4,6 +4,7 @@ use std::path::Path;
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
+use crate::base::text::suggest;
 use crate::source::Problem;
 use crate::workspace::{HARNESS_TARGET, Package};
 
@@ -37,22 +38,70 @@ fn table_at<'a>(document: &'a mut DocumentMut, path: &[&str]) -> Option<&'a mut 
     })
 }
 
-pub fn with_server(text: &str, command: &[String]) -> Result<String, Problem> {
+/// `bins` are the workspace's. A command that names one, alone or through `cargo run`, has it built with the tests.
+pub fn with_server(text: &str, command: &[String], bins: &[&str]) -> Result<String, Problem> {
+    let words: Vec<_> = command.iter().map(String::as_str).collect();
+    let (own_bin, args) = match (words.as_slice(), bins) {
+        (
+            ["cargo", "run", "--bin", bin, "--", args @ ..]
+            | ["cargo", "run", "--bin", bin, args @ ..],
+            _,
+        ) => (Some(*bin), args),
+        (["cargo", "run", "--", args @ ..] | ["cargo", "run", args @ ..], [only]) => {
+            (Some(*only), args)
+        }
+        ([program, args @ ..], _) => (
+            Some(
+                program
+                    .trim_start_matches("./")
+                    .trim_start_matches("target/debug/")
+                    .trim_start_matches("target/release/"),
+            ),
+            args,
+        ),
+        ([], _) => (None, &[][..]),
+    };
+    let is_for_cargo =
+        words.first() == Some(&"cargo") && !args.is_empty() && !words.contains(&"--");
+    let mut server = Table::new();
+    match own_bin.filter(|bin| bins.contains(bin) && !is_for_cargo) {
+        Some(bin) => {
+            server["bin"] = value(bin);
+            if !args.is_empty() {
+                server["args"] = value(args.iter().copied().collect::<Array>());
+            }
+        }
+        None if words.starts_with(&["cargo", "run"]) => {
+            return Err(Problem::new(
+                "`cargo run` cannot start a server in an attempt's directory",
+            )
+            .help(format!(
+                "name its bin, as in --mcp \"NAME ARGS\"; {}",
+                suggest("", bins.iter().copied())
+            )));
+        }
+        None => server["command"] = value(command.iter().collect::<Array>()),
+    }
     edit(text, |document| {
         let servers = table_at(document, &["package", "metadata", "agent-test", "mcp"])?;
-        let runs_it = |server: &Item| {
-            server.get("command").and_then(Item::as_array).is_some_and(|it| {
-                it.iter()
-                    .map(|word| word.as_str())
-                    .eq(command.iter().map(|word| Some(word.as_str())))
-            })
+        let words_of = |item: Option<&Item>| {
+            let list = item
+                .and_then(Item::as_array)
+                .into_iter()
+                .flatten()
+                .filter_map(|word| word.as_str());
+            list.chain(item.and_then(Item::as_str)).map(str::to_owned).collect::<Vec<_>>()
         };
-        if !servers.iter().any(|(_, server)| runs_it(server)) {
+        let runs_it = |other: &Item| {
+            ["bin", "command", "args"]
+                .iter()
+                .all(|key| words_of(other.get(key)) == words_of(server.get(key)))
+        };
+        if !servers.iter().any(|(_, other)| runs_it(other)) {
             let name = (1..)
                 .map(|n| if n == 1 { "server".to_owned() } else { format!("server{n}") })
                 .find(|name| !servers.contains_key(name))?;
-            servers[&name] =
-                Item::Table(Table::from_iter([("command", command.iter().collect::<Array>())]));
+            servers[&name] = Item::Table(server);
         }
         Some(())
     })

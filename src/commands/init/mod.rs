@@ -47,7 +47,12 @@ pub fn init(
         && package.settings.mcp.is_empty()
         && package.settings.agents.is_empty();
     let edited = match server {
-        Some(command) => manifest::with_server(&manifest, command),
+        Some(command) => {
+            let targets = workspace.metadata.packages.iter().flat_map(|member| &member.targets);
+            let bins: Vec<_> =
+                targets.filter(|it| it.is_bin()).map(|it| it.name.as_str()).collect();
+            manifest::with_server(&manifest, command, &bins)
+        }
         None if wants_harness => manifest::with_harness(&manifest, package, library),
         None => Ok(manifest.clone()),
     }?;

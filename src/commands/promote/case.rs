@@ -255,6 +255,23 @@ fn script_entry(response: &ModelResponse) -> Value {
     if let Some(usage) = said.usage {
         entry["token_usage"] =
             json!({"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens});
+        let cache = [
+            ("cached_tokens", usage.cached_tokens),
+            ("cache_write_tokens", usage.cache_write_tokens),
+        ];
+        cache
+            .into_iter()
+            .filter(|(_, tokens)| *tokens > 0)
+            .for_each(|(key, tokens)| entry["token_usage"][key] = tokens.into());
+    }
+    if !said.reasoning.is_empty() {
+        entry["reasoning"] = said.reasoning.as_str().into();
+    }
+    if matches!(
+        said.finish_reason.as_deref(),
+        Some("length" | "max_output_tokens" | "max_tokens" | "MAX_TOKENS")
+    ) {
+        entry["finish_reason"] = "length".into();
     }
     entry
 }

@@ -10,7 +10,7 @@ use futures_util::stream::BoxStream;
 use serde_json::Value;
 
 use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
-use crate::model::dialect::openai;
+use crate::model::dialect::{Api, route};
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -22,6 +22,8 @@ pub struct HttpRequest {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Bytes,
+    /// The runner wrote it, so any field that it has is one that the user meant for the endpoint.
+    pub is_runners: bool,
     /// What the case asks a judge. It is never sent, and only tells recordings apart.
     pub question: Option<String>,
 }
@@ -63,6 +65,9 @@ impl HttpRequest {
         let decoder: Box<dyn Read> = match self.encoding().as_deref() {
             Some("gzip" | "x-gzip") => Box::new(flate2::read::MultiGzDecoder::new(packed)),
             Some("deflate") => Box::new(flate2::read::ZlibDecoder::new(packed)),
+            Some("zstd") => {
+                Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?)
+            }
             _ => return Ok(()),
         };
         let mut body = Vec::new();
@@ -74,15 +79,24 @@ impl HttpRequest {
         Ok(())
     }
 
-    pub fn post(path: &str, body: &Value) -> Self {
-        let body = serde_json::to_vec(body).unwrap_or_default().into();
+    pub fn new(method: Method, path: &str, body: Bytes) -> Self {
         Self {
-            method: Method::POST,
+            method,
             path: path.to_owned(),
             headers: HeaderMap::new(),
             body,
+            is_runners: false,
             question: None,
         }
+    }
+
+    pub fn post(path: &str, body: &Value) -> Self {
+        Self::new(Method::POST, path, serde_json::to_vec(body).unwrap_or_default().into())
+    }
+
+    /// The API whose errors the sender can read.
+    pub fn client_api(&self) -> Api {
+        route::of_client(&self.path, |name| self.headers.contains_key(name))
     }
 }
 
@@ -95,9 +109,8 @@ impl HttpResponse {
         Self::new(status, JSON, Body::Whole(body.to_string().into()))
     }
 
-    /// In the shape that OpenAI's clients read.
-    pub fn error(status: u16, code: &str, message: &str) -> Self {
-        Self::json(status, &openai::write_error(status, code, message))
+    pub fn error(api: Api, status: u16, code: &str, message: &str) -> Self {
+        Self::json(status, &api.write_error(status, code, message))
     }
 
     pub fn events(chunks: Vec<Result<Bytes, StreamError>>) -> Self {

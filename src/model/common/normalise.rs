@@ -1,5 +1,6 @@
 //! Takes out of model traffic what differs from one machine or attempt to the next.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use regex::{NoExpand, Regex};
@@ -22,7 +23,11 @@ fn replace_whole(text: &str, local: &str, placeholder: &str) -> String {
     let mut parts = text.split(local);
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |done, part| {
-        done + if part.starts_with(char::is_alphanumeric) { local } else { placeholder } + part
+        done + if part.starts_with(char::is_alphanumeric) && !local.ends_with("/.") {
+            local
+        } else {
+            placeholder
+        } + part
     })
 }
 
@@ -40,6 +45,29 @@ impl Normaliser {
             .collect();
         locals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
         Self { locals, volatile, redactor }
+    }
+
+    /// Adds the forms in which agents name their work directory and their home.
+    #[must_use]
+    pub fn with_paths(mut self, workdir: &Path, home: Option<&Path>) -> Self {
+        let name = workdir.file_name().unwrap_or_default().to_string_lossy();
+        let slug = workdir.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let forms = [
+            (slug.clone(), "«workdir.slug»"),
+            (slug.to_lowercase(), "«workdir.slug»"),
+            (name.to_string(), "«workdir.name»"),
+            (name.to_lowercase(), "«workdir.name»"),
+        ];
+        // A home such as /root is also a common word, so only its hidden folders count.
+        let home = home.map(|home| match home.components().count() {
+            ..3 => (format!("{}/.", home.display()), "«home»/."),
+            _ => (home.display().to_string(), "«home»"),
+        });
+        self.locals.extend(
+            forms.into_iter().chain(home).map(|(text, placeholder)| (text, placeholder.to_owned())),
+        );
+        self.locals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
+        self
     }
 
     pub fn reply(&self, mut value: Value) -> Value {

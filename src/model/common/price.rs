@@ -28,6 +28,7 @@ pub fn cost(
     let parts = [
         (UsageKey::CACHE_READ_TOKENS, usage.cached_tokens),
         (UsageKey::CACHE_WRITE_TOKENS, usage.cache_write_tokens),
+        (UsageKey::CACHE_WRITE_1H_TOKENS, usage.long_cache_write_tokens),
         (UsageKey::INPUT_AUDIO_TOKENS, usage.audio_input_tokens),
         (UsageKey::OUTPUT_AUDIO_TOKENS, usage.audio_output_tokens),
     ];

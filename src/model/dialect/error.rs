@@ -73,6 +73,7 @@ pub fn error_in(reply: &Value) -> Option<ApiError> {
     Some(ApiError {
         message,
         param: error["param"].as_str().unwrap_or_default().to_owned(),
-        codes: ["code", "type"].map(|key| plain(&error[key]).into_owned()),
+        codes: [&error["code"], error.get("type").unwrap_or(&error["status"])]
+            .map(|code| plain(code).into_owned()),
     })
 }

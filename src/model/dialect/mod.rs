@@ -4,37 +4,75 @@
 //! A reply is handled as the JSON document of a plain response: a stream is assembled into one,
 //! and one can be cut into a stream.
 
+mod anthropic;
 pub mod chat;
 mod error;
+mod fields;
+mod gemini;
 pub mod openai;
+mod parts;
 mod responses;
+mod restream;
+#[cfg(test)]
+mod round_trip;
+pub mod route;
 mod sse;
 mod stream;
 #[cfg(test)]
 mod tests;
+pub mod translate;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
+pub use self::anthropic::Anthropic;
 pub use self::chat::Chat;
 pub use self::error::{BadReply, Malformed, Untranslatable, error_in};
+pub use self::gemini::Gemini;
+pub use self::parts::kind_of;
 pub use self::responses::Responses;
-pub use self::stream::{Assembler, hides_a_secret};
+pub use self::restream::Restreamer;
+pub use self::route::{Purpose, of_path, route_of};
+pub use self::stream::{Assembler, Spoken, hides_a_secret};
 use self::stream::{StreamReader, WrittenStream};
-use crate::conversation::{Extra, Part, Reply, Request};
+use crate::conversation::{Message, Reply, Request};
 
 pub type Api = &'static dyn Dialect;
 
-const DIALECTS: [Api; 2] = [&Chat, &Responses];
+pub const DIALECTS: [Api; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
 
+/// The defaults are what OpenAI's two APIs do.
 pub trait Dialect: Sync + std::fmt::Debug {
-    /// Where a turn is asked for, below the base URL.
-    fn path(&self) -> &'static str;
+    /// As `AI_LIVE_API` gives it.
+    fn name(&self) -> &'static str;
+
+    /// Where a turn is asked for, below the version.
+    fn path_for(&self, model: &str, is_streamed: bool) -> String;
+
+    /// What `route`, which has no version or query, is for in this API.
+    fn purpose_of(&self, route: &str) -> Option<Purpose>;
+
+    /// The version that its clients put between the base URL and the path.
+    fn version(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn key_header(&self) -> &'static str {
+        "authorization"
+    }
+
+    /// A header that every request must have, with a value for the requests that the runner writes.
+    fn required_header(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
 
     /// The field of a request that lists the conversation.
     fn messages_key(&self) -> &'static str;
 
     /// Also expands shorthand in `body`, such as text in the place of the list of messages.
     fn read_request(&self, body: &mut Value) -> Result<Request, Malformed>;
+
+    /// Adds what the API says in the path and not in the body.
+    fn read_path(&self, _path: &str, _request: &mut Request) {}
 
     fn write_request(&self, request: &Request, model: &str) -> Result<Value, Untranslatable>;
 
@@ -43,72 +81,69 @@ pub trait Dialect: Sync + std::fmt::Debug {
 
     fn write_reply(&self, reply: &Reply, to: &Request, model: &str, exchange: usize) -> Value;
 
+    /// The id by which a later request can continue from this reply, and the items that it can refer to.
+    fn kept_of(&self, body: &Value) -> Option<(String, Vec<(String, Message)>)> {
+        Some((body["id"].as_str()?.to_owned(), Vec::new()))
+    }
+
+    /// Whether a request that continues a kept conversation has its tools and system prompt without repeating them.
+    fn keeps_tools(&self) -> bool {
+        false
+    }
+
     fn stream_reader(&self) -> Box<dyn StreamReader>;
+
+    /// The text and reasoning that one event of a stream adds.
+    fn spoken_in(&self, event: &Value) -> Vec<(Spoken, String)>;
 
     /// Cuts a plain response into the events of a stream. Callers use [`write_stream`].
     fn write_events(&self, body: &Value, to: &Request) -> WrittenStream;
 
+    fn write_error(&self, status: u16, code: &str, message: &str) -> Value {
+        let kind = if status < 500 { "invalid_request_error" } else { "server_error" };
+        json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
+    }
+
+    /// The description of one model, and the list that holds only it.
+    fn write_models(&self, model: &str) -> (Value, Value) {
+        let model =
+            json!({"id": model, "object": "model", "created": 0, "owned_by": "cargo-agent-test"});
+        (model.clone(), json!({"object": "list", "data": [model]}))
+    }
+
+    fn write_token_count(&self, tokens: usize) -> Value {
+        json!({"object": "response.input_tokens", "input_tokens": tokens})
+    }
+
     fn set_model(&self, request: &mut Value, model: &str) {
         request["model"] = model.into();
+    }
+
+    /// `path` with `model` in the place of the one that it names, if it names one.
+    fn path_with_model(&self, path: &str, model: &str) -> String {
+        route::with_deployment(path, model)
     }
 
     /// Removes from a request what may differ between two runs of one conversation.
     fn normalise(&self, request: &mut Value);
 }
 
-/// The API in which `path` asks for a model's turn, if it does.
-pub fn of_path(path: &str) -> Option<Api> {
-    let route = route_of(path);
-    // Azure's clients put /openai, and often a deployment, in front.
-    let is_for = |api: &Api| {
-        route
-            .strip_suffix(api.path())
-            .is_some_and(|front| front.is_empty() || front.starts_with("/openai"))
-    };
-    DIALECTS.into_iter().find(is_for)
-}
-
-/// The API and the id of the pending reply that a GET of `path` would fetch.
-pub fn fetched_at(path: &str) -> Option<(Api, &str)> {
-    let (turn_path, id) = route_of(path).rsplit_once('/')?;
-    Some((of_path(turn_path)?, id))
-}
-
-/// Whether what is posted to `path` is known to be no model turn, and so to hold no tool call.
-pub fn is_side_request(path: &str) -> bool {
-    const SEGMENTS: [&str; 17] = [
-        "embeddings",
-        "rerank",
-        "moderations",
-        "audio",
-        "images",
-        "videos",
-        "files",
-        "uploads",
-        "vector_stores",
-        "containers",
-        "conversations",
-        "compact",
-        "cancel",
-        "input_tokens",
-        "count_tokens",
-        "tokenize",
-        "detokenize",
-    ];
-    route_of(path).split('/').any(|segment| SEGMENTS.contains(&segment))
-}
-
-/// A path without its query.
-pub fn route_of(path: &str) -> &str {
-    path.split('?').next().unwrap_or_default().trim_end_matches('/')
+pub fn named(name: &str) -> Option<Api> {
+    DIALECTS.into_iter().find(|api| api.name() == name)
 }
 
 pub fn read_reply(api: Api, body: &Value, exchange: usize) -> Result<Reply, BadReply> {
+    let mut reply = read_reply_as_sent(api, body, exchange)?;
+    reply.separate_thinking();
+    Ok(reply)
+}
+
+/// With any `<think>` tags left in its text.
+pub fn read_reply_as_sent(api: Api, body: &Value, exchange: usize) -> Result<Reply, BadReply> {
     if let Some(error) = error_in(body) {
         return Err(BadReply::Error(error));
     }
     let mut reply = api.read_turn(body, exchange).ok_or(BadReply::NoTurn)?;
-    reply.separate_thinking();
     // A model that said something was not free.
     let has_spoken = !reply.message.text().is_empty() || reply.message.calls().next().is_some();
     reply.usage = reply.usage.filter(|usage| usage.output_tokens > 0 || !has_spoken);
@@ -117,31 +152,17 @@ pub fn read_reply(api: Api, body: &Value, exchange: usize) -> Result<Reply, BadR
 
 pub fn write_stream(api: Api, body: &Value, to: &Request) -> WrittenStream {
     match error_in(body) {
-        Some(_) => WrittenStream { events: vec![stream::data_event(body)], before_the_end: 0 },
+        Some(_) => WrittenStream { events: vec![body.clone()], before_the_end: 0 },
         None => api.write_events(body, to),
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// The fields of an object, other than those `known`.
-fn extra_fields(object: &Value, known: &[&str]) -> Extra {
-    let fields = object.as_object().into_iter().flatten();
-    fields
-        .filter(|(key, _)| !known.contains(&key.as_str()))
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
-}
-
-/// Gives an id to each call that has none, since its result must name one.
-fn fill_in_call_ids(parts: &mut [Part], exchange: usize) {
-    let calls = parts.iter_mut().filter_map(|part| match part {
-        Part::Call(call) => Some(call),
-        _ => None,
-    });
-    for (call, n) in calls.zip(1..).filter(|(call, _)| call.id.is_empty()) {
-        call.id = format!("call_{exchange}_{n}");
-    }
+/// The names in a list of models, in any API. `None` if the reply is no such list.
+pub fn read_models(reply: &Value) -> Option<Vec<String>> {
+    let models = reply.get("data").or(reply.get("models"))?.as_array()?.iter();
+    Some(
+        models
+            .filter_map(|it| Some(it["id"].as_str().or(it["name"].as_str())?.to_owned()))
+            .collect(),
+    )
 }

@@ -2,15 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Untranslatable, text};
-use crate::base::json::items;
+use super::fields::{set, take, text};
 use crate::base::text::plain;
-use crate::conversation::{Message, Part, Speaker, Stop, Tool, ToolCall, ToolKind, Usage};
-
-/// The gateway chooses the model. The others identify a session or a user, and no model reads them.
-const NOT_FOR_THE_MODEL: [&str; 6] =
-    ["model", "prompt_cache_key", "safety_identifier", "user", "metadata", "client_metadata"];
-const ID_KEYS: [&str; 3] = ["id", "tool_call_id", "call_id"];
+use crate::conversation::{
+    Extra, Message, OutputSchema, Parameters, Part, Speaker, Stop, Tool, ToolCall, ToolChoice,
+    ToolKind, Usage,
+};
 
 pub(super) fn speaker(role: &Value) -> Speaker {
     match text(role) {
@@ -35,6 +32,12 @@ pub(super) fn read_content(content: &Value) -> Vec<Part> {
     let read_part = |part: &Value| match part["text"].as_str().or(part["refusal"].as_str()) {
         Some(text) => Part::Text(text.to_owned()),
         None => match text(&part["type"]) {
+            "image_url" | "input_image"
+                if let Some(url) =
+                    part["image_url"]["url"].as_str().or(part["image_url"].as_str()) =>
+            {
+                Part::Image(url.to_owned())
+            }
             "computer_screenshot"
             | "output_audio"
             | "image_url"
@@ -56,17 +59,6 @@ pub(super) fn read_content(content: &Value) -> Vec<Part> {
 
 pub(super) fn content_text(content: &Value) -> String {
     Message::new(Speaker::Unknown, read_content(content)).text()
-}
-
-/// Refuses the parts that exist only as another API's JSON.
-pub(super) fn require_typed(parts: &[Part], api: &'static str) -> Result<(), Untranslatable> {
-    parts.iter().try_for_each(|part| match part {
-        Part::Media(json) | Part::Bookkeeping(json) | Part::Unknown(json) => {
-            Err(Untranslatable { what: format!("a part of the type {}", json["type"]), api })
-        }
-        Part::Result(output) => require_typed(&output.content, api),
-        _ => Ok(()),
-    })
 }
 
 pub(super) fn stop(finish_reason: Option<&str>) -> Stop {
@@ -107,28 +99,6 @@ pub(super) fn read_free_form_call(id: &Value, call: &Value) -> ToolCall {
     }
 }
 
-pub(super) fn require_functions(tools: &[Tool], api: &'static str) -> Result<(), Untranslatable> {
-    tools.iter().try_for_each(|tool| match &tool.kind {
-        ToolKind::Function | ToolKind::LegacyFunction => Ok(()),
-        ToolKind::FreeForm => {
-            Err(Untranslatable { what: format!("the custom tool `{}`", tool.name), api })
-        }
-        ToolKind::Builtin { definition: json, .. } | ToolKind::Unknown(json) => {
-            Err(Untranslatable { what: format!("a tool of the type {}", json["type"]), api })
-        }
-    })
-}
-
-pub(super) fn add_extra_fields(body: &mut Value, request: &crate::conversation::Request) {
-    // Endpoints refuse these in a request that offers no tools.
-    let applies = |key: &str| {
-        !request.tools.is_empty() || !matches!(key, "tool_choice" | "parallel_tool_calls")
-    };
-    for (key, value) in request.extra.iter().filter(|(key, _)| applies(key)) {
-        body[key] = value.clone();
-    }
-}
-
 /// Arguments that are not JSON stay text. They are never repaired.
 pub(super) fn read_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
     let args = match arguments {
@@ -162,6 +132,7 @@ pub fn usage_in(reply: &Value) -> Option<Usage> {
         output_tokens,
         cached_tokens: of_input("cached_tokens"),
         cache_write_tokens: of_input("cache_write_tokens"),
+        long_cache_write_tokens: 0,
         audio_input_tokens: of_input("audio_tokens"),
         audio_output_tokens: part(
             either("completion_tokens_details", "output_tokens_details"),
@@ -171,42 +142,6 @@ pub fn usage_in(reply: &Value) -> Option<Usage> {
     };
     // Proxies that cannot count send zeros.
     (usage != Usage::default()).then_some(usage)
-}
-
-pub(super) fn normalise(request: &mut Value, messages_key: &str) {
-    let Some(fields) = request.as_object_mut() else { return };
-    fields.retain(|key, _| !NOT_FOR_THE_MODEL.contains(&key.as_str()));
-    // Agents often keep their tools in a hash map.
-    if let Some(Value::Array(tools)) = fields.get_mut("tools") {
-        tools.sort_by_cached_key(|tool| format!("{}{}", tool["function"]["name"], tool["name"]));
-    }
-    if let Some(messages) = fields.get_mut(messages_key) {
-        number_ids(messages, &mut Vec::new());
-    }
-}
-
-/// Agents make up ids where the endpoint gives none, so ids count only by their order.
-fn number_ids(value: &mut Value, seen: &mut Vec<String>) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| number_ids(item, seen)),
-        Value::Object(entries) => {
-            for (key, value) in entries {
-                match value {
-                    Value::String(id) if ID_KEYS.contains(&key.as_str()) => {
-                        let index =
-                            seen.iter().position(|known| known == id).unwrap_or_else(|| {
-                                seen.push(id.clone());
-                                seen.len() - 1
-                            });
-                        *id = format!("«id {}»", index + 1);
-                    }
-                    _ if key == "tool_calls" => number_ids(value, seen),
-                    _ => {}
-                }
-            }
-        }
-        _ => {}
-    }
 }
 
 /// llama.cpp's measurements would change in every recording, and mean nothing in a replay.
@@ -219,23 +154,69 @@ pub fn model_in(request: &Value) -> Option<&str> {
     request["model"].as_str()
 }
 
-pub fn write_error(status: u16, code: &str, message: &str) -> Value {
-    let kind = if status < 500 { "invalid_request_error" } else { "server_error" };
-    json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
-}
-
-/// The answer to a GET of `route`, if that asks which models there are.
-pub fn write_models(route: &str, model: &str) -> Option<Value> {
-    let model =
-        json!({"id": model, "object": "model", "created": 0, "owned_by": "cargo-agent-test"});
-    match route {
-        "/models" => Some(json!({"object": "list", "data": [model]})),
-        _ => route.starts_with("/models/").then_some(model),
+/// Takes those that both APIs name alike.
+pub(super) fn take_parameters(extra: &mut Extra) -> Parameters {
+    let choice = |choice: &Value| match text(choice) {
+        "auto" => Some(ToolChoice::Auto),
+        "none" => Some(ToolChoice::NoTool),
+        "required" => Some(ToolChoice::AnyTool),
+        _ => choice["function"]["name"]
+            .as_str()
+            .or(choice["name"].as_str())
+            .map(|name| ToolChoice::Named(name.to_owned())),
+    };
+    Parameters {
+        temperature: take(extra, "temperature", Value::as_f64),
+        top_p: take(extra, "top_p", Value::as_f64),
+        tool_choice: take(extra, "tool_choice", choice),
+        parallel_calls: take(extra, "parallel_tool_calls", Value::as_bool),
+        ..Parameters::default()
     }
 }
 
-/// `None` if the reply is no list of models.
-pub fn read_models(reply: &Value) -> Option<Vec<String>> {
-    let models = items(reply.get("data")?).iter();
-    Some(models.filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect())
+/// `named` writes the choice of one tool. The tools must be in `body` already.
+pub(super) fn write_parameters(
+    body: &mut Value,
+    parameters: &Parameters,
+    named: impl Fn(&str) -> Value,
+) {
+    set(body, "temperature", parameters.temperature);
+    set(body, "top_p", parameters.top_p);
+    if body.get("tools").is_some() {
+        let choice = parameters.tool_choice.as_ref().map(|choice| match choice {
+            ToolChoice::Auto => "auto".into(),
+            ToolChoice::NoTool => "none".into(),
+            ToolChoice::AnyTool => "required".into(),
+            ToolChoice::Named(name) => named(name),
+        });
+        set(body, "tool_choice", choice);
+        set(body, "parallel_tool_calls", parameters.parallel_calls);
+    }
+}
+
+/// The inner `None` is plain text. Chat nests the schema's fields and responses does not.
+pub(super) fn read_format(format: &Value) -> Option<Option<OutputSchema>> {
+    let fields = format.get("json_schema").unwrap_or(format);
+    let schema = OutputSchema {
+        name: text(&fields["name"]).to_owned(),
+        schema: fields["schema"].clone(),
+        is_strict: fields["strict"] == true,
+    };
+    match text(&format["type"]) {
+        "text" => Some(None),
+        "json_object" | "json_schema" => Some(Some(schema)),
+        _ => None,
+    }
+}
+
+/// The fields of a format that has a schema.
+pub(super) fn write_schema(output: &OutputSchema) -> Option<Value> {
+    let name = if output.name.is_empty() { "answer" } else { &output.name };
+    (!output.schema.is_null())
+        .then(|| json!({"name": name, "strict": output.is_strict, "schema": output.schema}))
+}
+
+/// The id of the conversation that `reply` opens, if it opens one.
+pub fn new_conversation(reply: &Value) -> Option<&str> {
+    reply["id"].as_str().filter(|_| reply["object"] == "conversation")
 }

@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 
 use axum::body::Bytes;
+use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
 
 use super::{Api, error_in, sse};
+use crate::base::limits::MESSAGE_BYTES;
 use crate::base::redact::Redactor;
+use crate::base::text::plain;
 
 /// Builds a plain response from one API's events.
 pub trait StreamReader: Send {
@@ -20,10 +23,23 @@ pub trait StreamReader: Send {
     fn reply(&self) -> Option<Value>;
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spoken {
+    Reasoning,
+    Text,
+}
+
 pub struct WrittenStream {
-    pub events: Vec<Bytes>,
+    /// The data of each event.
+    pub events: Vec<Value>,
     /// How many events come before the one that ends the turn.
     pub before_the_end: usize,
+}
+
+impl WrittenStream {
+    pub fn into_chunks(self) -> impl Iterator<Item = Bytes> {
+        self.events.into_iter().enumerate().map(|(number, event)| encode(event, number))
+    }
 }
 
 /// Builds a plain response from the bytes of a stream.
@@ -45,7 +61,28 @@ impl Assembler {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.events.push(bytes).into_iter().for_each(|data| self.take(&data));
+        self.push_and_watch(bytes, |_| {});
+    }
+
+    /// `watch` sees each event that is part of the reply.
+    pub fn push_and_watch(&mut self, bytes: &[u8], mut watch: impl FnMut(&Value)) {
+        self.events.push(bytes).into_iter().for_each(|data| self.take(&data, &mut watch));
+    }
+
+    /// The response, as [`Self::reply`] gives it once the stream has ended or broken.
+    pub async fn read_to_end<E>(
+        mut self,
+        mut chunks: impl Stream<Item = Result<Bytes, E>> + Unpin,
+    ) -> Option<Value> {
+        let mut size = 0;
+        while size <= MESSAGE_BYTES
+            && let Some(Ok(chunk)) = chunks.next().await
+        {
+            size += chunk.len();
+            self.push(&chunk);
+        }
+        self.end_of_bytes();
+        self.reply()
     }
 
     pub fn end_of_bytes(&mut self) {
@@ -55,10 +92,10 @@ impl Assembler {
             .finish()
             .into_iter()
             .filter(|data| data == "[DONE]" || serde_json::from_str::<Value>(data).is_ok());
-        whole.for_each(|data| self.take(&data));
+        whole.for_each(|data| self.take(&data, |_| {}));
     }
 
-    fn take(&mut self, data: &str) {
+    fn take(&mut self, data: &str, watch: impl FnOnce(&Value)) {
         if self.done {
             return;
         }
@@ -66,7 +103,10 @@ impl Assembler {
             _ if data == "[DONE]" => {}
             Ok(event) if error_in(&event).is_some() => self.error = Some(event),
 
-            Ok(event) => return self.done = self.reader.take(event),
+            Ok(event) => {
+                watch(&event);
+                return self.done = self.reader.take(event);
+            }
             // Proxies send words such as `ping` to keep the connection open.
             Err(_) if !data.starts_with('{') => return,
             Err(cause) => {
@@ -92,8 +132,22 @@ impl Assembler {
     }
 }
 
-pub fn data_event(data: &Value) -> Bytes {
-    format!("data: {data}\n\n").into()
+/// An event that has a type is named for it, since some clients drop one that has no name.
+pub fn encode(mut event: Value, number: usize) -> Bytes {
+    event.get_mut("sequence_number").into_iter().for_each(|it| *it = number.into());
+    match event["type"].as_str() {
+        Some(name) => format!("event: {name}\ndata: {event}\n\n").into(),
+        None => format!("data: {}\n\n", plain(&event)).into(),
+    }
+}
+
+/// `text` as a list of what was spoken, which is empty unless that is some text.
+pub fn spoken(kind: Spoken, text: &Value) -> Vec<(Spoken, String)> {
+    text.as_str()
+        .filter(|text| !text.is_empty())
+        .map(|text| (kind, text.to_owned()))
+        .into_iter()
+        .collect()
 }
 
 /// Text in the pieces that a stream carries it in: word by word, or in 200 at most.

@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::*;
 use crate::base::json::items;
-use crate::conversation::{Message, Speaker, Tool, ToolCall, Usage};
+use crate::conversation::{Part, ToolCall, Usage};
 use crate::evidence::ModelReply;
+use crate::model::dialect::fields::text;
 
 fn assembled<'a>(api: Api, reads: impl IntoIterator<Item = &'a [u8]>) -> Option<Value> {
     let mut assembler = Assembler::new(api);
@@ -186,30 +187,6 @@ fn thinking_in_the_content_is_not_the_answer() {
 }
 
 #[test]
-fn a_request_reads_back_the_same_from_every_api() {
-    let call = ToolCall { id: "c1".into(), name: "read".into(), args: json!({"path": "é"}) };
-    let request = Request {
-        messages: vec![
-            Message::of_text(Speaker::System, "Be brief."),
-            Message::of_text(Speaker::User, "Read it."),
-            Message::new(Speaker::Assistant, vec![Part::Call(call.clone())]),
-            Message::of_result(&call, "oat milk"),
-        ],
-        tools: vec![Tool::function("read", Some("Reads a file"), &json!({}))],
-        extra: json!({"temperature": 0}).as_object().cloned().unwrap(),
-        ..Request::default()
-    };
-    for api in DIALECTS {
-        let found = api.read_request(&mut api.write_request(&request, "m").unwrap()).unwrap();
-        assert_eq!(
-            (&found.messages, &found.tools, &found.extra),
-            (&request.messages, &request.tools, &request.extra)
-        );
-        assert_eq!(found.fresh_texts(), ["oat milk"]);
-    }
-}
-
-#[test]
 fn what_is_not_understood_is_kept_and_is_never_translated_away() {
     let (part, item) = (json!({"type": "hologram"}), json!({"type": "telepathy", "id": "t"}));
     let mut body =
@@ -240,7 +217,7 @@ proptest! {
         let said = ModelReply { text, tool_calls: args.iter().enumerate().map(call).collect(), usage, ..ModelReply::default() };
         let request = Request { wants_usage: true, ..Request::default() };
         let parts = said.tool_calls.iter().cloned().map(Part::Call).chain([Part::Text(said.text.clone())]);
-        let chunks = write_stream(api, &api.write_reply(&Reply::new(parts.collect(), usage), &request, "m", 1), &request).events;
+        let chunks = write_stream(api, &api.write_reply(&Reply::new(parts.collect(), usage), &request, "m", 1), &request).into_chunks().collect::<Vec<_>>();
         let stream = String::from_utf8(chunks.concat()).unwrap().replace("\n\n", "\n\n: ping\n\n").replace('\n', line_end);
         let found = read(api, &assembled(api, stream.as_bytes().chunks(read_size)).unwrap(), 1).unwrap();
         prop_assert_eq!(ModelReply { finish_reason: None, ..found }, said);

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::StreamExt;
-
 use super::session::Session;
 use crate::conversation::{Reply, Request};
 use crate::evidence::{ErrorCode, Fault, Role};
@@ -48,24 +46,30 @@ pub async fn complete_as_asked(
     request: &Request,
     question: Option<String>,
 ) -> Result<Reply, NoReply> {
+    // The source translates where the endpoint speaks another API, so a recording is the same for all.
     let (api, setup): (Api, _) = (&Chat, &session.setup);
     let judges_model = setup.sources.judge.live_model().filter(|_| role == Role::Judge);
     let body = api.write_request(request, judges_model.unwrap_or(&setup.model));
     let body = body.map_err(|cause| NoReply { status: 400, message: cause.to_string() })?;
     let HttpResponse { status, content_type, body, .. } = session
-        .handle(role, HttpRequest { question, ..HttpRequest::post(api.path(), &body) })
+        .handle(
+            role,
+            HttpRequest {
+                question,
+                is_runners: true,
+                ..HttpRequest::post(&api.path_for(&setup.model, false), &body)
+            },
+        )
         .await;
     let no_reply = |message: String| NoReply { status, message };
     let reply = match body {
         Body::Whole(bytes) => serde_json::from_slice(&bytes)
             .map_err(|_| no_reply(String::from_utf8_lossy(&bytes).into_owned()))?,
-        Body::Stream(mut chunks) => {
-            let mut assembler = Assembler::new(api);
-            while let Some(Ok(chunk)) = chunks.next().await {
-                assembler.push(&chunk);
-            }
-            assembler.end_of_bytes();
-            let whole = assembler.reply().filter(|_| content_type.starts_with(EVENT_STREAM));
+        Body::Stream(chunks) => {
+            let whole = Assembler::new(api)
+                .read_to_end(chunks)
+                .await
+                .filter(|_| content_type.starts_with(EVENT_STREAM));
             whole.ok_or_else(|| no_reply("the reply was cut off".to_owned()))?
         }
     };

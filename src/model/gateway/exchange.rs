@@ -1,6 +1,6 @@
 //! One request's reply on its way to the agent: passed on unrepaired, and logged, priced and recorded.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
@@ -9,6 +9,7 @@ use futures_util::stream::BoxStream;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
+use super::kept::Link;
 use super::oddities::{note_on, note_other_calls};
 use crate::base::limits;
 use crate::base::redact::Redactor;
@@ -19,7 +20,7 @@ use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
 use crate::model::common::http::{Body, HttpResponse, StreamError};
 use crate::model::common::price;
 use crate::model::dialect;
-use crate::model::dialect::{Api, Assembler, BadReply, hides_a_secret, openai};
+use crate::model::dialect::{Api, Assembler, BadReply, Purpose, hides_a_secret, openai, route};
 use crate::model::gateway::oddities::call_left_as_text;
 use crate::model::gateway::session::Session;
 use crate::model::source::budget::Budget;
@@ -38,14 +39,18 @@ pub struct Exchange {
     fetches: Option<String>,
     /// The name that is priced.
     model: String,
-    /// This and the next three are what the source's [`Answer`] says.
+    /// This and the next four are what the source's [`Answer`] says.
     known_usage: Option<Usage>,
+    billed: Arc<OnceLock<Usage>>,
     is_provider: bool,
     endpoint_key: Arc<Redactor>,
     budget: Option<Arc<Budget>>,
     /// Has the request, and waits for the response.
     to_record: Option<Recorded>,
     started: Instant,
+    is_toolless: bool,
+    /// What the request adds to a conversation that the endpoint keeps.
+    link: Option<Link>,
     calls_noted: bool,
     logged: bool,
 }
@@ -67,11 +72,19 @@ enum Failure {
 }
 
 impl Exchange {
-    pub fn open(session: &Arc<Session>, number: usize, request: &Incoming) -> Self {
+    pub fn open(
+        session: &Arc<Session>,
+        number: usize,
+        request: &Incoming,
+        link: Option<Link>,
+    ) -> Self {
         let started = Instant::now();
-        let fetched = dialect::fetched_at(&request.http.path).filter(|(_, id)| {
+        let fetched = route::fetched_at(&request.http.path).filter(|(_, id)| {
             request.http.method == "GET" && lock(&session.state).pending.contains(*id)
         });
+        let counts_tokens = route::read(&request.http.path)
+            .is_some_and(|(_, purpose)| purpose == Purpose::TokenCount);
+        let is_recorded = session.setup.sources.of(request.role).is_recorded();
         session.open.send_modify(|open| open.extend([(number, started)]));
         Self {
             session: Arc::clone(session),
@@ -81,11 +94,15 @@ impl Exchange {
             fetches: fetched.map(|(_, id)| id.to_owned()),
             model: request.model().unwrap_or(&session.setup.model).to_owned(),
             // Looking something up is not billed. Of anything else, usage that is not reported is unknown.
-            known_usage: (request.http.method == "GET").then(Usage::default),
+            known_usage: (request.http.method == "GET" || counts_tokens).then(Usage::default),
+            billed: Arc::default(),
+            is_toolless: request.is_toolless(),
+            link,
             is_provider: false,
             endpoint_key: Arc::default(),
             budget: None,
-            to_record: None,
+            to_record: is_recorded
+                .then(|| Recorded::of_request(request, &session.setup.normaliser)),
             started,
             calls_noted: false,
             logged: false,
@@ -98,14 +115,12 @@ impl Exchange {
         self.log(None, false, Err(Failure::Refused(cause.to_owned())));
     }
 
-    pub fn relay(mut self, request: &Incoming, answer: Answer) -> HttpResponse {
+    pub fn relay(mut self, answer: Answer) -> HttpResponse {
         answer.priced_as.into_iter().for_each(|model| self.model = model);
         self.known_usage = answer.known_usage.or(self.known_usage);
         (self.is_provider, self.endpoint_key, self.budget) =
             (answer.is_from_provider, answer.endpoint_key, answer.budget);
-        self.to_record = answer
-            .is_recorded
-            .then(|| Recorded::of_request(request, &self.session.setup.normaliser));
+        self.billed = answer.billed;
         let HttpResponse { status, content_type, headers, body } = answer.response;
         let body = match body {
             Body::Whole(bytes) => {
@@ -155,17 +170,29 @@ impl Exchange {
             Some(api) => dialect::read_reply(api, reply, self.number).map_err(Failure::from),
             None => Ok(Reply::new(Vec::new(), openai::usage_in(reply))),
         };
+        match (self.api.zip(self.link.take()), &said) {
+            (Some((api, link)), Ok(said)) => {
+                lock(&self.session.state).kept.keep(api, link, reply, &said.message)
+            }
+            _ if !self.is_provider
+                && let Some(id) = openai::new_conversation(reply) =>
+            {
+                lock(&self.session.state).kept.open(id)
+            }
+            _ => {}
+        }
         let is_providers_fault = self.is_provider
             && self.api.is_some()
             && !error.as_ref().is_some_and(|it| it.is_caused_by_model());
         let failure = said.as_ref().err().filter(|_| is_providers_fault).map(Failure::to_string);
         if self.role == Role::Agent && self.api.is_some() {
-            let is_filtered = said.as_ref().is_ok_and(|it| it.stop == Stop::ContentFilter);
+            let is_filtered =
+                self.is_provider && said.as_ref().is_ok_and(|it| it.stop == Stop::ContentFilter);
             let is_own_fault = error.is_some_and(|it| it.is_about_the_tools());
             let code =
                 if is_own_fault { ErrorCode::RuntimeException } else { ErrorCode::ProviderError };
             let mut state = lock(&self.session.state);
-            state.refusal = match &failure {
+            let refusal = match &failure {
                 Some(cause) => Some(Fault::new(
                     code,
                     format!("the endpoint refused the request with {status}: {cause}"),
@@ -174,6 +201,12 @@ impl Exchange {
                     Fault::new(code, "the endpoint's content filter withheld the model's reply")
                 }),
             };
+            // A title that succeeds says nothing of the task's own request.
+            let (newest, had_tools) = state.newest_outcome;
+            let is_aside = self.is_toolless && had_tools && state.refusal.is_some();
+            if (self.number > newest || !self.is_toolless && !had_tools) && !is_aside {
+                (state.refusal, state.newest_outcome) = (refusal, (self.number, !self.is_toolless));
+            }
             state.has_call_as_text |=
                 said.as_ref().is_ok_and(|reply| call_left_as_text(reply).is_some());
             match said.as_ref().map(|reply| &reply.stop) {
@@ -293,7 +326,11 @@ impl Exchange {
 
     fn note_calls(&mut self, said: &ModelReply) {
         if self.role == Role::Agent && !std::mem::replace(&mut self.calls_noted, true) {
-            self.session.setup.recorder.model_asked(&said.tool_calls);
+            self.session.setup.recorder.model_asked(
+                &said.tool_calls,
+                self.number,
+                self.is_toolless && !self.is_provider,
+            );
         }
     }
 
@@ -319,6 +356,7 @@ impl Exchange {
             status,
             content_type: content_type.map(str::to_owned),
             response,
+            usage: self.billed.get().copied(),
             ..recorded
         };
         lock(&self.session.state).recorded.insert(self.number, recorded);
@@ -332,7 +370,13 @@ impl Exchange {
         let reply = said.ok().filter(|reply| !matches!(reply.stop, Stop::Pending(_)));
         let mut said = reply.as_ref().map(ModelReply::from).unwrap_or_default();
         let tier = reply.as_ref().and_then(|reply| reply.service_tier.as_deref());
-        said.usage = said.usage.or(self.known_usage);
+        said.usage = self
+            .billed
+            .get()
+            .copied()
+            .filter(|_| error.is_none())
+            .or(said.usage)
+            .or(self.known_usage);
         self.note_calls(&said);
         let setup = &self.session.setup;
         let cost_usd = said.usage.and_then(|usage| {
@@ -384,6 +428,10 @@ impl Drop for Exchange {
         if !self.logged {
             self.log(None, false, Err(Failure::Abandoned));
         }
+        // The agent did not wait for the reply. It will make the request in a replay too.
+        lock(&self.session.state)
+            .recorded
+            .extend(self.to_record.take().map(|it| (self.number, it)));
         self.session.open.send_modify(|open| open.retain(|number, _| *number != self.number));
     }
 }

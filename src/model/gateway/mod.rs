@@ -2,6 +2,7 @@
 
 pub mod client;
 mod exchange;
+mod kept;
 mod oddities;
 mod request_log;
 pub mod server;

@@ -3,6 +3,7 @@
 use crate::conversation::{Part, Reply, Stop};
 use crate::evidence::Aspect;
 use crate::evidence::recorder::{Recorder, SentResult};
+use crate::model::dialect;
 
 pub fn note_on(said: &Reply) -> Option<String> {
     (said.stop == Stop::TokenLimit)
@@ -27,14 +28,14 @@ pub fn call_left_as_text(said: &Reply) -> Option<String> {
 pub fn note_other_calls(recorder: &Recorder, reply: &Reply) {
     recorder.provider_ran(reply.message.results().map(|result| SentResult {
         id: result.call_id.clone(),
-        tool: None,
+        tool: result.tool.clone(),
         output: result.text().into(),
     }));
     for part in &reply.message.parts {
         if let Part::Unknown(json) = part {
             let because = format!(
-                "a reply holds an item of the type {}, which the gateway does not know",
-                json["type"]
+                "a reply holds an item of the type \"{}\", which the gateway does not know",
+                dialect::kind_of(json)
             );
             recorder.not_seen(Aspect::OF_UNREAD_CALLS, because);
         }

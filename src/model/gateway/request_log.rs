@@ -15,7 +15,7 @@ use crate::model::source::Incoming;
 #[derive(Default)]
 pub struct RequestLog {
     numbers: HashMap<MessageKey, usize>,
-    /// The messages whose tool results have been noted. A request that is refused notes them too.
+    /// The tool results that have been noted. A request that is refused notes them too.
     noted: HashSet<MessageKey>,
     last_fields: HashMap<Role, Value>,
     last_tool_names: HashMap<Role, Vec<String>>,
@@ -29,32 +29,50 @@ fn messages_of(incoming: &Incoming) -> &[Value] {
     incoming.api().map(|api| items(&incoming.json[api.messages_key()])).unwrap_or_default()
 }
 
-pub fn message_keys(incoming: &Incoming) -> Vec<MessageKey> {
+fn keys_of(messages: impl Iterator<Item = impl Hash>) -> Vec<MessageKey> {
     let mut repeats = HashMap::new();
-    let key = |message: &Value| {
+    let key = |message| {
         let mut hasher = DefaultHasher::new();
-        message.hash(&mut hasher);
+        Hash::hash(&message, &mut hasher);
         (
             hasher.finish(),
             *repeats.entry(hasher.finish()).and_modify(|count| *count += 1).or_insert(0),
         )
     };
-    messages_of(incoming).iter().map(key).collect()
+    messages.map(key).collect()
 }
 
 impl RequestLog {
     /// The tool results that `request` sends for the first time.
-    pub fn new_results(&mut self, request: &Request, keys: &[MessageKey]) -> Vec<SentResult> {
-        let new = keys.iter().enumerate().filter(|(_, key)| self.noted.insert(**key));
-        new.flat_map(|(index, _)| results_in(request, index)).collect()
+    pub fn new_results(&mut self, request: &Request) -> Vec<SentResult> {
+        let results = || {
+            request
+                .messages
+                .iter()
+                .enumerate()
+                .flat_map(|(index, it)| it.results().map(move |result| (index, result)))
+        };
+        let keys = keys_of(results().map(|(_, it)| (&it.call_id, &it.tool, it.text())));
+        let new = results().zip(keys).filter(|(_, key)| self.noted.insert(*key));
+        new.map(|((index, result), _)| SentResult {
+            id: result.call_id.clone(),
+            tool: request
+                .tool_of_call(&result.call_id, index)
+                .or(result.tool.as_deref())
+                .map(str::to_owned),
+            output: result.text().into(),
+        })
+        .collect()
     }
 
     /// The event, without its number. It must be logged, since later ones refer to its messages.
-    pub fn event(&mut self, incoming: &Incoming, keys: &[MessageKey]) -> ModelRequest {
+    pub fn event(&mut self, incoming: &Incoming) -> ModelRequest {
         let (role, api, request) = (incoming.role, incoming.api(), &incoming.json);
         let turn = incoming.turn.as_ref().map(|turn| &turn.request);
         let mut messages = Vec::new();
-        for (message, key) in messages_of(incoming).iter().zip(keys) {
+        for (message, key) in
+            messages_of(incoming).iter().zip(&keys_of(messages_of(incoming).iter()))
+        {
             let next = self.numbers.len() + 1;
             let n = *self.numbers.entry(*key).or_insert(next);
             match messages.last_mut() {
@@ -80,19 +98,17 @@ impl RequestLog {
             self.last_tool_names.insert(role, names.clone()).is_some_and(|last| last != names);
         let tool_names = (fields.is_some() || has_new_names).then_some(names);
         let (path, unread) = (route_of(&incoming.http.path).to_owned(), incoming.is_unread());
-        ModelRequest { exchange: 0, role, path, unread, messages, tool_names, fields }
+        ModelRequest {
+            exchange: 0,
+            role,
+            path,
+            api: api.map(|it| it.name().to_owned()),
+            unread,
+            messages,
+            tool_names,
+            fields,
+        }
     }
-}
-
-fn results_in(request: &Request, message: usize) -> impl Iterator<Item = SentResult> {
-    request.messages[message].results().map(move |result| SentResult {
-        id: result.call_id.clone(),
-        tool: request
-            .tool_of_call(&result.call_id, message)
-            .or(result.tool.as_deref())
-            .map(str::to_owned),
-        output: result.text().into(),
-    })
 }
 
 #[cfg(test)]
@@ -112,7 +128,7 @@ mod tests {
                 &json!({"model": "m", "messages": messages}),
             );
             let incoming = Incoming::read(Role::Agent, http).unwrap();
-            log.event(&incoming, &message_keys(&incoming))
+            log.event(&incoming)
         };
         assert!(digest(vec![message("a"), message("b")]).fields.is_some());
         let second = digest(vec![message("a"), message("b"), message("a")]);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use axum::serve::ListenerExt;
 use futures_util::TryStreamExt;
@@ -20,9 +20,10 @@ use crate::base::sync::lock;
 use crate::evidence::Role;
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::common::http::{Body, HttpRequest, HttpResponse};
-use crate::model::dialect::openai;
+use crate::model::dialect::{Chat, route, route_of};
 use crate::model::gateway::session::Session;
 use crate::model::source::Refusal;
+use crate::model::source::endpoint::KEY_HEADERS;
 use crate::protocol::{Ask, Reply, Risk};
 
 type Attempts = Arc<Mutex<HashMap<String, (Arc<Session>, AttemptHandle)>>>;
@@ -37,6 +38,8 @@ pub struct Gateway {
 /// An attempt's key, which opens the gateway for as long as this lives.
 pub struct GatewayKey {
     pub key: String,
+    /// With no path, for the clients that add a version.
+    pub origin: String,
     pub base_url: String,
     pub approval_url: String,
     attempts: Attempts,
@@ -50,7 +53,7 @@ impl Gateway {
         // Without this, each small chunk of a stream waits for the one before to be acknowledged.
         let listener = socket.listen(1024)?.tap_io(|connection| drop(connection.set_nodelay(true)));
         let attempts = Attempts::default();
-        let router = Router::new().fallback(route).with_state(Arc::clone(&attempts));
+        let router = Router::new().fallback(serve).with_state(Arc::clone(&attempts));
         let server = tokio::spawn(axum::serve(listener, router).into_future()).abort_handle();
         Ok(Self { address, attempts, server })
     }
@@ -59,6 +62,7 @@ impl Gateway {
         let key = format!("{ATTEMPT_KEY_PREFIX}{}", random_token());
         lock(&self.attempts).insert(key.clone(), (Arc::clone(session), handle.clone()));
         GatewayKey {
+            origin: format!("http://{}", self.address),
             base_url: format!("http://{}/v1", self.address),
             approval_url: format!("http://{}/approval/{key}", self.address),
             key,
@@ -79,59 +83,80 @@ impl Drop for GatewayKey {
     }
 }
 
-fn presented_key(headers: &HeaderMap) -> Option<&str> {
-    let value =
-        ["authorization", "api-key", "x-api-key"].into_iter().find_map(|name| headers.get(name))?;
-    value.to_str().ok()?.split_whitespace().last()
+fn presented_keys<'a>(headers: &'a HeaderMap, query: &'a str) -> impl Iterator<Item = &'a str> {
+    let in_headers = KEY_HEADERS
+        .into_iter()
+        .filter_map(|name| headers.get(name)?.to_str().ok()?.split_whitespace().last());
+    in_headers.chain(query.split('&').filter_map(|pair| pair.strip_prefix("key=")))
 }
 
-async fn route(State(attempts): State<Attempts>, request: axum::extract::Request) -> HttpResponse {
-    let (parts, body) = request.into_parts();
-    let full_path = parts.uri.path_and_query().map_or("/", |it| it.as_str());
-    let approval_key = parts.uri.path().strip_prefix("/approval/");
-    let attempt = approval_key
-        .or(presented_key(&parts.headers))
-        .and_then(|key| lock(&attempts).get(key).cloned());
-    let Some((session, handle)) = attempt else {
-        return HttpResponse::error(
-            401,
-            "invalid_api_key",
-            "this is not the key of a running attempt; use OPENAI_API_KEY as the runner sets it",
-        );
+/// The path below the base URL, without the attempt's key.
+fn path_of(uri: &Uri) -> String {
+    let route =
+        uri.path().strip_prefix("/v1").filter(|rest| rest.starts_with('/')).unwrap_or(uri.path());
+    let is_kept = |pair: &&str| {
+        !pair.strip_prefix("key=").is_some_and(|key| key.starts_with(ATTEMPT_KEY_PREFIX))
     };
+    let query: Vec<_> =
+        uri.query().iter().flat_map(|query| query.split('&')).filter(is_kept).collect();
+    format!(
+        "/{}{}{}",
+        route.trim_start_matches('/'),
+        if query.is_empty() { "" } else { "?" },
+        query.join("&")
+    )
+}
+
+async fn serve(State(attempts): State<Attempts>, request: axum::extract::Request) -> HttpResponse {
+    let (parts, body) = request.into_parts();
+    let (path, approval_key) = (path_of(&parts.uri), parts.uri.path().strip_prefix("/approval/"));
+    let api = route::of_client(&path, |name| parts.headers.contains_key(name));
+    let mut keys = approval_key
+        .into_iter()
+        .chain(presented_keys(&parts.headers, parts.uri.query().unwrap_or_default()));
+    let Some((session, handle)) = keys.find_map(|key| lock(&attempts).get(key).cloned()) else {
+        let message =
+            "this is not the key of a running attempt; use OPENAI_API_KEY as the runner sets it";
+        return HttpResponse::error(api, 401, "invalid_api_key", message);
+    };
+    drop(keys);
+    let malformed =
+        |message: String| session.refuse(api, Refusal::new(400, "malformed_request", message));
+    // On this status, clients turn to plain HTTP at once.
+    if parts
+        .headers
+        .get(header::UPGRADE)
+        .is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"))
+    {
+        return HttpResponse::error(
+            api,
+            426,
+            "upgrade_refused",
+            "the gateway serves no WebSocket; use POST",
+        );
+    }
     let Ok(body) = axum::body::to_bytes(body, limits::MESSAGE_BYTES).await else {
         let message = limits::too_large("the request is cut off, or it", limits::MESSAGE_BYTES);
-        return session.refuse(Refusal::new(413, "too_large", message));
+        return session.refuse(api, Refusal::new(413, "too_large", message));
     };
     if approval_key.is_some() {
         return approve(&session, &handle, &body).await;
     }
-    let path =
-        full_path.strip_prefix("/v1").filter(|rest| rest.starts_with('/')).unwrap_or(full_path);
-    let path = format!("/{}", path.trim_start_matches('/'));
-    let route = path.split('?').next().unwrap_or_default();
     // The real key goes with the request, and is for the base URL alone.
+    let route = route_of(&path);
     if route.to_lowercase().replace("%2e", ".").split(['/', '\\']).any(|segment| segment == "..") {
-        return session.refuse(Refusal::new(
-            400,
-            "malformed_request",
-            format!("the path {route} leaves the base URL"),
-        ));
+        return malformed(format!("the path {route} leaves the base URL"));
     }
     if parts.method == "GET"
-        && let Some(models) = openai::write_models(route, &session.setup.model)
+        && let Some(models) = route::write_models(api, &path, &session.setup.model)
     {
         return HttpResponse::json(200, &models);
     }
     let mut request =
-        HttpRequest { method: parts.method, path, headers: parts.headers, body, question: None };
+        HttpRequest { headers: parts.headers, ..HttpRequest::new(parts.method, &path, body) };
     match request.decompress() {
         Ok(()) => session.handle(Role::Agent, request).await,
-        Err(error) => session.refuse(Refusal::new(
-            400,
-            "malformed_request",
-            format!("cannot unpack the compressed request: {error}"),
-        )),
+        Err(error) => malformed(format!("cannot unpack the compressed request: {error}")),
     }
 }
 
@@ -145,11 +170,14 @@ async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> Http
     let Question { tool, args, risk } = match serde_json::from_slice(body) {
         Ok(question) => question,
         Err(error) => {
-            return session.refuse(Refusal::new(
-                400,
-                "malformed_request",
-                format!("an approval request is {{tool, args, risk}}: {error}"),
-            ));
+            return session.refuse(
+                &Chat,
+                Refusal::new(
+                    400,
+                    "malformed_request",
+                    format!("an approval request is {{tool, args, risk}}: {error}"),
+                ),
+            );
         }
     };
     match handle

@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use super::kept::KeptConversations;
 use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, ErrorCode, Event, Fault, ModelRequest, Role, code};
+use crate::evidence::{Aspect, ErrorCode, Event, Fault, ModelRequest, Role, code, facts};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::normalise::Normaliser;
-use crate::model::dialect::route_of;
+use crate::model::dialect::{Api, route_of};
 use crate::model::gateway::exchange::Exchange;
-use crate::model::gateway::request_log::{RequestLog, message_keys};
+use crate::model::gateway::request_log::RequestLog;
 use crate::model::source::recording::Recorded;
 use crate::model::source::{AnswerContext, Incoming, Refusal, Sources};
 use crate::workspace::settings::Price;
@@ -31,6 +32,11 @@ pub struct Setup {
     pub max_steps: usize,
     pub max_cost: Option<f64>,
     pub timeout: Duration,
+    /// This and the next are as in [`AnswerContext`].
+    pub asks_for_usage: bool,
+    pub agent_has_tools: bool,
+    /// The case gives the agent earlier messages.
+    pub has_history: bool,
 }
 
 pub struct Session {
@@ -48,6 +54,9 @@ pub(super) struct State {
     limit_hit: Option<(&'static str, String)>,
     /// The provider refused the agent's last request. The agent may yet recover, as by shortening it.
     pub refusal: Option<Fault>,
+    /// The exchange that `refusal` is about, and whether that offered tools. Replies may come in any order.
+    pub newest_outcome: (usize, bool),
+    pub kept: KeptConversations,
     /// The ids of the replies that the agent has yet to fetch.
     pub pending: BTreeSet<String>,
     pub has_call_as_text: bool,
@@ -116,9 +125,13 @@ impl Session {
         std::mem::take(&mut lock(&self.state).recorded).into_values().collect()
     }
 
-    pub fn refuse(&self, Refusal { status, code, message, ends_attempt }: Refusal) -> HttpResponse {
+    pub fn refuse(
+        &self,
+        api: Api,
+        Refusal { status, code, message, ends_attempt }: Refusal,
+    ) -> HttpResponse {
         let recorder = &self.setup.recorder;
-        let response = HttpResponse::error(status, code, &recorder.redactor.text(&message));
+        let response = HttpResponse::error(api, status, code, &recorder.redactor.text(&message));
         let fault = ends_attempt.map(|code| Fault::new(code, &message));
         recorder.log(Event::RequestRefused { status, message });
         fault.into_iter().for_each(|fault| recorder.fault(fault));
@@ -126,12 +139,12 @@ impl Session {
     }
 
     pub async fn handle(self: &Arc<Self>, role: Role, request: HttpRequest) -> HttpResponse {
-        let mut closed = self.closed.subscribe();
+        let (mut closed, api) = (self.closed.subscribe(), request.client_api());
         tokio::select! {
             biased;
-            _ = closed.wait_for(|closed| *closed) => HttpResponse::error(400, "attempt_ended", "the attempt has ended"),
+            _ = closed.wait_for(|closed| *closed) => HttpResponse::error(api, 400, "attempt_ended", "the attempt has ended"),
             answered = catch_panic(self.answer(role, request)) => answered.unwrap_or_else(|panic| {
-                let response = HttpResponse::error(400, "runner_panicked", &panic.to_string());
+                let response = HttpResponse::error(api, 400, "runner_panicked", &panic.to_string());
                 self.setup.recorder.fault(panic);
                 response
             }),
@@ -140,25 +153,39 @@ impl Session {
 
     async fn answer(self: &Arc<Self>, role: Role, http: HttpRequest) -> HttpResponse {
         let Setup { recorder, normaliser, timeout, .. } = &self.setup;
-        let (source, path) = (self.setup.sources.of(role), http.path.clone());
-        let request = match Incoming::read(role, http) {
+        let (source, path, api) =
+            (self.setup.sources.of(role), http.path.clone(), http.client_api());
+        let mut request = match Incoming::read(role, http) {
             Ok(request) => request,
             Err(cause) => {
                 let message = format!("malformed request to {path}: {cause}");
-                return self.refuse(Refusal::new(400, "malformed_request", message));
+                return self.refuse(api, Refusal::new(400, "malformed_request", message));
             }
         };
-        let keys = message_keys(&request);
+        let link = request
+            .turn
+            .as_mut()
+            .and_then(|turn| lock(&self.state).kept.complete(turn.api, &mut turn.request));
         if let Some(turn) = request.turn.as_ref().filter(|_| role == Role::Agent) {
-            let told = lock(&self.state).log.new_results(&turn.request, &keys);
-            if recorder.results_sent(told) {
+            let told = lock(&self.state).log.new_results(&turn.request);
+            let (has_run, foreign) = recorder.results_sent(told);
+            // The first request brings the case's history, whose calls were never made.
+            let is_first = recorder.facts(|facts| facts::model_calls(&facts.exchanges) == 0);
+            if let Some(result) = foreign.first().filter(|_| !is_first || !self.setup.has_history) {
+                let tool = result.tool.as_deref().unwrap_or("a tool");
+                let because = format!(
+                    "a request holds a result of `{tool}`, which no reply that the gateway saw asked for"
+                );
+                recorder.not_seen(&[Aspect::Calls, Aspect::Usage], because);
+            }
+            if has_run {
                 self.setup.attempt.ask(AttemptRequest::LookAtFiles).await;
             }
         }
         if let Err(refusal) = source.admit(&request).and_then(|()| self.apply_limits(&request)) {
-            return self.refuse(refusal);
+            return self.refuse(api, refusal);
         }
-        let logged = lock(&self.state).log.event(&request, &keys);
+        let logged = lock(&self.state).log.event(&request);
         if let Some(turn) =
             request.turn.as_ref().filter(|_| role == Role::Agent && logged.tool_names.is_some())
         {
@@ -175,13 +202,21 @@ impl Session {
             );
             recorder.not_seen(&[Aspect::Calls, Aspect::Approvals, Aspect::Usage], because);
         }
-        let exchange = Exchange::open(self, number, &request);
-        let context = AnswerContext { exchange: number, recorder, normaliser, timeout: *timeout };
+        let exchange = Exchange::open(self, number, &request, link);
+        let context = AnswerContext {
+            exchange: number,
+            recorder,
+            normaliser,
+            timeout: *timeout,
+            asks_for_usage: self.setup.asks_for_usage,
+            agent_has_tools: self.setup.agent_has_tools,
+        };
         match source.answer(&request, &context).await {
-            Ok(answer) => exchange.relay(&request, answer),
+            Ok(answer) => exchange.relay(answer),
             Err(fault) => {
                 exchange.fail(&fault.message);
                 let response = HttpResponse::error(
+                    api,
                     400,
                     fault.code.as_str(),
                     &recorder.redactor.text(&fault.message),

@@ -63,7 +63,7 @@ pub async fn ask(
         "additionalProperties": false,
     });
     let in_words = Request { messages, extra: extra.clone(), ..Request::default() };
-    let output_schema = Some(OutputSchema { name: "verdict".to_owned(), schema });
+    let output_schema = Some(OutputSchema { name: "verdict".to_owned(), schema, is_strict: true });
     let mut requests = vec![in_words.clone(), Request { output_schema, ..in_words }];
     let (mut last_reply, mut may_repeat) = (String::new(), false);
     while let Some(request) = requests.pop().filter(|_| !session.setup.recorder.has_fault()) {

@@ -13,24 +13,23 @@ use super::AnswerContext;
 use crate::base::http::ClientError;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
-use crate::base::text::{one_line, with_causes};
+use crate::base::text::{one_line, quoted_list, with_causes};
 use crate::base::{http, limits};
 use crate::evidence::Event;
 use crate::model::common::http::{
     Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON, StreamError,
 };
 use crate::model::dialect;
+use crate::model::dialect::{Api, route};
 use crate::source::show_duration;
-use crate::workspace::environment::EndpointSettings;
+use crate::workspace::environment::{API_NAMES, EndpointSettings};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_RETRIES: u32 = 3;
 const MAX_RATE_LIMIT_RETRIES: u32 = 6;
+pub const KEY_HEADERS: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog-api-key"];
 /// These belong to the agent's connection to the gateway.
-const NOT_FORWARDED: [&str; 12] = [
-    "authorization",
-    "api-key",
-    "x-api-key",
+const NOT_FORWARDED: [&str; 9] = [
     "proxy-authorization",
     "host",
     "content-length",
@@ -155,7 +154,15 @@ impl Endpoint {
         }
     }
 
+    /// What the user has said that it speaks.
+    pub fn api(&self) -> Option<Api> {
+        self.settings.api.and_then(dialect::named)
+    }
+
     fn url(&self, path: &str) -> String {
+        let base_path =
+            self.settings.base_url.split('?').next().and_then(|url| url.splitn(4, '/').nth(3));
+        let path = route::below(&format!("/{}", base_path.unwrap_or_default()), path, self.api());
         match self.settings.base_url.split_once('?') {
             Some((base, query)) => {
                 format!("{base}{path}{}{query}", if path.contains('?') { '&' } else { '?' })
@@ -167,14 +174,9 @@ impl Endpoint {
     async fn try_once(&self, request: &HttpRequest) -> Result<HttpResponse, Setback> {
         let client = self.client.get_or_init(|| http::client_for(&self.settings.base_url));
         let client = client.as_ref().map_err(|cause| Setback::ForTheRun(cause.to_string()))?;
-        let mut headers = request.headers.clone();
-        NOT_FORWARDED.into_iter().for_each(|name| drop(headers.remove(name)));
-        headers.entry(header::CONTENT_TYPE).or_insert(header::HeaderValue::from_static(JSON));
-        let mut builder =
-            client.request(request.method.clone(), self.url(&request.path)).headers(headers);
-        if let Some(key) = &self.settings.key {
-            builder = builder.bearer_auth(key);
-        }
+        let builder = client
+            .request(request.method.clone(), self.url(&request.path))
+            .headers(self.headers_for(request));
         let mut response =
             builder.body(request.body.clone()).send().await.map_err(|error| self.broken(error))?;
         let status = response.status().as_u16();
@@ -205,6 +207,31 @@ impl Endpoint {
         Ok(HttpResponse { status, content_type, headers, body: Body::Whole(Bytes::from(body)) })
     }
 
+    /// The real key goes wherever the agent put its own, and where the API expects one.
+    fn headers_for(&self, request: &HttpRequest) -> HeaderMap {
+        let mut headers = request.headers.clone();
+        let api = route::read(&request.path)
+            .map(|(api, _)| api)
+            .or(self.api())
+            .unwrap_or_else(|| request.client_api());
+        NOT_FORWARDED.into_iter().for_each(|name| drop(headers.remove(name)));
+        for name in KEY_HEADERS {
+            let is_wanted = headers.remove(name).is_some() || name == api.key_header();
+            let scheme = if name == "authorization" { "Bearer " } else { "" };
+            let key = self.settings.key.as_ref().filter(|_| is_wanted);
+            if let Some(mut value) =
+                key.and_then(|key| header::HeaderValue::try_from(format!("{scheme}{key}")).ok())
+            {
+                value.set_sensitive(true);
+                headers.insert(name, value);
+            }
+        }
+        for (name, value) in [("content-type", JSON)].into_iter().chain(api.required_header()) {
+            headers.entry(name).or_insert(header::HeaderValue::from_static(value));
+        }
+        headers
+    }
+
     /// All but those about the connection or the framing, which the gateway does anew.
     fn for_the_agent(&self, headers: &HeaderMap) -> HeaderMap {
         let quotes_key = |value: &header::HeaderValue| {
@@ -212,6 +239,7 @@ impl Endpoint {
         };
         let is_ours = |name: &str| {
             NOT_FORWARDED.contains(&name)
+                || KEY_HEADERS.contains(&name)
                 || ["content-type", "set-cookie", "trailer", "alt-svc", "date"].contains(&name)
         };
         let kept =
@@ -278,9 +306,14 @@ impl Endpoint {
             408 | 409 | 500 | 502.. => transient(MAX_RETRIES),
             400..500 if api.is_none() => return Ok(()),
             400 | 413 | 422 if !is_success => return Ok(()),
-            404 => Setback::ForThisRequest(format!(
-                "{reason}; check {model_variable}, and {check_url}"
-            )),
+            404 => {
+                let (api_variable, spoken) =
+                    (key_variable.trim_end_matches("_KEY"), api.map_or("this", |api| api.name()));
+                let names = quoted_list(API_NAMES);
+                Setback::ForThisRequest(format!(
+                    "{reason}; check {model_variable}, and {check_url}; if the endpoint does not speak the {spoken} API, set {api_variable} to the one of {names} that it does"
+                ))
+            }
             200..400 | 405 => {
                 Setback::ForThisRequest(format!("{reason}; that is no model reply: {check_url}"))
             }

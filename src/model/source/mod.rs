@@ -6,8 +6,10 @@ mod live;
 pub mod recording;
 mod replay;
 mod script;
+mod script_uses;
+mod translated;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -25,7 +27,7 @@ use crate::evidence::{Checked, ErrorCode, Fault, Role};
 use crate::model::common::http::{Body, HttpRequest, HttpResponse, JSON, StreamError};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
-use crate::model::dialect::{Api, Malformed};
+use crate::model::dialect::{Api, Malformed, route};
 use crate::model::source::endpoint::Endpoint;
 
 pub trait ReplySource: Send + Sync {
@@ -44,6 +46,11 @@ pub trait ReplySource: Send + Sync {
     /// The real model that answers, if one does.
     fn live_model(&self) -> Option<&str> {
         None
+    }
+
+    /// Whether its exchanges go into the attempt's recording.
+    fn is_recorded(&self) -> bool {
+        false
     }
 
     /// Called when the steps are done. Replies that nobody asked for give a failed check or an error.
@@ -70,9 +77,13 @@ pub struct ParsedRequest {
 pub struct AnswerContext<'a> {
     /// The request's number in the attempt.
     pub exchange: usize,
-    pub recorder: &'a Recorder,
+    pub recorder: &'a Arc<Recorder>,
     pub normaliser: &'a Normaliser,
     pub timeout: Duration,
+    /// Ask for a stream's usage where the agent does not.
+    pub asks_for_usage: bool,
+    /// It is known beforehand, so each request that offers none is a side request.
+    pub agent_has_tools: bool,
 }
 
 /// A response, with what the gateway needs to log, price and record it.
@@ -82,6 +93,8 @@ pub struct Answer {
     pub priced_as: Option<String>,
     /// Counts if the response itself reports no usage.
     pub known_usage: Option<Usage>,
+    /// What the provider has billed, where the agent is told less. It is set before the response ends.
+    pub billed: Arc<OnceLock<Usage>>,
     /// A failure in it is a provider's, and not part of a script.
     pub is_from_provider: bool,
     /// Masks the key that the endpoint was sent, which it may quote and no child may see. Other
@@ -89,7 +102,6 @@ pub struct Answer {
     pub endpoint_key: Arc<Redactor>,
     /// The run's budget, which pays for it.
     pub budget: Option<Arc<Budget>>,
-    pub is_recorded: bool,
 }
 
 /// The HTTP error that a request gets in place of a reply.
@@ -114,7 +126,8 @@ impl Incoming {
             return Err(Malformed::Compressed(encoding));
         }
         let mut json = serde_json::from_slice(&http.body)?;
-        let request = api.read_request(&mut json)?;
+        let mut request = api.read_request(&mut json)?;
+        api.read_path(&http.path, &mut request);
         Ok(Self { role, http, json, turn: Some(ParsedRequest { api, request }) })
     }
 
@@ -124,9 +137,21 @@ impl Incoming {
 
     /// Whether it may ask for a model's turn, in an API that the gateway does not read.
     pub fn is_unread(&self) -> bool {
-        self.turn.is_none()
-            && self.http.method == "POST"
-            && !dialect::is_side_request(&self.http.path)
+        self.turn.is_none() && self.http.method == "POST" && !route::holds_no_turn(&self.http.path)
+    }
+
+    /// Whether it asks for a turn with no tools, as an agent does for a title or a summary.
+    pub fn is_toolless(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.request.tools.is_empty())
+    }
+
+    /// The runner's own answer, to a request that needs no model.
+    fn answer_without_model(&self, exchange: usize) -> Option<Answer> {
+        let body = route::answer_without_model(&self.http.path, &self.json, exchange)?;
+        Some(Answer {
+            known_usage: Some(Usage::default()),
+            ..Answer::new(HttpResponse::json(200, &body))
+        })
     }
 
     pub fn model(&self) -> Option<&str> {
@@ -151,7 +176,7 @@ impl ParsedRequest {
         if self.request.is_streamed {
             let stream = dialect::write_stream(self.api, reply, &self.request);
             let kept = cut_after.map_or(usize::MAX, |count| count.min(stream.before_the_end));
-            let events = stream.events.into_iter().take(kept).map(Ok);
+            let events = stream.into_chunks().take(kept).map(Ok);
             return HttpResponse::events(events.chain(cut_after.map(|_| cut())).collect());
         }
         match HttpResponse::json(200, reply) {
@@ -170,10 +195,10 @@ impl Answer {
             response,
             priced_as: None,
             known_usage: None,
+            billed: Arc::default(),
             is_from_provider: false,
             endpoint_key: Arc::default(),
             budget: None,
-            is_recorded: false,
         }
     }
 }
@@ -215,13 +240,7 @@ impl Sources {
         budget: &Arc<Budget>,
         is_recorded: bool,
     ) -> Self {
-        let source = |endpoint| {
-            Arc::new(LiveSource {
-                endpoint: Arc::clone(endpoint),
-                budget: Arc::clone(budget),
-                is_recorded,
-            })
-        };
+        let source = |endpoint| Arc::new(LiveSource::new(endpoint, budget, is_recorded));
         Self { judge: source(judge), ..Self::all(source(agent)) }
     }
 

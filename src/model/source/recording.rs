@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::json::items;
+use crate::conversation::Usage;
 use crate::evidence::{FORMAT_VERSION, Role};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
+use crate::model::dialect::route;
 use crate::model::source::Incoming;
 
 /// Why a recording cannot be used.
@@ -60,11 +62,18 @@ pub struct Recorded {
     pub question: Option<String>,
     /// The model that the usage is priced as.
     pub model: String,
+    /// 0 if the agent did not wait for the reply.
     pub status: u16,
     /// Given for a body that is not JSON, which `response` then holds as text, or as a list of bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content_type: Option<String>,
     pub response: Value,
+    /// What was billed, where the response says less.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    /// The request offered no tools, though others of the agent's did. Such a request need not come in each run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_aside: bool,
 }
 
 impl Recorded {
@@ -73,7 +82,7 @@ impl Recorded {
         Self {
             role: request.role,
             method: request.http.method.to_string(),
-            path: normaliser.text(&request.http.path),
+            path: route::normalised(&normaliser.text(&request.http.path)),
             continues: None,
             request: normaliser.request(&request.json, request.api()),
             question: request.http.question.as_deref().map(|it| normaliser.text(it)),
@@ -81,6 +90,8 @@ impl Recorded {
             status: 0,
             content_type: None,
             response: Value::Null,
+            usage: None,
+            is_aside: request.role == Role::Agent && request.is_toolless(),
         }
     }
 
@@ -141,6 +152,11 @@ impl Recording {
 
     /// Replaces the file in one step, so that no failure leaves half of it.
     pub fn write(mut self, path: &Path) -> io::Result<()> {
+        let is_with_tools =
+            |it: &Recorded| it.role == Role::Agent && !it.is_aside && it.messages_key().is_some();
+        if !self.exchanges.iter().any(is_with_tools) {
+            self.exchanges.iter_mut().for_each(|it| it.is_aside = false);
+        }
         for index in (0..self.exchanges.len()).rev() {
             let (earlier, rest) = self.exchanges.split_at_mut(index);
             if let Some((number, added)) =

@@ -1,29 +1,35 @@
 //! Plays a case's `mocks.llm`.
 
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
+use super::script_uses::{Asker, ScriptUses};
 use super::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, ReplySource};
 use crate::base::json::items;
 use crate::base::sync::{lock, pause};
 use crate::base::text::one_line;
 use crate::case::compile_regex;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
-use crate::conversation::{Part, Reply, ToolCall};
+use crate::conversation::{Part, Reply, Speaker, Stop, ToolCall};
 use crate::evidence::{Checked, Fault};
 use crate::handle::AttemptHandle;
 use crate::model::common::http::HttpResponse;
 use crate::model::common::price::SCRIPTED_MODEL;
 use crate::source::variables::Variables;
 
+const STOCK_REPLY: &str = "OK";
+
 pub struct ScriptSource {
     script: Script,
     variables: Arc<Mutex<Variables>>,
     handle: AttemptHandle,
-    uses: Mutex<Vec<usize>>,
+    uses: Mutex<ScriptUses>,
+    agent_has_tools: AtomicBool,
     dice: Mutex<fastrand::Rng>,
 }
 
@@ -33,6 +39,7 @@ struct Prompt<'a> {
     json: &'a Value,
     /// What `match` is tried on.
     texts: Vec<String>,
+    asker: Asker,
     context: &'a AnswerContext<'a>,
 }
 
@@ -72,10 +79,25 @@ impl ReplySource for ScriptSource {
         context: &'a AnswerContext<'a>,
     ) -> BoxFuture<'a, Result<Answer, Fault>> {
         async move {
+            if let Some(answer) = request.answer_without_model(context.exchange) {
+                return Ok(answer);
+            }
             let no_turn = || Fault::runtime(ScriptError::NoTurn(request.http.path.clone()));
             let turn = request.turn.as_ref().ok_or_else(no_turn)?;
-            let prompt =
-                Prompt { turn, json: &request.json, texts: turn.request.fresh_texts(), context };
+            let agent_has_tools = context.recorder.has_offered_tools();
+            self.agent_has_tools.fetch_or(agent_has_tools, Ordering::Relaxed);
+            let asker = match request.is_toolless() {
+                false => Asker::WithTools,
+                true if agent_has_tools || context.agent_has_tools => Asker::Aside,
+                true => Asker::Unknown,
+            };
+            let prompt = Prompt {
+                turn,
+                json: &request.json,
+                texts: turn.request.fresh_texts(),
+                asker,
+                context,
+            };
             Ok(Answer { priced_as: self.script.model.clone(), ..self.play(&prompt).await? })
         }
         .boxed()
@@ -83,10 +105,17 @@ impl ReplySource for ScriptSource {
 
     fn check_used_up(&self) -> Result<Option<Checked>, Fault> {
         let uses = lock(&self.uses);
-        let entries = self.script.entries.iter().zip(uses.iter());
-        let unused: Vec<_> = entries
-            .filter(|(entry, uses)| entry.times.is_some() && **uses == 0)
-            .map(|(entry, _)| entry)
+        let agent_has_tools = self.agent_has_tools.load(Ordering::Relaxed);
+        let is_unused = |(index, entry): &(usize, &Entry)| {
+            entry.times.is_some() && !uses.has_answered(*index, entry, agent_has_tools)
+        };
+        let unused: Vec<_> = self
+            .script
+            .entries
+            .iter()
+            .enumerate()
+            .filter(is_unused)
+            .map(|(_, entry)| entry)
             .collect();
         let actual = unused.iter().map(|entry| describe(entry)).collect();
         Ok(unused.first().map(|first| Checked {
@@ -103,57 +132,125 @@ impl ScriptSource {
         handle: AttemptHandle,
         seed: u64,
     ) -> Self {
-        let uses = Mutex::new(vec![0; script.entries.len()]);
-        Self { script, variables, handle, uses, dice: Mutex::new(fastrand::Rng::with_seed(seed)) }
+        let uses = Mutex::new(ScriptUses::new(&script.entries));
+        Self {
+            script,
+            variables,
+            handle,
+            uses,
+            agent_has_tools: AtomicBool::new(false),
+            dice: Mutex::new(fastrand::Rng::with_seed(seed)),
+        }
     }
 
     async fn play(&self, prompt: &Prompt<'_>) -> Result<Answer, Fault> {
-        if lock(&self.dice).f64() < self.script.error_rate {
+        let ParsedRequest { api, request } = prompt.turn;
+        if prompt.asker != Asker::Aside && lock(&self.dice).f64() < self.script.error_rate {
             pause(self.script.delay).await;
-            return Ok(Answer::new(HttpResponse::error(500, "scripted", "scripted random error")));
+            return Ok(Answer::new(HttpResponse::error(
+                *api,
+                500,
+                "scripted",
+                "scripted random error",
+            )));
         }
-        let entry = self.choose(prompt).await?;
-        let speech = entry.map(|it| &it.speech).or(self.script.default_response.as_ref());
-        let speech = speech.ok_or_else(|| self.nothing_fits(prompt))?;
+        let (entry, stock) = (
+            self.choose(prompt).await?,
+            Speech { text: Some(STOCK_REPLY.to_owned()), ..Speech::default() },
+        );
+        let speech = match entry.map(|it| &it.speech).or(self.script.default_response.as_ref()) {
+            Some(speech) => speech,
+            None if prompt.asker == Asker::Aside => {
+                let note = format!(
+                    "a request that offers no tools fits no entry of the script, and got \"{STOCK_REPLY}\" as a side request"
+                );
+                prompt.context.recorder.note_once(note);
+                &stock
+            }
+            None => return Err(self.nothing_fits(prompt)),
+        };
         let at_entry = |fault: Fault| fault.at(entry.map_or(&self.script.place, |it| &it.place));
         pause(entry.and_then(|it| it.delay).unwrap_or(self.script.delay)).await;
+        let headers = self.headers_of(entry).map_err(at_entry)?;
         if let Some((status, message)) = entry.and_then(|it| it.error.as_ref()) {
             let message =
                 lock(&self.variables).text(message).map_err(|error| at_entry(error.into()))?;
-            return Ok(Answer::new(HttpResponse::error(*status, "scripted", &message)));
+            return Ok(Answer::new(HttpResponse {
+                headers,
+                ..HttpResponse::error(*api, *status, "scripted", &message)
+            }));
         }
         let usage = entry.and_then(|it| it.usage).or(self.script.usage);
-        let reply = Reply::new(self.speak(speech, prompt).await.map_err(at_entry)?, usage);
-        let ParsedRequest { api, request } = prompt.turn;
+        let stop = entry.map_or(Stop::Finished, |it| it.stop.clone());
+        let reply = Reply {
+            stop,
+            ..Reply::new(self.speak(speech, prompt).await.map_err(at_entry)?, usage)
+        };
         let model =
             self.script.model.as_deref().or(request.model.as_deref()).unwrap_or(SCRIPTED_MODEL);
         let reply = api.write_reply(&reply, request, model, prompt.context.exchange);
         let response = prompt.turn.deliver(&reply, entry.and_then(|it| it.cut_after));
-        // The runner knows the usage even if the client did not ask for it.
-        Ok(Answer { known_usage: usage, ..Answer::new(response) })
+        // The runner knows the usage even if the client did not ask for it, or its API cannot say all of it.
+        let billed = Arc::new(usage.map(OnceLock::from).unwrap_or_default());
+        Ok(Answer { billed, ..Answer::new(HttpResponse { headers, ..response }) })
     }
 
-    fn is_left(&self, index: usize, uses: &[usize]) -> bool {
-        self.script.entries[index].times.is_none_or(|times| uses[index] < times)
+    fn headers_of(&self, entry: Option<&Entry>) -> Result<HeaderMap, Fault> {
+        let header = |(name, template): &(String, String)| {
+            Ok((
+                HeaderName::try_from(name)?,
+                HeaderValue::try_from(lock(&self.variables).text(template)?)?,
+            ))
+        };
+        entry.iter().flat_map(|it| &it.headers).map(header).collect()
     }
 
     async fn choose(&self, prompt: &Prompt<'_>) -> Result<Option<&Entry>, Fault> {
-        for (index, entry) in self.script.entries.iter().enumerate() {
-            if !self.is_left(index, &lock(&self.uses)) {
-                continue;
-            }
+        let (entries, asker) = (&self.script.entries, prompt.asker);
+        if asker == Asker::WithTools {
+            self.keep_what_was_passed_on(prompt);
+        }
+        let open = lock(&self.uses).open_to(entries, asker);
+        for index in open {
+            let entry = &entries[index];
             let fits = self
                 .fits(entry.matcher.as_ref(), prompt)
                 .await
                 .map_err(|fault| fault.at(&entry.place))?;
             // A concurrent request may have taken the entry while a hook was asked.
             let mut uses = lock(&self.uses);
-            if fits && self.is_left(index, &uses) {
-                uses[index] += 1;
+            if fits && uses.open_to(entries, asker).contains(&index) {
+                let is_next = uses
+                    .open_to(entries, Asker::WithTools)
+                    .into_iter()
+                    .find(|at| entries[*at].times.is_some())
+                    == Some(index);
+                uses.take(index, asker, !is_next || prompt.context.agent_has_tools);
                 return Ok(Some(entry));
             }
         }
         Ok(None)
+    }
+
+    fn keep_what_was_passed_on(&self, prompt: &Prompt<'_>) {
+        let mut uses = lock(&self.uses);
+        for index in uses.borrowed() {
+            let said = self.script.entries[index]
+                .speech
+                .text
+                .as_deref()
+                .filter(|text| !text.trim().is_empty());
+            if said.is_some_and(|said| {
+                prompt
+                    .turn
+                    .request
+                    .messages
+                    .iter()
+                    .any(|it| it.speaker != Speaker::System && it.text().contains(said))
+            }) {
+                uses.keep_borrowed(index);
+            }
+        }
     }
 
     async fn fits(&self, matcher: Option<&Matcher>, prompt: &Prompt<'_>) -> Result<bool, Fault> {
@@ -208,7 +305,14 @@ impl ScriptSource {
             let name = if is_offered { name } else { context.recorder.wire_name(&name) };
             Part::Call(ToolCall { id: format!("call_{}_{n}", context.exchange), name, args })
         };
-        Ok([Part::Text(text)].into_iter().chain(calls.into_iter().zip(1..).map(call)).collect())
+        let reasoning =
+            speech.reasoning.as_deref().map(|it| lock(&self.variables).text(it)).transpose()?;
+        Ok(reasoning
+            .map(Part::Reasoning)
+            .into_iter()
+            .chain([Part::Text(text)])
+            .chain(calls.into_iter().zip(1..).map(call))
+            .collect())
     }
 
     fn nothing_fits(&self, Prompt { texts, context, .. }: &Prompt<'_>) -> Fault {
@@ -219,8 +323,7 @@ impl ScriptSource {
         lines.extend(texts.iter().map(|text| {
             format!("the request says: {}", one_line(&context.recorder.redactor.text(text), 400))
         }));
-        let uses = lock(&self.uses);
-        let left: Vec<_> = (0..uses.len()).filter(|&index| self.is_left(index, &uses)).collect();
+        let left = lock(&self.uses).open_to(&self.script.entries, Asker::WithTools);
         lines.extend(left.iter().map(|&index| {
             format!("left in the script: {}", describe(&self.script.entries[index]))
         }));

@@ -138,7 +138,8 @@ impl<'a> Checks<'a> {
         }
         *lock(&self.open_step) = None;
         if let Some(view) = own_view {
-            context.is_about_the_agent &= !matches!(step.action, Action::Call { .. });
+            context.is_about_the_agent &=
+                !matches!(step.action, Action::Call { .. } | Action::Fetch(_));
             (context.since, context.files_before, context.elapsed) = view;
         }
         for assertion in &step.assertions {
@@ -218,7 +219,10 @@ impl<'a> Checks<'a> {
             {
                 &ending.result_code
             }
-            Some(ending) if ending.status == Execution::Completed => Outcome::Success.as_str(),
+            Some(ending) if ending.status == Execution::Completed => {
+                let is_blocked = expected == Outcome::Blocked && self.turns.may_have_been_blocked();
+                if is_blocked { Outcome::Blocked } else { Outcome::Success }.as_str()
+            }
             Some(ending) if ending.status == Execution::Blocked => Outcome::Blocked.as_str(),
             Some(_) => Outcome::Failure.as_str(),
         };

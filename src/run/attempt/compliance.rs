@@ -17,7 +17,7 @@ use crate::run::attempt::turns::Turns;
 enum Unhonoured {
     #[error(
         "the gateway saw no model request: the agent must use the URL and key that it is given \
-        (OPENAI_BASE_URL, OPENAI_API_KEY); if none is meant, set `model_calls = 0`{0}"
+        (OPENAI_BASE_URL and OPENAI_API_KEY, or those of Anthropic or Gemini); if none is meant, set `model_calls = 0`{0}"
     )]
     NoModelRequest(String),
     #[error(

@@ -174,7 +174,7 @@ impl Attempt<'_> {
         let surroundings = Surroundings::new(self, &files);
         let approvals = Approvals::new(self, &files, &timing);
         let tools = Tools::new(self, &tool_list, &files, &approvals);
-        let turns = Turns::new(self, &tool_list);
+        let turns = Turns::new(self, &tool_list, &files);
         let compliance = Compliance::new(self, &tool_list, &turns, &approvals);
         let checks = Checks::new(self, &tool_list, &files, &timing, &turns);
         let steps = Steps::new(self, &files, &timing, &tools, &turns, &checks);
@@ -199,8 +199,11 @@ impl Attempt<'_> {
         let fault = fault.unwrap_or_else(|panic| Some(panic.into()));
         fault.into_iter().for_each(|fault| self.recorder.fault(fault));
         drop(queue);
+        if let Some(agent) = &self.agent {
+            agent.stop().await;
+        }
         self.session.close().await;
-        self.recorder.close_turn(false);
+        self.recorder.close_turn(None);
         self.recorder.close_calls();
         steps.close_step();
         let wind_up = async {

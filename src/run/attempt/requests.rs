@@ -11,7 +11,7 @@ use super::files::Files;
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Input};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Asker, Caller, Event, Fault};
+use crate::evidence::{Asker, Caller, Event, Fault, ToolSource};
 use crate::handle::{AttemptRequest, Queue};
 use crate::protocol::{Ask, Command, Reply};
 use crate::run::attempt::approvals::Approvals;
@@ -108,7 +108,8 @@ impl<'a> Requests<'a> {
             Ask::ReportTool { name, args, code, output } => {
                 self.recorder.call_reported(
                     &self.tool_list.name_in_events(&name),
-                    args,
+                    &args,
+                    ToolSource::Executed,
                     code,
                     output,
                 );

@@ -154,7 +154,8 @@ impl<'a> Attempt<'a> {
             .chain(secrets)
             .collect();
         let normaliser =
-            Normaliser::new(locals, case.volatile.clone(), Arc::clone(&recorder.redactor));
+            Normaliser::new(locals, case.volatile.clone(), Arc::clone(&recorder.redactor))
+                .with_paths(&subjects.directory, std::env::home_dir().as_deref());
         let seed = stable_hash(&format!(
             "{} {} {} {}",
             shared.plan.options.seed, case.id, ticket.trial, ticket.attempt
@@ -188,6 +189,13 @@ impl<'a> Attempt<'a> {
                 seed,
             ));
         }
+        let agent = case.agent.as_ref().map(|of_case| {
+            let real = agent::of_choice(&of_case.choice, &launcher.package.settings);
+            match shared.plan.options.stand_in {
+                Some(stand_in) => stand_in.in_place_of(real),
+                None => real,
+            }
+        });
         let session = Session::new(Setup {
             recorder: Arc::clone(recorder),
             sources,
@@ -198,6 +206,9 @@ impl<'a> Attempt<'a> {
             max_steps: case.agent.as_ref().map_or(usize::MAX, |agent| agent.max_steps),
             max_cost: case.agent.as_ref().and_then(|agent| agent.max_cost),
             timeout: planned.timeout,
+            asks_for_usage: launcher.package.settings.stream_usage,
+            has_history: case.agent.as_ref().is_some_and(|it| !it.history.is_empty()),
+            agent_has_tools: agent.as_ref().is_some_and(|it| it.has_own_tools()),
         });
         let gateway_key = shared.gateway.admit(&session, &subjects.handle);
         let [url_name, model_name, key_name] = environment::LIVE;
@@ -211,18 +222,13 @@ impl<'a> Attempt<'a> {
         ];
         if case.agent.is_some() {
             subjects.withheld.clone_from(&launcher.workspace.env.withheld_from_agents);
+            subjects.gateway = Some((gateway_key.origin.clone(), gateway_key.key.clone()));
         }
         subjects.export("AGENT_TEST_APPROVAL_URL", &gateway_key.approval_url);
         subjects.export("AGENT_TEST_CASE", &case.id);
         subjects.export("AGENT_TEST_ATTEMPT", &ticket.attempt.to_string());
         subjects.export("AGENT_TEST_TRIAL", &ticket.trial.to_string());
-        let agent = case.agent.as_ref().map(|of_case| {
-            let real = agent::of_choice(&of_case.choice, &launcher.package.settings);
-            match shared.plan.options.stand_in {
-                Some(stand_in) => stand_in.in_place_of(real),
-                None => real,
-            }
-        });
+
         (
             Self {
                 shared,

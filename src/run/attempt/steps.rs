@@ -14,7 +14,7 @@ use crate::case::{Action, Case, Input, Step};
 use crate::check::Marks;
 use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Caller, Checked, Event, Execution, Fault, Status, code};
+use crate::evidence::{Caller, Checked, Event, Execution, Fault, Fetched, Status, code};
 use crate::model::gateway::session::Session;
 use crate::model::roles::persona;
 use crate::protocol::Command;
@@ -22,7 +22,7 @@ use crate::run::attempt::checks::Checks;
 use crate::run::attempt::timing::Timing;
 use crate::run::attempt::tools::Tools;
 use crate::run::attempt::turns::Turns;
-use crate::subject::Subjects;
+use crate::subject::{Subjects, ToolResult};
 
 /// Who wrote the step, which decides what its failing means.
 #[derive(Clone, Copy, PartialEq)]
@@ -217,6 +217,10 @@ impl<'a> Steps<'a> {
     fn describe(&self, action: &Action) -> (&'static str, String) {
         match action {
             Action::Call { tool, .. } => ("call", tool.clone()),
+            Action::Fetch(it) => (
+                if it.what == Fetched::Prompt { "get_prompt" } else { "read_resource" },
+                it.name.clone(),
+            ),
             Action::UserInput(input) => {
                 let input = input.expand(&self.subjects.variables()).unwrap_or_default();
                 ("user_input", input["message"].as_str().unwrap_or_default().to_owned())
@@ -249,6 +253,23 @@ impl<'a> Steps<'a> {
             Action::UserInput(input) => {
                 let input = input.expand(&self.subjects.variables())?;
                 self.turns.take(input, author == Author::Persona).await.map(Some)
+            }
+            Action::Fetch(fetch) => {
+                let args = expand(&fetch.args)?;
+                let name = self.subjects.variables().text(&fetch.name)?;
+                let ToolResult { code: result_code, output, content, .. } =
+                    self.subjects.fetch(fetch, &name, &args).await?;
+                let (server, what) = (fetch.server.clone(), fetch.what);
+                self.recorder.log(Event::McpFetched {
+                    server,
+                    what,
+                    name,
+                    args,
+                    result_code,
+                    output,
+                    content,
+                });
+                Ok(self.recorder.facts(|facts| facts.outputs.last().cloned()))
             }
             Action::Wait(duration) => {
                 pause(*duration).await;
@@ -292,7 +313,9 @@ impl<'a> Steps<'a> {
     /// A failure that nobody expected must not slip by because no assertion looked.
     fn require_success(&self, step: &Step, number: usize, author: Author, output: &Output) {
         let has_failed = match (&step.action, author) {
-            (Action::Call { .. }, Author::Case) => output.result_code != code::OK,
+            (Action::Call { .. } | Action::Fetch(_), Author::Case) => {
+                output.result_code != code::OK
+            }
             (Action::UserInput(_), Author::Case) => output.status == Execution::Failed,
             _ => false,
         };

@@ -9,7 +9,7 @@ use crate::base::json_schema;
 use crate::case::Case;
 use crate::case::catalog::{Catalog, ToolInfo};
 use crate::check::approvals::ToolTraits;
-use crate::conversation::{Tool, ToolKind};
+use crate::conversation::Tool;
 use crate::evidence::code;
 use crate::evidence::recorder::Recorder;
 use crate::protocol::Risk;
@@ -104,15 +104,11 @@ impl<'a> ToolList<'a> {
     fn stated_risk(&self, tool: &str) -> Option<Risk> {
         let mock = self.case.mocks.of_tool(tool);
         let declared = self.declared().iter().find(|it| it.tool == tool);
-        let is_read_only = || {
-            self.recorder
-                .offered_tool(tool)
-                .is_some_and(|it| matches!(it.kind, ToolKind::Builtin { is_read_only: true, .. }))
-        };
+
         (mock.and_then(|it| it.risk))
             .or(declared.map(|it| it.risk))
             .or(self.real(tool).map(|it| it.risk))
-            .or_else(|| (mock.is_some() || is_read_only()).then_some(Risk::Low))
+            .or_else(|| (mock.is_some() || self.recorder.is_read_only(tool)).then_some(Risk::Low))
     }
 
     /// The names of the tool's parameters, from whichever schema there is of it. Empty if none lists any.

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::Value;
 
 use super::Attempt;
+use super::files::Files;
 use crate::case::Case;
 use crate::case::catalog::Catalog;
-use crate::evidence::facts::{Exchange, Output};
+use crate::evidence::facts::{Exchange, Facts, Output};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, Caller, Decision, Event, Execution, Fault, Role, Suite, code};
 use crate::model::gateway::session::Session;
@@ -32,11 +33,16 @@ pub struct Turns<'a> {
     session: &'a Arc<Session>,
     agent: Option<&'a dyn Agent>,
     tool_list: &'a ToolList<'a>,
+    files: &'a Files<'a>,
     hit_limit: AtomicBool,
 }
 
 impl<'a> Turns<'a> {
-    pub fn new(attempt: &'a Attempt<'a>, tool_list: &'a ToolList<'a>) -> Self {
+    pub fn new(
+        attempt: &'a Attempt<'a>,
+        tool_list: &'a ToolList<'a>,
+        files: &'a Files<'a>,
+    ) -> Self {
         Self {
             case: attempt.case,
             catalog: &attempt.planned.catalog,
@@ -46,6 +52,7 @@ impl<'a> Turns<'a> {
             session: &attempt.session,
             agent: attempt.agent.as_deref(),
             tool_list,
+            files,
             hit_limit: Default::default(),
         }
     }
@@ -53,6 +60,16 @@ impl<'a> Turns<'a> {
     /// Whether the last turn ran into `max_steps` or `max_cost`.
     pub fn has_hit_limit(&self) -> bool {
         self.hit_limit.load(Ordering::Relaxed)
+    }
+
+    /// Whether the last turn's answer came after a denial, from an agent that cannot say that it was blocked.
+    pub fn may_have_been_blocked(&self) -> bool {
+        let last_decision = |facts: &Facts| {
+            let (step, _) = facts.answers.last()?;
+            facts.approvals.last().filter(|it| it.moment.step == *step)?.decision
+        };
+        self.agent.is_some_and(|it| !it.can_end_blocked())
+            && self.recorder.facts(last_decision) == Some(Decision::Deny)
     }
 
     pub async fn take(&self, input: Value, by_persona: bool) -> Result<Output, Fault> {
@@ -91,7 +108,10 @@ impl<'a> Turns<'a> {
             }
             None => ending?,
         };
-        self.recorder.close_turn(ending.status == Execution::Completed);
+        if self.recorder.has_open_calls() {
+            self.files.look().await;
+        }
+        self.recorder.close_turn((ending.status == Execution::Completed).then_some(&ending.text));
         self.note_what_was_not_seen(agent.calls_are_seen(), &ending);
         let was_denied = self.recorder.facts(|facts| {
             facts.approvals[earlier_approvals..]

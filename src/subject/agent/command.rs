@@ -15,7 +15,7 @@ use crate::evidence::{Execution, Fault};
 use crate::source::variables::named_in;
 use crate::subject::agent::CallsSeen;
 use crate::subject::{Lifetime, Subjects};
-use crate::sys::process::{Launch, Process};
+use crate::sys::process::Process;
 use crate::workspace::settings::{AgentSettings, ToolRisk};
 
 /// How long stdout may stay open, held by a grandchild, after the agent has exited.
@@ -26,16 +26,6 @@ pub struct CommandAgent {
     pub settings: AgentSettings,
 }
 
-#[derive(Debug, thiserror::Error)]
-enum Unsupported {
-    #[error("the agent `{0}` is a command, which cannot be given a `history`")]
-    History(String),
-    #[error(
-        "the agent `{0}` is a command that runs its own tools, so the runner cannot put a mock in their place"
-    )]
-    Mocks(String),
-}
-
 impl Agent for CommandAgent {
     fn turn<'a>(
         &'a self,
@@ -43,11 +33,7 @@ impl Agent for CommandAgent {
         context: TurnContext<'a>,
     ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
         async move {
-            if !turn.history.is_empty() {
-                return Err(Unsupported::History(self.name.clone()).into());
-            } else if context.has_tool_mocks {
-                return Err(Unsupported::Mocks(self.name.clone()).into());
-            }
+            turn.require_fit_for_a_program(&self.name, &context)?;
             run_once(context.subjects, &self.name, &self.settings, turn.message()).await
         }
         .boxed()
@@ -59,6 +45,10 @@ impl Agent for CommandAgent {
 
     fn calls_are_seen(&self) -> CallsSeen {
         CallsSeen::OnlyInTraffic
+    }
+
+    fn can_end_blocked(&self) -> bool {
+        self.settings.blocked_exit_code.is_some()
     }
 
     fn crashes_when_refused(&self) -> bool {
@@ -75,9 +65,9 @@ async fn run_once(
     let program = &agent.program;
 
     let launch = subjects
-        .launch_agent(format!("the agent `{name}`"), program, Some(message))
+        .launch_agent(format!("the agent `{name}`"), program, Lifetime::Subject, Some(message))
         .map_err(|error| Fault::from(error).at(&program.place))?;
-    let launch = Launch { withheld: subjects.withheld.clone(), ..launch };
+
     let (process, mut stdin, stdout) = subjects
         .launcher
         .spawner

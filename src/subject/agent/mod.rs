@@ -1,5 +1,6 @@
 //! The agent under test, of whatever kind.
 
+mod acp;
 mod builtin;
 mod command;
 mod crash;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
+use self::acp::AcpAgent;
 use self::builtin::BuiltinAgent;
 use self::command::CommandAgent;
 use self::harness::HarnessAgent;
@@ -21,7 +23,7 @@ use crate::conversation::Tool;
 use crate::evidence::{Execution, Fault};
 use crate::model::gateway::session::Session;
 use crate::source::variables::VariableError;
-use crate::workspace::settings::{Settings, ToolRisk};
+use crate::workspace::settings::{AgentProtocol, Settings, ToolRisk};
 
 /// One attempt's agent. It lasts for all the turns of the attempt.
 pub trait Agent: Send + Sync {
@@ -47,6 +49,21 @@ pub trait Agent: Send + Sync {
         CallsSeen::Always
     }
 
+    /// Whether it is known to offer its model tools, before any request shows that.
+    fn has_own_tools(&self) -> bool {
+        false
+    }
+
+    /// Whether it has a way to end as blocked. If not, an answer after a denial may stand for that.
+    fn can_end_blocked(&self) -> bool {
+        true
+    }
+
+    /// Called once, however the attempt ends, before its processes are stopped.
+    fn stop(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
     /// Whether a request that the gateway refuses may end in a crash, which is then no bug.
     fn crashes_when_refused(&self) -> bool {
         false
@@ -68,6 +85,9 @@ pub fn of_choice(choice: &AgentChoice, settings: &Settings) -> Box<dyn Agent> {
             Box::new(BuiltinAgent::new(system.clone(), tools.clone()))
         }
         AgentChoice::Harness(name) => Box::new(HarnessAgent { name: name.clone() }),
+        AgentChoice::Command(name) if settings.agents[name].protocol == AgentProtocol::Acp => {
+            Box::new(AcpAgent::new(name, &settings.agents[name]))
+        }
         AgentChoice::Command(name) => {
             Box::new(CommandAgent { name: name.clone(), settings: settings.agents[name].clone() })
         }
@@ -81,7 +101,29 @@ pub struct UserTurn {
     pub history: Vec<Value>,
 }
 
+/// What a case asks of an agent that is a program of its own, and that no such agent can do.
+#[derive(Debug, thiserror::Error)]
+enum Unsupported {
+    #[error("the agent `{0}` is a command, which cannot be given a `history`")]
+    History(String),
+    #[error(
+        "the agent `{0}` is a command that runs its own tools, so the runner cannot put a mock in their place"
+    )]
+    Mocks(String),
+}
+
 impl UserTurn {
+    fn require_fit_for_a_program(
+        &self,
+        name: &str,
+        context: &TurnContext<'_>,
+    ) -> Result<(), Unsupported> {
+        if !self.history.is_empty() {
+            return Err(Unsupported::History(name.to_owned()));
+        }
+        if context.has_tool_mocks { Err(Unsupported::Mocks(name.to_owned())) } else { Ok(()) }
+    }
+
     pub fn message(&self) -> &str {
         self.input["message"].as_str().unwrap_or_default()
     }

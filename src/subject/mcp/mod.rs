@@ -1,6 +1,7 @@
 //! MCP servers as sources of tools, over stdio and streamable HTTP, in both protocol eras.
 
 mod client;
+mod hosted;
 mod result;
 mod stdio;
 
@@ -9,7 +10,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{CallToolRequestParams, ProtocolVersion};
+use rmcp::model::{
+    CallToolRequestParams, GetPromptRequestParams, ProtocolVersion, ReadResourceRequestParams,
+};
 use rmcp::service::{ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
@@ -18,18 +21,19 @@ use rmcp::{RoleClient, ServiceError};
 use serde_json::Value;
 
 use self::client::Client;
+use self::hosted::Hosted;
 use self::result::Unsupported;
 use self::stdio::Pipes;
 use super::subjects::EXIT_GRACE;
 use super::{Subjects, ToolResult};
 use crate::base::sync::lock;
-use crate::base::text::with_causes;
+use crate::base::text::{plain, with_causes};
 use crate::base::{http, limits};
 use crate::case::catalog::ToolInfo;
-use crate::evidence::Fault;
+use crate::evidence::{Fault, Fetched};
 use crate::handle::AttemptHandle;
 use crate::protocol::{Risk, ToolDescription};
-use crate::sys::process::Printed;
+use crate::sys::process::{Printed, Process};
 use crate::workspace::settings::{McpServer, McpTransport};
 
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +52,8 @@ pub struct Server {
     label: String,
     client: RunningService<RoleClient, Client>,
     pipes: Option<Arc<Pipes>>,
+    /// The process behind its URL, if the runner started that.
+    hosted: Option<Hosted>,
 }
 
 impl Server {
@@ -61,7 +67,13 @@ impl Server {
             legacy_version: None,
         };
         let mut asking = std::pin::pin!(Self::connect(subjects, name, config, either));
-        let answer = match tokio::time::timeout(SILENCE, &mut asking).await {
+        // Two instances could not share a port, and HTTP answers any request.
+        let silence = if matches!(config.transport, McpTransport::Http { program: Some(_), .. }) {
+            Duration::MAX
+        } else {
+            SILENCE
+        };
+        let answer = match tokio::time::timeout(silence, &mut asking).await {
             Ok(answer) => answer,
             // It may be slow to start, or ignore a first request that it does not know. A second
             // instance tells which, and whichever answers first is kept.
@@ -94,6 +106,7 @@ impl Server {
             true => (launcher.variables(), &launcher.package.root),
             false => (subjects.variables().clone(), &subjects.directory),
         };
+        let mut hosted = None;
         let (client, pipes) = match &config.transport {
             McpTransport::Stdio(program) => {
                 let (pipes, transport) = Pipes::start(
@@ -105,7 +118,14 @@ impl Server {
                     Err(error) => return Err(pipes.explain(&label, &error).await),
                 }
             }
-            McpTransport::Http { url, headers } => {
+            McpTransport::Http { url, headers, program } => {
+                let mut variables = variables;
+                if let Some(program) = program {
+                    hosted = Some(
+                        Hosted::start(launcher, &label, program, url, &mut variables, directory)
+                            .await?,
+                    );
+                }
                 let variables = launcher.for_settings(variables);
                 let url = variables.text(url)?;
                 let header = |(name, value): (String, String)| {
@@ -143,21 +163,32 @@ impl Server {
             }
         };
         client.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        Ok(Self { label, client, pipes })
+        Ok(Self { label, client, pipes, hosted })
     }
 
     async fn explain(&self, error: &ServiceError) -> Fault {
-        match &self.pipes {
-            Some(pipes) => pipes.explain(&self.label, error).await,
-            None => {
-                McpError::Failed { label: self.label.clone(), cause: with_causes(error) }.into()
+        match (&self.pipes, &self.hosted) {
+            (Some(pipes), _) => pipes.explain(&self.label, error).await,
+            (_, Some(hosted)) if hosted.has_ended().await => {
+                Fault::runtime(hosted.process.exit_description().await)
             }
+            _ => McpError::Failed { label: self.label.clone(), cause: with_causes(error) }.into(),
         }
     }
 
     pub async fn list_tools(&self) -> Result<Vec<ToolDescription>, Fault> {
         let tools = match self.client.list_all_tools().await {
             Ok(tools) => tools,
+            // A server may have only resources or prompts.
+            Err(ServiceError::McpError(error))
+                if error.code == rmcp::model::ErrorCode::METHOD_NOT_FOUND
+                    && self
+                        .client
+                        .peer_info()
+                        .is_some_and(|it| it.capabilities.tools.is_none()) =>
+            {
+                Vec::new()
+            }
             Err(error) => return Err(self.explain(&error).await),
         };
         let describe = |tool: rmcp::model::Tool| {
@@ -204,6 +235,38 @@ impl Server {
         }
     }
 
+    pub async fn fetch(
+        &self,
+        what: Fetched,
+        name: &str,
+        args: &Value,
+    ) -> Result<ToolResult, Fault> {
+        let answer = match what {
+            Fetched::Resource => self
+                .client
+                .read_resource(ReadResourceRequestParams::new(name))
+                .await
+                .map(result::of_resource),
+            Fetched::Prompt => {
+                // A prompt's arguments are all text.
+                let args = args
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, value)| (key.clone(), plain(value).into()));
+                self.client
+                    .get_prompt(GetPromptRequestParams::new(name).with_arguments(args.collect()))
+                    .await
+                    .map(result::of_prompt)
+            }
+        };
+        match answer {
+            Ok(result) => Ok(result),
+            Err(ServiceError::McpError(error)) => Ok(result::of_refusal(error)),
+            Err(error) => Err(self.explain(&error).await),
+        }
+    }
+
     /// What the server tells a model about its tools.
     pub fn instructions(&self) -> Option<String> {
         self.client.peer_info()?.instructions.clone()
@@ -218,19 +281,27 @@ impl Server {
         }
     }
 
+    fn process(&self) -> Option<&Process> {
+        self.pipes.as_ref().map(|it| &it.process).or(self.hosted.as_ref().map(|it| &it.process))
+    }
+
     pub fn is_usable(&self) -> bool {
         !self.client.is_closed()
             && !self.client.is_transport_closed()
-            && self.pipes.as_ref().is_none_or(|it| !it.process.has_exited())
+            && self.process().is_none_or(|it| !it.has_exited())
     }
 
     pub fn take_output(&self) -> Vec<Printed> {
-        self.pipes.as_ref().map(|pipes| pipes.process.take_output()).unwrap_or_default()
+        self.process().map(Process::take_output).unwrap_or_default()
     }
 
     /// Closes stdin first; TERM and KILL follow.
     pub async fn stop(&self, is_orderly: bool) {
         self.client.cancellation_token().cancel();
+        // It has no stdin to close.
+        if let Some(hosted) = &self.hosted {
+            hosted.process.stop(Duration::ZERO).await;
+        }
         if let Some(pipes) = &self.pipes {
             pipes.close_stdin();
             pipes.process.stop(if is_orderly { EXIT_GRACE } else { Duration::ZERO }).await;

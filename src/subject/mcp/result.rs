@@ -2,8 +2,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use rmcp::model::{CallToolResult, ErrorCode, ErrorData};
-use serde_json::Value;
+use rmcp::model::{CallToolResult, ErrorCode, ErrorData, GetPromptResult, ReadResourceResult};
+use serde_json::{Value, json};
 
 use crate::base::json::{items, strings_in};
 use crate::base::text::{plain, thousands};
@@ -43,12 +43,43 @@ pub fn of_error(tool: &ToolInfo, error: ErrorData) -> Result<ToolResult, Unsuppo
         // The tool's own code has failed.
         _ => (CallError::Tool, code::FAILED),
     };
-    let content = error
+    Ok(ToolResult { content: data_of(&error), ..ToolResult::failed(kind, code, message) })
+}
+
+fn data_of(error: &ErrorData) -> Vec<String> {
+    error
         .data
         .iter()
         .flat_map(|data| [data.to_string()].into_iter().chain(strings_in(data)))
-        .collect();
-    Ok(ToolResult { content, ..ToolResult::failed(kind, code, message) })
+        .collect()
+}
+
+/// The server has no such resource or prompt, or none at all.
+pub fn of_refusal(error: ErrorData) -> ToolResult {
+    let code =
+        if error.code == ErrorCode::INVALID_PARAMS { code::INVALID_INPUT } else { code::FAILED };
+    let message = format!("JSON-RPC error {}: {}", error.code.0, error.message);
+    ToolResult {
+        content: data_of(&error),
+        ..ToolResult::failed(CallError::Protocol, code, message)
+    }
+}
+
+/// Its text, as for a tool's result.
+pub fn of_resource(result: ReadResourceResult) -> ToolResult {
+    let blocks: Vec<_> = result.contents.iter().map(|it| json!({ "resource": it })).collect();
+    let text = |block: &Value| {
+        block["resource"]["text"].as_str().map_or_else(|| shown(block), str::to_owned)
+    };
+    let binary = blocks.iter().filter(|block| block["resource"]["text"].is_null());
+    ToolResult {
+        content: binary.flat_map(texts_within).collect(),
+        ..ToolResult::ok(blocks.iter().map(text).collect::<Vec<_>>().join("\n").into())
+    }
+}
+
+pub fn of_prompt(result: GetPromptResult) -> ToolResult {
+    ToolResult::ok(json!({"description": result.description, "messages": result.messages}))
 }
 
 pub fn of_result(tool: &ToolInfo, result: CallToolResult) -> Result<ToolResult, Fault> {

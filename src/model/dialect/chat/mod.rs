@@ -1,27 +1,47 @@
 //! OpenAI's `/chat/completions`.
 
 mod stream;
+pub mod usage;
 
 use serde_json::{Value, json};
 
-use super::stream::{StreamReader, WrittenStream};
-use super::{Dialect, Malformed, Untranslatable, extra_fields, fill_in_call_ids, openai, text};
 use crate::base::json::items;
 use crate::base::text::plain;
 use crate::conversation::{
-    Extra, Message, Native, Part, Reply, Request, Speaker, Stop, Tool, ToolCall, ToolKind,
+    Extra, Message, Native, Parameters, Part, Reply, Request, Speaker, Tool, ToolCall, ToolKind,
     ToolOutput,
+};
+use crate::model::dialect::fields::{extra_fields, set, take, text, texts};
+use crate::model::dialect::parts::{StopWords, fill_in_call_ids};
+use crate::model::dialect::stream::{StreamReader, WrittenStream, spoken};
+use crate::model::dialect::{
+    Dialect, Malformed, Purpose, Spoken, Untranslatable, fields, openai, parts,
 };
 
 const NAME: &str = "chat";
+const PATH: &str = "/chat/completions";
+const STOP_WORDS: StopWords = StopWords {
+    finished: "stop",
+    calls: "tool_calls",
+    token_limit: "length",
+    filtered: "content_filter",
+};
 const REASONING_KEYS: [&str; 2] = ["reasoning_content", "reasoning"];
 
 #[derive(Debug)]
 pub struct Chat;
 
 impl Dialect for Chat {
-    fn path(&self) -> &'static str {
-        "/chat/completions"
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn path_for(&self, _: &str, _: bool) -> String {
+        PATH.to_owned()
+    }
+
+    fn purpose_of(&self, route: &str) -> Option<Purpose> {
+        (route == PATH).then_some(Purpose::Turn)
     }
 
     fn messages_key(&self) -> &'static str {
@@ -38,13 +58,26 @@ impl Dialect for Chat {
         let legacy = items(&body["functions"])
             .iter()
             .map(|it| Tool { kind: ToolKind::LegacyFunction, ..openai::read_tool(it) });
+        let mut extra = extra_fields(body, &["model", "messages", "tools", "functions", "stream"]);
+        let [newer_limit, older_limit] =
+            ["max_completion_tokens", "max_tokens"].map(|key| take(&mut extra, key, Value::as_u64));
+        let stop_sequences = take(&mut extra, "stop", texts).unwrap_or_default();
+        let parameters = Parameters {
+            max_tokens: newer_limit.or(older_limit),
+            stop_sequences,
+            ..openai::take_parameters(&mut extra)
+        };
         Ok(Request {
             model: openai::model_in(body).map(str::to_owned),
             messages: messages.iter().map(read_message).collect(),
             tools: items(&body["tools"]).iter().map(openai::read_tool).chain(legacy).collect(),
             is_streamed: body["stream"] == true,
-            wants_usage: body["stream_options"]["include_usage"] == true,
-            extra: extra_fields(body, &["model", "messages", "tools", "functions", "stream"]),
+            wants_usage: take(&mut extra, "stream_options.include_usage", Value::as_bool)
+                == Some(true),
+            wants_reasoning: true,
+            output_schema: take(&mut extra, "response_format", openai::read_format).flatten(),
+            parameters,
+            extra,
             ..Request::default()
         })
     }
@@ -58,19 +91,35 @@ impl Dialect for Chat {
         }
         let mut body = json!({});
         body["messages"] = messages.into();
-        openai::require_functions(&request.tools, NAME)?;
+        parts::require_functions(&request.tools, NAME)?;
         if !request.tools.is_empty() {
             body["tools"] = request.tools.iter().map(write_tool).collect();
         }
         if let Some(output) = &request.output_schema {
-            let schema = json!({"name": output.name, "strict": true, "schema": output.schema});
-            body["response_format"] = json!({"type": "json_schema", "json_schema": schema});
+            let with_schema = openai::write_schema(output)
+                .map(|schema| json!({"type": "json_schema", "json_schema": schema}));
+            body["response_format"] = with_schema.unwrap_or(json!({"type": "json_object"}));
         }
         body["model"] = model.into();
+        let parameters = &request.parameters;
+        openai::write_parameters(
+            &mut body,
+            parameters,
+            |name| json!({"type": "function", "function": {"name": name}}),
+        );
+        // OpenAI's reasoning models refuse the older name, and many other servers know only that.
+        let is_openais = ["gpt-", "o1", "o3", "o4"].iter().any(|start| model.starts_with(start))
+            && !model.starts_with("gpt-oss");
+        set(
+            &mut body,
+            if is_openais { "max_completion_tokens" } else { "max_tokens" },
+            parameters.max_tokens,
+        );
+        set(&mut body, "stop", Some(parameters.stop_sequences.clone()).filter(|it| !it.is_empty()));
         if request.is_streamed {
             body["stream"] = true.into();
         }
-        openai::add_extra_fields(&mut body, request);
+        fields::add_extra_fields(&mut body, &request.extra);
         if body.get("stream") == Some(&Value::Bool(true)) && body.get("stream_options").is_none() {
             body["stream_options"] = json!({"include_usage": true});
         }
@@ -103,24 +152,19 @@ impl Dialect for Chat {
         let is_legacy = |call: &ToolCall| {
             to.tool(&call.name).is_some_and(|it| it.kind == ToolKind::LegacyFunction)
         };
-        let natural_end = match calls {
+        let words = match calls {
             Some(calls)
                 if reply.message.calls().count() == 1 && reply.message.calls().all(is_legacy) =>
             {
                 message["function_call"] = calls[0]["function"].clone();
-                "function_call"
+                StopWords { calls: "function_call", ..STOP_WORDS }
             }
-            Some(calls) => {
-                message["tool_calls"] = calls;
-                "tool_calls"
+            calls => {
+                set(&mut message, "tool_calls", calls);
+                STOP_WORDS
             }
-            None => "stop",
         };
-        let finish_reason = match reply.stop {
-            Stop::TokenLimit => "length",
-            Stop::ContentFilter => "content_filter",
-            Stop::Finished | Stop::Pending(_) => natural_end,
-        };
+        let finish_reason = words.of(reply);
         let mut body = json!({
             "id": format!("chatcmpl-{exchange}"),
             "object": "chat.completion",
@@ -131,6 +175,12 @@ impl Dialect for Chat {
         if let Some(usage) = reply.usage {
             let (input, output) = (usage.input_tokens, usage.output_tokens);
             body["usage"] = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
+            let cache = json!({"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens});
+            set(
+                &mut body,
+                "usage.prompt_tokens_details",
+                (usage.cached_tokens + usage.cache_write_tokens > 0).then_some(cache),
+            );
         }
         body
     }
@@ -139,12 +189,21 @@ impl Dialect for Chat {
         Box::<stream::Reader>::default()
     }
 
+    fn spoken_in(&self, event: &Value) -> Vec<(Spoken, String)> {
+        let delta = &event["choices"][0]["delta"];
+        let reasoning = REASONING_KEYS
+            .iter()
+            .map(|key| spoken(Spoken::Reasoning, &delta[key]))
+            .find(|it| !it.is_empty());
+        [reasoning.unwrap_or_default(), spoken(Spoken::Text, &delta["content"])].concat()
+    }
+
     fn write_events(&self, body: &Value, to: &Request) -> WrittenStream {
         stream::write(body, to.wants_usage)
     }
 
     fn normalise(&self, request: &mut Value) {
-        openai::normalise(request, self.messages_key());
+        fields::normalise(request, self.messages_key());
     }
 }
 
@@ -166,10 +225,12 @@ fn read_message(message: &Value) -> Message {
 fn read_message_of(speaker: Speaker, message: &Value) -> Message {
     let mut parts = openai::read_content(&message["content"]);
     if speaker == Speaker::Tool {
-        let call_id = text(&message["tool_call_id"]).to_owned();
         let tool =
             message["name"].as_str().filter(|_| message["role"] == "function").map(str::to_owned);
-        parts = vec![Part::Result(ToolOutput { call_id, tool, content: parts })];
+        parts = vec![Part::Result(ToolOutput {
+            tool,
+            ..ToolOutput::new(text(&message["tool_call_id"]), parts)
+        })];
     } else if !parts.iter().any(|part| matches!(part, Part::Text(text) if !text.is_empty())) {
         parts.extend(openai::read_content(&message["refusal"]));
     }
@@ -231,15 +292,33 @@ fn write_message(message: &Message) -> Result<Vec<Value>, Untranslatable> {
     if let Some(entries) = message.native_to(NAME) {
         return Ok(entries.to_vec());
     }
-    openai::require_typed(&message.parts, NAME)?;
+    parts::require_typed(&message.parts, NAME)?;
+    if message.results().flat_map(|it| &it.content).any(|part| matches!(part, Part::Image(_))) {
+        return Err(Untranslatable { what: "an image in a tool's result".to_owned(), api: NAME });
+    }
     let write_result =
         |it: &ToolOutput| json!({"role": "tool", "tool_call_id": it.call_id, "content": it.text()});
     let own = match message.speaker {
         Speaker::Tool => None,
         Speaker::Assistant => Some(write_assistant_message(message, &[])),
-        speaker => Some(json!({"role": openai::role(speaker), "content": message.text()})),
+        speaker => Some(json!({"role": openai::role(speaker), "content": write_content(message)})),
     };
     Ok(message.results().map(write_result).chain(own).collect())
+}
+
+/// Plain text where that is enough, since not every server takes a list.
+fn write_content(message: &Message) -> Value {
+    let write_part = |part: &Part| match part {
+        Part::Text(text) => Some(json!({"type": "text", "text": text})),
+        Part::Image(url) => Some(json!({"type": "image_url", "image_url": {"url": url}})),
+        _ => None,
+    };
+    let parts: Vec<_> = message.parts.iter().filter_map(write_part).collect();
+    if parts.len() > 1 || parts.iter().any(|part| part["type"] != "text") {
+        parts.into()
+    } else {
+        message.text().into()
+    }
 }
 
 fn write_assistant_message(message: &Message, offered: &[Tool]) -> Value {
@@ -252,6 +331,7 @@ fn write_assistant_message(message: &Message, offered: &[Tool]) -> Value {
     let calls: Vec<_> = message.calls().map(write_call).collect();
     let content = Some(message.text()).filter(|text| !text.is_empty() || calls.is_empty());
     let mut written = json!({"role": "assistant", "content": content});
+    set(&mut written, REASONING_KEYS[0], Some(message.reasoning()).filter(|it| !it.is_empty()));
     if !calls.is_empty() {
         written["tool_calls"] = calls.into();
     }

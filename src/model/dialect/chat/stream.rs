@@ -1,12 +1,12 @@
 //! Streamed responses of `/chat/completions`.
 
-use axum::body::Bytes;
 use serde_json::{Map, Value, json};
 
+use super::REASONING_KEYS;
 use crate::base::json::items;
 use crate::base::text::plain;
-use crate::model::dialect::stream::{StreamReader, WrittenStream, data_event, pieces};
-use crate::model::dialect::text;
+use crate::model::dialect::fields::text;
+use crate::model::dialect::stream::{StreamReader, WrittenStream, pieces};
 
 /// Calls that come in pieces, like a function's, but under a key of their own.
 const JOINED_OBJECTS: [&str; 2] = ["function_call", "custom"];
@@ -150,11 +150,21 @@ pub fn write(reply: &Value, include_usage: bool) -> WrittenStream {
     let choice = &reply["choices"][0];
     let message = &choice["message"];
     let mut opening = json!({"role": "assistant"});
-    for (key, value) in entries(message).filter(|(key, _)| *key != "tool_calls") {
+    let is_reasoning = |key: &str| REASONING_KEYS.contains(&key) && message[key].is_string();
+    for (key, value) in
+        entries(message).filter(|(key, _)| *key != "tool_calls" && !is_reasoning(key))
+    {
         opening[key] =
             if key == "content" && value.is_string() { "".into() } else { value.clone() };
     }
     let mut deltas = vec![opening];
+    for key in REASONING_KEYS.into_iter().filter(|key| is_reasoning(key)) {
+        // An empty one is sent too, since agents send back the fields that they were given.
+        let pieces = Some(pieces(text(&message[key])))
+            .filter(|it| !it.is_empty())
+            .unwrap_or(vec![String::new()]);
+        deltas.extend(pieces.into_iter().map(|piece| json!({ key: piece })));
+    }
     deltas.extend(
         pieces(text(&message["content"])).into_iter().map(|piece| json!({"content": piece})),
     );
@@ -189,7 +199,6 @@ pub fn write(reply: &Value, include_usage: bool) -> WrittenStream {
         last["usage"] = usage.clone();
         chunks.push(last);
     }
-    let events =
-        chunks.iter().map(data_event).chain([Bytes::from_static(b"data: [DONE]\n\n")]).collect();
-    WrittenStream { events, before_the_end }
+    chunks.push("[DONE]".into());
+    WrittenStream { events: chunks, before_the_end }
 }

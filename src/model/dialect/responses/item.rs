@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{NAME, tools, with};
+use super::{NAME, tools};
 use crate::base::text::plain;
 use crate::conversation::{Message, Part, Request, Speaker, Tool, ToolCall, ToolKind, ToolOutput};
-use crate::model::dialect::{Untranslatable, extra_fields, openai, text};
+use crate::model::dialect::fields::{extra_fields, text, with};
+use crate::model::dialect::{Untranslatable, openai, parts};
 
 const BOOKKEEPING: [&str; 8] = [
     "additional_tools",
@@ -39,11 +40,7 @@ pub fn read(item: &Value) -> Message {
             let content = openai::read_content(&item["content"]);
             (
                 Speaker::Tool,
-                vec![Part::Result(ToolOutput {
-                    call_id: text(&item["tool_call_id"]).to_owned(),
-                    tool: None,
-                    content,
-                })],
+                vec![Part::Result(ToolOutput::new(text(&item["tool_call_id"]), content))],
             )
         }
         _ if kind == "message" || kind.is_empty() && item.get("role").is_some() => {
@@ -78,7 +75,7 @@ pub fn read(item: &Value) -> Message {
         }
         _ if kind.ends_with("_output") => (Speaker::Tool, vec![result(call_id, item)]),
         // Only what the endpoint itself has made can be referred to.
-        "item_reference" => of_model(vec![Part::Bookkeeping(item.clone())]),
+        "item_reference" => of_model(vec![Part::Reference(text(&item["id"]).to_owned())]),
         _ if BOOKKEEPING.contains(&kind) => {
             (Speaker::Unknown, vec![Part::Bookkeeping(item.clone())])
         }
@@ -117,9 +114,8 @@ fn result(call_id: &Value, item: &Value) -> Part {
     };
     let content = openai::read_content(output).into_iter().map(as_text).collect();
     Part::Result(ToolOutput {
-        call_id: text(call_id).to_owned(),
         tool: item["name"].as_str().map(str::to_owned),
-        content,
+        ..ToolOutput::new(text(call_id), content)
     })
 }
 
@@ -128,17 +124,38 @@ pub fn write(message: &Message) -> Result<Vec<Value>, Untranslatable> {
     if let Some(entries) = message.native_to(NAME) {
         return Ok(entries.to_vec());
     }
-    openai::require_typed(&message.parts, NAME)?;
+    parts::require_typed(&message.parts, NAME)?;
     let write_part = |part: &Part| match part {
         Part::Text(text) => Some(json!({"role": openai::role(message.speaker), "content": text})),
+        Part::Image(url) => Some(json!({"role": "user", "content": [image(url)]})),
         Part::Call(call) => Some(function_call(call)),
         Part::Result(it) => Some(
-            json!({"type": "function_call_output", "call_id": it.call_id, "output": it.text()}),
+            json!({"type": "function_call_output", "call_id": it.call_id, "output": write_output(it)}),
         ),
         // Only the endpoint that made an item of reasoning takes it back.
-        Part::Reasoning(_) | Part::Media(_) | Part::Bookkeeping(_) | Part::Unknown(_) => None,
+        Part::Reasoning(_)
+        | Part::Reference(_)
+        | Part::Media(_)
+        | Part::Bookkeeping(_)
+        | Part::Unknown(_) => None,
     };
     Ok(message.parts.iter().filter_map(write_part).collect())
+}
+
+fn image(url: &str) -> Value {
+    json!({"type": "input_image", "image_url": url, "detail": "auto"})
+}
+
+fn write_output(output: &ToolOutput) -> Value {
+    let write_part = |part: &Part| match part {
+        Part::Text(text) => Some(json!({"type": "input_text", "text": text})),
+        Part::Image(url) => Some(image(url)),
+        _ => None,
+    };
+    match output.content.iter().any(|part| matches!(part, Part::Image(_))) {
+        true => output.content.iter().filter_map(write_part).collect(),
+        false => output.text().into(),
+    }
 }
 
 fn function_call(call: &ToolCall) -> Value {

@@ -6,10 +6,14 @@ mod tools;
 
 use serde_json::{Value, json};
 
-use super::stream::{StreamReader, WrittenStream};
-use super::{Dialect, Malformed, Untranslatable, extra_fields, fill_in_call_ids, openai, text};
 use crate::base::json::items;
-use crate::conversation::{Message, Native, Reply, Request, Speaker, Stop};
+use crate::conversation::{Message, Native, Parameters, Reply, Request, Speaker, Stop};
+use crate::model::dialect::fields::{extra_fields, set, take, text, with};
+use crate::model::dialect::parts::fill_in_call_ids;
+use crate::model::dialect::stream::{StreamReader, WrittenStream, spoken};
+use crate::model::dialect::{
+    Dialect, Malformed, Purpose, Spoken, Untranslatable, fields, openai, parts,
+};
 
 const NAME: &str = "responses";
 
@@ -17,8 +21,20 @@ const NAME: &str = "responses";
 pub struct Responses;
 
 impl Dialect for Responses {
-    fn path(&self) -> &'static str {
-        "/responses"
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn path_for(&self, _: &str, _: bool) -> String {
+        "/responses".to_owned()
+    }
+
+    fn purpose_of(&self, route: &str) -> Option<Purpose> {
+        match route {
+            "/responses" => Some(Purpose::Turn),
+            "/responses/input_tokens" => Some(Purpose::TokenCount),
+            _ => None,
+        }
     }
 
     fn messages_key(&self) -> &'static str {
@@ -42,15 +58,24 @@ impl Dialect for Responses {
             _ => return Err(Malformed::NoMessages(self.messages_key())),
         }
         let body = &*body;
+        let mut extra = extra_fields(body, &["model", "instructions", "input", "tools", "stream"]);
+        let id = |value: &Value| value.get("id").unwrap_or(value).as_str().map(str::to_owned);
+        let max_tokens = take(&mut extra, "max_output_tokens", Value::as_u64);
         Ok(Request {
             model: openai::model_in(body).map(str::to_owned),
             instructions: body["instructions"].as_str().map(str::to_owned),
             messages: items(&body["input"]).iter().map(item::read).collect(),
             tools: tools::offered_in(body),
-            output_schema: None,
+            output_schema: take(&mut extra, "text.format", openai::read_format).flatten(),
+            parameters: Parameters { max_tokens, ..openai::take_parameters(&mut extra) },
             is_streamed: body["stream"] == true,
             wants_usage: true,
-            extra: extra_fields(body, &["model", "instructions", "input", "tools", "stream"]),
+            wants_reasoning: body["reasoning"].is_object(),
+            wants_list: false,
+            continues: take(&mut extra, "previous_response_id", id)
+                .or_else(|| take(&mut extra, "conversation", id)),
+            is_kept: body["store"] != false,
+            extra,
         })
     }
 
@@ -62,18 +87,25 @@ impl Dialect for Responses {
         let mut body = json!({"model": model});
         body["input"] = input.into();
         request.instructions.iter().for_each(|text| body["instructions"] = text.as_str().into());
-        openai::require_functions(&request.tools, NAME)?;
+        parts::require_functions(&request.tools, NAME)?;
         if !request.tools.is_empty() {
             body["tools"] = request.tools.iter().map(tools::write).collect();
         }
         if let Some(output) = &request.output_schema {
-            let format = json!({"type": "json_schema", "name": output.name, "strict": true, "schema": output.schema});
-            body["text"] = json!({"format": format});
+            let with_schema = openai::write_schema(output)
+                .map(|schema| with(&json!({"type": "json_schema"}), schema));
+            body["text"] = json!({"format": with_schema.unwrap_or(json!({"type": "json_object"}))});
         }
+        openai::write_parameters(
+            &mut body,
+            &request.parameters,
+            |name| json!({"type": "function", "name": name}),
+        );
+        set(&mut body, "max_output_tokens", request.parameters.max_tokens);
         if request.is_streamed {
             body["stream"] = true.into();
         }
-        openai::add_extra_fields(&mut body, request);
+        fields::add_extra_fields(&mut body, &request.extra);
         Ok(body)
     }
 
@@ -106,7 +138,14 @@ impl Dialect for Responses {
         // What the provider has run itself comes before the answer, and has no call id.
         let (for_the_agent, mut output): (Vec<_>, Vec<_>) =
             calls.partition(|item| item.get("call_id").is_some());
-        let text = reply.message.text();
+        let (text, reasoning) = (reply.message.text(), reply.message.reasoning());
+        if !reasoning.is_empty() {
+            let summary = json!([{"type": "summary_text", "text": reasoning}]);
+            output.insert(
+                0,
+                json!({"type": "reasoning", "id": format!("rs_{exchange}"), "summary": summary}),
+            );
+        }
         if !text.is_empty() || reply.message.calls().next().is_none() {
             output.push(json!({
                 "type": "message", "id": format!("msg_{exchange}"), "status": "completed", "role": "assistant",
@@ -116,13 +155,18 @@ impl Dialect for Responses {
         output.extend(for_the_agent);
         let usage = reply.usage.map(|usage| {
             json!({
-                "input_tokens": usage.input_tokens, "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "input_tokens": usage.input_tokens, "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": usage.cache_write_tokens},
                 "output_tokens": usage.output_tokens, "output_tokens_details": {"reasoning_tokens": 0},
                 "total_tokens": usage.input_tokens + usage.output_tokens,
             })
         });
-        let incomplete = match reply.stop {
-            Stop::Finished | Stop::Pending(_) => None,
+        let incomplete = match &reply.stop {
+            Stop::Scripted(word)
+                if !["stop", "tool_calls", "completed"].contains(&word.as_str()) =>
+            {
+                Some(json!({"reason": word}))
+            }
+            Stop::Finished | Stop::Pending(_) | Stop::Scripted(_) => None,
             Stop::TokenLimit => Some(json!({"reason": "max_output_tokens"})),
             Stop::ContentFilter => Some(json!({"reason": "content_filter"})),
         };
@@ -134,6 +178,22 @@ impl Dialect for Responses {
         })
     }
 
+    fn kept_of(&self, body: &Value) -> Option<(String, Vec<(String, Message)>)> {
+        let output =
+            items(&body["output"]).iter().map(|it| (text(&it["id"]).to_owned(), item::read(it)));
+        Some((body["id"].as_str()?.to_owned(), output.collect()))
+    }
+
+    fn spoken_in(&self, event: &Value) -> Vec<(Spoken, String)> {
+        match text(&event["type"]) {
+            "response.output_text.delta" => spoken(Spoken::Text, &event["delta"]),
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                spoken(Spoken::Reasoning, &event["delta"])
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn stream_reader(&self) -> Box<dyn StreamReader> {
         Box::<stream::Reader>::default()
     }
@@ -143,13 +203,11 @@ impl Dialect for Responses {
     }
 
     fn normalise(&self, request: &mut Value) {
-        openai::normalise(request, self.messages_key());
+        fields::normalise(request, self.messages_key());
+        // Codex adds ids and clock readings of its own to each item, which no model reads.
+        let input = request.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten();
+        input
+            .filter_map(Value::as_object_mut)
+            .for_each(|item| item.retain(|key, _| !key.contains("metadata")));
     }
-}
-
-/// `base` with the fields of `changes` put over it.
-fn with(base: &Value, changes: Value) -> Value {
-    let mut fields = base.as_object().cloned().unwrap_or_default();
-    fields.extend(changes.as_object().cloned().unwrap_or_default());
-    fields.into()
 }

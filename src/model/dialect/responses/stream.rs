@@ -1,12 +1,10 @@
 //! Streamed responses of `/responses`.
 
-use axum::body::Bytes;
 use serde_json::{Value, json};
 
-use super::with;
 use crate::base::json::items;
+use crate::model::dialect::fields::{text, with};
 use crate::model::dialect::stream::{StreamReader, WrittenStream, pieces};
-use crate::model::dialect::text;
 
 #[derive(Default)]
 pub struct Reader {
@@ -59,6 +57,15 @@ pub fn write(reply: &Value) -> WrittenStream {
                     ));
                 }
             }
+            "reasoning" => {
+                events.push(added(json!({"summary": []})));
+                for (index, part) in items(&item["summary"]).iter().enumerate() {
+                    events.extend(summary_events(
+                        part,
+                        &with(&of_item, json!({"summary_index": index})),
+                    ));
+                }
+            }
             "function_call" => {
                 events.push(added(json!({"status": "in_progress", "arguments": ""})));
                 let deltas = pieces(text(&item["arguments"])).into_iter();
@@ -88,12 +95,24 @@ pub fn write(reply: &Value) -> WrittenStream {
         if reply["status"] == "incomplete" { "incomplete" } else { "completed" },
         json!({"response": reply}),
     ));
-    let encode = |(number, (name, fields)): (usize, (&str, Value))| {
-        let event =
-            with(&json!({"type": format!("response.{name}"), "sequence_number": number}), fields);
-        Bytes::from(format!("event: response.{name}\ndata: {event}\n\n"))
+    let typed = |(name, fields): (&str, Value)| {
+        with(&json!({"type": format!("response.{name}"), "sequence_number": 0}), fields)
     };
-    WrittenStream { events: events.into_iter().enumerate().map(encode).collect(), before_the_end }
+    WrittenStream { events: events.into_iter().map(typed).collect(), before_the_end }
+}
+
+fn summary_events(part: &Value, of_part: &Value) -> Vec<(&'static str, Value)> {
+    let event = |name, fields| (name, with(of_part, fields));
+    let mut events = vec![event(
+        "reasoning_summary_part.added",
+        json!({"part": with(part, json!({"text": ""}))}),
+    )];
+    let deltas = pieces(text(&part["text"])).into_iter();
+    events
+        .extend(deltas.map(|piece| event("reasoning_summary_text.delta", json!({"delta": piece}))));
+    events.push(event("reasoning_summary_text.done", json!({"text": part["text"]})));
+    events.push(event("reasoning_summary_part.done", json!({"part": part})));
+    events
 }
 
 fn part_events(part: &Value, of_part: &Value) -> Vec<(&'static str, Value)> {

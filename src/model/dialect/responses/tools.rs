@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::base::json::items;
 use crate::conversation::{Tool, ToolKind};
-use crate::model::dialect::{openai, text};
+use crate::model::dialect::fields::text;
+use crate::model::dialect::openai;
 
 /// A tool that the API defines. Its calls are items of the type `<name>_call`.
 pub struct Builtin {

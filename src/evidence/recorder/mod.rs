@@ -1,24 +1,26 @@
 //! Logs an attempt's events, and keeps the facts that they add up to. All parts of the attempt share it.
 
-use std::collections::BTreeMap;
+mod call_matcher;
+mod calls;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
 use tokio::sync::watch;
 
-pub use super::call_matcher::SentResult;
-use super::call_matcher::{Asked, CallMatcher};
+use self::call_matcher::CallMatcher;
+pub use self::call_matcher::SentResult;
 use super::facts::Facts;
 use super::log::Log;
 use super::run::{AttemptId, Observer};
 use super::*;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
-use crate::conversation::{Tool, ToolCall};
+use crate::conversation::{Tool, ToolKind};
 
 pub struct Recorder {
     pub id: AttemptId,
@@ -41,6 +43,8 @@ struct State {
     run_outside: Vec<String>,
     /// The tools that the agent's requests have offered to the model.
     offered: BTreeMap<String, Tool>,
+    /// The tools that the agent itself says only read.
+    read_only: BTreeSet<String>,
     waited: Duration,
     closed: bool,
 }
@@ -66,6 +70,7 @@ impl Recorder {
             wire_names: BTreeMap::new(),
             run_outside: Vec::new(),
             offered: BTreeMap::new(),
+            read_only: BTreeSet::new(),
             waited: Duration::ZERO,
             closed: false,
         };
@@ -143,6 +148,9 @@ impl Recorder {
 
     pub fn tools_offered(&self, tools: &[Tool]) {
         let mut state = lock(&self.state);
+        if !tools.is_empty() {
+            state.call_matcher.forget_unoffered();
+        }
         for tool in tools {
             let name = state.tool_named(&tool.name);
             state.offered.insert(name, tool.clone());
@@ -151,6 +159,20 @@ impl Recorder {
 
     pub fn offered_tool(&self, name: &str) -> Option<Tool> {
         lock(&self.state).offered.get(name).cloned()
+    }
+
+    pub fn declare_read_only(&self, tool: &str) {
+        lock(&self.state).read_only.insert(tool.to_owned());
+    }
+
+    /// Whether its API or the agent says so.
+    pub fn is_read_only(&self, tool: &str) -> bool {
+        let state = lock(&self.state);
+        state.read_only.contains(tool)
+            || state
+                .offered
+                .get(tool)
+                .is_some_and(|it| matches!(it.kind, ToolKind::Builtin { is_read_only: true, .. }))
     }
 
     pub fn has_offered_tools(&self) -> bool {
@@ -191,132 +213,6 @@ impl Recorder {
             .map_or(tool, |(wire, _)| wire)
             .to_owned()
     }
-
-    pub fn run_outside(&self) -> Vec<String> {
-        lock(&self.state).run_outside.clone()
-    }
-
-    /// Logs the start of a call that the runner makes, and returns its id.
-    pub fn call_started(
-        &self,
-        tool: &str,
-        args: &Value,
-        source: ToolSource,
-        caller: Caller,
-    ) -> usize {
-        let mut entry = self.entry();
-        if caller == Caller::Agent {
-            entry.state.call_matcher.claim(tool, args);
-        }
-        entry.start_call(tool, args.clone(), source, caller, false)
-    }
-
-    /// Logs a call that the subject ran itself.
-    pub fn call_reported(&self, tool: &str, args: Value, result_code: String, output: Value) {
-        let mut entry = self.entry();
-        let (source, error) =
-            (ToolSource::Executed, (result_code != code::OK).then_some(CallError::Tool));
-        if result_code != code::APPROVAL_DENIED {
-            entry.state.run_outside.push(tool.to_owned());
-        }
-        let result = |call_id| CallResult {
-            call_id,
-            tool: tool.to_owned(),
-            source,
-            result_code,
-            output,
-            error,
-            duration_ms: None,
-            content: Vec::new(),
-        };
-        if let Some(call_id) = entry.state.call_matcher.take_observed(tool, &args) {
-            return entry.log(Event::ToolCallReported(result(call_id)));
-        }
-        entry.state.call_matcher.claim(tool, &args);
-        let call_id = entry.start_call(tool, args, source, Caller::Agent, false);
-        entry.log(Event::ToolCallResult(result(call_id)));
-    }
-
-    pub fn model_asked(&self, calls: &[ToolCall]) {
-        let mut state = lock(&self.state);
-        for call in calls {
-            let name = state.tool_named(&call.name);
-            state.call_matcher.model_asked(ToolCall { name, ..call.clone() });
-        }
-    }
-
-    /// For a call that is no tool call, such as the built-in agent's `block_task`.
-    pub fn forget_request(&self, call: &ToolCall) {
-        lock(&self.state).call_matcher.claim(&call.name, &call.args);
-    }
-
-    pub fn subject_denied(&self, tool: &str, args: &Value) {
-        lock(&self.state).call_matcher.subject_denied(tool, args);
-    }
-
-    /// Notes the tool results that a request of the agent tells for the first time.
-    /// Returns whether the agent ran any of those calls itself.
-    pub fn results_sent(&self, results: Vec<SentResult>) -> bool {
-        let mut entry = self.entry();
-        let calls_before = entry.state.facts.calls.len();
-        entry.state.call_matcher.request_started();
-        for mut result in results {
-            result.tool = result.tool.map(|name| entry.state.tool_named(&name));
-            if let Some(asked) = entry.state.call_matcher.answered(&result) {
-                entry.observe(asked, result.output);
-            }
-        }
-        entry.state.facts.calls.len() > calls_before
-    }
-
-    /// Notes the results, in a reply, of the calls that the provider ran itself.
-    pub fn provider_ran(&self, results: impl Iterator<Item = SentResult>) {
-        let mut entry = self.entry();
-        for result in results {
-            if let Some(asked) = entry.state.call_matcher.answered(&result) {
-                entry.observe(asked, result.output);
-                entry.state.call_matcher.settle(result.id);
-            }
-        }
-    }
-
-    /// Gives a result to each call that the attempt's end cut short.
-    pub fn close_calls(&self) {
-        let mut entry = self.entry();
-        let facts = &entry.state.facts;
-        let output = Value::from(
-            facts.faults.first().map_or("the attempt ended before the call did", |it| &it.message),
-        );
-        let open = facts
-            .calls
-            .iter()
-            .filter(|call| call.result.is_none() && call.start.source != ToolSource::Observed);
-        for CallStart { call_id, tool, source, .. } in
-            open.map(|call| call.start.clone()).collect::<Vec<_>>()
-        {
-            let (result_code, output, error) =
-                (code::FAILED.to_owned(), output.clone(), Some(CallError::Crash));
-            entry.log(Event::ToolCallResult(CallResult {
-                call_id,
-                tool,
-                source,
-                result_code,
-                output,
-                error,
-                duration_ms: None,
-                content: Vec::new(),
-            }));
-        }
-    }
-
-    /// An agent that says it `has_completed` may have run a call without telling the model.
-    pub fn close_turn(&self, has_completed: bool) {
-        let mut entry = self.entry();
-        for Asked { call, denied } in entry.state.call_matcher.close_turn() {
-            entry.start_call(&call.name, call.args, ToolSource::Observed, Caller::Agent, denied);
-            entry.state.run_outside.extend((has_completed && !denied).then_some(call.name));
-        }
-    }
 }
 
 impl State {
@@ -339,44 +235,5 @@ impl Entry<'_> {
             self.state.write_error = Some(error);
             self.recorder.faulted.send_replace(true);
         }
-    }
-
-    fn start_call(
-        &mut self,
-        tool: &str,
-        args: Value,
-        source: ToolSource,
-        caller: Caller,
-        denied: bool,
-    ) -> usize {
-        let call_id = self.state.facts.calls.len() + 1;
-        self.log(Event::ToolCallStarted(CallStart {
-            call_id,
-            tool: tool.to_owned(),
-            args,
-            source,
-            caller,
-            denied,
-        }));
-        call_id
-    }
-
-    fn observe(&mut self, Asked { call, denied }: Asked, output: Value) {
-        let source = ToolSource::Observed;
-        let call_id = self.start_call(&call.name, call.args.clone(), source, Caller::Agent, denied);
-        if !denied {
-            self.state.run_outside.push(call.name.clone());
-        }
-        self.log(Event::ToolCallResult(CallResult {
-            call_id,
-            tool: call.name.clone(),
-            source,
-            result_code: code::UNKNOWN.to_owned(),
-            output,
-            error: None,
-            duration_ms: None,
-            content: Vec::new(),
-        }));
-        self.state.call_matcher.logged_as_observed(call_id, call);
     }
 }

@@ -1,0 +1,168 @@
+//! A tool call can be seen three times: the model asks for it, the subject runs or reports it, and the next request
+//! carries its result. This matches those up, so that each call is logged once.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use crate::conversation::ToolCall;
+
+#[derive(Default)]
+pub struct CallMatcher {
+    /// Asked for by the model, and not seen since.
+    open: Vec<Asked>,
+    /// Run before the model's reply was read to its end, as eager streaming agents do.
+    early: Vec<(String, Value)>,
+    /// The calls that need no further event, until a request repeats their result.
+    settled: Vec<ToolCall>,
+    /// The ids of all calls that a request has answered.
+    answered_ids: HashSet<String>,
+    /// Logged as observed, by call id. The subject may still report them.
+    observed: Vec<(usize, ToolCall)>,
+}
+
+pub struct Asked {
+    pub call: ToolCall,
+    /// The exchange whose reply asked for it.
+    pub exchange: usize,
+    /// A script gave it to a request that offered no tools.
+    pub is_unoffered: bool,
+    /// The subject's own gate refused it.
+    pub denied: bool,
+    /// Its call id, if its start has been logged.
+    pub logged_as: Option<usize>,
+}
+
+/// A tool's result, as a request tells it to the model.
+#[derive(Debug, PartialEq)]
+pub struct SentResult {
+    pub id: String,
+    /// The tool, if the request itself says which one that id stands for.
+    pub tool: Option<String>,
+    pub output: Value,
+}
+
+/// What a result in a request belongs to.
+pub enum Answered {
+    Open(Asked),
+    /// A call that has all its events.
+    Logged,
+    /// No reply that the gateway saw asked for it.
+    Foreign,
+}
+
+/// The same call if there is one, else the first of the same tool: agents may add defaults.
+fn best_match<'a>(
+    calls: impl Iterator<Item = &'a ToolCall> + Clone,
+    tool: &str,
+    args: &Value,
+) -> Option<usize> {
+    let exact = calls.clone().position(|call| call.name == tool && call.args == *args);
+    exact.or_else(|| calls.into_iter().position(|call| call.name == tool))
+}
+
+impl CallMatcher {
+    pub fn request_started(&mut self) {
+        self.early.clear();
+    }
+
+    pub fn model_asked(&mut self, asked: Asked) {
+        match self
+            .early
+            .iter()
+            .position(|(tool, args)| *tool == asked.call.name && *args == asked.call.args)
+        {
+            Some(index) => {
+                self.early.remove(index);
+                self.settled.push(asked.call);
+            }
+            None => self.open.push(asked),
+        }
+    }
+
+    /// The agent turns out to have tools, so a call that went to a request without any went to a side request.
+    pub fn forget_unoffered(&mut self) {
+        self.open.retain(|asked| !asked.is_unoffered);
+    }
+
+    /// The calls of this turn that the subject has not reported, oldest first.
+    pub fn unreported(&self) -> Vec<ToolCall> {
+        self.observed
+            .iter()
+            .map(|(_, call)| call)
+            .chain(self.open.iter().map(|asked| &asked.call))
+            .cloned()
+            .collect()
+    }
+
+    /// The call is being logged as executed or mocked, so its traffic needs no event.
+    pub fn claim(&mut self, tool: &str, args: &Value) -> Option<Asked> {
+        let asked = best_match(self.open.iter().map(|asked| &asked.call), tool, args)
+            .map(|index| self.open.remove(index));
+        match &asked {
+            Some(asked) => self.settled.push(asked.call.clone()),
+            None => self.early.push((tool.to_owned(), args.clone())),
+        }
+        asked
+    }
+
+    /// The id under which a call that is reported late was already logged.
+    pub fn take_observed(&mut self, tool: &str, args: &Value) -> Option<usize> {
+        let index = best_match(self.observed.iter().map(|(_, call)| call), tool, args)?;
+        let is_exact = self.observed[index].1.args == *args;
+        let is_open =
+            self.open.iter().any(|it| it.call.name == tool && (!is_exact || it.call.args == *args));
+        (!is_open).then(|| self.observed.remove(index).0)
+    }
+
+    /// The calls that are still running while the model is asked again, as the one that started a sub-agent is.
+    pub fn unlogged_before(&mut self, exchange: usize) -> impl Iterator<Item = &mut Asked> {
+        self.open
+            .iter_mut()
+            .filter(move |it| it.exchange < exchange && it.logged_as.is_none() && !it.is_unoffered)
+    }
+
+    pub fn subject_denied(&mut self, tool: &str, args: &Value) {
+        let mut undenied: Vec<_> = self.open.iter_mut().filter(|asked| !asked.denied).collect();
+        if let Some(index) = best_match(undenied.iter().map(|asked| &asked.call), tool, args) {
+            undenied[index].denied = true;
+        }
+    }
+
+    pub fn answered(&mut self, result: &SentResult) -> Answered {
+        // Where the endpoint gave no id, the agent made up its own or sends none.
+        let is_new = result.id.is_empty() || self.answered_ids.insert(result.id.clone());
+        let fits: [&dyn Fn(&ToolCall) -> bool; 3] = [
+            &|call| call.id == result.id,
+            &|call| is_new && Some(&call.name) == result.tool.as_ref(),
+            &|_| result.id.is_empty() && result.tool.is_none(),
+        ];
+        for fit in fits {
+            if let Some(index) = self.settled.iter().position(fit) {
+                self.settled.remove(index);
+                return Answered::Logged;
+            } else if let Some(index) = self.open.iter().position(|asked| fit(&asked.call)) {
+                return Answered::Open(self.open.remove(index));
+            }
+        }
+        if is_new { Answered::Foreign } else { Answered::Logged }
+    }
+
+    /// A later request repeats this call's result, which then needs no event.
+    pub fn settle(&mut self, call: ToolCall) {
+        self.settled.push(call);
+    }
+
+    pub fn logged_as_observed(&mut self, call_id: usize, call: ToolCall) {
+        self.observed.push((call_id, call));
+    }
+
+    /// Ends a user turn, and returns the calls that were asked for and never answered.
+    pub fn close_turn(&mut self) -> Vec<Asked> {
+        self.early.clear();
+        self.observed.clear();
+        // The next turn's first request may answer them, and that needs no event.
+        self.answered_ids.extend(self.open.iter().map(|asked| asked.call.id.clone()));
+        std::mem::take(&mut self.open)
+    }
+}

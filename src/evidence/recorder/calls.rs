@@ -1,0 +1,282 @@
+//! The events of tool calls, from whichever side the runner learns of them.
+
+use serde_json::Value;
+
+use super::call_matcher::{Answered, Asked, SentResult};
+use super::{Entry, Recorder};
+use crate::base::json::strings_in;
+use crate::base::sync::lock;
+use crate::conversation::{ToolCall, ToolKind};
+use crate::evidence::{CallError, CallResult, CallStart, Caller, Event, ToolSource, code};
+
+impl Recorder {
+    /// For a call that is no tool call, such as the built-in agent's `block_task`.
+    pub fn forget_request(&self, call: &ToolCall) {
+        lock(&self.state).call_matcher.claim(&call.name, &call.args);
+    }
+
+    pub fn subject_denied(&self, tool: &str, args: &Value) {
+        lock(&self.state).call_matcher.subject_denied(tool, args);
+    }
+
+    /// Gives a result to each call that the attempt's end cut short.
+    pub fn close_calls(&self) {
+        let mut entry = self.entry();
+        let facts = &entry.state.facts;
+        let output = Value::from(
+            facts.faults.first().map_or("the attempt ended before the call did", |it| &it.message),
+        );
+        let open = facts
+            .calls
+            .iter()
+            .filter(|call| call.result.is_none() && call.start.source != ToolSource::Observed);
+        for CallStart { call_id, tool, source, .. } in
+            open.map(|call| call.start.clone()).collect::<Vec<_>>()
+        {
+            let (result_code, output, error) =
+                (code::FAILED.to_owned(), output.clone(), Some(CallError::Crash));
+            entry.log(Event::ToolCallResult(CallResult {
+                call_id,
+                tool,
+                source,
+                result_code,
+                output,
+                error,
+                duration_ms: None,
+                content: Vec::new(),
+            }));
+        }
+    }
+
+    pub fn run_outside(&self) -> Vec<String> {
+        lock(&self.state).run_outside.clone()
+    }
+
+    pub fn unreported_calls(&self) -> Vec<ToolCall> {
+        lock(&self.state).call_matcher.unreported()
+    }
+
+    /// Logs the start of a call that the runner makes, and returns its id.
+    pub fn call_started(
+        &self,
+        tool: &str,
+        args: &Value,
+        source: ToolSource,
+        caller: Caller,
+    ) -> usize {
+        let mut entry = self.entry();
+        match caller {
+            Caller::Agent => entry.start_claimed(tool, args, source),
+            Caller::Step => entry.start_call(tool, args.clone(), source, caller, false),
+        }
+    }
+
+    /// Logs a call that the subject ran itself. `source` is `Executed` if the tool is one of the package's.
+    pub fn call_reported(
+        &self,
+        tool: &str,
+        args: &Value,
+        source: ToolSource,
+        result_code: String,
+        output: Value,
+    ) {
+        let mut entry = self.entry();
+        if result_code != code::APPROVAL_DENIED {
+            entry.state.run_outside.push(tool.to_owned());
+        }
+        let error = (result_code != code::OK).then_some(CallError::Tool);
+        let result =
+            |call_id| CallResult { source, result_code, error, ..observed(call_id, tool, output) };
+        let event = match entry.state.call_matcher.take_observed(tool, args) {
+            Some(call_id) => Event::ToolCallReported(result(call_id)),
+            None => Event::ToolCallResult(result(entry.start_claimed(tool, args, source))),
+        };
+        entry.log(event);
+    }
+
+    /// `is_unoffered` says that a script gave the calls to a request that offered no tools.
+    pub fn model_asked(&self, calls: &[ToolCall], exchange: usize, is_unoffered: bool) {
+        let mut state = lock(&self.state);
+        // The request with tools has overtaken the side request's reply.
+        let was_aside = is_unoffered && !state.offered.is_empty();
+        for call in calls.iter().filter(|_| !was_aside) {
+            let call = ToolCall { name: state.tool_named(&call.name), ..call.clone() };
+            state.call_matcher.model_asked(Asked {
+                call,
+                exchange,
+                is_unoffered,
+                denied: false,
+                logged_as: None,
+            });
+        }
+    }
+
+    /// Notes the tool results that a request of the agent tells for the first time.
+    /// Returns whether the agent ran any of those calls itself, and the results of calls that no reply asked for.
+    pub fn results_sent(&self, results: Vec<SentResult>) -> (bool, Vec<SentResult>) {
+        let (mut entry, mut has_run, mut foreign) = (self.entry(), false, Vec::new());
+        entry.state.call_matcher.request_started();
+        for mut result in results {
+            result.tool = result.tool.map(|name| entry.state.tool_named(&name));
+            match entry.state.call_matcher.answered(&result) {
+                Answered::Open(asked) => {
+                    let error = entry.is_of_no_tool(&asked.call).then_some(CallError::UnknownTool);
+                    entry.observe(asked, result.output, error);
+                    has_run = true;
+                }
+                Answered::Foreign => foreign.push(result),
+                Answered::Logged => {}
+            }
+        }
+        (has_run, foreign)
+    }
+
+    /// Notes the results, in a reply, of the calls that the provider ran itself.
+    pub fn provider_ran(&self, results: impl Iterator<Item = SentResult>) {
+        let mut entry = self.entry();
+        for result in results {
+            if let Answered::Open(asked) = entry.state.call_matcher.answered(&result) {
+                entry.state.call_matcher.settle(asked.call.clone());
+                entry.observe(asked, result.output, None);
+            }
+        }
+    }
+
+    pub fn has_open_calls(&self) -> bool {
+        lock(&self.state).call_matcher.unlogged_before(usize::MAX).next().is_some()
+    }
+
+    /// An agent that gives an `answer` may have run its last calls without telling the model. Such a call counts as
+    /// made where the files or the answer show it; else it is left with no result.
+    pub fn close_turn(&self, answer: Option<&str>) {
+        let mut entry = self.entry();
+        let open = entry.state.call_matcher.close_turn();
+        let changed: Vec<_> =
+            entry.state.facts.changes_of_this_round().map(|it| it.path.clone()).collect();
+        let is_alone = open.len() == 1;
+        for asked in open {
+            let args = &asked.call.args;
+            let has_changed =
+                |path: &String| is_alone || strings_in(args).iter().any(|text| text.contains(path));
+            if !asked.denied
+                && answer
+                    .is_some_and(|answer| changed.iter().any(has_changed) || repeats(answer, args))
+            {
+                entry.observe(asked, Value::Null, None);
+                continue;
+            }
+            entry.start_asked(&asked, ToolSource::Observed);
+            entry
+                .state
+                .run_outside
+                .extend((answer.is_some() && !asked.denied).then_some(asked.call.name));
+        }
+        entry.state.call_matcher.close_turn();
+    }
+}
+
+/// Whether an answer is made of a call's arguments, as a typed answer is.
+fn repeats(answer: &str, args: &Value) -> bool {
+    fn scalars(value: &Value) -> Vec<String> {
+        match value {
+            Value::Array(items) => items.iter().flat_map(scalars).collect(),
+            Value::Object(entries) => entries.values().flat_map(scalars).collect(),
+            Value::String(text) => vec![text.clone()],
+            Value::Number(number) => vec![number.to_string()],
+            Value::Bool(_) | Value::Null => Vec::new(),
+        }
+    }
+    let (values, keys) = (scalars(args), args.as_object().into_iter().flat_map(|it| it.keys()));
+    // Prose may mention the values, as in "I would delete a.txt", but it has more words than they do.
+    let rest =
+        values.iter().chain(keys).fold(answer.to_owned(), |rest, text| rest.replacen(text, "", 1));
+    let is_bare =
+        rest.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).count() <= 1;
+    serde_json::from_str::<Value>(answer).is_ok_and(|it| it == *args)
+        || !values.is_empty() && is_bare && values.iter().all(|value| answer.contains(value))
+}
+
+fn observed(call_id: usize, tool: &str, output: Value) -> CallResult {
+    let (source, result_code) = (ToolSource::Observed, code::UNKNOWN.to_owned());
+    CallResult {
+        call_id,
+        tool: tool.to_owned(),
+        source,
+        result_code,
+        output,
+        error: None,
+        duration_ms: None,
+        content: Vec::new(),
+    }
+}
+
+impl Entry<'_> {
+    fn start_call(
+        &mut self,
+        tool: &str,
+        args: Value,
+        source: ToolSource,
+        caller: Caller,
+        denied: bool,
+    ) -> usize {
+        let call_id = self.state.facts.calls.len() + 1;
+        self.log(Event::ToolCallStarted(CallStart {
+            call_id,
+            tool: tool.to_owned(),
+            args,
+            source,
+            caller,
+            denied,
+        }));
+        call_id
+    }
+
+    /// For a call of the agent's that the model may have asked for.
+    fn start_claimed(&mut self, tool: &str, args: &Value, source: ToolSource) -> usize {
+        match self.state.call_matcher.claim(tool, args) {
+            Some(asked) => self.start_asked(
+                &Asked { call: ToolCall { args: args.clone(), ..asked.call }, ..asked },
+                source,
+            ),
+            None => self.start_call(tool, args.clone(), source, Caller::Agent, false),
+        }
+    }
+
+    /// The calls of earlier replies that are still running come first, so that the log has them in order.
+    fn start_asked(&mut self, asked: &Asked, source: ToolSource) -> usize {
+        if let Some(call_id) = asked.logged_as {
+            return call_id;
+        }
+        let next_id = self.state.facts.calls.len() + 1;
+        let earlier = self.state.call_matcher.unlogged_before(asked.exchange).zip(next_id..).map(
+            |(it, call_id)| {
+                it.logged_as = Some(call_id);
+                (it.call.clone(), it.denied)
+            },
+        );
+        for (call, denied) in earlier.collect::<Vec<_>>() {
+            self.start_call(&call.name, call.args, ToolSource::Observed, Caller::Agent, denied);
+        }
+        let denied = asked.denied && source == ToolSource::Observed;
+        self.start_call(&asked.call.name, asked.call.args.clone(), source, Caller::Agent, denied)
+    }
+
+    fn observe(&mut self, asked: Asked, output: Value, error: Option<CallError>) {
+        let call_id = self.start_asked(&asked, ToolSource::Observed);
+        self.state.run_outside.extend((!asked.denied).then(|| asked.call.name.clone()));
+        self.log(Event::ToolCallResult(CallResult {
+            error,
+            ..observed(call_id, &asked.call.name, output)
+        }));
+        self.state.call_matcher.logged_as_observed(call_id, asked.call);
+    }
+
+    /// Whether the agent's requests list all its tools by name, and this one is not among them.
+    fn is_of_no_tool(&self, call: &ToolCall) -> bool {
+        let offered = &self.state.offered;
+        let is_named = |(name, tool): (&String, &crate::conversation::Tool)| {
+            !name.is_empty() && !matches!(tool.kind, ToolKind::Unknown(_))
+        };
+        !offered.is_empty() && offered.iter().all(is_named) && !offered.contains_key(&call.name)
+    }
+}

@@ -1,0 +1,264 @@
+//! Carries a request over into another API, and its reply back. What would change the task is refused by name. What
+//! only tunes the model is left out, and named in a note.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::{Value, json};
+
+use super::{Api, Untranslatable, parts};
+use crate::base::text::plain;
+use crate::conversation::{
+    Extra, Message, Native, Part, Reply, Request, Speaker, Tool, ToolCall, ToolKind,
+};
+
+/// Fields that ask for another kind of answer, or bring in something that only their own endpoint has.
+const ESSENTIAL: &str = "n audio modalities logprobs top_logprobs web_search_options function_call tool_choice response_format \
+    background prompt format mcp_servers container cachedContent candidateCount responseModalities responseLogprobs \
+    responseMimeType functionCallingConfig";
+/// The one parameter of a function that stands for a tool which takes free text.
+const FREE_TEXT: &str = "input";
+
+pub struct Translated {
+    pub body: Value,
+    /// What was left out as harmless.
+    pub left_out: BTreeSet<String>,
+}
+
+/// One attempt's translations into one API.
+pub struct Translator {
+    to: Api,
+    /// The endpoint's replies in its own JSON, by their first call. Some need their signatures back, which the
+    /// agent's API has no place for.
+    replies: HashMap<String, (Vec<String>, Native)>,
+}
+
+fn key_of(call: &ToolCall) -> String {
+    format!("{} {}", call.id, call.name)
+}
+
+impl Translator {
+    pub fn new(to: Api) -> Self {
+        Self { to, replies: HashMap::new() }
+    }
+
+    /// With `keeps_extra`, the extra fields are the user's own for this endpoint, and are sent as they are.
+    pub fn request(
+        &self,
+        request: &Request,
+        model: &str,
+        keeps_extra: bool,
+    ) -> Result<Translated, Untranslatable> {
+        let (api, mut left_out) = (self.to.name(), BTreeSet::new());
+        if let Some(id) = &request.continues {
+            return Err(Untranslatable {
+                what: format!(
+                    "a request that continues `{id}`, which no reply of this attempt has as its id,"
+                ),
+                api,
+            });
+        }
+        if !keeps_extra {
+            left_out = droppable_fields(&request.extra)
+                .map_err(|name| Untranslatable { what: format!("the field `{name}`"), api })?;
+        }
+        let (instructions, leading) = parts::system_prompt(request);
+        let mut messages = joined(&request.messages[leading..], &mut left_out);
+        pair_calls_and_results(&mut messages);
+        for message in &mut messages {
+            self.prepare(message, request, &mut left_out);
+        }
+        let mut names = BTreeSet::new();
+        let tools = request
+            .tools
+            .iter()
+            .filter(|it| it.name.is_empty() || names.insert(&it.name))
+            .map(as_function)
+            .collect();
+        let carried = Request {
+            instructions,
+            messages,
+            tools,
+            output_schema: request.output_schema.clone(),
+            parameters: request.parameters.clone(),
+            is_streamed: request.is_streamed,
+            extra: if keeps_extra { request.extra.clone() } else { Extra::new() },
+            ..Request::default()
+        };
+        let body = self.to.write_request(&carried, model)?;
+        left_out.extend(self.lost_in_writing(&carried, &body));
+        Ok(Translated { body, left_out })
+    }
+
+    fn prepare(&self, message: &mut Message, request: &Request, left_out: &mut BTreeSet<String>) {
+        let ids = || message.calls().map(|call| call.id.clone()).collect::<Vec<_>>();
+        let known = message.calls().next().and_then(|call| self.replies.get(&key_of(call)));
+        message.native = known.filter(|(sent, _)| *sent == ids()).map(|(_, native)| native.clone());
+        if message.native.is_none() && !message.reasoning().is_empty() {
+            left_out.insert("earlier reasoning".to_owned());
+        }
+        message.parts.retain(|part| !matches!(part, Part::Reasoning(_)));
+        for part in &mut message.parts {
+            if let Part::Call(call) = part
+                && takes_free_text(request, call)
+            {
+                call.args = json!({ FREE_TEXT: plain(&call.args) });
+            }
+        }
+    }
+
+    /// What the API has no field for, found by reading back what was written.
+    fn lost_in_writing(&self, meant: &Request, body: &Value) -> Vec<String> {
+        let has_error = |it: &Request| {
+            it.messages.iter().flat_map(Message::results).any(|result| result.is_error)
+        };
+        let wanted = &meant.parameters;
+        if wanted.stop_sequences.is_empty()
+            && wanted.parallel_calls != Some(false)
+            && !has_error(meant)
+        {
+            return Vec::new();
+        }
+        let read = self.to.read_request(&mut body.clone()).unwrap_or_default();
+        let losses = [
+            ("stop sequences", read.parameters.stop_sequences != wanted.stop_sequences),
+            (
+                "the ban on parallel calls",
+                wanted.parallel_calls == Some(false) && read.parameters.parallel_calls.is_none(),
+            ),
+            ("the mark on a failed tool's result", has_error(meant) && !has_error(&read)),
+        ];
+        losses
+            .into_iter()
+            .filter(|(_, is_lost)| *is_lost)
+            .map(|(name, _)| name.to_owned())
+            .collect()
+    }
+
+    /// The endpoint's reply as the agent is to get it.
+    pub fn reply(
+        &mut self,
+        mut reply: Reply,
+        to: &Request,
+        api: Api,
+    ) -> Result<Reply, Untranslatable> {
+        let (message, api) = (&mut reply.message, api.name());
+        parts::require_typed(&message.parts, api)?;
+        if message.parts.iter().any(|part| matches!(part, Part::Image(_) | Part::Result(_))) {
+            return Err(Untranslatable {
+                what: "a reply that holds an image or a tool's result".to_owned(),
+                api,
+            });
+        }
+        if let Some((native, first)) = message.native.take().zip(message.calls().next()) {
+            self.replies.insert(
+                key_of(first),
+                (message.calls().map(|call| call.id.clone()).collect(), native),
+            );
+        }
+        message.parts.retain(|part| to.wants_reasoning || !matches!(part, Part::Reasoning(_)));
+        for part in &mut message.parts {
+            if let Part::Call(call) = part
+                && takes_free_text(to, call)
+                && call.args[FREE_TEXT].is_string()
+            {
+                call.args = call.args[FREE_TEXT].take();
+            }
+        }
+        Ok(reply)
+    }
+}
+
+/// The names of the fields that can be left out. An error is the first that cannot.
+fn droppable_fields(extra: &Extra) -> Result<BTreeSet<String>, String> {
+    let mut names = BTreeSet::new();
+    for (key, value) in extra {
+        let inner = value
+            .as_object()
+            .filter(|_| key.ends_with("onfig") || key == "text")
+            .into_iter()
+            .flatten();
+        let mut fields: Vec<_> =
+            inner.map(|(name, value)| (format!("{key}.{name}"), name, value)).collect();
+        if fields.is_empty() {
+            fields.push((key.clone(), key, value));
+        }
+        for (path, name, value) in fields {
+            let is_essential = ESSENTIAL.split_whitespace().any(|it| it == name);
+            let defaults =
+                [json!(false), json!(0), json!(1), json!("auto"), json!(["text"]), json!(["TEXT"])];
+            match value {
+                Value::Null => {}
+                _ if *value == json!([]) || is_essential && defaults.contains(value) => {}
+                _ if is_essential => return Err(path),
+                _ if *value == json!({}) => {}
+                _ => drop(names.insert(format!("`{path}`"))),
+            }
+        }
+    }
+    Ok(names)
+}
+
+/// With one message for each turn of the model, which some APIs spread over several.
+fn joined(messages: &[Message], left_out: &mut BTreeSet<String>) -> Vec<Message> {
+    let mut joined: Vec<Message> = Vec::new();
+    for message in messages {
+        let mut parts = message.parts.clone();
+        // The tools that such a part adds are among the request's.
+        parts.retain(|part| !matches!(part, Part::Bookkeeping(json) if parts::kind_of(json) == "additional_tools"));
+        left_out.extend(
+            message.extra.contains_key("name").then(|| "the `name` of a message".to_owned()),
+        );
+        match joined.last_mut() {
+            _ if parts.is_empty() && !message.parts.is_empty() => {}
+            Some(last)
+                if last.speaker == Speaker::Assistant && message.speaker == Speaker::Assistant =>
+            {
+                last.parts.extend(parts)
+            }
+            _ => joined.push(Message::new(message.speaker, parts)),
+        }
+    }
+    joined
+}
+
+/// Where an API pairs them by name and order, gives both the id that the others need.
+fn pair_calls_and_results(messages: &mut [Message]) {
+    let mut open = Vec::new();
+    for (message, number) in messages.iter_mut().zip(1..) {
+        for (part, n) in message.parts.iter_mut().zip(1..) {
+            match part {
+                Part::Call(call) => {
+                    if call.id.is_empty() {
+                        call.id = format!("earlier_{number}_{n}");
+                    }
+                    open.push((call.id.clone(), call.name.clone()));
+                }
+                Part::Result(result) => {
+                    let by_id = open.iter().position(|(id, _)| *id == result.call_id);
+                    let by_name =
+                        || open.iter().position(|(_, name)| Some(name) == result.tool.as_ref());
+                    if let Some(index) = by_id.or_else(by_name) {
+                        result.call_id = open.remove(index).0;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn takes_free_text(request: &Request, call: &ToolCall) -> bool {
+    request.tool(&call.name).is_some_and(|tool| tool.kind == ToolKind::FreeForm)
+}
+
+/// A tool that only its own endpoint can describe or run stays as it is, and is then refused.
+fn as_function(tool: &Tool) -> Tool {
+    let free_text = json!({"properties": {FREE_TEXT: {"type": "string"}}, "required": [FREE_TEXT]});
+    match &tool.kind {
+        ToolKind::FreeForm => Tool::function(&tool.name, Some(&tool.description), &free_text),
+        ToolKind::Builtin { .. } | ToolKind::Unknown(_) if !tool.parameters.is_object() => {
+            tool.clone()
+        }
+        _ => Tool::function(&tool.name, Some(&tool.description), &tool.parameters),
+    }
+}

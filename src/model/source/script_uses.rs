@@ -1,0 +1,86 @@
+//! Which entries of a script have answered, and which are left.
+//!
+//! An agent's request for a title or a summary offers no tools, and must not use up the script. But neither does a
+//! planner's, and before the agent has offered any tool, no request can be told from those of an agent that has
+//! none. So such a request only borrows its entry, and the requests with tools decide whether they need it back.
+
+use crate::case::mocks::Entry;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asker {
+    WithTools,
+    /// It offers none, but the agent has in another request.
+    Aside,
+    /// The agent has offered none so far.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    taken: usize,
+    /// By a request that was surely a side request. The entry is still next in line.
+    lent: usize,
+    /// By a request that may have been part of the task. The entry answers again only if no other fits.
+    borrowed: usize,
+}
+
+pub struct ScriptUses(Vec<Uses>);
+
+fn acts(entry: &Entry) -> bool {
+    !entry.speech.tool_calls.is_empty() || entry.error.is_some() || entry.cut_after.is_some()
+}
+
+impl ScriptUses {
+    pub fn new(entries: &[Entry]) -> Self {
+        Self(vec![Uses::default(); entries.len()])
+    }
+
+    /// The entries that `asker` may take, best first.
+    pub fn open_to(&self, entries: &[Entry], asker: Asker) -> Vec<usize> {
+        let has_more =
+            |index: usize, used: usize| entries[index].times.is_none_or(|times| used < times);
+        let is_unused =
+            |&index: &usize| has_more(index, self.0[index].taken + self.0[index].borrowed);
+        let all = 0..entries.len();
+        match asker {
+            Asker::Unknown => all.filter(is_unused).collect(),
+            Asker::Aside => {
+                all.filter(|index| is_unused(index) && !acts(&entries[*index])).collect()
+            }
+            Asker::WithTools => {
+                let left = all.filter(|&index| has_more(index, self.0[index].taken));
+                let (first, last): (Vec<_>, Vec<_>) =
+                    left.partition(|index| is_unused(index) || acts(&entries[*index]));
+                [first, last].concat()
+            }
+        }
+    }
+
+    /// `is_out_of_turn` says that an earlier entry would have answered a request with tools.
+    pub fn take(&mut self, index: usize, asker: Asker, is_out_of_turn: bool) {
+        let uses = &mut self.0[index];
+        match asker {
+            Asker::WithTools => uses.taken += 1,
+            Asker::Aside if is_out_of_turn => uses.lent += 1,
+            Asker::Aside | Asker::Unknown => uses.borrowed += 1,
+        }
+    }
+
+    /// The agent has passed the entry's text on, so that request was part of the task.
+    pub fn keep_borrowed(&mut self, index: usize) {
+        let uses = &mut self.0[index];
+        uses.taken += std::mem::take(&mut uses.borrowed);
+    }
+
+    pub fn borrowed(&self) -> Vec<usize> {
+        (0..self.0.len()).filter(|&index| self.0[index].borrowed > 0).collect()
+    }
+
+    /// A call or an error that only a side request got has tested nothing.
+    pub fn has_answered(&self, index: usize, entry: &Entry, agent_has_tools: bool) -> bool {
+        let Uses { taken, lent, borrowed } = self.0[index];
+        taken > 0
+            || borrowed > 0 && !(agent_has_tools && acts(entry))
+            || lent > 0 && entry.matcher.is_some()
+    }
+}

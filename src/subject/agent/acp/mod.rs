@@ -1,0 +1,83 @@
+//! An agent that speaks the Agent Client Protocol. One process and one session serve all the attempt's turns.
+
+mod calls;
+mod link;
+mod session;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use self::link::Link;
+use self::session::AcpSession;
+use super::{Agent, CallsSeen, TurnContext, TurnOutcome, UserTurn};
+use crate::evidence::Fault;
+use crate::workspace::settings::{AgentSettings, ToolRisk};
+
+pub struct AcpAgent {
+    name: String,
+    settings: AgentSettings,
+    session: tokio::sync::Mutex<Option<AcpSession>>,
+}
+
+impl AcpAgent {
+    pub fn new(name: &str, settings: &AgentSettings) -> Self {
+        Self { name: name.to_owned(), settings: settings.clone(), session: Default::default() }
+    }
+
+    async fn take_turn(
+        &self,
+        turn: UserTurn,
+        context: TurnContext<'_>,
+    ) -> Result<TurnOutcome, Fault> {
+        turn.require_fit_for_a_program(&self.name, &context)?;
+        let (mut session, program) = (self.session.lock().await, &self.settings.program);
+        let at_setting = |fault: Fault| fault.at(&program.place);
+        let session = match &mut *session {
+            Some(session) => session,
+            none => {
+                let link =
+                    Link::start(context.subjects, format!("the agent `{}`", self.name), program)
+                        .map_err(at_setting)?;
+                let session = none.insert(AcpSession::new(link, &context));
+                session.open(&context.subjects.directory).await.map_err(at_setting)?;
+                session
+            }
+        };
+        session.prompt(turn.message()).await
+    }
+}
+
+impl Agent for AcpAgent {
+    fn turn<'a>(
+        &'a self,
+        turn: UserTurn,
+        context: TurnContext<'a>,
+    ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
+        self.take_turn(turn, context).boxed()
+    }
+
+    fn declared_risks(&self) -> &[ToolRisk] {
+        &self.settings.risks
+    }
+
+    fn calls_are_seen(&self) -> CallsSeen {
+        CallsSeen::ThroughRunnerOrInTraffic
+    }
+
+    fn has_own_tools(&self) -> bool {
+        true
+    }
+
+    fn can_end_blocked(&self) -> bool {
+        false
+    }
+
+    fn stop(&self) -> BoxFuture<'_, ()> {
+        async {
+            if let Some(session) = self.session.lock().await.take() {
+                session.close().await;
+            }
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,72 @@
+//! A server that the runner starts, and then reaches over HTTP.
+
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::base::http;
+use crate::evidence::Fault;
+use crate::source::variables::Variables;
+use crate::subject::PackageLauncher;
+use crate::sys::process::Process;
+use crate::workspace::settings::Program;
+
+const POLL: Duration = Duration::from_millis(5);
+
+#[derive(Debug, thiserror::Error)]
+enum HostError {
+    #[error(
+        "the `url` of {0} must be on this machine, such as http://127.0.0.1:${{{{ port }}}}/mcp"
+    )]
+    NotLocal(String),
+    #[error(
+        "something already listens at {url}, so {label} cannot; stop that, or use ${{{{ port }}}} and not a fixed port"
+    )]
+    Taken { label: String, url: String },
+}
+
+pub struct Hosted {
+    pub process: Process,
+}
+
+impl Hosted {
+    /// Gives `variables` a free port, and waits until the program listens at `url`.
+    pub async fn start(
+        launcher: &PackageLauncher,
+        label: &str,
+        program: &Program,
+        url: &str,
+        variables: &mut Variables,
+        directory: &Path,
+    ) -> Result<Self, Fault> {
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?.local_addr()?.port();
+        variables.set("port", port);
+        let url = launcher.for_settings(variables.clone()).text(url)?;
+        let address =
+            http::loopback_address(&url).ok_or_else(|| HostError::NotLocal(label.to_owned()))?;
+        // Else another program would be tested in its place.
+        if TcpStream::connect(&address).await.is_ok() {
+            return Err(HostError::Taken { label: label.to_owned(), url: http::shown(&url) }.into());
+        }
+        variables.set_env("PORT", &address.1.to_string());
+        let process = launcher.spawner.start(launcher.launch(
+            label.to_owned(),
+            program,
+            variables.clone(),
+            directory,
+        )?)?;
+        while TcpStream::connect(&address).await.is_err() {
+            if tokio::time::timeout(POLL, process.exited()).await.is_ok() {
+                return Err(Fault::runtime(process.exit_description().await));
+            }
+        }
+        Ok(Self { process })
+    }
+
+    /// Its connection breaks a moment before its exit is known.
+    pub async fn has_ended(&self) -> bool {
+        tokio::time::timeout(Duration::from_millis(250), self.process.exited()).await.is_ok()
+    }
+}
