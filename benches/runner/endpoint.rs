@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use futures_util::{StreamExt, stream};
@@ -25,7 +26,10 @@ pub fn start(delay: Duration) -> String {
             "drip" => keep_sending(|| Ok(": alive\n\n".into()), 50),
             "endless" => keep_sending(|| Ok(format!(": {:65000}\n\n", "")), 0),
             "reset" => keep_sending(|| Err(std::io::Error::other("reset")), 50),
-            objective => reply(&request, objective).into_response(),
+            "refuse" => whole(StatusCode::BAD_REQUEST, json!({"error": {"message": "refused"}})),
+            "answer" => say(json!({"role": "assistant", "content": "done"})),
+            "unknown item" => say(json!({"role": "assistant", "content": "done", "tool_calls": [{"type": "teleport"}]})),
+            objective => reply(&request, objective),
         }
     });
     let serve = async {
@@ -57,17 +61,25 @@ fn delta() -> String {
     format!("data: {}\n\n", json!({"choices": [{"delta": {"content": "hi"}}]}))
 }
 
-fn reply(request: &Value, objective: &str) -> ([(&'static str, &'static str); 1], String) {
+fn reply(request: &Value, objective: &str) -> Response {
     if request["stream"] == true {
-        return ([("content-type", "text/event-stream")], delta() + "data: [DONE]\n\n");
+        return ([("content-type", "text/event-stream")], delta() + "data: [DONE]\n\n")
+            .into_response();
     }
     let call = json!({"id": "c", "type": "function", "function": {"name": request["tools"][0]["function"]["name"], "arguments": "{}"}});
     let has_result = request["messages"].as_array().unwrap().last().unwrap()["role"] == "tool";
-    let message = if has_result {
+    say(if has_result {
         json!({"role": "assistant", "content": if objective == "echo the key" { crate::package::KEY } else { "done" }})
     } else {
         json!({"role": "assistant", "tool_calls": [call]})
-    };
-    let reply = json!({"choices": [{"message": message}], "usage": {"prompt_tokens": 10, "completion_tokens": 5}});
-    ([("content-type", "application/json")], reply.to_string())
+    })
+}
+
+fn say(message: Value) -> Response {
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 5});
+    whole(StatusCode::OK, json!({"choices": [{"message": message}], "usage": usage}))
+}
+
+fn whole(status: StatusCode, body: Value) -> Response {
+    (status, [("content-type", "application/json")], body.to_string()).into_response()
 }
