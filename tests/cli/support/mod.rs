@@ -1,13 +1,17 @@
 //! A throwaway package to run the binary in, and a stand-in for a model endpoint.
 
 pub mod bomb;
+pub mod docx;
 mod evidence;
 mod project;
+pub mod puppet;
 pub mod stub;
+mod table;
 
 pub use evidence::{Attempt, read_json};
 pub use project::{Background, Project, Run, fixture_target_dir, repository, unruly, wait_until};
 pub use stub::Stub;
+pub use table::{has, not, on_file, row, with};
 
 /// The keys of a capability case with one call and the given assertions.
 pub fn call(tool: &str, args: &str, assertions: &str) -> String {

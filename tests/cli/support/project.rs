@@ -247,9 +247,9 @@ impl Project {
     /// A case's `description` is text that its evidence must hold.
     #[track_caller]
     pub fn check_table(&self, args: &str) {
-        let (output, run) = (self.run(args), self.last_run());
+        let output = self.run(args);
         assert!(matches!(output.code, Some(0 | 100 | 106)), "{}", output.stderr);
-        for case in run["cases"].as_array().unwrap() {
+        for case in self.last_run()["cases"].as_array().unwrap() {
             let id = case["caseId"].as_str().unwrap();
             let due = id
                 .split('.')
