@@ -25,4 +25,5 @@ mod screens;
 mod strict_client;
 mod support;
 mod trust;
+mod visibility;
 mod watch;
