@@ -1,6 +1,7 @@
 //! Drives the real binary, as a user would.
 
 mod agents;
+mod approvals;
 mod assertions;
 mod capability;
 mod ci;
