@@ -18,6 +18,7 @@ mod manual;
 mod mcp;
 mod misbehaviour;
 mod peers;
+mod refusals;
 mod replay;
 mod reports;
 mod scaffolding;
