@@ -17,6 +17,7 @@ mod live;
 mod manual;
 mod mcp;
 mod misbehaviour;
+mod outputs;
 mod peers;
 mod refusals;
 mod replay;
