@@ -18,6 +18,7 @@ mod manual;
 mod mcp;
 mod misbehaviour;
 mod outputs;
+mod ownership;
 mod peers;
 mod refusals;
 mod replay;
