@@ -28,6 +28,7 @@ mod scenario;
 mod screens;
 mod strict_client;
 mod support;
+mod surroundings;
 mod trust;
 mod visibility;
 mod watch;
