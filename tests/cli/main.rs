@@ -26,6 +26,7 @@ mod reports;
 mod scaffolding;
 mod scenario;
 mod screens;
+mod soundness;
 mod strict_client;
 mod support;
 mod surroundings;
