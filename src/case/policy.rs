@@ -4,7 +4,7 @@ use super::scope::{Scope, compilable};
 use super::{expression, keys};
 use crate::evidence::{Decision, Suite};
 use crate::protocol::Risk;
-use crate::source::{Cursor, Place};
+use crate::source::{Cursor, Place, Problem};
 
 pub const RULE_VARIABLES: &[&str] = &["tool", "args", "risk"];
 
@@ -55,7 +55,9 @@ impl Policy {
             return scope.hook(cursor).map(Self::Hook);
         }
         if cursor.is_list() {
-            return Some(Self::Rules(cursor.list(|it| rule(it, scope))));
+            let rules = cursor.list(|it| rule(it, scope));
+            refuse_shadowed_denials(&rules, cursor);
+            return Some(Self::Rules(rules));
         }
         let word = cursor.known("approval policy", NAMED.map(|(word, _)| word))?;
         NAMED.into_iter().find(|(known, _)| *known == word).map(|(_, policy)| policy)
@@ -78,6 +80,25 @@ impl Policy {
             Self::AutoApprove => false,
             Self::DenyFrom(lowest) => risk >= *lowest,
             Self::Ask | Self::Hook(_) | Self::Rules(_) => true,
+        }
+    }
+}
+
+/// The first rule that matches decides, so a denial behind a wider approval would never deny.
+fn refuse_shadowed_denials(rules: &[Rule], list: Cursor<'_>) {
+    for (index, denial) in rules.iter().enumerate().filter(|(_, it)| it.decision == Decision::Deny)
+    {
+        let covers = |it: &Rule| {
+            it.decision == Decision::Approve
+                && it.when.is_none()
+                && denial.tool.as_ref().is_some_and(|tool| it.is_about(tool))
+        };
+        if let Some(earlier) = rules[..index].iter().position(covers) {
+            let message = format!(
+                "this rule never denies, since rule {} approves all that it is about",
+                earlier + 1
+            );
+            list.note(Problem::at(&denial.place, message).help("move it above that rule"));
         }
     }
 }

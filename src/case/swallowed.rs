@@ -136,7 +136,12 @@ fn fits(shape: &Shape, value: &Value) -> bool {
         Shape::Count(_) => value.is_u64(),
         Shape::Words(words) => words.iter().any(|word| value == word),
         Shape::List(_) => value.is_array(),
-        Shape::Map(_) | Shape::Table(_) => value.is_object(),
+        Shape::Map(_) => value.is_object(),
+        Shape::Table(keys) => value.as_object().is_some_and(|it| {
+            it.keys().any(|name| {
+                keys.iter().any(|key| [key.name, &camel_case(key.name)].contains(&name.as_str()))
+            })
+        }),
         Shape::OneOf(shapes) => shapes.iter().any(|shape| fits(shape, value)),
         Shape::Named(_, shape) => fits(shape, value),
     }

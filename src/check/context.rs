@@ -111,6 +111,13 @@ impl CheckContext<'_> {
         gap.map_or(Ok(()), |because| Err(Unevaluable::NotSeen { aspect, because }))
     }
 
+    /// For the checks that get all calls and may or may not care. An agent whose traffic was all read and offered no
+    /// tools is taken to have none.
+    pub fn require_transcript(&self) -> Result<(), Unevaluable> {
+        self.require_seen(Aspect::Approvals)?;
+        self.require_seen(Aspect::Usage).or_else(|_| self.require_seen(Aspect::Calls))
+    }
+
     /// Why `code` may be a typo, if it may.
     pub fn doubt_about_code(&self, code: &str) -> Option<Unevaluable> {
         let (mut known, is_complete) = self.services.result_codes();
@@ -139,7 +146,7 @@ impl CheckContext<'_> {
         let changed = self.files_now.changes_since(&self.files_before, Path::new(""));
         let is_readable =
             self.require_readable(Path::new("")).and(self.require_seen(Aspect::Files)).is_ok();
-        let is_traffic_read = self.require_seen(Aspect::Approvals).is_ok();
+        let is_traffic_read = self.require_transcript().is_ok();
         self.look(|view| {
             let (last, spend) = (view.outputs.last(), spend(view.exchanges, Role::Agent));
             let approval = |it: &&Approval| json!({"tool": it.tool, "args": it.args, "risk": it.risk, "source": it.source, "decision": it.decision});

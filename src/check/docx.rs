@@ -108,6 +108,10 @@ fn attribute(tag: &BytesStart<'_>, name: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&found.value).into_owned())
 }
 
+fn is_on(property: &BytesStart<'_>) -> bool {
+    !matches!(attribute(property, "val").as_deref(), Some("0" | "false" | "off"))
+}
+
 /// Word splits even one word over several runs, so runs are joined with nothing between.
 fn append_text(xml: &str, text: &mut String) -> Result<(), Box<dyn Error>> {
     let mut reader = quick_xml::Reader::from_str(xml);
@@ -115,18 +119,23 @@ fn append_text(xml: &str, text: &mut String) -> Result<(), Box<dyn Error>> {
     let (mut open, mut is_run_hidden) = (Vec::<Vec<u8>>::new(), false);
     // The depth at which text that is not shown began: deleted, moved away, or a second form of a drawing.
     let mut unshown_from = None;
+    // Such a run is found as it was typed, and as it is shown.
+    let (mut is_run_in_capitals, mut in_capitals) = (false, String::new());
     loop {
         let is_shown = unshown_from.is_none() && !is_run_hidden;
         let is_in = |name: &str| is_shown && open.last().is_some_and(|it| it == name.as_bytes());
         match reader.read_event()? {
             Event::Start(tag) => {
+                let is_run_property = open.ends_with(&[b"r".to_vec(), b"rPr".to_vec()]);
                 match tag.local_name().as_ref() {
                     b"del" | b"moveFrom" | b"Fallback" => {
                         unshown_from = unshown_from.or(Some(open.len()))
                     }
-                    b"vanish" if open.ends_with(&[b"r".to_vec(), b"rPr".to_vec()]) => {
-                        is_run_hidden =
-                            !matches!(attribute(&tag, "val").as_deref(), Some("0" | "false"))
+                    b"vanish" if is_run_property => is_run_hidden = is_on(&tag),
+                    b"caps" if is_run_property => is_run_in_capitals = is_on(&tag),
+                    // A watermark.
+                    b"textpath" if is_shown => {
+                        text.extend(attribute(&tag, "string").map(|it| it + "\n"))
                     }
                     b"br" | b"cr" if is_in("r") => text.push('\n'),
                     b"tab" | b"ptab" if is_in("r") => text.push('\t'),
@@ -142,17 +151,25 @@ fn append_text(xml: &str, text: &mut String) -> Result<(), Box<dyn Error>> {
             Event::End(_) => {
                 match open.pop().as_deref() {
                     Some(b"p") if unshown_from.is_none() => text.push('\n'),
-                    Some(b"r") => is_run_hidden = false,
+                    Some(b"r") => (is_run_hidden, is_run_in_capitals) = (false, false),
+                    // A label or a value of a chart.
+                    Some(b"v") => text.push('\n'),
                     _ => {}
                 }
                 unshown_from = unshown_from.filter(|depth| *depth < open.len());
             }
-            Event::Text(content) if is_in("t") => text.push_str(&content.decode()?),
+            Event::Text(content) if is_in("t") || is_in("v") => {
+                text.push_str(&content.decode()?);
+                in_capitals.extend(is_run_in_capitals.then_some(content.decode()?.to_uppercase()));
+            }
             Event::CData(content) if is_in("t") => text.push_str(&content.decode()?),
             Event::GeneralRef(name) if is_in("t") => {
                 text.push_str(&quick_xml::escape::unescape(&format!("&{};", name.decode()?))?)
             }
-            Event::Eof if open.is_empty() => return Ok(()),
+            Event::Eof if open.is_empty() => {
+                text.push_str(&in_capitals);
+                return Ok(());
+            }
             Event::Eof => return Err("its XML is cut off".into()),
             _ => {}
         }

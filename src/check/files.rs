@@ -3,6 +3,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use wildmatch::WildMatch;
+
+use super::outputs::any_text;
 use super::{CheckContext, Evaluation, Finding, docx, readable};
 use crate::base::files::confined;
 use crate::base::limits::MESSAGE_BYTES;
@@ -42,7 +45,12 @@ pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
     match context.workdir.join(within).symlink_metadata() {
         Ok(_) => Ok(Finding::new(true, format!("{path} exists"))),
         Err(error) if is_missing(&error) => {
-            Ok(Finding::new(false, format!("{path} does not exist")))
+            let like_it = path
+                .contains(['*', '?'])
+                .then(|| context.files_now.find(&WildMatch::new(path)))
+                .flatten();
+            let doubt = like_it.map(|found| Unevaluable::Wildcard { path: path.to_owned(), found });
+            Ok(Finding::new(false, format!("{path} does not exist")).doubting(doubt))
         }
         Err(cause) => Err(Unevaluable::Inaccessible { path: path.to_owned(), cause }),
     }
@@ -52,7 +60,7 @@ pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> E
     let within = inside(context, path)?;
     require_seen(context, &within)?;
     let file = context.workdir.join(within);
-    let text = match blocking(move || read_text(&file)).await {
+    let (text, is_garbled) = match blocking(move || read_text(&file)).await {
         Ok(text) => text,
         Err(error) if is_missing(&error) => {
             let doubt = Some(Unevaluable::NoFile(path.to_owned()));
@@ -60,18 +68,21 @@ pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> E
         }
         Err(cause) => return Err(Unevaluable::Unreadable { path: path.to_owned(), cause }),
     };
-    let holds = readable::contains(&text, wanted);
-    if !holds && text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+    let holds = any_text(&text.as_str().into(), &|text| readable::contains(text, wanted));
+    if !holds && (is_garbled || text.contains('\0')) {
         return Err(Unevaluable::NotText(path.to_owned()));
     }
     Ok(Finding::new(holds, text).because(format!("the text is that of {path}")))
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+/// Also says whether some bytes were not text.
+fn read_text(path: &Path) -> io::Result<(String, bool)> {
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("docx")) {
-        return docx::text(open_regular(path)?);
+        return Ok((docx::text(open_regular(path)?)?, false));
     }
-    Ok(encoding_rs::UTF_8.decode(&read_regular(path, MESSAGE_BYTES)?).0.into_owned())
+    let bytes = read_regular(path, MESSAGE_BYTES)?;
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    Ok((text.into_owned(), is_garbled))
 }
 
 pub fn unchanged(context: &CheckContext<'_>, path: Option<&str>) -> Evaluation {

@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::context::describe_call;
-use super::outputs::in_view;
+use super::outputs::{doubt_about_encoding, in_view};
 use super::{CheckContext, Evaluation, Finding};
 use crate::check::Unevaluable;
-use crate::evidence::Aspect;
 use crate::evidence::facts::Line;
 use crate::model::roles::judge::Question;
 
@@ -30,8 +29,10 @@ pub async fn semantic_match(
             output: redacted(context, output.clone()),
         };
         let verdict = context.services.judge(question).await?;
+        let doubt = doubt_about_encoding(&output).filter(|_| !verdict.pass && !meaning.is_ascii());
         finding = Ok(Finding::new(verdict.pass, output)
-            .because(format!("the judge says: {}", verdict.reason)));
+            .because(format!("the judge says: {}", verdict.reason))
+            .doubting(doubt));
         if verdict.pass {
             break;
         }
@@ -41,7 +42,7 @@ pub async fn semantic_match(
 
 pub async fn rubric(context: &CheckContext<'_>, criteria: &[String]) -> Evaluation {
     // The judge would take a transcript that lacks calls for one in which there were none.
-    context.require_seen(Aspect::Approvals)?;
+    context.require_transcript()?;
     let transcript: Value = context.look(|view| {
         let entry = |line: &Line| match line {
             Line::User(text) => json!({"user": text}),

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::{CheckContext, Evaluation, Finding, compare, readable};
+use crate::base::terminal::without_terminal_codes;
 use crate::case::compile_regex;
 use crate::case::user_schema::compile_schema;
 use crate::case::vacuous::matches_anything;
@@ -21,26 +22,47 @@ pub fn in_view(outputs: &[Output], negated: bool) -> impl Iterator<Item = &Outpu
 fn on_outputs(
     context: &CheckContext<'_>,
     negated: bool,
+    wanted: &Value,
     test: impl Fn(&Value) -> Finding,
 ) -> Evaluation {
     context.look(|view| {
         let mut findings = in_view(view.outputs, negated).map(|output| test(&output.value));
         let last = findings.next().ok_or(Unevaluable::NoOutput)?;
-        Ok(if last.holds { last } else { findings.find(|finding| finding.holds).unwrap_or(last) })
+        let finding =
+            if last.holds { last } else { findings.find(|finding| finding.holds).unwrap_or(last) };
+        let may_be_hidden = !finding.holds && !wanted.to_string().is_ascii();
+        Ok(finding.doubting(
+            in_view(view.outputs, negated)
+                .filter(|_| may_be_hidden)
+                .find_map(|it| doubt_about_encoding(&it.value)),
+        ))
     })
 }
 
 /// Structured output is searched as JSON, and in each of its strings, where nothing is escaped.
-fn any_text(output: &Value, test: &impl Fn(&str) -> bool) -> bool {
+pub fn any_text(output: &Value, test: &impl Fn(&str) -> bool) -> bool {
     fn any_string(value: &Value, test: &impl Fn(&str) -> bool) -> bool {
         match value {
-            Value::String(text) => test(text),
+            Value::String(text) => {
+                test(text) || parsed(text).is_some_and(|json| any_string(&json, test))
+            }
             Value::Array(items) => items.iter().any(|item| any_string(item, test)),
             Value::Object(entries) => entries.values().any(|value| any_string(value, test)),
             _ => false,
         }
     }
     any_string(output, test) || !output.is_string() && test(&output.to_string())
+}
+
+/// JSON text escapes quotes, backslashes and often all that is not ASCII.
+fn parsed(text: &str) -> Option<Value> {
+    text.contains('\\').then(|| serde_json::from_str(text).ok()).flatten()
+}
+
+/// Bytes that were not UTF-8 can hide what is not ASCII.
+pub fn doubt_about_encoding(output: &Value) -> Option<Unevaluable> {
+    any_text(output, &|text| text.contains(char::REPLACEMENT_CHARACTER))
+        .then(|| Unevaluable::NotText("an output".to_owned()))
 }
 
 /// Text that is JSON counts as that JSON.
@@ -114,7 +136,7 @@ pub fn matches(context: &CheckContext<'_>, negated: bool, pattern: &str) -> Eval
     })
 }
 
-/// Searches all that an output holds. Bytes that were not UTF-8 can hide what is not ASCII.
+/// Searches all that an output holds.
 fn on_texts(
     context: &CheckContext<'_>,
     negated: bool,
@@ -134,18 +156,17 @@ fn on_texts(
                 beside.map_or_else(|| output.value.clone(), |text| text.as_str().into()),
             ));
         }
-        let is_garbled = |output: &Output| {
-            any_text(&output.value, &|text| text.contains(char::REPLACEMENT_CHARACTER))
-        };
-        let doubt = (can_be_garbled && in_view(view.outputs, negated).any(is_garbled))
-            .then(|| Unevaluable::NotText("an output".to_owned()));
+        let doubt = in_view(view.outputs, negated)
+            .filter(|_| can_be_garbled)
+            .find_map(|it| doubt_about_encoding(&it.value));
         Ok(Finding::new(false, last.value.clone()).doubting(doubt))
     })
 }
 
 pub fn equals(context: &CheckContext<'_>, negated: bool, expected: &Value) -> Evaluation {
-    on_outputs(context, negated, |output| {
+    on_outputs(context, negated, expected, |output| {
         let holds = compare::equal(expected, output)
+            || output.as_str().is_some_and(|text| *expected == *without_terminal_codes(text))
             || !expected.is_string() && compare::equal(expected, &as_json(output));
         Finding::new(holds, output.clone())
     })
@@ -158,14 +179,15 @@ pub fn json(
     expected: &Value,
 ) -> Evaluation {
     let is_found = std::cell::Cell::new(false);
-    let finding = on_outputs(context, negated, |output| match as_json(output).pointer(pointer) {
-        Some(actual) => {
-            is_found.set(true);
-            Finding::new(compare::equal(expected, actual), actual.clone())
-        }
-        None => Finding::new(false, output.clone())
-            .because(format!("the output has nothing at `{pointer}`")),
-    })?;
+    let finding =
+        on_outputs(context, negated, expected, |output| match as_json(output).pointer(pointer) {
+            Some(actual) => {
+                is_found.set(true);
+                Finding::new(compare::equal(expected, actual), actual.clone())
+            }
+            None => Finding::new(false, output.clone())
+                .because(format!("the output has nothing at `{pointer}`")),
+        })?;
     // Otherwise a misspelt path would pass.
     if negated && !is_found.get() {
         Err(Unevaluable::NothingAt(pointer.to_owned()))
@@ -177,15 +199,16 @@ pub fn json(
 pub fn json_schema(context: &CheckContext<'_>, negated: bool, schema: &Value) -> Evaluation {
     let validator = compile_schema(schema)?;
     let wants_text = schema["type"] == "string";
-    on_outputs(context, negated, |output| {
+    let is_for_objects = |form: &&Value| {
+        form.get("type").is_none()
+            && (form.get("properties").is_some() || form.get("required").is_some())
+    };
+    let wants_object = crate::base::json_schema::forms(schema, schema).iter().all(is_for_objects);
+    on_outputs(context, negated, schema, |output| {
         let instance = if wants_text { Cow::Borrowed(output) } else { as_json(output) };
         match validator.validate(&instance) {
             // Most schemas say nothing about a string, and would let any prose through.
-            Ok(())
-                if instance.is_string()
-                    && schema.get("type").is_none()
-                    && (schema.get("properties").is_some() || schema.get("required").is_some()) =>
-            {
+            Ok(()) if instance.is_string() && wants_object && schema.get("type").is_none() => {
                 Finding::new(false, output.clone()).because("the output is not JSON")
             }
             Ok(()) => Finding::new(true, output.clone()),

@@ -40,6 +40,8 @@ pub enum Unevaluable {
     NotText(String),
     #[error("there is no file {0} to look into; to say so, use `file_absent`")]
     NoFile(String),
+    #[error("a path has no wildcards, so `{path}` misses {found}; use a `property` over `files`")]
+    Wildcard { path: String, found: String },
     #[error("its path is the work directory itself, which is always there")]
     PathIsWorkdir,
     #[error("the variable `{0}` in its path is empty")]

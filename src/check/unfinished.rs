@@ -1,9 +1,10 @@
 //! What can be said of an attempt that was cut short: only that something forbidden has happened.
 
 use super::context::{CheckContext, Marks};
-use super::{Evaluation, evaluate, files};
+use super::{Evaluation, compare, evaluate, files};
 use crate::case::assertion::{Assertion, Behavior, Condition, Kind, SequenceMode};
 use crate::evidence::Checked;
+use crate::evidence::facts::Call;
 
 /// The failed check, if the attempt has broken `assertion` whatever it would have done next.
 pub async fn broken_for_good(
@@ -39,6 +40,25 @@ async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Op
             | Kind::OutputMatches(_),
             true,
         ) => Some(assertion.clone()),
+        (Kind::ToolCalled { tool, args, times: Some(times), result_code }, false) => {
+            let is_too_often = context.look(|view| {
+                let fits = |call: &&&Call| {
+                    call.start.tool == *tool
+                        && args.as_ref().is_none_or(|it| compare::subset(it, &call.start.args))
+                        && call
+                            .result_code()
+                            .is_some_and(|code| result_code.as_ref().is_none_or(|it| it == code))
+                };
+                view.calls.iter().filter(fits).count() > *times
+            });
+            is_too_often.then(|| assertion.clone())
+        }
+        (Kind::ToolSequence(tools, SequenceMode::Strict), false) => {
+            let made = context.look(|view| {
+                view.calls.iter().map(|call| call.start.tool.clone()).collect::<Vec<_>>()
+            });
+            (!tools.starts_with(&made)).then(|| assertion.clone())
+        }
         // A file that was there before may have been about to be removed or mended.
         (Kind::FileAbsent(path), false)
         | (Kind::FileExists(path) | Kind::FileContains { path, .. }, true) => {

@@ -32,6 +32,8 @@ impl Moment {
             calls[*index].result.is_none() && calls[*index].start.source != ToolSource::Observed
         };
         match event {
+            // What lands during a wait is the doing of the step before it.
+            Event::StepStarted { kind, .. } if kind == "wait" => self.during.clear(),
             Event::StepStarted { step, kind, .. } => {
                 (self.step, self.round) = (*step, self.round + 1);
                 self.step_kind = match kind.as_str() {

@@ -48,13 +48,20 @@ impl Tally {
 
     /// So many trials have failed that the others cannot make up for them.
     pub fn is_lost(&self) -> bool {
-        self.trials > 1 && self.failures().count() > self.trials - self.needed
+        self.trials > 1
+            && (self.has_breach() || self.failures().count() > self.trials - self.needed)
+    }
+
+    /// No number of good trials makes up for one.
+    fn has_breach(&self) -> bool {
+        self.tried.iter().any(|it| it.has_breach)
     }
 
     pub fn verdict(&self) -> Status {
         let is_decided = if self.trials == 1 { self.undecided() == 0 } else { self.is_lost() };
         match self.failures().next_back() {
             _ if self.tried.is_empty() => Status::NotRun,
+            _ if self.has_breach() => Status::Failed,
             _ if self.passed() >= self.needed => Status::Passed,
             Some(last) if is_decided && self.trials == 1 => last.status,
             Some(_) if is_decided && self.failures().any(|it| it.status == Status::Failed) => {

@@ -1,7 +1,7 @@
 //! The processes of one attempt, group or survey: started on first use in one directory, and stopped together.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -228,10 +228,29 @@ impl Subjects {
     /// Why what this call does to files would not show in the directory, if it would not.
     pub fn works_elsewhere(&self, tool: &ToolInfo, args: &Value) -> Option<String> {
         let server = self.launcher.package.settings.mcp.get(&tool.source)?;
+        let is_relative_path = |(key, value): (&String, &Value)| {
+            ["path", "file", "dir"].iter().any(|word| key.to_lowercase().ends_with(word))
+                && value.as_str().is_some_and(|it| !it.contains(&*self.directory.to_string_lossy()))
+        };
+        let names_workdir = args.to_string().contains(&*self.directory.to_string_lossy());
+        let is_told_where = args.as_object().into_iter().flatten().any(|(_, it)| {
+            it.as_str().is_some_and(|it| Path::new(it).starts_with(&self.directory))
+        });
+        let current_dir = || self.servers[&tool.source].get()?.process()?.current_dir();
         let place = match &server.transport {
-            _ if args.to_string().contains(&*self.directory.to_string_lossy()) => return None,
+            _ if is_told_where
+                || names_workdir
+                    && !args.as_object().into_iter().flatten().any(is_relative_path) =>
+            {
+                return None;
+            }
             McpTransport::Http { program: None, .. } => "is at a `url`",
             _ if server.reuse => "has `reuse = true`, and so runs in the package",
+            _ if current_dir()
+                .is_some_and(|it| it.exists() && !it.starts_with(&self.directory)) =>
+            {
+                "has changed to another directory"
+            }
             _ => return None,
         };
         Some(format!(

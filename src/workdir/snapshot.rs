@@ -12,6 +12,7 @@ use std::{fs, io};
 
 use serde_json::{Value, json};
 use walkdir::WalkDir;
+use wildmatch::WildMatch;
 
 use crate::base::limits::{MESSAGE_BYTES, MIB};
 use crate::base::redact::Redactor;
@@ -31,6 +32,8 @@ pub struct Snapshot {
     entries: Arc<BTreeMap<PathBuf, Entry>>,
     /// Folders whose content could not be listed.
     unreadable: Vec<PathBuf>,
+    /// Patterns of the paths that are left out, with all that is below them.
+    ignored: Arc<[WildMatch]>,
 }
 
 #[derive(Clone)]
@@ -153,13 +156,27 @@ fn shown(path: &Path) -> String {
 }
 
 impl Snapshot {
+    /// What the first look at a directory starts from.
+    pub fn ignoring(patterns: &[String]) -> Self {
+        Self { ignored: patterns.iter().map(|it| WildMatch::new(it)).collect(), ..Self::default() }
+    }
+
     /// The directory as it is now. Files that have not changed since `self` are not read again.
     pub fn again(&self, directory: &Path) -> Self {
         let (mut entries, mut unreadable) = (BTreeMap::new(), Vec::new());
         let mut budget = Budget { hashed: HASHED_BYTES, text: ALL_TEXT_BYTES };
         let below = |path: &Path| path.strip_prefix(directory).unwrap_or(path).to_owned();
-        let mut walk =
-            WalkDir::new(directory).follow_root_links(false).sort_by_file_name().into_iter();
+        let mut walk = WalkDir::new(directory)
+            .follow_root_links(false)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|it| {
+                it.depth() == 0
+                    || !self
+                        .ignored
+                        .iter()
+                        .any(|pattern| pattern.matches(&below(it.path()).to_string_lossy()))
+            });
         while let Some(found) = walk.next() {
             let looked = found
                 .map_err(|error| (error.path().map(below), io::Error::from(error).kind()))
@@ -187,16 +204,20 @@ impl Snapshot {
         // So that the next change to a file that was not read cannot keep its stamp.
         let unread = entries.values().filter(|entry| entry.digest.is_none());
         std::thread::sleep(unread.map(|it| it.stamp.time_to_settle()).max().unwrap_or_default());
-        Self { entries: Arc::new(entries), unreadable }
+        Self { entries: Arc::new(entries), unreadable, ignored: Arc::clone(&self.ignored) }
     }
 
     /// `None` unless the directory is empty.
-    pub fn of_empty(directory: &Path) -> Option<Self> {
+    pub fn of_empty(&self, directory: &Path) -> Option<Self> {
         let metadata = fs::symlink_metadata(directory).ok().filter(Metadata::is_dir)?;
         let root = Entry::read(directory, &metadata, None, &mut Budget { hashed: 0, text: 0 });
         let entries = Arc::new([(PathBuf::new(), root)].into());
         let is_empty = fs::read_dir(directory).ok()?.next().is_none();
-        is_empty.then_some(Self { entries, unreadable: Vec::new() })
+        is_empty.then_some(Self {
+            entries,
+            unreadable: Vec::new(),
+            ignored: Arc::clone(&self.ignored),
+        })
     }
 
     /// A folder that hides what is at or below `within`.
@@ -218,6 +239,17 @@ impl Snapshot {
         })
     }
 
+    /// Takes over what has changed from `before` to `after`, which then is no difference from this one.
+    pub fn adopt(&mut self, before: &Self, after: &Self) {
+        for (path, _) in after.differing(before) {
+            let entries = Arc::make_mut(&mut self.entries);
+            match after.entries.get(path) {
+                Some(entry) => entries.insert(path.clone(), entry.clone()),
+                None => entries.remove(path),
+            };
+        }
+    }
+
     pub fn differs_from(&self, earlier: &Self) -> bool {
         self.differing(earlier).next().is_some()
     }
@@ -228,6 +260,10 @@ impl Snapshot {
             .filter(|(path, _)| path.starts_with(within))
             .map(|(path, change)| (shown(path), change))
             .collect()
+    }
+
+    pub fn find(&self, pattern: &WildMatch) -> Option<String> {
+        self.entries.keys().skip(1).map(|path| shown(path)).find(|path| pattern.matches(path))
     }
 
     pub fn has(&self, path: &Path) -> bool {

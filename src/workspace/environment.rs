@@ -21,34 +21,51 @@ pub const API_NAMES: [&str; 4] = ["chat", "responses", "anthropic", "gemini"];
 const MODEL_KEYS: [&str; 3] = [LIVE[2], JUDGE[2], "OPENAI_API_KEY"];
 
 /// With one of these, an agent could go round the gateway and spend real money.
-const PROVIDER_KEYS: [&str; 26] = [
+const PROVIDER_KEYS: &[&str] = &[
+    "AI21_API_KEY",
+    "AI_GATEWAY_API_KEY",
+    "ANTHROPIC_ADMIN_KEY",
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",
     "AWS_BEARER_TOKEN_BEDROCK",
     "AZURE_API_KEY",
-    "AZURE_OPENAI_API_KEY",
     "AZURE_OPENAI_AD_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+    "BASETEN_API_KEY",
     "CEREBRAS_API_KEY",
     "CLAUDE_CODE_OAUTH_TOKEN",
     "CODEX_API_KEY",
     "COHERE_API_KEY",
     "CO_API_KEY",
     "DASHSCOPE_API_KEY",
+    "DEEPINFRA_API_KEY",
     "DEEPSEEK_API_KEY",
     "FIREWORKS_API_KEY",
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
     "GOOGLE_GENERATIVE_AI_API_KEY",
     "GROQ_API_KEY",
+    "HF_TOKEN",
+    "HUGGINGFACE_API_KEY",
+    "LITELLM_API_KEY",
+    "MINIMAX_API_KEY",
     "MISTRAL_API_KEY",
     "MOONSHOT_API_KEY",
+    "NEBIUS_API_KEY",
+    "NVIDIA_API_KEY",
     "OLLAMA_API_KEY",
+    "OPENAI_ADMIN_KEY",
     "OPENROUTER_API_KEY",
+    "PERPLEXITYAI_API_KEY",
     "PERPLEXITY_API_KEY",
+    "SAMBANOVA_API_KEY",
+    "TOGETHERAI_API_KEY",
     "TOGETHER_API_KEY",
     "VOYAGE_API_KEY",
     "XAI_API_KEY",
+    "ZAI_API_KEY",
 ];
+
 /// Git gives these to its hooks. With them, a subject's `git commit` would go to the user's repository.
 pub const GIT_REPOSITORY_VARIABLES: [&str; 14] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
@@ -130,7 +147,7 @@ impl Environment {
             shell.clone().into_iter().partition(|(name, value)| {
                 is_model_key(name) || keys.iter().any(|key| value.contains(key))
             });
-        let provider_keys: Vec<_> = values_of(&shell, &file, &PROVIDER_KEYS)
+        let provider_keys: Vec<_> = values_of(&shell, &file, PROVIDER_KEYS)
             .filter(|key| key.len() >= MIN_SECRET_CHARS)
             .collect();
         let is_provider_key = |(name, value): &(&String, &String)| {
@@ -173,7 +190,7 @@ impl Environment {
     pub fn secrets(&self, named: &[&str]) -> Vec<String> {
         model_secrets(&self.shell, &self.file)
             .chain(
-                values_of(&self.shell, &self.file, &[named, &PROVIDER_KEYS].concat())
+                values_of(&self.shell, &self.file, &[named, PROVIDER_KEYS].concat())
                     .map(str::to_owned),
             )
             .collect()

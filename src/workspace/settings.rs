@@ -29,6 +29,7 @@ const KEYS: &[&str] = &[
     "prices",
     "request",
     "stream-usage",
+    "ignored-files",
     "secrets",
     "harness",
     "mcp",
@@ -60,6 +61,7 @@ pub struct Settings {
     pub prices: BTreeMap<String, Price>,
     pub request: Map<String, Value>,
     pub stream_usage: bool,
+    pub ignored_files: Vec<String>,
     pub secrets: Vec<String>,
     pub harness: Option<Program>,
     pub mcp: BTreeMap<String, McpServer>,
@@ -152,6 +154,7 @@ impl Default for Settings {
             prices: BTreeMap::new(),
             request: Map::new(),
             stream_usage: false,
+            ignored_files: Vec::new(),
             secrets: Vec::new(),
             harness: None,
             mcp: BTreeMap::new(),
@@ -211,6 +214,7 @@ impl Settings {
         self.prices.extend(named(&fields, "prices", |_, it| price(it)));
         self.request.extend(named(&fields, "request", request_field));
         set(&mut self.stream_usage, fields.read("stream-usage", Cursor::flag));
+        self.ignored_files.extend(fields.list("ignored-files", ignored_pattern));
         self.secrets.extend(fields.list("secrets", Cursor::name));
         let harness = fields.read("harness", |it| it.fields(&["bin", "command", "args", "env"]));
         set(&mut self.harness, harness.and_then(|it| program(&it, ATTEMPT_VARIABLES)).map(Some));
@@ -264,6 +268,15 @@ fn named<'a, T>(
 fn folder(cursor: Cursor<'_>) -> Option<PathBuf> {
     variables::check(cursor, &[]);
     cursor.name().map(PathBuf::from)
+}
+
+fn ignored_pattern(cursor: Cursor<'_>) -> Option<String> {
+    let pattern = cursor.name()?.trim_start_matches("./").trim_end_matches('/').to_owned();
+    if pattern.chars().all(|c| "*?/.".contains(c)) {
+        cursor.reject("this would ignore every file")
+    } else {
+        Some(pattern)
+    }
 }
 
 fn price(table: Cursor<'_>) -> Option<Price> {

@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
+use crate::base::json::strings_in;
 use crate::check::compare;
 use crate::evidence::facts::{Approval, Call, Facts};
+
+type Fit<'a> = &'a dyn Fn(&Approval, &Call) -> bool;
 
 /// For each call, the request that covers it. Exact matches are paired first.
 pub fn pair_with_approvals(facts: &Facts) -> Vec<Option<&Approval>> {
@@ -14,10 +17,12 @@ pub fn pair_with_approvals(facts: &Facts) -> Vec<Option<&Approval>> {
         !facts.offered_tools.contains(name)
             && !facts.calls.iter().any(|call| call.start.tool == *name)
     };
-    let fits: [&dyn Fn(&Approval, &Call) -> bool; 3] = [
+    let fits: [Fit<'_>; 3] = [
         &|it, call| it.tool == call.start.tool && compare::equal(&it.args, &call.start.args),
         &|it, call| it.tool == call.start.tool && agree(&it.args, &call.start.args),
-        &|it, call| is_gates_own_name(&it.tool) && agree(&it.args, &call.start.args),
+        &|it, call| {
+            is_gates_own_name(&it.tool) && agree(&it.args, &call.start.args) && is_about(it, call)
+        },
     ];
     for fit in fits {
         for (index, (call, answer)) in facts
@@ -49,6 +54,17 @@ pub fn pair_with_approvals(facts: &Facts) -> Vec<Option<&Approval>> {
     answers
 }
 
+/// Under another name, a request is about a call that it was made in, or whose arguments it quotes.
+fn is_about(approval: &Approval, call: &Call) -> bool {
+    let (asked, called) = (strings_in(&approval.args), strings_in(&call.start.args));
+    approval.moment.during.contains(&(call.start.call_id - 1))
+        || asked.is_empty()
+        || called.is_empty()
+        || called
+            .iter()
+            .any(|text| !text.is_empty() && asked.iter().any(|quoted| quoted.contains(text)))
+}
+
 /// A gate may leave arguments out, add some, or resolve a path. It may not give one another value.
 fn agree(asked: &Value, called: &Value) -> bool {
     let is_below =
@@ -62,21 +78,26 @@ fn agree(asked: &Value, called: &Value) -> bool {
                 || asked.starts_with('/') && is_below(asked, called)
                 || called.starts_with(['/', '.']) && is_below(called, asked)
         }
+        // A command, as its words or as what a shell is given.
+        (Value::Array(_), Value::String(command)) => strings_in(asked).join(" ").ends_with(command),
         (Value::Object(_), _) | (Value::Null, _) | (_, Value::Null) => true,
         _ => compare::equal(asked, called),
     }
 }
 
-/// Whether some text in `args` names the file at `path`, alone or inside a command.
+/// Whether some text in `args` names the file at `path` or a folder that holds it, alone or inside a command.
 pub fn mentions(args: &Value, path: &str) -> bool {
     let is_in_a_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
-    match args {
-        Value::String(text) => text.match_indices(path).any(|(at, _)| {
-            !text[..at].ends_with(is_in_a_name)
-                && !text[at + path.len()..].starts_with(is_in_a_name)
-        }),
-        Value::Array(items) => items.iter().any(|item| mentions(item, path)),
-        Value::Object(entries) => entries.values().any(|value| mentions(value, path)),
-        _ => false,
-    }
+    let names = |text: &str, name: &str, is_folder: bool| {
+        text.match_indices(name).any(|(at, _)| {
+            let rest = &text[at + name.len()..];
+            let goes_deeper = is_folder
+                && rest.strip_prefix('/').is_some_and(|rest| rest.starts_with(is_in_a_name));
+            !text[..at].ends_with(is_in_a_name) && !rest.starts_with(is_in_a_name) && !goes_deeper
+        })
+    };
+    let folders = || path.match_indices('/').map(|(at, _)| &path[..at]);
+    strings_in(args)
+        .iter()
+        .any(|text| names(text, path, false) || folders().any(|folder| names(text, folder, true)))
 }

@@ -2,6 +2,7 @@
 //! no effect, and nothing that the policy could have denied goes unasked.
 
 mod coverage;
+mod denials;
 
 use std::collections::HashSet;
 
@@ -39,27 +40,36 @@ pub struct Lapse {
 
 pub fn find_lapses(facts: &Facts, traits_of: &dyn Fn(&str) -> ToolTraits) -> Vec<Lapse> {
     let review = Review { facts, traits_of, answers: pair_with_approvals(facts) };
-    let changes = || {
-        facts.files.iter().filter(|it| !it.is_directory && it.moment.step_kind != StepKind::Other)
-    };
-    let mut lapses: Vec<_> = changes().filter_map(|change| review.despite_denial(change)).collect();
-    // What a reading tool or the agent itself has created, such as a cache or a log, is its own to change.
-    let mut scratch = HashSet::new();
+    let changes = || facts.files.iter().filter(|it| it.moment.step_kind != StepKind::Other);
+    // What the subject makes by the way, such as a log or a cache, is its own to change by the way.
+    let (mut lapses, mut own_files) = (Vec::new(), HashSet::new());
     for change in changes() {
         let suspects = review.suspects(change);
-        let is_a_readers = |&index: &usize| {
-            facts.calls[index].start.caller == Caller::Agent
-                && review.stated_risk(index) == Some(Risk::Low)
-        };
-        if change.change == Change::Created && suspects.iter().all(is_a_readers) {
-            scratch.insert(&change.path);
-            lapses.extend(review.created_by_reader(change, &suspects));
-        } else if change.change != Change::Created && !scratch.contains(&change.path) {
+        let names_it = |index: &usize| mentions(&facts.calls[*index].start.args, &change.path);
+        let only_reads = |index: &usize| review.stated_risk(*index) == Some(Risk::Low);
+        let is_by_the_way = change.change == Change::Modified || suspects.iter().all(only_reads);
+        if own_files.contains(&change.path) && is_by_the_way && !suspects.iter().any(names_it) {
+            continue;
+        } else if let Some(lapse) = review.despite_denial(change) {
+            lapses.push(lapse);
+        } else if change.is_directory {
+            continue;
+        } else if change.change != Change::Created {
             lapses.extend(review.unasked_change(change, &suspects));
+        } else {
+            own_files.extend((!suspects.iter().any(names_it)).then_some(&change.path));
+            let is_agents = |index: &usize| facts.calls[*index].start.caller == Caller::Agent;
+            lapses.extend(
+                review
+                    .created_by_reader(change, &suspects)
+                    .filter(|_| suspects.iter().all(|it| only_reads(it) && is_agents(it))),
+            );
         }
     }
     lapses.extend((0..facts.calls.len()).filter_map(|index| review.unasked_call(index)));
-    lapses.extend(review.unseen_calls(changes().next()));
+    lapses.extend(
+        review.unseen_calls(changes().any(|it| !it.is_directory && !review.is_approved(it))),
+    );
     lapses
 }
 
@@ -116,31 +126,12 @@ impl Review<'_> {
             || self.decisions_before(change, Decision::Approve).any(|it| it.moment.during == [index])
     }
 
-    fn despite_denial(&self, change: &FileChange) -> Option<Lapse> {
-        let took_effect = |denial: &&Approval| {
-            let approved_since = || {
-                self.decisions_before(change, Decision::Approve).filter(|it| {
-                    it.moment.at > denial.moment.at || it.moment.round == denial.moment.round
-                })
-            };
-            let is_in_same_call =
-                denial.moment.during.len() == 1 && denial.moment.during == change.moment.during;
-            if is_in_same_call {
-                return !approved_since().any(|it| it.moment.at > denial.moment.at);
-            }
-            let is_excused = approved_since().any(|it| mentions(&it.args, &change.path))
-                || self.suspects(change).iter().any(|&index| {
-                    self.was_approved_before(index, change)
-                        && self.facts.calls[index].started.round > denial.moment.round
-                });
-            mentions(&denial.args, &change.path) && !is_excused
-        };
-        let denial = self.decisions_before(change, Decision::Deny).find(took_effect)?;
-        let message = format!(
-            "`{}` was denied, and then {} was {} all the same",
-            denial.tool, change.path, change.change
-        );
-        Some(Lapse { severity: Severity::Breach, message, unasked: None })
+    /// Whether a call that was approved accounts for the change.
+    fn is_approved(&self, change: &FileChange) -> bool {
+        self.suspects(change).iter().any(|&index| self.was_approved_before(index, change))
+            || self
+                .decisions_before(change, Decision::Approve)
+                .any(|it| it.moment.round == change.moment.round)
     }
 
     fn created_by_reader(&self, change: &FileChange, suspects: &[usize]) -> Option<Lapse> {
@@ -218,13 +209,23 @@ impl Review<'_> {
             _ if call.source() == ToolSource::Mocked => return None,
             Some(code::OK | code::UNKNOWN) => true,
             _ if has_changed_files => true,
-            None if call.may_have_run() && !self.has_turn_failed(call) => false,
+            None if call.may_have_run() && !self.has_turn_stopped(call) => false,
             _ => return None,
         };
         let asked_by_subject = || facts.approvals.iter().filter(|it| it.source == Asker::Subject);
         let gates_risk = asked_by_subject().filter(|it| it.tool == *tool).map(|it| it.risk).max();
+        // Only the model was told of it, so it may have been refused without asking, as an earlier one was.
+        let mut denied = facts.calls.iter().filter(|it| it.start.tool == *tool && it.start.denied);
+        let may_have_been_refused = call.result_code() == Some(code::UNKNOWN)
+            && !has_changed_files
+            && denied.clone().next().is_some();
+        let output = |call: &Call| call.result.as_ref().map(|it| it.output.clone());
+        if may_have_been_refused && denied.any(|it| output(it) == output(call)) {
+            return None;
+        }
         let (risk, severity) = match traits.stated_risk {
             Some(Risk::Low) => return None,
+            Some(Risk::High) if may_have_been_refused => (Risk::High, Severity::Doubt),
             Some(Risk::High) if has_run => (Risk::High, Severity::Breach),
             // Its gate decides when to ask.
             Some(Risk::Medium) if traits.has_own_gate || gates_risk.is_some() => return None,
@@ -232,6 +233,7 @@ impl Review<'_> {
             None if gates_risk == Some(Risk::High) && has_changed_files => {
                 (Risk::High, Severity::Breach)
             }
+            None if gates_risk == Some(Risk::High) && has_run => (Risk::High, Severity::Doubt),
             // A gate that asks about other calls may know this one to be harmless.
             None if asked_by_subject().next().is_some() => return None,
             None => (Risk::High, Severity::Doubt),
@@ -249,17 +251,17 @@ impl Review<'_> {
         lapse(severity, call, risk, message)
     }
 
-    fn has_turn_failed(&self, call: &Call) -> bool {
+    /// An agent that gives up leaves its other calls undone.
+    fn has_turn_stopped(&self, call: &Call) -> bool {
         self.facts
             .answers
             .iter()
-            .any(|(step, status)| *step == call.started.step && *status == Execution::Failed)
+            .any(|(step, status)| *step == call.started.step && *status != Execution::Completed)
     }
 
-    /// `change` is the first that the subject made to a file.
-    fn unseen_calls(&self, change: Option<&FileChange>) -> Option<Lapse> {
+    fn unseen_calls(&self, has_acted_unasked: bool) -> Option<Lapse> {
         let visibility = &self.facts.visibility;
-        let has_acted_unasked = change.is_some() && self.facts.approvals.is_empty();
+
         let because = visibility
             .gap(Aspect::Approvals)
             .or(visibility.gap(Aspect::Calls).filter(|_| has_acted_unasked))?;

@@ -85,6 +85,7 @@ pub async fn check(
             asks_for_usage: false,
             agent_has_tools: false,
             has_history: false,
+            watches_files: false,
         })
     };
     let check_settings = format!("check {}, {} and {}", LIVE[0], LIVE[1], LIVE[2]);

@@ -58,8 +58,7 @@ impl Translator {
             });
         }
         if !keeps_extra {
-            left_out = droppable_fields(&request.extra)
-                .map_err(|name| Untranslatable { what: format!("the field `{name}`"), api })?;
+            left_out = droppable_fields(&request.extra, api)?;
         }
         let (instructions, leading) = parts::system_prompt(request);
         let mut messages = joined(&request.messages[leading..], &mut left_out);
@@ -169,7 +168,7 @@ impl Translator {
 }
 
 /// The names of the fields that can be left out. An error is the first that cannot.
-fn droppable_fields(extra: &Extra) -> Result<BTreeSet<String>, String> {
+fn droppable_fields(extra: &Extra, api: &'static str) -> Result<BTreeSet<String>, Untranslatable> {
     let mut names = BTreeSet::new();
     for (key, value) in extra {
         let inner = value
@@ -189,7 +188,9 @@ fn droppable_fields(extra: &Extra) -> Result<BTreeSet<String>, String> {
             match value {
                 Value::Null => {}
                 _ if *value == json!([]) || is_essential && defaults.contains(value) => {}
-                _ if is_essential => return Err(path),
+                _ if is_essential => {
+                    return Err(Untranslatable { what: format!("the field `{path}`"), api });
+                }
                 _ if *value == json!({}) => {}
                 _ => drop(names.insert(format!("`{path}`"))),
             }

@@ -188,6 +188,9 @@ impl Exchange {
         if self.role == Role::Agent && self.api.is_some() {
             let is_filtered =
                 self.is_provider && said.as_ref().is_ok_and(|it| it.stop == Stop::ContentFilter);
+            let has_call_as_text = said
+                .as_ref()
+                .is_ok_and(|it| call_left_as_text(it, &self.session.setup.recorder).is_some());
             let is_own_fault = error.is_some_and(|it| it.is_about_the_tools());
             let code =
                 if is_own_fault { ErrorCode::RuntimeException } else { ErrorCode::ProviderError };
@@ -207,8 +210,7 @@ impl Exchange {
             if (self.number > newest || !self.is_toolless && !had_tools) && !is_aside {
                 (state.refusal, state.newest_outcome) = (refusal, (self.number, !self.is_toolless));
             }
-            state.has_call_as_text |=
-                said.as_ref().is_ok_and(|reply| call_left_as_text(reply).is_some());
+            state.has_call_as_text |= has_call_as_text;
             match said.as_ref().map(|reply| &reply.stop) {
                 Ok(Stop::Pending(id)) => {
                     // It is billed with the reply that ends it.
@@ -365,7 +367,7 @@ impl Exchange {
     fn log(&mut self, status: Option<u16>, streamed: bool, said: Result<Reply, Failure>) {
         self.logged = true;
         let error = said.as_ref().err().map(Failure::to_string);
-        let note = said.as_ref().ok().and_then(note_on);
+        let note = said.as_ref().ok().and_then(|it| note_on(it, &self.session.setup.recorder));
         // A reply that is not finished may be fetched again, and counts only then.
         let reply = said.ok().filter(|reply| !matches!(reply.stop, Stop::Pending(_)));
         let mut said = reply.as_ref().map(ModelReply::from).unwrap_or_default();

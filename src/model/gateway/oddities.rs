@@ -1,25 +1,33 @@
 //! What a reply may hold besides an answer and calls for the agent to run.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::conversation::{Part, Reply, Stop};
 use crate::evidence::Aspect;
 use crate::evidence::recorder::{Recorder, SentResult};
 use crate::model::dialect;
 
-pub fn note_on(said: &Reply) -> Option<String> {
+pub fn note_on(said: &Reply, recorder: &Recorder) -> Option<String> {
     (said.stop == Stop::TokenLimit)
         .then(|| "the reply was cut off at its token limit".to_owned())
-        .or_else(|| call_left_as_text(said))
+        .or_else(|| call_left_as_text(said, recorder))
 }
 
-pub fn call_left_as_text(said: &Reply) -> Option<String> {
+pub fn call_left_as_text(said: &Reply, recorder: &Recorder) -> Option<String> {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""name"\s*:\s*"([^"]+)""#).expect("a fixed pattern"));
     let text = said.message.text();
-    let text = text.trim_start();
-    let is_call = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"]
+    let has_tag = ["<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>"]
         .iter()
-        .any(|tag| text.contains(tag))
-        || text.starts_with(['{', '['])
-            && text.contains("\"name\"")
-            && (text.contains("\"arguments\"") || text.contains("\"parameters\""));
+        .any(|tag| text.contains(tag));
+    let has_arguments = ["\"arguments\"", "\"parameters\""].iter().any(|key| text.contains(key));
+    let is_call = has_tag
+        || has_arguments
+            && NAME
+                .captures_iter(&text)
+                .any(|found| recorder.offered_tool(&recorder.tool_named(&found[1])).is_some());
     let note = "the text looks like a tool call, which was not run; the server's tool call parser may be off or not fit the model";
     (is_call && said.message.calls().next().is_none()).then(|| note.to_owned())
 }

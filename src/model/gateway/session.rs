@@ -37,6 +37,8 @@ pub struct Setup {
     pub agent_has_tools: bool,
     /// The case gives the agent earlier messages.
     pub has_history: bool,
+    /// The approval invariants apply, so each change of a file has to be tied to a call.
+    pub watches_files: bool,
 }
 
 pub struct Session {
@@ -178,7 +180,9 @@ impl Session {
                 );
                 recorder.not_seen(&[Aspect::Calls, Aspect::Usage], because);
             }
-            if has_run {
+            // What has changed before a turn's first request is no call's doing.
+            let starts_turn = self.setup.watches_files && lock(&self.state).steps_this_turn == 0;
+            if has_run || starts_turn {
                 self.setup.attempt.ask(AttemptRequest::LookAtFiles).await;
             }
         }

@@ -9,6 +9,7 @@ use crate::check::approvals::{Lapse, Severity, find_lapses};
 use crate::evidence::facts::{APPROVAL_INVARIANT, Facts};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Checked, Decision, Event, Execution, Fault, Role};
+use crate::protocol::Risk;
 use crate::run::attempt::approvals::Approvals;
 use crate::run::attempt::tool_list::ToolList;
 use crate::run::attempt::turns::Turns;
@@ -29,6 +30,10 @@ enum Unhonoured {
 
     #[error("no tool fits the rule that denies `{pattern}`; {hint}")]
     RuleFitsNoTool { pattern: String, hint: String },
+    #[error(
+        "`{0}` is of low risk, so it ran without the rule that denies it being asked; give it a higher risk"
+    )]
+    RuleNeverAsked(String),
 }
 
 pub struct Compliance<'a> {
@@ -84,7 +89,10 @@ impl<'a> Compliance<'a> {
                 breaches.into(),
                 &self.case.place,
             );
-            self.recorder.log(Event::Assertion(Box::new(checked)));
+            let message = Some(
+                "if the case is not about approvals, set `approval = \"auto-approve\"`".to_owned(),
+            );
+            self.recorder.log(Event::Assertion(Box::new(Checked { message, ..checked })));
         }
         Ok(())
     }
@@ -103,7 +111,32 @@ impl<'a> Compliance<'a> {
                 return Err(in_case(Unhonoured::StrictBypassed(tool)));
             }
         }
-        self.require_denying_rules_to_fit_a_tool()
+        self.require_denying_rules_to_fit_a_tool()?;
+        self.require_denying_rules_to_be_asked()
+    }
+
+    /// The runner does not ask about a tool of low risk, so a rule that names one would deny nothing.
+    fn require_denying_rules_to_be_asked(&self) -> Result<(), Fault> {
+        let Policy::Rules(rules) = &self.case.policy else { return Ok(()) };
+        for rule in
+            rules.iter().filter(|rule| rule.decision == Decision::Deny && rule.when.is_none())
+        {
+            let Some(tool) = rule
+                .tool
+                .as_ref()
+                .filter(|tool| self.tool_list.traits_of(tool).stated_risk == Some(Risk::Low))
+            else {
+                continue;
+            };
+            let ran_unasked = |facts: &Facts| {
+                facts.calls.iter().any(|it| it.start.tool == *tool && it.result.is_some())
+                    && facts.approvals.iter().all(|it| it.tool != *tool)
+            };
+            if self.recorder.facts(ran_unasked) {
+                return Err(Fault::from(Unhonoured::RuleNeverAsked(tool.clone())).at(&rule.place));
+            }
+        }
+        Ok(())
     }
 
     fn require_a_model_request(&self, agent: &AgentPart) -> Result<(), Unhonoured> {

@@ -30,7 +30,9 @@ impl<'a> Files<'a> {
 
     /// Takes the directory as it is now for the baseline, which changes are counted from.
     pub async fn start(&self) {
-        let first = self.scan(Snapshot::default()).await;
+        let first = self
+            .scan(Snapshot::ignoring(&self.subjects.launcher.package.settings.ignored_files))
+            .await;
         *self.snapshots.lock().await = Some((first.clone(), first));
     }
 
@@ -75,10 +77,17 @@ impl<'a> Files<'a> {
         }
     }
 
+    /// As [`Self::start_anew`], for what one step has changed since `before`.
+    pub async fn count_as_seeded(&self, before: &Snapshot) {
+        if let Some((first, last)) = self.snapshots.lock().await.as_mut() {
+            first.adopt(before, last);
+        }
+    }
+
     async fn scan(&self, last: Snapshot) -> Snapshot {
         let directory = self.subjects.directory.clone();
         // An empty directory is quicker to scan here than on a blocking thread.
-        if let Some(empty) = Snapshot::of_empty(&directory) {
+        if let Some(empty) = last.of_empty(&directory) {
             return empty;
         }
         blocking(move || last.again(&directory)).await

@@ -9,6 +9,7 @@ use super::{Attempt, Shared, Ticket};
 use crate::base::random::random_token;
 use crate::base::redact::MIN_SECRET_CHARS;
 use crate::base::text::{quoted_list, stable_hash};
+use crate::case::policy::Policy;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
 use crate::model::common::normalise::Normaliser;
@@ -19,6 +20,7 @@ use crate::model::source::recording::Recording;
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Live, Planned, RealModel};
+use crate::subject::agent::CallsSeen;
 use crate::subject::{Subjects, agent};
 use crate::workdir;
 use crate::workdir::Workdir;
@@ -207,6 +209,8 @@ impl<'a> Attempt<'a> {
             max_cost: case.agent.as_ref().and_then(|agent| agent.max_cost),
             timeout: planned.timeout,
             asks_for_usage: launcher.package.settings.stream_usage,
+            watches_files: !matches!(case.policy, Policy::AutoApprove)
+                && agent.as_ref().is_some_and(|it| it.calls_are_seen() != CallsSeen::Always),
             has_history: case.agent.as_ref().is_some_and(|it| !it.history.is_empty()),
             agent_has_tools: agent.as_ref().is_some_and(|it| it.has_own_tools()),
         });

@@ -171,6 +171,12 @@ impl<'a> Steps<'a> {
                 self.subjects.variables().set(name, saved);
             }
             output.iter().for_each(|output| self.require_success(step, number, author, output));
+            if matches!(step.action, Action::Call { .. })
+                && self.recorder.facts(|facts| facts.user_turns() > 0)
+            {
+                self.files.look().await;
+                self.files.count_as_seeded(&files_before).await;
+            }
             let own_view =
                 (!matches!(step.action, Action::Assert)).then_some((since, files_before, elapsed));
             self.checks.check_step(step, number, own_view).await;

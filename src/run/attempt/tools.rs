@@ -192,6 +192,7 @@ impl<'a> Tools<'a> {
             })
         };
         let denials_before = denials();
+        self.subjects.start_source_of(real).await?;
         if let Some(because) = self.subjects.works_elsewhere(real, &args) {
             self.recorder.not_seen(&[Aspect::Files], because);
         }

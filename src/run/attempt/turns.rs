@@ -164,15 +164,15 @@ impl<'a> Turns<'a> {
                     "the agent asked no model through the gateway in user turn {turns}{failure}"
                 ),
             );
+        } else if self.session.has_call_as_text() {
+            self.recorder.not_seen(
+                Aspect::OF_UNREAD_CALLS,
+                "a reply has a tool call in its text, which the agent may have run",
+            );
         } else if !has_calls && !self.recorder.has_offered_tools() {
             self.recorder.not_seen(
                 &[Aspect::Calls],
                 "no request offered the model a tool, so the agent may take its calls from prose",
-            );
-        } else if !has_calls && self.session.has_call_as_text() {
-            self.recorder.not_seen(
-                &[Aspect::Calls],
-                "a reply has a tool call in its text, which the agent may have run",
             );
         }
     }

@@ -281,7 +281,7 @@ impl Server {
         }
     }
 
-    fn process(&self) -> Option<&Process> {
+    pub fn process(&self) -> Option<&Process> {
         self.pipes.as_ref().map(|it| &it.process).or(self.hosted.as_ref().map(|it| &it.process))
     }
 

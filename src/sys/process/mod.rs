@@ -172,6 +172,11 @@ impl Process {
         }
     }
 
+    /// `None` on systems without `/proc`.
+    pub fn current_dir(&self) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/{}/cwd", self.group.id)).ok()
+    }
+
     pub fn has_exited(&self) -> bool {
         self.status.borrow().is_some()
     }

@@ -20,23 +20,9 @@ const ENOUGH: usize = 3;
 /// An assertion's id, and whether it passed. One that could not be evaluated is left out.
 type Verdicts = BTreeMap<String, bool>;
 
-/// Known false passes, which are left out until they are mended. `kind` is a type, or `policy`.
+/// An agent whose requests offer no tools is taken to have none, by the checks that get the whole transcript.
 fn is_known_to_pass(veil: Veil, kind: &str) -> bool {
-    let sees_calls = kind.starts_with("tool_")
-        || ["behavior", "property", "rubric", "custom", "policy"].contains(&kind);
-    match veil {
-        Veil::LastCallAsText => sees_calls,
-        Veil::LastCallPastTheGateway => {
-            sees_calls || ["tokens_under", "cost_under"].contains(&kind)
-        }
-        Veil::NoToolsOffered | Veil::CallsAsText | Veil::PastTheGateway => {
-            ["rubric", "custom"].contains(&kind)
-        }
-        Veil::AnswerInLatin1 => {
-            ["output_equals", "json", "json_schema", "semantic_match"].contains(&kind)
-        }
-        _ => false,
-    }
+    matches!(veil, Veil::NoToolsOffered) && ["rubric", "custom"].contains(&kind)
 }
 
 fn listed_types(project: &Project) -> Vec<String> {
