@@ -157,7 +157,10 @@ impl Review<'_> {
             _ => Some(
                 unapproved
                     .iter()
-                    .filter(|index| self.stated_risk(**index) != Some(Risk::Low))
+                    .filter(|index| {
+                        self.stated_risk(**index) != Some(Risk::Low)
+                            && self.answers[**index].is_none()
+                    })
                     .find(names_it)?,
             ),
         };

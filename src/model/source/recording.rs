@@ -6,9 +6,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::json::items;
+use crate::base::json::{items, strings_in};
 use crate::conversation::Usage;
 use crate::evidence::{FORMAT_VERSION, Role};
+use crate::model::common::dates;
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
 use crate::model::dialect::route;
@@ -43,6 +44,9 @@ pub struct Recording {
     /// The built-in agent was told the instructions of MCP servers, which the first release did not do.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub server_instructions: bool,
+    /// The day on which it was made, if a request names that. A replay takes it for the same as its own day.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub today: Vec<String>,
     pub exchanges: Vec<Recorded>,
 }
 
@@ -152,6 +156,13 @@ impl Recording {
 
     /// Replaces the file in one step, so that no failure leaves half of it.
     pub fn write(mut self, path: &Path) -> io::Result<()> {
+        let (today, texts) =
+            (dates::today(), self.exchanges.iter().flat_map(|it| strings_in(&it.request)));
+        if dates::pattern(&today)
+            .is_some_and(|date| texts.into_iter().any(|text| date.is_match(&text)))
+        {
+            self.today = today;
+        }
         let is_with_tools =
             |it: &Recorded| it.role == Role::Agent && !it.is_aside && it.messages_key().is_some();
         if !self.exchanges.iter().any(is_with_tools) {

@@ -13,7 +13,7 @@ use crate::case::policy::Policy;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
 use crate::model::common::normalise::Normaliser;
-use crate::model::common::price;
+use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
 use crate::model::gateway::session::{Session, Setup};
 use crate::model::source::recording::Recording;
@@ -155,9 +155,15 @@ impl<'a> Attempt<'a> {
             .map(|(name, value)| (name.to_owned(), value))
             .chain(secrets)
             .collect();
-        let normaliser =
-            Normaliser::new(locals, case.volatile.clone(), Arc::clone(&recorder.redactor))
-                .with_paths(&subjects.directory, std::env::home_dir().as_deref());
+        let recorded_on = recording.as_ref().map(|it| &it.today).filter(|it| !it.is_empty());
+        let dates =
+            recorded_on.and_then(|then| dates::pattern(&[then.clone(), dates::today()].concat()));
+        let normaliser = Normaliser::new(
+            locals,
+            case.volatile.iter().cloned().chain(dates).collect(),
+            Arc::clone(&recorder.redactor),
+        )
+        .with_paths(&subjects.directory, std::env::home_dir().as_deref());
         let seed = stable_hash(&format!(
             "{} {} {} {}",
             shared.plan.options.seed, case.id, ticket.trial, ticket.attempt
@@ -258,6 +264,7 @@ impl<'a> Attempt<'a> {
                 case_id,
                 model,
                 server_instructions: !self.server_instructions.is_empty(),
+                today: Vec::new(),
                 exchanges: self.session.take_recorded(),
             }
         })
