@@ -46,6 +46,9 @@ fn main() -> ExitCode {
             sys::watchdog::serve(&args[1].to_string_lossy());
             ExitCode::SUCCESS
         }
+        args if args.first().is_some_and(|it| it == sys::sandbox::ARGUMENT) => {
+            sys::sandbox::launch_inside()
+        }
         args => cli::main(args).into(),
     }
 }

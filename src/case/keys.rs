@@ -26,6 +26,7 @@ pub const CASE: &[Key] = &[
     Key::new("environment", Table(ENVIRONMENT), "").merged(Overlay).expanded(SetUp).promoted(Always),
     Key::new("setup", HOOKS, "Runs before the steps.").expanded(SetUp).promoted(Always),
     Key::new("teardown", HOOKS, "Runs after any ending.").expanded(AfterSteps).promoted(Always),
+    Key::new("sandbox", OneOf(&[Flag, Table(SANDBOX)]), "Confines the subjects' files and network.").merged(Overlay).promoted(Always),
     Key::new("approval", POLICY, "The policy in the approving human's place.").expanded(AfterSteps),
     Key::new("agent", AGENT, "An agent of the package, \"builtin\", or the built-in one's settings.").for_agents().expanded(AfterSteps),
     Key::new("objective", INPUT, "The first user message.").for_agents().expanded(Objective),
@@ -72,6 +73,12 @@ pub const ENVIRONMENT: &[Key] = &[
     Key::new("files", Map(&Text), "Text by path in the work directory."),
     Key::new("env", Map(&Text), "Variables for the attempt's processes."),
     Key::new("time", Any, "What the library's clock gives."),
+];
+
+pub const SANDBOX: &[Key] = &[
+    Key::new("read", List(&Text), "Further paths that may be read."),
+    Key::new("write", List(&Text), "Further paths that may be written."),
+    Key::new("network", Flag, "Leaves the network open."),
 ];
 
 pub const RULE: &[Key] = &[

@@ -36,6 +36,7 @@ pub use self::surroundings::{Hook, HookAction, Surroundings};
 use crate::evidence::{Outcome, Suite};
 use crate::source::Place;
 use crate::source::variables::{VariableError, Variables};
+use crate::workspace::sandbox::SandboxSetting;
 use crate::workspace::settings::BUILTIN_AGENT;
 
 /// A case that has been checked against its package. Strings may still hold variables.
@@ -56,6 +57,7 @@ pub struct Case {
     pub min_pass_rate: Option<f64>,
     pub surroundings: Surroundings,
     pub group: Option<Arc<Group>>,
+    pub sandbox: SandboxSetting,
     pub policy: Policy,
     pub agent: Option<AgentPart>,
     pub mocks: Mocks,

@@ -16,6 +16,7 @@ use super::{keys, *};
 use crate::base::text::quoted_list;
 use crate::case::key::{Key, Merge, Stage};
 use crate::source::{Cursor, Fields, Problem, variables};
+use crate::workspace::sandbox::SandboxSetting;
 
 const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
 const DEFAULT_MAX_STEPS: usize = 8;
@@ -156,6 +157,11 @@ impl<'d> CaseReader<'_, 'd> {
             min_pass_rate: fields.read("min_pass_rate", |it| it.up_to(1.0)),
             surroundings,
             group: None,
+            sandbox: self
+                .layers("sandbox")
+                .into_iter()
+                .filter_map(SandboxSetting::read)
+                .fold(SandboxSetting::default(), |group, own| group.under(&own)),
             policy: fields
                 .read("approval", |it| Policy::read(it, scope))
                 .unwrap_or(Policy::default_for(scope.suite)),

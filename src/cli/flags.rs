@@ -16,13 +16,20 @@ pub struct WorkspaceFlags {
     /// Use the settings of this profile
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
+    /// Confine the subjects' files and network, whatever the settings and cases say
+    #[arg(long, overrides_with = "no_sandbox")]
+    pub sandbox: bool,
+    /// Do not confine them
+    #[arg(long)]
+    pub no_sandbox: bool,
     #[command(flatten)]
     pub cargo: CargoFlags,
 }
 
 impl WorkspaceFlags {
     pub fn load(&self) -> Outcome<Workspace> {
-        Ok(Workspace::load(&self.cargo, self.profile.as_deref())?)
+        let sandbox_flag = (self.sandbox || self.no_sandbox).then_some(self.sandbox);
+        Ok(Workspace { sandbox_flag, ..Workspace::load(&self.cargo, self.profile.as_deref())? })
     }
 }
 
@@ -44,7 +51,7 @@ impl PlaceFlags {
             workspace: true,
             ..CargoFlags::default()
         };
-        WorkspaceFlags { profile: self.profile.clone(), cargo }.load()
+        WorkspaceFlags { profile: self.profile.clone(), cargo, ..WorkspaceFlags::default() }.load()
     }
 }
 
@@ -197,6 +204,8 @@ pub fn rerun_flags(workspace: &WorkspaceFlags, options: &Options) -> Vec<String>
     values
         .chain(workspace.cargo.build_args("--cargo-profile"))
         .chain((options.live == Live::Replay).then(|| "--replay".to_owned()))
+        .chain(workspace.sandbox.then(|| "--sandbox".to_owned()))
+        .chain(workspace.no_sandbox.then(|| "--no-sandbox".to_owned()))
         .collect()
 }
 

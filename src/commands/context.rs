@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 
+use crate::case::policy::Policy;
 use crate::commands::{Failure, Outcome};
+use crate::evidence::Mode;
 use crate::evidence::run_folder::StoredRun;
 use crate::report::github;
 use crate::report::writer::Reports;
-use crate::run::{Finished, LoadFlags, Loaded, Plan};
+use crate::run::{Finished, LoadFlags, Loaded, Plan, Planned};
 use crate::source::Problems;
 use crate::sys::interrupts::Interrupts;
 use crate::ui::{Display, Progress, Silent};
@@ -73,6 +75,17 @@ impl Context {
 
     /// Runs a plan with the progress display, and ends with the summary.
     pub async fn run(&self, loaded: &Loaded, plan: Plan, display: Display) -> Outcome<Finished> {
+        let is_unguarded = |it: &Planned| {
+            it.mode() == Mode::Live
+                && it.is_live()
+                && it.sandbox.is_none()
+                && matches!(it.case.policy, Policy::AutoApprove)
+        };
+        if plan.cases.iter().any(is_unguarded) {
+            ui::warn(
+                "a real model's calls are auto-approved, and run with your rights; `sandbox = true` or --sandbox confines them",
+            );
+        }
         let progress = Arc::new(Progress::new(display));
         let finished = run::execute(
             loaded,

@@ -10,6 +10,7 @@ pub mod recorder;
 mod redacted;
 pub mod run;
 pub mod run_folder;
+pub mod sandbox;
 pub mod spend;
 mod types;
 mod visibility;
@@ -17,6 +18,7 @@ mod words;
 
 pub use fault::{Cause, Fault};
 pub use redacted::Redacted;
+pub use sandbox::SandboxInForce;
 pub use types::*;
 pub use visibility::Visibility;
 pub use words::*;

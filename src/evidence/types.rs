@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Fetched;
 use super::words::*;
+use super::{Fetched, SandboxInForce};
 use crate::conversation::{Reply, ToolCall, Usage};
 use crate::evidence::{Fault, Visibility};
 use crate::protocol::Risk;
@@ -149,6 +149,8 @@ pub struct CaseStart {
     pub max_steps: Option<usize>,
     pub timeout_ms: u64,
     pub seed: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxInForce>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

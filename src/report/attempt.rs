@@ -84,5 +84,8 @@ fn metrics_json(evidence: &Evidence, signals: &Signals<'_>) -> Value {
         metrics[format!("{role}OutputTokens")] = json!(spend.output_tokens);
         metrics[format!("{role}CostUsd")] = json!(spend.cost_usd);
     }
+    if let Some(sandbox) = &start.sandbox {
+        metrics["sandbox"] = sandbox.to_string().into();
+    }
     metrics
 }

@@ -5,6 +5,7 @@ use super::{snippet, transcript};
 use crate::base::text::{count, one_line};
 use crate::evidence::facts::Facts;
 use crate::evidence::log::Record;
+use crate::evidence::sandbox::DENIAL_HINT;
 use crate::evidence::{Checked, Event};
 use crate::source::Location;
 
@@ -104,6 +105,9 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
             format!("{:12}{line}\n", "")
         };
     }
+    text.extend(
+        facts.notes.iter().filter(|it| *it == DENIAL_HINT).map(|hint| field("help", hint, color)),
+    );
     text += &field("evidence", &one_line(folder, 1000), color);
     text.extend(
         facts

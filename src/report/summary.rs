@@ -36,6 +36,7 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         ("Model", start.model.clone()),
         ("Expected outcome", start.expected_outcome.map(|it| it.to_string())),
         ("Tags", Some(start.tags.join(", ")).filter(|tags| !tags.is_empty())),
+        ("Sandbox", start.sandbox.as_ref().map(ToString::to_string)),
         ("Kept work directory", finish.kept_workdir.clone()),
     ];
     let always = [

@@ -80,6 +80,7 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
                 env,
                 directory: subjects.directory.clone(),
                 withheld: Vec::new(),
+                confinement: None,
             };
             let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, Lifetime::Hook);
             if !process.exited().await.0.success() {

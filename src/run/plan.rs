@@ -23,6 +23,7 @@ use crate::model::source::recording::{BadRecording, Flaw, Recording};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::agent::StandIn;
+use crate::subject::sandbox::SandboxPlan;
 use crate::workspace::environment;
 use crate::workspace::environment::{EndpointSettings, LiveOff};
 
@@ -77,6 +78,7 @@ pub struct Planned {
     pub catalog: Arc<Catalog>,
     pub skip: Option<String>,
     pub real_model: RealModel,
+    pub sandbox: Option<SandboxPlan>,
     pub timeout: Duration,
     pub retries: usize,
     pub trials: usize,
@@ -249,8 +251,11 @@ impl Planner<'_> {
             };
             let default_timeout =
                 if needs_model { settings.live_timeout } else { settings.timeout };
+            let sandbox =
+                real_model.is_ok().then(|| SandboxPlan::new(&member.launcher, &case.sandbox));
             let planned = Planned {
                 key,
+                sandbox: sandbox.and_then(|it| self.problems.note(it)).flatten(),
                 case: Arc::clone(case),
                 launcher: Arc::clone(&member.launcher),
                 catalog: Arc::clone(&member.catalog),

@@ -114,7 +114,9 @@ impl Harness {
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(HarnessError::Listen)?;
         let token = random_token();
         let mut launch = subjects.launch_agent(LABEL.to_owned(), program, lifetime, None)?;
-        let channel = format!("{} {token}", listener.local_addr().map_err(HarnessError::Listen)?);
+        let address = listener.local_addr().map_err(HarnessError::Listen)?;
+        launch.confinement.iter_mut().for_each(|it| it.rules.ports.push(address.port()));
+        let channel = format!("{address} {token}");
         launch.env.extend(
             extra_env.into_iter().chain([(protocol::CHANNEL_VAR.to_owned(), channel.into())]),
         );

@@ -143,6 +143,7 @@ impl PackageLauncher {
             env,
             directory: directory.to_owned(),
             withheld: Vec::new(),
+            confinement: None,
         })
     }
 

@@ -6,12 +6,13 @@ mod launcher;
 mod lines;
 mod mcp;
 mod providers;
+pub mod sandbox;
 mod subjects;
 pub mod survey;
 
 use serde_json::Value;
 
-pub use self::launcher::{LaunchError, PackageLauncher};
+pub use self::launcher::PackageLauncher;
 pub use self::subjects::{Lifetime, Subjects};
 use crate::evidence::{CallError, code};
 use crate::protocol::Reply;

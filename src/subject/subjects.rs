@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::harness::Harness;
+use super::sandbox::Sandbox;
 use super::{PackageLauncher, ToolResult, mcp, providers};
 use crate::base::sync::lock;
 use crate::case::Fetch;
@@ -19,7 +20,6 @@ use crate::evidence::Fault;
 use crate::handle::AttemptHandle;
 use crate::protocol::{TEMPDIR_VAR, ToolDescription, WORKDIR_VAR};
 use crate::source::variables::{VariableError, Variables};
-use crate::subject::LaunchError;
 use crate::sys::process::{Launch, Printed, Process};
 use crate::workdir;
 use crate::workspace::settings::{HARNESS, McpTransport, Program};
@@ -38,6 +38,7 @@ pub struct Subjects {
     pub withheld: Vec<String>,
     /// The gateway's origin and the attempt's key, if the case has an agent.
     pub gateway: Option<(String, String)>,
+    pub sandbox: Option<Sandbox>,
     pub handle: AttemptHandle,
     harness: OnceCell<Harness>,
     servers: BTreeMap<String, OnceCell<Arc<mcp::Server>>>,
@@ -66,6 +67,7 @@ impl Subjects {
             model_env: Vec::new(),
             withheld: Vec::new(),
             gateway: None,
+            sandbox: None,
             handle,
             harness: OnceCell::new(),
             servers: launcher
@@ -102,7 +104,7 @@ impl Subjects {
         program: &Program,
         lifetime: Lifetime,
         objective: Option<&str>,
-    ) -> Result<Launch, LaunchError> {
+    ) -> Result<Launch, Fault> {
         let mut variables = self.variables().clone();
         for (name, value) in &self.model_env {
             if !variables.own_env().contains_key(*name) {
@@ -116,14 +118,25 @@ impl Subjects {
         }
         objective.into_iter().for_each(|text| variables.set("objective", text));
         let launch = self.launcher.launch(label, program, variables, &self.directory)?;
-        Ok(Launch {
-            withheld: if lifetime == Lifetime::Subject {
-                self.withheld.clone()
-            } else {
-                Vec::new()
-            },
-            ..launch
-        })
+        match lifetime {
+            Lifetime::Hook => Ok(launch),
+            Lifetime::Subject => {
+                self.confined(Launch { withheld: self.withheld.clone(), ..launch }, false)
+            }
+        }
+    }
+
+    /// In the sandbox, if there is one. `is_reached` is for a server that the runner connects to.
+    pub(super) fn confined(&self, mut launch: Launch, is_reached: bool) -> Result<Launch, Fault> {
+        self.sandbox
+            .iter()
+            .try_for_each(|sandbox| sandbox.confine(&self.launcher, &mut launch, is_reached))?;
+        Ok(launch)
+    }
+
+    /// A sandbox belongs to one attempt, so a server in it can serve no other.
+    fn is_reused(&self, server: &str) -> bool {
+        self.launcher.package.settings.mcp[server].reuse && self.sandbox.is_none()
     }
 
     /// Keeps a process, so that it is stopped with the others and its output is logged.
@@ -147,7 +160,7 @@ impl Subjects {
         let start = || async {
             let mut idle =
                 std::iter::from_fn(|| lock(&self.launcher.idle_servers).get_mut(name)?.pop());
-            match idle.find(|server| server.is_usable()) {
+            match self.is_reused(name).then(|| idle.find(|server| server.is_usable())).flatten() {
                 Some(server) => Ok(server),
                 None => mcp::Server::start(self, name, config).await.map(Arc::new),
             }
@@ -266,7 +279,7 @@ impl Subjects {
         let stop_server = |(name, server): (&String, &Arc<mcp::Server>)| {
             let (name, server) = (name.clone(), Arc::clone(server));
             async move {
-                let is_reused = self.launcher.package.settings.mcp[&name].reuse;
+                let is_reused = self.is_reused(&name);
                 if !is_reused || !is_orderly || !server.is_usable() {
                     server.stop(is_orderly).await;
                 }

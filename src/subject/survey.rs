@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
+use super::sandbox::{Sandbox, SandboxPlan};
 use super::{PackageLauncher, Subjects};
 use crate::base::text::suggest;
 use crate::case::catalog;
 use crate::case::catalog::Catalog;
 use crate::evidence::Fault;
+use crate::evidence::sandbox::{DENIAL_HINT, is_denial};
 use crate::handle::AttemptHandle;
 use crate::protocol::{Command, Description, ToolDescription};
 use crate::source::{Place, Problem, Problems, show_duration};
 use crate::workdir::Workdir;
+use crate::workspace::sandbox::SandboxSetting;
 use crate::workspace::settings::{BUILTIN_AGENT, HARNESS};
 
 /// Even where the attempts' timeout is shorter: a first start may have to fill caches.
@@ -30,17 +33,36 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
         servers: settings.mcp.keys().cloned().collect(),
         ..Catalog::default()
     };
-    let directory = Workdir::create(&launcher.workspace.root).map_err(Problem::new);
-    let Some(directory) = problems.note(directory) else {
+    let prepare = || {
+        let plan = SandboxPlan::new(launcher, &SandboxSetting::default())?;
+        let directory =
+            Workdir::create(&launcher.workspace.root, plan.is_some()).map_err(Problem::new)?;
+        let sandbox = plan.map(|plan| Sandbox::new(&plan, &directory.path));
+        sandbox.iter().try_for_each(Sandbox::make_folders).map_err(Problem::new)?;
+        Ok::<_, Problem>((directory, sandbox))
+    };
+    let Some((directory, sandbox)) = problems.note(prepare()) else {
         return Catalog { incomplete: true, ..catalog };
     };
-    let subjects = Subjects::new(launcher, directory.path.clone(), AttemptHandle::open().0);
+    let mut subjects = Subjects::new(launcher, directory.path.clone(), AttemptHandle::open().0);
+    subjects.sandbox = sandbox;
     subjects.variables().set("group_dir", subjects.directory.display().to_string());
     subjects.variables().set("objective", "");
     subjects.variables().set("attempt", serde_json::json!({"id": "survey"}));
     let (harness, servers) = tokio::join!(
         describe_harness(&subjects),
         join_all(settings.mcp.keys().map(|name| list_server(&subjects, name)))
+    );
+    let explain = |problem: Problem| {
+        if subjects.sandbox.is_some() && is_denial(&problem.message) {
+            problem.help(DENIAL_HINT)
+        } else {
+            problem
+        }
+    };
+    let (harness, servers) = (
+        harness.map_err(explain),
+        Vec::from_iter(servers.into_iter().map(|it| it.map_err(explain))),
     );
     catalog.incomplete = harness.is_err() || servers.iter().any(Result::is_err);
     catalog.instructions = subjects.server_instructions();

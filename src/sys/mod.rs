@@ -4,4 +4,5 @@ pub mod files;
 pub mod interrupts;
 pub mod process;
 pub mod resources;
+pub mod sandbox;
 pub mod watchdog;

@@ -32,7 +32,8 @@ pub struct Workdir {
 
 impl Workdir {
     /// Made outside `repository`, so that tools cannot find the project in a parent folder.
-    pub fn create(repository: &Path) -> Result<Self, CreateError> {
+    /// With `has_own_parent`, it is the only thing in a folder of the same name.
+    pub fn create(repository: &Path, has_own_parent: bool) -> Result<Self, CreateError> {
         let create = || {
             let parent = std::env::temp_dir();
             let parent = parent.canonicalize().map_err(about(&parent))?;
@@ -49,7 +50,12 @@ impl Workdir {
             builder.tempdir_in(&parent).map_err(about(&parent))
         };
         let directory = create().map_err(CreateError)?;
-        Ok(Self { path: directory.keep(), is_kept: false })
+        let mut it = Self { path: directory.keep(), is_kept: false };
+        if has_own_parent {
+            it.path = it.path.join(it.path.file_name().unwrap_or_default());
+            create_private(&it.path).map_err(CreateError)?;
+        }
+        Ok(it)
     }
 }
 
@@ -57,13 +63,23 @@ impl Drop for Workdir {
     fn drop(&mut self) {
         remove(&scratch_of(&self.path));
         if !self.is_kept {
-            remove(&self.path);
+            remove(outermost(&self.path));
         }
     }
 }
 
+/// The work directory's parent if that belongs to it, and else the work directory.
+pub fn outermost(workdir: &Path) -> &Path {
+    workdir.parent().filter(|parent| parent.file_name() == workdir.file_name()).unwrap_or(workdir)
+}
+
+pub fn create_private(directory: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().mode(PRIVATE).create(directory)
+}
+
 /// Whether a path that a log names is a directory that [`Workdir::create`] made. Logs may come from elsewhere.
 pub fn is_ours(path: &Path) -> bool {
+    let path = outermost(path);
     let random = path.file_name().and_then(|name| name.to_str()?.strip_prefix(PREFIX));
     let is_named_so = random.is_some_and(|it| {
         it.len() == RANDOM_CHARS && it.chars().all(|c| c.is_ascii_alphanumeric())
@@ -80,12 +96,12 @@ pub fn is_ours(path: &Path) -> bool {
 
 /// For an attempt's temporary files, which are not part of its work.
 pub fn scratch_of(workdir: &Path) -> PathBuf {
-    workdir.with_extension("tmp")
+    outermost(workdir).with_extension("tmp")
 }
 
 /// Makes `directory` a private one that can be entered, whatever a subject has put in its place.
 pub fn restore(directory: &Path) -> io::Result<()> {
-    let create = || fs::DirBuilder::new().mode(PRIVATE).create(directory);
+    let create = || create_private(directory);
     match directory.symlink_metadata() {
         Ok(found) if !found.is_dir() => fs::remove_file(directory).and_then(|()| create()),
         Ok(found) if found.permissions().mode() & PRIVATE == PRIVATE => Ok(()),

@@ -212,7 +212,12 @@ impl Snapshot {
         let metadata = fs::symlink_metadata(directory).ok().filter(Metadata::is_dir)?;
         let root = Entry::read(directory, &metadata, None, &mut Budget { hashed: 0, text: 0 });
         let entries = Arc::new([(PathBuf::new(), root)].into());
-        let is_empty = fs::read_dir(directory).ok()?.next().is_none();
+        let is_ignored = |name: std::ffi::OsString| {
+            self.ignored.iter().any(|it| it.matches(&name.to_string_lossy()))
+        };
+        let is_empty = fs::read_dir(directory)
+            .ok()?
+            .all(|entry| entry.is_ok_and(|it| is_ignored(it.file_name())));
         is_empty.then_some(Self {
             entries,
             unreadable: Vec::new(),

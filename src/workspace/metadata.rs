@@ -110,6 +110,8 @@ pub struct Workspace {
     pub settings: Settings,
     /// Those that are selected and enabled.
     pub packages: Vec<Package>,
+    /// `--sandbox` or `--no-sandbox`.
+    pub sandbox_flag: Option<bool>,
 }
 
 #[derive(Clone)]
@@ -267,7 +269,9 @@ impl Workspace {
             );
         }
         match problems.note(Environment::load(&root)) {
-            Some(env) => problems.or(Self { root, metadata, env, settings, packages }),
+            Some(env) => {
+                problems.or(Self { root, metadata, env, settings, packages, sandbox_flag: None })
+            }
             None => Err(problems),
         }
     }

@@ -7,6 +7,7 @@ pub mod dotenv;
 pub mod environment;
 pub mod instrument;
 mod metadata;
+pub mod sandbox;
 pub mod settings;
 
 pub use metadata::{CargoFlags, HARNESS_TARGET, Package, Workspace};

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::sandbox::SandboxSetting;
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place, variables};
 
@@ -30,6 +31,7 @@ const KEYS: &[&str] = &[
     "request",
     "stream-usage",
     "ignored-files",
+    "sandbox",
     "secrets",
     "harness",
     "mcp",
@@ -62,6 +64,7 @@ pub struct Settings {
     pub request: Map<String, Value>,
     pub stream_usage: bool,
     pub ignored_files: Vec<String>,
+    pub sandbox: SandboxSetting,
     pub secrets: Vec<String>,
     pub harness: Option<Program>,
     pub mcp: BTreeMap<String, McpServer>,
@@ -155,6 +158,7 @@ impl Default for Settings {
             request: Map::new(),
             stream_usage: false,
             ignored_files: Vec::new(),
+            sandbox: SandboxSetting::default(),
             secrets: Vec::new(),
             harness: None,
             mcp: BTreeMap::new(),
@@ -215,6 +219,8 @@ impl Settings {
         self.request.extend(named(&fields, "request", request_field));
         set(&mut self.stream_usage, fields.read("stream-usage", Cursor::flag));
         self.ignored_files.extend(fields.list("ignored-files", ignored_pattern));
+        self.sandbox =
+            self.sandbox.under(&fields.read("sandbox", SandboxSetting::read).unwrap_or_default());
         self.secrets.extend(fields.list("secrets", Cursor::name));
         let harness = fields.read("harness", |it| it.fields(&["bin", "command", "args", "env"]));
         set(&mut self.harness, harness.and_then(|it| program(&it, ATTEMPT_VARIABLES)).map(Some));

@@ -10,7 +10,10 @@ pub use self::checklist::{Checklist, Level};
 use crate::base::http;
 use crate::base::text::count;
 use crate::commands::{Context, Outcome};
+use crate::evidence::SandboxInForce;
 use crate::run::{LoadFlags, Loaded};
+use crate::subject::sandbox::SandboxPlan;
+use crate::sys::sandbox;
 use crate::ui;
 use crate::workspace::Workspace;
 use crate::workspace::environment::{ENABLE, JUDGE, JUDGE_API, LIVE, LIVE_API};
@@ -39,6 +42,11 @@ pub async fn examine(
             problems.note(loaded.require_suites());
             loaded.close().await;
             describe_subjects(&loaded, checklist);
+            for member in &loaded.members {
+                member.cases.iter().for_each(|case| {
+                    drop(problems.note(SandboxPlan::new(&member.launcher, &case.sandbox)))
+                });
+            }
             uses_judge = loaded
                 .members
                 .iter()
@@ -49,6 +57,7 @@ pub async fn examine(
         Err(failure) => checklist.failure(failure)?,
     }
     check_git(&workspace, checklist);
+    describe_sandbox(checklist);
     describe_live_settings(&workspace, checklist);
     if let Err(problem) = workspace.env.require_readable(ENABLE) {
         checklist.problems(problem.into());
@@ -95,6 +104,37 @@ fn describe_subjects(loaded: &Loaded, checklist: &mut Checklist) {
             count(catalog.agents().count(), "agent"),
             count(member.cases.len(), "valid case")
         ));
+    }
+}
+
+/// A case that asks for more than this machine has is among the problems already.
+fn describe_sandbox(checklist: &mut Checklist) {
+    let support = sandbox::support();
+    let enforced_by = match &support.files {
+        Ok(name) => name,
+        Err(cause) => {
+            return checklist
+                .note(&format!("no sandbox can be enforced: {cause}"), cause.way_out());
+        }
+    };
+    let gaps = Some(&support.gaps)
+        .filter(|it| !it.is_empty())
+        .map(|it| format!("; it does not stop {}", it.join(", nor ")))
+        .unwrap_or_default();
+    match sandbox::network_for(false, false) {
+        Ok(network) => {
+            let in_force = SandboxInForce {
+                enforced_by: enforced_by.clone(),
+                network,
+                read: Vec::new(),
+                write: Vec::new(),
+            };
+            checklist.ok(&format!("the sandbox can confine {in_force}{gaps}"));
+        }
+        Err(cause) => checklist.note(
+            &format!("the sandbox can confine only files, by {enforced_by}: {cause}"),
+            cause.way_out(),
+        ),
     }
 }
 

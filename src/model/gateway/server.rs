@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -29,8 +29,7 @@ use crate::protocol::{Ask, Reply, Risk};
 type Attempts = Arc<Mutex<HashMap<String, (Arc<Session>, AttemptHandle)>>>;
 
 pub struct Gateway {
-    /// `127.0.0.1:port`.
-    pub address: String,
+    pub address: SocketAddr,
     attempts: Attempts,
     server: tokio::task::AbortHandle,
 }
@@ -49,7 +48,7 @@ impl Gateway {
     pub async fn start() -> io::Result<Self> {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        let address = socket.local_addr()?.to_string();
+        let address = socket.local_addr()?;
         // Without this, each small chunk of a stream waits for the one before to be acknowledged.
         let listener = socket.listen(1024)?.tap_io(|connection| drop(connection.set_nodelay(true)));
         let attempts = Attempts::default();

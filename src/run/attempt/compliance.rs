@@ -78,7 +78,7 @@ impl<'a> Compliance<'a> {
             return doubt
                 .map_or(Ok(()), |message| Err(Fault::runtime(message).at(&self.case.place)));
         }
-        if facts.breach().is_none() {
+        if facts.assertions.iter().all(|it| it.assertion_type != APPROVAL_INVARIANT) {
             let expected =
                 format!("nothing happens against the policy `{}`", self.case.policy.name());
             let checked = Checked::implicit(

@@ -3,6 +3,7 @@
 mod approvals;
 mod checks;
 mod compliance;
+mod escapes;
 mod files;
 mod finish;
 mod requests;
@@ -20,6 +21,7 @@ use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 
+use self::escapes::Escapes;
 use self::files::Files;
 pub use self::finish::{Ended, FinishedAttempt};
 pub use self::setup::set_shared_variables;
@@ -125,8 +127,9 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
                 .at(&case.place))
         }
         (true, Some(fault)) => Err(fault),
-        (true, None) => setup::recording(planned, ticket)
-            .and_then(|it| Ok((it, Workdir::create(&launcher.workspace.root)?))),
+        (true, None) => setup::recording(planned, ticket).and_then(|it| {
+            Ok((it, Workdir::create(&launcher.workspace.root, planned.sandbox.is_some())?))
+        }),
     };
     let (recording, workdir) = prepared
         .as_ref()
@@ -171,6 +174,7 @@ impl Attempt<'_> {
     async fn carry_out(&self, mut queue: Queue) {
         // Each part may use those before it.
         let (tool_list, files, timing) = (ToolList::new(self), Files::new(self), Timing::new(self));
+        let escapes = Escapes::new(self);
         let surroundings = Surroundings::new(self, &files);
         let approvals = Approvals::new(self, &files, &timing);
         let tools = Tools::new(self, &tool_list, &files, &approvals);
@@ -184,6 +188,7 @@ impl Attempt<'_> {
         self.recorder.set_wire_names(names::wire_names(tool_list.all()));
         let body = async {
             surroundings.set_up().await?;
+            escapes.start().await;
             match self.case.rust_body {
                 Some(index) => rust_case.run(index).await?,
                 None => steps.run_steps().await?,
@@ -208,6 +213,7 @@ impl Attempt<'_> {
         steps.close_step();
         let wind_up = async {
             self.subjects.stop_subjects(!self.recorder.has_fault()).await;
+            escapes.report().await;
             // What went wrong before the fault still counts.
             if self.recorder.has_fault() && !self.is_audit() {
                 files.look().await;
@@ -225,6 +231,7 @@ impl Attempt<'_> {
             () = Box::pin(wind_up) => {}
         }
         self.subjects.take_output().into_iter().for_each(|it| self.recorder.log(it.into()));
+        escapes.explain_denials();
     }
 
     /// Runs `body` beside `serving`, until it ends or something ends it.

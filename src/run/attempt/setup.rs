@@ -21,6 +21,7 @@ use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Live, Planned, RealModel};
 use crate::subject::agent::CallsSeen;
+use crate::subject::sandbox::{HOME_VAR, Sandbox, SandboxPlan};
 use crate::subject::{Subjects, agent};
 use crate::workdir;
 use crate::workdir::Workdir;
@@ -95,6 +96,7 @@ pub fn case_started(
         max_steps: agent.map(|it| it.max_steps),
         timeout_ms: planned.timeout.as_millis() as u64,
         seed: shared.plan.options.seed,
+        sandbox: planned.sandbox.as_ref().map(SandboxPlan::in_force),
     }))
 }
 
@@ -135,6 +137,19 @@ impl<'a> Attempt<'a> {
                 subjects.export(&name, &value);
             }
         }
+        subjects.sandbox = planned.sandbox.as_ref().map(|plan| {
+            let mut sandbox = Sandbox::new(plan, &subjects.directory);
+            sandbox.own_folders.extend(
+                group_subjects
+                    .map(|it| it.directory.clone())
+                    .into_iter()
+                    .chain(shared.plan.options.profile_dir.clone()),
+            );
+            sandbox.ports.push(shared.gateway.address.port());
+            sandbox
+        });
+        let home = subjects.sandbox.as_ref().map(Sandbox::home);
+        home.iter().for_each(|home| subjects.export(HOME_VAR, &home.display().to_string()));
         let locals = [
             ("attempt.id", set_shared_variables(&subjects, planned, &group_dir)),
             ("workdir", subjects.directory.display().to_string()),
@@ -142,7 +157,7 @@ impl<'a> Attempt<'a> {
             ("group_dir", group_dir.display().to_string()),
             ("package", launcher.package.root.display().to_string()),
             ("workspace", launcher.workspace.root.display().to_string()),
-            ("gateway", shared.gateway.address.clone()),
+            ("gateway", shared.gateway.address.to_string()),
         ];
         // By name, so that a replay can put the secret back where a reply had it.
         let secrets = launcher.package.settings.secrets.iter().filter_map(|name| {
@@ -163,7 +178,7 @@ impl<'a> Attempt<'a> {
             case.volatile.iter().cloned().chain(dates).collect(),
             Arc::clone(&recorder.redactor),
         )
-        .with_paths(&subjects.directory, std::env::home_dir().as_deref());
+        .with_paths(&subjects.directory, home.or_else(std::env::home_dir).as_deref());
         let seed = stable_hash(&format!(
             "{} {} {} {}",
             shared.plan.options.seed, case.id, ticket.trial, ticket.attempt

@@ -11,6 +11,7 @@ use crate::evidence::recorder::Recorder;
 use crate::protocol::NOW_MILLIS_VAR;
 use crate::run::hooks;
 use crate::subject::Subjects;
+use crate::subject::sandbox::Sandbox;
 use crate::workdir;
 pub struct Surroundings<'a> {
     case: &'a Case,
@@ -35,6 +36,7 @@ impl<'a> Surroundings<'a> {
         let (subjects, surroundings) = (self.subjects, &self.case.surroundings);
         let in_case = |fault: Fault| fault.at(&self.case.place);
 
+        subjects.sandbox.iter().try_for_each(Sandbox::make_folders)?;
         if self.case.group.is_none() && self.case.place.file.text.contains("group_dir") {
             workdir::restore(&workdir::scratch_of(&subjects.directory))?;
         }

@@ -66,7 +66,7 @@ async fn run_once(
 
     let launch = subjects
         .launch_agent(format!("the agent `{name}`"), program, Lifetime::Subject, Some(message))
-        .map_err(|error| Fault::from(error).at(&program.place))?;
+        .map_err(|fault| fault.at(&program.place))?;
 
     let (process, mut stdin, stdout) = subjects
         .launcher

@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::base::http;
 use crate::evidence::Fault;
 use crate::source::variables::Variables;
-use crate::subject::PackageLauncher;
+use crate::subject::Subjects;
 use crate::sys::process::Process;
 use crate::workspace::settings::Program;
 
@@ -34,13 +34,14 @@ pub struct Hosted {
 impl Hosted {
     /// Gives `variables` a free port, and waits until the program listens at `url`.
     pub async fn start(
-        launcher: &PackageLauncher,
+        subjects: &Subjects,
         label: &str,
         program: &Program,
         url: &str,
         variables: &mut Variables,
         directory: &Path,
     ) -> Result<Self, Fault> {
+        let launcher = &subjects.launcher;
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?.local_addr()?.port();
         variables.set("port", port);
         let url = launcher.for_settings(variables.clone()).text(url)?;
@@ -51,11 +52,9 @@ impl Hosted {
             return Err(HostError::Taken { label: label.to_owned(), url: http::shown(&url) }.into());
         }
         variables.set_env("PORT", &address.1.to_string());
-        let process = launcher.spawner.start(launcher.launch(
-            label.to_owned(),
-            program,
-            variables.clone(),
-            directory,
+        let process = launcher.spawner.start(subjects.confined(
+            launcher.launch(label.to_owned(), program, variables.clone(), directory)?,
+            true,
         )?)?;
         while TcpStream::connect(&address).await.is_err() {
             if tokio::time::timeout(POLL, process.exited()).await.is_ok() {

@@ -111,7 +111,10 @@ impl Server {
             McpTransport::Stdio(program) => {
                 let (pipes, transport) = Pipes::start(
                     &launcher.spawner,
-                    launcher.launch(label.clone(), program, variables, directory)?,
+                    subjects.confined(
+                        launcher.launch(label.clone(), program, variables, directory)?,
+                        false,
+                    )?,
                 )?;
                 match Client::default().serve_with_lifecycle(transport, lifecycle).await {
                     Ok(client) => (client, Some(pipes)),
@@ -122,7 +125,7 @@ impl Server {
                 let mut variables = variables;
                 if let Some(program) = program {
                     hosted = Some(
-                        Hosted::start(launcher, &label, program, url, &mut variables, directory)
+                        Hosted::start(subjects, &label, program, url, &mut variables, directory)
                             .await?,
                     );
                 }

@@ -1,11 +1,12 @@
 //! Child processes. Each leads a process group, so that ending it also ends what it started.
 
 mod capture;
+mod invocation;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -13,11 +14,14 @@ use std::{fmt, io};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use tokio::process::{ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 pub use self::capture::Capture;
+pub use self::invocation::{Invocation, Started};
+use super::sandbox;
+use super::sandbox::Confinement;
 use super::watchdog::Watchdog;
 use crate::base::redact::Redactor;
 
@@ -55,6 +59,7 @@ pub struct Launch {
     pub directory: PathBuf,
     /// Variables of the shell that this process does not inherit, though others do.
     pub withheld: Vec<String>,
+    pub confinement: Option<Confinement>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -88,7 +93,7 @@ pub struct Exit(pub ExitStatus);
 impl Spawner {
     /// Starts a process that reads nothing, and whose output is only logged.
     pub fn start(self: &Arc<Self>, launch: Launch) -> Result<Process, SpawnError> {
-        let (process, _, stdout) = self.spawn(launch, Stdio::null())?;
+        let (process, _, stdout) = self.spawn(launch, false)?;
         process.stdout.follow(stdout);
         Ok(process)
     }
@@ -98,33 +103,38 @@ impl Spawner {
         self: &Arc<Self>,
         launch: Launch,
     ) -> Result<(Process, ChildStdin, ChildStdout), SpawnError> {
-        let (process, stdin, stdout) = self.spawn(launch, Stdio::piped())?;
+        let (process, stdin, stdout) = self.spawn(launch, true)?;
         Ok((process, stdin.expect("stdin is piped"), stdout))
     }
 
     fn spawn(
         self: &Arc<Self>,
         launch: Launch,
-        stdin: Stdio,
+        has_stdin: bool,
     ) -> Result<(Process, Option<ChildStdin>, ChildStdout), SpawnError> {
-        let Launch { label, program, args, env, directory, withheld } = launch;
-        let mut command = Command::new(&program);
-        for name in self.withheld.iter().chain(&withheld) {
-            command.env_remove(name);
-        }
-        command
-            .args(args)
-            .envs(self.env.iter().cloned())
-            .env("PWD", &directory)
-            .envs(env)
-            .envs([self.watchdog.marker()]);
-        command
-            .current_dir(&directory)
-            .process_group(0)
-            .stdin(stdin)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|cause| {
+        let Launch { label, program, args, env, directory, withheld, confinement } = launch;
+        let (mark_name, mark) = self.watchdog.marker();
+        let pwd = ("PWD".to_owned(), directory.clone().into());
+        let invocation = Invocation {
+            program,
+            args,
+            directory,
+            has_stdin,
+            removed: [self.withheld.clone(), withheld].concat(),
+            env: self
+                .env
+                .iter()
+                .cloned()
+                .chain([pwd])
+                .chain(env)
+                .chain([(mark_name.to_owned(), mark.into())])
+                .collect(),
+        };
+        let started = confinement
+            .as_ref()
+            .map_or_else(|| invocation.spawn(), |it| sandbox::spawn(&invocation, it));
+        let Invocation { program, directory, .. } = invocation;
+        let (mut child, stdin) = started.map_err(|cause| {
             let label = label.clone();
             match cause.kind() {
                 io::ErrorKind::NotFound if !directory.is_dir() => SpawnError::NoDirectory { label },
@@ -136,7 +146,7 @@ impl Spawner {
         self.watchdog.watch(id);
         let group =
             Arc::new(Group { id, is_gone: AtomicBool::new(false), spawner: Arc::clone(self) });
-        let (stdin, stdout) = (child.stdin.take(), child.stdout.take().expect("stdout is piped"));
+        let stdout = child.stdout.take().expect("stdout is piped");
         let stderr = Capture::new(self);
         stderr.follow(child.stderr.take().expect("stderr is piped"));
         let (exited, status) = watch::channel(None);

@@ -1,0 +1,92 @@
+//! What a subject did at the edge of its sandbox. Tools swallow errors, so the work directory's parent is left open
+//! on purpose: a write to `../` succeeds there, harms nothing, and is seen.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use serde_json::json;
+
+use super::Attempt;
+use crate::base::sync::{blocking, lock};
+use crate::case::Case;
+use crate::evidence::facts::SANDBOX_ESCAPE;
+use crate::evidence::recorder::Recorder;
+use crate::evidence::sandbox::DENIAL_HINT;
+use crate::evidence::{Checked, Event};
+use crate::subject::Subjects;
+use crate::workdir::{self, Snapshot};
+
+pub struct Escapes<'a> {
+    case: &'a Case,
+    recorder: &'a Recorder,
+    subjects: &'a Subjects,
+    /// The parent after set-up, without the work directory.
+    before: Mutex<Option<Snapshot>>,
+}
+
+impl<'a> Escapes<'a> {
+    pub fn new(attempt: &'a Attempt<'a>) -> Self {
+        Self {
+            case: attempt.case,
+            recorder: attempt.recorder,
+            subjects: &attempt.subjects,
+            before: Mutex::default(),
+        }
+    }
+
+    pub async fn start(&self) {
+        let Some(sandbox) = &self.subjects.sandbox else { return };
+        for path in sandbox.missing_paths() {
+            self.recorder.note_once(format!(
+                "the sandbox's `read` names {}, which is not there",
+                path.display()
+            ));
+        }
+        let name =
+            self.subjects.directory.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let before = self.scan(Snapshot::ignoring(&[name])).await;
+        *lock(&self.before) = Some(before);
+    }
+
+    async fn scan(&self, last: Snapshot) -> Snapshot {
+        let parent = workdir::outermost(&self.subjects.directory).to_owned();
+        match last.of_empty(&parent) {
+            Some(empty) => empty,
+            None => blocking(move || last.again(&parent)).await,
+        }
+    }
+
+    /// Fails the case if the subjects, which have ended, changed anything beside the work directory.
+    pub async fn report(&self) {
+        let Some(before) = lock(&self.before).take() else { return };
+        let changes = self.scan(before.clone()).await.changes_since(&before, Path::new(""));
+        if !changes.is_empty() {
+            let actual =
+                changes.iter().map(|(path, change)| format!("{change} ../{path}")).collect();
+            let expected = json!("nothing changes outside the work directory");
+            self.recorder.log(Event::Assertion(Box::new(Checked::implicit(
+                "sandbox",
+                SANDBOX_ESCAPE,
+                false,
+                expected,
+                actual,
+                &self.case.place,
+            ))));
+        }
+    }
+
+    /// The kernel does not tell what it denied, so this goes by what the subjects have said.
+    pub fn explain_denials(&self) {
+        let has_failed = || {
+            self.recorder.facts(|facts| {
+                !facts.faults.is_empty() || facts.failed_assertions().next().is_some()
+            })
+        };
+        if self.subjects.sandbox.is_some()
+            && has_failed()
+            && self.recorder.facts(|facts| facts.mentions_a_denial)
+        {
+            self.recorder.note_once(DENIAL_HINT.to_owned());
+        }
+    }
+}

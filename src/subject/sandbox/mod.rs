@@ -1,0 +1,207 @@
+//! What the subjects of one attempt may read, write and connect to, and the home that they get.
+
+mod readable;
+mod toolchain;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use self::readable::Readable;
+use super::PackageLauncher;
+use crate::evidence::{Fault, SandboxInForce};
+use crate::source::Problem;
+use crate::sys::process::Launch;
+use crate::sys::sandbox::{self, Confinement, Namespace, Network, Rules};
+use crate::workdir;
+use crate::workspace::sandbox::{SandboxPath, SandboxSetting};
+use crate::workspace::settings::McpTransport;
+
+/// Tells hooks, which stay outside, where the subjects' home is.
+pub const HOME_VAR: &str = "AGENT_TEST_HOME";
+const XDG_FOLDERS: [(&str, &str); 4] = [
+    ("XDG_CONFIG_HOME", ".config"),
+    ("XDG_CACHE_HOME", ".cache"),
+    ("XDG_DATA_HOME", ".data"),
+    ("XDG_STATE_HOME", ".state"),
+];
+const DEVICES: [&str; 7] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/ptmx", "/dev/pts"];
+
+/// A `sandbox` setting that this machine can enforce.
+#[derive(Clone, Debug)]
+pub struct SandboxPlan {
+    read: Vec<PathBuf>,
+    write: Vec<PathBuf>,
+    network: Network,
+}
+
+impl SandboxPlan {
+    /// `None` if the sandbox is off. `of_case` goes over the package's setting.
+    pub fn new(
+        launcher: &PackageLauncher,
+        of_case: &SandboxSetting,
+    ) -> Result<Option<Self>, Problem> {
+        let settings = &launcher.package.settings;
+        let Some(setting) =
+            settings.sandbox.under(of_case).in_force(launcher.workspace.sandbox_flag)
+        else {
+            return Ok(None);
+        };
+        let network_for = |is_reached| {
+            sandbox::network_for(setting.has_network(), is_reached).map_err(|cause| {
+                Problem::new(format!("the sandbox cannot be enforced: {cause}"))
+                    .help(cause.way_out())
+            })
+        };
+        if settings
+            .mcp
+            .values()
+            .any(|it| matches!(it.transport, McpTransport::Http { program: Some(_), .. }))
+        {
+            network_for(true)?;
+        }
+        let resolve = |paths: &[SandboxPath]| {
+            paths.iter().map(|path| resolve(launcher, path)).collect::<Result<Vec<_>, _>>()
+        };
+        Ok(Some(Self {
+            network: network_for(false)?,
+            read: resolve(&setting.read)?,
+            write: resolve(&setting.write)?,
+        }))
+    }
+
+    pub fn in_force(&self) -> SandboxInForce {
+        let shown =
+            |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
+        SandboxInForce {
+            enforced_by: sandbox::support().files.clone().unwrap_or_default(),
+            network: self.network,
+            read: shown(&self.read),
+            write: shown(&self.write),
+        }
+    }
+}
+
+fn resolve(
+    launcher: &PackageLauncher,
+    SandboxPath { template, place }: &SandboxPath,
+) -> Result<PathBuf, Problem> {
+    let text = launcher.variables().text(template).map_err(|cause| Problem::at(place, cause))?;
+    if text.trim().is_empty() {
+        return Err(Problem::at(place, "this path is empty once its variables are expanded"));
+    } else if text.contains(['*', '?']) && !launcher.package.root.join(&text).exists() {
+        return Err(Problem::at(place, "a path of the sandbox has no wildcards")
+            .help("name the folder, which includes all below it"));
+    }
+    Ok(match (Path::new(&text).strip_prefix("~"), env::home_dir()) {
+        (Ok(below), Some(home)) => home.join(below),
+        _ => launcher.package.root.join(text),
+    })
+}
+
+pub struct Sandbox {
+    plan: SandboxPlan,
+    workdir: PathBuf,
+    /// Further folders of the attempt's own, such as its group's.
+    pub own_folders: Vec<PathBuf>,
+    /// The runner's, which every subject may connect to.
+    pub ports: Vec<u16>,
+    namespace: Arc<Namespace>,
+}
+
+impl Sandbox {
+    pub fn new(plan: &SandboxPlan, workdir: &Path) -> Self {
+        Self {
+            plan: plan.clone(),
+            workdir: workdir.to_owned(),
+            own_folders: Vec::new(),
+            ports: Vec::new(),
+            namespace: Arc::default(),
+        }
+    }
+
+    pub fn home(&self) -> PathBuf {
+        workdir::scratch_of(&self.workdir).join(".home")
+    }
+
+    fn temp_dir(&self) -> PathBuf {
+        workdir::scratch_of(&self.workdir).join(".tmp")
+    }
+
+    pub fn make_folders(&self) -> io::Result<()> {
+        workdir::restore(&workdir::scratch_of(&self.workdir))?;
+        let xdg = XDG_FOLDERS.map(|(_, name)| self.home().join(name));
+        [self.home(), self.temp_dir()]
+            .iter()
+            .chain(&xdg)
+            .try_for_each(|folder| workdir::create_private(folder))
+    }
+
+    /// The paths of the setting's `read` that are not there, and so give nothing.
+    pub fn missing_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.plan.read.iter().filter(|path| !path.exists())
+    }
+
+    /// `is_reached` is for a server that the runner connects to.
+    pub fn confine(
+        &self,
+        launcher: &PackageLauncher,
+        launch: &mut Launch,
+        is_reached: bool,
+    ) -> Result<(), Fault> {
+        let network = if is_reached {
+            sandbox::network_for(self.plan.network == Network::Open, true)?
+        } else {
+            self.plan.network
+        };
+        let missing = |path: &Path, cause| {
+            Fault::runtime(format!("the sandbox's `write` names {}: {cause}", path.display()))
+        };
+        let granted = self
+            .plan
+            .write
+            .iter()
+            .map(|path| path.canonicalize().map_err(|cause| missing(path, cause)));
+        let granted: Vec<_> = granted.collect::<Result<_, _>>()?;
+        // The subject may have put a link in the place of a folder of its own.
+        let own =
+            [workdir::outermost(&self.workdir).to_owned(), workdir::scratch_of(&self.workdir)];
+        let own = own
+            .into_iter()
+            .chain(self.own_folders.clone())
+            .filter(|it| fs::symlink_metadata(it).is_ok_and(|it| it.is_dir()));
+        let own: Vec<_> = own.chain(DEVICES.map(PathBuf::from)).collect();
+        let mut readable = Readable::new(&launcher.workspace);
+        readable.add_resolved(toolchain::shared());
+        readable.add(toolchain::of_launch(launch).iter().chain([&launcher.workspace.root]));
+        readable.grant(self.plan.read.iter().chain(&granted));
+        let (read, list) = readable.finish();
+        let rules = Rules {
+            read: [read, own.clone()].concat(),
+            list,
+            write: [own, granted].concat(),
+            network,
+            ports: self.ports.clone(),
+        };
+        launch.confinement = Some(Confinement { rules, namespace: Arc::clone(&self.namespace) });
+        launch.withheld.extend_from_slice(&launcher.workspace.env.withheld_from_agents);
+        // First, so that a setting or the case can still say otherwise.
+        launch.env.splice(..0, self.variables());
+        Ok(())
+    }
+
+    fn variables(&self) -> Vec<(String, OsString)> {
+        let (home, temp_dir) = (self.home(), self.temp_dir());
+        let xdg = XDG_FOLDERS.map(|(name, folder)| (name, home.join(folder)));
+        let temporary =
+            ["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"].map(|name| (name, temp_dir.clone()));
+        let all = [("HOME", home)]
+            .into_iter()
+            .chain(xdg)
+            .chain(temporary)
+            .chain(toolchain::homes().iter().cloned());
+        all.map(|(name, path)| (name.to_owned(), path.into())).collect()
+    }
+}
