@@ -1,9 +1,11 @@
 //! A throwaway package to run the binary in, and a stand-in for a model endpoint.
 
+pub mod api;
 pub mod bomb;
 pub mod docx;
 mod evidence;
 mod project;
+pub mod provider;
 pub mod puppet;
 pub mod stub;
 mod table;

@@ -160,6 +160,9 @@ impl Project {
             [
                 "AI_",
                 "OPENAI_",
+                "ANTHROPIC_",
+                "GEMINI_",
+                "GOOGLE_",
                 "GITHUB_",
                 "RUST_BACKTRACE",
                 "CARGO_TERM",

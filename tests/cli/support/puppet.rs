@@ -11,7 +11,7 @@ pub const RESPONSES: &str = "/responses";
 pub const UNREAD: &str = "/generate";
 
 /// `post` leaves the status and the body in `$reply`, and `ask` succeeds if the policy approves.
-const PRELUDE: &str = r#"post() { reply=$("$0" --post "$1" "$2"); }
+pub const PRELUDE: &str = r#"post() { reply=$("$0" --post "$1" "$2"); }
 ask() { OPENAI_BASE_URL=$AGENT_TEST_APPROVAL_URL "$0" --post "" "$1" | grep -q '"decision":"approve"'; }
 eval "$(cat)""#;
 

@@ -58,6 +58,14 @@ impl Stub {
     pub fn raw(
         reply: impl Fn(&Request, &mut TcpStream) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
+        Self::through(Ok, reply)
+    }
+
+    /// As [`Self::raw`], with each connection wrapped, as in TLS.
+    pub fn through<S: Read + Send + 'static>(
+        wrap: impl Fn(TcpStream) -> io::Result<S> + Send + 'static,
+        reply: impl Fn(&Request, &mut S) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let stub = Self {
             url: format!("http://{}/v1", listener.local_addr().unwrap()),
@@ -65,9 +73,9 @@ impl Stub {
         };
         let (requests, reply) = (Arc::clone(&stub.requests), Arc::new(reply));
         thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
+            for mut stream in listener.incoming().flatten().flat_map(wrap) {
                 let (requests, reply) = (Arc::clone(&requests), Arc::clone(&reply));
-                thread::spawn(move || reply(&read_request(&stream, &requests)?, &mut stream));
+                thread::spawn(move || reply(&read_request(&mut stream, &requests)?, &mut stream));
             }
         });
         stub
@@ -78,7 +86,7 @@ impl Stub {
     }
 }
 
-fn read_request(stream: &TcpStream, requests: &Mutex<Vec<Request>>) -> io::Result<Request> {
+fn read_request(stream: impl Read, requests: &Mutex<Vec<Request>>) -> io::Result<Request> {
     let mut reader = BufReader::new(stream);
     let head: Vec<_> =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
@@ -89,6 +97,9 @@ fn read_request(stream: &TcpStream, requests: &Mutex<Vec<Request>>) -> io::Resul
             .unwrap_or(0)
     ];
     reader.read_exact(&mut body)?;
+    if head.is_empty() {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     let mut requests = requests.lock().unwrap();
     let request = Request {
         number: requests.len(),
