@@ -11,18 +11,23 @@ use crate::package::{Package, runner};
 pub const CLIENT: &str = "--client";
 const REQUESTS: usize = 300;
 
-fn median(mut millis: Vec<f64>) -> f64 {
+pub fn median(mut millis: Vec<f64>) -> f64 {
     millis.sort_by(f64::total_cmp);
     millis[millis.len() / 2]
 }
 
-fn first_byte(base_url: &str) -> f64 {
+/// A path, and what marks the first word in its stream. An event before that one does not count.
+pub type Api = [&'static str; 2];
+pub const CHAT: Api = ["/chat/completions", "data:"];
+pub const ANTHROPIC: Api = ["/messages", "text_delta"];
+
+fn first_byte(base_url: &str, path: &str, mark: &str) -> f64 {
     let (body, key) = (
-        r#"{"stream":true,"messages":[{"role":"user","content":"hi"}]}"#,
+        r#"{"stream":true,"max_tokens":16,"messages":[{"role":"user","content":"hi"}]}"#,
         std::env::var("OPENAI_API_KEY").unwrap(),
     );
     let request = format!(
-        "POST /v1/chat/completions HTTP/1.0\r\nAuthorization: Bearer {key}\r\nContent-Length: {}\r\n\r\n{body}",
+        "POST /v1{path} HTTP/1.0\r\nAuthorization: Bearer {key}\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()
     );
     let mut stream =
@@ -30,30 +35,35 @@ fn first_byte(base_url: &str) -> f64 {
     let started = Instant::now();
     stream.write_all(request.as_bytes()).unwrap();
     assert!(
-        BufReader::new(stream).lines().map_while(Result::ok).any(|line| line.starts_with("data:"))
+        BufReader::new(stream).lines().map_while(Result::ok).any(|line| line.contains(mark))
     );
     started.elapsed().as_secs_f64() * 1000.0
 }
 
 /// Asks the endpoint directly and through the gateway in turn, and writes down the difference.
-pub fn client(endpoint: &str, result_file: &str) {
+pub fn client(endpoint: &str, result_file: &str, path: &str, mark: &str) {
     let gateway = std::env::var("OPENAI_BASE_URL").unwrap();
     let (direct, through): (Vec<_>, Vec<_>) =
-        (0..REQUESTS).map(|_| (first_byte(endpoint), first_byte(&gateway))).unzip();
+        (0..REQUESTS).map(|_| (first_byte(endpoint, CHAT[0], CHAT[1]), first_byte(&gateway, path, mark))).unzip();
     std::fs::write(result_file, (median(through) - median(direct)).to_string()).unwrap();
 }
 
-pub fn first_byte_added() -> f64 {
+/// The endpoint speaks chat, so the gateway translates for a client of any other API.
+pub fn first_byte_added([path, mark]: Api) -> f64 {
     let (endpoint, this) =
         (crate::endpoint::start(Duration::ZERO), std::env::current_exe().unwrap());
     let agent = format!(
-        "[package.metadata.agent-test]\nagents.a.command = [{this:?}, '{CLIENT}', '{endpoint}', '${{{{ package }}}}/result']"
+        "[package.metadata.agent-test]\nagents.a.command = [{this:?}, '{CLIENT}', '{endpoint}', '${{{{ package }}}}/result', '{path}', '{mark}']"
     );
     let package = Package::new(&agent).live(&endpoint).files(
         "human-live",
         &format!("objective = 'x'\nmax_steps = {REQUESTS}\nassertions = [{{ type = 'no_error' }}]"),
         1,
     );
+    if path != CHAT[0] {
+        let live = std::fs::read_to_string(package.root.path().join(".env")).unwrap();
+        package.write(".env", live + "\nAI_LIVE_API=chat");
+    }
     package.run(&[]);
     std::fs::read_to_string(package.root.path().join("result")).unwrap().parse().unwrap()
 }

@@ -24,7 +24,7 @@ fn main() {
     let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     match args.first().map(String::as_str) {
         Some(usage::MEASURE) => return usage::measure(&args[1..]),
-        Some(latency::CLIENT) => return latency::client(&args[1], &args[2]),
+        Some(latency::CLIENT) => return latency::client(&args[1], &args[2], &args[3], &args[4]),
         _ => {}
     }
     let endpoint = |variable, delay| {
@@ -71,8 +71,13 @@ fn main() {
     if is_wanted("refusals") {
         refusals::each(print_row);
     }
-    if is_wanted("first-byte") {
-        println!("first-byte: the gateway adds {:.2} ms", latency::first_byte_added());
+    for (name, api) in [("first-byte", latency::CHAT), ("first-byte-translated", latency::ANTHROPIC)] {
+        if is_wanted(name) {
+            println!("{name}: the gateway adds {:.2} ms", latency::first_byte_added(api));
+        }
+    }
+    if is_wanted("sandbox") {
+        sandbox_cost();
     }
     if is_wanted("watch") {
         println!("watch: {:.0} ms from a save to its result", latency::save_to_result(CAPABILITY));
@@ -91,6 +96,18 @@ fn main() {
     if is_named("install") {
         print_row("install", cold(&["install", "--path", REPOSITORY, "--root", "."]));
     }
+}
+
+/// One attempt at a time, so that the seconds of 1,000 are the milliseconds of each. The settings take turns, since
+/// a machine's speed drifts.
+fn sandbox_cost() {
+    let packages = ["false", "{ network = true }", "true"].map(|sandbox| {
+        let package = Package::with_harness();
+        package.group(&format!("sandbox = {sandbox}\n{CAPABILITY}"), 1000)
+    });
+    let rounds = [(); 5].map(|()| packages.each_ref().map(|it| it.run(&["-j", "1"]).wall));
+    let added = |at: usize| latency::median(rounds.map(|walls| walls[at] - walls[0]).to_vec());
+    println!("sandbox: {:.2} ms an attempt for files, {:.2} ms with the network", added(1), added(2));
 }
 
 fn print_row(name: &str, Usage { wall, cpu, rss_mib, evidence_kib }: Usage) {
