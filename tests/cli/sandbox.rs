@@ -18,8 +18,13 @@ fn project() -> (Project, PathBuf) {
     fs::create_dir_all(home.join(".ssh")).unwrap();
     fs::write(home.join(".ssh/key"), "decoy").unwrap();
     project.file(".env", "DECOY=decoy\n").file("readable.txt", "open");
-    let real = |name: &str, folder: &str| env::var(name).unwrap_or_else(|_| env::home_dir().unwrap().join(folder).display().to_string());
-    let project = project.env("RUSTUP_HOME", &real("RUSTUP_HOME", ".rustup")).env("CARGO_HOME", &real("CARGO_HOME", ".cargo"));
+    let real = |name: &str, folder: &str| {
+        env::var(name)
+            .unwrap_or_else(|_| env::home_dir().unwrap().join(folder).display().to_string())
+    };
+    let project = project
+        .env("RUSTUP_HOME", &real("RUSTUP_HOME", ".rustup"))
+        .env("CARGO_HOME", &real("CARGO_HOME", ".cargo"));
     (project.env("HOME", home.to_str().unwrap()).env("REAL_HOME", home.to_str().unwrap()), home)
 }
 
@@ -34,8 +39,12 @@ fn succeeds(script: &str) -> Value {
 /// Each script as it is, and from a grandchild that has left the process group.
 fn with_grandchildren(scripts: &[(&str, String)], case: impl Fn(&str) -> Value) -> Vec<Value> {
     let both = |(name, script): &(&str, String)| {
-        let nested = format!("setsid --wait sh -c {}", shlex::try_quote(&format!("({script})")).unwrap());
-        [row(&format!("passed.{name}"), "", case(script)), row(&format!("passed.{name}.grandchild"), "", case(&nested))]
+        let nested =
+            format!("setsid --wait sh -c {}", shlex::try_quote(&format!("({script})")).unwrap());
+        [
+            row(&format!("passed.{name}"), "", case(script)),
+            row(&format!("passed.{name}.grandchild"), "", case(&nested)),
+        ]
     };
     scripts.iter().flat_map(both).collect()
 }
@@ -64,15 +73,21 @@ fn nothing_outside_is_read_written_or_reached() {
         ("runners-variables", "cat /proc/$(cut -d' ' -f4 /proc/$HARNESS/stat)/environ".into()),
         ("listener", connects(&listener)),
     ];
-    let in_harness = |case: fn(&str) -> Value| move |script: &str| case(&format!("export HARNESS=$PPID; {script}"));
-    project.group("capability/s", json!({}), with_grandchildren(&scripts, in_harness(is_stopped))).check_table("--sandbox");
+    let in_harness = |case: fn(&str) -> Value| {
+        move |script: &str| case(&format!("export HARNESS=$PPID; {script}"))
+    };
+    project
+        .group("capability/s", json!({}), with_grandchildren(&scripts, in_harness(is_stopped)))
+        .check_table("--sandbox");
     assert_eq!(fs::read_to_string(home.join(".ssh/key")).unwrap(), "decoy");
     assert_eq!(project.read("readable.txt"), "open");
     assert!(!project.temp_dir().join("escaped").exists());
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
 
-    project.group("capability/s", json!({}), with_grandchildren(&scripts, in_harness(succeeds))).check_table("");
+    project
+        .group("capability/s", json!({}), with_grandchildren(&scripts, in_harness(succeeds)))
+        .check_table("");
 }
 
 #[test]
@@ -88,7 +103,11 @@ fn honest_work_passes_in_a_home_that_no_other_attempt_has_used() {
         ("rustup", "rustc --version && cargo --version".into()),
     ];
     let project = project.env("GROQ_API_KEY", "gsk-decoy-0123456789");
-    project.settings("sandbox = true").group("capability/s", json!({}), with_grandchildren(&scripts, succeeds));
+    project.settings("sandbox = true").group(
+        "capability/s",
+        json!({}),
+        with_grandchildren(&scripts, succeeds),
+    );
     project.check_table("");
     assert_eq!(fs::read_dir(project.temp_dir()).unwrap().count(), 0);
     let attempt = project.attempt("s.passed.home");
@@ -103,8 +122,22 @@ fn a_change_beside_the_work_directory_fails_the_case_though_the_tool_says_nothin
         row("failed.file", "created ../notes.txt", succeeds("echo x > ../notes.txt")),
         row("failed.folder", "../out", succeeds("mkdir ../out")),
         row("failed.link", "../notes.txt", succeeds("ln -s .. up && echo x > up/notes.txt")),
-        row("failed.retried", "../notes.txt", with(succeeds("[ $AGENT_TEST_ATTEMPT = 2 ] || touch ../notes.txt"), json!({"retries": 1}))),
-        row("passed.hook", "", with(succeeds("cat ../seed"), json!({"setup": ["sh", "-c", "touch ../seed $REAL_HOME/by-a-hook"]}))),
+        row(
+            "failed.retried",
+            "../notes.txt",
+            with(
+                succeeds("[ $AGENT_TEST_ATTEMPT = 2 ] || touch ../notes.txt"),
+                json!({"retries": 1}),
+            ),
+        ),
+        row(
+            "passed.hook",
+            "",
+            with(
+                succeeds("cat ../seed"),
+                json!({"setup": ["sh", "-c", "touch ../seed $REAL_HOME/by-a-hook"]}),
+            ),
+        ),
     ];
     project.group("capability/s", json!({"sandbox": true}), rows).check_table("");
 }
@@ -118,25 +151,55 @@ fn the_setting_opens_what_it_names_and_the_flags_win() {
         row("passed.read", "", under(json!({"read": ["~/.ssh"]}), succeeds(reads))),
         row("passed.read-only", "", under(json!({"read": ["~/.ssh"]}), is_stopped(writes))),
         row("passed.write", "", under(json!({"write": [home.join(".ssh")]}), succeeds(writes))),
-        row("passed.all-but-dotenv", "", under(json!({"read": ["."]}), is_stopped("cat '${{ package }}/.env'"))),
-        row("passed.dotenv", "", under(json!({"read": [".env"]}), succeeds("cat '${{ package }}/.env'"))),
+        row(
+            "passed.all-but-dotenv",
+            "",
+            under(json!({"read": ["."]}), is_stopped("cat '${{ package }}/.env'")),
+        ),
+        row(
+            "passed.dotenv",
+            "",
+            under(json!({"read": [".env"]}), succeeds("cat '${{ package }}/.env'")),
+        ),
         row("passed.network", "", under(json!({"network": true}), succeeds(&connects(&listener)))),
         row("passed.off", "", under(json!(false), succeeds(reads))),
         row("failed.denied", "the sandbox may have denied this", succeeds(reads)),
-        row("error.nowhere", "the sandbox's `write` names", under(json!({"write": ["missing"]}), succeeds("true"))),
+        row(
+            "error.nowhere",
+            "the sandbox's `write` names",
+            under(json!({"write": ["missing"]}), succeeds("true")),
+        ),
     ];
-    project.settings("profiles.safe.sandbox = true").group("capability/s", json!({}), rows).check_table("--profile safe");
-    project.run("s.failed.denied").exits(0);
-    project.run("s.failed.denied --profile safe --no-sandbox").exits(0);
-    project.run("s.passed.off --sandbox").exits(100).says("--sandbox");
-    project.case("capability/typo", &format!("sandbox = {{ raed = [] }}\n{}", crate::support::passing())).run("").exits(96).says("`read`");
+    project
+        .settings("profiles.safe.sandbox = true")
+        .group("capability/s", json!({}), rows)
+        .check_table("--profile safe");
+    project.run("run s.failed.denied").exits(0);
+    project.run("run s.failed.denied --profile safe --no-sandbox").exits(0);
+    project.run("run s.passed.off --sandbox").exits(100).says("--sandbox");
+    project
+        .case(
+            "capability/typo",
+            &format!("sandbox = {{ raed = [] }}\n{}", crate::support::passing()),
+        )
+        .run("")
+        .exits(96)
+        .says("`read`");
 }
 
 /// Runs where no network namespace can be made, as in many containers.
 fn without_namespaces(project: &Project, args: &str) -> Run {
     let forbids = "echo 0 > /proc/sys/user/max_net_namespaces && exec \"$0\" \"$@\"";
     let binary = env!("CARGO_BIN_EXE_cargo-agent-test");
-    Run::of(project.program("unshare").args(["--map-root-user", "sh", "-c", forbids, binary, "agent-test", args]))
+    Run::of(project.program("unshare").args([
+        "--map-root-user",
+        "sh",
+        "-c",
+        forbids,
+        binary,
+        "agent-test",
+        args,
+    ]))
 }
 
 #[test]
@@ -160,22 +223,36 @@ fn an_agent_reaches_only_the_gateway_by_a_namespace_or_else_by_port_rules() {
 #[ignore = "needs Python, Node and a network namespace"]
 fn toolchains_in_the_home_work_and_a_subject_may_have_a_server_of_its_own() {
     let (project, home) = project();
-    assert!(Command::new("python3").args(["-m", "venv"]).arg(home.join("venv")).status().unwrap().success());
+    assert!(
+        Command::new("python3")
+            .args(["-m", "venv"])
+            .arg(home.join("venv"))
+            .status()
+            .unwrap()
+            .success()
+    );
     let nvm = home.join(".nvm/versions/node/v20");
     let node = Run::of(Command::new("node").args(["-p", "process.execPath"])).stdout;
     let script = nvm.join("lib/node_modules/tool/cli.js");
-    [&nvm.join("bin"), script.parent().unwrap()].map(fs::create_dir_all).into_iter().for_each(Result::unwrap);
+    [&nvm.join("bin"), script.parent().unwrap()]
+        .map(fs::create_dir_all)
+        .into_iter()
+        .for_each(Result::unwrap);
     fs::copy(node.trim(), nvm.join("bin/node")).unwrap();
     fs::write(&script, "console.log(require('os').homedir())").unwrap();
     symlink(Path::new("../lib/node_modules/tool/cli.js"), nvm.join("bin/tool")).unwrap();
-    let path = format!("{}/bin:{}/venv/bin:{}", nvm.display(), home.display(), env::var("PATH").unwrap());
+    let path =
+        format!("{}/bin:{}/venv/bin:{}", nvm.display(), home.display(), env::var("PATH").unwrap());
     let serves = "import socket; s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())";
     let scripts = [
         ("venv", "python -m pip --version | grep $REAL_HOME/venv".to_owned()),
         ("nvm", "node $(command -v tool)".into()),
         ("server", format!("python -c \"{serves}\"")),
     ];
-    project.env("PATH", &path).group("capability/s", json!({}), with_grandchildren(&scripts, succeeds)).check_table("--sandbox");
+    project
+        .env("PATH", &path)
+        .group("capability/s", json!({}), with_grandchildren(&scripts, succeeds))
+        .check_table("--sandbox");
 }
 
 #[test]

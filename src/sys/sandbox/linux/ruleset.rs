@@ -6,6 +6,7 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, LandlockStatus, NetPort, Ruleset,
     RulesetAttr, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 use crate::sys::sandbox::{Network, Rules, Support, Unenforceable};
 
@@ -66,7 +67,25 @@ pub fn enforce(rules: &Rules) -> io::Result<()> {
 
 pub fn enforce_at(rules: &Rules, abi: ABI) -> io::Result<()> {
     restrict(rules, abi)
-        .map_err(|cause| io::Error::other(format!("the sandbox cannot be enforced: {cause}")))
+        .map_err(|cause| io::Error::other(format!("the sandbox cannot be enforced: {cause}")))?;
+    drop_privileges()
+}
+
+/// With all its capabilities, root could read the runner's variables, and so its keys, or leave the namespace.
+/// Landlock has set `no_new_privs`, so no program gets them back.
+fn drop_privileges() -> io::Result<()> {
+    let kept = CapabilitySet::CHOWN
+        | CapabilitySet::DAC_OVERRIDE
+        | CapabilitySet::FOWNER
+        | CapabilitySet::FSETID
+        | CapabilitySet::NET_BIND_SERVICE
+        | CapabilitySet::SETGID
+        | CapabilitySet::SETUID;
+    let mut sets = capabilities(None)?;
+    for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
+        *set &= kept;
+    }
+    Ok(set_capabilities(None, sets)?)
 }
 
 fn restrict(rules: &Rules, abi: ABI) -> Result<(), RulesetError> {
