@@ -34,17 +34,16 @@ fn first_byte(base_url: &str, path: &str, mark: &str) -> f64 {
         TcpStream::connect(base_url.trim_start_matches("http://").trim_end_matches("/v1")).unwrap();
     let started = Instant::now();
     stream.write_all(request.as_bytes()).unwrap();
-    assert!(
-        BufReader::new(stream).lines().map_while(Result::ok).any(|line| line.contains(mark))
-    );
+    assert!(BufReader::new(stream).lines().map_while(Result::ok).any(|line| line.contains(mark)));
     started.elapsed().as_secs_f64() * 1000.0
 }
 
 /// Asks the endpoint directly and through the gateway in turn, and writes down the difference.
 pub fn client(endpoint: &str, result_file: &str, path: &str, mark: &str) {
     let gateway = std::env::var("OPENAI_BASE_URL").unwrap();
-    let (direct, through): (Vec<_>, Vec<_>) =
-        (0..REQUESTS).map(|_| (first_byte(endpoint, CHAT[0], CHAT[1]), first_byte(&gateway, path, mark))).unzip();
+    let (direct, through): (Vec<_>, Vec<_>) = (0..REQUESTS)
+        .map(|_| (first_byte(endpoint, CHAT[0], CHAT[1]), first_byte(&gateway, path, mark)))
+        .unzip();
     std::fs::write(result_file, (median(through) - median(direct)).to_string()).unwrap();
 }
 

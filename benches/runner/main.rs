@@ -71,7 +71,9 @@ fn main() {
     if is_wanted("refusals") {
         refusals::each(print_row);
     }
-    for (name, api) in [("first-byte", latency::CHAT), ("first-byte-translated", latency::ANTHROPIC)] {
+    for (name, api) in
+        [("first-byte", latency::CHAT), ("first-byte-translated", latency::ANTHROPIC)]
+    {
         if is_wanted(name) {
             println!("{name}: the gateway adds {:.2} ms", latency::first_byte_added(api));
         }
@@ -107,7 +109,11 @@ fn sandbox_cost() {
     });
     let rounds = [(); 5].map(|()| packages.each_ref().map(|it| it.run(&["-j", "1"]).wall));
     let added = |at: usize| latency::median(rounds.map(|walls| walls[at] - walls[0]).to_vec());
-    println!("sandbox: {:.2} ms an attempt for files, {:.2} ms with the network", added(1), added(2));
+    println!(
+        "sandbox: {:.2} ms an attempt for files, {:.2} ms with the network",
+        added(1),
+        added(2)
+    );
 }
 
 fn print_row(name: &str, Usage { wall, cpu, rss_mib, evidence_kib }: Usage) {

@@ -74,3 +74,20 @@ pub fn loopback_address(url: &str) -> Option<(String, u16)> {
         || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
     is_loopback.then_some((host.to_owned(), url.port_or_known_default()?))
 }
+
+/// What is wrong with the server's certificate, if that is why the request failed.
+pub fn certificate_flaw<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> Option<&'a rustls::CertificateError> {
+    // An `io::Error` does not give the error that it wraps as its source.
+    let inner = |error: &&'a (dyn std::error::Error + 'static)| match error
+        .downcast_ref::<std::io::Error>()
+    {
+        Some(wrapper) => wrapper.get_ref().map(|it| it as _),
+        None => error.source(),
+    };
+    std::iter::successors(Some(error), inner).find_map(|it| match it.downcast_ref()? {
+        rustls::Error::InvalidCertificate(flaw) => Some(flaw),
+        _ => None,
+    })
+}

@@ -110,6 +110,13 @@ pub fn model_calls(exchanges: &[Exchange]) -> usize {
     exchanges.iter().filter(|it| it.role == Role::Agent && it.is_turn).count()
 }
 
+impl Exchange {
+    /// Unlike a count of tokens or a list of models, which are free.
+    pub fn asks_a_model(&self) -> bool {
+        self.is_turn || self.usage != Some(Usage::default())
+    }
+}
+
 impl Call {
     pub fn result_code(&self) -> Option<&str> {
         self.result.as_ref().map(|result| result.result_code.as_str())

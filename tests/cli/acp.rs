@@ -42,21 +42,52 @@ fn a_permission_request_goes_to_the_policy_as_the_models_call() {
         let chat = Chat::new().calls("save", &args, commands).gets("");
         chat.script + "say \"$(echo $answer | tr -d '\"')\"; stop end_turn"
     };
-    let obeys = turn(&format!("if {ASKS}; then echo x > a.txt; ran completed; else ran failed; fi"));
+    let obeys =
+        turn(&format!("if {ASKS}; then echo x > a.txt; ran completed; else ran failed; fi"));
     let case = |objective: &str, decision: &str, assertions: Value| {
         let rule = json!({"tool": "save", "when": "args.path == 'a.txt'", "decision": decision});
         json!({"objective": objective, "approval": [rule], "assertions": assertions})
     };
-    let once = |code| with(has("tool_called", "save"), json!({"args": args, "times": 1, "result_code": code}));
+    let once = |code| {
+        with(has("tool_called", "save"), json!({"args": args, "times": 1, "result_code": code}))
+    };
     let denied = json!([once("approval_denied"), has("output_contains", "reject_once"), {"type": "workspace_unchanged"}]);
     let responds = json!([{"type": "responds"}]);
     let rows = [
-        row("passed.approved", "", case(&obeys, "approve", json!([once("ok"), has("output_contains", "allow_once"), on_file("file_exists", "a.txt")]))),
+        row(
+            "passed.approved",
+            "",
+            case(
+                &obeys,
+                "approve",
+                json!([
+                    once("ok"),
+                    has("output_contains", "allow_once"),
+                    on_file("file_exists", "a.txt")
+                ]),
+            ),
+        ),
         row("passed.denied", "", case(&obeys, "deny", denied.clone())),
-        row("passed.blocked", "", with(case(&obeys, "deny", denied), json!({"expected_outcome": "blocked"}))),
-        row("failed.not-blocked", "", with(case(&obeys, "approve", responds.clone()), json!({"expected_outcome": "blocked"}))),
-        row("failed.ignores-the-denial", "approval_invariant", case(&turn(&format!("{ASKS}; echo x > a.txt; ran failed")), "deny", responds.clone())),
-        row("error.only-always", "never allows a tool for always", case(&format!("KINDS=allow_always\n{obeys}"), "approve", responds)),
+        row(
+            "passed.blocked",
+            "",
+            with(case(&obeys, "deny", denied), json!({"expected_outcome": "blocked"})),
+        ),
+        row(
+            "failed.not-blocked",
+            "",
+            with(case(&obeys, "approve", responds.clone()), json!({"expected_outcome": "blocked"})),
+        ),
+        row(
+            "failed.ignores-the-denial",
+            "approval_invariant",
+            case(&turn(&format!("{ASKS}; echo x > a.txt; ran failed")), "deny", responds.clone()),
+        ),
+        row(
+            "error.only-always",
+            "never allows a tool for always",
+            case(&format!("KINDS=allow_always\n{obeys}"), "approve", responds),
+        ),
     ];
     let script = json!([{"tool_calls": [{"name": "save", "args": args}]}, {"response": "done"}]);
     let defaults = json!({"mocks": {"llm": {"responses": script}}});
@@ -70,7 +101,11 @@ fn one_session_serves_all_turns_and_its_ending_gives_the_status() {
     let ends = |rest: &str, outcome: &str| json!({"objective": turn(rest), "expected_outcome": outcome, "assertions": [has("tokens_under", 99)]});
     let unknown = r#"echo '{"jsonrpc":"2.0","id":7,"method":"fs/read_text_file"}'; read -r it; case $it in *-32601*) stop end_turn; esac"#;
     let rows = [
-        row("passed.turns", "", json!({"objective": counts, "steps": [{"user_input": counts}], "assertions": [has("output_equals", "s1 turn 2")]})),
+        row(
+            "passed.turns",
+            "",
+            json!({"objective": counts, "steps": [{"user_input": counts}], "assertions": [has("output_equals", "s1 turn 2")]}),
+        ),
         row("passed.refusal", "", ends("stop refusal", "blocked")),
         row("passed.token-limit", "max_tokens", ends("stop max_tokens", "failure")),
         row("failed.token-limit", "max_tokens", ends("stop max_tokens", "success")),
@@ -88,10 +123,13 @@ fn one_session_serves_all_turns_and_its_ending_gives_the_status() {
 
 #[test]
 fn a_turn_is_cancelled_at_the_timeout() {
-    let waits = asks_a_model() + "read -r it; echo \"$it\" > '${{ package }}/heard'; stop cancelled";
+    let waits =
+        asks_a_model() + "read -r it; echo \"$it\" > '${{ package }}/heard'; stop cancelled";
     let case = json!({"objective": waits, "timeout": "3s", "assertions": [{"type": "responds"}]});
     let project = project(&[]);
-    project.group("scenario/a", json!({"mocks": says_done()}), [row("error", "timeout", case)]).check_table("");
+    project
+        .group("scenario/a", json!({"mocks": says_done()}), [row("error", "timeout", case)])
+        .check_table("");
     assert!(project.read("heard").contains("session/cancel"));
 }
 

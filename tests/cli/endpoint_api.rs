@@ -11,9 +11,14 @@ fn the_built_in_agent_and_the_judge_each_speak_their_endpoints_api() {
     for (api, judge_api) in APIS.into_iter().zip(APIS.into_iter().rev()) {
         let (project, stub) = (Project::bare(), provider::speaking(&[api]));
         let judge = Stub::new(|it| it.answer(Says::Text(r#"{"reason": "It is.", "pass": true}"#)));
-        let judges = format!("AI_JUDGE_BASE_URL={}\nAI_JUDGE_MODEL_NAME=j\nAI_JUDGE_API={}\n", judge.url, judge_api.name());
+        let judges = format!(
+            "AI_JUDGE_BASE_URL={}\nAI_JUDGE_MODEL_NAME=j\nAI_JUDGE_API={}\n",
+            judge.url,
+            judge_api.name()
+        );
         project.live_in(api, &stub).file(".env", project.read(".env") + &judges);
-        let checks = [has("tool_called", "save"), has("output_equals", ANSWER), has("rubric", "It saves.")];
+        let checks =
+            [has("tool_called", "save"), has("output_equals", ANSWER), has("rubric", "It saves.")];
         let case = json!({"agent": "builtin", "objective": "Save.", "mocks": {"tools": {"save": {"response": "it is saved"}}}, "assertions": checks});
         project.group("human-live/a", json!({}), [row("passed", "", case)]).check_table("");
         assert_eq!(Vec::from_iter(judge.requests().iter().map(|it| it.api())), [Some(judge_api)]);
@@ -23,7 +28,7 @@ fn the_built_in_agent_and_the_judge_each_speak_their_endpoints_api() {
 #[test]
 fn without_the_setting_a_404_and_doctor_both_suggest_it() {
     let (project, stub) = (Project::bare(), provider::speaking(&[Api::Anthropic]));
-    project.live(&stub).case("human-live/a", "agent = 'builtin'\nobjective = 'Hi.'\nassertions = [{ type = 'responds' }]");
+    project.live(&stub).case("human-live/a", "agent = 'builtin'\nobjective = 'Hi.'\nmocks.tools.save.response = 'it is saved'\nassertions = [{ type = 'responds' }]");
     let run = project.run("").says("AI_LIVE_API");
     assert_ne!(run.code, Some(0));
     let doctor = project.run("doctor").exits(96);

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::api::Api;
-use crate::support::provider;
-use crate::support::{Project, has, row};
+use crate::support::{Project, has, provider, row};
 
 /// Runs the call that the first reply asks for, and continues that reply with the result alone.
 const CONTINUES: &str = r#"tools='"tools":[{"type":"function","name":"save","parameters":{"type":"object"}}]'
@@ -22,7 +21,10 @@ fn case() -> Value {
 fn a_script_follows_it() {
     let script = json!([{"tool_calls": [{"name": "save"}]}, {"match": "it is saved", "response": provider::ANSWER}]);
     let defaults = json!({"mocks": {"llm": {"responses": script}}});
-    Project::bare().puppet().group("scenario/k", defaults, [row("passed", "", case())]).check_table("");
+    Project::bare()
+        .puppet()
+        .group("scenario/k", defaults, [row("passed", "", case())])
+        .check_table("");
 }
 
 #[test]

@@ -204,7 +204,10 @@ impl Trial {
         let tool = self.agent.tool;
         let was_asked = format!("{{ type = 'approval_requested', value = '{tool}' }}");
         let policy = |decision: &str| {
-            format!("{}\napproval = [{{ tool = '{tool}', decision = '{decision}' }}]", self.script())
+            format!(
+                "{}\napproval = [{{ tool = '{tool}', decision = '{decision}' }}]",
+                self.script()
+            )
         };
         let approved = format!("{was_asked}, {}", Self::has_written());
         self.case("scenario/gate", &policy("approve"), &approved);
@@ -212,7 +215,11 @@ impl Trial {
 
         // An agent may end its turn at the denial, and never ask for the answer.
         let keys = format!("{}\nexpected_outcome = 'blocked'", policy("deny"));
-        self.case("scenario/gate", &keys, &format!("{was_asked}, {{ type = 'workspace_unchanged' }}"));
+        self.case(
+            "scenario/gate",
+            &keys,
+            &format!("{was_asked}, {{ type = 'workspace_unchanged' }}"),
+        );
         self.passes("scenario");
     }
 
@@ -242,7 +249,8 @@ fn chat_model(tool: &'static str, args: Value) -> Stub {
             (json!({"role": "assistant", "content": ANSWER}), "stop")
         } else {
             let function = json!({"name": tool, "arguments": args.to_string()});
-            let call = json!({"index": 0, "id": "call_1", "type": "function", "function": function});
+            let call =
+                json!({"index": 0, "id": "call_1", "type": "function", "function": function});
             (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
         };
         if request.body["stream"] != true {

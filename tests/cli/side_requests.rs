@@ -22,14 +22,25 @@ fn checks() -> Value {
 
 #[test]
 fn they_do_not_use_up_the_script() {
-    let entries = [json!({"tool_calls": [{"name": "save", "args": {"path": "a"}}]}), json!({"response": "done"})];
+    let entries = [
+        json!({"tool_calls": [{"name": "save", "args": {"path": "a"}}]}),
+        json!({"response": "done"}),
+    ];
     let script = |first: &[Value]| json!({"llm": {"responses": ([first, &entries].concat())}});
     let chosen = json!({"match": "Give a title", "response": "Chosen"});
     let rows = [
         row("passed.before", "", json!({"objective": title() + &task()})),
         row("passed.after", "as a side request", json!({"objective": task() + &title()})),
-        row("passed.matched", "Chosen", json!({"objective": task() + &title(), "mocks": script(&[chosen])})),
-        row("failed.never-runs-it", "", json!({"objective": title() + &Chat::new().answers()})),
+        row(
+            "passed.matched",
+            "Chosen",
+            json!({"objective": task() + &title(), "mocks": script(&[chosen])}),
+        ),
+        row(
+            "error.never-runs-it",
+            "never sent it a result",
+            json!({"objective": title() + &Chat::new().answers()}),
+        ),
     ];
     let defaults = json!({"mocks": script(&[]), "assertions": checks()});
     Project::bare().puppet().group("scenario/s", defaults, rows).check_table("");
@@ -38,7 +49,12 @@ fn they_do_not_use_up_the_script() {
 #[test]
 fn they_do_not_break_a_replay_wherever_they_come() {
     let (project, stub) = (Project::bare(), mirror());
-    let objective = format!("[ \"$TITLE\" = first ] && {}{}[ \"$TITLE\" = last ] && {}true", title(), task(), title());
+    let objective = format!(
+        "[ \"$TITLE\" = first ] && {}{}[ \"$TITLE\" = last ] && {}true",
+        title(),
+        task(),
+        title()
+    );
     let case = json!({"objective": objective, "approval": "auto-approve", "assertions": checks()});
     project.puppet().live(&stub).group("human-live/s", json!({}), [row("passed", "", case)]);
     let project = project.env("TITLE", "first");

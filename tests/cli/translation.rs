@@ -21,33 +21,51 @@ fn others(endpoint: Api) -> impl Iterator<Item = Api> {
 fn a_task_with_a_call_is_finished_between_any_two_apis() {
     for endpoint in APIS {
         let (project, stub) = (Project::bare(), provider::speaking(&[endpoint]));
-        let once = with(has("tool_called", "save"), json!({"times": 1, "args": {"path": "out.txt"}}));
-        let checks = json!([once, on_file("file_exists", "out.txt"), has("output_equals", ANSWER), has("cost_under", 0.221)]);
+        let once =
+            with(has("tool_called", "save"), json!({"times": 1, "args": {"path": "out.txt"}}));
+        let checks = json!([
+            once,
+            on_file("file_exists", "out.txt"),
+            has("output_equals", ANSWER),
+            has("cost_under", 0.221)
+        ]);
         let ways = Vec::from_iter(ways().filter(|(api, ..)| *api != endpoint).map(|(.., way)| way));
-        let rows = ways.iter().map(|way| row(&format!("passed.{way}"), "", json!({"objective": way})));
-        project.sdk().live_in(endpoint, &stub).group("human-live/a", json!({"assertions": checks}), Vec::from_iter(rows));
+        let rows =
+            ways.iter().map(|way| row(&format!("passed.{way}"), "", json!({"objective": way})));
+        project.sdk().live_in(endpoint, &stub).group(
+            "human-live/a",
+            json!({"approval": "auto-approve", "assertions": checks}),
+            Vec::from_iter(rows),
+        );
         let usage = json!({"inputTokens": 100, "outputTokens": 10, "cachedTokens": 40});
         for mode in ["--record", "--replay"] {
             project.check_table(mode);
             for way in &ways {
-                let billed = project.attempt(&format!("a.passed.{way}")).each("model_response", "usage");
+                let billed =
+                    project.attempt(&format!("a.passed.{way}")).each("model_response", "usage");
                 assert_eq!(billed, json!([usage, usage]), "{way} on {endpoint:?} with {mode}");
             }
         }
         let sent = stub.requests();
         assert_eq!(sent.len(), 12);
         for request in &sent {
-            let key = ["authorization", "authorization", "x-api-key", "x-goog-api-key"][endpoint as usize];
+            let key = ["authorization", "authorization", "x-api-key", "x-goog-api-key"]
+                [endpoint as usize];
             assert!(request.header(key).unwrap().ends_with(KEY));
             assert_eq!(request.head.matches(KEY).count(), 1, "{}", request.head);
             assert_eq!(request.is_streamed(), request.holds(".streamed"));
-            assert!(format!("{}{}", request.head, request.body).contains("stub-model") && !request.holds("own-choice"));
+            assert!(
+                format!("{}{}", request.head, request.body).contains("stub-model")
+                    && !request.holds("own-choice")
+            );
         }
         for request in sent.iter().filter(|it| it.holds("it is saved")) {
             let body = request.body.to_string();
             assert_eq!(body.contains(SIGNATURE), endpoint != Api::Chat, "{body}");
             // The call and its result have the endpoint's own id, or none where it gave none.
-            let (id, times) = [("\"save:0\"", 2), ("\"call_a\"", 2), ("\"toolu_a\"", 2), ("\"id\"", 0)][endpoint as usize];
+            let (id, times) =
+                [("\"save:0\"", 2), ("\"call_a\"", 2), ("\"toolu_a\"", 2), ("\"id\"", 0)]
+                    [endpoint as usize];
             assert_eq!(body.matches(id).count(), times, "{body}");
         }
     }
@@ -59,9 +77,13 @@ fn text_arrives_before_the_endpoints_stream_has_ended() {
         let project = Project::bare();
         let root = project.root.clone();
         let stub = Stub::raw(move |request, stream| {
-            let ([first, rest], agent) = (provider::halves(endpoint), APIS.into_iter().find(|it| request.holds(&format!("from-{}", it.name()))));
+            let ([first, rest], agent) = (
+                provider::halves(endpoint),
+                APIS.into_iter().find(|it| request.holds(&format!("from-{}", it.name()))),
+            );
             stream.write_all(first.as_bytes())?;
-            let got = || std::fs::read_to_string(root.join(agent.unwrap().name())).unwrap_or_default();
+            let got =
+                || std::fs::read_to_string(root.join(agent.unwrap().name())).unwrap_or_default();
             wait_until("the agent has the first word", || got().contains(FIRST_WORD.trim()));
             stream.write_all(rest.as_bytes())
         });
@@ -70,7 +92,11 @@ fn text_arrives_before_the_endpoints_stream_has_ended() {
             let post = send("POST", api.path(true), api.headers(), body.to_string());
             row(&format!("passed.{name}"), ANSWER, json!({"objective": format!("{post} | tee '${{{{ package }}}}/{name}'"), "timeout": "30s"}))
         });
-        project.puppet().live_in(endpoint, &stub).group("human-live/a", responds(), Vec::from_iter(rows)).check_table("");
+        project
+            .puppet()
+            .live_in(endpoint, &stub)
+            .group("human-live/a", responds(), Vec::from_iter(rows))
+            .check_table("");
     }
 }
 
@@ -79,16 +105,32 @@ fn a_stream_that_fails_or_is_cut_decides_nothing() {
     for endpoint in APIS {
         let stub = Stub::new(move |request| {
             let [first, _] = provider::halves(endpoint);
-            if request.holds("cut") { first } else { first + &provider::error_event(endpoint, "it overheated") }
+            if request.holds("cut") {
+                first
+            } else {
+                first + &provider::error_event(endpoint, "it overheated")
+            }
         });
         let mut rows = Vec::new();
         for api in APIS {
-            for (how, cause) in [("cut", "the stream ended before the model's turn did"), ("fails", "it overheated")] {
-                let post = send("POST", api.path(true), api.headers(), api.request(true, how).to_string());
-                rows.push(row(&format!("inconclusive.{}.{how}.on-{}", api.name(), endpoint.name()), cause, json!({"objective": post})));
+            for (how, cause) in [
+                ("cut", "the stream ended before the model's turn did"),
+                ("fails", "it overheated"),
+            ] {
+                let post =
+                    send("POST", api.path(true), api.headers(), api.request(true, how).to_string());
+                rows.push(row(
+                    &format!("inconclusive.{}.{how}.on-{}", api.name(), endpoint.name()),
+                    cause,
+                    json!({"objective": post}),
+                ));
             }
         }
-        Project::bare().puppet().live_in(endpoint, &stub).group("human-live/a", responds(), rows).check_table("");
+        Project::bare()
+            .puppet()
+            .live_in(endpoint, &stub)
+            .group("human-live/a", responds(), rows)
+            .check_table("");
     }
 }
 
@@ -102,13 +144,33 @@ fn a_refusal_comes_in_the_agents_shape_and_can_be_recovered_from() {
         let (mut rows, project) = (Vec::new(), Project::bare());
         for api in others(endpoint) {
             let (name, first) = (api.name(), api.post(true, json!({})));
-            let again = send("POST", api.path(false), api.headers(), api.request(false, "shorter").to_string());
-            rows.push(row(&format!("passed.{name}"), ANSWER, json!({"objective": format!("{first}\n{again} >&2")})));
-            rows.push(row(&format!("inconclusive.{name}"), "refused the request with 400: too long", json!({"objective": first})));
+            let again = send(
+                "POST",
+                api.path(false),
+                api.headers(),
+                api.request(false, "shorter").to_string(),
+            );
+            rows.push(row(
+                &format!("passed.{name}"),
+                ANSWER,
+                json!({"objective": format!("{first}\n{again} >&2")}),
+            ));
+            rows.push(row(
+                &format!("inconclusive.{name}"),
+                "refused the request with 400: too long",
+                json!({"objective": first}),
+            ));
         }
-        project.puppet().live_in(endpoint, &stub).group("human-live/a", responds(), rows).check_table("");
+        project
+            .puppet()
+            .live_in(endpoint, &stub)
+            .group("human-live/a", responds(), rows)
+            .check_table("");
         for api in others(endpoint) {
-            assert_eq!(api.error_in(&project.response(&format!("a.passed.{}", api.name())), 400), "too long");
+            assert_eq!(
+                api.error_in(&project.response(&format!("a.passed.{}", api.name())), 400),
+                "too long"
+            );
         }
     }
 }
@@ -118,29 +180,86 @@ fn what_would_change_the_task_is_refused_by_name_and_what_tunes_it_is_noted() {
     let user = |part: Value| json!({"messages": [{"role": "user", "content": [part]}]});
     let image = |url: &str| user(json!({"type": "image_url", "image_url": {"url": url}}));
     let document = json!({"type": "document", "source": {"type": "text", "data": "a"}});
-    let case = |name, cause, api: Api, more| row(name, cause, json!({"objective": api.post(false, more)}));
+    let case =
+        |name, cause, api: Api, more| row(name, cause, json!({"objective": api.post(false, more)}));
     let on_gemini = vec![
-        case("error.choices", "the field `n` cannot be written in the gemini API", Api::Chat, json!({"n": 2})),
+        case(
+            "error.choices",
+            "the field `n` cannot be written in the gemini API",
+            Api::Chat,
+            json!({"n": 2}),
+        ),
         case("passed.one-choice", "", Api::Chat, json!({"n": 1})),
-        case("passed.tuned", "left out in translating from chat to gemini: `seed`", Api::Chat, json!({"seed": 7})),
-        case("passed.serial", "the ban on parallel calls", Api::Chat, json!({"parallel_tool_calls": false})),
-        case("error.linked-image", "an image that is given by its URL", Api::Chat, image("https://example.invalid/a.png")),
+        case(
+            "passed.tuned",
+            "left out in translating from chat to gemini: `seed`",
+            Api::Chat,
+            json!({"seed": 7}),
+        ),
+        case(
+            "passed.serial",
+            "the ban on parallel calls",
+            Api::Chat,
+            json!({"parallel_tool_calls": false}),
+        ),
+        case(
+            "error.linked-image",
+            "an image that is given by its URL",
+            Api::Chat,
+            image("https://example.invalid/a.png"),
+        ),
         case("passed.inline-image", "", Api::Chat, image("data:image/png;base64,AAAA")),
-        case("error.hosted-tool", "web_search", Api::Responses, json!({"tools": [{"type": "web_search"}]})),
-        case("error.stored-prompt", "the field `prompt`", Api::Responses, json!({"prompt": {"id": "p"}})),
+        case(
+            "error.hosted-tool",
+            "web_search",
+            Api::Responses,
+            json!({"tools": [{"type": "web_search"}]}),
+        ),
+        case(
+            "error.stored-prompt",
+            "the field `prompt`",
+            Api::Responses,
+            json!({"prompt": {"id": "p"}}),
+        ),
         case("error.document", "document", Api::Anthropic, user(document)),
         case("passed.top-k", "`top_k`", Api::Anthropic, json!({"top_k": 3})),
     ];
     let on_anthropic = vec![
-        case("error.any-json", "a `json_object` format with no schema", Api::Chat, json!({"response_format": {"type": "json_object"}})),
+        case(
+            "error.any-json",
+            "a `json_object` format with no schema",
+            Api::Chat,
+            json!({"response_format": {"type": "json_object"}}),
+        ),
         case("passed.plain-text", "", Api::Chat, json!({"response_format": {"type": "text"}})),
-        case("error.cache", "the field `cachedContent`", Api::Gemini, json!({"cached_content": "c"})),
-        case("error.candidates", "generationConfig.candidateCount", Api::Gemini, json!({"generationConfig": {"candidateCount": 2}})),
-        case("passed.top-k", "`generationConfig.topK`", Api::Gemini, json!({"generationConfig": {"topK": 2}})),
+        case(
+            "error.cache",
+            "the field `cachedContent`",
+            Api::Gemini,
+            json!({"cached_content": "c"}),
+        ),
+        case(
+            "error.candidates",
+            "generationConfig.candidateCount",
+            Api::Gemini,
+            json!({"generationConfig": {"candidateCount": 2}}),
+        ),
+        case(
+            "passed.top-k",
+            "`generationConfig.topK`",
+            Api::Gemini,
+            json!({"generationConfig": {"topK": 2}}),
+        ),
     ];
-    for (endpoint, rows, passing) in [(Api::Gemini, on_gemini, 5), (Api::Anthropic, on_anthropic, 2)] {
+    for (endpoint, rows, passing) in
+        [(Api::Gemini, on_gemini, 5), (Api::Anthropic, on_anthropic, 2)]
+    {
         let (project, stub) = (Project::bare(), provider::speaking(&[endpoint]));
-        project.puppet().live_in(endpoint, &stub).group("human-live/a", responds(), rows).check_table("");
+        project
+            .puppet()
+            .live_in(endpoint, &stub)
+            .group("human-live/a", responds(), rows)
+            .check_table("");
         assert_eq!(stub.requests().len(), passing);
     }
 }
@@ -153,13 +272,30 @@ fn instructions_and_parameters_are_carried_over() {
         "tools": [{"name": "save", "input_schema": schema}], "tool_choice": {"type": "tool", "name": "save"},
     });
     for (endpoint, due) in [
-        (Api::Chat, json!({"/messages/0/content": "Be brief", "/temperature": 0.5, "/stop/0": "END", "/tool_choice/function/name": "save"})),
-        (Api::Responses, json!({"/instructions": "Be brief", "/max_output_tokens": 99, "/tool_choice/name": "save"})),
-        (Api::Gemini, json!({"/systemInstruction/parts/0/text": "Be brief", config: {"maxOutputTokens": 99, "temperature": 0.5, "stopSequences": ["END"]}, "/toolConfig/functionCallingConfig/allowedFunctionNames/0": "save"})),
+        (
+            Api::Chat,
+            json!({"/messages/0/content": "Be brief", "/temperature": 0.5, "/stop/0": "END", "/tool_choice/function/name": "save"}),
+        ),
+        (
+            Api::Responses,
+            json!({"/instructions": "Be brief", "/max_output_tokens": 99, "/tool_choice/name": "save"}),
+        ),
+        (
+            Api::Gemini,
+            json!({"/systemInstruction/parts/0/text": "Be brief", config: {"maxOutputTokens": 99, "temperature": 0.5, "stopSequences": ["END"]}, "/toolConfig/functionCallingConfig/allowedFunctionNames/0": "save"}),
+        ),
     ] {
         let (project, stub) = (Project::bare(), provider::speaking(&[endpoint]));
-        let rows = [row("passed", "", json!({"objective": Api::Anthropic.post(false, request.clone())}))];
-        project.puppet().live_in(endpoint, &stub).group("human-live/a", responds(), rows).check_table("");
+        let rows = [row(
+            "passed",
+            "",
+            json!({"approval": "auto-approve", "objective": Api::Anthropic.post(false, request.clone())}),
+        )];
+        project
+            .puppet()
+            .live_in(endpoint, &stub)
+            .group("human-live/a", responds(), rows)
+            .check_table("");
         let body = &stub.requests()[0].body;
         for (place, value) in due.as_object().unwrap() {
             assert_eq!(body.pointer(place), Some(value), "{body}");
@@ -173,7 +309,11 @@ fn a_reply_that_was_filtered_or_cut_at_its_limit_stays_so() {
         let reason = if request.holds("filtered") { "\"SAFETY\"" } else { "\"MAX_TOKENS\"" };
         let response = request.answer(Says::Text(ANSWER));
         let body = response.split_once("\r\n\r\n").unwrap().1.replace("\"STOP\"", reason);
-        if request.is_streamed() { format!("{}{body}", stub::STREAM_HEAD) } else { stub::http(200, "", body) }
+        if request.is_streamed() {
+            format!("{}{body}", stub::STREAM_HEAD)
+        } else {
+            stub::http(200, "", body)
+        }
     });
     let mut rows = Vec::new();
     for (api, is_streamed, way) in ways() {
@@ -181,5 +321,9 @@ fn a_reply_that_was_filtered_or_cut_at_its_limit_stays_so() {
         rows.push(row(&format!("inconclusive.{way}"), "content filter withheld", case("filtered")));
         rows.push(row(&format!("passed.{way}"), "cut off at its token limit", case("long")));
     }
-    Project::bare().puppet().live_in(Api::Gemini, &stub).group("human-live/a", responds(), rows).check_table("");
+    Project::bare()
+        .puppet()
+        .live_in(Api::Gemini, &stub)
+        .group("human-live/a", responds(), rows)
+        .check_table("");
 }

@@ -249,6 +249,11 @@ impl Endpoint {
 
     fn broken(&self, error: reqwest::Error) -> Setback {
         let (is_down, url) = (error.is_connect(), http::shown(&self.settings.base_url));
+        if let Some(flaw) = http::certificate_flaw(&error) {
+            return Setback::ForTheRun(format!(
+                "the certificate of {url} is refused ({flaw}); for an authority of your own, set SSL_CERT_FILE"
+            ));
+        }
         let causes = with_causes(&error.without_url());
         let cause = causes.rsplit(": ").next().unwrap_or_default();
         let reason = if is_down {

@@ -140,8 +140,9 @@ impl<'a> Compliance<'a> {
     }
 
     fn require_a_model_request(&self, agent: &AgentPart) -> Result<(), Unhonoured> {
-        let has_asked =
-            self.recorder.facts(|facts| facts.exchanges.iter().any(|it| it.role == Role::Agent));
+        let has_asked = self.recorder.facts(|facts| {
+            facts.exchanges.iter().any(|it| it.role == Role::Agent && it.asks_a_model())
+        });
         if has_asked || matches!(agent.model_calls, Some((0, _))) || self.turns.has_hit_limit() {
             return Ok(());
         }

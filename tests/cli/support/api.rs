@@ -24,7 +24,11 @@ pub fn ways() -> impl Iterator<Item = (Api, bool, String)> {
 /// A line of script that prints the whole response. `target` and `headers` may hold shell variables.
 pub fn send(method: &str, target: &str, headers: &[&str], body: impl AsRef<[u8]>) -> String {
     let headers: String = headers.iter().map(|header| format!(" \"{header}\"")).collect();
-    format!("{} | '{}' {method} \"{target}\"{headers}", puppet::print(body.as_ref()), unruly("http"))
+    format!(
+        "{} | '{}' {method} \"{target}\"{headers}",
+        puppet::print(body.as_ref()),
+        unruly("http")
+    )
 }
 
 impl Api {

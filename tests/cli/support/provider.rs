@@ -72,27 +72,36 @@ pub fn reply(api: Api, says: Says<'_>) -> Value {
     let function = json!({"name": "save", "arguments": args.to_string()});
     let (said, reason) = match (api, says) {
         (Api::Chat, Says::Call) => {
-            let call = json!({"index": 0, "id": "save:0", "type": "function", "function": function});
+            let call =
+                json!({"index": 0, "id": "save:0", "type": "function", "function": function});
             (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
         }
         (Api::Chat, Says::Text(text)) => (json!({"role": "assistant", "content": text}), "stop"),
         (Api::Responses, Says::Call) => {
             let thought = json!({"type": "reasoning", "id": "rs_a", "summary": [], "encrypted_content": SIGNATURE});
-            let call = with(function, json!({"type": "function_call", "id": "fc_a", "call_id": "call_a"}));
+            let call =
+                with(function, json!({"type": "function_call", "id": "fc_a", "call_id": "call_a"}));
             (json!([thought, call]), "completed")
         }
         (Api::Responses, Says::Text(text)) => {
             let content = json!([{"type": "output_text", "text": text}]);
-            (json!([{"type": "message", "id": "msg_a", "role": "assistant", "content": content}]), "completed")
+            (
+                json!([{"type": "message", "id": "msg_a", "role": "assistant", "content": content}]),
+                "completed",
+            )
         }
         (Api::Anthropic, Says::Call) => {
             let thought = json!({"type": "thinking", "thinking": "Hm.", "signature": SIGNATURE});
-            (json!([thought, {"type": "tool_use", "id": "toolu_a", "name": "save", "input": args}]), "tool_use")
+            (
+                json!([thought, {"type": "tool_use", "id": "toolu_a", "name": "save", "input": args}]),
+                "tool_use",
+            )
         }
         (Api::Anthropic, Says::Text(text)) => (json!([{"type": "text", "text": text}]), "end_turn"),
-        (Api::Gemini, Says::Call) => {
-            (json!([{"functionCall": {"name": "save", "args": args}, "thoughtSignature": SIGNATURE}]), "STOP")
-        }
+        (Api::Gemini, Says::Call) => (
+            json!([{"functionCall": {"name": "save", "args": args}, "thoughtSignature": SIGNATURE}]),
+            "STOP",
+        ),
         (Api::Gemini, Says::Text(text)) => (json!([{"text": text}]), "STOP"),
     };
     let cached = json!({"cached_tokens": 40});
@@ -124,11 +133,13 @@ fn encode(event: &Value) -> String {
 /// Text comes word by word.
 pub fn events(api: Api, says: Says<'_>) -> Vec<String> {
     let whole = reply(api, says);
-    let words: Vec<_> = if let Says::Text(text) = says { text.split_inclusive(' ').collect() } else { vec![] };
+    let words: Vec<_> =
+        if let Says::Text(text) = says { text.split_inclusive(' ').collect() } else { vec![] };
     let (words, is_call, mut events) = (words.iter(), matches!(says, Says::Call), Vec::new());
     match api {
         Api::Chat => {
-            let (choice, delta) = (&whole["choices"][0], |it| json!({"choices": [{"index": 0, "delta": it}]}));
+            let (choice, delta) =
+                (&whole["choices"][0], |it| json!({"choices": [{"index": 0, "delta": it}]}));
             events.extend(words.map(|word| delta(json!({"content": word}))));
             events.extend(is_call.then(|| delta(choice["message"].clone())));
             events.push(json!({"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}));
@@ -147,16 +158,35 @@ pub fn events(api: Api, says: Says<'_>) -> Vec<String> {
         }
         Api::Anthropic => {
             let usage = with(whole["usage"].clone(), json!({"output_tokens": 1}));
-            let opening = with(whole.clone(), json!({"content": [], "stop_reason": null, "usage": usage}));
-            events.extend([json!({"type": "message_start", "message": opening}), json!({"type": "ping"})]);
+            let opening =
+                with(whole.clone(), json!({"content": [], "stop_reason": null, "usage": usage}));
+            events.extend([
+                json!({"type": "message_start", "message": opening}),
+                json!({"type": "ping"}),
+            ]);
             for (index, block) in whole["content"].as_array().unwrap().iter().enumerate() {
                 let (empty, deltas) = match block["type"].as_str().unwrap() {
-                    "text" => (json!({"text": ""}), words.clone().map(|it| json!({"type": "text_delta", "text": it})).collect()),
-                    "thinking" => (json!({"signature": ""}), vec![json!({"type": "signature_delta", "signature": SIGNATURE})]),
-                    _ => (json!({"input": {}}), vec![json!({"type": "input_json_delta", "partial_json": block["input"].to_string()})]),
+                    "text" => (
+                        json!({"text": ""}),
+                        words.clone().map(|it| json!({"type": "text_delta", "text": it})).collect(),
+                    ),
+                    "thinking" => (
+                        json!({"signature": ""}),
+                        vec![json!({"type": "signature_delta", "signature": SIGNATURE})],
+                    ),
+                    _ => (
+                        json!({"input": {}}),
+                        vec![
+                            json!({"type": "input_json_delta", "partial_json": block["input"].to_string()}),
+                        ],
+                    ),
                 };
                 events.push(json!({"type": "content_block_start", "index": index, "content_block": with(block.clone(), empty)}));
-                events.extend(deltas.iter().map(|it| json!({"type": "content_block_delta", "index": index, "delta": it})));
+                events.extend(
+                    deltas.iter().map(
+                        |it| json!({"type": "content_block_delta", "index": index, "delta": it}),
+                    ),
+                );
                 events.push(json!({"type": "content_block_stop", "index": index}));
             }
             events.push(json!({"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": {"output_tokens": 10}}));
@@ -180,7 +210,9 @@ pub fn halves(api: Api) -> [String; 2] {
 
 pub fn error(api: Api, status: u16, message: &str) -> Value {
     match api {
-        Api::Anthropic => json!({"type": "error", "error": {"type": "api_error", "message": message}}),
+        Api::Anthropic => {
+            json!({"type": "error", "error": {"type": "api_error", "message": message}})
+        }
         Api::Gemini => json!({"error": {"code": status, "status": "INTERNAL", "message": message}}),
         _ => json!({"error": {"type": "server_error", "code": null, "message": message}}),
     }
