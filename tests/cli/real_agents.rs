@@ -43,13 +43,14 @@ const GEMINI: RealAgent = RealAgent {
 
 /// Makes a test of each agent's checks, in a module whose runs all get the same flags.
 macro_rules! tests {
-    ($module:ident, $flags:literal) => {
+    ($module:ident, $flags:literal, codex: $codex:expr => $checks:tt) => {
         tests!($module, $flags, {
-            codex: CODEX => [writes, replays],
+            codex: $codex => $checks,
             gemini: GEMINI => [writes, obeys_a_denial, replays],
             opencode_acp: opencode("opencode") => [writes, obeys_a_denial, replays],
             opencode_run: opencode("opencode-run") => [writes, replays],
             anthropic: on_sdk("anthropic") => [writes, replays],
+            anthropic_streaming: on_sdk("anthropic-streaming") => [writes],
             google_genai: on_sdk("google-genai") => [writes, replays],
             openai_agents: on_sdk("openai-agents") => [writes, obeys_a_denial, replays],
             pydantic_ai: on_sdk("pydantic-ai") => [writes, obeys_a_denial, replays],
@@ -71,8 +72,8 @@ macro_rules! tests {
     };
 }
 
-tests!(plain, "");
-tests!(sandboxed, "--sandbox");
+tests!(plain, "", codex: CODEX => [writes, replays]);
+tests!(sandboxed, "--sandbox", codex: RealAgent { name: "codex-gated", ..CODEX } => [writes, obeys_a_denial, replays]);
 
 /// Runs `body` in another process of the test at `path`, which has no network and none of the user's keys.
 fn offline(path: &str, body: impl FnOnce()) {
@@ -184,7 +185,7 @@ impl Trial {
     fn script(&self) -> String {
         let (tool, args) = (self.agent.tool, toml::Value::try_from(self.args()).unwrap());
         format!(
-            "mocks.llm.responses = [{{ tool_calls = [{{ name = '{tool}', args = {args} }}] }}, {{ response = '{ANSWER}' }}]"
+            "mocks.llm.responses = [{{ tool_calls = [{{ name = '{tool}', args = {args} }}] }}]\nmocks.llm.default_response = '{ANSWER}'"
         )
     }
 
