@@ -102,14 +102,14 @@ impl Message {
             .collect()
     }
 
-    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+    pub fn calls(&self) -> impl DoubleEndedIterator<Item = &ToolCall> {
         self.parts.iter().filter_map(|part| match part {
             Part::Call(call) => Some(call),
             _ => None,
         })
     }
 
-    pub fn results(&self) -> impl Iterator<Item = &ToolOutput> {
+    pub fn results(&self) -> impl DoubleEndedIterator<Item = &ToolOutput> {
         self.parts.iter().filter_map(|part| match part {
             Part::Result(output) => Some(output),
             _ => None,

@@ -114,6 +114,18 @@ impl Request {
         }
     }
 
+    /// Wherever the API has it.
+    pub fn system_prompt(&self) -> String {
+        let messages = self.messages.iter().filter(|it| it.speaker == Speaker::System);
+        let parts: Vec<_> = self
+            .instructions
+            .iter()
+            .cloned()
+            .chain(messages.map(Message::text_in_paragraphs))
+            .collect();
+        parts.join("\n\n")
+    }
+
     pub fn tool_names(&self) -> impl Iterator<Item = &str> {
         self.tools.iter().map(|tool| tool.name.as_str()).filter(|name| !name.is_empty())
     }

@@ -1,28 +1,28 @@
 //! The fixed vocabularies of the evidence.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
 macro_rules! words {
     ($($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $word:literal),* $(,)? })*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         pub enum $name { $($(#[$about])* #[serde(rename = $word)] $variant),* }
 
         impl $name {
+            #[allow(dead_code, reason = "only the words that users write are chosen from")]
+            pub const CHOICES: &[(&str, Self)] = &[$(($word, Self::$variant)),*];
+
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $word),* }
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.as_str())
             }
         }
     )*};
 }
+pub(crate) use words;
 
 words! {
     #[derive(clap::ValueEnum)]
@@ -40,6 +40,7 @@ words! {
         None = "none", AssertionFailed = "assertion_failed", FixtureMissing = "fixture_missing",
         Timeout = "timeout", RuntimeException = "runtime_exception", ProviderError = "provider_error",
         ReplayMismatch = "replay_mismatch", Interrupted = "interrupted",
+        InvalidRequest = "invalid_request",
     }
 
     Execution { Completed = "completed", Blocked = "blocked", Failed = "failed", NotRun = "not_run" }

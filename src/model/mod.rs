@@ -3,5 +3,6 @@
 pub mod common;
 pub mod dialect;
 pub mod gateway;
+pub mod lint;
 pub mod roles;
 pub mod source;

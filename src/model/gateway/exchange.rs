@@ -16,6 +16,7 @@ use crate::base::redact::Redactor;
 use crate::base::sync::{catch_panic, lock};
 use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
+use crate::evidence::sweep::FaultKind;
 use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
 use crate::model::common::http::{Body, HttpResponse, StreamError};
 use crate::model::common::price;
@@ -39,12 +40,13 @@ pub struct Exchange {
     fetches: Option<String>,
     /// The name that is priced.
     model: String,
-    /// This and the next four are what the source's [`Answer`] says.
+    /// This and the next five are what the source's [`Answer`] says.
     known_usage: Option<Usage>,
     billed: Arc<OnceLock<Usage>>,
     is_provider: bool,
     endpoint_key: Arc<Redactor>,
     budget: Option<Arc<Budget>>,
+    faults: Vec<FaultKind>,
     /// Has the request, and waits for the response.
     to_record: Option<Recorded>,
     started: Instant,
@@ -101,6 +103,7 @@ impl Exchange {
             is_provider: false,
             endpoint_key: Arc::default(),
             budget: None,
+            faults: Vec::new(),
             to_record: is_recorded
                 .then(|| Recorded::of_request(request, &session.setup.normaliser)),
             started,
@@ -120,7 +123,7 @@ impl Exchange {
         self.known_usage = answer.known_usage.or(self.known_usage);
         (self.is_provider, self.endpoint_key, self.budget) =
             (answer.is_from_provider, answer.endpoint_key, answer.budget);
-        self.billed = answer.billed;
+        (self.billed, self.faults) = (answer.billed, answer.faults);
         let HttpResponse { status, content_type, headers, body } = answer.response;
         let body = match body {
             Body::Whole(bytes) => {
@@ -380,6 +383,7 @@ impl Exchange {
             .or(said.usage)
             .or(self.known_usage);
         self.note_calls(&said);
+        self.session.answered(self.number, status, reply.as_ref());
         let setup = &self.session.setup;
         let cost_usd = said.usage.and_then(|usage| {
             if usage == Usage::default() {
@@ -411,6 +415,7 @@ impl Exchange {
             reply: said,
             error,
             note,
+            faults: self.faults.iter().map(FaultKind::to_string).collect(),
             cost_usd,
             duration_ms,
         };

@@ -5,5 +5,6 @@ mod exchange;
 mod kept;
 mod oddities;
 mod request_log;
+pub mod rounds;
 pub mod server;
 pub mod session;

@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use super::kept::KeptConversations;
+use super::rounds::Round;
 use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
+use crate::conversation::Reply;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, ErrorCode, Event, Fault, ModelRequest, Role, code, facts};
 use crate::handle::{AttemptHandle, AttemptRequest};
@@ -17,8 +19,9 @@ use crate::model::common::normalise::Normaliser;
 use crate::model::dialect::{Api, route_of};
 use crate::model::gateway::exchange::Exchange;
 use crate::model::gateway::request_log::RequestLog;
+use crate::model::lint::Linter;
 use crate::model::source::recording::Recorded;
-use crate::model::source::{AnswerContext, Incoming, Refusal, Sources};
+use crate::model::source::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, Sources};
 use crate::workspace::settings::Price;
 
 pub struct Setup {
@@ -39,6 +42,9 @@ pub struct Setup {
     pub has_history: bool,
     /// The approval invariants apply, so each change of a file has to be tied to a call.
     pub watches_files: bool,
+    pub linter: Linter,
+    /// A check will read the requests. They are large, so otherwise they are only logged.
+    pub keeps_rounds: bool,
 }
 
 pub struct Session {
@@ -65,6 +71,7 @@ pub(super) struct State {
     pub recorded: BTreeMap<usize, Recorded>,
     /// The last model whose price was not known.
     pub unpriced: Option<String>,
+    rounds: Vec<Round>,
 }
 
 impl Session {
@@ -97,6 +104,7 @@ impl Session {
                 "a background response was not fetched to its end",
             );
         }
+        self.setup.linter.require_none_denied()?;
         match state.refusal.take() {
             Some(refusal) => Err(refusal),
             None => Ok(state.limit_hit.take()),
@@ -121,6 +129,44 @@ impl Session {
 
     pub fn unpriced_model(&self) -> Option<String> {
         lock(&self.state).unpriced.clone()
+    }
+
+    pub fn rounds(&self) -> Vec<Round> {
+        lock(&self.state).rounds.clone()
+    }
+
+    /// Notes what came of a request of the agent's.
+    pub(super) fn answered(&self, exchange: usize, status: Option<u16>, reply: Option<&Reply>) {
+        reply.into_iter().for_each(|reply| self.setup.linter.model_replied(exchange, reply));
+        if let Some(round) = lock(&self.state).rounds.iter_mut().rfind(|it| it.exchange == exchange)
+        {
+            (round.status, round.reply) = (status, reply.cloned().map(Arc::new));
+        }
+    }
+
+    /// Keeps and lints a request of the agent's. Gives the 400 that it is to get, if any.
+    fn inspect(&self, exchange: usize, incoming: &Incoming) -> Option<HttpResponse> {
+        let ParsedRequest { api, request } =
+            incoming.turn.as_ref().filter(|_| incoming.role == Role::Agent)?;
+        if self.setup.keeps_rounds {
+            let round = Round {
+                exchange,
+                user_turn: self.setup.recorder.facts(facts::Facts::user_turns),
+                request: Arc::new(request.clone()),
+                body: Arc::new(incoming.json.clone()),
+                sent_at: Instant::now(),
+                status: None,
+                reply: None,
+            };
+            lock(&self.state).rounds.push(round);
+        }
+        let message = self.setup.linter.check(exchange, *api, request, &incoming.json)?;
+        Some(HttpResponse::error(
+            *api,
+            400,
+            ErrorCode::InvalidRequest.as_str(),
+            &self.setup.recorder.redactor.text(&message),
+        ))
     }
 
     pub fn take_recorded(&self) -> Vec<Recorded> {
@@ -207,8 +253,12 @@ impl Session {
             recorder.not_seen(&[Aspect::Calls, Aspect::Approvals, Aspect::Usage], because);
         }
         let exchange = Exchange::open(self, number, &request, link);
+        if let Some(refusal) = self.inspect(number, &request) {
+            return exchange.relay(Answer::new(refusal));
+        }
         let context = AnswerContext {
             exchange: number,
+            linter: Some(&self.setup.linter),
             recorder,
             normaliser,
             timeout: *timeout,

@@ -1,0 +1,157 @@
+//! Lints that compare a request with the earlier ones of its conversation.
+//!
+//! An agent may hold several conversations, as for a title or a sub-agent. They are told apart by their tools, and
+//! by the calls that they hold.
+
+use super::Flaw;
+use crate::base::text::one_line;
+use crate::conversation::{Message, Reply, Request, Speaker, Stop, ToolCall};
+use crate::workspace::lints::Lint;
+
+#[derive(Default)]
+pub struct Memory {
+    threads: Vec<Thread>,
+    user_turn: usize,
+    user_message: String,
+}
+
+struct Thread {
+    tools: Vec<String>,
+    /// Of its newest request.
+    exchange: usize,
+    user_turn: usize,
+    has_system_prompt: bool,
+    /// Each with its user turn.
+    said: Vec<(usize, Said)>,
+}
+
+enum Said {
+    /// Only the user's own words count, since agents add and remove reminders of their own.
+    ByUser(String),
+    Call(ToolCall),
+    Answer(String),
+}
+
+impl Said {
+    fn is_in(&self, request: &Request, texts: &[String]) -> bool {
+        match self {
+            Self::ByUser(text) | Self::Answer(text) => texts.iter().any(|it| it.contains(text)),
+            // Some agents give calls ids of their own.
+            Self::Call(call) => request
+                .messages
+                .iter()
+                .flat_map(Message::calls)
+                .any(|it| it.name == call.name && (it.id == call.id || it.args == call.args)),
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::ByUser(text) => format!("the user's message \"{}\"", one_line(text, 60)),
+            Self::Call(call) => format!("a call of `{}`", call.name),
+            Self::Answer(text) => format!("the model's answer \"{}\"", one_line(text, 60)),
+        }
+    }
+}
+
+impl Memory {
+    pub fn start_turn(&mut self, message: &str, remembers: bool) {
+        (self.user_turn, self.user_message) = (self.user_turn + 1, message.trim().to_owned());
+        if !remembers {
+            self.threads.clear();
+        }
+    }
+
+    pub fn forget_turn(&mut self) {
+        for thread in &mut self.threads {
+            thread.said.retain(|(turn, _)| *turn != self.user_turn);
+        }
+    }
+
+    pub fn model_replied(&mut self, exchange: usize, reply: &Reply) {
+        let text = reply.message.text().trim().to_owned();
+        let is_answer = reply.stop == Stop::Finished && reply.message.calls().next().is_none();
+        if let Some(thread) =
+            self.threads.iter_mut().find(|it| it.exchange == exchange && is_answer)
+        {
+            thread.said.push((thread.user_turn, Said::Answer(text)));
+        }
+    }
+
+    pub fn check(&mut self, exchange: usize, request: &Request) -> Vec<Flaw> {
+        let mut tools: Vec<_> = request.tool_names().map(str::to_owned).collect();
+        tools.sort();
+        let is_aside = tools.is_empty() && self.threads.iter().any(|it| !it.tools.is_empty());
+        if is_aside || request.continues.is_some() {
+            return Vec::new();
+        }
+        let texts: Vec<_> = request
+            .messages
+            .iter()
+            .map(Message::text)
+            .chain(request.instructions.clone())
+            .collect();
+        let has_system_prompt = !request.system_prompt().trim().is_empty();
+        let mut said = Vec::new();
+        let mut flaws = Vec::new();
+        let found = self.thread_of(&tools, request, &texts);
+        if let Some(thread) = found.map(|index| &mut self.threads[index]) {
+            if thread.has_system_prompt && !has_system_prompt {
+                let message = format!("the system prompt of request {} is gone", thread.exchange);
+                flaws.push(Flaw::new(Lint::LostSystemPrompt, message));
+            }
+            said = std::mem::take(&mut thread.said);
+            // Within its turn an answer may be rejected, and asked for again.
+            let is_due = |(turn, it): &(usize, Said)| {
+                *turn < self.user_turn || !matches!(it, Said::Answer(_))
+            };
+            let lost: Vec<_> =
+                said.extract_if(.., |(_, it)| !it.is_in(request, &texts)).filter(is_due).collect();
+            flaws.extend(lost.first().map(|(_, it)| {
+                Flaw::new(
+                    Lint::LostHistory,
+                    format!("{} is gone from the conversation", it.describe()),
+                )
+            }));
+        }
+        let known = said.iter().filter(|(_, it)| matches!(it, Said::Call(_))).count();
+        let calls =
+            request.messages.iter().flat_map(Message::calls).skip(known).cloned().map(Said::Call);
+        let asked = Some(Said::ByUser(self.user_message.clone())).filter(|it| {
+            it.is_in(request, &texts)
+                && !said
+                    .iter()
+                    .any(|(turn, it)| *turn == self.user_turn && matches!(it, Said::ByUser(_)))
+        });
+        said.extend(asked.into_iter().chain(calls).map(|it| (self.user_turn, it)));
+        let thread = Thread { tools, exchange, user_turn: self.user_turn, has_system_prompt, said };
+        match found {
+            Some(index) => self.threads[index] = thread,
+            None => self.threads.push(thread),
+        }
+        flaws
+    }
+
+    /// The conversation that `request` goes on with, if any.
+    fn thread_of(&self, tools: &[String], request: &Request, texts: &[String]) -> Option<usize> {
+        let alike = || (0..self.threads.len()).filter(|&index| self.threads[index].tools == tools);
+        let is_users = |&index: &usize| {
+            self.threads[index].said.iter().any(|(_, it)| matches!(it, Said::ByUser(_)))
+        };
+        let shared = |&index: &usize| {
+            self.threads[index].said.iter().filter(|(_, it)| it.is_in(request, texts)).count()
+        };
+        // The first request of a turn belongs to the user's conversation, even if it holds nothing of it.
+        let resumed =
+            alike().rfind(is_users).filter(|&index| self.threads[index].user_turn < self.user_turn);
+        if request
+            .messages
+            .iter()
+            .any(|it| matches!(it.speaker, Speaker::Assistant | Speaker::Tool))
+        {
+            resumed.or_else(|| alike().max_by_key(shared))
+        } else {
+            resumed.filter(|_| !tools.is_empty() || self.threads.len() == 1)
+        }
+    }
+}
