@@ -40,7 +40,7 @@ pub fn suites_dir(package: &Package) -> PathBuf {
     package.test_dir().join("suites")
 }
 
-fn files_below(folder: &Path, problems: &mut Problems) -> Vec<PathBuf> {
+pub fn files_below(folder: &Path, problems: &mut Problems) -> Vec<PathBuf> {
     if !folder.exists() {
         return Vec::new();
     }
@@ -159,9 +159,10 @@ fn locate(path: &Path) -> Result<Option<(Suite, String)>, Misplaced> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
     let lowercase = name.to_lowercase();
-    if !CASE_LIKE_EXTENSIONS.contains(&extension.to_lowercase().as_str())
-        && !lowercase.contains(".test.")
-        && !lowercase.ends_with(".test")
+    if super::snapshot_file::is_one(path)
+        || !CASE_LIKE_EXTENSIONS.contains(&extension.to_lowercase().as_str())
+            && !lowercase.contains(".test.")
+            && !lowercase.ends_with(".test")
     {
         return Ok(None);
     }

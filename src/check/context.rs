@@ -10,12 +10,14 @@ use serde_json::{Value, json};
 
 use super::Evaluation;
 use crate::base::text::suggest;
+use crate::case::assertion::Snapshotted;
 use crate::check::Unevaluable;
 use crate::evidence::facts::{Approval, Call, Exchange, Facts, Line, Output};
 use crate::evidence::moment::{Moment, StepKind};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::spend::spend;
 use crate::evidence::{Aspect, Fault, Role, facts};
+use crate::model::gateway::rounds::Round;
 use crate::model::roles::judge::{Question, Verdict};
 use crate::source::variables::Variables;
 use crate::workdir::Snapshot;
@@ -31,6 +33,8 @@ pub trait Services: Sync {
     fn parameters_of(&self, tool: &str) -> BTreeSet<String>;
     /// The result codes that are known to exist, and whether there can be no others.
     fn result_codes(&self) -> (BTreeSet<String>, bool);
+    fn rounds(&self) -> Vec<Round>;
+    fn compare_snapshot(&self, what: Snapshotted, text: &str) -> Evaluation;
     /// A model that was used and has no price.
     fn unpriced_model(&self) -> Option<String>;
 }
@@ -103,6 +107,13 @@ impl CheckContext<'_> {
                 all,
             })
         })
+    }
+
+    /// The agent's requests to its model.
+    pub fn rounds(&self) -> Vec<Round> {
+        let mut rounds = self.services.rounds();
+        rounds.retain(|it| it.exchange > self.since.exchanges);
+        rounds
     }
 
     /// Every finding that rests on something not having happened must pass through this.

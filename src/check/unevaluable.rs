@@ -18,6 +18,8 @@ use crate::source::variables::VariableError;
 pub enum Unevaluable {
     #[error("there is no output: no tool was called and no agent has answered")]
     NoOutput,
+    #[error("the agent sent the model no request")]
+    NoRequest,
     #[error("no output has anything at `{0}`")]
     NothingAt(String),
     #[error("`{BLOCK_TASK}` is no tool; use `expected_outcome`")]

@@ -36,6 +36,8 @@ async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Op
         | (
             Kind::ToolCalled { times: None, .. }
             | Kind::ApprovalRequested { .. }
+            | Kind::RequestContains { .. }
+            | Kind::ToolOffered(_)
             | Kind::OutputContains(_)
             | Kind::OutputMatches(_),
             true,

@@ -13,6 +13,7 @@ const SHOWN_ASSERTIONS: usize = 10;
 const LAST_STEPS: usize = 6;
 const LINE_CHARS: usize = 160;
 const VALUE_CHARS: usize = 600;
+const DIFF_LINES: usize = 60;
 
 fn title(checked: &Checked) -> String {
     format!(
@@ -51,6 +52,22 @@ pub fn field(label: &str, text: &str, color: bool) -> String {
     format!("{} {text}\n", console::style(format!("{label:>10}:")).force_styling(color).bold())
 }
 
+/// The first `most` lines of a unified diff.
+pub fn colored_diff(diff: &str, most: usize, color: bool) -> String {
+    let show = |line: &str| {
+        let styled = console::style(crate::base::text::printable(line)).force_styling(color);
+        let styled = match line.as_bytes().first() {
+            Some(b'+') => styled.green(),
+            Some(b'-') => styled.red(),
+            _ => styled.dim(),
+        };
+        format!("{:12}{styled}\n", "")
+    };
+    let left_out = diff.lines().count().saturating_sub(most);
+    let rest = (left_out > 0).then(|| format!("{:12}and {}\n", "", count(left_out, "more line")));
+    diff.lines().take(most).map(show).chain(rest).collect()
+}
+
 pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> String {
     let mut text = String::new();
     let failed: Vec<_> = facts.failed_assertions().collect();
@@ -65,7 +82,10 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
                 color
             )
         );
-        if checked.evaluated {
+        if let Some(diff) = checked.actual.as_str().filter(|_| checked.assertion_type == "snapshot")
+        {
+            text += &colored_diff(diff, DIFF_LINES, color);
+        } else if checked.evaluated {
             text += &field("actual", &one_line(&checked.actual.to_string(), VALUE_CHARS), color);
         }
         text.extend(

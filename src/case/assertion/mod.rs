@@ -9,7 +9,8 @@ use serde_json::Value;
 use self::types::behavior;
 pub use self::types::{ASSERTION, COMMON_KEYS, TYPES};
 use super::scope::Scope;
-use crate::evidence::{Asker, Suite};
+use crate::conversation::Speaker;
+use crate::evidence::{Asker, Suite, words};
 use crate::source::{Cursor, Fields, Place, variables};
 
 pub const PROPERTY_VARIABLES: &[&str] = &[
@@ -21,6 +22,7 @@ pub const PROPERTY_VARIABLES: &[&str] = &[
     "tools",
     "approvals",
     "questions",
+    "requests",
     "files",
     "changed_files",
     "steps",
@@ -75,6 +77,12 @@ pub enum Kind {
         tool: Option<String>,
         source: Option<Asker>,
     },
+    RequestContains {
+        text: String,
+        role: Option<Speaker>,
+    },
+    ToolOffered(String),
+    Snapshot(Snapshotted),
     SemanticMatch(String),
     Rubric(Vec<String>),
     Behavior(Behavior),
@@ -98,6 +106,11 @@ pub enum SequenceMode {
     Strict,
     Unordered,
     Only,
+}
+
+words! {
+    /// What a snapshot is of.
+    Snapshotted { Requests = "requests", Tools = "tools", Transcript = "transcript", Output = "output" }
 }
 
 #[derive(Clone, Debug)]
@@ -168,6 +181,18 @@ impl Assertion {
 
     pub fn is_judged(&self) -> bool {
         matches!(self.kind, Kind::SemanticMatch(_) | Kind::Rubric(_))
+    }
+
+    pub fn reads_requests(&self) -> bool {
+        let names_them = |it: &Option<Condition>| matches!(it, Some(Condition::Cel(source)) if source.contains("requests") || source.contains("${{"));
+        match &self.kind {
+            Kind::RequestContains { .. } | Kind::ToolOffered(_) => true,
+            Kind::Snapshot(what) => matches!(what, Snapshotted::Requests | Snapshotted::Tools),
+            Kind::Property { invariant, postcondition } => {
+                names_them(invariant) || names_them(postcondition)
+            }
+            _ => false,
+        }
     }
 
     pub fn asserts_code(&self, code: &str) -> bool {

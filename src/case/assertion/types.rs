@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Behavior, Condition, Kind, PROPERTY_VARIABLES, SequenceMode, read_args};
+use super::{Behavior, Condition, Kind, PROPERTY_VARIABLES, SequenceMode, Snapshotted, read_args};
 use crate::base::files::confined;
 use crate::case::key::Shape::{Any, Count, Flag, Named, Schema, Text, Words};
 use crate::case::key::{Key, Shape};
@@ -11,7 +11,8 @@ use crate::case::scope::{Scope, compilable, compile_regex};
 use crate::case::user_schema::read_checking_schema;
 use crate::case::vacuous::matches_anything;
 use crate::case::{expression, keys};
-use crate::evidence::Asker;
+use crate::conversation::Speaker;
+use crate::evidence::{Asker, Suite};
 use crate::source::{Cursor, Fields, variables};
 
 pub struct AssertionType {
@@ -46,6 +47,7 @@ const MODE: Key = Key::new(
     "How the calls must match the list.",
 );
 const SOURCE: Key = Key::new("source", Words(&["runner", "subject"]), "Who asked for approval.");
+const ROLE: Key = Key::new("role", Words(keys::ROLES), "Only in the messages of this role.");
 const NAME: Key = Key::new("name", Text, "A custom assertion of the harness.");
 
 pub const TYPES: &[AssertionType] = &[
@@ -73,6 +75,10 @@ pub const TYPES: &[AssertionType] = &[
         Some(Kind::WorkspaceUnchanged(it.read("path", work_path)))
     }),
     of("approval_requested", &[VALUE, SOURCE], approval_requested),
+    of("request_contains", &[VALUE, ROLE], request_contains).for_models(),
+    of("tool_offered", &[VALUE], |it, scope| scope.any_tool(value(it)?).map(Kind::ToolOffered))
+        .for_models(),
+    of("snapshot", &[VALUE], snapshot),
     of("semantic_match", &[VALUE], |it, _| value(it)?.name().map(Kind::SemanticMatch)).for_models(),
     of("rubric", &[VALUE], |it, _| criteria(value(it)?).map(Kind::Rubric)).for_models(),
     of("behavior", &[VALUE], |it, scope| behavior(value(it)?, scope)),
@@ -136,6 +142,34 @@ fn approval_requested(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {
         tool: fields.read("value", |it| scope.any_tool(it)),
         source: fields.read("source", |it| it.choice("source", &sources)),
     })
+}
+
+fn request_contains(fields: &Fields<'_>, _: Scope<'_>) -> Option<Kind> {
+    let roles = [
+        ("system", Speaker::System),
+        ("developer", Speaker::System),
+        ("user", Speaker::User),
+        ("assistant", Speaker::Assistant),
+        ("tool", Speaker::Tool),
+    ];
+    Some(Kind::RequestContains {
+        role: fields.read("role", |it| it.choice("role", &roles)),
+        text: needle(value(fields)?)?,
+    })
+}
+
+fn snapshot(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {
+    fields.forbid(
+        &["not"],
+        "for a snapshot, since nearly everything differs from one",
+        "remove it",
+    );
+    match value(fields)?.choice("kind of snapshot", Snapshotted::CHOICES)? {
+        Snapshotted::Requests | Snapshotted::Tools if scope.suite == Suite::Capability => {
+            value(fields)?.reject("a capability case has no model, so there are no requests")
+        }
+        what => Some(Kind::Snapshot(what)),
+    }
 }
 
 fn needle(cursor: Cursor<'_>) -> Option<String> {

@@ -115,6 +115,7 @@ impl Watcher {
         let is_editor_file = discover::is_editor_file(&name) && name != ".env" && path != self.root;
         is_editor_file
             || is_passing_through
+            || crate::case::snapshot_file::is_pending(path)
             || GENERATED.contains(&&*name)
             || self.ignored.iter().any(|folder| path.starts_with(folder))
     }
