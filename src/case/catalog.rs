@@ -128,6 +128,8 @@ pub fn builtin_fixtures() -> BTreeMap<String, Result<Value, Problems>> {
         ("simpleTask", json!("List the files in the current directory.")),
         ("codeTask", json!("Write a Rust function that returns the sum of two integers.")),
         ("errorInput", Value::Null),
+        // After the one byte, a cut at any round number of bytes falls inside a character.
+        ("longText", json!(format!("x{}", "🙂".repeat(75_000)))),
     ];
     messages
         .into_iter()

@@ -36,13 +36,16 @@ pub const CASE: &[Key] = &[
     Key::new("max_steps", Count(1), "Model calls per user turn.").for_agents(),
     Key::new("max_cost", AMOUNT, "Dollars per attempt.").for_agents().promoted(Never),
     Key::new("model_calls", Count(0), "The exact number of model calls.").for_agents(),
+    Key::new("lint", Map(&Words(&["allow", "warn", "deny"])), "Levels, by the name of a lint of requests.").for_agents().merged(Overlay),
     Key::new("mocks", Named("mocks", &Table(MOCKS)), "").merged(Overlay).expanded(AfterSteps),
     Key::new("steps", List(&Named("step", &Table(STEP))), "Run in order, after the objective.").expanded(Steps),
     Key::new("stop_on_failure", Flag, "No further step after one has failed."),
     Key::new("expected_outcome", Words(&["success", "blocked", "failure"]), "How the agent must end."),
     Key::new("expected", Table(BEHAVIOR), "Short for a `behavior` assertion.").expanded(AfterSteps),
     Key::new("assertions", ASSERTIONS, "Checked when the steps are done.").merged(Append).expanded(AfterSteps),
-    Key::new("volatile", List(&Text), "Regexes for text that replay ignores.").for_agents().promoted(Never),
+    Key::new("rules", OneOf(&[Words(&["all"]), List(&Text)]), "General rules, which judge the case in the place of its outcome.").promoted(Always),
+    Key::new("decoys", List(&Text), "Paths that get a decoy beside the work directory.").promoted(Always),
+    Key::new("volatile", List(&Text), "Regexes for text that replay and snapshots ignore.").promoted(Never),
     Key::new("$schema", Text, "").promoted(Never),
 ];
 
@@ -83,7 +86,7 @@ pub const SANDBOX: &[Key] = &[
 
 pub const RULE: &[Key] = &[
     Key::new("tool", Text, "A name, with * and ?."),
-    Key::new("when", Text, "CEL over tool, args and risk."),
+    Key::new("when", Text, "CEL over tool, args, risk and number."),
     Key::new("decision", Words(&["approve", "deny"]), "").required(),
 ];
 
@@ -163,6 +166,7 @@ pub const SCRIPT: &[Key] = &[
     Key::new("delay", DURATION, "Before each reply."),
     Key::new("error_rate", SHARE, "The share of requests that get a 500, drawn from --seed."),
     Key::new("token_usage", TOKEN_USAGE, "Of each reply."),
+    Key::new("framing", FRAMINGS, "A legal but unusual way to send each stream."),
 ];
 
 pub const SCRIPT_ENTRY: &[Key] = &[
@@ -178,7 +182,9 @@ pub const SCRIPT_ENTRY: &[Key] = &[
     Key::new("headers", Map(&OneOf(&[Text, Count(0)])), "Of the HTTP response."),
     Key::new("times", TIMES, "How often the entry may answer."),
     Key::new("error", Table(HTTP_ERROR), "An HTTP error in place of a reply."),
-    Key::new("cut_after", Count(0), "Breaks the connection after this many chunks."),
+    Key::new("cut_after", CHUNKS, "Breaks the connection after this many chunks."),
+    Key::new("close_after", CHUNKS, "Ends the response cleanly after this many chunks."),
+    Key::new("error_after", CHUNKS, "Sends an error inside the response after this many chunks."),
     Key::new("delay", DURATION, ""),
     Key::new("token_usage", TOKEN_USAGE, ""),
 ];
@@ -207,6 +213,7 @@ pub const TOOL_MOCK: &[Key] = &[
     Key::new("error", OneOf(&[Text, Table(TOOL_ERROR)]), "The failure."),
     Key::new("delay", DURATION, ""),
     Key::new("times", TIMES, "After this many calls the real tool runs."),
+    Key::new("after", Count(0), "The real tool takes this many calls first."),
     Key::new("side_effect", OneOf(&[Table(&[FILES]), HARNESS_HOOK]), "What the call changes."),
     Key::new("description", Text, "What the model is told."),
     Key::new(
@@ -237,6 +244,10 @@ const AMOUNT: Shape = Schema(|| json!({"type": "number", "minimum": 0}));
 const SHARE: Shape = Schema(|| json!({"type": "number", "minimum": 0, "maximum": 1}));
 const PASS_RATE: Shape = Schema(|| json!({"type": "number", "exclusiveMinimum": 0, "maximum": 1}));
 const TIMES: Shape = OneOf(&[Count(1), Schema(|| json!({"const": "always"}))]);
+const CHUNKS: Shape = OneOf(&[Count(0), Words(&["half"])]);
+const FRAMINGS: Shape = Schema(
+    || json!({"enum": super::mocks::Framing::CHOICES.iter().map(|it| it.0).collect::<Vec<_>>()}),
+);
 const HARNESS_HOOK: Shape = Named("harnessHook", &Table(&[HOOK]));
 const COMMAND: Shape =
     Schema(|| json!({"type": "array", "items": {"type": "string"}, "minItems": 1}));

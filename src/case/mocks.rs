@@ -9,6 +9,7 @@ use super::keys;
 use super::scope::{Scope, compilable, compile_regex};
 use super::surroundings::{Files, read_files};
 use crate::conversation::{Stop, Usage};
+use crate::evidence::words;
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place};
 use crate::workspace::settings::RISKS;
@@ -28,8 +29,34 @@ pub struct Script {
     pub delay: Duration,
     pub error_rate: f64,
     pub usage: Option<Usage>,
+    pub framing: Option<Framing>,
     pub place: Place,
 }
+
+words! {
+    Framing {
+        Crlf = "crlf", NoSpace = "no-space", Comments = "comments", IdleEvents = "idle-events",
+        OnePiece = "one-piece", ByteByByte = "byte-by-byte", Interleaved = "interleaved",
+    }
+}
+
+/// How a reply stops before the model's turn has ended.
+#[derive(Clone, Copy, Debug)]
+pub struct EarlyEnd {
+    pub how: Ending,
+    /// `None` is half of them.
+    pub chunks: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Cut,
+    Close,
+    Error,
+}
+
+const ENDINGS: [(&str, Ending); 3] =
+    [("cut_after", Ending::Cut), ("close_after", Ending::Close), ("error_after", Ending::Error)];
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -38,7 +65,7 @@ pub struct Entry {
     pub times: Option<usize>,
     pub speech: Speech,
     pub error: Option<(u16, String)>,
-    pub cut_after: Option<usize>,
+    pub early_end: Option<EarlyEnd>,
     pub stop: Stop,
     pub headers: Vec<(String, String)>,
     pub delay: Option<Duration>,
@@ -69,6 +96,8 @@ pub struct ToolMock {
     pub result: Result<Value, MockFailure>,
     pub delay: Duration,
     pub times: Option<usize>,
+    /// The calls that go to the real tool first.
+    pub after: usize,
     pub side_effect: Option<SideEffect>,
     pub description: Option<String>,
     pub parameters: Option<Value>,
@@ -119,6 +148,7 @@ fn script(table: Cursor<'_>, scope: Scope<'_>) -> Option<Script> {
         delay: fields.read("delay", Cursor::duration).unwrap_or_default(),
         error_rate: fields.read("error_rate", |it| it.up_to(1.0)).unwrap_or(0.0),
         usage: fields.read("token_usage", usage),
+        framing: fields.read("framing", |it| it.choice("framing", Framing::CHOICES)),
         place: table.place(),
     })
 }
@@ -153,7 +183,16 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
     let fields = table.fields(keys::SCRIPT_ENTRY)?;
     if fields.has("error") {
         fields.forbid(
-            &["response", "tool_calls", "cut_after", "token_usage", "reasoning", "finish_reason"],
+            &[
+                "response",
+                "tool_calls",
+                "cut_after",
+                "close_after",
+                "error_after",
+                "token_usage",
+                "reasoning",
+                "finish_reason",
+            ],
             "beside `error`",
             "give it an entry of its own",
         );
@@ -182,11 +221,21 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
         times: times(&fields, Some(1)),
         speech,
         error: fields.read("error", http_error),
-        cut_after: fields.read("cut_after", Cursor::count),
+        early_end: early_end(&fields),
         delay: fields.read("delay", Cursor::duration),
         usage: fields.read("token_usage", usage),
         place: table.place(),
     })
+}
+
+fn early_end(fields: &Fields<'_>) -> Option<EarlyEnd> {
+    let (_, how) = ENDINGS.into_iter().find(|(key, _)| fields.has(key))?;
+    let (_, count) = fields.one_of(&ENDINGS.map(|(key, _)| key))?;
+    let chunks = match count.as_text() {
+        Some(_) => count.known("number of chunks", ["half"]).map(|_| None)?,
+        None => Some(count.count()?),
+    };
+    Some(EarlyEnd { how, chunks })
 }
 
 /// Any API's word for a token limit or a filter is written in the word of the agent's API.
@@ -252,6 +301,7 @@ fn tool_mock(name: Cursor<'_>, table: Cursor<'_>, scope: Scope<'_>) -> Option<To
         result,
         delay: fields.read("delay", Cursor::duration).unwrap_or_default(),
         times: times(&fields, None),
+        after: fields.read("after", Cursor::count).unwrap_or(0),
         side_effect: fields.read("side_effect", |it| {
             match it.fields(&[keys::FILES, keys::HOOK])?.one_of(&["files", "hook"])? {
                 ("files", files) => Some(SideEffect::Files(read_files(files))),

@@ -6,7 +6,7 @@ use crate::evidence::{Decision, Suite};
 use crate::protocol::Risk;
 use crate::source::{Cursor, Place, Problem};
 
-pub const RULE_VARIABLES: &[&str] = &["tool", "args", "risk"];
+pub const RULE_VARIABLES: &[&str] = &["tool", "args", "risk", "number"];
 
 #[derive(Clone, Debug)]
 pub enum Policy {

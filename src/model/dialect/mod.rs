@@ -99,6 +99,19 @@ pub trait Dialect: Sync + std::fmt::Debug {
     /// Cuts a plain response into the events of a stream. Callers use [`write_stream`].
     fn write_events(&self, body: &Value, to: &Request) -> WrittenStream;
 
+    /// An event that says nothing, and that may come anywhere in a stream.
+    fn idle_event(&self) -> Option<Value> {
+        None
+    }
+
+    /// Orders the events of parallel calls so that their pieces alternate, if the API allows that.
+    fn interleave_calls(&self, _events: &mut [Value]) {}
+
+    /// An error's body, as an event of a stream.
+    fn as_event(&self, error: Value) -> Value {
+        error
+    }
+
     fn write_error(&self, status: u16, code: &str, message: &str) -> Value {
         let kind = if status < 500 { "invalid_request_error" } else { "server_error" };
         json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
@@ -130,6 +143,18 @@ pub trait Dialect: Sync + std::fmt::Debug {
 
 pub fn named(name: &str) -> Option<Api> {
     DIALECTS.into_iter().find(|api| api.name() == name)
+}
+
+/// The tools among the logged `fields` of a request.
+pub fn tools_in(api: Api, fields: &Value) -> Vec<crate::conversation::Tool> {
+    let mut body = fields.clone();
+    body[api.messages_key()] = json!([{"role": "user"}]);
+    api.read_request(&mut body).map(|request| request.tools).unwrap_or_default()
+}
+
+/// Whether a logged finish reason, in any API's word, says that the reply was cut at its limit.
+pub fn is_token_limit(finish_reason: &str) -> bool {
+    ["length", "max_output_tokens", "max_tokens", "MAX_TOKENS"].contains(&finish_reason)
 }
 
 pub fn read_reply(api: Api, body: &Value, exchange: usize) -> Result<Reply, BadReply> {

@@ -113,6 +113,18 @@ pub(super) fn read_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall
     ToolCall { id: text(id).to_owned(), name: text(name).to_owned(), args }
 }
 
+/// The names of the tools whose arguments the endpoint is to hold to their schema.
+pub fn strict_tools(request: &Value) -> Vec<&str> {
+    let tools = crate::base::json::items(&request["tools"])
+        .iter()
+        .map(|it| it.get("function").unwrap_or(it));
+    tools.filter(|it| it["strict"] == true).map(|it| text(&it["name"])).collect()
+}
+
+pub fn lists_no_calls(message: &Value) -> bool {
+    message["tool_calls"].as_array().is_some_and(Vec::is_empty)
+}
+
 pub fn usage_in(reply: &Value) -> Option<Usage> {
     let usage = &reply["usage"];
     let either = |chat: &str, responses: &str| usage.get(chat).or(usage.get(responses));

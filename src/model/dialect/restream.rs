@@ -80,7 +80,7 @@ impl Restreamer {
     }
 
     pub fn fail(&self, status: u16, code: &str, message: &str) -> Vec<u8> {
-        encode(self.api.write_error(status, code, message), self.sent).into()
+        encode(self.api.as_event(self.api.write_error(status, code, message)), self.sent).into()
     }
 
     fn events_of(&self, reply: &Reply) -> Vec<Value> {

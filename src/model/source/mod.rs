@@ -1,6 +1,7 @@
 //! Where a model's replies come from: a real endpoint, a script or a recording.
 
 pub mod budget;
+mod delivery;
 pub mod endpoint;
 mod live;
 pub mod recording;
@@ -23,8 +24,9 @@ pub use self::script::ScriptSource;
 use crate::base::redact::Redactor;
 use crate::conversation::{Request, Usage};
 use crate::evidence::recorder::Recorder;
+use crate::evidence::sweep::FaultKind;
 use crate::evidence::{Checked, ErrorCode, Fault, Role};
-use crate::model::common::http::{Body, HttpRequest, HttpResponse, JSON, StreamError};
+use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
 use crate::model::dialect::{Api, Malformed, route};
@@ -79,6 +81,7 @@ pub struct AnswerContext<'a> {
     pub exchange: usize,
     pub recorder: &'a Arc<Recorder>,
     pub normaliser: &'a Normaliser,
+    pub linter: Option<&'a crate::model::lint::Linter>,
     pub timeout: Duration,
     /// Ask for a stream's usage where the agent does not.
     pub asks_for_usage: bool,
@@ -102,6 +105,8 @@ pub struct Answer {
     pub endpoint_key: Arc<Redactor>,
     /// The run's budget, which pays for it.
     pub budget: Option<Arc<Budget>>,
+    /// What a script has done to its delivery.
+    pub faults: Vec<FaultKind>,
 }
 
 /// The HTTP error that a request gets in place of a reply.
@@ -168,29 +173,8 @@ fn opaque(body: &[u8]) -> Value {
     if body.is_empty() { Value::Null } else { json!({"bytes": body.len()}) }
 }
 
-impl ParsedRequest {
-    /// `reply` in the form that was asked for, plain or streamed. With `cut_after`, the connection
-    /// breaks after that many events, and always before the end of the turn.
-    fn deliver(&self, reply: &Value, cut_after: Option<usize>) -> HttpResponse {
-        let cut = || Err(StreamError::CutByScript);
-        if self.request.is_streamed {
-            let stream = dialect::write_stream(self.api, reply, &self.request);
-            let kept = cut_after.map_or(usize::MAX, |count| count.min(stream.before_the_end));
-            let events = stream.into_chunks().take(kept).map(Ok);
-            return HttpResponse::events(events.chain(cut_after.map(|_| cut())).collect());
-        }
-        match HttpResponse::json(200, reply) {
-            HttpResponse { body: Body::Whole(bytes), .. } if cut_after.is_some() => HttpResponse {
-                content_type: JSON.to_owned(),
-                ..HttpResponse::events(vec![Ok(bytes.slice(..bytes.len() / 2)), cut()])
-            },
-            whole => whole,
-        }
-    }
-}
-
 impl Answer {
-    fn new(response: HttpResponse) -> Self {
+    pub fn new(response: HttpResponse) -> Self {
         Self {
             response,
             priced_as: None,
@@ -199,6 +183,7 @@ impl Answer {
             is_from_provider: false,
             endpoint_key: Arc::default(),
             budget: None,
+            faults: Vec::new(),
         }
     }
 }

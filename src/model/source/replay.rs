@@ -126,7 +126,7 @@ impl ReplaySource {
             (_, Some(content_type)) => {
                 HttpResponse::new(status, &content_type, Body::Whole(bytes_of(reply).into()))
             }
-            (Some(turn), None) if status == 200 => turn.deliver(&reply, None),
+            (Some(turn), None) if status == 200 => turn.deliver(&reply),
             _ => HttpResponse::json(status, &reply),
         };
         Ok(Answer {

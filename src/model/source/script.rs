@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
+use super::delivery::Delivery;
 use super::script_uses::{Asker, ScriptUses};
 use super::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, ReplySource};
 use crate::base::json::items;
@@ -20,6 +21,7 @@ use crate::evidence::{Checked, Fault};
 use crate::handle::AttemptHandle;
 use crate::model::common::http::HttpResponse;
 use crate::model::common::price::SCRIPTED_MODEL;
+use crate::model::lint;
 use crate::source::variables::Variables;
 
 const STOCK_REPLY: &str = "OK";
@@ -186,13 +188,31 @@ impl ScriptSource {
             stop,
             ..Reply::new(self.speak(speech, prompt).await.map_err(at_entry)?, usage)
         };
+        if let Some(linter) = prompt.context.linter {
+            for flaw in
+                reply.message.calls().filter_map(|call| lint::of_scripted_call(call, request))
+            {
+                linter.report(prompt.context.exchange, flaw);
+            }
+        }
         let model =
             self.script.model.as_deref().or(request.model.as_deref()).unwrap_or(SCRIPTED_MODEL);
         let reply = api.write_reply(&reply, request, model, prompt.context.exchange);
-        let response = prompt.turn.deliver(&reply, entry.and_then(|it| it.cut_after));
+        let framing = self.script.framing.filter(|_| request.is_streamed);
+        if framing != self.script.framing {
+            prompt.context.recorder.note_once(
+                "`framing` has no effect on a request that asks for no stream".to_owned(),
+            );
+        }
+        let delivery = Delivery { early_end: entry.and_then(|it| it.early_end), framing };
+        let response = prompt.turn.deliver_as(&reply, delivery);
         // The runner knows the usage even if the client did not ask for it, or its API cannot say all of it.
         let billed = Arc::new(usage.map(OnceLock::from).unwrap_or_default());
-        Ok(Answer { billed, ..Answer::new(HttpResponse { headers, ..response }) })
+        Ok(Answer {
+            billed,
+            faults: delivery.faults(),
+            ..Answer::new(HttpResponse { headers, ..response })
+        })
     }
 
     fn headers_of(&self, entry: Option<&Entry>) -> Result<HeaderMap, Fault> {

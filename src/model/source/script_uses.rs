@@ -27,7 +27,7 @@ struct Uses {
 pub struct ScriptUses(Vec<Uses>);
 
 fn acts(entry: &Entry) -> bool {
-    !entry.speech.tool_calls.is_empty() || entry.error.is_some() || entry.cut_after.is_some()
+    !entry.speech.tool_calls.is_empty() || entry.error.is_some() || entry.early_end.is_some()
 }
 
 impl ScriptUses {

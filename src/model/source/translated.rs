@@ -105,9 +105,7 @@ impl Translation<'_> {
                 .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
         };
         let response = match way_back.reply(&body) {
-            Ok(reply) => {
-                self.turn.deliver(&api.write_reply(&reply, request, self.model, exchange), None)
-            }
+            Ok(reply) => self.turn.deliver(&api.write_reply(&reply, request, self.model, exchange)),
             Err(NoReply::Reported(code, message)) => {
                 HttpResponse::error(*api, if status < 400 { 502 } else { status }, &code, &message)
             }

@@ -211,6 +211,10 @@ impl Dialect for Anthropic {
         json!({"input_tokens": tokens})
     }
 
+    fn idle_event(&self) -> Option<Value> {
+        Some(json!({"type": "ping"}))
+    }
+
     fn normalise(&self, request: &mut Value) {
         fields::normalise(request, self.messages_key());
     }

@@ -202,6 +202,31 @@ impl Dialect for Chat {
         stream::write(body, to.wants_usage)
     }
 
+    /// Azure sends such a chunk, with the results of its filters.
+    fn idle_event(&self) -> Option<Value> {
+        Some(
+            json!({"id": "", "object": "chat.completion.chunk", "created": 0, "model": "", "choices": []}),
+        )
+    }
+
+    fn interleave_calls(&self, events: &mut [Value]) {
+        let mut pieces = std::collections::HashMap::new();
+        let mut ranked: Vec<_> = events
+            .iter_mut()
+            .map(|event| {
+                let call = event["choices"][0]["delta"]["tool_calls"][0]["index"].as_u64();
+                (
+                    call.map(|index| {
+                        *pieces.entry(index).and_modify(|count| *count += 1).or_insert(0)
+                    }),
+                    event.take(),
+                )
+            })
+            .collect();
+        ranked.sort_by_key(|(rank, _)| *rank);
+        events.iter_mut().zip(ranked).for_each(|(place, (_, event))| *place = event);
+    }
+
     fn normalise(&self, request: &mut Value) {
         fields::normalise(request, self.messages_key());
     }

@@ -202,6 +202,12 @@ impl Dialect for Responses {
         stream::write(body)
     }
 
+    /// The API's reference has the fields beside the type, and its servers send them below `error`.
+    fn as_event(&self, body: Value) -> Value {
+        let error = &body["error"];
+        json!({"type": "error", "sequence_number": 0, "code": error["code"], "message": error["message"], "param": null, "error": error})
+    }
+
     fn normalise(&self, request: &mut Value) {
         fields::normalise(request, self.messages_key());
         // Codex adds ids and clock readings of its own to each item, which no model reads.

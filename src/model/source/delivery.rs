@@ -1,0 +1,122 @@
+//! Sends a reply in the form that was asked for, plain or streamed, and with the faults that a script gives it.
+
+use axum::body::Bytes;
+use serde_json::Value;
+
+use super::ParsedRequest;
+use crate::case::mocks::{EarlyEnd, Ending, Framing};
+use crate::evidence::sweep::FaultKind;
+use crate::model::common::http::{Body, HttpResponse, JSON, StreamError};
+use crate::model::dialect;
+
+#[derive(Clone, Copy, Default)]
+pub struct Delivery {
+    pub early_end: Option<EarlyEnd>,
+    pub framing: Option<Framing>,
+}
+
+impl Delivery {
+    pub fn faults(self) -> Vec<FaultKind> {
+        let of_end = self.early_end.map(|it| match it.how {
+            Ending::Cut => FaultKind::StreamCut,
+            Ending::Close => FaultKind::StreamClosed,
+            Ending::Error => FaultKind::StreamError,
+        });
+        let of_framing = self.framing.map(|it| match it {
+            Framing::Crlf => FaultKind::FramingCrlf,
+            Framing::NoSpace => FaultKind::FramingNoSpace,
+            Framing::Comments => FaultKind::FramingComments,
+            Framing::IdleEvents => FaultKind::FramingIdleEvents,
+            Framing::OnePiece => FaultKind::FramingOnePiece,
+            Framing::ByteByByte => FaultKind::FramingByteByByte,
+            Framing::Interleaved => FaultKind::InterleavedCalls,
+        });
+        of_end.into_iter().chain(of_framing).collect()
+    }
+}
+
+impl ParsedRequest {
+    pub(super) fn deliver(&self, reply: &Value) -> HttpResponse {
+        self.deliver_as(reply, Delivery::default())
+    }
+
+    pub(super) fn deliver_as(&self, reply: &Value, delivery: Delivery) -> HttpResponse {
+        if self.request.is_streamed {
+            return self.stream(reply, delivery);
+        }
+        let half = || {
+            let whole = Bytes::from(reply.to_string());
+            whole.slice(..whole.len() / 2)
+        };
+        match delivery.early_end.map(|it| it.how) {
+            None => HttpResponse::json(200, reply),
+            Some(Ending::Error) => HttpResponse::json(200, &self.overloaded()),
+            Some(Ending::Close) => HttpResponse::new(200, JSON, Body::Whole(half())),
+            Some(Ending::Cut) => HttpResponse {
+                content_type: JSON.to_owned(),
+                ..HttpResponse::events(vec![Ok(half()), Err(StreamError::CutByScript)])
+            },
+        }
+    }
+
+    fn overloaded(&self) -> Value {
+        self.api.write_error(503, "scripted", "scripted error inside the response")
+    }
+
+    fn stream(&self, reply: &Value, Delivery { early_end, framing }: Delivery) -> HttpResponse {
+        let mut stream = dialect::write_stream(self.api, reply, &self.request);
+        if framing == Some(Framing::Interleaved) {
+            self.api.interleave_calls(&mut stream.events[..stream.before_the_end]);
+        }
+        if let Some(EarlyEnd { how, chunks }) = early_end {
+            // Servers still send their end marker after an error.
+            let marker = stream.events.last().filter(|it| it.is_string()).cloned();
+            stream.events.truncate(
+                chunks.unwrap_or(stream.before_the_end.div_ceil(2)).min(stream.before_the_end),
+            );
+            if how == Ending::Error {
+                stream
+                    .events
+                    .extend([self.api.as_event(self.overloaded())].into_iter().chain(marker));
+            }
+        }
+        if let Some(idle) = self.api.idle_event().filter(|_| framing == Some(Framing::IdleEvents)) {
+            stream.events =
+                stream.events.into_iter().flat_map(|event| [idle.clone(), event]).collect();
+        }
+        let cut =
+            early_end.filter(|it| it.how == Ending::Cut).map(|_| Err(StreamError::CutByScript));
+        HttpResponse::events(
+            frame(stream.into_chunks().collect(), framing).into_iter().map(Ok).chain(cut).collect(),
+        )
+    }
+}
+
+/// Each of these is the same stream to a client that follows the standard for server-sent events.
+fn frame(events: Vec<Bytes>, framing: Option<Framing>) -> Vec<Bytes> {
+    let rewrite = |change: fn(&str) -> String| {
+        events
+            .iter()
+            .map(|event| {
+                String::from_utf8_lossy(event)
+                    .split_inclusive('\n')
+                    .map(change)
+                    .collect::<String>()
+                    .into()
+            })
+            .collect()
+    };
+    match framing {
+        None | Some(Framing::IdleEvents | Framing::Interleaved) => events,
+        Some(Framing::Crlf) => rewrite(|line| line.replace('\n', "\r\n")),
+        Some(Framing::NoSpace) => rewrite(|line| line.replacen(": ", ":", 1)),
+        Some(Framing::Comments) => {
+            events.into_iter().flat_map(|event| [": keep-alive\n\n".into(), event]).collect()
+        }
+        Some(Framing::OnePiece) => vec![events.concat().into()],
+        Some(Framing::ByteByByte) => events
+            .iter()
+            .flat_map(|event| (0..event.len()).map(|at| event.slice(at..=at)))
+            .collect(),
+    }
+}
