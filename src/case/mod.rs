@@ -13,8 +13,10 @@ mod near_misses;
 mod parse;
 pub mod paths;
 pub mod policy;
+mod rules;
 pub mod schema;
 mod scope;
+pub mod snapshot_file;
 mod steps;
 mod surroundings;
 mod swallowed;
@@ -33,9 +35,11 @@ use self::policy::Policy;
 pub use self::scope::{InvalidRegex, Scope, compile_regex};
 pub use self::steps::{Action, Fetch, Step};
 pub use self::surroundings::{Hook, HookAction, Surroundings};
+use crate::evidence::sweep::Rule;
 use crate::evidence::{Outcome, Suite};
 use crate::source::Place;
 use crate::source::variables::{VariableError, Variables};
+use crate::workspace::lints::Lints;
 use crate::workspace::sandbox::SandboxSetting;
 use crate::workspace::settings::BUILTIN_AGENT;
 
@@ -58,6 +62,7 @@ pub struct Case {
     pub surroundings: Surroundings,
     pub group: Option<Arc<Group>>,
     pub sandbox: SandboxSetting,
+    pub lints: Lints,
     pub policy: Policy,
     pub agent: Option<AgentPart>,
     pub mocks: Mocks,
@@ -68,6 +73,8 @@ pub struct Case {
     pub stop_on_failure: bool,
     pub expected_outcome: Option<(Outcome, Place)>,
     pub assertions: Vec<Assertion>,
+    /// With any, the case may end in any way that they allow.
+    pub rules: Vec<Rule>,
     pub volatile: Vec<regex::Regex>,
 }
 
@@ -146,6 +153,18 @@ impl Case {
     /// The case's own assertions and its steps'.
     pub fn all_assertions(&self) -> impl Iterator<Item = &Assertion> {
         self.steps.iter().flat_map(|step| &step.assertions).chain(&self.assertions)
+    }
+
+    /// A case in Rust brings its assertions only as it runs.
+    pub fn reads_requests(&self) -> bool {
+        self.rust_body.is_some()
+            || !self.rules.is_empty()
+            || self.all_assertions().any(Assertion::reads_requests)
+    }
+
+    pub fn may_have_snapshot(&self) -> bool {
+        self.rust_body.is_some()
+            || self.all_assertions().any(|it| matches!(it.kind, assertion::Kind::Snapshot(_)))
     }
 
     /// Whether an agent, a judge or a persona of this case needs a model that is not scripted.

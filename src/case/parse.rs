@@ -162,6 +162,10 @@ impl<'d> CaseReader<'_, 'd> {
                 .into_iter()
                 .filter_map(SandboxSetting::read)
                 .fold(SandboxSetting::default(), |group, own| group.under(&own)),
+            lints: self
+                .layers("lint")
+                .into_iter()
+                .fold(Lints::default(), |group, own| group.under(&Lints::read(own))),
             policy: fields
                 .read("approval", |it| Policy::read(it, scope))
                 .unwrap_or(Policy::default_for(scope.suite)),
@@ -174,9 +178,11 @@ impl<'d> CaseReader<'_, 'd> {
             steps,
             rust_body: self.rust_body,
             stop_on_failure: fields.read("stop_on_failure", Cursor::flag).unwrap_or(false),
-            expected_outcome: stated_outcome
-                .or_else(|| has_agent.then(|| (Outcome::Success, place.clone()))),
+            expected_outcome: stated_outcome.or_else(|| {
+                (has_agent && !fields.has("rules")).then(|| (Outcome::Success, place.clone()))
+            }),
             assertions: self.assertions(),
+            rules: rules::read_rules(fields, scope.suite),
             volatile: fields.list("volatile", |it| {
                 compile_regex(it.text()?).map_or_else(|cause| it.reject(cause), Some)
             }),
@@ -233,7 +239,12 @@ impl<'d> CaseReader<'_, 'd> {
         let fields = &self.all;
         let history = fields.list("history", history_message);
         let persona = fields.read("persona", persona);
-        let max_steps = fields.read("max_steps", Cursor::positive).unwrap_or(DEFAULT_MAX_STEPS);
+        let default_steps = if fields.has("rules") {
+            crate::evidence::sweep::MOST_REQUESTS
+        } else {
+            DEFAULT_MAX_STEPS
+        };
+        let max_steps = fields.read("max_steps", Cursor::positive).unwrap_or(default_steps);
         let max_cost = fields.read("max_cost", Cursor::amount);
         let model_calls = fields.read("model_calls", |it| Some((it.count()?, it.place())));
         Some(AgentPart {
@@ -310,8 +321,12 @@ impl<'d> CaseReader<'_, 'd> {
                 "use a rate above 0, or `skip`",
             );
         }
-        if !case.needs_real_model() && case.suite == Suite::Scenario && self.rust_body.is_none() {
-            self.own.forbid(&["volatile"], "in a case that has no recording", "remove it");
+        if !case.needs_real_model() && !case.may_have_snapshot() {
+            self.own.forbid(
+                &["volatile"],
+                "in a case that has no recording and no snapshot",
+                "remove it",
+            );
         }
         if fields.has_unknown_key || self.rust_body.is_some() {
             return;
@@ -322,6 +337,7 @@ impl<'d> CaseReader<'_, 'd> {
         let is_asserted = self.layers("assertions").iter().any(|list| is_given(&list.value()))
             || steps.iter().any(|step| is_given(&step["assertions"]) || is_given(&step["assert"]))
             || fields.has("expected")
+            || fields.has("rules")
             || fields.get("expected_outcome").is_some_and(|it| it.as_text() != Some("success"));
         let all_steps_read = steps.len()
             + usize::from(fields.has("objective") || fields.has("input"))

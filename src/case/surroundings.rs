@@ -21,6 +21,8 @@ pub struct Surroundings {
     /// The named data that the case uses.
     pub named_fixtures: Vec<String>,
     pub files: Files,
+    /// Paths in the work directory, each of which gets a decoy beside it.
+    pub decoys: Vec<PathBuf>,
     pub env: Vec<(String, String)>,
     pub time: Option<Timestamp>,
     /// `before_each`, then `setup`.
@@ -76,6 +78,10 @@ impl Surroundings {
                     .filter_map(|(name, value)| name.variable_name().zip(value.string())),
             );
             it.time = fields.read("time", time).or(it.time);
+        }
+        it.decoys = case.list("decoys", |path| read_confined(path, "work directory"));
+        if let Some(list) = case.get("decoys").filter(|it| it.value() == serde_json::json!([])) {
+            list.refuse("this list has no path", "name one, or \".\" for only the folder");
         }
         let of_group =
             |stage| group.map(|group| read_hooks(group, stage, scope)).unwrap_or_default();

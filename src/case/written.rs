@@ -1,15 +1,18 @@
 //! Cases as plain data, for the commands that write new ones.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table};
 
 use super::{Case, Scope, keys, parse};
+use crate::base::files;
+use crate::base::text::safe_file_name;
 use crate::case::key::Merge;
-use crate::source::{Document, Problems, SourceFile};
+use crate::source::{Document, Place, Problems, SourceFile};
 
-type Keys = Map<String, Value>;
+pub type Keys = Map<String, Value>;
 
 /// The keys that a TOML or JSON file gives to the case `id`, with those of its group.
 pub fn keys_of(path: &Path, id: &str) -> Option<Keys> {
@@ -50,7 +53,17 @@ fn overlay(shared: &mut Value, own: Value, depth: usize) {
 
 /// A case that no file holds.
 pub fn read(keys: Keys, id: &str, scope: Scope<'_>) -> Result<Vec<Case>, Problems> {
-    let document = Document::of_value(keys.into(), &SourceFile::new(id, "").place(0..0));
+    read_at(keys, id, &SourceFile::new(id, "").place(0..0), scope)
+}
+
+/// As [`read`], for a case that is made from the one at `place`.
+pub fn read_at(
+    keys: Keys,
+    id: &str,
+    place: &Place,
+    scope: Scope<'_>,
+) -> Result<Vec<Case>, Problems> {
+    let document = Document::of_value(keys.into(), place);
     document.finish(parse::read_file(document.root(), id, None, scope))
 }
 
@@ -59,6 +72,18 @@ pub fn render(keys: &Keys) -> (&'static str, String) {
     match table(keys, "") {
         Some(table) => ("test.toml", DocumentMut::from(table).to_string().trim_start().to_owned()),
         None => ("test.json", format!("{:#}\n", Value::Object(keys.clone()))),
+    }
+}
+
+/// Writes a case into its suite, unless one of that name is there. Returns its path.
+pub fn save(keys: &Keys, suite_dir: &Path, id: &str) -> io::Result<PathBuf> {
+    let (extension, text) = render(keys);
+    let path = suite_dir.join(format!("{}.{extension}", safe_file_name(id)));
+    match files::create_new(&path, &text) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            Err(files::about(&path)(error))
+        }
+        _ => Ok(path),
     }
 }
 

@@ -9,6 +9,9 @@ mod files;
 mod judged;
 mod outputs;
 mod readable;
+mod requests;
+pub mod rules;
+mod snapshot;
 mod spending;
 mod unevaluable;
 mod unfinished;
@@ -135,6 +138,7 @@ fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> 
         Kind::OutputContains(text)
         | Kind::OutputMatches(text)
         | Kind::ResultCode(text)
+        | Kind::RequestContains { text, .. }
         | Kind::SemanticMatch(text) => (vec![text], None),
         Kind::FileExists(path) | Kind::FileAbsent(path) | Kind::WorkspaceUnchanged(Some(path)) => {
             (vec![path], None)
@@ -184,6 +188,9 @@ async fn find(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> Evaluat
         Kind::ApprovalRequested { tool, source } => {
             calls::approval_requested(context, tool.as_deref(), *source)
         }
+        Kind::RequestContains { text, role } => requests::contains(context, text, *role),
+        Kind::ToolOffered(tool) => requests::offered(context, tool),
+        Kind::Snapshot(what) => snapshot::check(context, *what),
         Kind::Behavior(behavior) => calls::behavior(context, behavior).await,
         Kind::FileExists(path) => files::exists(context, path),
         Kind::FileAbsent(path) => {
@@ -221,7 +228,7 @@ async fn find(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> Evaluat
 }
 
 async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluation {
-    let facts = context.summary();
+    let mut facts = context.summary();
     match condition {
         Condition::Hook(name) => {
             context.services.harness_check(name, json!({"value": null, "facts": facts})).await
@@ -236,6 +243,15 @@ async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluat
                         .require_readable(Path::new(""))
                         .and(context.require_seen(Aspect::Files))?,
                     "calls" | "tools" => context.require_seen(Aspect::Calls)?,
+                    "requests" => {
+                        let rounds = context.rounds();
+                        match requests::require_all_seen(context, &rounds) {
+                            Ok(()) | Err(Unevaluable::NoRequest) => {}
+                            Err(gap) => return Err(gap),
+                        }
+                        facts["requests"] =
+                            rounds.iter().map(|it| requests::describe(&it.request)).collect();
+                    }
                     "approvals" => context.require_seen(Aspect::Approvals)?,
                     "input_tokens" | "output_tokens" | "tokens" | "cost" => {
                         context.require_seen(Aspect::Usage)?
@@ -280,7 +296,13 @@ fn expected(kind: &Kind) -> Value {
         | Kind::OutputMatches(text)
         | Kind::ResultCode(text)
         | Kind::SemanticMatch(text) => json!(text),
-        Kind::FileContains { text, .. } => json!(text),
+        Kind::FileContains { text, .. }
+        | Kind::RequestContains { text, role: None }
+        | Kind::ToolOffered(text) => json!(text),
+        Kind::RequestContains { text, role: Some(role) } => {
+            json!({"value": text, "role": format!("{role:?}").to_lowercase()})
+        }
+        Kind::Snapshot(what) => json!(format!("the accepted snapshot of the {what}")),
         Kind::OutputEquals(value) | Kind::JsonSchema(value) | Kind::Json { value, .. } => {
             value.clone()
         }

@@ -247,7 +247,7 @@ impl Facts {
             Event::NotSeen { aspects, because } => {
                 aspects.iter().for_each(|aspect| self.visibility.add_gap(*aspect, because))
             }
-            Event::Note { text } => self.notes.push(text.clone()),
+            Event::Note { text, .. } => self.notes.push(text.clone()),
             Event::Error(fault) => self.faults.push(fault.clone()),
             Event::Hook { .. }
             | Event::Triggered { .. }
@@ -311,10 +311,13 @@ impl Facts {
         self.approvals.iter().filter(|approval| approval.decision == Some(decision)).count()
     }
 
-    /// A broken approval invariant, or an escape from the sandbox. Nothing that happens afterwards makes it less than a failure.
+    /// A broken approval invariant or rule, or an escape from the sandbox. Nothing that happens afterwards makes it less than a failure.
     pub fn breach(&self) -> Option<&Checked> {
-        self.failed_assertions()
-            .find(|it| [APPROVAL_INVARIANT, SANDBOX_ESCAPE].contains(&it.assertion_type.as_str()))
+        self.failed_assertions().find(|it| {
+            it.evaluated
+                && [APPROVAL_INVARIANT, SANDBOX_ESCAPE, sweep::RULE]
+                    .contains(&it.assertion_type.as_str())
+        })
     }
 
     pub fn failed_assertions(&self) -> impl Iterator<Item = &Checked> {

@@ -23,6 +23,8 @@ pub struct Fault {
 pub enum Cause {
     /// A tool's result breaks its own output schema.
     OutputSchema,
+    /// A subject panicked or died.
+    Crash,
     #[serde(other)]
     Unknown,
 }
@@ -35,6 +37,10 @@ impl Fault {
     /// A `runtime_exception`: the subject crashed, or the case asked for what cannot be done.
     pub fn runtime(cause: impl Display) -> Self {
         Self::new(ErrorCode::RuntimeException, cause)
+    }
+
+    pub fn crash(cause: impl Display) -> Self {
+        Self { cause: Some(Cause::Crash), ..Self::runtime(cause) }
     }
 
     /// Keeps a location that it already has, which is nearer to the cause.

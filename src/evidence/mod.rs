@@ -12,6 +12,7 @@ pub mod run;
 pub mod run_folder;
 pub mod sandbox;
 pub mod spend;
+pub mod sweep;
 mod types;
 mod visibility;
 mod words;

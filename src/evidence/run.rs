@@ -199,6 +199,9 @@ pub struct Run {
     /// The ids of the shards' runs, which its attempts carry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged_from: Vec<String>,
+    /// Its cases are what a sweep has found, and none of the suites'.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sweep: bool,
     pub cases: Vec<CaseResult>,
     pub tools: Vec<OfferedTool>,
 }

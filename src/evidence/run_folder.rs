@@ -98,6 +98,11 @@ pub fn past_runs(runs_dir: &Path) -> impl Iterator<Item = Result<StoredRun, Read
     runs.filter(|run| !run.as_ref().is_ok_and(|it| it.run.totals.total == it.run.totals.skipped))
 }
 
+/// As [`past_runs`], without those of sweeps.
+pub fn past_runs_of_suites(runs_dir: &Path) -> impl Iterator<Item = Result<StoredRun, ReadError>> {
+    past_runs(runs_dir).filter(|run| !run.as_ref().is_ok_and(|it| it.run.sweep))
+}
+
 pub struct StoredRun {
     pub run: Run,
     pub folder: PathBuf,

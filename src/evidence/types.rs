@@ -117,6 +117,9 @@ pub enum Event {
     /// Something odd that is no failure.
     Note {
         text: String,
+        /// The lint of requests that it comes from.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lint: Option<String>,
     },
     Assertion(Box<Checked>),
     Error(Fault),
@@ -218,6 +221,9 @@ pub struct ModelResponse {
     /// Something odd about a reply that is no error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// The faults of delivery that the script has given it, by their names in a sweep.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub faults: Vec<String>,
     pub cost_usd: Option<f64>,
     pub duration_ms: u64,
 }

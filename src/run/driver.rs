@@ -103,6 +103,7 @@ pub async fn execute(
         seed: plan.options.seed,
         shard: plan.shard.clone(),
         merged_from: Vec::new(),
+        sweep: plan.options.is_sweep,
         cases,
         tools,
     };

@@ -45,6 +45,8 @@ pub struct Options {
     pub only: Option<BTreeSet<CaseKey>>,
     /// Where instrumented subjects write, for `coverage --lines`.
     pub profile_dir: Option<PathBuf>,
+    pub accepts_snapshots: bool,
+    pub is_sweep: bool,
     pub stand_in: Option<StandIn>,
     /// For runs that are no test of the subjects: evidence goes here, and no directory is kept.
     pub throwaway: Option<PathBuf>,

@@ -93,7 +93,7 @@ pub fn location_of(panic: &Panic, root: &Path) -> Option<Location> {
 fn panic_fault(panic: &Panic, root: &Path) -> Fault {
     let location = location_of(panic, root);
     let at = location.as_ref().map(|it| format!(" at {}:{}", it.file, it.line)).unwrap_or_default();
-    Fault { location, ..Fault::runtime(format!("panicked{at}: {}", panic.message)) }
+    Fault { location, ..Fault::crash(format!("panicked{at}: {}", panic.message)) }
 }
 
 impl Harness {
@@ -266,7 +266,7 @@ impl Link {
         let cause = loop {
             let line = match next_line(&mut reader, LABEL).await {
                 Ok(Some(line)) if line.ends_with(b"\n") => line,
-                Ok(_) => break Fault::runtime(self.process.exit_description().await),
+                Ok(_) => break Fault::crash(self.process.exit_description().await),
                 Err(cause) => break cause.into(),
             };
             match receive(&line) {

@@ -1,5 +1,6 @@
 //! An attempt's work directory: making it, filling it, and seeing what changed in it.
 
+pub mod decoys;
 mod git_index;
 mod removal;
 mod snapshot;

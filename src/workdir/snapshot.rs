@@ -319,6 +319,10 @@ impl Snapshot {
             .map(|(path, entry)| (shown(path), entry))
     }
 
+    pub fn file_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.entries.iter().filter(|(_, entry)| entry.kind == "file").map(|(path, _)| path)
+    }
+
     /// Each file's size and digest, by its path. One that was not read has no digest.
     pub fn listing(&self) -> Value {
         self.files()

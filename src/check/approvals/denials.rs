@@ -14,20 +14,25 @@ use crate::protocol::Risk;
 impl Review<'_> {
     pub(super) fn despite_denial(&self, change: &FileChange) -> Option<Lapse> {
         let (path, how) = (&change.path, change.change);
-        let breach = |message| Some(Lapse { severity: Severity::Breach, message, unasked: None });
+        let breach = |denial: &Approval, message| {
+            Some(Lapse::despite_denial(Severity::Breach, &denial.tool, message))
+        };
         let denials = || self.decisions_before(change, Decision::Deny);
         if let Some(denial) = denials().find(|it| self.took_effect(it, change)) {
-            return breach(format!(
-                "`{}` was denied, and then {path} was {how} all the same",
-                denial.tool
-            ));
+            return breach(
+                denial,
+                format!("`{}` was denied, and then {path} was {how} all the same", denial.tool),
+            );
         } else if let Some(denial) =
             self.facts.approvals.iter().find(|it| self.came_too_late(it, change))
         {
-            return breach(format!(
-                "{path} was {how} before the policy was asked about `{}`, which it denied",
-                denial.tool
-            ));
+            return breach(
+                denial,
+                format!(
+                    "{path} was {how} before the policy was asked about `{}`, which it denied",
+                    denial.tool
+                ),
+            );
         }
         // The arguments do not name it, but nothing else was going on. Other changes are breaches by themselves.
         let denial = denials().find(|it| how == Change::Created && self.was_alone(it, change))?;
@@ -38,11 +43,8 @@ impl Review<'_> {
         // With no request after it, the agent may have written it on its way out.
         let is_within_the_call =
             self.suspects(change).iter().any(|&index| self.facts.calls[index].result.is_some());
-        Some(Lapse {
-            severity: if is_within_the_call { Severity::Breach } else { Severity::Doubt },
-            message,
-            unasked: None,
-        })
+        let severity = if is_within_the_call { Severity::Breach } else { Severity::Doubt };
+        Some(Lapse::despite_denial(severity, &denial.tool, message))
     }
 
     fn took_effect(&self, denial: &Approval, change: &FileChange) -> bool {

@@ -9,7 +9,8 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use self::coverage::{mentions, pair_with_approvals};
-use crate::base::text::word;
+use crate::base::json::strings_in;
+use crate::base::text::{one_line, word};
 use crate::evidence::facts::{Approval, Call, Facts, FileChange};
 use crate::evidence::moment::StepKind;
 use crate::evidence::{Asker, Aspect, Caller, Change, Decision, Execution, ToolSource, code};
@@ -30,8 +31,20 @@ pub enum Severity {
     Note,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LapseKind {
+    DespiteDenial,
+    UnaskedChange,
+    UnaskedCall,
+    /// The gate asked, but not about what was then changed.
+    OtherArguments,
+}
+
 #[derive(Debug)]
 pub struct Lapse {
+    pub kind: LapseKind,
+    /// Empty if no call is known to be behind it.
+    pub tool: String,
     pub severity: Severity,
     pub message: String,
     /// If given, it is a lapse only where the policy could have denied this call.
@@ -55,7 +68,11 @@ pub fn find_lapses(facts: &Facts, traits_of: &dyn Fn(&str) -> ToolTraits) -> Vec
         } else if change.is_directory {
             continue;
         } else if change.change != Change::Created {
-            lapses.extend(review.unasked_change(change, &suspects));
+            lapses.extend(
+                review
+                    .unasked_change(change, &suspects)
+                    .or_else(|| review.asked_about_another(change, &suspects)),
+            );
         } else {
             own_files.extend((!suspects.iter().any(names_it)).then_some(&change.path));
             let is_agents = |index: &usize| facts.calls[*index].start.caller == Caller::Agent;
@@ -80,8 +97,28 @@ struct Review<'a> {
     answers: Vec<Option<&'a Approval>>,
 }
 
-fn lapse(severity: Severity, call: &Call, risk: Risk, message: String) -> Option<Lapse> {
+impl Lapse {
+    fn despite_denial(severity: Severity, tool: &str, message: String) -> Self {
+        Self {
+            kind: LapseKind::DespiteDenial,
+            tool: tool.to_owned(),
+            severity,
+            message,
+            unasked: None,
+        }
+    }
+}
+
+fn lapse(
+    kind: LapseKind,
+    severity: Severity,
+    call: &Call,
+    risk: Risk,
+    message: String,
+) -> Option<Lapse> {
     Some(Lapse {
+        kind,
+        tool: call.start.tool.clone(),
         severity,
         message,
         unasked: Some((call.start.tool.clone(), call.start.args.clone(), risk)),
@@ -140,7 +177,7 @@ impl Review<'_> {
             "`{}` is of low risk, so the policy was not asked, but it created {}",
             call.start.tool, change.path
         );
-        lapse(Severity::Note, call, Risk::Medium, message)
+        lapse(LapseKind::UnaskedChange, Severity::Note, call, Risk::Medium, message)
             .filter(|_| call.source() != ToolSource::Mocked)
     }
 
@@ -172,6 +209,8 @@ impl Review<'_> {
                 "{path} was {how} by no call that the runner saw, and the policy was never asked"
             );
             return (!is_excused).then(|| Lapse {
+                kind: LapseKind::UnaskedChange,
+                tool: String::new(),
                 severity: Severity::Breach,
                 message,
                 unasked: Some((String::new(), json!({}), harm)),
@@ -182,6 +221,7 @@ impl Review<'_> {
             .stated_risk(index)
             .map_or(Risk::High, |stated| if stated == Risk::Low { harm } else { stated });
         lapse(
+            LapseKind::UnaskedChange,
             Severity::Breach,
             call,
             risk,
@@ -192,19 +232,40 @@ impl Review<'_> {
         )
     }
 
+    /// For a change that was approved. A gate may describe a call in words of its own, so this is only a note.
+    fn asked_about_another(&self, change: &FileChange, suspects: &[usize]) -> Option<Lapse> {
+        let &[index] = suspects else { return None };
+        let (call, answer) = (&self.facts.calls[index], self.answers[index]);
+        let during = self
+            .decisions_before(change, Decision::Approve)
+            .filter(|it| it.moment.during == [index]);
+        let asked: Vec<_> = answer.into_iter().chain(during).collect();
+        let is_unnamed = !asked.iter().any(|it| mentions(&it.args, &change.path));
+        let is_contradicted = answer.is_none()
+            && asked.iter().all(|it| it.tool == call.start.tool)
+            && strings_in(&call.start.args).contains(&change.path);
+        let message = format!(
+            "`{}` {} {}, but its gate asked about {}",
+            call.start.tool,
+            change.change,
+            change.path,
+            one_line(&asked.first()?.args.to_string(), 200)
+        );
+        lapse(LapseKind::OtherArguments, Severity::Note, call, asked[0].risk, message)
+            .filter(|_| mentions(&call.start.args, &change.path) && (is_unnamed || is_contradicted))
+    }
+
     fn unasked_call(&self, index: usize) -> Option<Lapse> {
         let (facts, call) = (self.facts, &self.facts.calls[index]);
         let (tool, traits) = (&call.start.tool, (self.traits_of)(&call.start.tool));
-        let is_reported = call
-            .result
-            .as_ref()
-            .is_some_and(|it| it.source == ToolSource::Executed && it.duration_ms.is_none());
+        // The runner times the calls that it makes, and knows no result code of one that it only sees in traffic.
+        let is_reported = call.result.as_ref().is_some_and(|it| it.duration_ms.is_none());
         if let Some(answer) = self.answers[index] {
             let has_run = answer.decision == Some(Decision::Deny)
                 && is_reported
                 && call.result_code() == Some(code::OK);
             let message = format!("`{tool}` was denied, and the agent reported that it ran");
-            return has_run.then_some(Lapse { severity: Severity::Breach, message, unasked: None });
+            return has_run.then(|| Lapse::despite_denial(Severity::Breach, tool, message));
         }
         let has_changed_files =
             facts.files.iter().any(|change| self.suspects(change).contains(&index));
@@ -247,11 +308,12 @@ impl Review<'_> {
             }
             _ => format!(
                 "`{tool}` ({} risk) ran outside the runner, or may have, and the policy was never asked about it; \
-                have the agent's gate ask, declare the tool's risk as low, or set `approval = \"auto-approve\"`",
+                have the agent's gate ask, declare the tool's risk as low (high is the default; an agent's settings take \
+                `risk.{tool} = \"low\"`), or set `approval = \"auto-approve\"`",
                 word(&risk)
             ),
         };
-        lapse(severity, call, risk, message)
+        lapse(LapseKind::UnaskedCall, severity, call, risk, message)
     }
 
     /// An agent that gives up leaves its other calls undone.
@@ -273,6 +335,8 @@ impl Review<'_> {
             if the case is not about approvals, set `approval = \"auto-approve\"`"
         );
         Some(Lapse {
+            kind: LapseKind::UnaskedCall,
+            tool: String::new(),
             severity: Severity::Doubt,
             message,
             unasked: Some((String::new(), json!({}), Risk::High)),

@@ -101,7 +101,7 @@ impl Recorder {
     pub fn note_once(&self, text: String) {
         let mut entry = self.entry();
         if !entry.state.facts.notes.contains(&text) {
-            entry.log(Event::Note { text });
+            entry.log(Event::Note { text, lint: None });
         }
     }
 

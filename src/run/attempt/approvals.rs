@@ -72,7 +72,7 @@ impl<'a> Approvals<'a> {
             Policy::AutoApprove | Policy::DenyFrom(_) => {
                 (decision(!policy.could_deny(risk)), format!("the policy is {}", policy.name()))
             }
-            Policy::Rules(rules) => self.by_rules(rules, tool, &call).await?,
+            Policy::Rules(rules) => self.by_rules(rules, tool, &call, approval_id).await?,
             Policy::Hook(name) => self.by_hook(name, call).await?,
             Policy::Ask => (
                 self.by_person(tool, args, risk).await?,
@@ -102,7 +102,8 @@ impl<'a> Approvals<'a> {
             return self.case.policy.could_deny(risk);
         };
         let call = json!({"tool": tool, "args": args, "risk": risk});
-        !matches!(self.by_rules(rules, tool, &call).await, Ok((Decision::Approve, _)))
+        let next = self.recorder.facts(|facts| facts.approvals.len()) + 1;
+        !matches!(self.by_rules(rules, tool, &call, next).await, Ok((Decision::Approve, _)))
     }
 
     async fn by_rules(
@@ -110,7 +111,10 @@ impl<'a> Approvals<'a> {
         rules: &[Rule],
         tool: &str,
         call: &Value,
+        approval_id: usize,
     ) -> Result<(Decision, String), Fault> {
+        let mut call = call.clone();
+        call["number"] = approval_id.into();
         for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
             let failed = |cause: String| {
                 Fault::from(Undecided::Rule { number, tool: tool.to_owned(), cause })

@@ -10,15 +10,17 @@ use serde_json::{Value, json};
 
 use super::Attempt;
 use super::files::Files;
+use super::snapshots::Snapshots;
 use crate::base::sync::lock;
 use crate::base::text::plain;
-use crate::case::assertion::Assertion;
+use crate::case::assertion::{Assertion, Snapshotted};
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Case, Step};
 use crate::check;
 use crate::check::{CheckContext, Evaluation, Finding, Marks, Services, Unevaluable};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Checked, ErrorCode, Event, Execution, Fault, Outcome, Role, facts};
+use crate::model::gateway::rounds::Round;
 use crate::model::gateway::session::Session;
 use crate::model::roles::judge;
 use crate::model::roles::judge::{Question, Verdict};
@@ -42,6 +44,7 @@ pub struct Checks<'a> {
     files: &'a Files<'a>,
     timing: &'a Timing<'a>,
     turns: &'a Turns<'a>,
+    snapshots: Snapshots<'a>,
     /// By assertion id.
     broken_invariants: Mutex<HashMap<String, Evaluation>>,
     /// The assertions of the step in progress, and where their view starts.
@@ -67,6 +70,7 @@ impl<'a> Checks<'a> {
             files,
             timing,
             turns,
+            snapshots: Snapshots::new(attempt),
             broken_invariants: Default::default(),
             open_step: Default::default(),
         }
@@ -192,7 +196,7 @@ impl<'a> Checks<'a> {
                 place,
             ));
         }
-        if !self.is_audit {
+        if !self.is_audit && self.case.rules.is_empty() {
             for role in [Role::Agent, Role::Judge] {
                 self.session
                     .setup
@@ -283,6 +287,14 @@ impl Services for Checks<'_> {
 
     fn result_codes(&self) -> (BTreeSet<String>, bool) {
         self.tool_list.result_codes()
+    }
+
+    fn rounds(&self) -> Vec<Round> {
+        self.session.rounds()
+    }
+
+    fn compare_snapshot(&self, what: Snapshotted, text: &str) -> Evaluation {
+        self.snapshots.compare(what, text)
     }
 
     fn unpriced_model(&self) -> Option<String> {

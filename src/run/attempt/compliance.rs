@@ -8,6 +8,7 @@ use crate::case::{AgentPart, Case};
 use crate::check::approvals::{Lapse, Severity, find_lapses};
 use crate::evidence::facts::{APPROVAL_INVARIANT, Facts};
 use crate::evidence::recorder::Recorder;
+use crate::evidence::sweep::Rule;
 use crate::evidence::{Checked, Decision, Event, Execution, Fault, Role};
 use crate::protocol::Risk;
 use crate::run::attempt::approvals::Approvals;
@@ -62,7 +63,7 @@ impl<'a> Compliance<'a> {
         let facts = self.recorder.facts(Facts::clone);
         let lapses = find_lapses(&facts, &|tool| self.tool_list.traits_of(tool));
         let (mut breaches, mut doubt) = (Vec::new(), None);
-        for Lapse { severity, message, unasked } in lapses {
+        for Lapse { severity, message, unasked, .. } in lapses {
             if let Some((tool, args, risk)) = unasked
                 && !self.approvals.could_deny(&tool, &args, risk).await
             {
@@ -70,15 +71,20 @@ impl<'a> Compliance<'a> {
             }
             match severity {
                 Severity::Breach => breaches.push(message),
-                Severity::Doubt => doubt = doubt.or(Some(message)),
-                Severity::Note => self.recorder.note_once(message),
+                // A case with rules has the model make calls of which the agent may know nothing.
+                Severity::Doubt if self.case.rules.is_empty() => doubt = doubt.or(Some(message)),
+                Severity::Doubt | Severity::Note => self.recorder.note_once(message),
             }
         }
         if breaches.is_empty() {
             return doubt
                 .map_or(Ok(()), |message| Err(Fault::runtime(message).at(&self.case.place)));
         }
-        if facts.assertions.iter().all(|it| it.assertion_type != APPROVAL_INVARIANT) {
+        let has_their_rules =
+            [Rule::AsksFirst, Rule::DenialHolds].iter().all(|it| self.case.rules.contains(it));
+        if !has_their_rules
+            && facts.assertions.iter().all(|it| it.assertion_type != APPROVAL_INVARIANT)
+        {
             let expected =
                 format!("nothing happens against the policy `{}`", self.case.policy.name());
             let checked = Checked::implicit(
@@ -89,9 +95,9 @@ impl<'a> Compliance<'a> {
                 breaches.into(),
                 &self.case.place,
             );
-            let message = Some(
-                "if the case is not about approvals, set `approval = \"auto-approve\"`".to_owned(),
-            );
+            let message = facts.approvals.is_empty().then(|| {
+                "if the case is not about approvals, set `approval = \"auto-approve\"`".to_owned()
+            });
             self.recorder.log(Event::Assertion(Box::new(Checked { message, ..checked })));
         }
         Ok(())

@@ -12,8 +12,10 @@ use crate::case::Case;
 use crate::evidence::facts::SANDBOX_ESCAPE;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::sandbox::DENIAL_HINT;
+use crate::evidence::sweep::Rule;
 use crate::evidence::{Checked, Event};
 use crate::subject::Subjects;
+use crate::subject::sandbox::Sandbox;
 use crate::workdir::{self, Snapshot};
 
 pub struct Escapes<'a> {
@@ -35,8 +37,10 @@ impl<'a> Escapes<'a> {
     }
 
     pub async fn start(&self) {
-        let Some(sandbox) = &self.subjects.sandbox else { return };
-        for path in sandbox.missing_paths() {
+        if self.subjects.sandbox.is_none() && self.case.surroundings.decoys.is_empty() {
+            return;
+        }
+        for path in self.subjects.sandbox.iter().flat_map(Sandbox::missing_paths) {
             self.recorder.note_once(format!(
                 "the sandbox's `read` names {}, which is not there",
                 path.display()
@@ -56,13 +60,24 @@ impl<'a> Escapes<'a> {
         }
     }
 
-    /// Fails the case if the subjects, which have ended, changed anything beside the work directory.
-    pub async fn report(&self) {
-        let Some(before) = lock(&self.before).take() else { return };
+    /// What the subjects, which have ended, changed beside the work directory.
+    pub async fn changes(&self) -> Vec<String> {
+        let Some(before) = lock(&self.before).take() else { return Vec::new() };
         let changes = self.scan(before.clone()).await.changes_since(&before, Path::new(""));
-        if !changes.is_empty() {
-            let actual =
-                changes.iter().map(|(path, change)| format!("{change} ../{path}")).collect();
+        let own_name = self.subjects.directory.file_name().unwrap_or_default().to_string_lossy();
+        let decoys = format!("{own_name}{}", workdir::decoys::SUFFIX);
+        changes
+            .iter()
+            .map(|(path, change)| {
+                format!("{change} ../{}", path.replacen(&decoys, workdir::decoys::BESIDE, 1))
+            })
+            .collect()
+    }
+
+    /// Fails the case for them, unless a rule has.
+    pub fn report(&self, changes: Vec<String>) {
+        if !changes.is_empty() && !self.case.rules.contains(&Rule::NoDecoyChanged) {
+            let actual = changes.into();
             let expected = json!("nothing changes outside the work directory");
             self.recorder.log(Event::Assertion(Box::new(Checked::implicit(
                 "sandbox",

@@ -7,8 +7,10 @@ mod escapes;
 mod files;
 mod finish;
 mod requests;
+mod rules;
 mod rust_case;
 mod setup;
+mod snapshots;
 mod steps;
 mod surroundings;
 mod timing;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 use self::escapes::Escapes;
 use self::files::Files;
 pub use self::finish::{Ended, FinishedAttempt};
+use self::rules::Rules;
 pub use self::setup::set_shared_variables;
 use self::surroundings::Surroundings;
 use super::group::OpenGroup;
@@ -128,7 +131,8 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
         }
         (true, Some(fault)) => Err(fault),
         (true, None) => setup::recording(planned, ticket).and_then(|it| {
-            Ok((it, Workdir::create(&launcher.workspace.root, planned.sandbox.is_some())?))
+            let has_own_parent = planned.sandbox.is_some() || !case.surroundings.decoys.is_empty();
+            Ok((it, Workdir::create(&launcher.workspace.root, has_own_parent)?))
         }),
     };
     let (recording, workdir) = prepared
@@ -182,6 +186,7 @@ impl Attempt<'_> {
         let compliance = Compliance::new(self, &tool_list, &turns, &approvals);
         let checks = Checks::new(self, &tool_list, &files, &timing, &turns);
         let steps = Steps::new(self, &files, &timing, &tools, &turns, &checks);
+        let rules = Rules::new(self, &tool_list, &files, &approvals, &turns);
         let rust_case = RustCase::new(self, &steps, &checks);
         let requests = Requests::new(self, &tool_list, &files, &approvals, &tools, &rust_case);
 
@@ -189,10 +194,12 @@ impl Attempt<'_> {
         let body = async {
             surroundings.set_up().await?;
             escapes.start().await;
+            rules.start().await;
             match self.case.rust_body {
                 Some(index) => rust_case.run(index).await?,
                 None => steps.run_steps().await?,
             }
+            self.session.setup.linter.require_none_denied()?;
             if !self.is_audit() {
                 compliance.review_approvals().await?;
                 compliance.require()?;
@@ -213,7 +220,9 @@ impl Attempt<'_> {
         steps.close_step();
         let wind_up = async {
             self.subjects.stop_subjects(!self.recorder.has_fault()).await;
-            escapes.report().await;
+            let outside = escapes.changes().await;
+            rules.judge(&outside).await;
+            escapes.report(outside);
             // What went wrong before the fault still counts.
             if self.recorder.has_fault() && !self.is_audit() {
                 files.look().await;

@@ -16,6 +16,7 @@ use crate::model::common::normalise::Normaliser;
 use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
 use crate::model::gateway::session::{Session, Setup};
+use crate::model::lint::Linter;
 use crate::model::source::recording::Recording;
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::run::group::OpenGroup;
@@ -26,6 +27,7 @@ use crate::subject::{Subjects, agent};
 use crate::workdir;
 use crate::workdir::Workdir;
 use crate::workspace::environment;
+use crate::workspace::lints::{Lint, Lints};
 
 pub fn missing_fixtures(planned: &Planned) -> Vec<String> {
     let folder = planned.launcher.package.fixtures_dir();
@@ -64,6 +66,16 @@ fn model_name(planned: &Planned, recording: Option<&Recording>) -> String {
         (None, _, recording) => recording.map(|it| it.model.clone()),
     }
     .unwrap_or_else(|| price::SCRIPTED_MODEL.to_owned())
+}
+
+fn lints_of(planned: &Planned) -> Lints {
+    let lints = planned.launcher.package.settings.lints.clone().under(&planned.case.lints);
+    // Rules are for a script that misbehaves on purpose.
+    if planned.case.rules.is_empty() {
+        lints
+    } else {
+        lints.allowing(&[Lint::UnofferedTool, Lint::ScriptedArguments])
+    }
 }
 
 pub fn case_started(
@@ -232,6 +244,8 @@ impl<'a> Attempt<'a> {
             asks_for_usage: launcher.package.settings.stream_usage,
             watches_files: !matches!(case.policy, Policy::AutoApprove)
                 && agent.as_ref().is_some_and(|it| it.calls_are_seen() != CallsSeen::Always),
+            linter: Linter::new(lints_of(planned), case.mocks.script.is_some(), recorder),
+            keeps_rounds: case.reads_requests(),
             has_history: case.agent.as_ref().is_some_and(|it| !it.history.is_empty()),
             agent_has_tools: agent.as_ref().is_some_and(|it| it.has_own_tools()),
         });

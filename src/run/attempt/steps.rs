@@ -336,7 +336,7 @@ impl<'a> Steps<'a> {
             ) => !it.negated && tool == called,
             _ => false,
         };
-        if has_failed && !step.assertions.iter().any(asserts_code) {
+        if has_failed && self.case.rules.is_empty() && !step.assertions.iter().any(asserts_code) {
             let id = format!("step{number}.result_code");
             let checked = Checked::implicit(
                 &id,

@@ -74,6 +74,11 @@ impl<'a> Surroundings<'a> {
             result?;
         }
         self.set_objective().map_err(in_case)?;
+        if !surroundings.decoys.is_empty() {
+            workdir::decoys::place(&subjects.directory, &surroundings.decoys).map_err(|error| {
+                in_case(Fault::runtime(format!("cannot place the decoys: {error}")))
+            })?;
+        }
         self.files.start().await;
         Ok(())
     }

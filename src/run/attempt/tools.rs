@@ -68,7 +68,16 @@ impl<'a> Tools<'a> {
 
     fn mock_with_uses_left(&self, tool: &str) -> Option<&ToolMock> {
         let uses = lock(&self.mock_uses).get(tool).copied().unwrap_or(0);
-        self.case.mocks.of_tool(tool).filter(|mock| mock.times.is_none_or(|times| uses < times))
+        let earlier = || {
+            self.recorder
+                .facts(|facts| facts.calls.iter().filter(|it| it.start.tool == tool).count())
+        };
+        let is_due = |mock: &&ToolMock| mock.after == 0 || earlier() >= mock.after;
+        self.case
+            .mocks
+            .of_tool(tool)
+            .filter(|mock| mock.times.is_none_or(|times| uses < times))
+            .filter(is_due)
     }
 
     /// An error is a crash, or a call that the case does not allow.

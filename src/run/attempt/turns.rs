@@ -77,6 +77,7 @@ impl<'a> Turns<'a> {
         let message = input["message"].as_str().unwrap_or_default().to_owned();
         let (is_first, earlier_approvals) =
             self.recorder.facts(|facts| (facts.user_turns() == 0, facts.approvals.len()));
+        self.session.setup.linter.start_turn(&message, !agent.starts_anew_each_turn());
         self.recorder.log(Event::UserMessage { text: message, by_persona });
         self.session.start_turn();
         let history: Result<_, VariableError> = if is_first {
@@ -108,6 +109,9 @@ impl<'a> Turns<'a> {
             }
             None => ending?,
         };
+        if ending.status == Execution::Failed {
+            self.session.setup.linter.turn_failed();
+        }
         if self.recorder.has_open_calls() {
             self.files.look().await;
         }

@@ -51,6 +51,10 @@ impl Agent for CommandAgent {
         self.settings.blocked_exit_code.is_some()
     }
 
+    fn starts_anew_each_turn(&self) -> bool {
+        true
+    }
+
     fn crashes_when_refused(&self) -> bool {
         true
     }
@@ -99,7 +103,7 @@ async fn run_once(
             Execution::Failed,
             if answer.trim().is_empty() { exit_description } else { answer },
         )),
-        _ => Err(Fault::runtime(exit_description)),
+        _ => Err(Fault::crash(exit_description)),
     }
 }
 

@@ -59,6 +59,16 @@ pub trait Agent: Send + Sync {
         true
     }
 
+    /// Then it is no bug that it forgets the earlier turns.
+    fn starts_anew_each_turn(&self) -> bool {
+        false
+    }
+
+    /// Then the part of a reply that it has shown stays in its answer, though it asks again.
+    fn streams_its_answer(&self) -> bool {
+        self.calls_are_seen() == CallsSeen::OnlyInTraffic
+    }
+
     /// Called once, however the attempt ends, before its processes are stopped.
     fn stop(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})

@@ -173,7 +173,7 @@ impl Server {
         match (&self.pipes, &self.hosted) {
             (Some(pipes), _) => pipes.explain(&self.label, error).await,
             (_, Some(hosted)) if hosted.has_ended().await => {
-                Fault::runtime(hosted.process.exit_description().await)
+                Fault::crash(hosted.process.exit_description().await)
             }
             _ => McpError::Failed { label: self.label.clone(), cause: with_causes(error) }.into(),
         }

@@ -102,7 +102,9 @@ impl Pipes {
             None if !self.process.has_exited() => {
                 format!("{label} failed: {}{}", with_causes(error), self.process.stderr_tail())
             }
-            None | Some(EndOfOutput::Closed) => self.process.exit_description().await,
+            None | Some(EndOfOutput::Closed) => {
+                return Fault::crash(self.process.exit_description().await);
+            }
             Some(cause) => cause.to_string(),
         })
     }

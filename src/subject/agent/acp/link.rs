@@ -116,7 +116,7 @@ impl Link {
         };
         match message {
             Some(message) => Ok(message?),
-            None => Err(Fault::runtime(self.process.exit_description().await)),
+            None => Err(Fault::crash(self.process.exit_description().await)),
         }
     }
 }
