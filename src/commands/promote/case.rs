@@ -10,7 +10,9 @@ use crate::case::keys;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{Call, Facts};
 use crate::evidence::log::Record;
+use crate::evidence::sweep::FaultKind;
 use crate::evidence::{Decision, Event, Execution, ModelResponse, Outcome, Role, ToolSource, code};
+use crate::model::dialect::is_token_limit;
 use crate::source::variables;
 
 pub struct Promoted {
@@ -35,7 +37,7 @@ pub enum NothingToPromote {
 }
 
 /// Text from a model or a tool, made safe to write into a case, and true in another work directory.
-fn portable(mut value: Value, evidence: &Evidence) -> Value {
+pub fn portable(mut value: Value, evidence: &Evidence) -> Value {
     let workdir = evidence.start.workdir.as_deref();
     each_string(&mut value, &|text| {
         let escaped = variables::escape(text);
@@ -193,7 +195,7 @@ pub fn up_to_turn(
     )
 }
 
-fn without_live_keys(
+pub fn without_live_keys(
     original: Map<String, Value>,
     evidence: &Evidence,
     notes: &mut Vec<String>,
@@ -235,11 +237,18 @@ fn without_live_keys(
     case
 }
 
-fn script_entry(response: &ModelResponse) -> Value {
+pub fn script_entry(response: &ModelResponse) -> Value {
     let said = &response.reply;
+    let has_fault = |fault: FaultKind| response.faults.iter().any(|it| it == fault.as_str());
     let mut entry = match (&response.error, response.status) {
         (Some(message), Some(status @ 400..)) => {
             return json!({"error": {"status": status, "message": message}});
+        }
+        (Some(_), _) if has_fault(FaultKind::StreamClosed) => {
+            json!({"response": "", "close_after": 1})
+        }
+        (Some(_), _) if has_fault(FaultKind::StreamError) => {
+            json!({"response": "", "error_after": 1})
         }
         (Some(_), _) => json!({"response": "", "cut_after": 1}),
         _ if said.text.is_empty() && !said.tool_calls.is_empty() => json!({}),
@@ -267,10 +276,7 @@ fn script_entry(response: &ModelResponse) -> Value {
     if !said.reasoning.is_empty() {
         entry["reasoning"] = said.reasoning.as_str().into();
     }
-    if matches!(
-        said.finish_reason.as_deref(),
-        Some("length" | "max_output_tokens" | "max_tokens" | "MAX_TOKENS")
-    ) {
+    if said.finish_reason.as_deref().is_some_and(is_token_limit) {
         entry["finish_reason"] = "length".into();
     }
     entry

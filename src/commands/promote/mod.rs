@@ -1,6 +1,6 @@
 //! `promote`: writes a case from an attempt's evidence.
 
-mod case;
+pub mod case;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
