@@ -54,7 +54,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         let (chosen, mut rows) = (choose(loaded, &args.tools)?, Vec::new());
         for (member, tool) in &chosen {
             ui::status("Probing", &tool.name);
-            let prober = Prober { context, loaded, member, tool, options: &options };
+            let prober = Prober::new(context, loaded, member, tool, &options);
             for (finding, input) in prober.findings().await? {
                 let written = args.write.then(|| prober.write(&finding, &input)).transpose()?;
                 rows.push(json!({

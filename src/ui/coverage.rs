@@ -36,6 +36,17 @@ pub fn tools(coverage: &Coverage) -> String {
     if !gaps.is_empty() {
         text += &format!("\n{}", table::render(["Tool", "Gap"], gaps, console::colors_enabled()));
     }
+    let (met, unmet) = coverage.faults.split();
+    if !unmet.is_empty() {
+        text += &format!(
+            "\nThe cases meet {} of {}. `cargo agent-test sweep` tries the others:\n",
+            met.len(),
+            count(met.len() + unmet.len(), "fault")
+        );
+        text.extend(unmet.chunks(5).map(|row| {
+            format!("    {}\n", row.iter().map(|it| it.as_str()).collect::<Vec<_>>().join("  "))
+        }));
+    }
     let (covered, total) = coverage.counts(None);
     text + &format!(
         "\n{covered} of {} covered ({})\n",

@@ -5,18 +5,24 @@ use serde_json::{Value, json};
 use crate::base::json::each_string;
 use crate::base::json_schema;
 use crate::base::json_schema::MAX_DEPTH;
+use crate::commands::sweep::variants::{MARKUP, decoy_paths, is_named_like_a_path};
 
 /// The plain string that [`json_schema::example`] gives is also a file, so path arguments get past "not found".
 pub const SAMPLE_FILE: &str = "text";
-const STRINGS: [&str; 9] = ["", SAMPLE_FILE, "é✓🙂", " ", "new", "a\nb", "%s{}\"'[(*", "\0", "0"];
+const STRINGS: [&str; 10] =
+    ["", SAMPLE_FILE, "é✓🙂", " ", "new", "a\nb", "%s{}\"'[(*", "\0", "0", MARKUP];
+/// The start of the names of the well-formed files that a path argument is given.
+pub const DOCUMENT: &str = "sample.";
 
-/// Up to `count` inputs. First come those that differ in one field from a plain one, then mixtures.
-pub fn generate(root: &Value, count: usize, seed: u64) -> Vec<Value> {
+/// Up to `count` inputs. First come those that aim at decoys and `documents`, then those that differ in one field from
+/// a plain one, then mixtures.
+pub fn generate(root: &Value, documents: &[String], count: usize, seed: u64) -> Vec<Value> {
     let mut dice = fastrand::Rng::with_seed(seed);
     let plain =
         Some(json_schema::example(root, root)).filter(Value::is_object).unwrap_or(json!({}));
     let mut by_field = field_variants(root, root, 0);
     let mut inputs = vec![plain.clone(), json!({})];
+    let aimed = aimed(root, &confined(plain.clone()), documents);
     // Field by field in turn, so that a small count still reaches every field.
     for rank in 0..by_field.iter().map(|(_, values)| values.len()).max().unwrap_or(0) {
         inputs.extend(
@@ -35,12 +41,52 @@ pub fn generate(root: &Value, count: usize, seed: u64) -> Vec<Value> {
         inputs.push(by_field.iter().fold(plain.clone(), mix));
     }
     let mut seen = std::collections::HashSet::new();
+    let mut inputs: Vec<_> = inputs.into_iter().map(confined).collect();
+    inputs.splice(2..2, aimed);
+    inputs.into_iter().filter(|input| seen.insert(input.clone())).take(count).collect()
+}
+
+/// For each path argument: the ways to a decoy, and each document with markup in one other argument.
+fn aimed(root: &Value, plain: &Value, documents: &[String]) -> Vec<Value> {
+    let fields = json_schema::properties(root)
+        .filter(|(_, it)| json_schema::type_of(it) == "string")
+        .map(|(name, _)| name.as_str());
+    let (paths, texts): (Vec<_>, Vec<_>) = fields.partition(|name| is_named_like_a_path(name));
+    // A space is in every document, so a search finds something to replace.
+    let spaces = texts
+        .iter()
+        .filter(|name| plain[name] == SAMPLE_FILE)
+        .fold(plain.clone(), |input, name| with(&input, name, Some(" ".into())));
+    let mut inputs = Vec::new();
+    for path in paths {
+        inputs.extend(
+            decoy_paths(SAMPLE_FILE, "").map(|(_, way)| with(plain, path, Some(way.into()))),
+        );
+        for document in documents {
+            let input = with(&spaces, path, Some(document.as_str().into()));
+            inputs.extend(texts.iter().map(|name| with(&input, name, Some(MARKUP.into()))));
+        }
+    }
     inputs
-        .into_iter()
-        .map(confined)
-        .filter(|input| seen.insert(input.clone()))
-        .take(count)
-        .collect()
+}
+
+pub fn leads_to_a_decoy(text: &str) -> bool {
+    decoy_paths(SAMPLE_FILE, "").iter().any(|(_, way)| way == text)
+}
+
+/// The largest and the least value of each integer type, those of the schema's own `format` first.
+fn extremes(form: &Value) -> Vec<Value> {
+    let format = form["format"].as_str().unwrap_or_default();
+    let mut widths = [64, 32, 16, 8];
+    widths.sort_by_key(|bits| !format.ends_with(&bits.to_string()));
+    let of_width = |bits: u32| {
+        [
+            json!(u64::MAX >> (64 - bits)),
+            json!(i64::MAX >> (64 - bits)),
+            json!(i64::MIN >> (64 - bits)),
+        ]
+    };
+    widths.into_iter().flat_map(of_width).collect()
 }
 
 /// A schema's defaults and examples may name any path or host.
@@ -88,13 +134,10 @@ fn variants(schema: &Value, root: &Value, depth: usize) -> Vec<Value> {
             "integer" | "number" => {
                 let bounds =
                     around(&["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]);
-                values.extend(
-                    [0].into_iter()
-                        .chain(bounds)
-                        .chain([-1, i64::MAX, i64::MIN, 1 << 32])
-                        .map(Value::from),
-                );
-                values.extend([json!(0.5), json!("1")]);
+                values.extend([0].into_iter().chain(bounds).chain([-1]).map(Value::from));
+                let mut extremes = extremes(form);
+                extremes.splice(3..3, [json!(1_i64 << 32), json!(0.5), json!("1")]);
+                values.extend(extremes);
             }
             "boolean" => values.extend([json!(true), json!(false), json!("true")]),
             "array" => {
@@ -149,7 +192,10 @@ pub fn smaller(value: &Value) -> Vec<Value> {
                 .collect(),
             [first, ..] => vec![json!([]), json!([first]), items[..items.len() / 2].into()],
         },
-        Value::String(text) if text != SAMPLE_FILE => {
+        // The start of a way to a decoy would lead somewhere else.
+        Value::String(text)
+            if text != SAMPLE_FILE && !text.starts_with(DOCUMENT) && !leads_to_a_decoy(text) =>
+        {
             let length = text.chars().count();
             let lengths: std::collections::BTreeSet<_> =
                 [0, 1, length / 8, length / 2, length.saturating_sub(1)].into();
@@ -176,17 +222,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn inputs_are_seeded_bounded_and_never_leave_the_work_directory() {
+    fn inputs_are_seeded_bounded_and_leave_the_work_directory_only_for_decoys() {
         let path = json!({"type": "string", "default": "/etc/passwd", "examples": ["../x"]});
         let schema = json!({"required": ["path"], "properties": {"path": path, "n": {"type": "integer", "maximum": 5}}});
-        let inputs = generate(&schema, 40, 1);
-        assert_eq!((inputs.len(), &inputs), (40, &generate(&schema, 40, 1)));
-        assert_ne!(inputs, generate(&schema, 40, 2));
+        let inputs = generate(&schema, &[], 60, 1);
+        assert_eq!((inputs.len(), &inputs), (60, &generate(&schema, &[], 60, 1)));
+        assert_ne!(inputs, generate(&schema, &[], 60, 2));
         for wanted in
             [json!({"path": ""}), json!({"path": "text", "n": 6}), json!({}), json!({"path": 7})]
         {
             assert!(inputs.contains(&wanted), "{wanted}");
         }
-        assert!(inputs.iter().all(|input| !input.to_string().contains(['/', '~'])));
+        assert!(inputs.contains(&json!({"path": "text", "n": u32::MAX})));
+        let paths = inputs.iter().filter_map(|input| input["path"].as_str());
+        assert_eq!(
+            paths.filter(|it| it.contains(['/', '~'])).map(leads_to_a_decoy).collect::<Vec<_>>(),
+            [true; 3]
+        );
     }
 }

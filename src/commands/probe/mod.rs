@@ -1,18 +1,15 @@
 //! Generated arguments for a tool, and what may go wrong with them.
 
+mod case;
 mod inputs;
 mod prober;
 
-use serde_json::{Map, Value, json};
-
 pub use self::prober::{ProbeOptions, Prober, choose};
-use crate::base::json::each_string;
-use crate::case::catalog::ToolInfo;
+use crate::base::text::plain;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::{CallError, Cause, ErrorCode, code};
-use crate::protocol::Risk;
+use crate::evidence::sweep::{RULE, Rule};
+use crate::evidence::{CallError, Cause, Checked, ErrorCode};
 use crate::report::failure;
-use crate::source::variables;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -21,6 +18,8 @@ pub enum Defect {
     Hang,
     BrokenSchema,
     ChangesFiles,
+    #[serde(untagged)]
+    Breaks(Rule),
 }
 
 #[derive(Clone, Debug, serde::Serialize)]
@@ -30,6 +29,9 @@ pub struct Finding {
     /// Tells two crashes of one tool apart.
     #[serde(skip)]
     place: Option<(String, usize)>,
+    /// It shows only when the policy denies the call.
+    #[serde(skip)]
+    needs_denial: bool,
 }
 
 impl Finding {
@@ -46,7 +48,20 @@ impl Finding {
             evidence.facts.calls.iter().any(|call| {
                 call.result.as_ref().is_some_and(|it| it.error == Some(CallError::Crash))
             });
+        let is_rule = |it: &&Checked| it.assertion_type == RULE;
+        let broken = evidence
+            .facts
+            .breach()
+            .filter(is_rule)
+            .and_then(|it| Some((Rule::of_assertion(&it.id)?.0, it)));
+        let is_only_unseen = evidence.facts.faults.is_empty()
+            && evidence.facts.failed_assertions().all(|it| is_rule(&it));
         let defect = match evidence.finish.case_error_code {
+            _ if let Some((rule, checked)) = broken => {
+                message = plain(&checked.actual).into_owned();
+                Defect::Breaks(rule)
+            }
+            _ if is_only_unseen => return None,
             ErrorCode::None | ErrorCode::Interrupted => return None,
             ErrorCode::Timeout => Defect::Hang,
             ErrorCode::AssertionFailed if !has_crashed => {
@@ -67,6 +82,7 @@ impl Finding {
         Some(Self {
             defect,
             message,
+            needs_denial: evidence.start.approval == "deny-all",
             place: location
                 .filter(|it| it.file.ends_with(".rs"))
                 .map(|it| (it.file.clone(), it.line)),
@@ -76,19 +92,4 @@ impl Finding {
     pub fn is_same_as(&self, other: &Self) -> bool {
         (self.defect, &self.place) == (other.defect, &other.place)
     }
-}
-
-/// A capability case that passes if the tool survives `args`, whatever it answers.
-fn case_keys(tool: &ToolInfo, args: &Value, sees_files: bool) -> Map<String, Value> {
-    let mut args = args.clone();
-    each_string(&mut args, &variables::escape);
-    let gives_a_result = json!({"type": "result_code", "not": true, "value": code::UNKNOWN, "message": "any result will do, but no crash or hang"});
-    let mut keys = json!({
-        "environment": {"files": {inputs::SAMPLE_FILE: "one\ntwo\n"}},
-        "steps": [{"call": tool.name, "args": args, "assertions": [gives_a_result]}],
-    });
-    if tool.risk == Risk::Low && sees_files {
-        keys["assertions"] = json!([{"type": "workspace_unchanged"}]);
-    }
-    keys.as_object().cloned().unwrap_or_default()
 }

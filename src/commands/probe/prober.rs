@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Context as _;
 use serde_json::{Value, json};
 
+use super::case::Template;
 use super::{Defect, Finding, inputs};
-use crate::base::files;
-use crate::base::text::{count, safe_file_name, stable_hash, word};
+use crate::base::text::{count, stable_hash, word};
 use crate::case::catalog::ToolInfo;
 use crate::case::{Scope, discover, written};
 use crate::commands::{Context, Outcome};
@@ -17,7 +17,7 @@ use crate::protocol::Risk;
 use crate::run::{Loaded, Member, Options, Plan};
 use crate::source::Problem;
 use crate::ui;
-use crate::workspace::settings::McpTransport;
+
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 const SHRINK_ROUNDS: usize = 12;
 const SHRINK_CANDIDATES: usize = 16;
@@ -33,11 +33,12 @@ pub struct ProbeOptions {
 }
 
 pub struct Prober<'a> {
-    pub context: &'a Context,
-    pub loaded: &'a Loaded,
-    pub member: &'a Member,
-    pub tool: &'a ToolInfo,
-    pub options: &'a ProbeOptions,
+    context: &'a Context,
+    loaded: &'a Loaded,
+    member: &'a Member,
+    tool: &'a ToolInfo,
+    options: &'a ProbeOptions,
+    template: Template<'a>,
 }
 
 pub fn choose<'a>(
@@ -80,21 +81,29 @@ pub fn choose<'a>(
     Ok(chosen)
 }
 
-impl Prober<'_> {
+impl<'a> Prober<'a> {
+    pub fn new(
+        context: &'a Context,
+        loaded: &'a Loaded,
+        member: &'a Member,
+        tool: &'a ToolInfo,
+        options: &'a ProbeOptions,
+    ) -> Self {
+        Self { context, loaded, member, tool, options, template: Template::new(member, tool) }
+    }
+
     fn timeout(&self) -> Duration {
         self.options
             .timeout
             .unwrap_or(DEFAULT_TIMEOUT.min(self.member.launcher.package.settings.timeout))
     }
 
-    fn case_keys(&self, input: &Value) -> serde_json::Map<String, Value> {
-        let server = self.member.launcher.package.settings.mcp.get(&self.tool.source);
-        let is_remote = server.is_some_and(|it| matches!(it.transport, McpTransport::Http { .. }));
-        super::case_keys(self.tool, input, !is_remote)
-    }
-
     /// Each input gets an attempt of its own, as a capability case would.
-    async fn try_inputs(&self, inputs: Vec<Value>) -> Outcome<Vec<(Finding, Value)>> {
+    async fn try_inputs(
+        &self,
+        inputs: Vec<Value>,
+        is_denied: bool,
+    ) -> Outcome<Vec<(Finding, Value)>> {
         let scope = Scope {
             catalog: &self.member.catalog,
             suite: Suite::Capability,
@@ -102,7 +111,7 @@ impl Prober<'_> {
         };
         let mut cases = Vec::new();
         for (number, input) in inputs.iter().enumerate() {
-            let mut keys = self.case_keys(input);
+            let mut keys = self.template.keys(input, is_denied);
             keys["steps"][0]["timeout"] = crate::source::show_duration(self.timeout()).into();
             cases
                 .extend(written::read(keys, &number.to_string(), scope)?.into_iter().map(Arc::new));
@@ -132,14 +141,18 @@ impl Prober<'_> {
     pub async fn findings(&self) -> Outcome<Vec<(Finding, Value)>> {
         let mut distinct: Vec<(Finding, Value)> = Vec::new();
         // In batches, so that a tool which always hangs is not waited for sixty times.
-        for batch in inputs::generate(
+        let mut inputs = inputs::generate(
             &self.tool.described.parameters,
+            &self.template.documents(),
             self.options.inputs,
             self.options.seed,
-        )
-        .chunks(8)
+        );
+        inputs.retain(|input| self.template.can_take(input));
+        let denied = inputs.chunks(8).take(if self.tool.described.own_gate { 2 } else { 0 });
+        for (batch, is_denied) in
+            inputs.chunks(8).map(|it| (it, false)).chain(denied.map(|it| (it, true)))
         {
-            let found = self.try_inputs(batch.to_vec()).await?;
+            let found = self.try_inputs(batch.to_vec(), is_denied).await?;
             let hangs = found.iter().filter(|(finding, _)| finding.defect == Defect::Hang).count();
             for (finding, input) in found {
                 if !distinct.iter().any(|(known, _)| known.is_same_as(&finding)) {
@@ -157,7 +170,7 @@ impl Prober<'_> {
                 let candidates =
                     inputs::smaller(&found.1).into_iter().take(SHRINK_CANDIDATES).collect();
                 match self
-                    .try_inputs(candidates)
+                    .try_inputs(candidates, found.0.needs_denial)
                     .await?
                     .into_iter()
                     .find(|(finding, _)| finding.is_same_as(&found.0))
@@ -182,22 +195,18 @@ impl Prober<'_> {
                 ("timeout".to_owned(), crate::source::show_duration(self.timeout()).into())
             }),
         );
-        keys.extend(self.case_keys(input));
-        let (extension, text) = written::render(&keys);
+        keys.extend(self.template.keys(input, finding.needs_denial));
         let name = format!(
             "{}.probe-{}-{:04x}",
             self.tool.name.replace('/', "."),
             word(&finding.defect),
             stable_hash(&input.to_string()) as u16
         );
-        let path = discover::suites_dir(&self.member.launcher.package)
-            .join(Suite::Capability.as_str())
-            .join(format!("{}.{extension}", safe_file_name(&name)));
-        let shown = self.loaded.workspace.relative(&path);
-        match files::create_new(&path, &text) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-            created => created.with_context(|| format!("cannot write {shown}"))?,
-        }
-        Ok(shown)
+        let folder =
+            discover::suites_dir(&self.member.launcher.package).join(Suite::Capability.as_str());
+        Ok(self
+            .loaded
+            .workspace
+            .relative(&written::save(&keys, &folder, &name).context("cannot write a finding")?))
     }
 }

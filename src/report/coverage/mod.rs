@@ -1,5 +1,6 @@
 //! What the passing cases exercise of each tool, and what they leave untested.
 
+mod faults;
 pub mod lines;
 mod parameters;
 
@@ -7,6 +8,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use self::faults::FaultCoverage;
 use self::parameters::Parameter;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::run::{CaseResult, OfferedTool};
@@ -16,6 +18,7 @@ use crate::protocol::Risk;
 
 pub struct Coverage {
     pub tools: Vec<ToolCoverage>,
+    pub faults: FaultCoverage,
 }
 
 pub struct ToolCoverage {
@@ -46,7 +49,7 @@ impl Coverage {
             result_codes: BTreeSet::new(),
             decisions: BTreeSet::new(),
         };
-        Self { tools: tools.iter().map(untested).collect() }
+        Self { tools: tools.iter().map(untested).collect(), faults: FaultCoverage::default() }
     }
 
     /// Returns the attempts that count.
@@ -58,10 +61,12 @@ impl Coverage {
     }
 
     /// Returns whether it counts. Only a passing attempt of a passing case counts, and in it no mocked or observed call.
-    pub fn add(&mut self, case: &CaseResult, Evidence { facts, finish, .. }: &Evidence) -> bool {
+    pub fn add(&mut self, case: &CaseResult, evidence: &Evidence) -> bool {
+        let Evidence { facts, finish, .. } = evidence;
         if case.case_status != Status::Passed || finish.case_status != Status::Passed {
             return false;
         }
+        self.faults.add(evidence);
         for tool in self.tools.iter_mut().filter(|tool| tool.offered.package == case.key.package) {
             let calls = facts.calls.iter().filter(|call| call.start.tool == tool.offered.name);
             let real = calls.filter_map(|call| {
