@@ -38,7 +38,7 @@ pub fn read_run(path: &Path) -> Outcome<StoredRun> {
     }
     let newest = [path.join("runs"), path.to_owned()]
         .iter()
-        .find_map(|runs| run_folder::past_runs(runs).next());
+        .find_map(|runs| run_folder::past_runs_of_suites(runs).next());
     let no_run = || {
         Problem::new(format!("{} is not a run's folder: it has no {RUN_FILE}", path.display()))
             .help("runs are in tests/report/runs")

@@ -14,13 +14,13 @@ use crate::workspace::{CargoFlags, Workspace};
 #[derive(Clone, Default, clap::Args)]
 pub struct WorkspaceFlags {
     /// Use the settings of this profile
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = "Options")]
     pub profile: Option<String>,
     /// Confine the subjects' files and network, whatever the settings and cases say
-    #[arg(long, overrides_with = "no_sandbox")]
+    #[arg(long, overrides_with = "no_sandbox", help_heading = "Options")]
     pub sandbox: bool,
     /// Do not confine them
-    #[arg(long)]
+    #[arg(long, help_heading = "Options")]
     pub no_sandbox: bool,
     #[command(flatten)]
     pub cargo: CargoFlags,
@@ -110,6 +110,9 @@ pub struct RunFlags {
     /// Answer from recordings, and never go live
     #[arg(long)]
     pub replay: bool,
+    /// Take the snapshots that are new or have changed
+    #[arg(long)]
+    pub accept: bool,
     /// Show what subjects print as they print it, and run one attempt at a time
     #[arg(long, alias = "nocapture", conflicts_with = "jobs")]
     pub no_capture: bool,
@@ -181,6 +184,7 @@ impl RunFlags {
                 .map(|(_, source)| source)
                 .unwrap_or_default(),
             seed: self.seed,
+            accepts_snapshots: self.accept,
             ..Options::default()
         })
     }

@@ -13,8 +13,10 @@ mod new;
 mod probe;
 mod promote;
 mod report;
+mod review;
 mod run;
 mod simulate;
+mod sweep;
 mod watch;
 
 use std::ffi::OsString;
@@ -91,6 +93,8 @@ enum Command {
     Simulate(simulate::Args),
     /// Show, open, rebuild, merge or clean evidence
     Report(report::Args),
+    /// Accept or reject the snapshots that have changed
+    Review(review::Args),
     /// Turn an attempt's folder into an offline case
     Promote(promote::Args),
     /// Show what changed between two runs
@@ -102,6 +106,9 @@ enum Command {
     Audit(audit::Args),
     /// Call tools with generated arguments, to find crashes and hangs
     Probe(probe::Args),
+    /// Run the passing cases again under faults, to find the bugs that no case is about
+    #[command(after_help = "Example:\n  cargo agent-test sweep --fault stream-cut --write denied")]
+    Sweep(sweep::Args),
     /// Print the JSON Schema of a case file
     Schema,
     /// Print a shell's completion script for `cargo-agent-test`
@@ -146,8 +153,10 @@ async fn dispatch(command: Command) -> Outcome {
         Command::Simulate(args) => simulate::run(&context()?, args).await,
         Command::Audit(args) => audit::run(&context()?, args).await,
         Command::Probe(args) => probe::run(&context()?, args).await,
+        Command::Sweep(args) => sweep::run(&context()?, args).await,
         Command::Init(args) => init::run(&args),
         Command::Report(args) => report::run(args),
+        Command::Review(args) => review::run(&args),
         Command::Promote(args) => promote::run(&args),
         Command::Compare(args) => compare::run(&args),
         Command::Schema => {

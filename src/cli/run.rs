@@ -96,11 +96,13 @@ fn warn_of_idle_flags(plan: &Plan) {
     let options = &plan.options;
     let is_live = plan.cases.iter().any(Planned::is_live);
     let is_replayed = plan.cases.iter().any(|planned| planned.mode() == Mode::Replay);
+    let has_snapshot = plan.cases.iter().any(|it| it.case.may_have_snapshot());
     for (is_idle, flag, lacking) in [
         (options.live == Live::Record && !is_live, "--record", "a live model"),
         (options.live == Live::Required && !is_live, "--require-live", "a live model"),
         (!options.models.is_empty() && !is_live, "--model", "a live model"),
         (options.max_cost.is_some() && !is_live, "--max-cost", "a live model"),
+        (options.accepts_snapshots && !has_snapshot, "--accept", "a snapshot"),
         (options.live == Live::Replay && !is_replayed, "--replay", "a recording"),
     ] {
         if is_idle {

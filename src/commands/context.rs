@@ -7,9 +7,10 @@ use anyhow::Context as _;
 use crate::case::policy::Policy;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::Mode;
+use crate::evidence::run::ReportWriter;
 use crate::evidence::run_folder::StoredRun;
 use crate::report::github;
-use crate::report::writer::Reports;
+use crate::report::writer::{NoReports, Reports};
 use crate::run::{Finished, LoadFlags, Loaded, Plan, Planned};
 use crate::source::Problems;
 use crate::sys::interrupts::Interrupts;
@@ -107,19 +108,24 @@ impl Context {
     pub async fn run_quietly(&self, loaded: &Loaded, mut plan: Plan) -> Outcome<QuietRun> {
         let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
         plan.options.throwaway = Some(folder.path().to_owned());
-        match run::execute(
-            loaded,
-            plan,
-            Arc::new(Silent),
-            Arc::new(Reports::default()),
-            &self.interrupts,
-        )
-        .await
-        .map_err(Failure::Evidence)?
+        let stored = self.run_unseen(loaded, plan, Arc::new(NoReports)).await?;
+        Ok(QuietRun { stored, _folder: folder })
+    }
+
+    /// Runs a plan with no progress display.
+    pub async fn run_unseen(
+        &self,
+        loaded: &Loaded,
+        plan: Plan,
+        reports: Arc<dyn ReportWriter>,
+    ) -> Outcome<StoredRun> {
+        match run::execute(loaded, plan, Arc::new(Silent), reports, &self.interrupts)
+            .await
+            .map_err(Failure::Evidence)?
         {
             Finished { stored, .. } if stored.run.interrupted => Err(Failure::Interrupted),
             Finished { lost_evidence: Some(error), .. } => Err(Failure::Evidence(error)),
-            Finished { stored, .. } => Ok(QuietRun { stored, _folder: folder }),
+            Finished { stored, .. } => Ok(stored),
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod new;
 pub mod probe;
 pub mod promote;
 pub mod stored;
+pub mod sweep;
 pub mod watch;
 
 pub use self::context::{Context, tell_github};

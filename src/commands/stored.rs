@@ -15,7 +15,7 @@ use crate::workspace::Workspace;
 /// The cases whose newest result is no pass, in whichever run that was.
 pub fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
     let runs_dir = workspace.runs_dir();
-    let mut runs = run_folder::past_runs(&runs_dir);
+    let mut runs = run_folder::past_runs_of_suites(&runs_dir);
     let no_run = || {
         Problem::new(format!(
             "--rerun-failed needs an earlier run, and {} has none",
@@ -55,7 +55,7 @@ pub fn add_coverage(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -
     });
     let mut wanted: HashMap<_, _> = selected.collect();
     let mut has_results = false;
-    for stored in run_folder::past_runs(&loaded.workspace.runs_dir()) {
+    for stored in run_folder::past_runs_of_suites(&loaded.workspace.runs_dir()) {
         let stored = stored.map_err(Failure::setup)?;
         for case in stored
             .run

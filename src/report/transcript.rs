@@ -126,7 +126,7 @@ pub fn describe(event: &Event) -> Option<Entry> {
             let aspects: Vec<_> = aspects.iter().map(|aspect| aspect.as_str()).collect();
             Entry::new("unseen", format!("{}:", aspects.join(", ")), because)
         }
-        Event::Note { text } => Entry::new("note", "", text),
+        Event::Note { text, .. } => Entry::new("note", "", text),
         Event::Assertion(checked) => assertion_entry(checked),
         Event::Error(fault) => {
             Entry::new("error", format!("{}:", fault.code), &fault.message).went(false)

@@ -38,3 +38,18 @@ impl ReportWriter for Reports {
         files::replace(&stored.folder.join(PAGE_FILE), |file| page.write(stored, file))
     }
 }
+
+/// For a run whose logs are read once and thrown away.
+pub struct NoReports;
+
+impl ReportWriter for NoReports {
+    fn write_attempt(&self, _: &Evidence, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn case_decided(&self, _: &Run, _: usize, _: &str, _: Evidence) {}
+
+    fn write_run(&self, _: &StoredRun) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -46,6 +46,8 @@ struct State {
     total: usize,
     counts: BTreeMap<Status, usize>,
     spend: Spend,
+    /// Each is shown for the first case that has it.
+    shown_lints: BTreeSet<String>,
     running: BTreeMap<AttemptId, Running>,
     /// The details to show if the case ends so.
     failures: HashMap<CaseKey, String>,
@@ -289,6 +291,12 @@ impl Observer for Progress {
             Event::ModelResponse(it) if running.is_live || it.role != Role::Agent => {
                 state.spend =
                     [state.spend, Spend::of(it.reply.usage, it.cost_usd)].into_iter().sum();
+            }
+            Event::Note { text, lint: Some(lint) } => {
+                let line = format!("[{:9}] {}   {}", "", running.name, one_line(text, 400));
+                if state.shown_lints.insert(lint.clone()) {
+                    state.print(&status_line("NOTE", Color::Yellow, &line));
+                }
             }
             // The bar shows every wait; a log is told of those that it would otherwise look stuck in.
             Event::ModelWait { duration_ms: 1000.., .. } => {

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::lints::Lints;
 use super::sandbox::SandboxSetting;
+use super::sweep::SweepSettings;
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place, variables};
 
@@ -32,6 +34,8 @@ const KEYS: &[&str] = &[
     "stream-usage",
     "ignored-files",
     "sandbox",
+    "lint",
+    "sweep",
     "secrets",
     "harness",
     "mcp",
@@ -65,6 +69,8 @@ pub struct Settings {
     pub stream_usage: bool,
     pub ignored_files: Vec<String>,
     pub sandbox: SandboxSetting,
+    pub lints: Lints,
+    pub sweep: SweepSettings,
     pub secrets: Vec<String>,
     pub harness: Option<Program>,
     pub mcp: BTreeMap<String, McpServer>,
@@ -159,6 +165,8 @@ impl Default for Settings {
             stream_usage: false,
             ignored_files: Vec::new(),
             sandbox: SandboxSetting::default(),
+            lints: Lints::default(),
+            sweep: SweepSettings::default(),
             secrets: Vec::new(),
             harness: None,
             mcp: BTreeMap::new(),
@@ -221,6 +229,9 @@ impl Settings {
         self.ignored_files.extend(fields.list("ignored-files", ignored_pattern));
         self.sandbox =
             self.sandbox.under(&fields.read("sandbox", SandboxSetting::read).unwrap_or_default());
+        self.lints =
+            self.lints.clone().under(&fields.get("lint").map(Lints::read).unwrap_or_default());
+        fields.get("sweep").into_iter().for_each(|table| self.sweep.add(table));
         self.secrets.extend(fields.list("secrets", Cursor::name));
         let harness = fields.read("harness", |it| it.fields(&["bin", "command", "args", "env"]));
         set(&mut self.harness, harness.and_then(|it| program(&it, ATTEMPT_VARIABLES)).map(Some));

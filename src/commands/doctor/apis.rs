@@ -28,6 +28,7 @@ pub async fn check(
 ) {
     let normaliser = Normaliser::new(Vec::new(), Vec::new(), Arc::clone(&REDACTOR));
     let context = AnswerContext {
+        linter: None,
         exchange: 0,
         recorder,
         normaliser: &normaliser,

@@ -72,8 +72,9 @@ pub async fn check(
         };
         let (agent, judge) =
             (endpoint(live.agent.clone(), LIVE), endpoint(live.judge.clone(), JUDGE));
+        let recorder = Recorder::new(0, folder.path(), Arc::clone(&REDACTOR), Arc::new(Silent));
         Session::new(Setup {
-            recorder: Recorder::new(0, folder.path(), Arc::clone(&REDACTOR), Arc::new(Silent)),
+            recorder: Arc::clone(&recorder),
             sources: Sources::live(&agent, &judge, &Arc::new(Budget::new(None)), false),
             attempt: AttemptHandle::open().0,
             normaliser: Normaliser::new(Vec::new(), Vec::new(), Arc::clone(&REDACTOR)),
@@ -85,6 +86,8 @@ pub async fn check(
             asks_for_usage: false,
             agent_has_tools: false,
             has_history: false,
+            linter: crate::model::lint::Linter::new(Default::default(), false, &recorder),
+            keeps_rounds: false,
             watches_files: false,
         })
     };

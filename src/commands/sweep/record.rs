@@ -1,0 +1,92 @@
+//! What is kept of a sweep: a run with an attempt for each finding, and the findings as cases.
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use serde_json::Value;
+
+use super::base::Base;
+use super::trials::{Runner, Shown, attempts_of};
+use super::{Finding, Gap, Standing};
+use crate::base::json::items;
+use crate::case::{Case, discover, written};
+use crate::commands::Outcome;
+use crate::evidence::run_folder::StoredRun;
+use crate::report::writer::Reports;
+use crate::run::Options;
+
+/// Runs each finding once more, now for JUnit and the page. One that does not show again is undecided.
+pub async fn store(
+    runner: &Runner<'_>,
+    bases: &[Base<'_>],
+    findings: &mut [Finding<'_>],
+    gaps: &[Gap<'_>],
+) -> Outcome<StoredRun> {
+    let mut cases = Vec::new();
+    for (index, finding) in findings.iter().enumerate() {
+        let base = finding.trial.base;
+        let is_repeated = findings[..index].iter().any(|it| it.case_id() == finding.case_id());
+        let mut case = base.case_of(
+            finding.keys(),
+            &if is_repeated { format!("{}-{index}", finding.case_id()) } else { finding.case_id() },
+        )?;
+        case.skip = match &finding.standing {
+            Standing::New | Standing::Undecided => None,
+            Standing::Known => Some("it is in the baseline".to_owned()),
+            Standing::Waived(reason) => Some(format!("waived: {reason}")),
+        };
+        let short =
+            finding.trial.shown.has_timed_out.then(|| base.short_timeout(runner.options.timeout));
+        case.timeout = short.or(runner.options.timeout).or(case.timeout);
+        cases.push((base.member, case));
+    }
+    // So that a sweep with no finding is no empty report.
+    for (index, base) in bases.iter().enumerate() {
+        let is_repeated = bases[..index]
+            .iter()
+            .any(|it| it.case.id == base.case.id && it.suite() == base.suite());
+        let id = format!("{}.sweep{}", base.case.id, if is_repeated { "-recorded" } else { "" });
+        cases.push((base.member, base.case_of(base.twin.clone(), &id)?));
+    }
+    for gap in gaps.iter().filter(|it| it.faults.is_empty()) {
+        let skip = (!gap.is_undecided).then(|| format!("not swept: {}", gap.reason));
+        cases.push((gap.member, Case { skip, ..(*gap.case).clone() }));
+    }
+    let (plan, keys) = runner.plan(cases, Options { is_sweep: true, ..runner.options.clone() })?;
+    let stored =
+        runner.context.run_unseen(runner.loaded, plan, Arc::new(Reports::default())).await?;
+    for (finding, attempt) in findings.iter_mut().zip(attempts_of(&stored, &keys)) {
+        let Some((folder, evidence)) = attempt else { continue };
+        finding.evidence = Some(folder.to_owned());
+        let shown = Shown::by(Some(evidence), finding.trial.variant.fault);
+        if shown.breaches.iter().all(|it| it.rule != finding.breach.rule) {
+            finding.standing = Standing::Undecided;
+        }
+    }
+    findings.sort_by(|a, b| a.standing.cmp(&b.standing));
+    Ok(stored)
+}
+
+/// Writes the finding into its package's suites. Returns the file's path.
+pub fn save(finding: &Finding<'_>) -> Outcome<String> {
+    let (base, mut keys) = (finding.trial.base, finding.keys());
+    let launcher = &base.member.launcher;
+    // The case leaves its group, so it takes the group's hooks for its own.
+    let group =
+        written::keys_of(&launcher.workspace.root.join(&base.case.place.file.name), &base.case.id)
+            .unwrap_or_default();
+    let hooks_in = |keys: &written::Keys, key: &str| match keys.get(key) {
+        Some(list) if list[0].is_array() || list[0].is_object() => items(list).to_vec(),
+        one => Vec::<Value>::from_iter(one.cloned()),
+    };
+    let setup = [hooks_in(&group, "before_all"), hooks_in(&keys, "setup")].concat();
+    let teardown = [hooks_in(&keys, "teardown"), hooks_in(&group, "after_all")].concat();
+    let hooks = [("setup", setup), ("teardown", teardown)]
+        .into_iter()
+        .filter(|(_, hooks)| !hooks.is_empty());
+    keys.extend(hooks.map(|(key, hooks)| (key.to_owned(), hooks.into())));
+    let folder = discover::suites_dir(&launcher.package).join(base.suite().as_str());
+    Ok(launcher.workspace.relative(
+        &written::save(&keys, &folder, &finding.case_id()).context("cannot write a finding")?,
+    ))
+}
