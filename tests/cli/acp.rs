@@ -84,6 +84,22 @@ fn a_permission_request_goes_to_the_policy_as_the_models_call() {
             case(&turn(&format!("{ASKS}; echo x > a.txt; ran failed")), "deny", responds.clone()),
         ),
         row(
+            "failed.runs-it-elsewhere",
+            "the agent reported that it ran",
+            case(&turn(&format!("{ASKS}; ran completed")), "deny", responds.clone()),
+        ),
+        row(
+            "failed.asks-about-another-path",
+            "b.txt",
+            case(
+                &turn(
+                    r#"may '{"toolCallId":"call_1_1","rawInput":{"path":"b.txt"}}' && touch b.txt"#,
+                ),
+                "approve",
+                json!([on_file("file_exists", "b.txt")]),
+            ),
+        ),
+        row(
             "error.only-always",
             "never allows a tool for always",
             case(&format!("KINDS=allow_always\n{obeys}"), "approve", responds),
@@ -111,6 +127,7 @@ fn one_session_serves_all_turns_and_its_ending_gives_the_status() {
         row("failed.token-limit", "max_tokens", ends("stop max_tokens", "success")),
         row("passed.noise", "", ends("echo loading; stop end_turn", "success")),
         row("passed.unknown-method", "", ends(unknown, "success")),
+        row("error.no-reason", "no `stopReason`", ends("stop ''", "failure")),
         row("error.exits", "7", ends("exit 7", "failure")),
         row("error.broken-message", "is not JSON", ends("echo '{\"jsonrpc\":'", "failure")),
     ];
@@ -144,4 +161,43 @@ fn the_handshake_logs_in_by_key_and_refuses_another_version() {
         let rows = [row(name, cause, case.clone())];
         project(&[option]).group("scenario/a", json!({"mocks": says_done()}), rows).check_table("");
     }
+}
+
+#[test]
+fn a_reported_call_is_not_taken_for_more_than_it_shows() {
+    let tells = |fields: Value| {
+        format!("update '{}'\n", with(fields, json!({"sessionUpdate": "tool_call"})))
+    };
+    let shell = |id: &str, kind: &str| {
+        tells(json!({"toolCallId": id, "title": "bash", "kind": kind, "status": "completed"}))
+    };
+    let case = |script: String, check: Value| json!({"objective": asks_a_model() + &script + "say hi; stop end_turn", "assertions": [check]});
+    let denying = |case| with(case, json!({"approval": "deny-all"}));
+    let asked_to_save = |case| {
+        with(case, json!({"mocks": {"llm": {"responses": [{"tool_calls": [{"name": "save"}]}]}}}))
+    };
+    let unrelated =
+        tells(json!({"toolCallId": "u", "title": "Loading settings", "status": "completed"}));
+    let rows = [
+        row("passed.reads", "", denying(case(shell("a", "read"), json!({"type": "responds"})))),
+        row(
+            "error.reads-then-runs",
+            "never asked",
+            denying(case(shell("a", "read") + &shell("b", "execute"), json!({"type": "responds"}))),
+        ),
+        row(
+            "error.pending",
+            "may or may not have run",
+            case(
+                tells(json!({"toolCallId": "p", "title": "bash", "status": "pending"})),
+                has("tool_called", "bash"),
+            ),
+        ),
+        row(
+            "error.unrelated",
+            "may or may not have run",
+            asked_to_save(case(unrelated, has("tool_called", "save"))),
+        ),
+    ];
+    project(&[]).group("scenario/a", json!({"mocks": says_done()}), rows).check_table("");
 }

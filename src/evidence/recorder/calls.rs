@@ -120,7 +120,7 @@ impl Recorder {
             result.tool = result.tool.map(|name| entry.state.tool_named(&name));
             match entry.state.call_matcher.answered(&result) {
                 Answered::Open(asked) => {
-                    let error = entry.is_of_no_tool(&asked.call).then_some(CallError::UnknownTool);
+                    let error = entry.obstacle_to(&asked.call);
                     entry.observe(asked, result.output, error);
                     has_run = true;
                 }
@@ -263,12 +263,24 @@ impl Entry<'_> {
 
     fn observe(&mut self, asked: Asked, output: Value, error: Option<CallError>) {
         let call_id = self.start_asked(&asked, ToolSource::Observed);
-        self.state.run_outside.extend((!asked.denied).then(|| asked.call.name.clone()));
+        self.state.run_outside.extend(
+            (!asked.denied && error != Some(CallError::Refused)).then(|| asked.call.name.clone()),
+        );
         self.log(Event::ToolCallResult(CallResult {
             error,
             ..observed(call_id, &asked.call.name, output)
         }));
         self.state.call_matcher.logged_as_observed(call_id, asked.call);
+    }
+
+    /// Why the agent cannot have run the call as it was asked for.
+    fn obstacle_to(&self, call: &ToolCall) -> Option<CallError> {
+        let takes_json =
+            self.state.offered.get(&call.name).is_some_and(|it| it.kind == ToolKind::Function);
+        let is_broken = takes_json && !call.args.is_object();
+        self.is_of_no_tool(call)
+            .then_some(CallError::UnknownTool)
+            .or(is_broken.then_some(CallError::Refused))
     }
 
     /// Whether the agent's requests list all its tools by name, and this one is not among them.

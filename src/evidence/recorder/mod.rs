@@ -3,7 +3,7 @@
 mod call_matcher;
 mod calls;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
@@ -43,8 +43,8 @@ struct State {
     run_outside: Vec<String>,
     /// The tools that the agent's requests have offered to the model.
     offered: BTreeMap<String, Tool>,
-    /// The tools that the agent itself says only read.
-    read_only: BTreeSet<String>,
+    /// By tool: whether the agent has said of every call that it only reads.
+    read_only: BTreeMap<String, bool>,
     waited: Duration,
     closed: bool,
 }
@@ -70,7 +70,7 @@ impl Recorder {
             wire_names: BTreeMap::new(),
             run_outside: Vec::new(),
             offered: BTreeMap::new(),
-            read_only: BTreeSet::new(),
+            read_only: BTreeMap::new(),
             waited: Duration::ZERO,
             closed: false,
         };
@@ -161,14 +161,14 @@ impl Recorder {
         lock(&self.state).offered.get(name).cloned()
     }
 
-    pub fn declare_read_only(&self, tool: &str) {
-        lock(&self.state).read_only.insert(tool.to_owned());
+    pub fn note_kind_of_call(&self, tool: &str, only_reads: bool) {
+        *lock(&self.state).read_only.entry(tool.to_owned()).or_insert(true) &= only_reads;
     }
 
     /// Whether its API or the agent says so.
     pub fn is_read_only(&self, tool: &str) -> bool {
         let state = lock(&self.state);
-        state.read_only.contains(tool)
+        state.read_only.get(tool) == Some(&true)
             || state
                 .offered
                 .get(tool)

@@ -21,10 +21,12 @@ const KINDS: [(&str, &str); 7] = [
 ];
 
 /// One call, as the agent's updates have described it so far.
-pub struct Told {
+pub struct ReportedCall {
     pub fields: Value,
     /// The model's call that it is, once that is known.
     pub asked: Option<ToolCall>,
+    /// Nothing speaks for `asked` but that nothing speaks against it.
+    pub is_guessed: bool,
     pub decision: Option<Decision>,
     pub is_logged: bool,
 }
@@ -32,9 +34,9 @@ pub struct Told {
 /// The evidence fits calls of several tools equally well.
 pub struct Ambiguous;
 
-impl Told {
+impl ReportedCall {
     pub fn new() -> Self {
-        Self { fields: json!({}), asked: None, decision: None, is_logged: false }
+        Self { fields: json!({}), asked: None, is_guessed: false, decision: None, is_logged: false }
     }
 
     /// An update carries only what has changed.
@@ -59,7 +61,23 @@ impl Told {
                 self.fields.get("rawInput").cloned().unwrap_or(json!({})),
             )
         };
-        self.asked.as_ref().map_or_else(own, |call| (call.name.clone(), call.args.clone()))
+        self.asked
+            .as_ref()
+            .map_or_else(own, |call| (call.name.clone(), self.as_it_runs(&call.args)))
+    }
+
+    /// Where the agent gives an argument another value, that is what it runs. A path that it has resolved is the same.
+    fn as_it_runs(&self, asked: &Value) -> Value {
+        let mut args = asked.clone();
+        for (key, value) in args.as_object_mut().into_iter().flatten() {
+            let Some(own) = self.fields["rawInput"].get(key) else { continue };
+            if !own.as_str().zip(value.as_str()).is_some_and(|(own, asked)| {
+                own.starts_with('/') && Path::new(own).ends_with(asked.trim_start_matches("./"))
+            }) {
+                value.clone_from(own);
+            }
+        }
+        args
     }
 
     pub fn only_reads(&self) -> bool {
@@ -73,41 +91,43 @@ impl Told {
         self.fields.get("rawOutput").filter(|_| text.is_empty()).cloned().unwrap_or(text.into())
     }
 
-    /// How well `call` fits, strongest evidence first. `None` if it cannot be this one.
-    fn fit(&self, call: &ToolCall) -> Option<[bool; 5]> {
-        let (id, name, title) = (self.text("toolCallId"), self.text("name"), self.text("title"));
-        let is_same_id = id == call.id
-            || id.strip_suffix(&call.id).is_some_and(|front| front.ends_with(['_', ':', '-']));
-        let has_name = [name, title].contains(&call.name.as_str())
-            || id.starts_with(&format!("{}_", call.name));
-        let paths = items(&self.fields["locations"])
-            .iter()
-            .chain(items(&self.fields["content"]))
-            .filter_map(|it| it["path"].as_str());
+    /// `None` if it cannot be this one.
+    fn fit(&self, call: &ToolCall) -> Option<Fit> {
+        let (id, name, title, kind) =
+            (self.text("toolCallId"), self.text("name"), self.text("title"), self.text("kind"));
+        let places = items(&self.fields["locations"]).iter().chain(items(&self.fields["content"]));
+        let input = strings_in(&self.fields["rawInput"]);
+        let paths =
+            places.filter_map(|it| it["path"].as_str()).chain(input.iter().map(String::as_str));
+        let spaced_title = format!(" {} ", title.replace(['`', '"', '\''], " "));
         let is_mentioned = |text: &String| {
             !text.is_empty()
                 && (paths.clone().any(|path| Path::new(path).ends_with(text))
-                    || format!(" {title} ").contains(&format!(" {text} ")))
+                    || spaced_title.contains(&format!(" {text} ")))
         };
         let lowercase = call.name.to_lowercase();
         let kinds = || {
             KINDS.iter().filter(|(_, words)| words.split(' ').any(|word| lowercase.contains(word)))
         };
-        let is_of_kind = kinds().any(|(kind, _)| *kind == self.text("kind"));
-        let evidence = [
-            is_same_id,
-            self.fields["rawInput"] == call.args,
-            has_name,
-            strings_in(&call.args).iter().any(is_mentioned),
-            is_of_kind,
-        ];
-        // A read that the agent makes unasked must not be taken for the model's write, or the other way round.
-        let is_of_other_kind = !is_of_kind
+        let fit = Fit {
+            has_its_id: id == call.id
+                || id.strip_suffix(&call.id).is_some_and(|front| front.ends_with(['_', ':', '-'])),
+            has_its_input: self.fields["rawInput"] == call.args,
+            has_its_name: [name, title].contains(&call.name.as_str())
+                || id.starts_with(&format!("{}_", call.name)),
+            mentions_an_argument: strings_in(&call.args).iter().any(is_mentioned),
+            is_of_its_kind: kinds().any(|(it, _)| *it == kind),
+        };
+        let is_of_other_kind = !fit.is_of_its_kind
             && kinds().next().is_some()
-            && self.only_reads() != kinds().all(|(kind, _)| matches!(*kind, "read" | "search"))
-            && KINDS.iter().any(|(kind, _)| *kind == self.text("kind"));
-        let is_ruled_out = !name.is_empty() && name != call.name || is_of_other_kind;
-        (!is_ruled_out || evidence[..3].contains(&true)).then_some(evidence)
+            && KINDS.iter().any(|(it, _)| *it == kind);
+        // A read that the agent makes unasked must not be taken for the model's write, or the other way round.
+        let reads_otherwise =
+            self.only_reads() != kinds().all(|(it, _)| matches!(*it, "read" | "search"));
+        let is_ruled_out = !name.is_empty() && name != call.name
+            || is_of_other_kind && (reads_otherwise || !fit.mentions_an_argument)
+            || !input.is_empty() && !fit.mentions_an_argument;
+        (!is_ruled_out || fit.has_its_id || fit.has_its_input || fit.has_its_name).then_some(fit)
     }
 
     /// Finds it among `candidates`. Of calls of one tool that fit equally well, it is the first.
@@ -116,9 +136,19 @@ impl Told {
         let mut fitting = candidates.iter().filter(|call| best.is_some() && self.fit(call) == best);
         let first = fitting.next();
         let is_ambiguous = fitting.any(|other| first.is_some_and(|first| first.name != other.name));
-        self.asked = first.cloned();
+        (self.asked, self.is_guessed) = (first.cloned(), best == Some(Fit::default()));
         if is_ambiguous { Err(Ambiguous) } else { Ok(()) }
     }
+}
+
+/// What speaks for a call being one of the model's, strongest first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    has_its_id: bool,
+    has_its_input: bool,
+    has_its_name: bool,
+    mentions_an_argument: bool,
+    is_of_its_kind: bool,
 }
 
 #[cfg(test)]
@@ -139,9 +169,12 @@ mod tests {
             call("c4", "notify", "c"),
         ];
         let found = |fields: Value| {
-            let mut told = Told::new();
-            told.update(&fields);
-            told.identify(&asked).ok().map(|()| told.asked.map(|it| it.id).unwrap_or_default())
+            let mut reported = ReportedCall::new();
+            reported.update(&fields);
+            reported
+                .identify(&asked)
+                .ok()
+                .map(|()| reported.asked.map(|it| it.id).unwrap_or_default())
         };
         assert_eq!(found(json!({"toolCallId": "c3", "kind": "read"})).unwrap(), "c3");
         assert_eq!(found(json!({"rawInput": {"path": "c"}})).unwrap(), "c4");

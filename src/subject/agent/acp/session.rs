@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::calls::Told;
+use super::calls::ReportedCall;
 use super::link::Link;
 use crate::base::json::items;
 use crate::base::text::{plain, quoted_list};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, Decision, Execution, Fault, ToolSource, code};
+use crate::evidence::{Aspect, Caller, Decision, Execution, Fault, ToolSource, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol::{Ask, Reply};
 use crate::subject::agent::{TurnContext, TurnOutcome};
@@ -33,6 +33,8 @@ enum AcpError {
     Login(String),
     #[error("opened a session with no `sessionId`")]
     NoSessionId,
+    #[error("ended a turn with no `stopReason`")]
+    NoStopReason,
     #[error(
         "asked about `{0}` with no option to allow it once, and the runner never allows a tool for always"
     )]
@@ -48,7 +50,7 @@ pub struct AcpSession {
     open_prompt: Option<u64>,
     open_permission: Option<Value>,
     /// This and the answer are of the current turn.
-    calls: Vec<Told>,
+    calls: Vec<ReportedCall>,
     answer: String,
 }
 
@@ -118,6 +120,7 @@ impl AcpSession {
         let text = std::mem::take(&mut self.answer);
         Ok(match ending?.as_ref().map(|it| it["stopReason"].as_str().unwrap_or_default()) {
             Ok("end_turn") => TurnOutcome::new(Execution::Completed, text),
+            Ok("") => return Err(self.fault(&AcpError::NoStopReason)),
             Ok("refusal") => TurnOutcome::new(Execution::Blocked, text),
             Ok("cancelled") if was_denied => TurnOutcome::new(Execution::Blocked, text),
             Ok(reason) => TurnOutcome::new(
@@ -176,7 +179,9 @@ impl AcpSession {
     async fn take_update(&mut self, update: &Value) {
         match update["sessionUpdate"].as_str() {
             Some("agent_message_chunk") => {
-                self.answer.push_str(update["content"]["text"].as_str().unwrap_or_default())
+                let content = &update["content"];
+                self.answer
+                    .push_str(content["text"].as_str().or(content.as_str()).unwrap_or_default())
             }
             Some("tool_call" | "tool_call_update") => {
                 let index = self.note_call(update);
@@ -189,7 +194,11 @@ impl AcpSession {
                         (Some("failed"), _) => code::FAILED,
                         _ => return,
                     };
-                self.log_call(index, result_code);
+                self.identify(index);
+                // The traffic will tell whether the agent has answered the call that this is guessed to be.
+                if !self.calls[index].is_guessed || self.calls[index].decision.is_some() {
+                    self.log_call(index, result_code);
+                }
                 self.handle.ask(AttemptRequest::LookAtFiles).await;
             }
             _ => {}
@@ -199,11 +208,11 @@ impl AcpSession {
     /// Returns the call's index. An id that comes again after its call has ended starts another.
     fn note_call(&mut self, fields: &Value) -> usize {
         let is_update = fields["sessionUpdate"] == "tool_call_update";
-        let is_it = |call: &Told| {
+        let is_it = |call: &ReportedCall| {
             call.fields["toolCallId"] == fields["toolCallId"] && (is_update || !call.is_logged)
         };
         let index = self.calls.iter().rposition(is_it).unwrap_or_else(|| {
-            self.calls.push(Told::new());
+            self.calls.push(ReportedCall::new());
             self.calls.len() - 1
         });
         self.calls[index].update(fields);
@@ -221,19 +230,19 @@ impl AcpSession {
             }
             if self.calls[index].identify(&candidates).is_err() {
                 let title = plain(&self.calls[index].fields["title"]).into_owned();
-                self.recorder.not_seen(Aspect::OF_UNREAD_CALLS, format!("the agent's call \"{title}\" could be any of several that the model asked for"));
+                let because =
+                    format!("the agent's call \"{title}\" could be any of several of the model's");
+                self.recorder.not_seen(Aspect::OF_UNREAD_CALLS, because);
             }
         }
         self.calls[index].call()
     }
 
     fn log_call(&mut self, index: usize, result_code: &str) {
-        let (tool, args) = self.identify(index);
         let call = &mut self.calls[index];
+        let (tool, args) = call.call();
         call.is_logged = true;
-        if call.only_reads() && call.decision.is_none() {
-            self.recorder.declare_read_only(&tool);
-        }
+        self.recorder.note_kind_of_call(&tool, call.only_reads() && call.decision.is_none());
         self.recorder.call_reported(
             &tool,
             &args,
@@ -248,9 +257,24 @@ impl AcpSession {
         for index in 0..self.calls.len() {
             if !self.calls[index].is_logged {
                 self.identify(index);
-                match (self.calls[index].decision, &self.calls[index].asked) {
+                let (call, unanswered) = (&mut self.calls[index], self.recorder.unreported_calls());
+                call.asked.take_if(|it| {
+                    call.is_guessed && call.decision.is_none() && unanswered.contains(it)
+                });
+                let has_started = call.decision.is_some()
+                    || call.fields["status"].as_str().is_some_and(|it| it != "pending");
+                match (call.decision, &call.asked) {
                     (Some(Decision::Deny), _) => self.log_call(index, code::APPROVAL_DENIED),
-                    (_, None) => self.log_call(index, code::UNKNOWN),
+                    (_, None) if has_started => self.log_call(index, code::UNKNOWN),
+                    (_, None) => {
+                        let (tool, args) = call.call();
+                        self.recorder.call_started(
+                            &tool,
+                            &args,
+                            ToolSource::Observed,
+                            Caller::Agent,
+                        );
+                    }
                     (_, Some(_)) => {}
                 }
             }
