@@ -20,6 +20,8 @@ pub enum Stop {
     Finished,
     TokenLimit,
     ContentFilter,
+    /// It broke off for this reason, which only its own API has a word for.
+    Abnormal(String),
     /// The turn is still being made, and is to be fetched by this id.
     Pending(String),
     /// The reason that a script gives. `stop` and `tool_calls` are written in each API's own word.

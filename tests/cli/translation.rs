@@ -327,3 +327,25 @@ fn a_reply_that_was_filtered_or_cut_at_its_limit_stays_so() {
         .group("human-live/a", responds(), rows)
         .check_table("");
 }
+
+#[test]
+fn a_reply_that_broke_off_is_not_passed_on_as_a_finished_one() {
+    let stub = Stub::new(|request| {
+        let response = request.answer(Says::Text(ANSWER));
+        stub::http(
+            200,
+            "",
+            response.split_once("\r\n\r\n").unwrap().1.replace("STOP", "MALFORMED_FUNCTION_CALL"),
+        )
+    });
+    let case = |api: Api| json!({"objective": api.post(false, json!({}))});
+    let rows = [
+        row("error", "ends with `MALFORMED_FUNCTION_CALL`", case(Api::Chat)),
+        row("passed", "ended with `MALFORMED_FUNCTION_CALL`", case(Api::Gemini)),
+    ];
+    Project::bare()
+        .puppet()
+        .live_in(Api::Gemini, &stub)
+        .group("human-live/a", responds(), rows)
+        .check_table("");
+}

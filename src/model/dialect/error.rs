@@ -13,6 +13,8 @@ pub enum Malformed {
     NotJson(#[from] serde_json::Error),
     #[error("`{0}` must be a list of messages")]
     NoMessages(&'static str),
+    #[error("`{0}` is required")]
+    Missing(&'static str),
     #[error(
         "the body is compressed with `{0}`, which the gateway cannot read; switch compression off"
     )]

@@ -65,6 +65,7 @@ pub(super) fn stop(finish_reason: Option<&str>) -> Stop {
     match finish_reason {
         Some("length" | "max_output_tokens") => Stop::TokenLimit,
         Some("content_filter") => Stop::ContentFilter,
+        Some(reason @ ("cancelled" | "failed" | "incomplete")) => Stop::Abnormal(reason.to_owned()),
         _ => Stop::Finished,
     }
 }

@@ -101,7 +101,8 @@ impl Restreamer {
         for event in events {
             let kind = self.kind_of(&event);
             frames += usize::from(kind.is_none());
-            if if kind.is_none() { frames > self.frames_sent } else { kind == wanted } {
+            let is_new = if kind.is_none() { frames > self.frames_sent } else { kind == wanted };
+            if is_new {
                 bytes.extend(encode(event, self.sent));
                 self.sent += 1;
             }

@@ -66,6 +66,15 @@ impl Translator {
         for message in &mut messages {
             self.prepare(message, request, &mut left_out);
         }
+        let is_ambiguous = |tool: &&Tool| {
+            request.tools.iter().any(|it| it.name == tool.name && it.namespace != tool.namespace)
+        };
+        if let Some(tool) = request.tools.iter().find(is_ambiguous) {
+            return Err(Untranslatable {
+                what: format!("the tool `{}`, which is in two namespaces,", tool.name),
+                api,
+            });
+        }
         let mut names = BTreeSet::new();
         let tools = request
             .tools

@@ -10,9 +10,11 @@ use crate::evidence::recorder::{Recorder, SentResult};
 use crate::model::dialect;
 
 pub fn note_on(said: &Reply, recorder: &Recorder) -> Option<String> {
-    (said.stop == Stop::TokenLimit)
-        .then(|| "the reply was cut off at its token limit".to_owned())
-        .or_else(|| call_left_as_text(said, recorder))
+    match &said.stop {
+        Stop::TokenLimit => Some("the reply was cut off at its token limit".to_owned()),
+        Stop::Abnormal(reason) => Some(format!("the reply ended with `{reason}`")),
+        _ => call_left_as_text(said, recorder),
+    }
 }
 
 pub fn call_left_as_text(said: &Reply, recorder: &Recorder) -> Option<String> {

@@ -263,7 +263,8 @@ impl Session {
             normaliser,
             timeout: *timeout,
             asks_for_usage: self.setup.asks_for_usage,
-            agent_has_tools: self.setup.agent_has_tools,
+            agent_has_tools: self.setup.agent_has_tools
+                && (recorder.has_offered_tools() || recorder.facts(facts::Facts::user_turns) <= 1),
         };
         match source.answer(&request, &context).await {
             Ok(answer) => exchange.relay(answer),

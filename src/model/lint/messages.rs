@@ -17,7 +17,7 @@ pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
     for (message, number) in request.messages.iter().zip(1..) {
         let is_last = number == request.messages.len();
         let lists_no_calls = openai::lists_no_calls(&body[api.messages_key()][number - 1]);
-        flaws.extend(emptiness(message, is_last, lists_no_calls).map(|(refused_by, what)| {
+        flaws.extend(emptiness(api, message, is_last, lists_no_calls).map(|(refused_by, what)| {
             Flaw::in_api(api, refused_by, Lint::EmptyMessage, format!("message {number} {what}"))
         }));
         flaws.extend(message.calls().filter_map(|call| unfit_id(api, &call.id)).map(|what| {
@@ -41,6 +41,7 @@ fn is_whole(request: &Request) -> bool {
 }
 
 fn emptiness(
+    api: Api,
     message: &Message,
     is_last: bool,
     lists_no_calls: bool,
@@ -50,7 +51,9 @@ fn emptiness(
         Speaker::System | Speaker::Unknown => return None,
         _ if lists_no_calls => (&["chat"], "has an empty list of calls"),
         _ if message.calls().any(|it| it.name.is_empty()) => (&["chat"], "has a call with no name"),
-        Speaker::Tool if message.results().any(|it| it.content.is_empty()) => {
+        Speaker::Tool
+            if api.name() == "chat" && message.results().any(|it| it.content.is_empty()) =>
+        {
             (&["chat"], "is a result whose content is null")
         }
         Speaker::Assistant if is_last => return None,

@@ -90,7 +90,7 @@ impl ReplySource for ScriptSource {
             self.agent_has_tools.fetch_or(agent_has_tools, Ordering::Relaxed);
             let asker = match request.is_toolless() {
                 false => Asker::WithTools,
-                true if agent_has_tools || context.agent_has_tools => Asker::Aside,
+                true if agent_has_tools || context.agent_has_tools => Asker::SideRequest,
                 true => Asker::Unknown,
             };
             let prompt = Prompt {
@@ -147,7 +147,7 @@ impl ScriptSource {
 
     async fn play(&self, prompt: &Prompt<'_>) -> Result<Answer, Fault> {
         let ParsedRequest { api, request } = prompt.turn;
-        if prompt.asker != Asker::Aside && lock(&self.dice).f64() < self.script.error_rate {
+        if prompt.asker != Asker::SideRequest && lock(&self.dice).f64() < self.script.error_rate {
             pause(self.script.delay).await;
             return Ok(Answer::new(HttpResponse::error(
                 *api,
@@ -162,7 +162,7 @@ impl ScriptSource {
         );
         let speech = match entry.map(|it| &it.speech).or(self.script.default_response.as_ref()) {
             Some(speech) => speech,
-            None if prompt.asker == Asker::Aside => {
+            None if prompt.asker == Asker::SideRequest => {
                 let note = format!(
                     "a request that offers no tools fits no entry of the script, and got \"{STOCK_REPLY}\" as a side request"
                 );
@@ -230,6 +230,9 @@ impl ScriptSource {
         if asker == Asker::WithTools {
             self.keep_what_was_passed_on(prompt);
         }
+        if asker == Asker::Unknown {
+            lock(&self.uses).count_side_requests();
+        }
         let open = lock(&self.uses).open_to(entries, asker);
         for index in open {
             let entry = &entries[index];
@@ -254,7 +257,7 @@ impl ScriptSource {
 
     fn keep_what_was_passed_on(&self, prompt: &Prompt<'_>) {
         let mut uses = lock(&self.uses);
-        for index in uses.borrowed() {
+        for index in uses.provisional() {
             let said = self.script.entries[index]
                 .speech
                 .text
@@ -268,7 +271,7 @@ impl ScriptSource {
                     .iter()
                     .any(|it| it.speaker != Speaker::System && it.text().contains(said))
             }) {
-                uses.keep_borrowed(index);
+                uses.confirm(index);
             }
         }
     }

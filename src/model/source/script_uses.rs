@@ -2,15 +2,16 @@
 //!
 //! An agent's request for a title or a summary offers no tools, and must not use up the script. But neither does a
 //! planner's, and before the agent has offered any tool, no request can be told from those of an agent that has
-//! none. So such a request only borrows its entry, and the requests with tools decide whether they need it back.
+//! none. So such a request takes its entry only provisionally, and the requests with tools decide whether they need it back.
 
 use crate::case::mocks::Entry;
+use crate::conversation::Stop;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asker {
     WithTools,
     /// It offers none, but the agent has in another request.
-    Aside,
+    SideRequest,
     /// The agent has offered none so far.
     Unknown,
 }
@@ -19,15 +20,21 @@ pub enum Asker {
 struct Uses {
     taken: usize,
     /// By a request that was surely a side request. The entry is still next in line.
-    lent: usize,
+    by_side_request: usize,
     /// By a request that may have been part of the task. The entry answers again only if no other fits.
-    borrowed: usize,
+    provisional: usize,
 }
 
 pub struct ScriptUses(Vec<Uses>);
 
+/// Whether it calls a tool or fails in some way, and so is meant for the task.
 fn acts(entry: &Entry) -> bool {
-    !entry.speech.tool_calls.is_empty() || entry.error.is_some() || entry.early_end.is_some()
+    let is_blank = entry.speech.text.as_ref().is_some_and(|it| it.trim().is_empty());
+    let stops_short = matches!(entry.stop, Stop::TokenLimit | Stop::ContentFilter);
+    entry.matcher.is_none() && (is_blank || stops_short)
+        || !entry.speech.tool_calls.is_empty()
+        || entry.error.is_some()
+        || entry.early_end.is_some()
 }
 
 impl ScriptUses {
@@ -40,11 +47,11 @@ impl ScriptUses {
         let has_more =
             |index: usize, used: usize| entries[index].times.is_none_or(|times| used < times);
         let is_unused =
-            |&index: &usize| has_more(index, self.0[index].taken + self.0[index].borrowed);
+            |&index: &usize| has_more(index, self.0[index].taken + self.0[index].provisional);
         let all = 0..entries.len();
         match asker {
             Asker::Unknown => all.filter(is_unused).collect(),
-            Asker::Aside => {
+            Asker::SideRequest => {
                 all.filter(|index| is_unused(index) && !acts(&entries[*index])).collect()
             }
             Asker::WithTools => {
@@ -61,26 +68,33 @@ impl ScriptUses {
         let uses = &mut self.0[index];
         match asker {
             Asker::WithTools => uses.taken += 1,
-            Asker::Aside if is_out_of_turn => uses.lent += 1,
-            Asker::Aside | Asker::Unknown => uses.borrowed += 1,
+            Asker::SideRequest if is_out_of_turn => uses.by_side_request += 1,
+            Asker::SideRequest | Asker::Unknown => uses.provisional += 1,
         }
     }
 
     /// The agent has passed the entry's text on, so that request was part of the task.
-    pub fn keep_borrowed(&mut self, index: usize) {
+    pub fn confirm(&mut self, index: usize) {
         let uses = &mut self.0[index];
-        uses.taken += std::mem::take(&mut uses.borrowed);
+        uses.taken += std::mem::take(&mut uses.provisional);
     }
 
-    pub fn borrowed(&self) -> Vec<usize> {
-        (0..self.0.len()).filter(|&index| self.0[index].borrowed > 0).collect()
+    /// An agent that was expected to offer tools has turned out to have none, so it made no side requests.
+    pub fn count_side_requests(&mut self) {
+        self.0
+            .iter_mut()
+            .for_each(|uses| uses.provisional += std::mem::take(&mut uses.by_side_request));
+    }
+
+    pub fn provisional(&self) -> Vec<usize> {
+        (0..self.0.len()).filter(|&index| self.0[index].provisional > 0).collect()
     }
 
     /// A call or an error that only a side request got has tested nothing.
     pub fn has_answered(&self, index: usize, entry: &Entry, agent_has_tools: bool) -> bool {
-        let Uses { taken, lent, borrowed } = self.0[index];
+        let Uses { taken, by_side_request, provisional } = self.0[index];
         taken > 0
-            || borrowed > 0 && !(agent_has_tools && acts(entry))
-            || lent > 0 && entry.matcher.is_some()
+            || provisional > 0 && !(agent_has_tools && acts(entry))
+            || by_side_request > 0 && (entry.matcher.is_some() || !agent_has_tools)
     }
 }

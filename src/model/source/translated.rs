@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{AnswerContext, ParsedRequest};
 use crate::base::limits::{MESSAGE_BYTES, too_large};
 use crate::base::sync::lock;
-use crate::conversation::{Reply, Request, Usage};
+use crate::conversation::{Reply, Request, Stop, Usage};
 use crate::evidence::Fault;
 use crate::evidence::recorder::Recorder;
 use crate::model::common::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse, StreamError};
@@ -28,7 +28,7 @@ pub struct Translation<'a> {
 }
 
 /// What is needed to bring the reply back. It owns all of it, since a stream outlives the call that asked for it.
-struct WayBack {
+struct ReplyTranslator {
     endpoints_api: Api,
     agents_api: Api,
     /// Without its messages.
@@ -78,7 +78,7 @@ impl Translation<'_> {
         context: &AnswerContext<'_>,
     ) -> Result<HttpResponse, Fault> {
         let (ParsedRequest { api, request }, exchange) = (self.turn, context.exchange);
-        let way_back = WayBack {
+        let translator = ReplyTranslator {
             endpoints_api: self.to,
             agents_api: *api,
             request: request.without_messages(),
@@ -92,7 +92,7 @@ impl Translation<'_> {
             Body::Stream(chunks) if request.is_streamed => {
                 let writer =
                     Restreamer::new(*api, request.without_messages(), self.model, exchange);
-                let chunks = way_back.restream(chunks, writer, Arc::clone(context.recorder));
+                let chunks = translator.restream(chunks, writer, Arc::clone(context.recorder));
                 return Ok(HttpResponse {
                     headers,
                     ..HttpResponse::new(200, EVENT_STREAM, Body::Stream(chunks))
@@ -104,7 +104,7 @@ impl Translation<'_> {
             Body::Whole(bytes) => serde_json::from_slice(&bytes)
                 .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
         };
-        let response = match way_back.reply(&body) {
+        let response = match translator.reply(&body) {
             Ok(reply) => self.turn.deliver(&api.write_reply(&reply, request, self.model, exchange)),
             Err(NoReply::Reported(code, message)) => {
                 HttpResponse::error(*api, if status < 400 { 502 } else { status }, &code, &message)
@@ -115,7 +115,7 @@ impl Translation<'_> {
     }
 }
 
-impl WayBack {
+impl ReplyTranslator {
     fn reply(&self, body: &Value) -> Result<Reply, NoReply> {
         let reply =
             dialect::read_reply_as_sent(self.endpoints_api, body, self.exchange).map_err(|_| {
@@ -128,6 +128,13 @@ impl WayBack {
                 }
             })?;
         reply.usage.map(|usage| self.billed.set(usage));
+        if let Stop::Abnormal(reason) = &reply.stop {
+            let what = format!("a reply that ends with `{reason}`");
+            return Err(NoReply::Untranslatable(Untranslatable {
+                what,
+                api: self.agents_api.name(),
+            }));
+        }
         lock(&self.translator)
             .reply(reply, &self.request, self.agents_api)
             .map_err(NoReply::Untranslatable)

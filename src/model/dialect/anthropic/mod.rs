@@ -70,6 +70,9 @@ impl Dialect for Anthropic {
         if messages.is_empty() && continues.is_none() || !messages.iter().all(Value::is_object) {
             return Err(Malformed::NoMessages(self.messages_key()));
         }
+        if !body["max_tokens"].is_u64() {
+            return Err(Malformed::Missing("max_tokens"));
+        }
         let mut extra =
             extra_fields(body, &["model", "system", "messages", "tools", "stream", "thread"]);
         let format = |format: &Value| {
@@ -146,6 +149,9 @@ impl Dialect for Anthropic {
             stop: match finish_reason {
                 Some("max_tokens" | "model_context_window_exceeded") => Stop::TokenLimit,
                 Some("refusal") => Stop::ContentFilter,
+                Some(reason @ ("pause_turn" | "schema_enforcement_failed")) => {
+                    Stop::Abnormal(reason.to_owned())
+                }
                 _ => Stop::Finished,
             },
             finish_reason: finish_reason.map(str::to_owned),

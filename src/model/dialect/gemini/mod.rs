@@ -111,7 +111,7 @@ impl Dialect for Gemini {
         if !candidate.is_object() && blocked.is_none() {
             return None;
         }
-        let mut parts = part::of_search(candidate);
+        let mut parts = part::of_hosted_tools(candidate);
         parts.extend(part::read_all(&candidate["content"]));
         let has_call = |other: &Value| {
             part::read_all(&other["content"]).iter().any(|it| matches!(it, Part::Call(_)))
@@ -127,10 +127,13 @@ impl Dialect for Gemini {
             message: Message { native, ..Message::new(Speaker::Assistant, parts) },
             stop: match finish_reason {
                 Some("MAX_TOKENS") => Stop::TokenLimit,
-                Some(reason) if blocked.is_some() || FILTERS.contains(&reason) => {
+                Some(reason)
+                    if blocked.is_some() || FILTERS.iter().any(|it| reason.ends_with(it)) =>
+                {
                     Stop::ContentFilter
                 }
-                _ => Stop::Finished,
+                None | Some("STOP" | "FINISH_REASON_UNSPECIFIED") => Stop::Finished,
+                Some(reason) => Stop::Abnormal(reason.to_owned()),
             },
             finish_reason: finish_reason.map(str::to_owned),
             usage: read_usage(&body["usageMetadata"]),

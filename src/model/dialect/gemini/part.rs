@@ -87,16 +87,24 @@ fn provider_result(name: &str, output: &Value) -> Part {
     })
 }
 
-/// A search that the provider made leaves no part, only a note beside the content.
-pub fn of_search(candidate: &Value) -> Vec<Part> {
-    let (grounding, name) = (&candidate["groundingMetadata"], "googleSearch");
-    match items(&grounding["webSearchQueries"]) {
-        [] => Vec::new(),
-        queries => vec![
-            provider_call(name, json!({ "queries": queries })),
-            provider_result(name, &grounding["groundingChunks"]),
-        ],
-    }
+/// A tool that the provider ran leaves no part, only a note beside the content.
+pub fn of_hosted_tools(candidate: &Value) -> Vec<Part> {
+    let (grounding, pages) =
+        (&candidate["groundingMetadata"], &candidate["urlContextMetadata"]["urlMetadata"]);
+    let (queries, chunks) = (&grounding["webSearchQueries"], &grounding["groundingChunks"]);
+    let has_chunk = |kind: &str| items(chunks).iter().any(|it| it.get(kind).is_some());
+    let urls: Vec<_> = items(pages).iter().map(|it| &it["retrievedUrl"]).collect();
+    let runs = [
+        ("googleSearch", !items(queries).is_empty(), json!({ "queries": queries }), chunks),
+        ("urlContext", !urls.is_empty(), json!({ "urls": urls }), pages),
+        ("fileSearch", has_chunk("retrievedContext"), json!({}), chunks),
+        ("googleMaps", has_chunk("maps"), json!({}), chunks),
+    ];
+    let made = runs.into_iter().filter(|(_, has_run, ..)| *has_run);
+    made.flat_map(|(name, _, args, output)| {
+        [provider_call(name, args), provider_result(name, output)]
+    })
+    .collect()
 }
 
 pub fn write_turns(messages: &[Message]) -> Result<Vec<Value>, Untranslatable> {

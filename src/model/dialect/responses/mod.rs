@@ -161,6 +161,7 @@ impl Dialect for Responses {
             })
         });
         let incomplete = match &reply.stop {
+            Stop::Abnormal(word) => Some(json!({"reason": word})),
             Stop::Scripted(word)
                 if !["stop", "tool_calls", "completed"].contains(&word.as_str()) =>
             {
