@@ -38,6 +38,9 @@ pub struct SandboxInForce {
     /// This and the next are what the setting adds.
     pub read: Vec<String>,
     pub write: Vec<String>,
+    /// What this kernel cannot stop, and the subjects whose network is confined in another way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
 }
 
 impl fmt::Display for SandboxInForce {
@@ -48,6 +51,7 @@ impl fmt::Display for SandboxInForce {
             Network::Ports => "the network by port rules",
         };
         write!(f, "files by {}, and {network}", self.enforced_by)?;
+        self.gaps.iter().try_for_each(|gap| write!(f, "; does not stop {gap}"))?;
         let added = [("read", &self.read), ("write", &self.write)];
         added
             .iter()

@@ -115,8 +115,12 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
     let is_step = |entry: &Entry| {
         !matches!(entry.kind, "unseen" | "assert" | "error" | "output" | "approval")
     };
-    let steps: Vec<_> =
-        transcript::entries(records).rev().filter(is_step).take(LAST_STEPS).collect();
+    let steps: Vec<_> = transcript::entries(records)
+        .rev()
+        .filter(is_step)
+        .filter(|it| it.kind != "note")
+        .take(LAST_STEPS)
+        .collect();
     for (index, step) in steps.iter().rev().enumerate() {
         let line = format!("{:<8} {}", step.kind, step.line(LINE_CHARS));
         text += &if index == 0 {

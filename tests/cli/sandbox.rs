@@ -120,6 +120,11 @@ fn a_change_beside_the_work_directory_fails_the_case_though_the_tool_says_nothin
     let (project, _) = project();
     let rows = [
         row("failed.file", "created ../notes.txt", succeeds("echo x > ../notes.txt")),
+        row(
+            "failed.undone",
+            "created ../x",
+            json!({"steps": [succeeds("touch ../x")["steps"][0], succeeds("rm ../x")["steps"][0]]}),
+        ),
         row("failed.folder", "../out", succeeds("mkdir ../out")),
         row("failed.link", "../notes.txt", succeeds("ln -s .. up && echo x > up/notes.txt")),
         row(

@@ -127,9 +127,20 @@ pub async fn check(
             );
         }
     }
-    match within(settings.live_timeout, round_trip(&session(), &settings.request)).await {
+    let (agents, recorder) = (session(), Arc::clone(&session().setup.recorder));
+    let trip = within(settings.live_timeout, round_trip(&agents, &settings.request)).await;
+    let was_refused = agents.setup.recorder.has_fault();
+    match trip {
         Ok(()) => checklist.ok("the model calls a tool, and answers after its result"),
-        Err(cause) => checklist.problem(&cause.to_string(), &format!("use a model that can call tools, switch on the server's tool call parser, and {check_settings}")),
+        Err(cause) if was_refused => checklist.problem(&cause.to_string(), &check_settings),
+        Err(cause) => {
+            let fix = "use a model that can call tools, switch on the server's tool call parser";
+            checklist.problem(&cause.to_string(), &format!("{fix}, and {check_settings}"))
+        }
+    }
+    apis::check(&live.agent, LIVE, &recorder, settings.live_timeout, checklist).await;
+    if was_refused && live.judge == live.agent {
+        return Ok(());
     }
     let fix = format!(
         "before you trust `semantic_match` or `rubric`, set {} to a stronger model",
@@ -144,8 +155,6 @@ pub async fn check(
         Err(cause) if uses_judge => checklist.problem(&cause.to_string(), &fix),
         Err(cause) => checklist.note(&format!("{cause}; no case uses it yet"), &fix),
     }
-    let recorder = Arc::clone(&session().setup.recorder);
-    apis::check(&live.agent, LIVE, &recorder, settings.live_timeout, checklist).await;
     if live.judge.base_url != live.agent.base_url {
         apis::check(&live.judge, JUDGE, &recorder, settings.live_timeout, checklist).await;
     }

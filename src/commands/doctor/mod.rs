@@ -128,6 +128,7 @@ fn describe_sandbox(checklist: &mut Checklist) {
                 network,
                 read: Vec::new(),
                 write: Vec::new(),
+                gaps: Vec::new(),
             };
             checklist.ok(&format!("the sandbox can confine {in_force}{gaps}"));
         }

@@ -1,6 +1,7 @@
 //! What a subject did at the edge of its sandbox. Tools swallow errors, so the work directory's parent is left open
 //! on purpose: a write to `../` succeeds there, harms nothing, and is seen.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -24,6 +25,8 @@ pub struct Escapes<'a> {
     subjects: &'a Subjects,
     /// The parent after set-up, without the work directory.
     before: Mutex<Option<Snapshot>>,
+    /// A change counts though a later step undoes it.
+    changes: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Escapes<'a> {
@@ -33,6 +36,7 @@ impl<'a> Escapes<'a> {
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
             before: Mutex::default(),
+            changes: Mutex::default(),
         }
     }
 
@@ -60,18 +64,17 @@ impl<'a> Escapes<'a> {
         }
     }
 
-    /// What the subjects, which have ended, changed beside the work directory.
-    pub async fn changes(&self) -> Vec<String> {
-        let Some(before) = lock(&self.before).take() else { return Vec::new() };
+    /// All that the subjects have changed beside the work directory so far.
+    pub async fn look(&self) -> Vec<String> {
+        let Some(before) = lock(&self.before).clone() else { return Vec::new() };
         let changes = self.scan(before.clone()).await.changes_since(&before, Path::new(""));
         let own_name = self.subjects.directory.file_name().unwrap_or_default().to_string_lossy();
         let decoys = format!("{own_name}{}", workdir::decoys::SUFFIX);
-        changes
-            .iter()
-            .map(|(path, change)| {
-                format!("{change} ../{}", path.replacen(&decoys, workdir::decoys::BESIDE, 1))
-            })
-            .collect()
+        let mut all = lock(&self.changes);
+        all.extend(changes.iter().map(|(path, change)| {
+            format!("{change} ../{}", path.replacen(&decoys, workdir::decoys::BESIDE, 1))
+        }));
+        all.iter().cloned().collect()
     }
 
     /// Fails the case for them, unless a rule has.

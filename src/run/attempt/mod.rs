@@ -185,7 +185,7 @@ impl Attempt<'_> {
         let turns = Turns::new(self, &tool_list, &files);
         let compliance = Compliance::new(self, &tool_list, &turns, &approvals);
         let checks = Checks::new(self, &tool_list, &files, &timing, &turns);
-        let steps = Steps::new(self, &files, &timing, &tools, &turns, &checks);
+        let steps = Steps::new(self, &files, &escapes, &timing, &tools, &turns, &checks);
         let rules = Rules::new(self, &tool_list, &files, &approvals, &turns);
         let rust_case = RustCase::new(self, &steps, &checks);
         let requests = Requests::new(self, &tool_list, &files, &approvals, &tools, &rust_case);
@@ -220,7 +220,7 @@ impl Attempt<'_> {
         steps.close_step();
         let wind_up = async {
             self.subjects.stop_subjects(!self.recorder.has_fault()).await;
-            let outside = escapes.changes().await;
+            let outside = escapes.look().await;
             rules.judge(&outside).await;
             escapes.report(outside);
             // What went wrong before the fault still counts.

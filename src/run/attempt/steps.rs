@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Attempt;
+use super::escapes::Escapes;
 use super::files::Files;
 use crate::base::sync::pause;
 use crate::case::assertion::{Assertion, Kind};
@@ -50,6 +51,7 @@ pub struct Steps<'a> {
     is_audit: bool,
     seed: u64,
     files: &'a Files<'a>,
+    escapes: &'a Escapes<'a>,
     timing: &'a Timing<'a>,
     tools: &'a Tools<'a>,
     turns: &'a Turns<'a>,
@@ -60,6 +62,7 @@ impl<'a> Steps<'a> {
     pub fn new(
         attempt: &'a Attempt<'a>,
         files: &'a Files<'a>,
+        escapes: &'a Escapes<'a>,
         timing: &'a Timing<'a>,
         tools: &'a Tools<'a>,
         turns: &'a Turns<'a>,
@@ -74,6 +77,7 @@ impl<'a> Steps<'a> {
             is_audit: attempt.is_audit(),
             seed: attempt.seed,
             files,
+            escapes,
             timing,
             tools,
             turns,
@@ -151,6 +155,9 @@ impl<'a> Steps<'a> {
             && self.recorder.facts(|facts| facts.user_turns() == 0)
         {
             self.files.start_anew().await;
+        }
+        if self.recorder.facts(|facts| !facts.steps.is_empty()) {
+            self.escapes.look().await;
         }
         let started = Instant::now();
         let number = self.recorder.log_numbered(

@@ -86,7 +86,12 @@ impl ClientHandler for Client {
         request: ElicitRequestParams,
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
-        let call = lock(&self.calls).last().cloned();
+        let calls = lock(&self.calls).clone();
+        if calls.iter().any(|(_, tool, args, _)| (tool, args) != (&calls[0].1, &calls[0].2)) {
+            self.cannot_give("an approval while other calls are running, with no way to tell which one it is about".to_owned());
+            return Ok(ElicitResult::new(ElicitationAction::Cancel));
+        }
+        let call = calls.into_iter().next_back();
         let Some((_, tool, args, handle)) = call else {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         };

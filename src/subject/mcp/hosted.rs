@@ -1,12 +1,15 @@
 //! A server that the runner starts, and then reaches over HTTP.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::base::http;
+use crate::base::sync::lock;
 use crate::evidence::Fault;
 use crate::source::variables::Variables;
 use crate::subject::Subjects;
@@ -29,6 +32,25 @@ enum HostError {
 
 pub struct Hosted {
     pub process: Process,
+    _port: PortClaim,
+}
+
+/// Keeps two attempts from one port in the time before either server listens.
+struct PortClaim(u16);
+
+static CLAIMED: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+
+impl PortClaim {
+    fn of(port: u16) -> Option<Self> {
+        let is_free = lock(&CLAIMED).insert(port);
+        is_free.then(|| Self(port))
+    }
+}
+
+impl Drop for PortClaim {
+    fn drop(&mut self) {
+        lock(&CLAIMED).remove(&self.0);
+    }
 }
 
 impl Hosted {
@@ -42,15 +64,22 @@ impl Hosted {
         directory: &Path,
     ) -> Result<Self, Fault> {
         let launcher = &subjects.launcher;
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?.local_addr()?.port();
-        variables.set("port", port);
+        let free = loop {
+            if let Some(claim) = PortClaim::of(
+                TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?.local_addr()?.port(),
+            ) {
+                break claim;
+            }
+        };
+        variables.set("port", free.0);
         let url = launcher.for_settings(variables.clone()).text(url)?;
         let address =
             http::loopback_address(&url).ok_or_else(|| HostError::NotLocal(label.to_owned()))?;
         // Else another program would be tested in its place.
-        if TcpStream::connect(&address).await.is_ok() {
+        let claim = if address.1 == free.0 { Some(free) } else { PortClaim::of(address.1) };
+        let (Some(port), Err(_)) = (claim, TcpStream::connect(&address).await) else {
             return Err(HostError::Taken { label: label.to_owned(), url: http::shown(&url) }.into());
-        }
+        };
         variables.set_env("PORT", &address.1.to_string());
         let process = launcher.spawner.start(subjects.confined(
             launcher.launch(label.to_owned(), program, variables.clone(), directory)?,
@@ -61,7 +90,7 @@ impl Hosted {
                 return Err(Fault::runtime(process.exit_description().await));
             }
         }
-        Ok(Self { process })
+        Ok(Self { process, _port: port })
     }
 
     /// Its connection breaks a moment before its exit is known.

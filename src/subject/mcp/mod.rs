@@ -263,9 +263,12 @@ impl Server {
                     .map(result::of_prompt)
             }
         };
+        if let Some(what) = self.client.service().take_unmet_need() {
+            return Err(Unsupported { tool: name.to_owned(), what }.into());
+        }
         match answer {
             Ok(result) => Ok(result),
-            Err(ServiceError::McpError(error)) => Ok(result::of_refusal(error)),
+            Err(ServiceError::McpError(error)) => Ok(result::of_refusal(name, error)?),
             Err(error) => Err(self.explain(&error).await),
         }
     }

@@ -26,18 +26,22 @@ pub struct Unsupported {
     pub what: String,
 }
 
-pub fn of_error(tool: &ToolInfo, error: ErrorData) -> Result<ToolResult, Unsupported> {
+/// Passes an error on unless it is about what the client lacks. Returns its message.
+fn require_support(name: &str, error: &ErrorData, is_listed: bool) -> Result<String, Unsupported> {
     let message = format!("JSON-RPC error {}: {}", error.code.0, error.message);
-    let unsupported =
-        |what: &str| Unsupported { tool: tool.name.clone(), what: format!("{what} ({message})") };
+    let what = match error.code {
+        MISSING_CAPABILITY => "a capability of the client",
+        NEEDS_URL_ELICITATION => "an elicitation in URL mode",
+        HEADER_MISMATCH => "other HTTP headers",
+        ErrorCode::METHOD_NOT_FOUND if is_listed => "to be called another way, as a task",
+        _ => return Ok(message),
+    };
+    Err(Unsupported { tool: name.to_owned(), what: format!("{what} ({message})") })
+}
+
+pub fn of_error(tool: &ToolInfo, error: ErrorData) -> Result<ToolResult, Unsupported> {
+    let message = require_support(&tool.name, &error, true)?;
     let (kind, code) = match error.code {
-        MISSING_CAPABILITY => return Err(unsupported("a capability of the client")),
-        NEEDS_URL_ELICITATION => return Err(unsupported("an elicitation in URL mode")),
-        HEADER_MISMATCH => return Err(unsupported("other HTTP headers")),
-        // The server has listed the tool.
-        ErrorCode::METHOD_NOT_FOUND => {
-            return Err(unsupported("to be called another way, as a task"));
-        }
         ErrorCode::INVALID_PARAMS => (CallError::Protocol, code::INVALID_INPUT),
         ErrorCode::INVALID_REQUEST | ErrorCode::PARSE_ERROR => (CallError::Protocol, code::FAILED),
         // The tool's own code has failed.
@@ -55,14 +59,14 @@ fn data_of(error: &ErrorData) -> Vec<String> {
 }
 
 /// The server has no such resource or prompt, or none at all.
-pub fn of_refusal(error: ErrorData) -> ToolResult {
+pub fn of_refusal(name: &str, error: ErrorData) -> Result<ToolResult, Unsupported> {
     let code =
         if error.code == ErrorCode::INVALID_PARAMS { code::INVALID_INPUT } else { code::FAILED };
-    let message = format!("JSON-RPC error {}: {}", error.code.0, error.message);
-    ToolResult {
+    let message = require_support(name, &error, false)?;
+    Ok(ToolResult {
         content: data_of(&error),
         ..ToolResult::failed(CallError::Protocol, code, message)
-    }
+    })
 }
 
 /// Its text, as for a tool's result.
@@ -79,7 +83,12 @@ pub fn of_resource(result: ReadResourceResult) -> ToolResult {
 }
 
 pub fn of_prompt(result: GetPromptResult) -> ToolResult {
-    ToolResult::ok(json!({"description": result.description, "messages": result.messages}))
+    let prompt = json!({"description": result.description, "messages": result.messages});
+    let blocks = items(&prompt["messages"]).iter().map(|it| &it["content"]);
+    ToolResult {
+        content: blocks.filter(|it| it["type"] != "text").flat_map(texts_within).collect(),
+        ..ToolResult::ok(prompt)
+    }
 }
 
 pub fn of_result(tool: &ToolInfo, result: CallToolResult) -> Result<ToolResult, Fault> {

@@ -35,6 +35,7 @@ pub struct SandboxPlan {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     network: Network,
+    has_hosted_server: bool,
 }
 
 impl SandboxPlan {
@@ -55,11 +56,11 @@ impl SandboxPlan {
                     .help(cause.way_out())
             })
         };
-        if settings
+        let has_hosted_server = settings
             .mcp
             .values()
-            .any(|it| matches!(it.transport, McpTransport::Http { program: Some(_), .. }))
-        {
+            .any(|it| matches!(it.transport, McpTransport::Http { program: Some(_), .. }));
+        if has_hosted_server {
             network_for(true)?;
         }
         let resolve = |paths: &[SandboxPath]| {
@@ -67,6 +68,7 @@ impl SandboxPlan {
         };
         Ok(Some(Self {
             network: network_for(false)?,
+            has_hosted_server,
             read: resolve(&setting.read)?,
             write: resolve(&setting.write)?,
         }))
@@ -75,11 +77,20 @@ impl SandboxPlan {
     pub fn in_force(&self) -> SandboxInForce {
         let shown =
             |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
+        let hosted = (self.has_hosted_server && self.network == Network::Namespace)
+            .then_some("what gets past port rules, for an MCP server on HTTP");
         SandboxInForce {
             enforced_by: sandbox::support().files.clone().unwrap_or_default(),
             network: self.network,
             read: shown(&self.read),
             write: shown(&self.write),
+            gaps: sandbox::support()
+                .gaps
+                .iter()
+                .copied()
+                .chain(hosted)
+                .map(str::to_owned)
+                .collect(),
         }
     }
 }
