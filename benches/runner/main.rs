@@ -10,6 +10,7 @@ mod latency;
 mod package;
 mod refusals;
 mod soak;
+mod sweep;
 mod usage;
 
 use std::time::Duration;
@@ -54,6 +55,8 @@ fn main() {
         ("files-10000", &|| files(10_000).run(&[])),
         ("group-1000", &|| group(1000).run(&[])),
         ("group-10000", &|| group(10_000).run(&[])),
+        ("sweep-100", &|| sweep_of(100)),
+        ("sweep-1000", &|| sweep_of(1000)),
         ("steps-20", &|| steps(20)),
         ("steps-200", &|| steps(200)),
         ("fixture-10mb", &|| fixture(10)),
@@ -84,7 +87,13 @@ fn main() {
     if is_wanted("watch") {
         println!("watch: {:.0} ms from a save to its result", latency::save_to_result(CAPABILITY));
     }
+    if is_wanted("sweep-demo") {
+        sweep::demo();
+    }
     // These take minutes.
+    if is_named("planted") {
+        sweep::planted();
+    }
     if is_named("soak") {
         soak::run();
     }
@@ -135,6 +144,10 @@ fn steps(count: usize) -> Usage {
         "agent = 'builtin'\nobjective = 'x'\nmax_steps = {count}\nassertions = [{{ type = 'responds' }}]\nmocks.llm.responses = {script}"
     );
     Package::with_harness().files("scenario", &case, 1).run(&[])
+}
+
+fn sweep_of(count: usize) -> Usage {
+    Package::with_harness().files("capability", CAPABILITY, count).run(&["sweep"])
 }
 
 fn fixture(megabytes: usize) -> Usage {
