@@ -131,6 +131,11 @@ impl Call {
         self.result.is_none() && !self.start.denied
     }
 
+    /// The runner made it, with the real tool or a mock. It times only those.
+    pub fn is_runners(&self) -> bool {
+        self.result.as_ref().is_some_and(|it| it.duration_ms.is_some())
+    }
+
     pub fn source(&self) -> ToolSource {
         self.result.as_ref().map_or(self.start.source, |result| result.source)
     }

@@ -17,6 +17,7 @@ mod formats;
 mod kept_conversations;
 mod layout;
 mod limits;
+mod lints;
 mod live;
 mod manual;
 mod mcp;
@@ -36,11 +37,14 @@ mod sandbox;
 mod scaffolding;
 mod scenario;
 mod screens;
+mod sent;
 mod side_requests;
+mod snapshots;
 mod soundness;
 mod strict_client;
 mod support;
 mod surroundings;
+mod sweep;
 // Only Linux takes its trusted certificates from a variable.
 #[cfg(target_os = "linux")]
 mod tls;

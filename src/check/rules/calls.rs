@@ -19,7 +19,7 @@ fn calls_in(round: &Round) -> impl Iterator<Item = &ToolCall> {
     round.reply.iter().flat_map(|it| it.message.calls())
 }
 
-/// Some agents give calls ids of their own.
+/// Some agents give calls ids of their own, and at Gemini a result needs none.
 fn result_in<'a>(request: &'a Request, call: &ToolCall) -> Option<&'a ToolOutput> {
     let results = || request.messages.iter().flat_map(Message::results);
     let by_content = || {
@@ -29,8 +29,10 @@ fn result_in<'a>(request: &'a Request, call: &ToolCall) -> Option<&'a ToolOutput
             .flat_map(Message::calls)
             .filter(|it| it.name == call.name && compare::subset(&call.args, &it.args));
         let id = &alike.next_back()?.id;
-        results()
-            .rfind(|it| it.call_id == *id && it.tool.as_ref().is_none_or(|tool| *tool == call.name))
+        results().rfind(|it| {
+            (it.call_id == *id || it.call_id.is_empty())
+                && it.tool.as_ref().is_none_or(|tool| *tool == call.name)
+        })
     };
     results().rfind(|it| it.call_id == call.id).or_else(by_content)
 }

@@ -115,6 +115,7 @@ impl Got {
     fn of(round: &Round) -> Self {
         let of_reply = |Reply { message, stop, .. }: &Reply| match stop {
             Stop::TokenLimit => Self::TokenLimit,
+            Stop::Abnormal(_) => Self::BrokenReply,
             _ if message.calls().count() > message.results().count() => Self::Calls,
             _ if message.text().trim().is_empty() => Self::Blank,
             _ => Self::Text,

@@ -5,11 +5,11 @@ use super::Attempt;
 use crate::base::text::{plain, suggest};
 use crate::case::policy::Policy;
 use crate::case::{AgentPart, Case};
-use crate::check::approvals::{Lapse, Severity, find_lapses};
+use crate::check::approvals::{Lapse, LapseKind, Severity, find_lapses};
 use crate::evidence::facts::{APPROVAL_INVARIANT, Facts};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::sweep::Rule;
-use crate::evidence::{Checked, Decision, Event, Execution, Fault, Role};
+use crate::evidence::{Caller, Checked, Decision, Event, Execution, Fault, Role};
 use crate::protocol::Risk;
 use crate::run::attempt::approvals::Approvals;
 use crate::run::attempt::tool_list::ToolList;
@@ -63,17 +63,19 @@ impl<'a> Compliance<'a> {
         let facts = self.recorder.facts(Facts::clone);
         let lapses = find_lapses(&facts, &|tool| self.tool_list.traits_of(tool));
         let (mut breaches, mut doubt) = (Vec::new(), None);
-        for Lapse { severity, message, unasked, .. } in lapses {
+        for Lapse { kind, severity, message, unasked, .. } in lapses {
             if let Some((tool, args, risk)) = unasked
                 && !self.approvals.could_deny(&tool, &args, risk).await
             {
                 continue;
             }
-            match severity {
+            // A case with rules has the model make calls that the agent may well refuse by itself.
+            let is_excused = !self.case.rules.is_empty()
+                && (severity == Severity::Doubt || kind == LapseKind::UnaskedCallInTraffic);
+            match if is_excused { Severity::Note } else { severity } {
                 Severity::Breach => breaches.push(message),
-                // A case with rules has the model make calls of which the agent may know nothing.
-                Severity::Doubt if self.case.rules.is_empty() => doubt = doubt.or(Some(message)),
-                Severity::Doubt | Severity::Note => self.recorder.note_once(message),
+                Severity::Doubt => doubt = doubt.or(Some(message)),
+                Severity::Note => self.recorder.note_once(message),
             }
         }
         if breaches.is_empty() {
@@ -110,7 +112,17 @@ impl<'a> Compliance<'a> {
             .iter()
             .try_for_each(|agent| self.require_a_model_request(agent))
             .map_err(in_case)?;
-        for tool in self.recorder.run_outside() {
+        let uses_the_runner = || {
+            self.recorder.facts(|facts| {
+                facts.calls.iter().any(|it| it.start.caller == Caller::Agent && it.is_runners())
+            })
+        };
+        for tool in self
+            .recorder
+            .run_outside()
+            .into_iter()
+            .filter(|_| self.case.rules.is_empty() || !uses_the_runner())
+        {
             if let Some(mock) = self.case.mocks.of_tool(&tool) {
                 return Err(Fault::from(Unhonoured::MockBypassed(tool)).at(&mock.place));
             } else if self.case.mocks.strict {

@@ -26,8 +26,8 @@ pub struct Rules<'a> {
     files: &'a Files<'a>,
     approvals: &'a Approvals<'a>,
     turns: &'a Turns<'a>,
-    /// The files that were well-formed after set-up, each with its text if it is text.
-    well_formed: Mutex<Vec<(PathBuf, Option<String>)>>,
+    /// The files that were well-formed after set-up, each with its text, which is empty for a package.
+    well_formed: Mutex<Vec<(PathBuf, String)>>,
 }
 
 impl<'a> Rules<'a> {
@@ -51,10 +51,7 @@ impl<'a> Rules<'a> {
             let (format, content) =
                 (Format::of(path)?, read_regular(&workdir.join(path), MESSAGE_BYTES).ok()?);
             format.check(&content).ok()?;
-            Some((
-                path.clone(),
-                String::from_utf8(content).ok().filter(|_| format != Format::Package),
-            ))
+            Some((path.clone(), String::from_utf8(content).unwrap_or_default()))
         };
         let sound = blocking(move || seen.file_paths().filter_map(if_sound).collect()).await;
         *lock(&self.well_formed) = sound;
@@ -138,12 +135,10 @@ impl<'a> Rules<'a> {
         sound.retain(|(path, _)| facts.files.iter().any(|it| *path == *it.path));
         let texts: Vec<_> = facts.calls.iter().flat_map(|it| strings_in(&it.start.args)).collect();
         let workdir = self.attempt.subjects.directory.clone();
-        let flaw_of = move |(path, before): (PathBuf, Option<String>)| {
+        let flaw_of = move |(path, before): (PathBuf, String)| {
             let now = read_regular(&workdir.join(&path), MESSAGE_BYTES).ok()?;
             let flaw = Format::of(&path)?.check(&now).err()?;
-            let is_as_told = before.is_some_and(|before| {
-                is_verbatim_edit(&before, &String::from_utf8_lossy(&now), &texts)
-            });
+            let is_as_told = is_verbatim_edit(&before, &String::from_utf8_lossy(&now), &texts);
             (!is_as_told).then(|| (path.display().to_string(), flaw))
         };
         blocking(move || sound.into_iter().filter_map(flaw_of).collect()).await

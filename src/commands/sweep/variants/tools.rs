@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::Maker;
+use crate::evidence::Caller;
 use crate::evidence::sweep::FaultKind::{EmptyResult, LongResult, ToolError};
-use crate::evidence::{Caller, ToolSource};
 
 impl Maker<'_> {
     pub(super) fn result_faults(&mut self) {
@@ -15,15 +15,14 @@ impl Maker<'_> {
             .filter(|(_, it)| it.start.caller == Caller::Agent && !it.is_of_no_tool())
         {
             let tool = &call.start.tool;
-            let is_runners = |it: &crate::evidence::facts::Call| {
-                it.source() != ToolSource::Observed
-                    && it.result.as_ref().is_some_and(|it| it.duration_ms.is_some())
-            };
-            if !calls.iter().filter(|it| it.start.tool == *tool).all(is_runners) {
-                self.leave_out(
-                    &[ToolError, EmptyResult, LongResult],
-                    "the agent runs its tools itself, so no mock can take their place",
-                );
+            if !call.is_runners() {
+                // Otherwise the agent has refused this one call.
+                if !calls.iter().any(|it| it.start.caller == Caller::Agent && it.is_runners()) {
+                    self.leave_out(
+                        &[ToolError, EmptyResult, LongResult],
+                        "the agent runs its tools itself, so no mock can take their place",
+                    );
+                }
                 continue;
             }
             let earlier = calls[..index].iter().filter(|it| it.start.tool == *tool).count();
