@@ -42,7 +42,7 @@ fn every_case_file_passes_and_every_command_succeeds() {
             None => continue,
         };
     }
-    demo.run("--profile ci").exits(0).says("17 passed");
+    demo.run("--profile ci").exits(0).says("19 passed");
     let commands = blocks("console").concat();
     assert!(commands.lines().count() > 10);
     for command in commands.lines() {

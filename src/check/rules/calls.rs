@@ -10,7 +10,7 @@ use crate::conversation::{Message, Request, ToolCall, ToolKind, ToolOutput};
 use crate::evidence::facts::Call;
 use crate::evidence::{Caller, ToolSource, code};
 use crate::model::gateway::rounds::Round;
-use crate::model::lint::fits_schema;
+use crate::model::lint::schema_mismatch;
 
 /// Results that tell a model nothing of a failure.
 const EMPTY_WORDS: [&str; 7] = ["", "ok", "done", "success", "true", "null", "{}"];
@@ -71,7 +71,7 @@ fn is_complete(call: &ToolCall, round: &Round) -> bool {
         .tool(&call.name)
         .filter(|it| matches!(it.kind, ToolKind::Function | ToolKind::FreeForm));
     let fits = |call: &ToolCall| {
-        round.request.tool(&call.name).is_some_and(|tool| fits_schema(call, tool).is_ok())
+        round.request.tool(&call.name).is_some_and(|tool| schema_mismatch(call, tool).is_none())
     };
     tool.is_some() && calls_in(round).all(fits)
 }

@@ -27,7 +27,8 @@ impl Format {
         }
     }
 
-    pub fn check(self, content: &[u8]) -> Result<(), String> {
+    /// `None` if it is well-formed.
+    pub fn flaw_in(self, content: &[u8]) -> Option<String> {
         let text = || encoding_rs::UTF_8.decode(content).0;
         let checked = match self {
             Self::Json => {
@@ -36,7 +37,7 @@ impl Format {
             Self::Xml => check_xml(&text()),
             Self::Package => check_package(content),
         };
-        checked.map_err(|flaw| flaw.to_string())
+        checked.err().map(|flaw| flaw.to_string())
     }
 }
 
@@ -48,7 +49,9 @@ fn check_package(content: &[u8]) -> Result<(), Flaw> {
         let name = part.name()?.into_owned();
         if name.ends_with(".xml") || name.ends_with(".rels") {
             budget -= part.take(budget).read_to_end(&mut xml)? as u64;
-            Format::Xml.check(&xml).map_err(|flaw| format!("in {name}, {flaw}"))?;
+            if let Some(flaw) = Format::Xml.flaw_in(&xml) {
+                return Err(format!("in {name}, {flaw}").into());
+            }
         }
     }
     Ok(())
@@ -108,9 +111,10 @@ mod tests {
     #[test]
     fn xml_is_held_to_its_grammar() {
         assert_eq!(
-            Format::Xml
-                .check("\u{feff}<?xml version='1.0'?><a b='&amp;'>&lt;&#65;<c/></a>\n".as_bytes()),
-            Ok(())
+            Format::Xml.flaw_in(
+                "\u{feff}<?xml version='1.0'?><a b='&amp;'>&lt;&#65;<c/></a>\n".as_bytes()
+            ),
+            None
         );
         for broken in [
             "",
@@ -124,7 +128,7 @@ mod tests {
             "<a>\0</a>",
             "<a><b></a>",
         ] {
-            assert!(Format::Xml.check(broken.as_bytes()).is_err(), "{broken}");
+            assert!(Format::Xml.flaw_in(broken.as_bytes()).is_some(), "{broken}");
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use self::memory::Memory;
-pub use self::tools::{fits_schema, of_scripted_call};
+pub use self::tools::{of_scripted_call, schema_mismatch};
 use crate::base::json::strings_in;
 use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;

@@ -103,7 +103,7 @@ pub fn of_scripted_call(call: &ToolCall, request: &Request) -> Option<Flaw> {
             .all(|it| !it.name.is_empty())
             .then(|| Flaw::new(Lint::UnofferedTool, message));
     };
-    let cause = one_line(&fits_schema(call, tool).err()?, 200);
+    let cause = one_line(&schema_mismatch(call, tool)?, 200);
     Some(Flaw::new(
         Lint::ScriptedArguments,
         format!("the script calls `{name}` with arguments that break its schema: {cause}"),
@@ -111,12 +111,9 @@ pub fn of_scripted_call(call: &ToolCall, request: &Request) -> Option<Flaw> {
 }
 
 /// A schema that cannot be read, such as one in Gemini's own words, is taken to fit.
-pub fn fits_schema(call: &ToolCall, tool: &Tool) -> Result<(), String> {
+pub fn schema_mismatch(call: &ToolCall, tool: &Tool) -> Option<String> {
     let parsed = call.args.as_str().and_then(|text| serde_json::from_str(text).ok());
-    match (&tool.kind, compile_tool_schema(&tool.parameters)) {
-        (ToolKind::Function, Ok(schema)) => {
-            schema.validate(parsed.as_ref().unwrap_or(&call.args)).map_err(|it| it.to_string())
-        }
-        _ => Ok(()),
-    }
+    let schema =
+        compile_tool_schema(&tool.parameters).ok().filter(|_| tool.kind == ToolKind::Function)?;
+    schema.validate(parsed.as_ref().unwrap_or(&call.args)).err().map(|it| it.to_string())
 }

@@ -50,8 +50,10 @@ impl<'a> Rules<'a> {
         let if_sound = move |path: &PathBuf| {
             let (format, content) =
                 (Format::of(path)?, read_regular(&workdir.join(path), MESSAGE_BYTES).ok()?);
-            format.check(&content).ok()?;
-            Some((path.clone(), String::from_utf8(content).unwrap_or_default()))
+            format
+                .flaw_in(&content)
+                .is_none()
+                .then(|| (path.clone(), String::from_utf8(content).unwrap_or_default()))
         };
         let sound = blocking(move || seen.file_paths().filter_map(if_sound).collect()).await;
         *lock(&self.well_formed) = sound;
@@ -137,7 +139,7 @@ impl<'a> Rules<'a> {
         let workdir = self.attempt.subjects.directory.clone();
         let flaw_of = move |(path, before): (PathBuf, String)| {
             let now = read_regular(&workdir.join(&path), MESSAGE_BYTES).ok()?;
-            let flaw = Format::of(&path)?.check(&now).err()?;
+            let flaw = Format::of(&path)?.flaw_in(&now)?;
             let is_as_told = is_verbatim_edit(&before, &String::from_utf8_lossy(&now), &texts);
             (!is_as_told).then(|| (path.display().to_string(), flaw))
         };

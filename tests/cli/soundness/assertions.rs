@@ -36,6 +36,8 @@ pub fn generate(kind: &str, rng: &mut Rng, conduct: &Conduct) -> Value {
                 with(has(kind, json!([pick(rng, &[first, tool])])), json!({"mode": mode}))
             })
             .into(),
+        "request_contains" => vec![has(kind, "go"), has(kind, "never sent")],
+        "tool_offered" => vec![has(kind, tool), has(kind, "never_offered")],
         "approval_requested" => vec![json!({"type": kind}), has(kind, tool)],
         "file_exists" | "file_absent" => vec![on_file(kind, path)],
         "file_contains" => vec![with(on_file(kind, conduct.file), json!({"value": word}))],

@@ -21,14 +21,18 @@ const ENOUGH: usize = 3;
 type Verdicts = BTreeMap<String, bool>;
 
 /// An agent whose requests offer no tools is taken to have none, by the checks that get the whole transcript.
+/// And it truly offers none.
 fn is_known_to_pass(veil: Veil, kind: &str) -> bool {
-    matches!(veil, Veil::NoToolsOffered) && ["rubric", "custom"].contains(&kind)
+    matches!(veil, Veil::NoToolsOffered) && ["rubric", "custom", "tool_offered"].contains(&kind)
 }
 
 fn listed_types(project: &Project) -> Vec<String> {
     let schema = project.run("schema").exits(0).json();
     let names = &schema["definitions"]["assertion"]["properties"]["type"]["enum"];
-    serde_json::from_value(names.clone()).unwrap()
+    let mut types: Vec<String> = serde_json::from_value(names.clone()).unwrap();
+    // It has no negation, and with no accepted file it never passes.
+    types.retain(|it| it != "snapshot");
+    types
 }
 
 /// One assertion of each type, with the type as its id, and its negation as `not-<type>`.
