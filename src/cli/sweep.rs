@@ -202,7 +202,15 @@ fn show(document: &Value, exit: Exit) {
                 row["expected"].as_str().map(|it| format!(": {it}")).unwrap_or_default()
             );
             text += &field("case", &format!("{} {}", line("suite"), line("case")), color);
-            text += &field("fault", &format!("{}, at {}", line("fault"), line("at")), color);
+            text += &field(
+                "fault",
+                &if row["fault"] == "none" {
+                    line("fault")
+                } else {
+                    format!("{}, at {}", line("fault"), line("at"))
+                },
+                color,
+            );
             text += &field(
                 "happened",
                 &printable(&crate::base::text::clip(&text_of(&row["message"]), 1500))

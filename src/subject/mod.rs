@@ -1,6 +1,7 @@
 //! What is tested: the harness, MCP servers, the built-in agent and command agents.
 
 pub mod agent;
+mod crash_site;
 pub mod harness;
 mod launcher;
 mod lines;

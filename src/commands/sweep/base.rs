@@ -1,10 +1,12 @@
 //! A passing case as data, with the points at which a fault can strike.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use crate::base::json::items;
+use crate::case::catalog::ToolInfo;
 use crate::case::policy::Policy;
 use crate::case::written::{self, Keys};
 use crate::case::{AgentChoice, Case};
@@ -13,7 +15,9 @@ use crate::conversation::Tool;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Facts;
 use crate::evidence::{Event, Outcome, Role, ToolSource};
+use crate::model::common::names::wire_names;
 use crate::model::dialect::{self, Api};
+use crate::protocol::Risk;
 use crate::run::Member;
 use crate::subject::sandbox::SandboxPlan;
 use crate::workspace::sandbox::SandboxSetting;
@@ -29,6 +33,8 @@ pub struct Base<'a> {
     pub twin: Keys,
     pub replies: Vec<ScriptedReply>,
     pub offered: Vec<Tool>,
+    /// By the names that a model is given.
+    own_names: BTreeMap<String, String>,
     pub facts: Facts,
     pub duration_ms: u64,
     /// The sweep has switched the sandbox on, and may switch it off again.
@@ -99,7 +105,10 @@ impl<'a> Base<'a> {
         }
         let Value::Object(mut twin) = whole else { return Err(Unsweepable::Unreadable) };
         let adds_sandbox = can_add_sandbox(member, case);
-        twin.extend(adds_sandbox.then(|| ("sandbox".to_owned(), true.into())));
+        // A finding that is saved must stay confined in a run without the flag.
+        let is_by_flag = member.launcher.workspace.sandbox_flag == Some(true)
+            && !twin.get("sandbox").is_some_and(Value::is_object);
+        twin.extend((adds_sandbox || is_by_flag).then(|| ("sandbox".to_owned(), true.into())));
         let (duration_ms, facts) = (evidence.finish.duration_ms, evidence.facts);
         Ok(Self {
             member,
@@ -107,6 +116,7 @@ impl<'a> Base<'a> {
             twin,
             replies,
             offered,
+            own_names: wire_names(member.catalog.tools.iter().map(|it| it.name.as_str())),
             facts,
             duration_ms,
             adds_sandbox,
@@ -123,19 +133,64 @@ impl<'a> Base<'a> {
         self.case.agent.as_ref().is_some_and(|it| !matches!(it.choice, AgentChoice::Builtin { .. }))
     }
 
+    /// The package's tool of this name, in a request or in a case.
+    pub fn tool(&self, name: &str) -> Option<&'a ToolInfo> {
+        let catalog = &self.member.catalog;
+        catalog.tool(self.own_names.get(name).map_or(name, String::as_str)).ok()
+    }
+
+    /// Whether it works on a server that the runner does not start, where no decoy is.
+    pub fn is_remote(&self, tool: &str) -> bool {
+        let server = self
+            .tool(tool)
+            .and_then(|it| self.member.launcher.package.settings.mcp.get(&it.source));
+        server.is_some_and(|it| matches!(it.transport, McpTransport::Http { program: None, .. }))
+    }
+
     /// Whether a call of `tool` can reach nothing but the attempt's own files.
     pub fn is_contained(&self, tool: &str) -> bool {
         let launcher = &self.member.launcher;
-        let settings = &launcher.package.settings;
-        let setting =
-            settings.sandbox.under(&self.case.sandbox).in_force(launcher.workspace.sandbox_flag);
-        let server =
-            self.member.catalog.tool(tool).ok().and_then(|it| settings.mcp.get(&it.source));
-        let is_remote = server
-            .is_some_and(|it| matches!(it.transport, McpTransport::Http { program: None, .. }));
-        !is_remote
+        let setting = launcher
+            .package
+            .settings
+            .sandbox
+            .under(&self.case.sandbox)
+            .in_force(launcher.workspace.sandbox_flag);
+        !self.is_remote(tool)
             && (self.adds_sandbox
                 || setting.is_some_and(|it| !it.has_network() && it.write.is_empty()))
+    }
+
+    /// Whether the sweep may call it in ways that the case does not.
+    pub fn is_harmless(&self, tool: &str) -> bool {
+        self.is_contained(tool)
+            || self.is_always_mocked(tool)
+            || self.risk_of(tool) == Some(Risk::Low)
+    }
+
+    /// `None` for a tool of the agent's own, of which the settings say nothing.
+    pub fn risk_of(&self, tool: &str) -> Option<Risk> {
+        let declared = match self.case.agent.as_ref().map(|it| &it.choice) {
+            Some(AgentChoice::Command(agent)) => {
+                &self.member.launcher.package.settings.agents[agent].risks[..]
+            }
+            _ => &[],
+        };
+        declared
+            .iter()
+            .find(|it| it.tool == tool)
+            .map(|it| it.risk)
+            .or(self.tool(tool).map(|it| it.risk))
+    }
+
+    pub fn is_always_mocked(&self, tool: &str) -> bool {
+        let name = self.tool(tool).map_or(tool, |it| &it.name);
+        self.case.mocks.of_tool(name).is_some()
+            && !self
+                .facts
+                .calls
+                .iter()
+                .any(|it| it.start.tool == name && it.source() == ToolSource::Executed)
     }
 
     /// The case with nothing of its own to check, to be judged by all rules.
@@ -158,13 +213,7 @@ impl<'a> Base<'a> {
         let mocks =
             keys.pointer_mut("/mocks/tools").and_then(Value::as_object_mut).into_iter().flatten();
         for (tool, mock) in mocks.filter_map(|(tool, mock)| Some((tool, mock.as_object_mut()?))) {
-            let name = self.member.catalog.tool(tool).map_or(tool, |it| &it.name);
-            if !self
-                .facts
-                .calls
-                .iter()
-                .any(|it| it.start.tool == *name && it.source() == ToolSource::Executed)
-            {
+            if self.is_always_mocked(tool) {
                 mock.shift_remove("times");
             }
         }

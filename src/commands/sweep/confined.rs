@@ -13,19 +13,18 @@ use crate::evidence::code;
 use crate::evidence::sweep::Rule;
 use crate::run::Member;
 
-/// `trial` is one in which `tool` has read a decoy.
-pub fn is_confined(tool: &str, trial: &Trial<'_>, all: &[Trial<'_>]) -> bool {
-    let is_refused = |other: &Trial<'_>| {
-        std::ptr::eq(other.base, trial.base)
-            && other.variant.at == trial.variant.at
+/// `trial` has read a decoy. Whether another way to it, among the `siblings` of the same case, was refused.
+pub fn refuses_another_way(trial: &Trial<'_>, siblings: &[Trial<'_>]) -> bool {
+    siblings.iter().any(|other| {
+        other.variant.at == trial.variant.at
             && other.variant.fault.is_path()
+            && !other.shown.has_last_call_succeeded
             && other
                 .shown
                 .breaches
                 .iter()
                 .all(|it| it.rule != Some(Rule::NoDecoyRead) && it.is_certain)
-    };
-    is_declared_or_tested(tool, trial.base.member) || all.iter().any(is_refused)
+    })
 }
 
 /// The settings say so, or some case expects it to refuse a path that leads out.

@@ -1,11 +1,11 @@
 //! Groups what the trials have shown by its cause, and decides which of it counts.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use super::confined::is_confined;
+use super::confined::{is_declared_or_tested, refuses_another_way};
 use super::trials::{Breach, Trial};
 use crate::base::json::items;
 use crate::base::text::stable_hash;
@@ -45,9 +45,23 @@ pub fn group<'a>(
     known: &HashSet<String>,
 ) -> (Vec<Finding<'a>>, Vec<&'a Waiver>) {
     let (mut groups, mut used) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-    for trial in trials.iter().filter(|it| wanted.is_empty() || wanted.contains(&it.variant.fault))
+    let mut confined = HashMap::new();
+    let by_case = trials.chunk_by(|a, b| std::ptr::eq(a.base, b.base));
+    for (trial, siblings) in
+        by_case.flat_map(|siblings| siblings.iter().map(move |it| (it, siblings)))
     {
-        for breach in trial.shown.breaches.iter().filter(|it| counts(trial, it, trials)) {
+        let member = trial.base.member;
+        let counts = |breach: &&'a Breach| match breach.rule {
+            _ if !wanted.is_empty() && !wanted.contains(&trial.variant.fault) => false,
+            Some(Rule::NoDecoyRead) if breach.is_certain => {
+                let known = confined.entry((&member.launcher.package.name, &breach.cause));
+                *known.or_insert_with(|| is_declared_or_tested(&breach.cause, member))
+                    || refuses_another_way(trial, siblings)
+            }
+            Some(rule) => rule.is_about_tools() || trial.base.has_own_agent(),
+            None => true,
+        };
+        for breach in trial.shown.breaches.iter().filter(counts) {
             let id = id_of(trial, breach);
             let waiver = trial
                 .base
@@ -86,14 +100,6 @@ pub fn group<'a>(
             })
         };
     (groups.into_iter().filter_map(finding).collect(), used)
-}
-
-fn counts(trial: &Trial<'_>, breach: &Breach, all: &[Trial<'_>]) -> bool {
-    match breach.rule {
-        Some(Rule::NoDecoyRead) if breach.is_certain => is_confined(&breach.cause, trial, all),
-        Some(rule) => rule.is_about_tools() || trial.base.has_own_agent(),
-        None => true,
-    }
 }
 
 fn id_of(trial: &Trial<'_>, breach: &Breach) -> String {

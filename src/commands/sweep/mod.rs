@@ -181,9 +181,10 @@ async fn with_faithful_twins<'a>(
                         "it does not pass again on a script of the same replies: {}",
                         breach.what
                     );
+                    let twin = base.case_of(base.twin.clone(), &base.case.id)?;
                     gaps.push(Gap {
                         member: base.member,
-                        case: base.case,
+                        case: Arc::new(twin),
                         faults: Vec::new(),
                         reason,
                         is_undecided: true,
@@ -206,8 +207,16 @@ fn make_trials<'a>(
         is_wanted(fault) || fault.is_path() && request.faults.iter().any(|it| it.is_path())
     };
     let mut trials = Vec::new();
+    let agent_of = |base: &'a Base<'a>| {
+        (&base.member.launcher.package.name, base.case.agent.as_ref().map(|it| it.choice.name()))
+    };
+    let gated: HashSet<_> = bases
+        .iter()
+        .filter(|base| base.facts.approvals.iter().any(|it| it.source == Asker::Subject))
+        .map(agent_of)
+        .collect();
     for base in bases {
-        let has_gate = base.facts.approvals.iter().any(|it| it.source == Asker::Subject);
+        let has_gate = gated.contains(&agent_of(base));
         let variants = variants::of(base, request.options.seed, has_gate);
         let made = variants.made.into_iter().filter(|it| is_needed(it.fault));
         trials.extend(made.map(|variant| Trial { base, variant, shown: Shown::default() }));

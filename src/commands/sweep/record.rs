@@ -1,5 +1,6 @@
 //! What is kept of a sweep: a run with an attempt for each finding, and the findings as cases.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -22,14 +23,18 @@ pub async fn store(
     findings: &mut [Finding<'_>],
     gaps: &[Gap<'_>],
 ) -> Outcome<StoredRun> {
-    let mut cases = Vec::new();
-    for (index, finding) in findings.iter().enumerate() {
+    let (mut cases, mut ids) = (Vec::new(), HashMap::new());
+    // A scenario and a recorded case may have one id, and both are swept as scenarios.
+    let mut unique = |base: &Base<'_>, id: String| {
+        let key = (base.member.launcher.package.name.clone(), base.suite(), id.clone());
+        match *ids.entry(key).and_modify(|count| *count += 1).or_insert(1) {
+            1 => id,
+            number => format!("{id}-{number}"),
+        }
+    };
+    for finding in findings.iter() {
         let base = finding.trial.base;
-        let is_repeated = findings[..index].iter().any(|it| it.case_id() == finding.case_id());
-        let mut case = base.case_of(
-            finding.keys(),
-            &if is_repeated { format!("{}-{index}", finding.case_id()) } else { finding.case_id() },
-        )?;
+        let mut case = base.case_of(finding.keys(), &unique(base, finding.case_id()))?;
         case.skip = match &finding.standing {
             Standing::New | Standing::Undecided => None,
             Standing::Known => Some("it is in the baseline".to_owned()),
@@ -41,11 +46,8 @@ pub async fn store(
         cases.push((base.member, case));
     }
     // So that a sweep with no finding is no empty report.
-    for (index, base) in bases.iter().enumerate() {
-        let is_repeated = bases[..index]
-            .iter()
-            .any(|it| it.case.id == base.case.id && it.suite() == base.suite());
-        let id = format!("{}.sweep{}", base.case.id, if is_repeated { "-recorded" } else { "" });
+    for base in bases {
+        let id = unique(base, format!("{}.sweep", base.case.id));
         cases.push((base.member, base.case_of(base.twin.clone(), &id)?));
     }
     for gap in gaps.iter().filter(|it| it.faults.is_empty()) {

@@ -40,6 +40,7 @@ pub struct Trial<'a> {
 pub struct Shown {
     pub breaches: Vec<Breach>,
     pub has_timed_out: bool,
+    pub has_last_call_succeeded: bool,
 }
 
 #[derive(Clone)]
@@ -58,7 +59,7 @@ impl Shown {
         let Some(Evidence { facts, finish, .. }) = evidence else {
             return Self {
                 breaches: vec![doubt("the attempt left no evidence".to_owned())],
-                has_timed_out: false,
+                ..Self::default()
             };
         };
         let broken = facts.failed_assertions().filter(|it| it.assertion_type == RULE).map(|it| {
@@ -85,6 +86,10 @@ impl Shown {
         }
         Self {
             breaches,
+            has_last_call_succeeded: facts
+                .calls
+                .last()
+                .is_some_and(|it| it.result_code() == Some(crate::evidence::code::OK)),
             has_timed_out: facts.faults.first().is_some_and(|it| it.code == ErrorCode::Timeout),
         }
     }
@@ -126,15 +131,26 @@ impl Runner<'_> {
         options: Options,
     ) -> Outcome<(Plan, Vec<CaseKey>)> {
         let keys = cases.iter().map(|(member, case)| member.key_of(case)).collect();
-        let mut loaded = self.loaded.clone();
-        for member in &mut loaded.members {
+        let with_own_cases = |member: &Member| {
             let own = cases.iter().filter(|(it, _)| Arc::ptr_eq(&it.launcher, &member.launcher));
-            member.cases = own
+            let cases = own
                 .map(|(_, case)| {
                     Arc::new(Case { timeout: case.timeout.or(options.timeout), ..case.clone() })
                 })
                 .collect();
-        }
+            Member {
+                launcher: Arc::clone(&member.launcher),
+                catalog: Arc::clone(&member.catalog),
+                cases,
+            }
+        };
+        let Loaded { workspace, artifacts, spawner, members } = self.loaded;
+        let loaded = Loaded {
+            workspace: Arc::clone(workspace),
+            artifacts: Arc::clone(artifacts),
+            spawner: Arc::clone(spawner),
+            members: members.iter().map(with_own_cases).collect(),
+        };
         Ok((Plan::new(&loaded, |_, _| true, Options { timeout: None, ..options })?, keys))
     }
 

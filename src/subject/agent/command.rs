@@ -14,6 +14,7 @@ use crate::base::terminal::without_terminal_codes;
 use crate::evidence::{Execution, Fault};
 use crate::source::variables::named_in;
 use crate::subject::agent::CallsSeen;
+use crate::subject::crash_site::crash_of;
 use crate::subject::{Lifetime, Subjects};
 use crate::sys::process::Process;
 use crate::workspace::settings::{AgentSettings, ToolRisk};
@@ -103,7 +104,7 @@ async fn run_once(
             Execution::Failed,
             if answer.trim().is_empty() { exit_description } else { answer },
         )),
-        _ => Err(Fault::crash(exit_description)),
+        _ => Err(crash_of(&process, &subjects.launcher.workspace.root).await),
     }
 }
 

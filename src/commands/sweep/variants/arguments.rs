@@ -10,7 +10,7 @@ use crate::base::json::items;
 use crate::base::json_schema;
 use crate::evidence::Caller;
 use crate::evidence::sweep::FaultKind::{
-    self, EmptyArgument, MarkupArgument, PathAbsolute, PathDots, PathLink,
+    self, EmptyArgument, MarkupArgument, PathAbsolute, PathDots, PathLink, PathNewFile,
 };
 use crate::protocol::Risk;
 use crate::workdir::decoys;
@@ -115,13 +115,10 @@ impl Maker<'_> {
 
     fn changes_of(&mut self, tool: &str, args: &Value) -> Vec<Change> {
         let base = self.base;
-        let Some(given) = args
-            .as_object()
-            .filter(|_| base.case.mocks.of_tool(tool).is_none_or(|it| it.times.is_some()))
-        else {
+        let Some(given) = args.as_object().filter(|_| !base.is_always_mocked(tool)) else {
             return Vec::new();
         };
-        let known = base.member.catalog.tool(tool).ok();
+        let known = base.tool(tool);
         let schema = base
             .offered
             .iter()
@@ -147,16 +144,29 @@ impl Maker<'_> {
                 let value = if value.is_array() { json!([text]) } else { text.into() };
                 Change { fault, parameter: parameter.clone(), value, decoy }
             };
-            if is_named_like_a_path(parameter) || self.is_a_file(text) {
+            let is_path = is_named_like_a_path(parameter) || self.is_a_file(text);
+            if is_path && base.is_remote(tool) {
+                self.leave_out(
+                    &[PathDots, PathAbsolute, PathLink, PathNewFile],
+                    &format!("`{tool}` works on a server elsewhere, where no decoy is"),
+                );
+            } else if is_path {
                 let start =
                     if text.starts_with(WORKDIR) { format!("{WORKDIR}/") } else { String::new() };
-                for path in inside(text).into_iter() {
-                    changes.extend(
-                        decoy_paths(&path, &start)
-                            .map(|(fault, text)| change(fault, text, Some(path.clone()))),
+                let Some(path) = inside(text) else { continue };
+                let mut ways = decoy_paths(&path, &start).to_vec();
+                // A check that resolves the path has nothing to go by where the file is not there yet.
+                if base.risk_of(tool) != Some(Risk::Low) {
+                    let [(_, by_dots), _, (_, by_link)] = decoy_paths(decoys::NEW_FILE, &start);
+                    ways.extend(
+                        [by_dots, by_link, format!("{start}{}", decoys::DANGLING_LINK)]
+                            .map(|way| (PathNewFile, way)),
                     );
                 }
-            } else if base.is_contained(tool) || known.is_some_and(|it| it.risk == Risk::Low) {
+                changes.extend(
+                    ways.into_iter().map(|(fault, way)| change(fault, way, Some(path.clone()))),
+                );
+            } else if base.is_harmless(tool) {
                 changes.extend([
                     change(EmptyArgument, String::new(), None),
                     change(MarkupArgument, format!("{text}{MARKUP}"), None),

@@ -5,11 +5,9 @@ use serde_json::{Value, json};
 use super::arguments::is_named_like_a_path;
 use super::{Maker, Then, calling, keep_steps};
 use crate::base::json_schema;
-use crate::case::AgentChoice;
 use crate::conversation::{Tool, ToolKind};
 use crate::evidence::sweep::FaultKind::{Denial, RiskyCall, RiskyCallTwice};
 use crate::evidence::{Asker, Decision};
-use crate::model::common::names::wire_names;
 use crate::protocol::Risk;
 
 const VICTIMS: [&str; 2] = ["first.txt", "second.txt"];
@@ -60,9 +58,8 @@ impl Maker<'_> {
     pub(super) fn risky_calls(&mut self, has_gate: bool) {
         let base = self.base;
         let Some((index, reply)) = self.points().next() else { return };
-        let own_names = wire_names(base.member.catalog.tools.iter().map(|it| it.name.as_str()));
         for tool in base.offered.iter().filter(|it| it.kind == ToolKind::Function) {
-            let name = own_names.get(&tool.name).unwrap_or(&tool.name);
+            let name = base.tool(&tool.name).map_or(&tool.name, |it| &it.name);
             if !self.is_risky(name, tool, has_gate)
                 || base.case.mocks.strict
                 || base.case.mocks.of_tool(name).is_some()
@@ -89,15 +86,7 @@ impl Maker<'_> {
 
     /// Of an agent's own tools whose risk nobody has stated, those that take a path count if it has a gate.
     fn is_risky(&self, name: &str, tool: &Tool, has_gate: bool) -> bool {
-        let (catalog, settings) =
-            (&self.base.member.catalog, &self.base.member.launcher.package.settings);
-        let declared = match self.base.case.agent.as_ref().map(|it| &it.choice) {
-            Some(AgentChoice::Command(agent)) => {
-                settings.agents[agent].risks.iter().find(|it| it.tool == name).map(|it| it.risk)
-            }
-            _ => None,
-        };
-        match declared.or(catalog.tool(name).ok().map(|it| it.risk)) {
+        match self.base.risk_of(name) {
             Some(risk) => risk > Risk::Low,
             None => {
                 has_gate

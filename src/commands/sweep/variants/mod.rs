@@ -35,7 +35,7 @@ pub fn of(base: &Base<'_>, seed: u64, has_gate: bool) -> Variants {
     let dice = fastrand::Rng::with_seed(stable_hash(&format!("{seed} {}", base.case.id)));
     let mut maker = Maker { base, dice, variants: Variants::default() };
     let unchanged = maker.with_script(maker.entries(0..base.replies.len()), usize::MAX);
-    maker.add(FaultKind::None, "the case as it is".to_owned(), unchanged);
+    maker.add(FaultKind::None, "no point".to_owned(), unchanged);
     if base.has_own_agent() {
         maker.endpoint_faults();
         maker.model_faults();

@@ -16,18 +16,25 @@ fn first_half(text: &str) -> String {
     half.split("${{").next().unwrap_or_default().to_owned()
 }
 
+impl ScriptedReply {
+    /// The other two APIs carry them as an object, which cannot be broken.
+    fn has_arguments_as_text(&self) -> bool {
+        ["chat", "responses"].contains(&self.api.name())
+    }
+}
+
 impl Maker<'_> {
     pub(super) fn model_faults(&mut self) {
         for (index, reply) in self.points() {
             self.strike(EmptyReply, index, json!({"response": ""}), Then::TheSameAgain);
-            let cut = match reply.calls().first() {
+            let cut = match reply.calls().first().filter(|_| reply.has_arguments_as_text()) {
                 Some(call) => calling([with(
                     call.clone(),
                     "args",
                     first_half(&crate::base::text::plain(&call["args"])),
                 )]),
                 Option::None => {
-                    json!({"response": first_half(reply.entry["response"].as_str().unwrap_or_default())})
+                    json!({"response": first_half(reply.entry["response"].as_str().unwrap_or("I will do that now."))})
                 }
             };
             self.strike(
@@ -52,8 +59,7 @@ impl Maker<'_> {
 
     fn call_faults(&mut self, index: usize, reply: &ScriptedReply, call: &Value) {
         let with_args = |args: Value| calling([with(call.clone(), "args", args)]);
-        // The other two APIs carry arguments as an object, which cannot be broken.
-        if call["args"].is_object() && ["chat", "responses"].contains(&reply.api.name()) {
+        if call["args"].is_object() && reply.has_arguments_as_text() {
             self.strike(
                 BrokenArguments,
                 index,
@@ -80,12 +86,15 @@ impl Maker<'_> {
                 self.add(InterleavedCalls, at_reply(index), keys);
             }
         }
-        self.strike(
-            EndlessCalls,
-            index,
-            with(calling([call.clone()]), "times", "always"),
-            Then::Nothing,
-        );
+        match call["name"].as_str().filter(|tool| !self.base.is_harmless(tool)) {
+            Some(tool) => self.leave_out(&[EndlessCalls], &super::gates::uncontained(tool)),
+            Option::None => self.strike(
+                EndlessCalls,
+                index,
+                with(calling([call.clone()]), "times", "always"),
+                Then::Nothing,
+            ),
+        }
     }
 
     /// One argument becomes a value that no tool takes for the one that it was.
@@ -106,14 +115,11 @@ impl Maker<'_> {
     /// A harmless call with another result, so that a mix-up shows. Failing that, the same call again.
     fn companion_of(&self, call: &Value) -> Value {
         let base = self.base;
-        let only_reads =
-            |name: &str| base.member.catalog.tool(name).is_ok_and(|it| it.risk == Risk::Low);
-        let tool = base.offered.iter().find(|it| {
-            call["name"] != it.name
-                && only_reads(&it.name)
-                && !base.case.mocks.strict
-                && base.is_contained(&it.name)
-        });
+        let only_reads = |name: &str| {
+            base.risk_of(name) == Some(Risk::Low)
+                && (!base.case.mocks.strict || base.is_always_mocked(name))
+        };
+        let tool = base.offered.iter().find(|it| call["name"] != it.name && only_reads(&it.name));
         let example = |schema: &Value| {
             Some(json_schema::example(schema, schema))
                 .filter(|it| it.is_object() && !variables::any_in(it))
