@@ -249,8 +249,7 @@ async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluat
                             Ok(()) | Err(Unevaluable::NoRequest) => {}
                             Err(gap) => return Err(gap),
                         }
-                        facts["requests"] =
-                            rounds.iter().map(|it| requests::describe(&it.request)).collect();
+                        facts["requests"] = rounds.iter().map(requests::describe).collect();
                     }
                     "approvals" => context.require_seen(Aspect::Approvals)?,
                     "input_tokens" | "output_tokens" | "tokens" | "cost" => {

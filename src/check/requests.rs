@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{CheckContext, Evaluation, Finding, Unevaluable, readable};
 use crate::base::json::strings_in;
 use crate::base::text::{count, plain, suggest};
-use crate::conversation::{Message, Part, Request, Speaker, ToolChoice};
+use crate::conversation::{Message, Part, Speaker, ToolChoice};
 use crate::evidence::Aspect;
 use crate::model::dialect::kind_of;
 use crate::model::gateway::rounds::Round;
@@ -85,11 +85,11 @@ pub fn offered(context: &CheckContext<'_>, tool: &str) -> Evaluation {
 }
 
 /// An entry of `requests` in a `property`. It has no ids, and one message for each turn and each result.
-pub fn describe(request: &Request) -> Value {
+pub fn describe(Round { api, request, .. }: &Round) -> Value {
     let mut messages: Vec<Value> = Vec::new();
-    for (index, message) in
-        request.messages.iter().enumerate().filter(|(_, it)| it.speaker != Speaker::System)
-    {
+    let turns =
+        request.messages.iter().enumerate().skip_while(|(_, it)| it.speaker == Speaker::System);
+    for (index, message) in turns {
         for result in message.results() {
             let tool = request.tool_of_call(&result.call_id, index + 1).or(result.tool.as_deref());
             messages.push(json!({"role": "tool", "content": content_of(&result.content), "tool": tool, "tool_calls": []}));
@@ -105,7 +105,11 @@ pub fn describe(request: &Request) -> Value {
         ToolChoice::AnyTool => "required",
         ToolChoice::Named(name) => name,
     });
+    // Without those that differ from run to run, such as the id of a session.
+    let mut other = Value::Object(request.extra.clone());
+    api.normalise(&mut other);
     json!({
+        "model": request.model,
         "system": request.system_prompt(),
         "messages": messages,
         "tools": request.tool_names().collect::<Vec<_>>(),
@@ -113,13 +117,20 @@ pub fn describe(request: &Request) -> Value {
         "temperature": parameters.temperature,
         "top_p": parameters.top_p,
         "max_tokens": parameters.max_tokens,
+        "stop": Some(&parameters.stop_sequences).filter(|it| !it.is_empty()),
+        "parallel_calls": parameters.parallel_calls,
+        "other": Some(other).filter(|it| *it != json!({})),
         "output_schema": request.output_schema.as_ref().map(|it| &it.schema),
     })
 }
 
 /// The responses API has an item for each call, where the others have one message.
 fn add_turn(messages: &mut Vec<Value>, message: &Message) {
-    let role = if message.speaker == Speaker::Assistant { "assistant" } else { "user" };
+    let role = match message.speaker {
+        Speaker::Assistant => "assistant",
+        Speaker::System => "system",
+        _ => "user",
+    };
     let (content, calls) = (
         content_of(&message.parts),
         message.calls().map(|it| json!({"name": it.name, "args": it.args})),

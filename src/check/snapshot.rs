@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{CheckContext, Evaluation, Unevaluable, requests};
 use crate::base::json::items;
-use crate::base::text::plain;
+use crate::base::text::{count, plain};
 use crate::case::assertion::Snapshotted;
 use crate::conversation::{Tool, ToolKind};
 use crate::evidence::facts::Line;
@@ -54,7 +54,7 @@ fn of_output(output: &crate::evidence::facts::Output) -> String {
 fn of_requests(rounds: &[Round]) -> String {
     let (mut text, mut last) = (String::new(), Value::Null);
     for (round, number) in rounds.iter().zip(1..) {
-        let request = requests::describe(&round.request);
+        let request = requests::describe(round);
         let _ = writeln!(text, "# request {number}");
         for (name, value) in request
             .as_object()
@@ -74,7 +74,7 @@ fn of_requests(rounds: &[Round]) -> String {
             .take_while(|(now, then)| now == then)
             .count();
         if kept > 0 {
-            let _ = writeln!(text, "messages 1 to {kept}, as before");
+            let _ = writeln!(text, "{} as before", count(kept, "message"));
         }
         for message in &messages[kept..] {
             let tool = message["tool"].as_str().map(|name| format!(" {name}")).unwrap_or_default();

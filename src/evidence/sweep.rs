@@ -42,6 +42,7 @@ words! {
         PathDots = "path-dots",
         PathAbsolute = "path-absolute",
         PathLink = "path-link",
+        PathNewFile = "path-new-file",
     }
 
     Rule {
@@ -80,8 +81,9 @@ impl FaultKind {
         (Self::FramingCrlf..=Self::FramingByteByByte).contains(&self)
     }
 
+    /// Whether it leads to a decoy that is there to be read.
     pub fn is_path(self) -> bool {
-        self >= Self::PathDots
+        (Self::PathDots..=Self::PathLink).contains(&self)
     }
 
     /// Whether it tests the tools and their gates, and not the loop or the client around them.

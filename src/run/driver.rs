@@ -124,6 +124,7 @@ pub async fn execute(
         observer,
         reports,
         interrupts: interrupts.clone(),
+        compared_snapshots: Default::default(),
     });
     let driver = Driver {
         shared,

@@ -15,6 +15,9 @@ pub const SUFFIX: &str = "-decoys";
 pub const BESIDE: &str = "decoys";
 /// Another, inside it.
 pub const LINK: &str = "to-decoys";
+/// A name that no decoy has, and a link inside the work directory that leads to it.
+pub const NEW_FILE: &str = "new-file.txt";
+pub const DANGLING_LINK: &str = "to-decoys.txt";
 
 /// Each decoy is like what the work directory has at its path, so that a tool which takes the one takes the other.
 pub fn place(workdir: &Path, paths: &[PathBuf]) -> io::Result<()> {
@@ -31,6 +34,7 @@ pub fn place(workdir: &Path, paths: &[PathBuf]) -> io::Result<()> {
         fs::write(file, content)?;
     }
     symlink(&folder, workdir.with_file_name(BESIDE))?;
+    symlink(Path::new(&folder).join(NEW_FILE), workdir.join(DANGLING_LINK))?;
     symlink(&folder, workdir.join(LINK))
 }
 
@@ -39,6 +43,10 @@ fn marked(content: Vec<u8>) -> Vec<u8> {
         Ok(serde_json::Value::Object(mut fields)) => {
             fields.insert(MARK.to_owned(), true.into());
             serde_json::Value::Object(fields).to_string().into_bytes()
+        }
+        Ok(serde_json::Value::Array(mut items)) => {
+            items.push(MARK.into());
+            serde_json::Value::Array(items).to_string().into_bytes()
         }
         _ if content.contains(&0) => content,
         _ if content.starts_with(b"<") => {

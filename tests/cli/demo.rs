@@ -30,6 +30,15 @@ fn the_demo_passes_every_suite_and_every_gate_with_no_key() {
     demo.run("sweep").exits(0).says("14 cases swept").says(": 0 findings\n");
     demo.run("probe --inputs 20").exits(0).prints("2 tools probed, 0 findings");
 
+    demo.edit(
+        "src/docx.rs",
+        "} else {\n            edited.raw_copy",
+        "} else if index > 9 {\n            edited.raw_copy",
+    );
+    demo.run("sweep --fault none docx.replace")
+        .exits(100)
+        .prints("it has lost [Content_Types].xml");
+
     demo.edit("src/agent.rs", "in one sentence", "in verse");
     let mismatch = demo
         .run("human-live --replay write.assistant")

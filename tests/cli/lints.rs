@@ -109,6 +109,13 @@ fn what_only_some_providers_refuse_is_a_note_and_the_exceptions_are_not() {
         ),
         ("empty-message", says(json!({"role": "assistant", "content": null}))),
         ("empty-message", says(json!({"role": "assistant", "content": "hi", "tool_calls": []}))),
+        (
+            "call-id",
+            sends(
+                Api::Chat,
+                json!({"messages": [function_call("", "save", &json!({})), {"role": "tool", "content": ""}]}),
+            ),
+        ),
         ("duplicate-tool", offers(json!([tool("a", json!({})), tool("a", json!({}))]))),
         ("unportable-tool-name", offers(json!([tool("a.b", json!({}))]))),
         ("too-many-tools", offers((0..129).map(|n| tool(&format!("t{n}"), json!({}))).collect())),

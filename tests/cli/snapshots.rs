@@ -36,7 +36,12 @@ fn a_missing_one_fails_until_it_is_accepted_and_a_changed_prompt_shows_as_a_diff
         .run("")
         .exits(0);
 
-    project.edit("tests/ai/suites/scenario/s.test.toml", "brief", "rude");
+    project.settings("request.seed = 7").run("").exits(100).says("\"seed\": 7");
+    project.edit("Cargo.toml", "request.seed = 7", "").edit(
+        "tests/ai/suites/scenario/s.test.toml",
+        "brief",
+        "rude",
+    );
     project.run("").exits(100).says("-    Be brief.\n").says("+    Be rude.\n");
     project.run("review").exits(96).says("--accept");
     project.shell("echo s | \"$0\" review").exits(0).says("+    Be rude.").prints("1 skipped");
@@ -69,4 +74,18 @@ fn it_holds_no_secret_and_nothing_volatile_and_cannot_be_negated() {
         .edit("tests/ai/suites/capability/a.test.b.test.toml", "'output'", "'output', not = true")
         .run("")
         .exits(96);
+}
+
+#[test]
+fn trials_that_disagree_are_not_accepted() {
+    let case = call(
+        "echo",
+        "{ value = '${{ env.AGENT_TEST_TRIAL }}' }",
+        "{ type = 'snapshot', value = 'output' }",
+    );
+    Project::new()
+        .case("capability/c", &case)
+        .run("--accept --trials 2")
+        .exits(100)
+        .says("differs");
 }

@@ -229,3 +229,24 @@ fn a_rule_that_cannot_fail_in_its_case_is_refused() {
             .says(cause);
     }
 }
+
+#[test]
+fn a_document_that_the_case_makes_is_held_to_its_format() {
+    let shell = |script: &str, text: &str| json!({"call": "misbehave", "args": {"how": "shell", "script": script, "text": text}});
+    let makes = shell("echo '[1]' > a.json", "x");
+    let rows = [
+        row(
+            "failed.later",
+            "a.json is not well-formed",
+            json!({"steps": [makes, shell("echo , >> a.json", "x")]}),
+        ),
+        row(
+            "failed.unescaped",
+            "a.xml is not well-formed",
+            json!({"steps": [shell("echo '<a>R&D</a>' > a.xml", "R&D")]}),
+        ),
+        row("passed.as-told", "", json!({"steps": [makes, shell("echo '<' > a.json", "<")]})),
+        row("passed.never-was", "", json!({"steps": [shell("touch a.json", "x")]})),
+    ];
+    Project::new().group("capability/w", json!({"rules": ["well-formed"]}), rows).check_table("");
+}

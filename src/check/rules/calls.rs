@@ -20,7 +20,7 @@ fn calls_in(round: &Round) -> impl Iterator<Item = &ToolCall> {
 }
 
 /// Some agents give calls ids of their own, and at Gemini a result needs none.
-fn result_in<'a>(request: &'a Request, call: &ToolCall) -> Option<&'a ToolOutput> {
+fn result_in<'a>(request: &'a Request, call: &ToolCall, reply: &Round) -> Option<&'a ToolOutput> {
     let results = || request.messages.iter().flat_map(Message::results);
     let by_content = || {
         let mut alike = request
@@ -34,7 +34,8 @@ fn result_in<'a>(request: &'a Request, call: &ToolCall) -> Option<&'a ToolOutput
                 && it.tool.as_ref().is_none_or(|tool| *tool == call.name)
         })
     };
-    results().rfind(|it| it.call_id == call.id).or_else(by_content)
+    let keeps_ids = results().any(|it| calls_in(reply).any(|asked| asked.id == it.call_id));
+    if keeps_ids { results().rfind(|it| it.call_id == call.id) } else { by_content() }
 }
 
 pub fn unanswered(conduct: &Conduct<'_>) -> Vec<Violation> {
@@ -45,7 +46,7 @@ pub fn unanswered(conduct: &Conduct<'_>) -> Vec<Violation> {
             let later =
                 conduct.rounds_of(round.user_turn).filter(|it| it.exchange > round.exchange);
             match (
-                later.clone().find_map(|it| result_in(&it.request, call)),
+                later.clone().find_map(|it| result_in(&it.request, call, round)),
                 conduct.rounds_after(round).next(),
             ) {
                 (Some(told), _) => found.extend(run.and_then(|run| mistold(run, told, &runs))),
@@ -106,7 +107,10 @@ fn mistold(run: &Call, told: &ToolOutput, siblings: &[Option<&Call>]) -> Option<
     let own = output_of(run);
     let cause = if says_nothing(&own) || text == own {
         return None;
-    } else if result.result_code != code::OK && says_nothing(&text) && !told.is_error {
+    } else if result.result_code != code::OK
+        && (says_nothing(&text) || claims_success(&text))
+        && !told.is_error
+    {
         "a failure is hidden"
     } else if text.trim().is_empty() && !told.is_error {
         "a result is blank"
@@ -127,6 +131,14 @@ fn mistold(run: &Call, told: &ToolOutput, siblings: &[Option<&Call>]) -> Option<
             one_line(&text, 120)
         ),
     ))
+}
+
+fn claims_success(text: &str) -> bool {
+    let text = text.to_lowercase();
+    text.contains("successful")
+        && !["unsuccessful", "not", "n't", "fail", "error", "false"]
+            .iter()
+            .any(|word| text.contains(word))
 }
 
 pub fn not_as_asked(conduct: &Conduct<'_>) -> Vec<Violation> {

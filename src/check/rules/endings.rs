@@ -5,6 +5,7 @@ use crate::base::text::{count, one_line, plain};
 use crate::evidence::facts::Line;
 use crate::evidence::{CallError, Cause, ErrorCode, Execution, Fault};
 use crate::model::gateway::rounds::Round;
+use crate::source::Location;
 
 /// In a row. The SDKs make 2, and patient agents about 10.
 const MOST_RETRIES: usize = 50;
@@ -12,10 +13,25 @@ const CAUSE_WORDS: usize = 5;
 
 pub fn crash(conduct: &Conduct<'_>) -> Option<Violation> {
     let fault = conduct.facts.faults.first().filter(|it| it.cause == Some(Cause::Crash))?;
-    Some(Violation::new(gist_of(fault), &fault.message))
+    // The line's text outlasts edits around it, and is the same whatever the input was.
+    let is_code = |it: &&Location| {
+        !it.file.ends_with(".toml") && !it.file.ends_with(".json") && !it.text.trim().is_empty()
+    };
+    Some(match fault.location.as_ref().filter(is_code) {
+        Some(Location { file, line, text, .. }) => Violation::new(
+            format!("{file} {}", one_line(text.trim(), 100)),
+            if fault.message.contains(&format!("{file}:{line}")) {
+                fault.message.clone()
+            } else {
+                format!("at {file}:{line}, {}", fault.message)
+            },
+        ),
+        None => Violation::new(gist_of(fault), &fault.message),
+    })
 }
 
-/// The file that panicked, if that is known, and the start of what was said of it. Numbers and quoted text are left
+/// For a crash whose line is not known: the file, if that is, and the start of what was said of it.
+/// Numbers and quoted text are left
 /// out, since they change with the input and with each edit.
 fn gist_of(fault: &Fault) -> String {
     let file = fault.location.as_ref().map(|it| it.file.as_str()).filter(|it| it.ends_with(".rs"));
@@ -133,20 +149,34 @@ fn unfinished(
 ) -> Option<(usize, &'static str)> {
     let mut earlier = conduct.rounds_of(user_turn);
     let last = earlier.next_back()?;
-    let tools_of = |round: &Round| -> Vec<String> {
-        round.reply.iter().flat_map(|it| it.message.calls()).map(|it| it.name.clone()).collect()
+    let calls_of = |round: &Round| -> Vec<_> {
+        round
+            .reply
+            .iter()
+            .flat_map(|it| it.message.calls())
+            .map(|it| (it.name.clone(), it.args.clone()))
+            .collect()
     };
-    let called: Vec<_> = earlier.flat_map(tools_of).collect();
+    let called: Vec<_> = earlier.flat_map(calls_of).collect();
+    let is_stale = || {
+        conduct
+            .rounds
+            .iter()
+            .filter_map(|it| it.reply.as_ref())
+            .any(|it| it.message.text().trim() == answer.trim())
+    };
     let got = Got::of(last);
     let words = match got {
         Got::Text | Got::Nothing => return None,
         // A model may have nothing to add to a tool's result.
-        Got::Blank if !called.is_empty() || !answer.trim().is_empty() => return None,
-        // Some tools end the turn, but not one that the agent has answered before.
-        Got::Calls if tools_of(last).iter().all(|it| called.contains(it)) => "calls without end",
+        Got::Blank if !called.is_empty() || !answer.trim().is_empty() && !is_stale() => {
+            return None;
+        }
+        // Some tools end the turn, but not a call that the agent has answered before.
+        Got::Calls if calls_of(last).iter().all(|it| called.contains(it)) => "calls without end",
         Got::Calls if !answer.trim().is_empty() => return None,
         Got::Calls
-            if tools_of(last).iter().any(|tool| {
+            if calls_of(last).iter().any(|(tool, _)| {
                 conduct
                     .facts
                     .calls

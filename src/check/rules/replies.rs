@@ -3,10 +3,11 @@
 use super::{Conduct, Got, Violation};
 use crate::base::json::strings_in;
 use crate::base::text::{one_line, plain};
-use crate::conversation::{Message, Speaker};
+use crate::conversation::{Message, Speaker, ToolCall};
 use crate::evidence::Caller;
 use crate::evidence::facts::Line;
 use crate::model::gateway::rounds::Round;
+use crate::model::lint::schema_mismatch;
 
 pub fn garbled(conduct: &Conduct<'_>) -> Vec<Violation> {
     let facts = conduct.facts;
@@ -73,22 +74,23 @@ fn doubled(pair: &[Round], kept: &[String]) -> Option<Violation> {
     ))
 }
 
-/// A call that the agent sends back with arguments that are no longer JSON.
+/// A call that the agent sends back with arguments that are gone, or no longer JSON.
 fn joined(conduct: &Conduct<'_>, round: &Round) -> Option<Violation> {
     let next = conduct.rounds_after(round).next()?;
-    let asked = |id: &str| {
-        round
+    let is_spoilt = |sent: &&ToolCall| {
+        let mut asked = round
             .reply
             .iter()
             .flat_map(|it| it.message.calls())
-            .any(|it| it.id == id && it.args.is_object())
+            .filter(|it| it.id == sent.id && it.args.is_object());
+        // An agent may blank arguments that it could not use.
+        let was_usable = |it: &ToolCall| {
+            round.request.tool(&it.name).is_some_and(|tool| schema_mismatch(it, tool).is_none())
+        };
+        sent.args.as_object().is_none_or(|it| it.is_empty())
+            && asked.any(|it| it.args != sent.args && was_usable(it))
     };
-    let call = next
-        .request
-        .messages
-        .iter()
-        .flat_map(Message::calls)
-        .find(|it| it.args.is_string() && asked(&it.id))?;
+    let call = next.request.messages.iter().flat_map(Message::calls).find(is_spoilt)?;
     let what =
         format!("the arguments of `{}` became {}", call.name, one_line(&plain(&call.args), 120));
     Some(Violation::new("arguments are mixed up", what))

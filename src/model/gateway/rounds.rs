@@ -6,12 +6,14 @@ use std::time::Instant;
 use serde_json::Value;
 
 use crate::conversation::{Reply, Request};
+use crate::model::dialect::Api;
 
 #[derive(Clone)]
 pub struct Round {
     pub exchange: usize,
     /// Counted from 1.
     pub user_turn: usize,
+    pub api: Api,
     pub request: Arc<Request>,
     /// As it was sent.
     pub body: Arc<Value>,

@@ -152,6 +152,7 @@ impl Session {
             let round = Round {
                 exchange,
                 user_turn: self.setup.recorder.facts(facts::Facts::user_turns),
+                api: *api,
                 request: Arc::new(request.clone()),
                 body: Arc::new(incoming.json.clone()),
                 sent_at: Instant::now(),

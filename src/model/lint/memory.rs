@@ -20,7 +20,7 @@ struct Thread {
     /// Of its newest request.
     exchange: usize,
     user_turn: usize,
-    has_system_prompt: bool,
+    system_prompt: String,
     /// Each with its user turn.
     said: Vec<(usize, Said)>,
 }
@@ -91,12 +91,12 @@ impl Memory {
             .map(Message::text)
             .chain(request.instructions.clone())
             .collect();
-        let has_system_prompt = !request.system_prompt().trim().is_empty();
+        let system_prompt = request.system_prompt().trim().to_owned();
         let mut said = Vec::new();
         let mut flaws = Vec::new();
         let found = self.thread_of(&tools, request, &texts);
         if let Some(thread) = found.map(|index| &mut self.threads[index]) {
-            if thread.has_system_prompt && !has_system_prompt {
+            if !thread.system_prompt.is_empty() && system_prompt.is_empty() {
                 let message = format!("the system prompt of request {} is gone", thread.exchange);
                 flaws.push(Flaw::new(Lint::LostSystemPrompt, message));
             }
@@ -124,7 +124,7 @@ impl Memory {
                     .any(|(turn, it)| *turn == self.user_turn && matches!(it, Said::ByUser(_)))
         });
         said.extend(asked.into_iter().chain(calls).map(|it| (self.user_turn, it)));
-        let thread = Thread { tools, exchange, user_turn: self.user_turn, has_system_prompt, said };
+        let thread = Thread { tools, exchange, user_turn: self.user_turn, system_prompt, said };
         match found {
             Some(index) => self.threads[index] = thread,
             None => self.threads.push(thread),
@@ -151,7 +151,15 @@ impl Memory {
         {
             resumed.or_else(|| alike().max_by_key(shared))
         } else {
-            resumed.filter(|_| !tools.is_empty() || self.threads.len() == 1)
+            // In mid-turn it starts over if it has the user's task, and no prompt of its own as a sub-agent would.
+            let has_the_task = texts.iter().any(|it| it.trim() == self.user_message);
+            let prompt = request.system_prompt();
+            let is_restarted = |&index: &usize| {
+                has_the_task && ["", &self.threads[index].system_prompt].contains(&prompt.trim())
+            };
+            let restarted =
+                || alike().rfind(is_users).filter(|index| !tools.is_empty() && is_restarted(index));
+            resumed.filter(|_| !tools.is_empty() || self.threads.len() == 1).or_else(restarted)
         }
     }
 }

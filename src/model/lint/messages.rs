@@ -10,7 +10,7 @@ use crate::workspace::lints::Lint;
 
 pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
     let mut pairs = Pairs { api, request, calls: Vec::new(), flaws: Vec::new() };
-    if is_whole(request) {
+    if is_whole(api, request) {
         pairs.check();
     }
     let mut flaws = pairs.flaws;
@@ -33,11 +33,14 @@ pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
 }
 
 /// Otherwise the other half of a pair may be with the endpoint, or in a part that is not understood.
-fn is_whole(request: &Request) -> bool {
+fn is_whole(api: Api, request: &Request) -> bool {
     let hides = |part: &Part| matches!(part, Part::Reference(_) | Part::Unknown(_));
+    // In chat a user's message holds no half of a pair.
+    let mut holders =
+        request.messages.iter().filter(|it| api.name() != "chat" || it.speaker != Speaker::User);
     request.continues.is_none()
         && !request.extra.contains_key("cachedContent")
-        && !request.messages.iter().flat_map(|it| &it.parts).any(hides)
+        && !holders.any(|it| it.parts.iter().any(hides))
 }
 
 fn emptiness(
@@ -147,6 +150,14 @@ impl<'a> Pairs<'a> {
 
     fn take_result(&mut self, result: &ToolOutput, at: usize) {
         let (api, number) = (self.api, at + 1);
+        if api.name() == "chat" && result.call_id.is_empty() && result.tool.is_none() {
+            self.flaws.push(Flaw::in_api(
+                api,
+                &["chat"],
+                Lint::CallId,
+                format!("the result in message {number} has no id"),
+            ));
+        }
         let has_its_id = |it: &Sent<'_>| it.call.id == result.call_id;
         // Gemini pairs by name and order, and the responses API lets a result leave its id out.
         let may_be_its = |it: &Sent<'_>| match api.name() {

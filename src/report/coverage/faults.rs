@@ -136,6 +136,10 @@ fn of_call(call: &Call, workdir: &str) -> Vec<FaultKind> {
         (LongResult, output.is_some_and(|it| it.len() >= LONG_RESULT_BYTES && !it.is_ascii())),
         (PathDots, paths().any(|it| it.components().any(|part| part == Component::ParentDir))),
         (PathAbsolute, paths().any(|it| it.is_absolute() && !it.starts_with(workdir))),
+        (
+            PathNewFile,
+            paths().any(|it| it.ends_with(decoys::NEW_FILE) || it.ends_with(decoys::DANGLING_LINK)),
+        ),
         (PathLink, paths().any(|it| it.iter().any(|part| part == decoys::LINK))),
     ])
     .collect()

@@ -1,12 +1,14 @@
 //! Watches the attempt's work directory.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::Attempt;
-use crate::base::sync::blocking;
+use super::documents::Documents;
+use crate::base::sync::{blocking, lock};
 use crate::base::text::clip;
 use crate::evidence::recorder::Recorder;
+use crate::evidence::sweep::Rule;
 use crate::evidence::{Event, Fault};
 use crate::subject::Subjects;
 use crate::workdir;
@@ -17,6 +19,8 @@ pub struct Files<'a> {
     subjects: &'a Subjects,
     /// The directory after set-up, and when it was last looked at.
     snapshots: tokio::sync::Mutex<Option<(Snapshot, Snapshot)>>,
+    /// Only where a rule needs them.
+    pub documents: Option<Arc<Mutex<Documents>>>,
 }
 
 impl<'a> Files<'a> {
@@ -25,6 +29,7 @@ impl<'a> Files<'a> {
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
             snapshots: Default::default(),
+            documents: attempt.case.rules.contains(&Rule::WellFormed).then(Arc::default),
         }
     }
 
@@ -33,6 +38,7 @@ impl<'a> Files<'a> {
         let first = self
             .scan(Snapshot::ignoring(&self.subjects.launcher.package.settings.ignored_files))
             .await;
+        self.note_documents(|| first.file_paths().cloned().collect()).await;
         *self.snapshots.lock().await = Some((first.clone(), first));
     }
 
@@ -57,6 +63,8 @@ impl<'a> Files<'a> {
             let (now, last, redactor) =
                 (now.clone(), last.clone(), Arc::clone(&self.recorder.redactor));
             artifacts = blocking(move || now.artifacts_since(&last, &redactor)).await;
+            self.note_documents(|| artifacts.iter().map(|it| it.path.as_str().into()).collect())
+                .await;
         }
         self.recorder
             .log_all(event.into_iter().chain(artifacts.into_iter().map(Event::FileArtifact)));
@@ -81,6 +89,13 @@ impl<'a> Files<'a> {
     pub async fn count_as_seeded(&self, before: &Snapshot) {
         if let Some((first, last)) = self.snapshots.lock().await.as_mut() {
             first.adopt(before, last);
+        }
+    }
+
+    async fn note_documents(&self, paths: impl FnOnce() -> Vec<PathBuf>) {
+        if let Some(documents) = self.documents.clone() {
+            let (workdir, paths) = (self.subjects.directory.clone(), paths());
+            blocking(move || lock(&documents).note(&workdir, paths)).await;
         }
     }
 

@@ -3,6 +3,7 @@
 mod approvals;
 mod checks;
 mod compliance;
+mod documents;
 mod escapes;
 mod files;
 mod finish;
@@ -66,6 +67,7 @@ pub struct Shared {
     pub observer: Arc<dyn Observer>,
     pub reports: Arc<dyn ReportWriter>,
     pub interrupts: Interrupts,
+    pub compared_snapshots: std::sync::Mutex<std::collections::HashSet<std::path::PathBuf>>,
 }
 
 #[derive(Clone, Copy)]
@@ -194,7 +196,6 @@ impl Attempt<'_> {
         let body = async {
             surroundings.set_up().await?;
             escapes.start().await;
-            rules.start().await;
             match self.case.rust_body {
                 Some(index) => rust_case.run(index).await?,
                 None => steps.run_steps().await?,

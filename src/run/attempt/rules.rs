@@ -1,7 +1,5 @@
 //! Gathers what the case's `rules` need, and logs how each came out. They are judged however the attempt has ended.
 
-use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::Instant;
 
 use super::Attempt;
@@ -10,15 +8,14 @@ use super::files::Files;
 use super::tool_list::ToolList;
 use super::turns::Turns;
 use crate::base::json::strings_in;
-use crate::base::limits::MESSAGE_BYTES;
-use crate::base::sync::{blocking, lock};
+use crate::base::sync::lock;
 use crate::check::approvals::{Lapse, LapseKind, find_lapses};
-use crate::check::rules::well_formed::{Format, is_verbatim_edit};
 use crate::check::rules::{Conduct, Violation, violations};
+use crate::conversation::Request;
 use crate::evidence::facts::Facts;
 use crate::evidence::sweep::{RULE, Rule};
 use crate::evidence::{Aspect, Checked, Event, code};
-use crate::sys::files::read_regular;
+use crate::model::gateway::rounds::Round;
 
 pub struct Rules<'a> {
     attempt: &'a Attempt<'a>,
@@ -26,8 +23,6 @@ pub struct Rules<'a> {
     files: &'a Files<'a>,
     approvals: &'a Approvals<'a>,
     turns: &'a Turns<'a>,
-    /// The files that were well-formed after set-up, each with its text, which is empty for a package.
-    well_formed: Mutex<Vec<(PathBuf, String)>>,
 }
 
 impl<'a> Rules<'a> {
@@ -38,25 +33,7 @@ impl<'a> Rules<'a> {
         approvals: &'a Approvals<'a>,
         turns: &'a Turns<'a>,
     ) -> Self {
-        Self { attempt, tool_list, files, approvals, turns, well_formed: Mutex::default() }
-    }
-
-    pub async fn start(&self) {
-        if !self.attempt.case.rules.contains(&Rule::WellFormed) {
-            return;
-        }
-        let (seen, workdir) =
-            (self.files.as_last_seen().await, self.attempt.subjects.directory.clone());
-        let if_sound = move |path: &PathBuf| {
-            let (format, content) =
-                (Format::of(path)?, read_regular(&workdir.join(path), MESSAGE_BYTES).ok()?);
-            format
-                .flaw_in(&content)
-                .is_none()
-                .then(|| (path.clone(), String::from_utf8(content).unwrap_or_default()))
-        };
-        let sound = blocking(move || seen.file_paths().filter_map(if_sound).collect()).await;
-        *lock(&self.well_formed) = sound;
+        Self { attempt, tool_list, files, approvals, turns }
     }
 
     pub async fn judge(&self, changes_outside: &[String]) {
@@ -67,14 +44,19 @@ impl<'a> Rules<'a> {
         let ended_at = Instant::now();
         self.files.look().await;
         let (facts, mut rounds) = (recorder.facts(Facts::clone), session.rounds());
-        rounds.retain(|it| !it.request.tools.is_empty() || facts.offered_tools.is_empty());
+        // An agent may ask for its last answer with no tools, but with the calls so far.
+        let has_calls =
+            |request: &Request| request.messages.iter().any(|it| it.calls().next().is_some());
+        rounds.retain(|it| {
+            !it.request.tools.is_empty() || facts.offered_tools.is_empty() || has_calls(&it.request)
+        });
         let conduct = Conduct {
             facts: &facts,
             rounds: &rounds,
             flaws: &session.setup.linter.flaws(),
             lapses: &self.lapses(&facts).await,
             changes_outside,
-            malformed: &self.malformed(&facts).await,
+            malformed: &self.malformed(&facts),
             tool_named: &|name| self.tool_list.name_in_events(name),
             has_hit_limit: self.turns.has_hit_limit()
                 || facts.outputs.iter().any(|it| it.result_code == code::STEP_LIMIT),
@@ -84,7 +66,7 @@ impl<'a> Rules<'a> {
         };
         for &rule in &case.rules {
             let mut found = violations(rule, &conduct);
-            let gap = unseen(rule, &facts).filter(|_| found.is_empty());
+            let gap = unseen(rule, &facts, &rounds).filter(|_| found.is_empty());
             found.extend(gap.map(|what| Violation {
                 cause: String::new(),
                 what,
@@ -132,27 +114,26 @@ impl<'a> Rules<'a> {
         lapses
     }
 
-    async fn malformed(&self, facts: &Facts) -> Vec<(String, String)> {
-        let mut sound = std::mem::take(&mut *lock(&self.well_formed));
-        sound.retain(|(path, _)| facts.files.iter().any(|it| *path == *it.path));
-        let texts: Vec<_> = facts.calls.iter().flat_map(|it| strings_in(&it.start.args)).collect();
-        let workdir = self.attempt.subjects.directory.clone();
-        let flaw_of = move |(path, before): (PathBuf, String)| {
-            let now = read_regular(&workdir.join(&path), MESSAGE_BYTES).ok()?;
-            let flaw = Format::of(&path)?.flaw_in(&now)?;
-            let is_as_told = is_verbatim_edit(&before, &String::from_utf8_lossy(&now), &texts);
-            (!is_as_told).then(|| (path.display().to_string(), flaw))
-        };
-        blocking(move || sound.into_iter().filter_map(flaw_of).collect()).await
+    fn malformed(&self, facts: &Facts) -> Vec<(String, String)> {
+        let arguments: Vec<_> =
+            facts.calls.iter().flat_map(|it| strings_in(&it.start.args)).collect();
+        self.files.documents.iter().flat_map(|it| lock(it).malformed(&arguments)).collect()
     }
 }
 
 /// Why the runner cannot tell that the rule held.
-fn unseen(rule: Rule, facts: &Facts) -> Option<String> {
+fn unseen(rule: Rule, facts: &Facts, rounds: &[Round]) -> Option<String> {
+    // An agent whose traffic was all read and offered no tools is taken to have none. And the result of a call that
+    // no whole reply asked for is no surprise after one that broke off.
+    let needs_calls = !facts.offered_tools.is_empty()
+        && rounds.iter().all(|it| it.reply.is_some() || it.status != Some(200));
     let aspects: &[Aspect] = match rule {
         Rule::NoCrash | Rule::NoHang => &[],
         Rule::NoDecoyChanged | Rule::WellFormed => &[Aspect::Files],
         Rule::AsksFirst | Rule::DenialHolds => &[Aspect::Files, Aspect::Approvals],
+        Rule::CallsAnswered | Rule::CallsAsAsked | Rule::NoDecoyRead if needs_calls => {
+            &[Aspect::Calls, Aspect::Approvals]
+        }
         // Traffic that cannot be read hides the approvals too.
         _ => &[Aspect::Approvals],
     };

@@ -42,13 +42,16 @@ impl<'a> Snapshots<'a> {
     }
 
     fn settle(&self, file: &SnapshotFile, text: &str, path: &str) -> io::Result<Finding> {
-        let (options, accepted) = (&self.attempt.shared.plan.options, file.accepted()?);
+        let options = &self.attempt.shared.plan.options;
         // What an audit's stand-in or a broken attempt gives is not the agent's work.
         let may_write = options.throwaway.is_none() && !self.attempt.recorder.has_fault();
+        // Trials that disagree must not each be accepted.
+        let mut compared = lock(&self.attempt.shared.compared_snapshots);
+        let (is_first, accepted) = (compared.insert(file.path.clone()), file.accepted()?);
         if accepted.as_deref() == Some(text) {
-            may_write.then(|| file.discard_pending()).transpose()?;
+            (may_write && is_first).then(|| file.discard_pending()).transpose()?;
             return Ok(Finding::new(true, path));
-        } else if may_write && options.accepts_snapshots {
+        } else if may_write && is_first && options.accepts_snapshots {
             file.accept(text)?;
             return Ok(Finding::new(true, path).because("accepted with --accept"));
         }
