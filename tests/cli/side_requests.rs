@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::puppet::{CHAT, Chat, mirror, post};
-use crate::support::{Project, has, on_file, row, stub};
+use crate::support::{Project, has, on_file, row, stub, with};
 
 fn title() -> String {
     let request = json!({"messages": [{"role": "user", "content": "Give a title"}]});
@@ -65,4 +65,24 @@ fn they_do_not_break_a_replay_wherever_they_come() {
         project
     });
     assert_eq!(stub.requests().len(), 3);
+}
+
+#[test]
+fn they_do_not_keep_a_case_from_being_swept() {
+    let script =
+        json!([{"tool_calls": [{"name": "save", "args": {"path": "a"}}]}, {"response": "done"}]);
+    let plan = "case $reply in *PLAN*) ;; *) exit 1;; esac\n";
+    let planned = json!({"llm": {"responses": [{"response": "PLAN"}, script[0], script[1]]}});
+    let once = with(has("tool_called", "save"), json!({"times": 1}));
+    let rows = [
+        row("title", "", json!({"objective": title() + &task()})),
+        row("plan", "", json!({"objective": title() + plan + &task(), "mocks": planned})),
+    ];
+    let defaults = json!({"mocks": {"llm": {"responses": script}}, "assertions": [once, on_file("file_exists", "a")]});
+    let project = Project::bare();
+    project
+        .puppet()
+        .group("scenario/s", defaults, rows)
+        .run("sweep --fault key-refused --no-sandbox")
+        .says("2 cases swept");
 }

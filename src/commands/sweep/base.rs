@@ -32,6 +32,8 @@ pub struct Base<'a> {
     /// The case with its own assertions, on a script of the replies that it got.
     pub twin: Keys,
     pub replies: Vec<ScriptedReply>,
+    /// The other choice for `replies`, if they differ: with the replies to side requests, or without.
+    other_replies: Option<Vec<ScriptedReply>>,
     pub offered: Vec<Tool>,
     /// By the names that a model is given.
     own_names: BTreeMap<String, String>,
@@ -41,6 +43,7 @@ pub struct Base<'a> {
     pub adds_sandbox: bool,
 }
 
+#[derive(Clone)]
 pub struct ScriptedReply {
     pub entry: Value,
     /// Counted from 1.
@@ -50,6 +53,7 @@ pub struct ScriptedReply {
     pub is_streamed: bool,
     /// A whole reply in the agent's main conversation, which a fault can take the place of.
     pub is_point: bool,
+    is_to_side_request: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,7 +90,9 @@ impl<'a> Base<'a> {
             Some(_) => promote::scenario(&evidence, original)?.case,
             None => promote::without_live_keys(original, &evidence, &mut Vec::new()),
         };
-        let (replies, offered) = replies_in(&evidence);
+        let (all, offered) = replies_in(&evidence);
+        let replies: Vec<_> = all.iter().filter(|it| !it.is_to_side_request).cloned().collect();
+        let other_replies = Some(all).filter(|it| it.len() > replies.len());
         let mut whole = Value::Object(std::mem::take(&mut twin));
         // A snapshot belongs to the case's id, and a fault takes time.
         retain_assertions(&mut whole, &|it| it["type"] != "snapshot" && it["type"] != "time_under");
@@ -115,6 +121,7 @@ impl<'a> Base<'a> {
             case: Arc::clone(case),
             twin,
             replies,
+            other_replies,
             offered,
             own_names: wire_names(member.catalog.tools.iter().map(|it| it.name.as_str())),
             facts,
@@ -123,9 +130,19 @@ impl<'a> Base<'a> {
         })
     }
 
-    pub fn leave_the_sandbox(&mut self) {
-        self.twin.shift_remove("sandbox");
-        self.adds_sandbox = false;
+    /// Changes a twin that does not pass, if there is something left to try. A title does better with no entry in the
+    /// script, while a plan needs its own, and some cases need more than the sandbox allows.
+    pub fn fall_back(&mut self) -> bool {
+        let had_side_replies = self.replies.iter().any(|it| it.is_to_side_request);
+        if let Some(other) = &mut self.other_replies {
+            std::mem::swap(other, &mut self.replies);
+            self.twin["mocks"]["llm"]["responses"] =
+                self.replies.iter().map(|it| it.entry.clone()).collect();
+            if !had_side_replies {
+                return true;
+            }
+        }
+        std::mem::take(&mut self.adds_sandbox) && self.twin.shift_remove("sandbox").is_some()
     }
 
     /// The runner's own loop is not under test.
@@ -291,6 +308,7 @@ fn replies_in(evidence: &Evidence) -> (Vec<ScriptedReply>, Vec<Tool>) {
                     api,
                     is_streamed: response.streamed,
                     is_point: response.error.is_none() && !is_side_request,
+                    is_to_side_request: is_side_request,
                 });
             }
             _ => {}

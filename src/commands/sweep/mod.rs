@@ -148,8 +148,7 @@ async fn passing_cases<'a>(
     Ok(bases)
 }
 
-/// A fault shows something only in a copy of the case that passes without it. One that needs more than the sandbox
-/// allows is swept outside it.
+/// A fault shows something only in a copy of the case that passes without it.
 async fn with_faithful_twins<'a>(
     runner: &Runner<'_>,
     mut pending: Vec<Base<'a>>,
@@ -166,14 +165,16 @@ async fn with_faithful_twins<'a>(
         let twins = pending.iter().enumerate().map(twin).collect::<Outcome<_>>()?;
         let shown = runner.run(twins, |_, evidence| Shown::by(evidence, FaultKind::None)).await?;
         for (mut base, shown) in std::mem::take(&mut pending).into_iter().zip(shown) {
+            let was_confined = base.adds_sandbox;
             match shown.breaches.first() {
                 None => faithful.push(base),
-                Some(_) if base.adds_sandbox => {
-                    ui::warn(&format!(
-                        "{} does not pass in the sandbox, and is swept outside it",
-                        base.member.key_of(&base.case)
-                    ));
-                    base.leave_the_sandbox();
+                Some(_) if base.fall_back() => {
+                    if was_confined && !base.adds_sandbox {
+                        ui::warn(&format!(
+                            "{} does not pass in the sandbox, and is tried outside it",
+                            base.member.key_of(&base.case)
+                        ));
+                    }
                     pending.push(base);
                 }
                 Some(breach) => {

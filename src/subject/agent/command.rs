@@ -48,6 +48,10 @@ impl Agent for CommandAgent {
         CallsSeen::OnlyInTraffic
     }
 
+    fn streams_its_answer(&self) -> bool {
+        true
+    }
+
     fn can_end_blocked(&self) -> bool {
         self.settings.blocked_exit_code.is_some()
     }

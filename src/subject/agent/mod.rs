@@ -66,7 +66,7 @@ pub trait Agent: Send + Sync {
 
     /// Then the part of a reply that it has shown stays in its answer, though it asks again.
     fn streams_its_answer(&self) -> bool {
-        self.calls_are_seen() == CallsSeen::OnlyInTraffic
+        false
     }
 
     /// Called once, however the attempt ends, before its processes are stopped.

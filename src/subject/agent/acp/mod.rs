@@ -68,6 +68,10 @@ impl Agent for AcpAgent {
         true
     }
 
+    fn streams_its_answer(&self) -> bool {
+        true
+    }
+
     fn can_end_blocked(&self) -> bool {
         false
     }
