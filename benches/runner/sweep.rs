@@ -10,7 +10,7 @@ use crate::package::{REPOSITORY, runner};
 fn exit_code(fixture: &str, bug: &str, args: &[&str]) -> Option<i32> {
     let mut command = Command::new(runner());
     command.args(args).current_dir(format!("{REPOSITORY}/fixtures/{fixture}")).env("BUG", bug);
-    command.env("CARGO_TARGET_DIR", format!("{}/fixtures", env!("CARGO_TARGET_TMPDIR")));
+    command.env("CARGO_TARGET_DIR", format!("{}/swept", env!("CARGO_TARGET_TMPDIR")));
     command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().code()
 }
 
