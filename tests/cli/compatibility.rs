@@ -33,7 +33,7 @@ fn each_releases_demo_passes_on_its_own_library_and_on_todays() {
     for old in RELEASES.map(source_of) {
         for library in [&old, repository()] {
             let demo = Project::copy_from(&old.join("fixtures/demo"), library);
-            demo.run("--replay").exits(0).says("13 cases run: 13 passed");
+            demo.run("--replay").exits(0).says("15 cases run: 15 passed");
         }
     }
 }
