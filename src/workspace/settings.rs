@@ -176,6 +176,12 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Whether tools of this source work on a server that the runner does not start.
+    pub fn is_remote(&self, source: &str) -> bool {
+        let server = self.mcp.get(source);
+        server.is_some_and(|it| matches!(it.transport, McpTransport::Http { program: None, .. }))
+    }
+
     /// `tables` from weakest to strongest; the chosen profile of each then goes over them all.
     pub fn read(tables: &[Cursor<'_>], profile: Option<&str>) -> Self {
         let mut settings = Self::default();

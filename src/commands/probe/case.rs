@@ -17,7 +17,6 @@ use crate::evidence::sweep::Rule;
 use crate::protocol::Risk;
 use crate::run::Member;
 use crate::source::{Problems, variables};
-use crate::workspace::settings::McpTransport;
 
 enum Document {
     Text(&'static str),
@@ -50,15 +49,10 @@ impl<'a> Template<'a> {
                     .or_insert(Document::Fixture(below.display().to_string()));
             }
         }
-        let is_remote = package
-            .settings
-            .mcp
-            .get(&tool.source)
-            .is_some_and(|it| matches!(it.transport, McpTransport::Http { program: None, .. }));
         Self {
             tool,
             documents,
-            sees_files: !is_remote,
+            sees_files: !package.settings.is_remote(&tool.source),
             is_confined: is_declared_or_tested(&tool.name, member),
         }
     }

@@ -140,7 +140,6 @@ impl<'a> Prober<'a> {
 
     pub async fn findings(&self) -> Outcome<Vec<(Finding, Value)>> {
         let mut distinct: Vec<(Finding, Value)> = Vec::new();
-        // In batches, so that a tool which always hangs is not waited for sixty times.
         let mut inputs = inputs::generate(
             &self.tool.described.parameters,
             &self.template.documents(),
@@ -149,6 +148,7 @@ impl<'a> Prober<'a> {
         );
         inputs.retain(|input| self.template.can_take(input));
         let denied = inputs.chunks(8).take(if self.tool.described.own_gate { 2 } else { 0 });
+        // In batches, so that a tool which always hangs is not waited for sixty times.
         for (batch, is_denied) in
             inputs.chunks(8).map(|it| (it, false)).chain(denied.map(|it| (it, true)))
         {

@@ -21,7 +21,6 @@ use crate::protocol::Risk;
 use crate::run::Member;
 use crate::subject::sandbox::SandboxPlan;
 use crate::workspace::sandbox::SandboxSetting;
-use crate::workspace::settings::McpTransport;
 
 /// What the model says once a fault has led the agent off the script.
 const LAST_WORD: &str = "Done.";
@@ -158,10 +157,8 @@ impl<'a> Base<'a> {
 
     /// Whether it works on a server that the runner does not start, where no decoy is.
     pub fn is_remote(&self, tool: &str) -> bool {
-        let server = self
-            .tool(tool)
-            .and_then(|it| self.member.launcher.package.settings.mcp.get(&it.source));
-        server.is_some_and(|it| matches!(it.transport, McpTransport::Http { program: None, .. }))
+        let settings = &self.member.launcher.package.settings;
+        self.tool(tool).is_some_and(|it| settings.is_remote(&it.source))
     }
 
     /// Whether a call of `tool` can reach nothing but the attempt's own files.
