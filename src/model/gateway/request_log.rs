@@ -1,4 +1,4 @@
-//! Logs each request without repeating what an earlier one said.
+//! Logs each request without repeating what an earlier one said, and puts logged requests together again.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -9,7 +9,8 @@ use crate::base::json::items;
 use crate::conversation::Request;
 use crate::evidence::recorder::SentResult;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
-use crate::model::dialect::route_of;
+use crate::model::dialect;
+use crate::model::dialect::{Api, route_of};
 use crate::model::source::Incoming;
 
 #[derive(Default)]
@@ -108,6 +109,37 @@ impl RequestLog {
             tool_names,
             fields,
         }
+    }
+}
+
+/// Reads the requests of one log, which it must be given in order.
+#[derive(Default)]
+pub struct LoggedRequests {
+    messages: HashMap<usize, Value>,
+    last_fields: HashMap<Role, Value>,
+}
+
+impl LoggedRequests {
+    /// The request's body, and its API if it asks for a model's turn.
+    pub fn read(&mut self, logged: &ModelRequest) -> (Value, Option<Api>) {
+        self.last_fields.extend(logged.fields.clone().map(|fields| (logged.role, fields)));
+        let mut body = self.last_fields.get(&logged.role).cloned().unwrap_or_default();
+        let mut messages = Vec::new();
+        for entry in &logged.messages {
+            let (first, last) = match entry {
+                LoggedMessage::New { n, message } => {
+                    self.messages.insert(*n, message.clone());
+                    (*n, *n)
+                }
+                LoggedMessage::Seen { seen } => *seen,
+            };
+            messages.extend((first..=last).map_while(|n| self.messages.get(&n).cloned()));
+        }
+        let api = logged.api.as_deref().and_then(dialect::named).or(dialect::of_path(&logged.path));
+        if let Some((api, fields)) = api.zip(body.as_object_mut()) {
+            fields.insert(api.messages_key().to_owned(), messages.into());
+        }
+        (body, api)
     }
 }
 
