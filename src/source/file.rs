@@ -33,7 +33,11 @@ impl SourceFile {
 
     /// Reads UTF-8, or UTF-16 with a byte-order mark. Line ends become `\n`.
     pub fn read(path: &Path, root: &Path) -> Result<Arc<Self>, Problem> {
-        let (file, is_malformed) = Self::decode(path, root)?;
+        Self::read_up_to(path, root, limits::SOURCE_BYTES)
+    }
+
+    pub fn read_up_to(path: &Path, root: &Path, limit: usize) -> Result<Arc<Self>, Problem> {
+        let (file, is_malformed) = Self::decode(path, root, limit)?;
         match file.text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
             Some(at) => {
                 let line = file.text[..at].matches('\n').count() + 1;
@@ -46,18 +50,18 @@ impl SourceFile {
 
     /// As [`Self::read`], with U+FFFD for what is not text.
     pub fn read_lossy(path: &Path, root: &Path) -> Result<Arc<Self>, Problem> {
-        Self::decode(path, root).map(|(file, _)| file)
+        Self::decode(path, root, limits::SOURCE_BYTES).map(|(file, _)| file)
     }
 
-    fn decode(path: &Path, root: &Path) -> Result<(Arc<Self>, bool), Problem> {
+    fn decode(path: &Path, root: &Path, limit: usize) -> Result<(Arc<Self>, bool), Problem> {
         let name = path.strip_prefix(root).unwrap_or(path).display().to_string();
         let unreadable = |error| Problem::new(format!("cannot read {name}: {error}"));
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
             .map_err(unreadable)?;
-        if bytes.len() > limits::SOURCE_BYTES {
-            return Err(Problem::new(limits::too_large(&name, limits::SOURCE_BYTES)));
+        if bytes.len() > limit {
+            return Err(Problem::new(limits::too_large(&name, limit)));
         }
         let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
         Ok((Self::new(name, text.replace("\r\n", "\n")), malformed))
