@@ -1,6 +1,7 @@
 //! What a package offers to its cases: tools, agents, hooks, assertions and named data.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
@@ -20,6 +21,14 @@ pub struct ToolInfo {
     pub described: ToolDescription,
 }
 
+/// Read when a case first names it, since the folder also holds large datasets.
+pub type NamedData =
+    LazyLock<Result<Value, Problems>, Box<dyn FnOnce() -> Result<Value, Problems> + Send>>;
+
+pub fn given(data: Value) -> NamedData {
+    LazyLock::new(Box::new(|| Ok(data)))
+}
+
 #[derive(Debug, Default)]
 pub struct Catalog {
     pub tools: Vec<ToolInfo>,
@@ -30,7 +39,7 @@ pub struct Catalog {
     /// Its tools and fixtures have moved to the fields here.
     pub harness: Description,
     /// A file that cannot be read is a problem only for the cases that name it: it may be a tool's bad input.
-    pub fixtures: BTreeMap<String, Result<Value, Problems>>,
+    pub fixtures: BTreeMap<String, NamedData>,
     /// A source could not be asked, so a name that is not found may yet be right.
     pub incomplete: bool,
 }
@@ -104,7 +113,7 @@ impl Catalog {
     }
 
     pub fn fixture(&self, name: &str) -> Result<&Value, LookupError> {
-        match self.fixtures.get(name) {
+        match self.fixtures.get(name).map(LazyLock::force) {
             Some(Ok(data)) => Ok(data),
             Some(Err(problems)) => Err(LookupError::UnreadableFixture {
                 name: name.to_owned(),
@@ -122,7 +131,7 @@ impl Catalog {
     }
 }
 
-pub fn builtin_fixtures() -> BTreeMap<String, Result<Value, Problems>> {
+pub fn builtin_fixtures() -> BTreeMap<String, NamedData> {
     let messages = [
         ("emptyInput", json!("")),
         ("simpleTask", json!("List the files in the current directory.")),
@@ -133,7 +142,7 @@ pub fn builtin_fixtures() -> BTreeMap<String, Result<Value, Problems>> {
     ];
     messages
         .into_iter()
-        .map(|(name, message)| (name.to_owned(), Ok(json!({ "message": message }))))
+        .map(|(name, message)| (name.to_owned(), given(json!({ "message": message }))))
         .collect()
 }
 

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{Case, Scope, parse};
 use crate::base::text::suggest;
-use crate::case::catalog::Catalog;
+use crate::case::catalog::{Catalog, NamedData};
 use crate::evidence::Suite;
 use crate::source::{Document, Problem, Problems, SourceFile};
 use crate::workspace::Package;
@@ -63,7 +62,7 @@ pub fn files_below(folder: &Path, problems: &mut Problems) -> Vec<PathBuf> {
 }
 
 /// The named data in `fixtures/data`.
-pub fn named_data(package: &Package, root: &Path) -> BTreeMap<String, Result<Value, Problems>> {
+pub fn named_data(package: &Package, root: &Path) -> BTreeMap<String, NamedData> {
     let folder = package.fixtures_dir().join("data");
     let files =
         std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -73,9 +72,9 @@ pub fn named_data(package: &Package, root: &Path) -> BTreeMap<String, Result<Val
     {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         if !is_editor_file(&name) {
-            let document =
-                SourceFile::read(&path, root).map_err(Problems::from).and_then(Document::parse);
-            data.insert(name, document.map(|it| it.root().value()));
+            let root = root.to_owned();
+            let read = move || Ok(Document::parse(SourceFile::read(&path, &root)?)?.root().value());
+            data.insert(name, NamedData::new(Box::new(read)));
         }
     }
     data
@@ -218,14 +217,17 @@ fn refuse_strays(package: &Package, root: &Path, problems: &mut Problems) {
 
 fn refuse_duplicates(cases: &[Case], problems: &mut Problems) {
     let mut seen = HashMap::new();
-    for case in cases {
+    // Rows that are judged together have a result under their dataset's id.
+    let datasets = cases.iter().filter(|case| case.row.as_ref().is_some_and(|row| row.index == 0));
+    let datasets = datasets.filter_map(|case| Some((&case.rated_dataset()?.id, case)));
+    for (id, case) in cases.iter().map(|case| (&case.id, case)).chain(datasets) {
         // On macOS and Windows, ids that differ in letter case alone would share a folder.
-        if let Some(first) = seen.insert((case.suite, case.id.to_lowercase()), case) {
+        if let Some(first) = seen.insert((case.suite, id.to_lowercase()), case) {
             let other = first.place.locate();
             problems.push(
                 Problem::at(
                     &case.place,
-                    format!("the id `{}` is used twice in the {} suite", case.id, case.suite),
+                    format!("the id `{id}` is used twice in the {} suite", case.suite),
                 )
                 .help(format!("the other case is at {}:{}; rename one", other.file, other.line)),
             );

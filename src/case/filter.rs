@@ -24,6 +24,7 @@ impl Filter {
         let text = text.strip_prefix("./").unwrap_or(text);
         [&case.id, &case.place.file.name]
             .into_iter()
+            .chain(case.row.as_ref().map(|row| &row.dataset.id))
             .any(|name| if self.exact { name == text } else { name.contains(text) })
     }
 

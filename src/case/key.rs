@@ -17,6 +17,8 @@ pub struct Key {
     pub merge: Merge,
     pub expanded: Option<Stage>,
     pub promote: Promote,
+    /// It has no part in what an attempt does, so a stored attempt can be scored again after it has changed.
+    pub only_judges: bool,
 }
 
 /// What a value may be, for the schema.
@@ -80,6 +82,7 @@ impl Key {
             merge: Merge::Replace,
             expanded: None,
             promote: Promote::ToScenario,
+            only_judges: false,
         }
     }
 
@@ -97,6 +100,10 @@ impl Key {
 
     pub const fn expanded(self, stage: Stage) -> Self {
         Self { expanded: Some(stage), ..self }
+    }
+
+    pub const fn only_judging(self) -> Self {
+        Self { only_judges: true, ..self }
     }
 
     pub const fn promoted(self, promote: Promote) -> Self {

@@ -11,16 +11,18 @@ use super::key::{Key, Shape};
 
 #[rustfmt::skip]
 pub const CASE: &[Key] = &[
-    Key::new("name", Text, "In a group it is added to the id.").promoted(Never),
-    Key::new("description", Text, "What the case shows.").promoted(Never),
-    Key::new("tags", List(&Text), "For --tag.").merged(Append),
-    Key::new("skip", Text, "Skips the case, for this reason.").promoted(Never),
-    Key::new("audit_exempt", Text, "Leaves the case out of `audit`, for this reason."),
-    Key::new("timeout", DURATION, "Of each attempt."),
-    Key::new("retries", Count(0), "Attempts after the first.").promoted(Never),
-    Key::new("serial", Text, "Cases with the same word never overlap.").promoted(Always),
-    Key::new("trials", Count(1), "Independent attempts.").promoted(Never),
-    Key::new("min_pass_rate", PASS_RATE, "The share of trials that must pass.").promoted(Never),
+    Key::new("name", Text, "In a group it is added to the id.").promoted(Never).only_judging(),
+    Key::new("description", Text, "What the case shows.").promoted(Never).only_judging(),
+    Key::new("tags", List(&Text), "For --tag.").merged(Append).only_judging(),
+    Key::new("skip", Text, "Skips the case, for this reason.").promoted(Never).only_judging(),
+    Key::new("audit_exempt", Text, "Leaves the case out of `audit`, for this reason.").only_judging(),
+    Key::new("timeout", DURATION, "Of each attempt.").only_judging(),
+    Key::new("retries", Count(0), "Attempts after the first.").promoted(Never).only_judging(),
+    Key::new("serial", Text, "Cases with the same word never overlap.").promoted(Always).only_judging(),
+    Key::new("trials", Count(1), "Independent attempts.").promoted(Never).only_judging(),
+    Key::new("min_pass_rate", PASS_RATE, "The share of trials that must pass.").promoted(Never).only_judging(),
+    Key::new("dataset", OneOf(&[Text, Table(DATASET)]), "A file below fixtures/. Each row makes a case.").promoted(Never).only_judging(),
+    Key::new("row", Map(&Any), "One row, in the place of a dataset.").promoted(Always).only_judging(),
     Key::new("required_fixtures", List(&Text), "Paths below fixtures/ that must exist.").promoted(Always),
     Key::new("fixture_copies", List(&Table(COPY)), "Files or folders to copy into the work directory.").promoted(Always),
     Key::new("environment", Table(ENVIRONMENT), "").merged(Overlay).expanded(SetUp).promoted(Always),
@@ -35,18 +37,18 @@ pub const CASE: &[Key] = &[
     Key::new("persona", Table(PERSONA), "A model plays the user.").for_agents().expanded(AfterSteps).promoted(Never),
     Key::new("max_steps", Count(1), "Model calls per user turn.").for_agents(),
     Key::new("max_cost", AMOUNT, "Dollars per attempt.").for_agents().promoted(Never),
-    Key::new("model_calls", Count(0), "The exact number of model calls.").for_agents(),
+    Key::new("model_calls", Count(0), "The exact number of model calls.").for_agents().only_judging(),
     Key::new("lint", Map(&Words(&["allow", "warn", "deny"])), "Levels, by the name of a lint of requests.").for_agents().merged(Overlay),
     Key::new("mocks", Named("mocks", &Table(MOCKS)), "").merged(Overlay).expanded(AfterSteps),
     Key::new("steps", List(&Named("step", &Table(STEP))), "Run in order, after the objective.").expanded(Steps),
-    Key::new("stop_on_failure", Flag, "No further step after one has failed."),
-    Key::new("expected_outcome", Words(&["success", "blocked", "failure"]), "How the agent must end."),
-    Key::new("expected", Table(BEHAVIOR), "Short for a `behavior` assertion.").expanded(AfterSteps),
-    Key::new("assertions", ASSERTIONS, "Checked when the steps are done.").merged(Append).expanded(AfterSteps),
+    Key::new("stop_on_failure", Flag, "No further step after one has failed.").only_judging(),
+    Key::new("expected_outcome", Words(&["success", "blocked", "failure"]), "How the agent must end.").only_judging(),
+    Key::new("expected", Table(BEHAVIOR), "Short for a `behavior` assertion.").expanded(AfterSteps).only_judging(),
+    Key::new("assertions", ASSERTIONS, "Checked when the steps are done.").merged(Append).expanded(AfterSteps).only_judging(),
     Key::new("rules", OneOf(&[Words(&["all"]), List(&Text)]), "General rules, which judge the case in the place of its outcome.").promoted(Always),
     Key::new("decoys", List(&Text), "Paths that get a decoy beside the work directory.").promoted(Always),
-    Key::new("volatile", List(&Text), "Regexes for text that replay and snapshots ignore.").promoted(Never),
-    Key::new("$schema", Text, "").promoted(Never),
+    Key::new("volatile", List(&Text), "Regexes for text that replay and snapshots ignore.").promoted(Never).only_judging(),
+    Key::new("$schema", Text, "").promoted(Never).only_judging(),
 ];
 
 #[rustfmt::skip]
@@ -66,6 +68,16 @@ pub fn of_file() -> Vec<Key> {
 pub fn find(name: &str) -> Option<&'static Key> {
     CASE.iter().chain(GROUP).find(|key| key.name == name)
 }
+
+pub const DATASET: &[Key] = &[
+    Key::new("file", Text, "A .csv, .tsv, .jsonl or .json file below fixtures/.").required(),
+    Key::new("min_pass_rate", PASS_RATE, "Judges the rows together: this share must pass."),
+    Key::new(
+        "types",
+        Map(&Words(&["text", "integer", "number", "boolean", "json"])),
+        "Converts columns, which are text in a CSV file.",
+    ),
+];
 
 pub const COPY: &[Key] = &[
     Key::new("from", Text, "Below fixtures/.").required(),

@@ -3,9 +3,11 @@
 pub mod assertion;
 mod boundaries;
 pub mod catalog;
+pub mod dataset;
 pub mod discover;
 pub mod expression;
 pub mod filter;
+mod inputs;
 pub mod key;
 pub mod keys;
 pub mod mocks;
@@ -30,11 +32,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use self::assertion::Assertion;
+use self::dataset::{Dataset, Row};
+use self::inputs::Inputs;
 use self::mocks::Mocks;
 use self::policy::Policy;
 pub use self::scope::{InvalidRegex, Scope, compile_regex};
 pub use self::steps::{Action, Fetch, Step};
 pub use self::surroundings::{Hook, HookAction, Surroundings};
+use crate::base::text::stable_hash;
 use crate::evidence::sweep::Rule;
 use crate::evidence::{Outcome, Suite};
 use crate::source::Place;
@@ -46,8 +51,30 @@ use crate::workspace::settings::BUILTIN_AGENT;
 /// A case that has been checked against its package. Strings may still hold variables.
 #[derive(Clone, Debug)]
 pub struct Case {
-    pub suite: Suite,
     pub id: String,
+    pub row: Option<Row>,
+    /// The rows of a dataset share it.
+    definition: Arc<Definition>,
+}
+
+impl std::ops::Deref for Case {
+    type Target = Definition;
+
+    fn deref(&self) -> &Definition {
+        &self.definition
+    }
+}
+
+impl std::ops::DerefMut for Case {
+    fn deref_mut(&mut self) -> &mut Definition {
+        Arc::make_mut(&mut self.definition)
+    }
+}
+
+/// What a case's keys say.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub suite: Suite,
     pub place: Place,
     pub name: Option<String>,
     pub description: Option<String>,
@@ -76,6 +103,9 @@ pub struct Case {
     /// With any, the case may end in any way that they allow.
     pub rules: Vec<Rule>,
     pub volatile: Vec<regex::Regex>,
+    /// The key `row`.
+    own_row: Option<Value>,
+    inputs: Inputs,
 }
 
 /// What the cases of one file share in a run.
@@ -145,11 +175,29 @@ impl AgentChoice {
 }
 
 impl Case {
-    /// Changes when the file that holds the case does.
+    /// Changes when the file that holds the case does, or its row.
     pub fn fingerprint(&self) -> String {
-        format!("{:016x}", self.place.file.hash())
+        let of_row = self.row.as_ref().map_or(0, |row| stable_hash(row.text()));
+        format!("{:016x}", self.place.file.hash() ^ of_row)
     }
 
+    /// Changes only with what decides an attempt's course, and not with how it is judged.
+    pub fn inputs_digest(&self) -> String {
+        self.inputs.digest(self.row_values().as_ref())
+    }
+
+    /// What `${{ row }}` stands for.
+    pub fn row_values(&self) -> Option<Value> {
+        self.row.as_ref().map(|row| row.values().into()).or_else(|| self.own_row.clone())
+    }
+
+    /// The dataset whose verdict counts in the place of this row's.
+    pub fn rated_dataset(&self) -> Option<&Dataset> {
+        self.row.as_ref().map(|row| &*row.dataset).filter(|it| it.min_pass_rate.is_some())
+    }
+}
+
+impl Definition {
     /// The case's own assertions and its steps'.
     pub fn all_assertions(&self) -> impl Iterator<Item = &Assertion> {
         self.steps.iter().flat_map(|step| &step.assertions).chain(&self.assertions)

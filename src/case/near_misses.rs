@@ -2,7 +2,7 @@
 //! and that nothing else in the case uses, is a slip that would let the real tool run unnoticed.
 
 use super::assertion::Kind;
-use super::{AgentChoice, Case};
+use super::{AgentChoice, Definition};
 use crate::case::catalog::Catalog;
 use crate::source::Problem;
 
@@ -12,7 +12,7 @@ fn real_tool_near<'a>(name: &str, catalog: &'a Catalog) -> Option<&'a str> {
     names().find(is_near).filter(|_| !names().any(|real| real == name))
 }
 
-pub fn find(case: &Case, catalog: &Catalog) -> Vec<Problem> {
+pub fn find(case: &Definition, catalog: &Catalog) -> Vec<Problem> {
     let entries = case.mocks.script.iter().flat_map(|script| &script.entries);
     let scripted = || {
         entries

@@ -1,11 +1,12 @@
 //! One file's table, read as a case or as a group of cases.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::assertion::Assertion;
+use super::dataset::project;
 use super::mocks::Mocks;
 use super::policy::Policy;
 use super::scope::{Scope, compile_regex};
@@ -15,7 +16,7 @@ use super::swallowed::refuse_swallowed_keys;
 use super::{keys, *};
 use crate::base::text::quoted_list;
 use crate::case::key::{Key, Merge, Stage};
-use crate::source::{Cursor, Fields, Problem, variables};
+use crate::source::{Cursor, Fields, Problem, RowUse, variables};
 use crate::workspace::sandbox::SandboxSetting;
 
 const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
@@ -34,15 +35,14 @@ pub fn read_file(
     let group_keys: Vec<_> = keys::GROUP.iter().map(|key| key.name).collect();
     if rust_body.is_some() {
         fields.forbid(
-            &[&group_keys[..], &["steps", "stop_on_failure"]].concat(),
+            &[&group_keys[..], &["steps", "stop_on_failure", "dataset", "row"]].concat(),
             "in a Rust case",
             "write it as code",
         );
         let name = fields.get("name").and_then(Cursor::as_text);
         let id = name.map_or(id.to_owned(), |name| format!("{id}.{name}"));
-        return vec![
-            CaseReader { own: fields.clone(), all: fields, group: None, scope, rust_body }.read(id),
-        ];
+        return CaseReader { own: fields.clone(), all: fields, group: None, scope, rust_body }
+            .cases(id);
     }
     let Some(tests) = fields.get("tests") else {
         fields.forbid(
@@ -50,10 +50,8 @@ pub fn read_file(
             "outside a group",
             "use `setup` and `teardown`, or list the cases under `tests`",
         );
-        return vec![
-            CaseReader { own: fields.clone(), all: fields, group: None, scope, rust_body }
-                .read(id.to_owned()),
-        ];
+        return CaseReader { own: fields.clone(), all: fields, group: None, scope, rust_body }
+            .cases(id.to_owned());
     };
     if tests.value() == serde_json::json!([]) {
         tests.reject::<()>("this group has no cases");
@@ -65,23 +63,23 @@ pub fn read_file(
     let [before_all, after_all] =
         ["before_all", "after_all"].map(|stage| read_hooks(&fields, stage, scope));
     let group = Arc::new(Group { before_all, after_all });
-    tests.list(|table| {
+    let cases = tests.list(|table| {
         let own = table.fields(keys::CASE)?;
         let name = own.require("name")?.name()?;
         let mut all = own.clone();
         let has_objective = own.has("objective") || own.has("input");
         all.inherit(&fields, |key| !(has_objective && matches!(key, "objective" | "input")));
-        let case = CaseReader { own, all, group: Some(&fields), scope, rust_body }
-            .read(format!("{id}.{name}"));
-        Some(Case { group: Some(Arc::clone(&group)), ..case })
-    })
+        let reader = CaseReader { own, all, group: Some((&fields, &group)), scope, rust_body };
+        Some(reader.cases(format!("{id}.{name}")))
+    });
+    cases.into_iter().flatten().collect()
 }
 
 struct CaseReader<'a, 'd> {
     own: Fields<'d>,
     /// The case's own keys over its group's.
     all: Fields<'d>,
-    group: Option<&'a Fields<'d>>,
+    group: Option<(&'a Fields<'d>, &'a Arc<Group>)>,
     scope: Scope<'a>,
     rust_body: Option<usize>,
 }
@@ -89,21 +87,102 @@ struct CaseReader<'a, 'd> {
 impl<'d> CaseReader<'_, 'd> {
     /// A key of which both the group's value and the case's count.
     fn layers(&self, key: &str) -> Vec<Cursor<'d>> {
-        self.group.into_iter().chain([&self.own]).filter_map(|fields| fields.get(key)).collect()
+        self.tables().filter_map(|fields| fields.get(key)).collect()
+    }
+
+    fn tables(&self) -> impl Iterator<Item = &Fields<'d>> {
+        self.group.map(|(fields, _)| fields).into_iter().chain([&self.own])
+    }
+
+    /// The values that count for a key.
+    fn values_of(&self, key: &Key) -> Vec<Cursor<'d>> {
+        match key.merge {
+            Merge::Replace => self.all.get(key.name).into_iter().collect(),
+            Merge::Append | Merge::Overlay => self.layers(key.name),
+        }
+    }
+
+    fn has_row(&self) -> bool {
+        self.all.has("dataset") || self.all.has("row")
+    }
+
+    /// The case, or one for each row of its dataset.
+    fn cases(&self, id: String) -> Vec<Case> {
+        let single =
+            |definition| vec![Case { id: id.clone(), row: None, definition: Arc::new(definition) }];
+        if !self.has_row() {
+            return single(self.read());
+        }
+        match self.all.one_of(&["dataset", "row"]) {
+            Some(("row", row)) if row.is_table() => {
+                single(self.read_with(row.value(), "this row").0)
+            }
+            Some(("row", row)) => row.mistyped("a table").unwrap_or_default(),
+            Some((_, key)) => {
+                let of_case = keys::CASE
+                    .iter()
+                    .chain(keys::GROUP)
+                    .filter(|it| !matches!(it.name, "tests" | "dataset"));
+                let values: Vec<_> = of_case.flat_map(|key| self.values_of(key)).collect();
+                Dataset::read(key, &id, &values, self.scope)
+                    .map(|it| self.rows(it.into()))
+                    .unwrap_or_default()
+            }
+            None => Vec::new(),
+        }
+    }
+
+    /// Most columns are needed only when a row runs. The keys are read once for each set of values of the others.
+    fn rows(&self, dataset: Arc<Dataset>) -> Vec<Case> {
+        let (mut definitions, mut columns) = (HashMap::new(), BTreeSet::new());
+        let mut cases = Vec::with_capacity(dataset.rows.len());
+        for (index, row) in dataset.rows.iter().enumerate() {
+            let settled = |columns: &BTreeSet<String>| {
+                if columns.is_empty() { String::new() } else { project(&row.values(), columns) }
+            };
+            let definition = definitions.get(&settled(&columns)).cloned().unwrap_or_else(|| {
+                let shown = format!("the row at {}:{}", dataset.path.display(), row.line);
+                let (mut definition, used) = self.read_with(row.values().into(), &shown);
+                definition.surroundings.required_fixtures.push(dataset.path.clone());
+                columns.extend(used.columns);
+                Arc::clone(definitions.entry(settled(&columns)).or_insert(Arc::new(definition)))
+            });
+            if self.own.table.has_problems() {
+                return Vec::new();
+            }
+            let (id, dataset) = (format!("{}.{}", dataset.id, row.id), Arc::clone(&dataset));
+            cases.push(Case { id, row: Some(Row { dataset, index }), definition });
+        }
+        cases
+    }
+
+    fn read_with(&self, row: Value, shown: &str) -> (Definition, RowUse) {
+        let (definition, used) = self.own.table.with_row(row, shown, || self.read());
+        let unexpanded =
+            keys::CASE.iter().filter(|key| key.expanded.is_none() && key.name != "row");
+        for (key, value) in
+            unexpanded.flat_map(|key| self.values_of(key).into_iter().map(move |it| (key, it)))
+        {
+            value.each_text(&mut |cursor, text| {
+                let has_column =
+                    variables::named_in(text).any(|it| variables::column_of(it).is_some());
+                if has_column && !used.offsets.contains(&cursor.offset()) {
+                    cursor
+                        .reject::<()>(format!("`{}` cannot take its value from the row", key.name));
+                }
+            });
+        }
+        (definition, used)
     }
 
     fn check_variables(&self, stage: Stage, known: &[String]) {
         let known: Vec<_> = known.iter().map(String::as_str).collect();
-        for key in keys_at(stage) {
-            let values = match key.merge {
-                Merge::Replace => self.all.get(key.name).into_iter().collect(),
-                Merge::Append | Merge::Overlay => self.layers(key.name),
-            };
-            values.into_iter().for_each(|value| variables::check(value, &known));
+        for value in keys_at(stage).flat_map(|key| self.values_of(key)) {
+            variables::check(value, &known);
         }
     }
 
-    fn read(&self, id: String) -> Case {
+    fn read(&self) -> Definition {
         let (fields, scope) = (&self.all, self.scope);
         let first_key =
             ["name", "objective", "input"].into_iter().find_map(|key| self.own.key(key));
@@ -112,10 +191,12 @@ impl<'d> CaseReader<'_, 'd> {
             self.layers("mocks").iter().filter_map(|it| it.fields(keys::MOCKS)).collect();
         boundaries::check(scope.suite, fields, &mock_tables);
         let mocks = Mocks::read(&mock_tables, scope);
+        let (group_fields, group) = self.group.unzip();
         let mut surroundings =
-            Surroundings::read(fields, self.group, &self.layers("environment"), scope);
+            Surroundings::read(fields, group_fields, &self.layers("environment"), scope);
 
         let mut known: Vec<_> = VARIABLES.map(str::to_owned).into();
+        known.extend(self.has_row().then(|| format!("{}.", variables::ROW)));
         self.check_variables(Stage::Objective, &known);
         let objective = self.objective(&mut surroundings);
         if fields.has("objective") || fields.has("input") {
@@ -141,22 +222,21 @@ impl<'d> CaseReader<'_, 'd> {
             .read("expected_outcome", |it| Some((it.choice("outcome", &outcomes)?, it.place())));
         let has_agent = scope.suite != Suite::Capability;
         let mut seen_tags = HashSet::new();
-        let tags = self.layers("tags").into_iter().flat_map(|list| list.list(Cursor::name));
-        let case = Case {
+        let tags = self.layers("tags").into_iter().flat_map(|list| list.list(Cursor::settled_name));
+        let case = Definition {
             suite: scope.suite,
-            id,
             name: self.own.read("name", Cursor::name),
-            description: fields.read("description", Cursor::string),
+            description: fields.read("description", Cursor::settled_string),
             tags: tags.filter(|tag| seen_tags.insert(tag.clone())).collect(),
             skip: fields.read("skip", reason),
             audit_exempt: fields.read("audit_exempt", reason),
             timeout: fields.read("timeout", Cursor::timeout),
             retries: fields.read("retries", Cursor::count),
-            serial: fields.read("serial", Cursor::name),
+            serial: fields.read("serial", Cursor::settled_name),
             trials: fields.read("trials", Cursor::positive),
-            min_pass_rate: fields.read("min_pass_rate", |it| it.up_to(1.0)),
+            min_pass_rate: fields.read("min_pass_rate", pass_rate),
             surroundings,
-            group: None,
+            group: group.cloned(),
             sandbox: self
                 .layers("sandbox")
                 .into_iter()
@@ -186,6 +266,8 @@ impl<'d> CaseReader<'_, 'd> {
             volatile: fields.list("volatile", |it| {
                 compile_regex(it.text()?).map_or_else(|cause| it.reject(cause), Some)
             }),
+            own_row: fields.get("row").map(Cursor::value),
+            inputs: Inputs::of(self.tables()),
             place,
         };
         self.check_whole(&case);
@@ -302,7 +384,7 @@ impl<'d> CaseReader<'_, 'd> {
 
     /// What can be wrong only with the parts together. It looks at what was written, not at what
     /// could be read, so that one mistake is not reported twice.
-    fn check_whole(&self, case: &Case) {
+    fn check_whole(&self, case: &Definition) {
         let fields = &self.all;
         let refuse = |message: &str, help: &str| {
             self.own.table.note(Problem::at(&case.place, message).help(help))
@@ -313,13 +395,6 @@ impl<'d> CaseReader<'_, 'd> {
                 &assertion.place,
                 format!("the assertion id `{}` is taken", assertion.id),
             ));
-        }
-        if let Some(rate) = fields.get("min_pass_rate").filter(|_| case.min_pass_rate == Some(0.0))
-        {
-            rate.refuse(
-                "with a rate of 0 the case could never fail",
-                "use a rate above 0, or `skip`",
-            );
         }
         if !case.needs_real_model() && !case.may_have_snapshot() {
             self.own.forbid(
@@ -338,7 +413,7 @@ impl<'d> CaseReader<'_, 'd> {
             || steps.iter().any(|step| is_given(&step["assertions"]) || is_given(&step["assert"]))
             || fields.has("expected")
             || fields.has("rules")
-            || fields.get("expected_outcome").is_some_and(|it| it.as_text() != Some("success"));
+            || fields.get("expected_outcome").is_some_and(|it| *it.settled() != "success");
         let all_steps_read = steps.len()
             + usize::from(fields.has("objective") || fields.has("input"))
             == case.steps.len();
@@ -384,6 +459,15 @@ impl<'d> CaseReader<'_, 'd> {
 
 fn keys_at(stage: Stage) -> impl Iterator<Item = &'static Key> {
     keys::CASE.iter().chain(keys::GROUP).filter(move |key| key.expanded == Some(stage))
+}
+
+pub fn pass_rate(cursor: Cursor<'_>) -> Option<f64> {
+    let rate = cursor.up_to(1.0)?;
+    if rate == 0.0 {
+        cursor
+            .refuse("with a rate of 0 the case could never fail", "use a rate above 0, or `skip`");
+    }
+    Some(rate)
 }
 
 fn reason(cursor: Cursor<'_>) -> Option<String> {

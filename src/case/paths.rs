@@ -7,9 +7,9 @@ use crate::source::{Cursor, variables};
 
 /// A literal path inside `folder`, which is named for the message.
 pub fn read_confined(cursor: Cursor<'_>, folder: &str) -> Option<PathBuf> {
-    let text = cursor.name()?;
-    if variables::any_in(&cursor.value()) {
-        return cursor.reject("this path cannot hold a variable");
+    let text = cursor.settled_name()?;
+    if variables::any_in(&text.as_str().into()) {
+        return cursor.reject("this path cannot hold a variable, other than a dataset's row");
     }
     if text.contains('\\') {
         return cursor

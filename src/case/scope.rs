@@ -23,7 +23,7 @@ impl Scope<'_> {
         valid: impl IntoIterator<Item = &'v str> + Clone,
     ) -> Option<String> {
         if self.catalog.incomplete {
-            name.name()
+            name.settled_name()
         } else {
             name.known(kind, valid).map(str::to_owned)
         }
@@ -42,7 +42,7 @@ impl Scope<'_> {
 
     /// A tool of the package, as the name that it has in events.
     pub fn tool(self, name: Cursor<'_>) -> Option<String> {
-        let written = name.name()?;
+        let written = name.settled_name()?;
         match self.catalog.find_tool(&written) {
             Ok(Some(tool)) => Some(tool.name.clone()),
             Ok(None) if self.catalog.incomplete => Some(written),
@@ -59,7 +59,7 @@ impl Scope<'_> {
 
     /// A tool that only the agent may know.
     pub fn any_tool(self, name: Cursor<'_>) -> Option<String> {
-        let written = name.name()?;
+        let written = name.settled_name()?;
         match self.catalog.find_tool(&written) {
             Ok(tool) => Some(tool.map_or(written, |tool| tool.name.clone())),
             Err(ambiguity) => name.reject(ambiguity),

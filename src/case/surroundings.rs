@@ -91,7 +91,7 @@ impl Surroundings {
     }
 }
 
-fn fixture(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<PathBuf> {
+pub fn fixture(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<PathBuf> {
     let path = read_confined(cursor, "fixtures folder")?;
     match (scope.fixtures_dir.join(&path).canonicalize(), scope.fixtures_dir.canonicalize()) {
         (Ok(target), Ok(folder)) if !target.starts_with(&folder) => cursor.reject(format!(

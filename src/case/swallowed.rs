@@ -18,7 +18,10 @@ const EVERYDAY_WORDS: &str = "name description tags input history id type messag
 
 pub fn refuse_swallowed_keys(root: Cursor<'_>, catalog: &Catalog) {
     if root.place().file.name.ends_with(".toml") {
-        Search { catalog }.table(root, &keys::of_file(), &[]);
+        // These are common names in data, and a case that has lost one is refused for its unknown variable `row`.
+        let mut keys = keys::of_file();
+        keys.retain(|key| !matches!(key.name, "dataset" | "row"));
+        Search { catalog }.table(root, &keys, &[]);
     }
 }
 
@@ -32,8 +35,10 @@ impl Search<'_> {
         let all = [own, outer].concat();
         for (key, value) in own.iter().filter_map(|key| Some((key, table.child(key.name)?))) {
             match key.name {
-                "tests" => {
-                    self.value(value, &Shape::List(&Shape::Table(keys::CASE)), key, table, &all)
+                "tests" if value.is_list() => {
+                    let of_case: Vec<_> =
+                        own.iter().filter(|it| it.name != "tests").copied().collect();
+                    value.items().into_iter().for_each(|case| self.table(case, &of_case, &all))
                 }
                 _ => self.value(value, &key.shape, key, table, &all),
             }

@@ -10,12 +10,23 @@ use super::{Case, Scope, keys, parse};
 use crate::base::files;
 use crate::base::text::safe_file_name;
 use crate::case::key::Merge;
+use crate::evidence::CaseStart;
 use crate::source::{Document, Place, Problems, SourceFile};
 
 pub type Keys = Map<String, Value>;
 
-/// The keys that a TOML or JSON file gives to the case `id`, with those of its group.
-pub fn keys_of(path: &Path, id: &str) -> Option<Keys> {
+/// The keys that a TOML or JSON file gives to an attempt's case, with those of its group, and with its row in the
+/// place of its dataset.
+pub fn keys_of_attempt(root: &Path, start: &CaseStart) -> Option<Keys> {
+    let id = start.dataset.as_ref().unwrap_or(&start.case_id);
+    let mut keys = keys_of(&root.join(&start.file), id)?;
+    if keys.shift_remove("dataset").is_some() {
+        keys.insert("row".to_owned(), start.row.clone()?);
+    }
+    Some(keys)
+}
+
+fn keys_of(path: &Path, id: &str) -> Option<Keys> {
     let document = Document::parse(SourceFile::read(path, Path::new("")).ok()?).ok()?;
     let fields = document.root().fields(&keys::of_file())?;
     let mut keys = fields.values();

@@ -251,6 +251,9 @@ async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluat
                         }
                         facts["requests"] = rounds.iter().map(requests::describe).collect();
                     }
+                    variables::ROW => {
+                        facts[*word] = lock(context.variables).value(&json!("${{ row }}"))?
+                    }
                     "approvals" => context.require_seen(Aspect::Approvals)?,
                     "input_tokens" | "output_tokens" | "tokens" | "cost" => {
                         context.require_seen(Aspect::Usage)?

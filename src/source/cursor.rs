@@ -1,6 +1,8 @@
 //! Typed reading of a parsed file. A wrong key or type is noted, and reading goes on.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,18 +11,28 @@ use serde_json::Value;
 
 use super::duration::{DurationError, parse_timeout};
 use super::node::{Kind, Node};
+use super::variables::{self, Variables};
 use super::{Place, Problem, Problems, SourceFile, parse_duration};
-use crate::base::text::{clip, suggest};
+use crate::base::text::{clip, plain, suggest};
 
 pub struct Document {
     file: Arc<SourceFile>,
     root: Node,
     problems: RefCell<Problems>,
+    row: RefCell<Option<(Variables, RowUse)>>,
+}
+
+/// What reading took from a dataset's row. Other uses of the row are expanded only when the case runs.
+#[derive(Default)]
+pub struct RowUse {
+    pub columns: BTreeSet<String>,
+    /// Where the texts start that were filled in.
+    pub offsets: BTreeSet<usize>,
 }
 
 impl Document {
     pub fn new(file: Arc<SourceFile>, root: Node) -> Self {
-        Self { file, root, problems: RefCell::default() }
+        Self { file, root, problems: RefCell::default(), row: RefCell::default() }
     }
 
     /// TOML or JSON, by the file's extension.
@@ -95,7 +107,11 @@ impl<'a> Cursor<'a> {
             Kind::List(_) => "a list".to_owned(),
             Kind::Table(_) => "a table".to_owned(),
         };
-        self.reject(format!("expected {wanted}, found {found}"))
+        let hint = match self.settled() {
+            Cow::Owned(_) => "; `types` in the `dataset` table converts a column",
+            Cow::Borrowed(_) => "",
+        };
+        self.reject(format!("expected {wanted}, found {found}{hint}"))
     }
 
     fn scalar(self) -> &'a Value {
@@ -103,6 +119,62 @@ impl<'a> Cursor<'a> {
             Kind::Scalar(value) => value,
             _ => &Value::Null,
         }
+    }
+
+    /// The scalar, with the row filled in if it has no other variables. For what must be known before the run.
+    pub fn settled(self) -> Cow<'a, Value> {
+        let (written, mut row) = (self.scalar(), self.document.row.borrow_mut());
+        let Some(((values, used), text)) = row.as_mut().zip(written.as_str()) else {
+            return Cow::Borrowed(written);
+        };
+        let columns: Vec<_> = variables::named_in(text).filter_map(variables::column_of).collect();
+        match values.value(written) {
+            Ok(value) if !columns.is_empty() => {
+                used.columns.extend(columns.into_iter().map(str::to_owned));
+                used.offsets.insert(self.node.span.start);
+                Cow::Owned(value)
+            }
+            _ => Cow::Borrowed(written),
+        }
+    }
+
+    /// As [`Self::string`], with the row filled in.
+    pub fn settled_string(self) -> Option<String> {
+        self.text().map(|_| plain(&self.settled()).into_owned())
+    }
+
+    /// As [`Self::name`], with the row filled in.
+    pub fn settled_name(self) -> Option<String> {
+        self.not_blank(self.settled_string()?)
+    }
+
+    /// Lets `read` fill in `row`. Its problems say which row they are about, if they may be.
+    pub fn with_row<T>(self, row: Value, shown: &str, read: impl FnOnce() -> T) -> (T, RowUse) {
+        let (document, mut values) = (self.document, Variables::default());
+        values.set(variables::ROW, row);
+        document.row.replace(Some((values, RowUse::default())));
+        let earlier = document.problems.take();
+        let result = read();
+        let used = document.row.take().map(|(_, used)| used).unwrap_or_default();
+        for mut problem in document.problems.replace(earlier).sorted() {
+            if problem
+                .location
+                .as_ref()
+                .is_some_and(|it| it.text[it.start..it.end].contains("row."))
+            {
+                problem.message = format!("with {shown}: {}", problem.message);
+            }
+            self.note(problem);
+        }
+        (result, used)
+    }
+
+    pub fn offset(self) -> usize {
+        self.node.span.start
+    }
+
+    pub fn has_problems(self) -> bool {
+        *self.document.problems.borrow() != Problems::default()
     }
 
     pub fn value(self) -> Value {
@@ -131,7 +203,10 @@ impl<'a> Cursor<'a> {
 
     /// Text that is not blank.
     pub fn name(self) -> Option<String> {
-        let text = self.string()?;
+        self.not_blank(self.string()?)
+    }
+
+    fn not_blank(self, text: String) -> Option<String> {
         match text {
             text if text.trim().is_empty() => self.reject("this must not be empty"),
             text if text.contains('\0') => self.reject("this must not hold a NUL character"),
@@ -162,11 +237,11 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn flag(self) -> Option<bool> {
-        self.scalar().as_bool().or_else(|| self.mistyped("`true` or `false`"))
+        self.settled().as_bool().or_else(|| self.mistyped("`true` or `false`"))
     }
 
     pub fn count(self) -> Option<usize> {
-        let count = self.scalar().as_u64().and_then(|count| u32::try_from(count).ok());
+        let count = self.settled().as_u64().and_then(|count| u32::try_from(count).ok());
         count.map(|count| count as usize).or_else(|| self.mistyped("a whole number, 0 or more"))
     }
 
@@ -177,14 +252,14 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn amount(self) -> Option<f64> {
-        self.scalar()
+        self.settled()
             .as_f64()
             .filter(|it| *it >= 0.0)
             .or_else(|| self.mistyped("a number, 0 or more"))
     }
 
     pub fn up_to(self, most: f64) -> Option<f64> {
-        let number = self.scalar().as_f64().filter(|it| (0.0..=most).contains(it));
+        let number = self.settled().as_f64().filter(|it| (0.0..=most).contains(it));
         number.or_else(|| self.mistyped(&format!("a number from 0 to {most}")))
     }
 
@@ -197,7 +272,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn duration_by(self, parse: fn(&str) -> Result<Duration, DurationError>) -> Option<Duration> {
-        let parsed = match self.scalar() {
+        let parsed = match &*self.settled() {
             Value::String(text) => parse(text),
             Value::Number(millis) => parse(&millis.to_string()),
             _ => return self.mistyped("a duration, such as \"30s\" or a number of milliseconds"),
@@ -210,13 +285,13 @@ impl<'a> Cursor<'a> {
         self,
         kind: &str,
         valid: impl IntoIterator<Item = &'v str> + Clone,
-    ) -> Option<&'a str> {
-        let word = self.text()?;
-        if valid.clone().into_iter().any(|known| known == word) {
-            return Some(word);
+    ) -> Option<&'v str> {
+        let word = self.settled_string()?;
+        let found = valid.clone().into_iter().find(|known| *known == word);
+        if found.is_none() {
+            self.refuse(format!("unknown {kind} `{}`", clip(&word, 80)), suggest(&word, valid));
         }
-        self.refuse(format!("unknown {kind} `{}`", clip(word, 80)), suggest(word, valid));
-        None
+        found
     }
 
     pub fn choice<T: Copy>(self, kind: &str, choices: &[(&str, T)]) -> Option<T> {

@@ -5,9 +5,10 @@ mod duration;
 mod file;
 mod node;
 mod problem;
+pub mod rows;
 pub mod variables;
 
-pub use cursor::{Cursor, Document, Fields, KeyName};
+pub use cursor::{Cursor, Document, Fields, KeyName, RowUse};
 pub use duration::{parse_duration, parse_timeout, show_duration};
 pub use file::{Location, Place, SourceFile};
 pub use problem::{Problem, Problems};

@@ -9,6 +9,8 @@ use crate::base::text::{clip, plain, suggest};
 
 const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
+/// The variable that holds a dataset's row.
+pub const ROW: &str = "row";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum VariableError {
@@ -49,6 +51,11 @@ pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
         Piece::Variable(path) => Some(path),
         Piece::Text(_) => None,
     })
+}
+
+/// The column of the row that a variable's path leads into.
+pub fn column_of(path: &str) -> Option<&str> {
+    path.strip_prefix("row.")?.split('.').next()
 }
 
 pub fn any_in(value: &Value) -> bool {

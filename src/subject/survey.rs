@@ -85,7 +85,9 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
             .help("keep one"),
         );
     }
-    catalog.fixtures.extend(fixtures.into_iter().map(|(name, data)| (name, Ok(data))).chain(files));
+    catalog
+        .fixtures
+        .extend(fixtures.into_iter().map(|(name, data)| (name, catalog::given(data))).chain(files));
     catalog
 }
 

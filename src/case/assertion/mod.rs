@@ -32,6 +32,7 @@ pub const PROPERTY_VARIABLES: &[&str] = &[
     "tokens",
     "cost",
     "duration_ms",
+    "row",
 ];
 
 #[derive(Clone, Debug)]
@@ -147,8 +148,8 @@ impl Assertion {
             type_cursor.refuse(format!("`{name}` has no meaning in the capability suite"), help);
         }
         let fields = table.fields(&[declared.keys, COMMON_KEYS].concat())?;
-        if fields.get("not").is_some_and(|it| it.value() == true)
-            || fields.get("times").is_some_and(|it| it.value() == 0)
+        if fields.get("not").is_some_and(|it| *it.settled() == true)
+            || fields.get("times").is_some_and(|it| *it.settled() == 0)
         {
             refuse_unknown_parameters(&fields, scope);
         }

@@ -261,7 +261,8 @@ fn property(table: Cursor<'_>, scope: Scope<'_>) -> Option<Kind> {
         false => {
             let source = compilable(it, |text| expression::check(text, PROPERTY_VARIABLES))?;
             // One that calls a function may be a trial of what CEL can do.
-            let is_literal = !source.contains('(') && expression::variables_in(&source).is_empty();
+            let is_literal = !source.contains('(')
+                && expression::variables_in(&source).iter().all(|it| it == variables::ROW);
             if is_literal && !variables::any_in(&it.value()) {
                 return it.reject("this expression reads no variable, so it checks nothing");
             }
