@@ -27,6 +27,21 @@ pub fn pass_hat_k(passed: usize, total: usize) -> Vec<f64> {
     (0..total).scan(1.0, next).collect()
 }
 
+/// tau-bench's pass^k of a suite, for k up to `most`: the mean over its cases. A case with fewer than k trials counts
+/// as 0 if one of them failed, and is left out if none did.
+pub fn mean_pass_hat_k<'a>(
+    cases: impl Iterator<Item = &'a [f64]> + Clone,
+    most: usize,
+) -> Vec<f64> {
+    let mean = |index: usize| {
+        let of_case =
+            |it: &[f64]| it.get(index).or(it.last().filter(|last| **last == 0.0)).copied();
+        let chances: Vec<_> = cases.clone().filter_map(of_case).collect();
+        (!chances.is_empty()).then(|| chances.iter().sum::<f64>() / chances.len() as f64)
+    };
+    (0..most).map_while(mean).collect()
+}
+
 fn ln_choose(n: usize, k: usize) -> f64 {
     (0..k.min(n - k)).map(|i| ((n - i) as f64 / (i + 1) as f64).ln()).sum()
 }

@@ -104,7 +104,13 @@ pub struct RunFlags {
     /// Independent attempts of each case
     #[arg(long, value_name = "N", value_parser = positive)]
     pub trials: Option<usize>,
-    /// Seeds scripted errors and personas' styles
+    /// Run all of a case's trials, also once it cannot pass
+    #[arg(long)]
+    pub all_trials: bool,
+    /// Only this many rows of each dataset, drawn from --seed
+    #[arg(long, value_name = "N", value_parser = positive)]
+    pub sample: Option<usize>,
+    /// Seeds scripted errors, personas' styles and the sample
     #[arg(long, value_name = "N", default_value_t)]
     pub seed: u64,
     /// Answer from recordings, and never go live
@@ -176,6 +182,8 @@ impl RunFlags {
             retries: self.retries,
             timeout: self.timeout,
             trials: self.trials,
+            all_trials: self.all_trials,
+            sample: self.sample,
             max_cost: live.max_cost,
             models: models.clone(),
             live: sources

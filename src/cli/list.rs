@@ -1,17 +1,17 @@
 //! `list` and `tools`.
 
 use console::style;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, WorkspaceFlags, partition};
+use super::flags::{FormatFlag, WorkspaceFlags, partition, positive};
 use crate::base::json_schema;
 use crate::base::text::{one_line, plain, word};
 use crate::case::catalog::ToolInfo;
 use crate::case::filter::Filter;
 use crate::commands::Context;
-use crate::evidence::FORMAT_VERSION;
-use crate::run::{Loaded, is_in_shard};
+use crate::run::Loaded;
+use crate::run::selection::{is_in_shard, sample};
 use crate::ui;
 
 #[derive(clap::Args)]
@@ -21,6 +21,12 @@ pub struct CaseArgs {
     /// Only shard M of N
     #[arg(long, value_name = "hash:M/N", value_parser = partition)]
     partition: Option<(u64, u64)>,
+    /// Only this many rows of each dataset, drawn from --seed
+    #[arg(long, value_name = "N", value_parser = positive)]
+    sample: Option<usize>,
+    /// Seeds the sample
+    #[arg(long, value_name = "N", default_value_t, requires = "sample")]
+    seed: u64,
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
@@ -41,12 +47,12 @@ fn package_prefix(loaded: &Loaded, name: &str) -> String {
 
 pub async fn cases(context: &Context, args: CaseArgs) -> Outcome {
     let work = async |loaded: &Loaded| {
-        let all = loaded
-            .members
-            .iter()
-            .flat_map(|member| member.cases.iter().map(move |case| (member, case)));
-        let selected = all.filter(|(member, case)| {
-            args.filter.selects(case) && is_in_shard(member, case, args.partition)
+        let selected = loaded.members.iter().flat_map(|member| {
+            let mut cases: Vec<_> =
+                member.cases.iter().filter(|it| args.filter.selects(it)).collect();
+            sample(&mut cases, args.sample, args.seed);
+            cases.retain(|case| is_in_shard(member, case, args.partition));
+            cases.into_iter().map(move |case| (member, case))
         });
         if args.format.is_json() {
             let cases = selected.map(|(member, case)| {
@@ -56,9 +62,7 @@ pub async fn cases(context: &Context, args: CaseArgs) -> Outcome {
                     "file": case.place.file.name, "line": case.place.locate().line,
                 })
             });
-            ui::print_json(
-                json!({"formatVersion": FORMAT_VERSION, "cases": cases.collect::<Value>()}),
-            );
+            ui::print_json_list("cases", cases);
         } else {
             let lines = selected.map(|(member, case)| {
                 let tags =
@@ -95,9 +99,7 @@ pub async fn tools(context: &Context, args: ToolArgs) -> Outcome {
                     "description": it.description, "parameters": it.parameters, "outputSchema": it.output_schema, "resultCodes": it.result_codes,
                 })
             });
-            ui::print_json(
-                json!({"formatVersion": FORMAT_VERSION, "tools": tools.collect::<Value>()}),
-            );
+            ui::print_json_list("tools", tools);
         } else {
             let described: Vec<_> = tools
                 .map(|(package, tool)| package_prefix(loaded, package) + &describe(tool))

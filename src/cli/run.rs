@@ -88,11 +88,17 @@ fn warn_of_idle_filters(loaded: &Loaded, filter: &Filter) {
 }
 
 fn warn_of_idle_flags(plan: &Plan) {
-    for planned in plan.cases.iter().filter(|it| {
+    let unrated = plan.cases.iter().filter(|it| {
         it.trials == 1 && it.case.min_pass_rate.is_some() && plan.options.trials.is_none()
-    }) {
-        ui::warn(&format!("`min_pass_rate` of {} has no effect without `trials`", planned.key));
-    }
+    });
+    let warnings = unrated.map(|Planned { key, case, .. }| match &case.row {
+        None => format!("`min_pass_rate` of {key} has no effect without `trials`"),
+        Some(row) => format!(
+            "`min_pass_rate` of {} {} has no effect without `trials`; to judge the rows together, put it in the `dataset` table",
+            key.suite, row.dataset.id
+        ),
+    });
+    warnings.collect::<BTreeSet<_>>().iter().for_each(|warning| ui::warn(warning));
     let options = &plan.options;
     let is_live = plan.cases.iter().any(Planned::is_live);
     let is_replayed = plan.cases.iter().any(|planned| planned.mode() == Mode::Replay);
@@ -102,6 +108,16 @@ fn warn_of_idle_flags(plan: &Plan) {
         (options.live == Live::Required && !is_live, "--require-live", "a live model"),
         (!options.models.is_empty() && !is_live, "--model", "a live model"),
         (options.max_cost.is_some() && !is_live, "--max-cost", "a live model"),
+        (
+            options.all_trials && plan.cases.iter().all(|it| it.trials == 1),
+            "--all-trials",
+            "trials",
+        ),
+        (
+            options.sample.is_some() && plan.cases.iter().all(|it| it.case.row.is_none()),
+            "--sample",
+            "a dataset",
+        ),
         (options.accepts_snapshots && !has_snapshot, "--accept", "a snapshot"),
         (options.live == Live::Replay && !is_replayed, "--replay", "a recording"),
     ] {

@@ -27,7 +27,11 @@ pub fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
         run.map_err(|error| ui::warn(&format!("a run is left out: {error}"))).ok()
     });
     let (mut settled, mut owed) = (BTreeSet::new(), BTreeSet::new());
-    for case in [last].into_iter().chain(older).flat_map(|stored| stored.run.cases) {
+    for case in [last]
+        .into_iter()
+        .chain(older)
+        .flat_map(|stored| stored.run.judged().cloned().collect::<Vec<_>>())
+    {
         if case.case_status == Status::Skipped {
             continue;
         }

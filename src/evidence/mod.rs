@@ -1,6 +1,7 @@
 //! What happened, as events. Verdicts, reports and the terminal are all views of them.
 
 pub mod attempt;
+pub mod datasets;
 pub mod facts;
 mod fault;
 pub mod folder;

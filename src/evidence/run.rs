@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::datasets::{self, InDataset};
 use super::facts::Facts;
 use super::log::Record;
 use super::{Mode, Status, Suite};
+use crate::base::stats;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::spend::Spend;
@@ -57,6 +59,9 @@ pub struct CaseResult {
     pub attempts: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub flaky: bool,
+    /// An attempt broke an approval invariant or a rule, or left the sandbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub breach: bool,
     /// Why the case was skipped, not run or left undecided.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -76,6 +81,8 @@ pub struct CaseResult {
     pub spend: Spend,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trials: Option<Trials>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dataset: Option<InDataset>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,11 +99,49 @@ pub struct Trials {
     pub interval: Option<(f64, f64)>,
     /// For k from 1: the chance that k trials in a row all pass.
     pub pass_hat_k: Vec<f64>,
+    /// The trials stopped once the case was lost, which biases the figures.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub approximate: bool,
+}
+
+impl Trials {
+    /// How many of `planned` must pass.
+    pub fn needed(min_pass_rate: Option<f64>, planned: usize) -> usize {
+        // Less a little, since 0.7 × 10 is just over 7 in floating point.
+        ((min_pass_rate.unwrap_or(1.0) * planned as f64 - 1e-9).ceil() as usize).max(1)
+    }
+
+    pub fn of(
+        planned: usize,
+        needed: usize,
+        (passed, failed): (usize, usize),
+        undecided: usize,
+    ) -> Self {
+        let decided = passed + failed;
+        Self {
+            planned,
+            needed,
+            passed,
+            failed,
+            undecided,
+            pass_rate: (decided > 0).then(|| passed as f64 / decided as f64),
+            interval: stats::wilson(passed, decided),
+            pass_hat_k: stats::pass_hat_k(passed, decided),
+            approximate: false,
+        }
+    }
+
+    /// The first release did not store `approximate`.
+    pub fn stopped_early(&self) -> bool {
+        self.approximate
+            || self.failed > 0 && self.passed + self.failed + self.undecided < self.planned
+    }
 }
 
 impl CaseResult {
     pub fn add_attempt(&mut self, folder: String, facts: &Facts) {
         self.attempts.push(folder);
+        self.breach |= facts.breach().is_some();
         self.duration_ms += facts.finish.as_ref().map_or(0, |finish| finish.duration_ms);
         self.step_count += facts.step_count();
         self.spend = [self.spend, facts.total_spend()].into_iter().sum();
@@ -135,7 +180,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of(cases: &[CaseResult]) -> Self {
+    fn of(cases: &[&CaseResult]) -> Self {
         let with = |status| cases.iter().filter(|case| case.case_status == status).count();
         Self {
             total: cases.len(),
@@ -202,8 +247,41 @@ pub struct Run {
     /// Its cases are what a sweep has found, and none of the suites'.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sweep: bool,
+    /// For k from 1: the mean of the cases' pass^k.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pass_hat_k: Vec<f64>,
+    /// Some case's trials stopped early.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub approximate: bool,
+    /// The verdicts on the datasets that have a `min_pass_rate`. Their rows are among `cases`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub datasets: Vec<CaseResult>,
     pub cases: Vec<CaseResult>,
     pub tools: Vec<OfferedTool>,
+}
+
+impl Run {
+    /// The results that the run's own verdict rests on: a rated dataset stands for its rows.
+    pub fn judged(&self) -> impl Iterator<Item = &CaseResult> {
+        self.cases.iter().filter(|case| case.judged_with().is_none()).chain(&self.datasets)
+    }
+
+    /// Works out all that follows from the cases' results.
+    pub fn add_up(&mut self) {
+        let judge = |rows: Vec<usize>| {
+            datasets::judge(&rows.into_iter().map(|index| &self.cases[index]).collect::<Vec<_>>())
+        };
+        self.datasets = datasets::rows_by_dataset(&self.cases).into_iter().map(judge).collect();
+        self.totals = Totals::of(&self.judged().collect::<Vec<_>>());
+        // Cases that chance has no part in would flatter the figure of those that it has.
+        let has_live =
+            self.cases.iter().any(|it| it.key.suite == Suite::HumanLive && it.trials.is_some());
+        let counted = self.cases.iter().filter(|it| !has_live || it.key.suite == Suite::HumanLive);
+        let trials: Vec<_> = counted.filter_map(|case| case.trials.as_ref()).collect();
+        let most = trials.iter().map(|it| it.planned).min().unwrap_or(0);
+        self.pass_hat_k = stats::mean_pass_hat_k(trials.iter().map(|it| &it.pass_hat_k[..]), most);
+        self.approximate = trials.iter().any(|it| it.approximate);
+    }
 }
 
 pub struct AttemptStart<'a> {
@@ -232,6 +310,8 @@ pub trait Observer: Send + Sync {
     fn attempt_held(&self, _id: AttemptId) {}
     fn attempt_ended(&self, _attempt: &AttemptEnd<'_>) {}
     fn case_ended(&self, _case: &CaseResult) {}
+    /// The last row of a rated dataset has ended.
+    fn dataset_ended(&self, _dataset: &CaseResult, _rows: &[&CaseResult]) {}
     /// No further attempt of some or all cases will start.
     fn stopping(&self, _reason: &str) {}
     /// Called a few times a second.

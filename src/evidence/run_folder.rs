@@ -10,7 +10,7 @@ use crate::base::files;
 use crate::base::files::about;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::log::ReadError;
-use crate::evidence::run::{CaseResult, Run, Totals};
+use crate::evidence::run::{CaseResult, Run};
 use crate::evidence::{Status, folder, log};
 
 pub const RUN_FILE: &str = "run.json";
@@ -134,7 +134,7 @@ impl StoredRun {
             for case in &mut run.cases {
                 results.remove(&case.key).into_iter().for_each(|result| *case = result);
             }
-            run.totals = Totals::of(&run.cases);
+            run.add_up();
         }
         Ok(Self { run, folder, root: None })
     }

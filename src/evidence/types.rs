@@ -154,6 +154,14 @@ pub struct CaseStart {
     pub seed: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<SandboxInForce>,
+    /// The id that the case has without its row's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dataset: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<Value>,
+    /// A hash of the keys that decide what the attempt does. Logs of the first release have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs_digest: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

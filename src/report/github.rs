@@ -34,7 +34,7 @@ pub fn render(stored: &StoredRun, root: &Path) -> Rendered {
     let prefix =
         root.strip_prefix(&checkout).ok().filter(|_| !checkout.is_empty()).unwrap_or(Path::new(""));
     let (mut annotations, mut rows) = (String::new(), Vec::new());
-    for case in stored.run.cases.iter().filter(|case| verdicts::is_trouble(case)) {
+    for case in stored.run.judged().filter(|case| verdicts::is_trouble(case)) {
         let evidence = stored.deciding_attempt(case).map(|(_, evidence)| evidence);
         let (message, location) =
             evidence.as_ref().map_or((case.reason.clone().unwrap_or_default(), None), |it| {

@@ -16,7 +16,7 @@ use crate::evidence::run_folder::StoredRun;
 
 pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
     let mut suites = BTreeMap::new();
-    for case in &stored.run.cases {
+    for case in stored.run.judged() {
         let name = format!("{}::{}", case.key.package, case.key.suite);
         let suite = suites
             .entry((&case.key.package, case.key.suite))
@@ -33,8 +33,8 @@ pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
             ("line".into(), case.line.to_string().into()),
         ]);
         test.add_property(("mode", case.mode.as_str()));
-        if let Some(trials) = &case.trials {
-            test.add_property(("trials", verdicts::trials(trials).as_str()));
+        if let Some(rate) = verdicts::rate(case) {
+            test.add_property(("trials", rate.as_str()));
         }
         suite.add_test_case(test);
     }

@@ -8,7 +8,7 @@ use crate::base::text::safe_file_name;
 use crate::evidence::attempt::ATTEMPT_FILES;
 use crate::evidence::folder;
 use crate::evidence::log::ReadError;
-use crate::evidence::run::{ReportWriter, Run, Shard, Totals};
+use crate::evidence::run::{ReportWriter, Run, Shard};
 use crate::evidence::run_folder::{RUN_FILE, RunFolder, StoredRun};
 use crate::report::writer::Reports;
 
@@ -138,7 +138,7 @@ pub fn write(
         }
     }
     run.cases.sort_by(|a, b| (a.key.suite, &a.key).cmp(&(b.key.suite, &b.key)));
-    run.totals = Totals::of(&run.cases);
+    run.add_up();
 
     let (stored, written) = folder.finish(run, root, |stored| Reports::default().write_run(stored));
     written.map(|()| stored)

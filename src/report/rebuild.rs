@@ -7,7 +7,7 @@ use super::attempt;
 use crate::base::files;
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
 use crate::evidence::log::ReadError;
-use crate::evidence::run::{ReportWriter, Totals};
+use crate::evidence::run::ReportWriter;
 use crate::evidence::run_folder::{RUN_FILE, RUN_FILES, StoredRun};
 use crate::evidence::{Status, folder, log, run_folder};
 use crate::report::writer::Reports;
@@ -77,8 +77,8 @@ pub fn rebuild(
     }
     for mut stored in runs {
         if !stored.run.finished {
-            (stored.run.finished, stored.run.interrupted, stored.run.totals) =
-                (true, true, Totals::of(&stored.run.cases));
+            (stored.run.finished, stored.run.interrupted) = (true, true);
+            stored.run.add_up();
         }
         files::remove_leftovers(&stored.folder, &RUN_FILES);
         stored.write(|stored| Reports::default().write_run(stored))?;

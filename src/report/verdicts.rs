@@ -65,16 +65,38 @@ pub fn trials(trials: &Trials) -> String {
         text += &format!(", {} undecided", trials.undecided);
     }
     if let Some((low, high)) = trials.interval {
-        let k = trials.pass_hat_k.len().min(3);
-        let all_pass = trials.pass_hat_k[..k].last().copied().unwrap_or(0.0);
-        text += &format!(
-            "; 95% interval {:.0}-{:.0}%, pass^{k} {:.0}%",
-            low * 100.0,
-            high * 100.0,
-            all_pass * 100.0
-        );
+        text += &format!("; 95% interval {:.0}-{:.0}%", low * 100.0, high * 100.0);
     }
-    text
+    let k = trials.pass_hat_k.len().min(3);
+    if let Some(all_pass) = trials.pass_hat_k[..k].last() {
+        text += &format!(", pass^{k} {:.0}%", all_pass * 100.0);
+    }
+    text + if trials.approximate { " (approximate)" } else { "" }
+}
+
+/// The words of [`trials`] for a case that has them, or for the rows of a rated dataset.
+pub fn rate(case: &CaseResult) -> Option<String> {
+    let counted = case.trials.as_ref()?;
+    Some(match case.dataset.as_ref().filter(|it| it.line.is_none()) {
+        Some(dataset) if counted.planned < dataset.rows => {
+            format!("{}; the file has {}", trials(counted), count(dataset.rows, "row"))
+        }
+        _ => trials(counted),
+    })
+}
+
+/// "pass^1 90%, pass^2 81%, pass^5 59%", where cases have trials.
+pub fn pass_hat_k(run: &Run) -> Option<String> {
+    let last = run.pass_hat_k.len();
+    let shown = (1..).zip(&run.pass_hat_k).filter(|(k, _)| *k <= 3 || *k == last);
+    let parts: Vec<_> =
+        shown.map(|(k, chance)| format!("pass^{k} {:.0}%", chance * 100.0)).collect();
+    let caveat = if run.approximate {
+        " (approximate, since lost cases stopped early; --all-trials runs on)"
+    } else {
+        ""
+    };
+    (last > 0).then(|| parts.join(", ") + caveat)
 }
 
 pub fn label(case: &CaseResult) -> &'static str {

@@ -19,6 +19,8 @@ pub struct Spec {
     pub fail_fast: bool,
     /// The case asks for a pass rate, which retrying its failures would raise.
     pub is_rated: bool,
+    /// Its trials go on after it is lost.
+    pub runs_all: bool,
 }
 
 pub struct Limits {
@@ -217,15 +219,16 @@ impl Dispatcher {
             self.stop.as_ref().is_some_and(|stop| self.entries[case].is_stopped_by(stop));
         let entry = &mut self.entries[case];
         entry.tally.tried.push(tried);
+        let is_given_up = entry.tally.is_lost() && !entry.spec.runs_all;
         let will_retry = tried.attempt <= entry.spec.retries
             && entry.tally.may_retry(tried)
             && (!entry.spec.is_rated || tried.code.leaves_undecided())
             && !is_stopped
-            && !entry.tally.is_lost();
+            && !is_given_up;
         if will_retry {
             entry.retries_due.push_back((tried.trial, tried.attempt + 1));
             self.waiting[entry.spec.pool].insert(case);
-        } else if entry.tally.is_lost() {
+        } else if is_given_up {
             self.waiting[entry.spec.pool].remove(&case);
         }
         self.conclude_if_over(case);
@@ -304,6 +307,7 @@ mod tests {
         is_live: false,
         fail_fast: false,
         is_rated: false,
+        runs_all: false,
     };
 
     fn dispatcher(specs: &[Spec], jobs: usize) -> Dispatcher {

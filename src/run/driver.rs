@@ -16,8 +16,9 @@ use super::{Loaded, Plan, attempt};
 use crate::base::sync::{Panicked, catch_panic};
 use crate::case::Group;
 use crate::evidence::attempt::Evidence;
+use crate::evidence::datasets::{self, InDataset};
 use crate::evidence::run::{
-    AttemptEnd, AttemptStart, CaseResult, Observer, ReportWriter, Run, Totals,
+    AttemptEnd, AttemptStart, CaseKey, CaseResult, Observer, ReportWriter, Run, Totals,
 };
 use crate::evidence::run_folder::{RunFolder, StoredRun};
 use crate::evidence::spend::Spend;
@@ -65,6 +66,8 @@ struct Driver {
 
     /// With its case's index in the run.
     just_finished: Option<(usize, FinishedAttempt)>,
+    /// For each rated dataset: how many rows have yet to end, and the indexes of all in the run.
+    open_datasets: HashMap<CaseKey, (usize, Vec<usize>)>,
     /// By the dispatcher's case and the trial.
     recordings: HashMap<usize, BTreeMap<usize, Recording>>,
     attempts_started: usize,
@@ -87,32 +90,43 @@ pub async fn execute(
         .as_ref()
         .map_or_else(|| workspace.runs_dir(), |dir| dir.join("runs"));
     let folder = RunFolder::claim(&runs_dir, workspace.settings.portable_paths)?;
-    let cases: Vec<_> = plan.cases.iter().map(unstarted).collect();
+    let cases: Vec<_> = plan.cases.iter().map(|it| unstarted(it, plan.options.is_sweep)).collect();
     let mut tools = loaded.offered_tools();
     for tool in &mut tools {
         loaded.spawner.redactor.value(&mut tool.parameters);
     }
-    let run = Run {
+    let mut run = Run {
         format_version: FORMAT_VERSION,
         run_id: folder.id(),
         started_at: format!("{:.3}", jiff::Timestamp::now()),
         finished: false,
         interrupted: false,
-        totals: Totals::of(&cases),
+        totals: Totals::default(),
         duration_ms: 0,
         seed: plan.options.seed,
         shard: plan.shard.clone(),
         merged_from: Vec::new(),
         sweep: plan.options.is_sweep,
+        pass_hat_k: Vec::new(),
+        approximate: false,
+        datasets: Vec::new(),
         cases,
         tools,
     };
+    run.add_up();
     folder.begin(&run)?;
     observer.run_started(&run);
     run.cases
         .iter()
         .filter(|case| case.case_status == Status::Skipped)
         .for_each(|case| observer.case_ended(case));
+    let mut open_datasets = HashMap::new();
+    for (dataset, rows) in run.datasets.iter().zip(datasets::rows_by_dataset(&run.cases)) {
+        match rows.iter().filter(|&&row| plan.cases[row].skip.is_none()).count() {
+            0 => observer.dataset_ended(dataset, &[]),
+            left => drop(open_datasets.insert(dataset.key.clone(), (left, rows))),
+        }
+    }
 
     let indexes: Vec<_> =
         (0..plan.cases.len()).filter(|&index| plan.cases[index].skip.is_none()).collect();
@@ -138,6 +152,7 @@ pub async fn execute(
         just_finished: None,
         run,
         folder,
+        open_datasets,
         recordings: HashMap::new(),
         attempts_started: 0,
         announced: None,
@@ -148,19 +163,22 @@ pub async fn execute(
     let Driver { mut run, folder, shared, lost_evidence, .. } =
         driven.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     (run.finished, run.interrupted) = (true, interrupts.has_come());
-    (run.totals, run.duration_ms) = (Totals::of(&run.cases), started.elapsed().as_millis() as u64);
+    run.duration_ms = started.elapsed().as_millis() as u64;
+    run.add_up();
     let (stored, written) =
         folder.finish(run, &workspace.root, |stored| shared.reports.write_run(stored));
     Ok(Finished { stored, lost_evidence: lost_evidence.or(written.err()) })
 }
 
-fn unstarted(planned: &Planned) -> CaseResult {
+/// No pass rate excuses what a sweep finds in a row.
+fn unstarted(planned: &Planned, is_sweep: bool) -> CaseResult {
     let (case, redactor) = (&planned.case, &planned.launcher.spawner.redactor);
     CaseResult {
         key: planned.key.clone(),
         case_status: if planned.skip.is_some() { Status::Skipped } else { Status::NotRun },
         attempts: Vec::new(),
         flaky: false,
+        breach: false,
         reason: planned.skip.as_ref().map(|reason| redactor.text(reason)),
         mode: planned.mode(),
         model: match &planned.real_model {
@@ -177,6 +195,13 @@ fn unstarted(planned: &Planned) -> CaseResult {
         step_count: 0,
         spend: Spend::default(),
         trials: None,
+        dataset: case.row.as_ref().map(|row| InDataset {
+            id: row.dataset.id.clone(),
+            file: row.dataset.path.display().to_string(),
+            line: Some(row.line),
+            rows: row.dataset.rows.len(),
+            min_pass_rate: row.dataset.min_pass_rate.filter(|_| !is_sweep),
+        }),
     }
 }
 
@@ -445,6 +470,25 @@ impl Driver {
             .map_or(Ok(()), |it| self.shared.plan.cases[self.indexes[case]].save_recordings(it));
         if let Err(error) = self.folder.note(result).and(saved) {
             self.lose(error);
+        }
+        self.conclude_dataset_of(self.indexes[case]);
+    }
+
+    fn conclude_dataset_of(&mut self, index: usize) {
+        let key = self.run.cases[index].judged_with();
+        let Some((left, rows)) = key.and_then(|key| self.open_datasets.get_mut(&key)) else {
+            return;
+        };
+        *left -= 1;
+        if *left == 0 {
+            let rows: Vec<_> = rows.iter().map(|&row| &self.run.cases[row]).collect();
+            let (dataset, plan) = (datasets::judge(&rows), &self.shared.plan);
+            self.shared.observer.dataset_ended(&dataset, &rows);
+            if plan.fails_fast(&plan.cases[index])
+                && matches!(dataset.case_status, Status::Failed | Status::Error)
+            {
+                self.dispatcher.stop(Stop::FailFast);
+            }
         }
     }
 }

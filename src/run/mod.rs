@@ -12,8 +12,9 @@ mod tests;
 mod load;
 mod plan;
 mod schedule;
+pub mod selection;
 mod tally;
 
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
-pub use self::plan::{Live, Options, Plan, Planned, is_in_shard};
+pub use self::plan::{Live, Options, Plan, Planned};

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::selection::{identity, is_in_shard, sample};
 use super::{Loaded, Member};
 use crate::base::files::about;
 use crate::base::text::{safe_file_name, stable_hash};
@@ -14,7 +15,7 @@ use crate::case::Case;
 use crate::case::catalog::Catalog;
 use crate::case::policy::Policy;
 use crate::conversation::Usage;
-use crate::evidence::run::{CaseKey, Shard};
+use crate::evidence::run::{CaseKey, Shard, Trials};
 use crate::evidence::{Mode, Suite};
 use crate::model::common::price;
 use crate::model::source::budget::Budget;
@@ -35,6 +36,10 @@ pub struct Options {
     pub retries: Option<usize>,
     pub timeout: Option<Duration>,
     pub trials: Option<usize>,
+    /// A case's trials go on after it is lost.
+    pub all_trials: bool,
+    /// The most rows of each dataset.
+    pub sample: Option<usize>,
     pub max_cost: Option<f64>,
     pub models: Vec<String>,
     pub live: Live,
@@ -109,9 +114,7 @@ impl Planned {
 
     /// How many trials must pass.
     pub fn needed(&self) -> usize {
-        // Less a little, since 0.7 × 10 is just over 7 in floating point.
-        ((self.case.min_pass_rate.unwrap_or(1.0) * self.trials as f64 - 1e-9).ceil() as usize)
-            .max(1)
+        Trials::needed(self.case.min_pass_rate, self.trials)
     }
 
     pub fn recording_path(&self, trial: usize) -> PathBuf {
@@ -144,15 +147,6 @@ impl Planned {
         let path = self.recording_path(trial);
         path.exists().then(|| Recording::read(&path, &self.launcher.workspace.relative(&path)))
     }
-}
-
-fn identity(member: &Member, case: &Case) -> String {
-    format!("{} {} {}\n", member.launcher.package.name, case.suite, case.id)
-}
-
-/// A case stays in its shard when others come and go.
-pub fn is_in_shard(member: &Member, case: &Case, partition: Option<(u64, u64)>) -> bool {
-    partition.is_none_or(|(index, count)| stable_hash(&identity(member, case)) % count == index - 1)
 }
 
 /// Why a selected case is not run.
@@ -213,12 +207,11 @@ impl Plan {
         // Suite by suite, so that the cheap cases of every package come first.
         for suite in Suite::ALL {
             for member in &loaded.members {
-                for case in member
-                    .cases
-                    .iter()
-                    .filter(|case| case.suite == suite && is_selected(member, case))
-                {
-                    selection.push_str(&identity(member, case));
+                let of_suite = member.cases.iter().filter(|case| case.suite == suite);
+                let mut cases: Vec<_> = of_suite.filter(|case| is_selected(member, case)).collect();
+                sample(&mut cases, options.sample, options.seed);
+                for case in cases {
+                    selection.push_str(&identity(member, case, &case.id));
                     selection.push_str(&case.fingerprint());
                     if is_in_shard(member, case, options.partition) {
                         planner.add(member, case, &options);
@@ -237,13 +230,19 @@ impl Plan {
             options.partition.map(|(index, count)| Shard { index, count, selection });
         planner.problems.or(planner.plan)
     }
+
+    pub fn fails_fast(&self, planned: &Planned) -> bool {
+        self.options.fail_fast.unwrap_or(planned.launcher.package.settings.fail_fast)
+    }
 }
 
 impl Planner<'_> {
     fn add(&mut self, member: &Member, case: &Arc<Case>, options: &Options) {
         let settings = &member.launcher.package.settings;
         let needs_model = case.needs_real_model() && options.stand_in.is_none();
-        for (model, variant) in models_of(&member.key_of(case), options) {
+        // To run only its failed rows again would raise a dataset's rate.
+        let case_id = case.rated_dataset().map_or(&case.id, |it| &it.id).clone();
+        for (model, variant) in models_of(&CaseKey { case_id, ..member.key_of(case) }, options) {
             let key = CaseKey { variant, ..member.key_of(case) };
 
             let real_model = match &case.skip {

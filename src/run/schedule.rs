@@ -48,6 +48,7 @@ pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
             groups.extend((at == groups.len()).then(|| (Arc::clone(group), index)));
             at
         });
+        let is_rated_row = planned.case.rated_dataset().is_some();
         Spec {
             trials: planned.trials,
             needed: planned.needed(),
@@ -56,8 +57,9 @@ pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
             serial: planned.case.serial.as_ref().map(|word| number(&mut serial_numbers, word)),
             group,
             is_live,
-            is_rated: planned.case.min_pass_rate.is_some(),
-            fail_fast: plan.options.fail_fast.unwrap_or(settings.fail_fast),
+            is_rated: planned.case.min_pass_rate.is_some() || is_rated_row,
+            runs_all: plan.options.all_trials,
+            fail_fast: plan.fails_fast(planned) && !is_rated_row,
         }
     };
     let specs = indexes.iter().map(spec).collect();

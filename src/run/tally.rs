@@ -1,6 +1,5 @@
 //! From a case's attempts to its verdict.
 
-use crate::base::stats;
 use crate::evidence::run::Trials;
 use crate::evidence::{ErrorCode, Status};
 
@@ -77,16 +76,11 @@ impl Tally {
     }
 
     pub fn statistics(&self) -> Option<Trials> {
-        let (passed, failed) = (self.passed(), self.failures().count());
+        let decided = (self.passed(), self.failures().count());
+        let started = self.tried.iter().filter(|it| it.attempt == 1).count();
         (self.trials > 1).then(|| Trials {
-            planned: self.trials,
-            needed: self.needed,
-            passed,
-            failed,
-            undecided: self.undecided(),
-            pass_rate: (passed + failed > 0).then(|| passed as f64 / (passed + failed) as f64),
-            interval: stats::wilson(passed, passed + failed),
-            pass_hat_k: stats::pass_hat_k(passed, passed + failed),
+            approximate: started < self.trials && self.is_lost(),
+            ..Trials::of(self.trials, self.needed, decided, self.undecided())
         })
     }
 }

@@ -48,6 +48,10 @@ pub fn case_ended(case: &CaseResult) {
     emit("case_finished", [json!(case)]);
 }
 
+pub fn dataset_ended(dataset: &CaseResult) {
+    emit("dataset_finished", [json!(dataset)]);
+}
+
 pub fn run_finished(run: &Run, folder: &str) {
     let rest = json!({"runId": run.run_id, "interrupted": run.interrupted, "durationMs": run.duration_ms, "folder": folder});
     emit("run_finished", [json!(run.totals), rest]);

@@ -16,6 +16,7 @@ use console::{Color, Style};
 pub use self::progress::{Display, Progress, Silent, summary};
 use crate::base::redact::Redactor;
 use crate::base::text::{count, printable};
+use crate::evidence::FORMAT_VERSION;
 use crate::report::snippet;
 use crate::source::Problems;
 
@@ -85,9 +86,19 @@ pub fn to_stdout_as_is(text: &str) {
     }
 }
 
-pub fn print_json(mut document: serde_json::Value) {
+fn json_text(mut document: serde_json::Value) -> String {
     REDACTOR.value(&mut document);
-    to_stdout_as_is(&format!("{}\n", document.to_string().replace("##[", "#\\u0023[")));
+    document.to_string().replace("##[", "#\\u0023[")
+}
+
+pub fn print_json(document: serde_json::Value) {
+    to_stdout_as_is(&(json_text(document) + "\n"));
+}
+
+/// A document with its format's version and one long list, which is never held as JSON values.
+pub fn print_json_list(name: &str, items: impl Iterator<Item = serde_json::Value>) {
+    let items = items.map(json_text).collect::<Vec<_>>().join(",");
+    to_stdout_as_is(&format!("{{\"formatVersion\":{FORMAT_VERSION},\"{name}\":[{items}]}}\n"));
 }
 
 /// A line with its status right-aligned in 12 columns, as cargo has it.

@@ -18,6 +18,9 @@ use crate::evidence::{ErrorCode, Event, Mode, Redacted, Role, Status};
 use crate::report::{failure, transcript, verdicts};
 use crate::source::show_duration;
 
+/// How many failed rows are shown in full when their dataset fails.
+const DETAILED_ROWS: usize = 3;
+
 #[derive(Clone, Default)]
 pub struct Display {
     pub json: bool,
@@ -51,6 +54,8 @@ struct State {
     running: BTreeMap<AttemptId, Running>,
     /// The details to show if the case ends so.
     failures: HashMap<CaseKey, String>,
+    /// By their rated dataset.
+    failed_rows: HashMap<CaseKey, usize>,
     told_reasons: HashSet<String>,
 }
 
@@ -78,16 +83,10 @@ impl Display {
     }
 
     fn case_line(&self, case: &CaseResult) -> String {
-        let mut notes: Vec<_> = case
-            .trials
-            .iter()
-            .filter(|_| !case.attempts.is_empty())
-            .map(verdicts::trials)
-            .collect();
+        let has_run = !case.attempts.is_empty() || case.tally() != (0, 0) && case.trials.is_some();
+        let mut notes = Vec::from_iter(verdicts::rate(case).filter(|_| has_run));
         notes.extend(case.flaky.then(|| format!("passed on try {}", case.attempts.len())));
-        notes.extend(
-            (case.mode == Mode::Replay && !case.attempts.is_empty()).then(|| "replayed".to_owned()),
-        );
+        notes.extend((case.mode == Mode::Replay && has_run).then(|| "replayed".to_owned()));
         notes.extend(
             verdicts::spend(case.spend).filter(|_| matches!(case.mode, Mode::Live | Mode::Replay)),
         );
@@ -99,7 +98,7 @@ impl Display {
         );
         let notes: String =
             notes.iter().map(|note| format!("   {}", style(note).for_stderr().dim())).collect();
-        let time = if case.attempts.is_empty() {
+        let time = if !has_run {
             format!("[{:9}]", "")
         } else {
             clock(Duration::from_millis(case.duration_ms))
@@ -183,6 +182,28 @@ impl Progress {
         Self { display, state: Mutex::default(), asking: Mutex::default() }
     }
 
+    fn show_result(&self, state: &mut State, case: &CaseResult) {
+        let mut text = if case.case_status == Status::NotRun {
+            String::new()
+        } else {
+            self.display.case_line(case)
+        };
+        let details = state.failures.remove(&case.key).filter(|_| verdicts::is_trouble(case));
+        text.extend(details.map(|details| {
+            format!(
+                "\n{}\n",
+                details.lines().map(|line| format!("    {line}\n")).collect::<String>()
+            )
+        }));
+        // An endpoint that is down is one problem, however many cases it stops.
+        if let Some(reason) = case.reason.as_ref().filter(|it| {
+            case.case_status == Status::Inconclusive && state.told_reasons.insert((*it).clone())
+        }) {
+            text += &status_line("because", Color::Yellow, &one_line(reason, 800));
+        }
+        state.print(&text);
+    }
+
     /// Takes the bar away, and prints the summary. `folder` is the run's.
     pub fn finish(&self, run: &Run, folder: &str) {
         let state = std::mem::take(&mut *lock(&self.state));
@@ -197,7 +218,7 @@ impl Progress {
 
 pub fn summary(run: &Run, folder: &str, display: &Display) -> String {
     let is_green =
-        !run.interrupted && run.totals.passed > 0 && !run.cases.iter().any(verdicts::is_trouble);
+        !run.interrupted && run.totals.passed > 0 && !run.judged().any(verdicts::is_trouble);
     let color = if is_green {
         Color::Green
     } else if run.totals.failed + run.totals.errors > 0 {
@@ -209,10 +230,12 @@ pub fn summary(run: &Run, folder: &str, display: &Display) -> String {
         format!("{} {}", clock(Duration::from_millis(run.duration_ms)), verdicts::totals(run));
     let mut text = format!("{}\n{}", "─".repeat(12), status_line("Summary", color, &totals));
     let noteworthy = run
-        .cases
-        .iter()
+        .judged()
         .filter(|case| case.flaky || matches!(case.case_status, Status::Failed | Status::Error));
     text.extend(noteworthy.map(|case| display.case_line(case)));
+    text.extend(
+        verdicts::pass_hat_k(run).map(|figures| status_line("Trials", Color::Cyan, &figures)),
+    );
     text += &status_line("Report", Color::Cyan, &one_line(&format!("{folder}/index.html"), 1000));
     let models: Vec<_> = verdicts::by_model(run)
         .into_iter()
@@ -235,8 +258,13 @@ impl Observer for Progress {
             (n, Some(reason)) => format!(" ({n} skipped: {})", one_line(reason, 200)),
             (n, None) => format!(" ({n} skipped)"),
         };
-        let text =
-            format!("{} in {}{skipped}", count(to_run.len(), "case"), count(suites.len(), "suite"));
+        let rated = to_run.iter().filter(|case| case.judged_with().is_some()).count();
+        let datasets = run.datasets.iter().filter(|it| it.case_status != Status::Skipped).count();
+        let rows =
+            if rated > 0 { format!(", with {}", count(rated, "rated row")) } else { String::new() };
+        let [cases, suites] =
+            [count(to_run.len() - rated + datasets, "case"), count(suites.len(), "suite")];
+        let text = format!("{cases} in {suites}{rows}{skipped}");
         to_stderr(&status_line("Starting", Color::Green, &text));
         let bar =
             if self.display.no_capture || self.display.conversation { None } else { Bar::new() };
@@ -354,27 +382,36 @@ impl Observer for Progress {
     fn case_ended(&self, case: &CaseResult) {
         let mut state = lock(&self.state);
         *state.counts.entry(case.case_status).or_default() += 1;
-        let mut text = if case.case_status == Status::NotRun {
-            String::new()
-        } else {
-            self.display.case_line(case)
-        };
-        let details = state.failures.remove(&case.key).filter(|_| verdicts::is_trouble(case));
-        text.extend(details.map(|details| {
-            format!(
-                "\n{}\n",
-                details.lines().map(|line| format!("    {line}\n")).collect::<String>()
-            )
-        }));
-        // An endpoint that is down is one problem, however many cases it stops.
-        if let Some(reason) = case.reason.as_ref().filter(|it| {
-            case.case_status == Status::Inconclusive && state.told_reasons.insert((*it).clone())
-        }) {
-            text += &status_line("because", Color::Yellow, &one_line(reason, 800));
+        match case.judged_with() {
+            None => self.show_result(&mut state, case),
+            // Its dataset's line comes in its place.
+            Some(dataset) => {
+                let kept = state.failed_rows.entry(dataset).or_default();
+                *kept += usize::from(verdicts::is_trouble(case));
+                if !verdicts::is_trouble(case) || *kept > DETAILED_ROWS && !case.breach {
+                    state.failures.remove(&case.key);
+                }
+            }
         }
-        state.print(&text);
         if self.display.json {
             json::case_ended(case);
+        }
+    }
+
+    fn dataset_ended(&self, dataset: &CaseResult, rows: &[&CaseResult]) {
+        let mut state = lock(&self.state);
+        self.show_result(&mut state, dataset);
+        if matches!(dataset.case_status, Status::Failed | Status::Error) {
+            let because = one_line(dataset.reason.as_deref().unwrap_or_default(), 800);
+            state.print(&status_line("because", Color::Red, &because));
+            let is_shown = |row: &&&CaseResult| {
+                state.failures.contains_key(&row.key) && row.breach == dataset.breach
+            };
+            let shown: Vec<_> = rows.iter().filter(is_shown).take(DETAILED_ROWS).collect();
+            shown.into_iter().for_each(|row| self.show_result(&mut state, row));
+        }
+        if self.display.json {
+            json::dataset_ended(dataset);
         }
     }
 

@@ -108,7 +108,7 @@ fn newest_attempt(id: &Path, workspace: &Workspace) -> Result<PathBuf, Problem> 
 }
 
 fn original_keys(evidence: &Evidence, workspace: &Workspace) -> Map<String, Value> {
-    written::keys_of(&workspace.root.join(&evidence.start.file), &evidence.start.case_id).unwrap_or_else(|| {
+    written::keys_of_attempt(&workspace.root, &evidence.start).unwrap_or_else(|| {
         ui::warn(&format!("{} is no TOML or JSON case that can be read, so its fixtures, mocks and assertions are not carried over", evidence.start.file));
         Map::new()
     })

@@ -83,8 +83,8 @@ impl<'a> Base<'a> {
         case: &Arc<Case>,
         evidence: Evidence,
     ) -> Result<Self, Unsweepable> {
-        let path = member.launcher.workspace.root.join(&case.place.file.name);
-        let original = written::keys_of(&path, &case.id).ok_or(Unsweepable::Unreadable)?;
+        let original = written::keys_of_attempt(&member.launcher.workspace.root, &evidence.start)
+            .ok_or(Unsweepable::Unreadable)?;
         let mut twin = match case.agent {
             Some(_) => promote::scenario(&evidence, original)?.case,
             None => promote::without_live_keys(original, &evidence, &mut Vec::new()),

@@ -106,7 +106,7 @@ async fn passing_cases<'a>(
     let is_selected =
         |case: &Case| filter.selects(case) && case.rules.is_empty() && case.skip.is_none();
     let is_own = |member: &Member, case: &Case| {
-        is_selected(case) && crate::run::is_in_shard(member, case, options.partition)
+        is_selected(case) && crate::run::selection::is_in_shard(member, case, options.partition)
     };
     let mut plan = Plan::new(
         loaded,

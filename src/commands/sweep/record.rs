@@ -51,8 +51,9 @@ pub async fn store(
         cases.push((base.member, base.case_of(base.twin.clone(), &id)?));
     }
     for gap in gaps.iter().filter(|it| it.faults.is_empty()) {
-        let skip = (!gap.is_undecided).then(|| format!("not swept: {}", gap.reason));
-        cases.push((gap.member, Case { skip, ..(*gap.case).clone() }));
+        let mut case = Case::clone(&gap.case);
+        case.skip = (!gap.is_undecided).then(|| format!("not swept: {}", gap.reason));
+        cases.push((gap.member, case));
     }
     let (plan, keys) = runner.plan(cases, Options { is_sweep: true, ..runner.options.clone() })?;
     let stored =
@@ -74,9 +75,12 @@ pub fn save(finding: &Finding<'_>) -> Outcome<String> {
     let (base, mut keys) = (finding.trial.base, finding.keys());
     let launcher = &base.member.launcher;
     // The case leaves its group, so it takes the group's hooks for its own.
-    let group =
-        written::keys_of(&launcher.workspace.root.join(&base.case.place.file.name), &base.case.id)
-            .unwrap_or_default();
+    let group = base
+        .facts
+        .start
+        .as_ref()
+        .and_then(|it| written::keys_of_attempt(&launcher.workspace.root, it))
+        .unwrap_or_default();
     let hooks_in = |keys: &written::Keys, key: &str| match keys.get(key) {
         Some(list) if list[0].is_array() || list[0].is_object() => items(list).to_vec(),
         one => Vec::<Value>::from_iter(one.cloned()),

@@ -109,10 +109,9 @@ impl Base<'_> {
             fixtures_dir: &fixtures_dir,
         };
         let case = written::read_at(keys, id, &self.case.place, scope)?.pop();
-        Ok(Case {
-            group: self.case.group.clone(),
-            ..case.ok_or_else(|| anyhow::anyhow!("`{id}` is no case"))?
-        })
+        let mut case = case.ok_or_else(|| anyhow::anyhow!("`{id}` is no case"))?;
+        case.group.clone_from(&self.case.group);
+        Ok(case)
     }
 
     /// Ample for the case, and short enough that a hang in many of its variants is not waited for in full.
@@ -135,7 +134,9 @@ impl Runner<'_> {
             let own = cases.iter().filter(|(it, _)| Arc::ptr_eq(&it.launcher, &member.launcher));
             let cases = own
                 .map(|(_, case)| {
-                    Arc::new(Case { timeout: case.timeout.or(options.timeout), ..case.clone() })
+                    let mut case = case.clone();
+                    case.timeout = case.timeout.or(options.timeout);
+                    Arc::new(case)
                 })
                 .collect();
             Member {

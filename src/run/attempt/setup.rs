@@ -21,6 +21,7 @@ use crate::model::source::recording::Recording;
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Live, Planned, RealModel};
+use crate::source::variables::ROW;
 use crate::subject::agent::CallsSeen;
 use crate::subject::sandbox::{HOME_VAR, Sandbox, SandboxPlan};
 use crate::subject::{Subjects, agent};
@@ -109,6 +110,9 @@ pub fn case_started(
         timeout_ms: planned.timeout.as_millis() as u64,
         seed: shared.plan.options.seed,
         sandbox: planned.sandbox.as_ref().map(SandboxPlan::in_force),
+        dataset: case.row.as_ref().map(|row| row.dataset.id.clone()),
+        row: case.row_values(),
+        inputs_digest: Some(case.inputs_digest()),
     }))
 }
 
@@ -124,6 +128,7 @@ pub fn set_shared_variables(subjects: &Subjects, planned: &Planned, group_dir: &
     variables.set("attempt", json!({ "id": id }));
     variables.set("fixtures", fixtures);
     variables.set("objective", "");
+    planned.case.row_values().into_iter().for_each(|row| variables.set(ROW, row));
     id
 }
 

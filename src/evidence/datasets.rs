@@ -1,0 +1,93 @@
+//! The one verdict on the rows of a dataset that has a `min_pass_rate`.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Status;
+use super::run::{CaseKey, CaseResult, Trials};
+use crate::base::text::{count, quoted_list};
+
+/// Which dataset a case is a row of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InDataset {
+    pub id: String,
+    /// Below the fixtures folder.
+    pub file: String,
+    /// The row's line in that file. A dataset's own result has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// How many the file has, of which a run may select fewer.
+    pub rows: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_pass_rate: Option<f64>,
+}
+
+impl CaseResult {
+    /// The dataset whose verdict counts in the place of this row's.
+    pub fn judged_with(&self) -> Option<CaseKey> {
+        let dataset =
+            self.dataset.as_ref().filter(|it| it.min_pass_rate.is_some() && it.line.is_some())?;
+        Some(CaseKey { case_id: dataset.id.clone(), ..self.key.clone() })
+    }
+}
+
+/// The indexes of each rated dataset's rows, in the order of the run.
+pub fn rows_by_dataset(cases: &[CaseResult]) -> Vec<Vec<usize>> {
+    let (mut numbers, mut datasets) = (HashMap::new(), Vec::new());
+    for (index, key) in
+        cases.iter().enumerate().filter_map(|(at, it)| Some((at, it.judged_with()?)))
+    {
+        let number = *numbers.entry(key).or_insert(datasets.len());
+        datasets.resize(datasets.len().max(number + 1), Vec::new());
+        datasets[number].push(index);
+    }
+    datasets
+}
+
+/// Rows count as a case's trials do. `all` are the rows of one dataset, and at least one.
+pub fn judge(all: &[&CaseResult]) -> CaseResult {
+    let first = all[0];
+    let rows: Vec<_> = all.iter().filter(|row| row.case_status != Status::Skipped).collect();
+    let with = |status| rows.iter().filter(|row| row.case_status == status).count();
+    let (passed, failed) = (with(Status::Passed), with(Status::Failed) + with(Status::Error));
+    let rate = first.dataset.as_ref().and_then(|it| it.min_pass_rate);
+    let (needed, breach) = (Trials::needed(rate, rows.len()), rows.iter().find(|row| row.breach));
+    let failures = || {
+        let failing =
+            rows.iter().filter(|row| matches!(row.case_status, Status::Failed | Status::Error));
+        let ids = quoted_list(failing.map(|row| row.key.case_id.as_str()));
+        Some(format!("{} did not pass: {ids}", count(failed, "row")))
+    };
+    let (case_status, reason) = match breach {
+        _ if rows.is_empty() => (Status::Skipped, first.reason.clone()),
+        _ if with(Status::NotRun) == rows.len() => (Status::NotRun, first.reason.clone()),
+        Some(row) => {
+            let id = &row.key.case_id;
+            (Status::Failed, Some(format!("`{id}` has a breach, which no pass rate excuses")))
+        }
+        None if passed >= needed => (Status::Passed, None),
+        None if failed <= rows.len() - needed => {
+            (Status::Inconclusive, rows.iter().find_map(|row| row.reason.clone()))
+        }
+        None if with(Status::Failed) > 0 => (Status::Failed, failures()),
+        None => (Status::Error, failures()),
+    };
+    let trials = Trials::of(rows.len(), needed, (passed, failed), rows.len() - passed - failed);
+    CaseResult {
+        key: first.judged_with().unwrap_or_else(|| first.key.clone()),
+        case_status,
+        reason,
+        attempts: Vec::new(),
+        flaky: false,
+        breach: breach.is_some(),
+        fingerprint: None,
+        duration_ms: rows.iter().map(|row| row.duration_ms).sum(),
+        step_count: rows.iter().map(|row| row.step_count).sum(),
+        spend: rows.iter().map(|row| row.spend).sum(),
+        trials: (!rows.is_empty()).then(|| Trials { pass_hat_k: Vec::new(), ..trials }),
+        dataset: first.dataset.clone().map(|it| InDataset { line: None, ..it }),
+        ..first.clone()
+    }
+}
