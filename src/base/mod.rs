@@ -8,6 +8,7 @@ pub mod limits;
 pub mod random;
 pub mod redact;
 pub mod stats;
+pub mod stratified;
 pub mod sync;
 pub mod terminal;
 pub mod text;

@@ -1,7 +1,7 @@
 //! The statistics behind trials and `compare`.
 
 /// The normal quantile of a two-sided 95% interval.
-const Z: f64 = 1.959_963_984_540_054;
+pub const Z: f64 = 1.959_963_984_540_054;
 pub const SIGNIFICANCE: f64 = 0.05;
 
 /// The 95% Wilson score interval of a pass rate.
@@ -49,12 +49,28 @@ fn ln_choose(n: usize, k: usize) -> f64 {
 /// Fisher's exact test, one-sided: the chance of so few passes `after`, or fewer, if nothing had
 /// changed. Each side is (passed, failed).
 pub fn fisher_drop(before: (usize, usize), after: (usize, usize)) -> f64 {
+    let (fewest, chances) = passes_by_chance(before, after);
+    chances[..=after.0 - fewest].iter().sum::<f64>().min(1.0)
+}
+
+/// The chance that [`fisher_drop`] is at most `level` if nothing has changed. With few trials that is far below it.
+pub fn fisher_size(before: (usize, usize), after: (usize, usize), level: f64) -> f64 {
+    let sums = passes_by_chance(before, after).1.into_iter().scan(0.0, |sum, chance| {
+        *sum += chance;
+        Some(*sum)
+    });
+    sums.take_while(|sum| *sum <= level).last().unwrap_or(0.0)
+}
+
+/// The fewest of all the passes that could have come `after`, and the chance of that and of each higher number.
+pub fn passes_by_chance(before: (usize, usize), after: (usize, usize)) -> (usize, Vec<f64>) {
     let (passes, failures, drawn) = (before.0 + after.0, before.1 + after.1, after.0 + after.1);
     let all = ln_choose(passes + failures, drawn);
     let chance = |passed: usize| {
         (ln_choose(passes, passed) + ln_choose(failures, drawn - passed) - all).exp()
     };
-    (drawn.saturating_sub(failures)..=after.0).map(chance).sum::<f64>().min(1.0)
+    let fewest = drawn.saturating_sub(failures);
+    (fewest, (fewest..=drawn.min(passes)).map(chance).collect())
 }
 
 /// Holm's correction: the chance of any false alarm among all the tests stays at the level.

@@ -27,9 +27,18 @@ pub struct Args {
     /// The later run's folder
     #[arg(value_name = "B")]
     after: PathBuf,
+    /// Say how many trials it takes to find a fall of the suite's pass rate by this many points
+    #[arg(long, value_name = "POINTS", default_value = "10", value_parser = points)]
+    drop: f64,
     /// What stdout carries
     #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
     message_format: Format,
+}
+
+/// As a share.
+fn points(text: &str) -> Result<f64, &'static str> {
+    let points = super::flags::percentage(text).ok().filter(|it| (1.0..100.0).contains(it));
+    points.map(|it| it / 100.0).ok_or("expected percentage points from 1 to 99, such as 10")
 }
 
 pub fn read_run(path: &Path) -> Outcome<StoredRun> {
@@ -47,7 +56,7 @@ pub fn read_run(path: &Path) -> Outcome<StoredRun> {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let comparison = Comparison::new(&read_run(&args.before)?, &read_run(&args.after)?)
+    let comparison = Comparison::new(&read_run(&args.before)?, &read_run(&args.after)?, args.drop)
         .map_err(Failure::setup)?;
     match args.message_format {
         Format::Json => ui::print_json(serde_json::json!(comparison)),

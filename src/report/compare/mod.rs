@@ -1,15 +1,20 @@
 //! What changed between two runs, and whether a change is more than chance.
 
+#[cfg(test)]
+mod simulation;
+mod suite;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub use self::suite::SuiteChange;
 use super::markdown::{code, table};
 use crate::base::stats;
 use crate::base::stats::SIGNIFICANCE;
 use crate::base::text::{count, dollars};
-use crate::evidence::run::{CaseKey, CaseResult};
+use crate::evidence::run::{CaseKey, CaseResult, Trials};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{FORMAT_VERSION, Mode, Status};
 
@@ -39,8 +44,9 @@ pub struct Side {
     case_status: Status,
     passed: usize,
     failed: usize,
-    #[serde(skip)]
-    is_deterministic: bool,
+    mode: Mode,
+    /// Its trials stopped once it was lost.
+    stopped_early: bool,
     tool_sequence: Option<Vec<String>>,
     /// Means over the attempts.
     steps: f64,
@@ -70,6 +76,8 @@ pub struct Comparison {
     pub undecided: usize,
     /// Live cases with so few trials that no drop could be told from chance.
     too_few_trials: usize,
+    /// All the cases that were live in both runs, together.
+    pub suite: Option<SuiteChange>,
     pub cases: Vec<Row>,
 }
 
@@ -89,7 +97,8 @@ impl Side {
             case_status: case.case_status,
             passed,
             failed,
-            is_deterministic: case.mode != Mode::Live,
+            mode: case.mode,
+            stopped_early: case.trials.as_ref().is_some_and(Trials::stopped_early),
             tool_sequence: evidence
                 .map(|(_, it)| it.facts.calls.into_iter().map(|call| call.start.tool).collect()),
             steps: case.step_count as f64 / attempts,
@@ -99,6 +108,10 @@ impl Side {
 
     fn has_verdict(&self) -> bool {
         matches!(self.case_status, Status::Passed | Status::Failed | Status::Error)
+    }
+
+    fn counts(&self) -> (usize, usize) {
+        (self.passed, self.failed)
     }
 
     fn trials(&self) -> usize {
@@ -114,7 +127,7 @@ impl Row {
     /// Whether chance has a part in the result, and there are results on both sides.
     fn is_tested(&self) -> bool {
         self.sides().is_some_and(|(a, b)| {
-            !(a.is_deterministic && b.is_deterministic) && a.trials() > 0 && b.trials() > 0
+            (a.mode == Mode::Live || b.mode == Mode::Live) && a.trials() > 0 && b.trials() > 0
         })
     }
 
@@ -199,7 +212,8 @@ impl Row {
 }
 
 impl Comparison {
-    pub fn new(before: &StoredRun, after: &StoredRun) -> Result<Self, Incomparable> {
+    /// `drop` is the fall of the suite's pass rate for which the trials needed are worked out.
+    pub fn new(before: &StoredRun, after: &StoredRun, drop: f64) -> Result<Self, Incomparable> {
         let mut sides = BTreeMap::<_, [Option<Side>; 2]>::new();
         for (index, stored) in [before, after].into_iter().enumerate() {
             if !stored.run.finished {
@@ -216,19 +230,22 @@ impl Comparison {
             after,
             p_value: None,
         });
-        Self::of_rows(rows.collect(), before.run.run_id.clone(), after.run.run_id.clone())
+        Self::of_rows(rows.collect(), [before, after].map(|it| it.run.run_id.clone()), drop)
     }
 
-    fn of_rows(mut cases: Vec<Row>, before: String, after: String) -> Result<Self, Incomparable> {
+    fn of_rows(
+        mut cases: Vec<Row>,
+        [before, after]: [String; 2],
+        drop: f64,
+    ) -> Result<Self, Incomparable> {
         if !cases.iter().filter_map(Row::sides).any(|(a, b)| a.trials() > 0 && b.trials() > 0) {
             return Err(Incomparable::NoCommonVerdict);
         }
-        let tested = cases.iter().filter(|row| row.is_tested()).filter_map(Row::sides);
-        let p_values = stats::holm(
-            &tested
-                .map(|(a, b)| stats::fisher_drop((a.passed, a.failed), (b.passed, b.failed)))
-                .collect::<Vec<_>>(),
-        );
+        let tested: Vec<_> =
+            cases.iter().filter(|row| row.is_tested()).filter_map(Row::sides).collect();
+        let alone = tested.iter().map(|(a, b)| stats::fisher_drop(a.counts(), b.counts()));
+        let p_values = stats::holm(&alone.collect::<Vec<_>>());
+        let suite = SuiteChange::of(&tested, drop);
         cases
             .iter_mut()
             .filter(|row| row.is_tested())
@@ -240,7 +257,9 @@ impl Comparison {
             format_version: FORMAT_VERSION,
             before,
             after,
-            regressed: cases.iter().any(|row| row.change <= Change::Regressed),
+            regressed: cases.iter().any(|row| row.change <= Change::Regressed)
+                || suite.as_ref().is_some_and(|it| it.regressed),
+            suite,
             undecided: cases
                 .iter()
                 .filter_map(Row::sides)
@@ -273,10 +292,11 @@ impl Comparison {
         }
         if self.too_few_trials > 0 {
             text += &format!(
-                " For {} there are too few trials to tell a drop from chance; use --trials.",
+                " For {} there are too few trials to tell a drop from chance case by case; use --trials.",
                 count(self.too_few_trials, "live case")
             );
         }
+        text.extend(self.suite.iter().map(|suite| format!("\n\n{suite}")));
         text
     }
 
@@ -296,62 +316,5 @@ impl Comparison {
             self.conclusion()
         );
         head + &table("Changes", ["Change", "Case", "Details"], rows)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::evidence::Suite;
-
-    /// Of 1,000 comparisons of 50 live cases with 20 trials each, how many find a regression. One
-    /// case has `dropped_rate` in the second run; all else stays at 0.9.
-    fn alarms(dropped_rate: f64) -> usize {
-        let mut dice = fastrand::Rng::with_seed(7);
-        let mut side = |rate: f64| {
-            let passed = (0..20).filter(|_| dice.f64() < rate).count();
-            Some(Side {
-                case_status: Status::Passed,
-                passed,
-                failed: 20 - passed,
-                is_deterministic: false,
-                tool_sequence: None,
-                steps: 1.0,
-                cost_usd: None,
-            })
-        };
-        let mut row = |n: usize| Row {
-            key: CaseKey {
-                package: String::new(),
-                suite: Suite::HumanLive,
-                case_id: n.to_string(),
-                variant: None,
-            },
-            change: Change::Same,
-            before: side(0.9),
-            after: side(if n == 0 { dropped_rate } else { 0.9 }),
-            p_value: None,
-        };
-        (0..1000)
-            .filter(|_| {
-                Comparison::of_rows((0..50).map(&mut row).collect(), String::new(), String::new())
-                    .unwrap()
-                    .regressed
-            })
-            .count()
-    }
-
-    #[test]
-    fn unchanged_cases_raise_a_false_alarm_in_at_most_5_percent_of_comparisons() {
-        let false_alarms = alarms(0.9);
-        println!("false alarms: {false_alarms}");
-        assert!(false_alarms <= 50);
-    }
-
-    #[test]
-    fn the_drop_that_the_manual_names_is_found_80_percent_of_the_time() {
-        let found = alarms(0.27);
-        println!("found: {found}");
-        assert!(found >= 800);
     }
 }

@@ -1,0 +1,79 @@
+//! How often `compare` is right, on seeded runs whose true pass rates are known.
+
+use super::*;
+use crate::evidence::Suite;
+
+/// 1,000 comparisons of live cases, each of which has its true rate before and after.
+fn comparisons(rates: &[[f64; 2]], trials: usize) -> Vec<Comparison> {
+    let mut dice = fastrand::Rng::with_seed(7);
+    let mut side = |rate: f64| {
+        let passed = (0..trials).filter(|_| dice.f64() < rate).count();
+        Some(Side {
+            case_status: Status::Passed,
+            passed,
+            failed: trials - passed,
+            mode: Mode::Live,
+            stopped_early: false,
+            tool_sequence: None,
+            steps: 1.0,
+            cost_usd: None,
+        })
+    };
+    let mut row = |(n, [before, after]): (usize, &[f64; 2])| Row {
+        key: CaseKey {
+            package: String::new(),
+            suite: Suite::HumanLive,
+            case_id: n.to_string(),
+            variant: None,
+        },
+        change: Change::Same,
+        before: side(*before),
+        after: side(*after),
+        p_value: None,
+    };
+    let compare = |_| {
+        let rows = rates.iter().enumerate().map(&mut row).collect();
+        Comparison::of_rows(rows, Default::default(), 0.1).unwrap()
+    };
+    (0..1000).map(compare).collect()
+}
+
+fn alarms(what: &str, rates: &[[f64; 2]], trials: usize) -> usize {
+    let alarms = comparisons(rates, trials).iter().filter(|it| it.regressed).count();
+    println!("{what}, {} cases at {trials} trials: {alarms} alarms of 1,000", rates.len());
+    alarms
+}
+
+#[test]
+fn unchanged_cases_raise_a_false_alarm_in_at_most_5_percent_of_comparisons() {
+    let mixed: Vec<_> = (0..50).map(|n| [f64::from(n) / 49.0; 2]).collect();
+    for (rates, trials) in
+        [(&[[0.9; 2]; 50][..], 5), (&[[0.9; 2]; 50], 20), (&mixed, 5), (&[[0.5; 2]; 2], 60)]
+    {
+        assert!(alarms("no change", rates, trials) <= 50);
+    }
+}
+
+#[test]
+fn a_fall_of_ten_points_in_every_case_is_found_85_percent_of_the_time() {
+    assert!(alarms("0.9 to 0.8", &[[0.9, 0.8]; 50], 5) >= 850);
+}
+
+#[test]
+fn the_drop_of_one_case_that_the_manual_names_is_found_80_percent_of_the_time() {
+    let mut rates = [[0.9; 2]; 50];
+    rates[0][1] = 0.27;
+    assert!(alarms("one case to 0.27", &rates, 20) >= 800);
+}
+
+#[test]
+fn the_interval_holds_the_true_change_and_the_trials_said_to_be_needed_are_enough() {
+    let suites: Vec<_> =
+        comparisons(&[[0.9, 0.8]; 20], 5).into_iter().flat_map(|it| it.suite).collect();
+    let held = suites.iter().filter(|it| (it.interval.0..=it.interval.1).contains(&-0.1)).count();
+    assert!((930..=970).contains(&held), "{held}");
+    let mut needed: Vec<_> = suites.iter().map(|it| it.trials_needed).collect();
+    needed.sort_unstable();
+    let found = alarms("0.9 to 0.8", &[[0.9, 0.8]; 20], needed[500]);
+    assert!((770..=900).contains(&found), "{found} at {}", needed[500]);
+}
