@@ -114,6 +114,11 @@ pub enum Event {
         aspects: Vec<Aspect>,
         because: String,
     },
+    /// A loose replay has answered a request that differs from the recorded one in this way.
+    Drift {
+        exchange: usize,
+        diff: String,
+    },
     /// Something odd that is no failure.
     Note {
         text: String,
@@ -213,6 +218,17 @@ pub enum LoggedMessage {
     Seen {
         seen: (usize, usize),
     },
+}
+
+impl LoggedMessage {
+    /// Adds message `n` to a request's list. `new` is the message, unless an earlier request had it.
+    pub fn append(list: &mut Vec<Self>, n: usize, new: Option<&Value>) {
+        match (new, list.last_mut()) {
+            (Some(message), _) => list.push(Self::New { n, message: message.clone() }),
+            (None, Some(Self::Seen { seen: (_, last) })) if *last + 1 == n => *last = n,
+            (None, _) => list.push(Self::Seen { seen: (n, n) }),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,3 +5,4 @@ pub mod http;
 pub mod names;
 pub mod normalise;
 pub mod price;
+pub mod shared;

@@ -1,21 +1,52 @@
 //! Takes out of model traffic what differs from one machine or attempt to the next.
 
+use std::collections::HashMap;
+use std::hash::BuildHasher;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use regex::{NoExpand, Regex};
 use serde_json::Value;
 
+use super::shared::{Parts, SharedRequest};
 use crate::base::json::each_string;
 use crate::base::redact::Redactor;
+use crate::base::sync::lock;
 use crate::base::text::plain;
 use crate::model::dialect::Api;
+
+static FORM: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(":(?:url|query|ascii|json|shell)»").expect("it is valid"));
 
 pub struct Normaliser {
     /// Text and its placeholder, longest text first.
     locals: Vec<(String, String)>,
     volatile: Vec<Regex>,
     redactor: Arc<Redactor>,
+    /// Messages and fields, by the hash of what they were. Each comes again in every later request.
+    masked: Mutex<HashMap<u64, Value>>,
+    parts: Mutex<Parts>,
+}
+
+/// A path as URLs, JSON and shells write it, each with a name for that form.
+fn spellings(path: &str) -> [(&'static str, String); 5] {
+    let percent_encoded = |kept: &str| -> String {
+        let is_kept = |byte: u8| byte.is_ascii_alphanumeric() || kept.as_bytes().contains(&byte);
+        path.bytes()
+            .map(|it| if is_kept(it) { char::from(it).into() } else { format!("%{it:02X}") })
+            .collect()
+    };
+    let in_ascii = path.encode_utf16().map(|unit| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).into(),
+        _ => format!("\\u{unit:04x}"),
+    });
+    [
+        ("url", percent_encoded("-._~/")),
+        ("query", percent_encoded("-._~")),
+        ("ascii", in_ascii.collect()),
+        ("json", path.replace('/', "\\/")),
+        ("shell", path.replace(' ', "\\ ")),
+    ]
 }
 
 /// Not inside a longer name: the package at `/app` is not part of `/apple`.
@@ -44,7 +75,7 @@ impl Normaliser {
             .map(|(name, text)| (text, format!("«{name}»")))
             .collect();
         locals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
-        Self { locals, volatile, redactor }
+        Self { locals, volatile, redactor, masked: Mutex::default(), parts: Mutex::default() }
     }
 
     /// Adds the forms in which agents name their work directory and their home.
@@ -66,6 +97,14 @@ impl Normaliser {
         self.locals.extend(
             forms.into_iter().chain(home).map(|(text, placeholder)| (text, placeholder.to_owned())),
         );
+        let paths =
+            self.locals.iter().filter(|(text, _)| text.starts_with('/') && !text.ends_with("/."));
+        let spelt = paths.flat_map(|(path, placeholder)| {
+            spellings(path)
+                .map(|(form, text)| (text, placeholder.replace('»', &format!(":{form}»"))))
+        });
+        self.locals.extend(spelt.collect::<Vec<_>>());
+        // The sort is stable, so a form that is the path itself never takes the path's place.
         self.locals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
         self
     }
@@ -73,7 +112,7 @@ impl Normaliser {
     pub fn reply(&self, mut value: Value) -> Value {
         each_string(&mut value, &|text| {
             self.locals.iter().fold(text.to_owned(), |text, (local, placeholder)| {
-                replace_whole(&text, local, placeholder)
+                if text.contains(local) { replace_whole(&text, local, placeholder) } else { text }
             })
         });
         self.redactor.value(&mut value);
@@ -93,12 +132,38 @@ impl Normaliser {
         value
     }
 
-    pub fn request(&self, request: &Value, api: Option<Api>) -> Value {
-        let mut request = self.mask_volatile(self.reply(request.clone()));
-        if let Some(api) = api {
-            api.normalise(&mut request);
-        }
-        request
+    pub fn request(&self, request: &Value, api: Option<Api>) -> SharedRequest {
+        let mut masked = match api.zip(request.as_object()) {
+            None => self.mask(request),
+            Some((api, fields)) => {
+                let mask = |(name, value): (&String, &Value)| match value {
+                    Value::Array(messages) if name == api.messages_key() => {
+                        (name.clone(), messages.iter().map(|it| self.mask_once(it)).collect())
+                    }
+                    _ => (name.clone(), self.mask_once(value)),
+                };
+                fields.iter().map(mask).collect()
+            }
+        };
+        api.into_iter().for_each(|api| api.normalise(&mut masked));
+        lock(&self.parts).split(masked, api)
+    }
+
+    fn mask(&self, value: &Value) -> Value {
+        let mut value = self.reply(value.clone());
+        // A form that differs from the path on one machine may be the path itself on another.
+        each_string(&mut value, &|text| FORM.replace_all(text, "»").into_owned());
+        self.mask_volatile(value)
+    }
+
+    fn mask_once(&self, value: &Value) -> Value {
+        let mut masked = lock(&self.masked);
+        let hash = masked.hasher().hash_one(value);
+        masked.entry(hash).or_insert_with(|| self.mask(value)).clone()
+    }
+
+    pub fn has_volatile(&self) -> bool {
+        !self.volatile.is_empty()
     }
 
     pub fn mask_volatile(&self, mut value: Value) -> Value {
@@ -134,6 +199,16 @@ mod tests {
             )
         };
         assert_eq!(request("/app", "x", 3), request("/tmp/b", "y", 41));
+        let spelt = |workdir: &str, text: &str| {
+            machine(workdir).with_paths(workdir.as_ref(), None).request(&json!(text), None)
+        };
+        assert_eq!(
+            spelt(
+                "/my é/w1",
+                r"file:///my%20%C3%A9/w1 ?at=%2Fmy%20%C3%A9%2Fw1 /my \u00e9/w1 /my\ é/w1"
+            ),
+            spelt("/tmp/w2", "file:///tmp/w2 ?at=%2Ftmp%2Fw2 /tmp/w2 /tmp/w2")
+        );
         assert_eq!(machine("/tmp/b").restore(machine("/app").reply(json!("/app/a"))), "/tmp/b/a");
     }
 }

@@ -76,13 +76,7 @@ impl RequestLog {
         {
             let next = self.numbers.len() + 1;
             let n = *self.numbers.entry(*key).or_insert(next);
-            match messages.last_mut() {
-                _ if n == next => {
-                    messages.push(LoggedMessage::New { n, message: message.clone() });
-                }
-                Some(LoggedMessage::Seen { seen: (_, last) }) if *last + 1 == n => *last = n,
-                _ => messages.push(LoggedMessage::Seen { seen: (n, n) }),
-            }
+            LoggedMessage::append(&mut messages, n, (n == next).then_some(message));
         }
         let others = request
             .as_object()

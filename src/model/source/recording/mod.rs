@@ -1,19 +1,26 @@
 //! Model traffic that `--record` saves and `--replay` serves again.
 
+mod file;
+
 use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::json::{items, strings_in};
+use crate::base::json::strings_in;
 use crate::conversation::Usage;
-use crate::evidence::{FORMAT_VERSION, Role};
+use crate::evidence::Role;
+use crate::evidence::facts::{Call, Facts};
 use crate::model::common::dates;
 use crate::model::common::normalise::Normaliser;
+use crate::model::common::shared::SharedRequest;
 use crate::model::dialect;
 use crate::model::dialect::route;
 use crate::model::source::Incoming;
+
+/// Recordings have a version of their own. Those of version 1 are still read.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Why a recording cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +54,10 @@ pub struct Recording {
     /// The day on which it was made, if a request names that. A replay takes it for the same as its own day.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub today: Vec<String>,
+    /// How the attempt's calls ended, in order, as `tool: code`. A loose replay must come out the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub result_codes: Vec<Option<String>>,
+    #[serde(skip)]
     pub exchanges: Vec<Recorded>,
 }
 
@@ -56,11 +67,8 @@ pub struct Recorded {
     pub role: Role,
     pub method: String,
     pub path: String,
-    /// In the file only: the request is that of this earlier exchange, counted from 1, with the
-    /// messages in `request` added.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub continues: Option<usize>,
-    pub request: Value,
+    #[serde(skip)]
+    pub request: SharedRequest,
     /// What the judge was asked to decide. `volatile` does not mask it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
@@ -87,7 +95,6 @@ impl Recorded {
             role: request.role,
             method: request.http.method.to_string(),
             path: route::normalised(&normaliser.text(&request.http.path)),
-            continues: None,
             request: normaliser.request(&request.json, request.api()),
             question: request.http.question.as_deref().map(|it| normaliser.text(it)),
             model: String::new(),
@@ -98,24 +105,12 @@ impl Recorded {
             is_aside: request.role == Role::Agent && request.is_toolless(),
         }
     }
+}
 
-    fn messages_key(&self) -> Option<&'static str> {
-        dialect::of_path(&self.path).map(|api| api.messages_key())
-    }
-
-    /// The messages that this request adds to `earlier`, if that is all that differs.
-    fn adds_to(&self, earlier: &Self) -> Option<Value> {
-        let key = self
-            .messages_key()
-            .filter(|_| self.path == earlier.path && self.role == earlier.role)?;
-        let (now, before) = (self.request.as_object()?, earlier.request.as_object()?);
-        let is_same = now.len() == before.len()
-            && now.iter().all(|(name, value)| name == key || before.get(name) == Some(value));
-        let added = items(&self.request[key])
-            .strip_prefix(items(&earlier.request[key]))
-            .filter(|_| is_same)?;
-        Some(serde_json::json!({ key: added }))
-    }
+/// The entries of [`Recording::result_codes`]. A call that has not ended has none.
+pub fn result_codes(facts: &Facts) -> Vec<Option<String>> {
+    let of_call = |call: &Call| Some(format!("{}: {}", call.start.tool, call.result_code()?));
+    facts.calls.iter().map(of_call).collect()
 }
 
 impl Recording {
@@ -135,48 +130,28 @@ impl Recording {
         {
             return Err(refuse(Flaw::TooNew(version)));
         }
-        let mut recording: Self =
-            serde_json::from_value(document).map_err(|error| damaged(&error))?;
-        for index in 0..recording.exchanges.len() {
-            let (earlier, rest) = recording.exchanges.split_at_mut(index);
-            let Some(number) = rest[0].continues.take() else { continue };
-            let base = earlier
-                .get(number.wrapping_sub(1))
-                .filter(|base| base.request.is_object())
-                .zip(rest[0].messages_key());
-            let (base, key) = base.ok_or_else(|| {
-                damaged(&format!("exchange {} continues none before it", index + 1))
-            })?;
-            let messages = [items(&base.request[key]), items(&rest[0].request[key])].concat();
-            rest[0].request = base.request.clone();
-            rest[0].request[key] = messages.into();
-        }
-        Ok(recording)
+        file::decode(document).map_err(|error| damaged(&error))
     }
 
     /// Replaces the file in one step, so that no failure leaves half of it.
     pub fn write(mut self, path: &Path) -> io::Result<()> {
-        let (today, texts) =
-            (dates::today(), self.exchanges.iter().flat_map(|it| strings_in(&it.request)));
-        if dates::pattern(&today)
-            .is_some_and(|date| texts.into_iter().any(|text| date.is_match(&text)))
-        {
-            self.today = today;
-        }
-        let is_with_tools =
-            |it: &Recorded| it.role == Role::Agent && !it.is_aside && it.messages_key().is_some();
+        let is_with_tools = |it: &Recorded| {
+            it.role == Role::Agent && !it.is_aside && dialect::of_path(&it.path).is_some()
+        };
         if !self.exchanges.iter().any(is_with_tools) {
             self.exchanges.iter_mut().for_each(|it| it.is_aside = false);
         }
-        for index in (0..self.exchanges.len()).rev() {
-            let (earlier, rest) = self.exchanges.split_at_mut(index);
-            if let Some((number, added)) =
-                (1..=index).rev().find_map(|n| Some((n, rest[0].adds_to(&earlier[n - 1])?)))
-            {
-                (rest[0].continues, rest[0].request) = (Some(number), added);
-            }
+        let (today, mut exchanges) = (dates::today(), file::encode_exchanges(&self.exchanges)?);
+        let requests = exchanges.iter().flat_map(|it| [&it["request"], &it["messages"]]);
+        if dates::pattern(&today)
+            .is_some_and(|date| requests.flat_map(strings_in).any(|text| date.is_match(&text)))
+        {
+            self.today = today;
         }
+        exchanges.iter_mut().for_each(file::split_lines);
+        let mut document = serde_json::to_value(&self)?;
+        document["exchanges"] = exchanges.into();
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-        crate::base::files::replace_json(path, &self)
+        crate::base::files::replace_json(path, &document)
     }
 }
