@@ -257,6 +257,7 @@ impl Facts {
             Event::Hook { .. }
             | Event::Triggered { .. }
             | Event::Checkpoint { .. }
+            | Event::Drift { .. }
             | Event::ModelWait { .. }
             | Event::RequestRefused { .. }
             | Event::Output { .. }

@@ -148,7 +148,7 @@ impl CaseResult {
         if let Some(fault) = facts.faults.first().filter(|fault| fault.code.leaves_undecided()) {
             self.reason = Some(fault.message.clone());
         }
-        if self.mode == Mode::Replay && self.model.is_none() {
+        if self.mode.is_replay() && self.model.is_none() {
             self.model = facts.start.as_ref().and_then(|start| start.model.clone());
         }
     }

@@ -28,7 +28,11 @@ words! {
     #[derive(clap::ValueEnum)]
     Suite { Capability = "capability", Scenario = "scenario", HumanLive = "human-live" }
 
-    Mode { Direct = "direct", Scripted = "scripted", Live = "live", Replay = "replay" }
+    Mode {
+        Direct = "direct", Scripted = "scripted", Live = "live", Replay = "replay",
+        /// The recorded replies may have been given to other words.
+        LooseReplay = "replay_loose",
+    }
 
     /// An attempt has one of the first three.
     Status {
@@ -70,6 +74,12 @@ words! {
 
 impl Suite {
     pub const ALL: [Self; 3] = [Self::Capability, Self::Scenario, Self::HumanLive];
+}
+
+impl Mode {
+    pub fn is_replay(self) -> bool {
+        matches!(self, Self::Replay | Self::LooseReplay)
+    }
 }
 
 impl ErrorCode {

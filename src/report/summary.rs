@@ -27,7 +27,10 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         finish.execution_status,
         code(&finish.execution_result_code),
     ));
-    if start.mode == Mode::Replay {
+    if start.mode == Mode::LooseReplay {
+        say("This was a loose replay: the replies were recorded for requests whose wording may differ, so it does not show how the model takes today's.".to_owned());
+    }
+    if start.mode.is_replay() {
         say("The model's replies were replayed from a recording, and the usage is the recorded one.".to_owned());
     }
     let known = |value: Option<String>| value.unwrap_or_else(|| "unknown".to_owned());

@@ -126,6 +126,9 @@ pub fn describe(event: &Event) -> Option<Entry> {
             let aspects: Vec<_> = aspects.iter().map(|aspect| aspect.as_str()).collect();
             Entry::new("unseen", format!("{}:", aspects.join(", ")), because)
         }
+        Event::Drift { exchange, diff } => {
+            Entry::new("drift", format!("in request {exchange}"), diff)
+        }
         Event::Note { text, .. } => Entry::new("note", "", text),
         Event::Assertion(checked) => assertion_entry(checked),
         Event::Error(fault) => {

@@ -29,12 +29,11 @@ pub fn totals(run: &Run) -> String {
         count(totals.ran(), "case"),
         thousands(totals.passed as u64)
     );
-    for (is_replay, label) in [(false, ""), (true, "replayed: ")] {
+    for (mode, label) in
+        [(Mode::Live, ""), (Mode::Replay, "replayed: "), (Mode::LooseReplay, "replayed loosely: ")]
+    {
         // What a script claims to cost was never spent.
-        let real = run
-            .cases
-            .iter()
-            .filter(|case| case.mode == if is_replay { Mode::Replay } else { Mode::Live });
+        let real = run.cases.iter().filter(|case| case.mode == mode);
         text.extend(
             spend(real.map(|case| case.spend).sum()).map(|spent| format!("; {label}{spent}")),
         );

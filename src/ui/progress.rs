@@ -20,6 +20,8 @@ use crate::source::show_duration;
 
 /// How many failed rows are shown in full when their dataset fails.
 const DETAILED_ROWS: usize = 3;
+/// The evidence has them all.
+const SHOWN_DRIFTS: usize = 10;
 
 #[derive(Clone, Default)]
 pub struct Display {
@@ -51,6 +53,7 @@ struct State {
     spend: Spend,
     /// Each is shown for the first case that has it.
     shown_lints: BTreeSet<String>,
+    shown_drifts: BTreeSet<String>,
     running: BTreeMap<AttemptId, Running>,
     /// The details to show if the case ends so.
     failures: HashMap<CaseKey, String>,
@@ -86,9 +89,12 @@ impl Display {
         let has_run = !case.attempts.is_empty() || case.tally() != (0, 0) && case.trials.is_some();
         let mut notes = Vec::from_iter(verdicts::rate(case).filter(|_| has_run));
         notes.extend(case.flaky.then(|| format!("passed on try {}", case.attempts.len())));
-        notes.extend((case.mode == Mode::Replay && has_run).then(|| "replayed".to_owned()));
+        notes.extend((case.mode.is_replay() && has_run).then(|| {
+            if case.mode == Mode::Replay { "replayed" } else { "replayed loosely" }.to_owned()
+        }));
         notes.extend(
-            verdicts::spend(case.spend).filter(|_| matches!(case.mode, Mode::Live | Mode::Replay)),
+            verdicts::spend(case.spend)
+                .filter(|_| case.mode == Mode::Live || case.mode.is_replay()),
         );
         notes.extend(
             case.reason
@@ -324,6 +330,15 @@ impl Observer for Progress {
                 let line = format!("[{:9}] {}   {}", "", running.name, one_line(text, 400));
                 if state.shown_lints.insert(lint.clone()) {
                     state.print(&status_line("NOTE", Color::Yellow, &line));
+                }
+            }
+            Event::Drift { diff, .. } => {
+                let line =
+                    status_line("DRIFT", Color::Yellow, &format!("[{:9}] {}", "", running.name));
+                if state.shown_drifts.len() < SHOWN_DRIFTS
+                    && state.shown_drifts.insert(diff.clone())
+                {
+                    state.print(&(line + &failure::colored_diff(diff, usize::MAX, has_color())));
                 }
             }
             // The bar shows every wait; a log is told of those that it would otherwise look stuck in.

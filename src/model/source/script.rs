@@ -14,7 +14,6 @@ use super::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, ReplySource
 use crate::base::json::items;
 use crate::base::sync::{lock, pause};
 use crate::base::text::one_line;
-use crate::case::compile_regex;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
 use crate::conversation::{Part, Reply, Speaker, Stop, ToolCall};
 use crate::evidence::{Checked, Fault};
@@ -22,6 +21,7 @@ use crate::handle::AttemptHandle;
 use crate::model::common::http::HttpResponse;
 use crate::model::common::price::SCRIPTED_MODEL;
 use crate::model::lint;
+use crate::source::compile_regex;
 use crate::source::variables::Variables;
 
 const STOCK_REPLY: &str = "OK";

@@ -296,6 +296,16 @@ impl Comparison {
                 count(self.too_few_trials, "live case")
             );
         }
+        let sides =
+            |row: &Row| [&row.before, &row.after].map(|it| it.as_ref().map(|side| side.mode));
+        let loose =
+            self.cases.iter().filter(|row| sides(row).contains(&Some(Mode::LooseReplay))).count();
+        if loose > 0 {
+            text += &format!(
+                " A loose replay of {} does not show how the model takes the new wording.",
+                count(loose, "case")
+            );
+        }
         text.extend(self.suite.iter().map(|suite| format!("\n\n{suite}")));
         text
     }

@@ -1,102 +1,187 @@
 //! Replies from a recording.
 
+mod difference;
+mod loose;
+mod volatile;
+
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
+use self::difference::Difference;
+use self::loose::Reshaped;
 use super::recording::{Recorded, Recording};
 use super::{Answer, AnswerContext, Incoming, ReplySource};
 use crate::base::sync::lock;
-use crate::base::text::{count, one_line, plain};
+use crate::base::text::count;
 use crate::conversation::Usage;
-use crate::evidence::{Checked, ErrorCode, Fault, Role};
+use crate::evidence::{Checked, ErrorCode, Event, Fault, Role};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpResponse};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
 use crate::model::dialect::{Purpose, openai, route};
 
+/// How many differences a mismatch shows.
+const SHOWN: usize = 3;
+/// How many unused exchanges a request that has no equal is held against.
+const CANDIDATES: usize = 16;
+
 pub struct ReplaySource {
     shown: String,
+    is_loose: bool,
     /// The recorded agent offered tools.
     has_tools: bool,
-    /// Those not served yet, with their numbers in the file.
-    left: Mutex<Vec<(usize, Recorded)>>,
+    result_codes: Vec<Option<String>>,
+    left: Mutex<Vec<Unused>>,
+    /// The differences that have been logged. Each comes again in every later request.
+    drifts: Mutex<HashSet<String>>,
+}
+
+struct Unused {
+    /// In the file.
+    number: usize,
+    exchange: Recorded,
+    offers_tools: bool,
 }
 
 impl ReplaySource {
-    pub fn new(recording: Recording, shown: String, normaliser: &Normaliser) -> Self {
+    pub fn new(
+        recording: Recording,
+        shown: String,
+        is_loose: bool,
+        normaliser: &Normaliser,
+    ) -> Self {
         // Normalised again, for a `volatile` that was added since, and for what an older runner left in.
-        let mask = |it: Recorded| Recorded {
-            request: normaliser.request(&it.request, dialect::of_path(&it.path)),
-            path: route::normalised(&normaliser.text(&it.path)),
-            ..it
+        let unused = |(number, it): (usize, Recorded)| {
+            let (api, mut whole) = (dialect::of_path(&it.path), it.request.whole());
+            let request = normaliser.request(&whole, api);
+            let offers_tools = it.role == Role::Agent
+                && api
+                    .and_then(|api| api.read_request(&mut whole).ok())
+                    .is_some_and(|it| !it.tools.is_empty());
+            let path = route::normalised(&normaliser.text(&it.path));
+            Unused { number, exchange: Recorded { request, path, ..it }, offers_tools }
         };
-
+        let left: Vec<_> = (1..).zip(recording.exchanges).map(unused).collect();
         Self {
             shown,
-            has_tools: recording.exchanges.iter().any(offers_tools),
-            left: Mutex::new((1..).zip(recording.exchanges.into_iter().map(mask)).collect()),
+            is_loose,
+            has_tools: left.iter().any(|it| it.offers_tools),
+            result_codes: recording.result_codes,
+            left: Mutex::new(left),
+            drifts: Mutex::default(),
         }
     }
 
     /// Takes the recorded exchange for a request, wherever it is: concurrent requests have no order.
     /// `None` for a side request of which the recording has no more.
-    fn take(&self, wanted: &Recorded, is_aside: bool) -> Result<Option<Recorded>, Fault> {
+    fn take(
+        &self,
+        wanted: &Recorded,
+        context: &AnswerContext<'_>,
+    ) -> Result<Option<Recorded>, Fault> {
         let Recorded { role, method, path, request, question, .. } = wanted;
         let mut left = lock(&self.left);
-        let is_alike = |it: &Recorded| (&it.role, &it.method, &it.path) == (role, method, path);
+        let is_alike = |Unused { exchange: it, .. }: &Unused| {
+            (&it.role, &it.method, &it.path) == (role, method, path)
+        };
         let is_asked_alike = |it: &Recorded| it.question.is_none() || it.question == *question;
-        if let Some(index) = left
-            .iter()
-            .position(|(_, it)| is_alike(it) && it.request == *request && is_asked_alike(it))
-        {
-            return Ok(Some(left.remove(index).1));
+        if let Some(index) = left.iter().position(|it| {
+            is_alike(it) && it.exchange.request == *request && is_asked_alike(&it.exchange)
+        }) {
+            return Ok(Some(left.remove(index).exchange));
         }
-        if is_aside && !left.iter().any(|(_, it)| is_alike(it) && !offers_tools(it)) {
+        if wanted.is_aside
+            && self.has_tools
+            && !left.iter().any(|it| is_alike(it) && !it.offers_tools)
+        {
             return Ok(None);
         }
-        let candidates = left.iter().filter(|(_, it)| is_alike(it)).map(|(number, it)| {
-            let mut found = Vec::new();
-            differences("", &it.request, request, &mut found);
-            if !is_asked_alike(it) {
-                differences(
+        let (now, api) = (request.whole(), dialect::of_path(path));
+        let ended_alike =
+            context.recorder.facts(|facts| loose::calls_ended_alike(facts, &self.result_codes));
+        // The first that fits loosely, and else the nearest of those next in line.
+        let mut nearest: Option<(usize, Vec<Difference>, Option<Reshaped>)> = None;
+        for (index, it) in left.iter().enumerate().filter(|(_, it)| is_alike(it)).take(CANDIDATES) {
+            let then = it.exchange.request.whole();
+            let mut found = difference::between(&then, &now);
+            let mut reshaped = loose::check(*role, api, [then, now.clone()], ended_alike).err();
+            if !is_asked_alike(&it.exchange) {
+                found.push(Difference::of(
                     "what the recording has the judge decide",
-                    &json!(it.question),
-                    &json!(question),
-                    &mut found,
+                    json!(it.exchange.question),
+                    json!(question),
+                ));
+                reshaped = Some(Reshaped::Judged);
+            }
+            let fits = self.is_loose && reshaped.is_none();
+            if fits || nearest.as_ref().is_none_or(|best| found.len() < best.1.len()) {
+                nearest = Some((index, found, reshaped));
+            }
+            if fits {
+                break;
+            }
+        }
+        match nearest {
+            None => Err(self
+                .mismatch(format!("the {role} made a request to {path} that was never recorded"))),
+            Some((index, found, None)) if self.is_loose => {
+                let new = found
+                    .iter()
+                    .map(Difference::to_string)
+                    .filter(|it| lock(&self.drifts).insert(it.clone()));
+                let events: Vec<_> =
+                    new.map(|diff| Event::Drift { exchange: context.exchange, diff }).collect();
+                context.recorder.log_all(events);
+                Ok(Some(left.remove(index).exchange))
+            }
+            Some((index, found, reshaped)) => {
+                let mut lines = vec![format!(
+                    "the {role}'s request differs from exchange {}",
+                    left[index].number
+                )];
+                lines.extend(found.iter().take(SHOWN).map(Difference::to_string));
+                lines.extend(
+                    (found.len() > SHOWN)
+                        .then(|| format!("and {}", count(found.len() - SHOWN, "more difference"))),
                 );
+                lines.extend(self.advice(&found, reshaped));
+                Err(self.mismatch(lines.join("\n")))
             }
-            (number, found)
-        });
-        Err(self.mismatch(match candidates.min_by_key(|(_, found)| found.len()) {
-            Some((number, found)) => {
-                let more = if found.len() > 3 {
-                    format!("\nand {}", count(found.len() - 3, "more difference"))
-                } else {
-                    String::new()
-                };
-                format!(
-                    "the {role}'s request differs from exchange {number}\n{}{more}\nrecord it again, or mask what differs in each run with `volatile`",
-                    found[..found.len().min(3)].join("\n")
-                )
+        }
+    }
+
+    fn advice(&self, found: &[Difference], reshaped: Option<Reshaped>) -> Option<String> {
+        match (volatile::line_for(found), reshaped) {
+            (Some(line), _) => Some(format!(
+                "if this differs in each run, add to the case or to the package's settings:\n{line}"
+            )),
+            (None, None) => {
+                Some("only the wording differs, so --replay-loose can answer".to_owned())
             }
-            None => format!("the {role} made a request to {path} that was never recorded"),
-        }))
+            (None, Some(why)) => {
+                self.is_loose.then(|| format!("a loose replay cannot answer, since {why}"))
+            }
+        }
     }
 
     fn replay(&self, request: &Incoming, context: &AnswerContext<'_>) -> Result<Answer, Fault> {
         let normaliser = context.normaliser;
         let mut wanted = Recorded::of_request(request, normaliser);
-        wanted.request = normaliser.mask_volatile(wanted.request);
+        // As often as the recorded ones, since a regex may match its own placeholder.
+        if normaliser.has_volatile() {
+            wanted.request = normaliser.request(&wanted.request.whole(), request.api());
+        }
         let unanswered = |why: &str| {
             let response = HttpResponse::error(request.http.client_api(), 400, "not_recorded", why);
             Answer { known_usage: Some(Usage::default()), ..Answer::new(response) }
         };
         let own_answer = request.answer_without_model(context.exchange);
         let Recorded { model, status, content_type, response, usage, .. } = match (
-            self.take(&wanted, wanted.is_aside && self.has_tools),
+            self.take(&wanted, context),
             own_answer,
         ) {
             (Ok(Some(recorded)), _) if recorded.status == 0 => {
@@ -139,7 +224,10 @@ impl ReplaySource {
     }
 
     fn mismatch(&self, what: String) -> Fault {
-        Fault::new(ErrorCode::ReplayMismatch, format!("{}: {what}", self.shown))
+        Fault::new(
+            ErrorCode::ReplayMismatch,
+            format!("{}: {what}\n--record-stale records the changed cases again", self.shown),
+        )
     }
 }
 
@@ -154,14 +242,14 @@ impl ReplySource for ReplaySource {
 
     fn check_used_up(&self) -> Result<Option<Checked>, Fault> {
         let mut left = lock(&self.left);
-        left.retain(|(_, it)| {
+        left.retain(|Unused { exchange: it, .. }| {
             !it.is_aside
                 && it.status != 0
                 && route::read(&it.path).is_none_or(|(_, purpose)| purpose == Purpose::Turn)
         });
         match left.as_slice() {
             [] => Ok(None),
-            left @ [(number, first), ..] => Err(self.mismatch(format!(
+            left @ [Unused { number, exchange: first, .. }, ..] => Err(self.mismatch(format!(
                 "{} went unused, the first being number {number}, from the {} to {}",
                 count(left.len(), "recorded exchange"),
                 first.role,
@@ -169,51 +257,6 @@ impl ReplySource for ReplaySource {
             ))),
         }
     }
-}
-
-fn offers_tools(recorded: &Recorded) -> bool {
-    let request = dialect::of_path(&recorded.path)
-        .and_then(|api| api.read_request(&mut recorded.request.clone()).ok());
-    recorded.role == Role::Agent && request.is_some_and(|it| !it.tools.is_empty())
-}
-
-fn differences(path: &str, recorded: &Value, now: &Value, found: &mut Vec<String>) {
-    match (recorded, now) {
-        _ if recorded == now => {}
-        (Value::Object(old), Value::Object(new)) => {
-            for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-                match (old.get(key), new.get(key)) {
-                    (Some(old), Some(new)) => {
-                        differences(&format!("{path}.{key}"), old, new, found)
-                    }
-                    (old, new) => found.push(difference(&format!("{path}.{key}"), old, new)),
-                }
-            }
-        }
-        (Value::Array(old), Value::Array(new)) => {
-            for index in 0..old.len().max(new.len()) {
-                match (old.get(index), new.get(index)) {
-                    (Some(old), Some(new)) => {
-                        differences(&format!("{path}[{index}]"), old, new, found)
-                    }
-                    (old, new) => found.push(difference(&format!("{path}[{index}]"), old, new)),
-                }
-            }
-        }
-        _ => found.push(difference(path, Some(recorded), Some(now))),
-    }
-}
-
-/// Both sides, from a little before the first character that differs.
-fn difference(path: &str, recorded: Option<&Value>, now: Option<&Value>) -> String {
-    let [old, new] = [recorded, now].map(|side| side.map_or("(nothing)".into(), plain));
-    let skipped =
-        old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count().saturating_sub(40);
-    let window = |text: &str| {
-        let rest: String = text.chars().skip(skipped).take(200).collect();
-        format!("{}{}", if skipped > 0 { "…" } else { "" }, one_line(&rest, 160))
-    };
-    format!("@ {}\n- {}\n+ {}", path.trim_start_matches('.'), window(&old), window(&new))
 }
 
 fn bytes_of(recorded: Value) -> Vec<u8> {
