@@ -6,11 +6,12 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::keys;
-use super::scope::{Scope, compilable, compile_regex};
+use super::scope::{Scope, compilable};
 use super::surroundings::{Files, read_files};
 use crate::conversation::{Stop, Usage};
 use crate::evidence::words;
 use crate::protocol::Risk;
+use crate::source::compile_regex;
 use crate::source::{Cursor, Fields, Place};
 use crate::workspace::settings::RISKS;
 

@@ -36,7 +36,7 @@ use self::dataset::{Dataset, Row};
 use self::inputs::Inputs;
 use self::mocks::Mocks;
 use self::policy::Policy;
-pub use self::scope::{InvalidRegex, Scope, compile_regex};
+pub use self::scope::Scope;
 pub use self::steps::{Action, Fetch, Step};
 pub use self::surroundings::{Hook, HookAction, Surroundings};
 use crate::base::text::stable_hash;

@@ -9,7 +9,7 @@ use super::assertion::Assertion;
 use super::dataset::project;
 use super::mocks::Mocks;
 use super::policy::Policy;
-use super::scope::{Scope, compile_regex};
+use super::scope::Scope;
 use super::steps::{read_input, read_steps};
 use super::surroundings::read_hooks;
 use super::swallowed::refuse_swallowed_keys;
@@ -263,9 +263,7 @@ impl<'d> CaseReader<'_, 'd> {
             }),
             assertions: self.assertions(),
             rules: rules::read_rules(fields, scope.suite),
-            volatile: fields.list("volatile", |it| {
-                compile_regex(it.text()?).map_or_else(|cause| it.reject(cause), Some)
-            }),
+            volatile: fields.list("volatile", Cursor::regex),
             own_row: fields.get("row").map(Cursor::value),
             inputs: Inputs::of(self.tables()),
             place,

@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use super::{CheckContext, Evaluation, Finding, compare, readable};
 use crate::base::terminal::without_terminal_codes;
-use crate::case::compile_regex;
 use crate::case::user_schema::compile_schema;
 use crate::case::vacuous::matches_anything;
 use crate::check::Unevaluable;
 use crate::evidence::Execution;
 use crate::evidence::facts::{Line, Output};
+use crate::source::compile_regex;
 
 /// The last output. A negated assertion looks at all of them, last first.
 pub fn in_view(outputs: &[Output], negated: bool) -> impl Iterator<Item = &Output> {

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::base::text::clip;
-use crate::case::InvalidRegex;
 use crate::case::catalog::BLOCK_TASK;
 use crate::case::expression::CelError;
 use crate::case::user_schema::InvalidSchema;
 use crate::evidence::{Aspect, Fault};
 use crate::model::common::price;
+use crate::source::InvalidRegex;
 use crate::source::show_duration;
 use crate::source::variables::VariableError;
 

@@ -91,7 +91,8 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             return Ok(show(&coverage, None, loaded, &args));
         }
         let is_selected = |case: &Case| {
-            (case.suite != Suite::HumanLive || args.run.replay) && args.filter.selects(case)
+            (case.suite != Suite::HumanLive || args.run.replay || args.run.replay_loose)
+                && args.filter.selects(case)
         };
         let finished = context
             .run(loaded, Plan::new(loaded, |_, case| is_selected(case), options)?, display)

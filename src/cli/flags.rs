@@ -11,6 +11,8 @@ use crate::ui;
 use crate::ui::Display;
 use crate::workspace::{CargoFlags, Workspace};
 
+pub const REPLAYS: [&str; 2] = ["replay", "replay_loose"];
+
 #[derive(Clone, Default, clap::Args)]
 pub struct WorkspaceFlags {
     /// Use the settings of this profile
@@ -116,6 +118,9 @@ pub struct RunFlags {
     /// Answer from recordings, and never go live
     #[arg(long)]
     pub replay: bool,
+    /// Answer from recordings, also where the wording of prompts has changed
+    #[arg(long)]
+    pub replay_loose: bool,
     /// Take the snapshots that are new or have changed
     #[arg(long)]
     pub accept: bool,
@@ -128,16 +133,16 @@ pub struct RunFlags {
 #[command(next_help_heading = "Live models")]
 pub struct LiveFlags {
     /// The model to use; given several times, each runs the live suite
-    #[arg(long, value_name = "NAME", conflicts_with = "replay", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", conflicts_with_all = REPLAYS, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub model: Vec<String>,
     /// Start no request once the run has cost this many dollars
-    #[arg(long, value_name = "DOLLARS", value_parser = dollars, conflicts_with = "replay")]
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars, conflicts_with_all = REPLAYS)]
     pub max_cost: Option<f64>,
     /// Save the model traffic of each attempt that passes
-    #[arg(long, conflicts_with = "replay")]
+    #[arg(long, conflicts_with_all = REPLAYS)]
     pub record: bool,
     /// Fail, rather than skip, if live runs are off
-    #[arg(long, conflicts_with = "replay")]
+    #[arg(long, conflicts_with_all = REPLAYS)]
     pub require_live: bool,
 }
 
@@ -172,7 +177,7 @@ impl RunFlags {
             ));
         }
         let sources = [
-            (self.replay, Live::Replay),
+            (self.replay || self.replay_loose, Live::Replay),
             (live.record, Live::Record),
             (live.require_live, Live::Required),
         ];
@@ -191,6 +196,7 @@ impl RunFlags {
                 .find(|(is_set, _)| *is_set)
                 .map(|(_, source)| source)
                 .unwrap_or_default(),
+            is_loose: self.replay_loose,
             seed: self.seed,
             accepts_snapshots: self.accept,
             ..Options::default()
@@ -215,7 +221,11 @@ pub fn rerun_flags(workspace: &WorkspaceFlags, options: &Options) -> Vec<String>
         values.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten();
     values
         .chain(workspace.cargo.build_args("--cargo-profile"))
-        .chain((options.live == Live::Replay).then(|| "--replay".to_owned()))
+        .chain(
+            (options.live == Live::Replay)
+                .then(|| if options.is_loose { "--replay-loose" } else { "--replay" }.to_owned()),
+        )
+        .chain((options.live == Live::RecordStale).then(|| "--record-stale".to_owned()))
         .chain(workspace.sandbox.then(|| "--sandbox".to_owned()))
         .chain(workspace.no_sandbox.then(|| "--no-sandbox".to_owned()))
         .collect()

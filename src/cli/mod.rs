@@ -12,6 +12,7 @@ mod list;
 mod new;
 mod probe;
 mod promote;
+mod recordings;
 mod report;
 mod review;
 mod run;
@@ -93,6 +94,8 @@ enum Command {
     Simulate(simulate::Args),
     /// Show, open, rebuild, merge or clean evidence
     Report(report::Args),
+    /// List the recordings whose case is gone, or remove them
+    Recordings(recordings::Args),
     /// Accept or reject the snapshots that have changed
     Review(review::Args),
     /// Turn an attempt's folder into an offline case
@@ -154,6 +157,7 @@ async fn dispatch(command: Command) -> Outcome {
         Command::Audit(args) => audit::run(&context()?, args).await,
         Command::Probe(args) => probe::run(&context()?, args).await,
         Command::Sweep(args) => sweep::run(&context()?, args).await,
+        Command::Recordings(args) => recordings::run(&context()?, args).await,
         Command::Init(args) => init::run(&args),
         Command::Report(args) => report::run(args),
         Command::Review(args) => review::run(&args),

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, LiveFlags, NoTests, RunFlags, SliceFlags, WorkspaceFlags};
-use crate::base::text::suggest;
+use super::flags::{FormatFlag, LiveFlags, NoTests, REPLAYS, RunFlags, SliceFlags, WorkspaceFlags};
+use crate::base::text::{count, suggest};
+use crate::case::Case;
 use crate::case::filter::Filter;
-use crate::commands::{Context, stored};
+use crate::commands::{Context, recordings, stored};
+use crate::evidence::Suite;
 use crate::evidence::run::Run;
-use crate::evidence::{Mode, Suite};
-use crate::run::{Live, Loaded, Plan, Planned};
+use crate::run::{Live, Loaded, Member, Plan, Planned};
 use crate::ui;
 use crate::ui::Display;
 use crate::workspace::Workspace;
@@ -24,6 +25,9 @@ pub struct Args {
     run: RunFlags,
     #[command(flatten)]
     live: LiveFlags,
+    /// Replay the cases whose recordings still match, and record the others
+    #[arg(long, conflicts_with_all = REPLAYS, conflicts_with_all = ["record", "require_live"], help_heading = "Live models")]
+    record_stale: bool,
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
@@ -31,7 +35,11 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args, suite: Option<Suite>) -> Outcome {
-    let mut options = args.run.options(&args.live)?;
+    let live = LiveFlags { record: args.live.record || args.record_stale, ..args.live.clone() };
+    let mut options = args.run.options(&live)?;
+    if args.record_stale {
+        options.live = Live::RecordStale;
+    }
     let workspace = args.workspace.load()?;
     args.slice.narrow(&mut options, &workspace)?;
     let display = Display {
@@ -40,11 +48,16 @@ pub async fn run(context: &Context, args: Args, suite: Option<Suite>) -> Outcome
         ..args.workspace.display(&workspace, &options)
     };
     let work = async |loaded: &Loaded| {
-        let plan = Plan::new(
-            loaded,
-            |_, case| suite.is_none_or(|it| it == case.suite) && args.filter.selects(case),
-            options,
-        )?;
+        let is_selected = |_: &Member, case: &Case| {
+            suite.is_none_or(|it| it == case.suite) && args.filter.selects(case)
+        };
+        if options.live == Live::RecordStale {
+            options.stale = recordings::stale(context, loaded, is_selected, &options).await?;
+        }
+        if options.live == Live::Replay || options.live.records() {
+            warn_of_orphans(loaded);
+        }
+        let plan = Plan::new(loaded, is_selected, options)?;
         warn_of_idle_flags(&plan);
         warn_of_idle_filters(loaded, &args.filter);
         let finished = context.run(loaded, plan, display).await?;
@@ -87,6 +100,16 @@ fn warn_of_idle_filters(loaded: &Loaded, filter: &Filter) {
     idle.for_each(|text| ui::warn(&format!("the filter `{text}` matches no case")));
 }
 
+fn warn_of_orphans(loaded: &Loaded) {
+    if let orphans @ [first, ..] = &recordings::orphans(loaded)[..] {
+        ui::warn(&format!(
+            "no case is left for {}, such as {}; `cargo agent-test recordings --prune` removes them",
+            count(orphans.len(), "recording"),
+            loaded.workspace.relative(first)
+        ));
+    }
+}
+
 fn warn_of_idle_flags(plan: &Plan) {
     let unrated = plan.cases.iter().filter(|it| {
         it.trials == 1 && it.case.min_pass_rate.is_some() && plan.options.trials.is_none()
@@ -101,13 +124,18 @@ fn warn_of_idle_flags(plan: &Plan) {
     warnings.collect::<BTreeSet<_>>().iter().for_each(|warning| ui::warn(warning));
     let options = &plan.options;
     let is_live = plan.cases.iter().any(Planned::is_live);
-    let is_replayed = plan.cases.iter().any(|planned| planned.mode() == Mode::Replay);
+    let is_replayed = plan.cases.iter().any(|planned| planned.mode().is_replay());
     let has_snapshot = plan.cases.iter().any(|it| it.case.may_have_snapshot());
     for (is_idle, flag, lacking) in [
         (options.live == Live::Record && !is_live, "--record", "a live model"),
+        (
+            options.live == Live::RecordStale && !is_live && !is_replayed,
+            "--record-stale",
+            "a live model",
+        ),
         (options.live == Live::Required && !is_live, "--require-live", "a live model"),
-        (!options.models.is_empty() && !is_live, "--model", "a live model"),
-        (options.max_cost.is_some() && !is_live, "--max-cost", "a live model"),
+        (!options.models.is_empty() && !is_live && !is_replayed, "--model", "a live model"),
+        (options.max_cost.is_some() && !is_live && !is_replayed, "--max-cost", "a live model"),
         (
             options.all_trials && plan.cases.iter().all(|it| it.trials == 1),
             "--all-trials",
@@ -119,7 +147,11 @@ fn warn_of_idle_flags(plan: &Plan) {
             "a dataset",
         ),
         (options.accepts_snapshots && !has_snapshot, "--accept", "a snapshot"),
-        (options.live == Live::Replay && !is_replayed, "--replay", "a recording"),
+        (
+            options.live == Live::Replay && !is_replayed,
+            if options.is_loose { "--replay-loose" } else { "--replay" },
+            "a recording",
+        ),
     ] {
         if is_idle {
             ui::warn(&format!("{flag} has no effect, since no case of this run uses {lacking}"));

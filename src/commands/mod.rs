@@ -8,6 +8,7 @@ pub mod init;
 pub mod new;
 pub mod probe;
 pub mod promote;
+pub mod recordings;
 pub mod stored;
 pub mod sweep;
 pub mod watch;

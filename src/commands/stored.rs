@@ -32,7 +32,10 @@ pub fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
         .chain(older)
         .flat_map(|stored| stored.run.judged().cloned().collect::<Vec<_>>())
     {
-        if case.case_status == Status::Skipped {
+        // A loose replay does not make up for a failure.
+        if case.case_status == Status::Skipped
+            || case.mode == Mode::LooseReplay && case.case_status == Status::Passed
+        {
             continue;
         }
         if settled.insert(case.key.clone()) && case.case_status != Status::Passed {

@@ -17,4 +17,4 @@ mod tally;
 
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
-pub use self::plan::{Live, Options, Plan, Planned};
+pub use self::plan::{Live, Options, Plan, Planned, recording_path};

@@ -25,8 +25,8 @@ use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::agent::StandIn;
 use crate::subject::sandbox::SandboxPlan;
-use crate::workspace::environment;
 use crate::workspace::environment::{EndpointSettings, LiveOff};
+use crate::workspace::{Package, environment};
 
 /// What the flags say. They win over every setting and key.
 #[derive(Clone, Default)]
@@ -43,6 +43,10 @@ pub struct Options {
     pub max_cost: Option<f64>,
     pub models: Vec<String>,
     pub live: Live,
+    /// A replay answers also where the wording has changed.
+    pub is_loose: bool,
+    /// With [`Live::RecordStale`], the cases that go live.
+    pub stale: BTreeSet<CaseKey>,
     pub seed: u64,
     /// This shard, and how many there are.
     pub partition: Option<(u64, u64)>,
@@ -57,6 +61,12 @@ pub struct Options {
     pub throwaway: Option<PathBuf>,
 }
 
+impl Options {
+    fn replays(&self, key: &CaseKey) -> bool {
+        self.live == Live::Replay || self.live == Live::RecordStale && !self.stale.contains(key)
+    }
+}
+
 /// What answers the cases that need a real model.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Live {
@@ -64,9 +74,25 @@ pub enum Live {
     IfEnabled,
     Required,
     Record,
+    /// The stale cases are recorded, and the others replayed.
+    RecordStale,
     Replay,
     /// They are skipped, for this reason.
     Never(&'static str),
+}
+
+impl Live {
+    pub fn records(self) -> bool {
+        matches!(self, Self::Record | Self::RecordStale)
+    }
+
+    fn flag(self) -> &'static str {
+        match self {
+            Self::Record => "--record",
+            Self::RecordStale => "--record-stale",
+            _ => "--require-live",
+        }
+    }
 }
 
 pub struct Plan {
@@ -95,13 +121,14 @@ pub struct Planned {
 pub enum RealModel {
     NotNeeded,
     Live { agent: Arc<Endpoint>, judge: Arc<Endpoint> },
-    Replay,
+    Replay { is_loose: bool },
 }
 
 impl Planned {
     pub fn mode(&self) -> Mode {
         match (self.case.suite, &self.real_model) {
-            (_, RealModel::Replay) => Mode::Replay,
+            (_, RealModel::Replay { is_loose: true }) => Mode::LooseReplay,
+            (_, RealModel::Replay { .. }) => Mode::Replay,
             (Suite::Capability, _) => Mode::Direct,
             (Suite::Scenario, _) => Mode::Scripted,
             (Suite::HumanLive, _) => Mode::Live,
@@ -118,14 +145,7 @@ impl Planned {
     }
 
     pub fn recording_path(&self, trial: usize) -> PathBuf {
-        let trial = if trial > 1 { format!("@{trial}") } else { String::new() };
-        let name = format!("{}{trial}.json", safe_file_name(&self.case.id));
-        self.launcher
-            .package
-            .test_dir()
-            .join("recordings")
-            .join(self.case.suite.as_str())
-            .join(name)
+        recording_path(&self.launcher.package, &self.case, trial)
     }
 
     /// Replaces the recordings of all trials, so that none is left from another run.
@@ -147,6 +167,12 @@ impl Planned {
         let path = self.recording_path(trial);
         path.exists().then(|| Recording::read(&path, &self.launcher.workspace.relative(&path)))
     }
+}
+
+pub fn recording_path(package: &Package, case: &Case, trial: usize) -> PathBuf {
+    let trial = if trial > 1 { format!("@{trial}") } else { String::new() };
+    let name = format!("{}{trial}.json", safe_file_name(&case.id));
+    package.test_dir().join("recordings").join(case.suite.as_str()).join(name)
 }
 
 /// Why a selected case is not run.
@@ -223,7 +249,11 @@ impl Plan {
         let live_model = env
             .get(environment::LIVE[1])
             .filter(|_| env.live_enabled().is_ok() && options.models.is_empty());
-        let source = if options.live == Live::Replay { Some("replay") } else { live_model };
+        let source = if options.live == Live::Replay {
+            Some(if options.is_loose { "loose replay" } else { "replay" })
+        } else {
+            live_model
+        };
         selection.push_str(&format!("{:?} {source:?} {:?}", options.models, options.trials));
         let selection = format!("{:016x}", stable_hash(&selection));
         planner.plan.shard =
@@ -247,6 +277,9 @@ impl Planner<'_> {
 
             let real_model = match &case.skip {
                 Some(reason) => Err(Skip::ByCase(reason.clone())),
+                None if needs_model && options.replays(&key) => {
+                    Ok(RealModel::Replay { is_loose: options.is_loose })
+                }
                 None if needs_model => self.real_model(model.as_ref(), options),
                 None => Ok(RealModel::NotNeeded),
             };
@@ -275,14 +308,13 @@ impl Planner<'_> {
 
     fn real_model(&mut self, model: Option<&String>, options: &Options) -> Result<RealModel, Skip> {
         let env = &self.loaded.workspace.env;
-        if !matches!(options.live, Live::Replay | Live::Never(_)) {
+        if !matches!(options.live, Live::Never(_)) {
             self.problems.note(env.require_readable(environment::ENABLE));
         }
         match (options.live, env.live_enabled()) {
-            (Live::Replay, _) => return Ok(RealModel::Replay),
             (Live::Never(reason), _) => return Err(Skip::ByCommand(reason)),
-            (Live::Required | Live::Record, Err(reason)) => {
-                let flag = if options.live == Live::Record { "--record" } else { "--require-live" };
+            (Live::Required | Live::Record | Live::RecordStale, Err(reason)) => {
+                let flag = options.live.flag();
                 let help = format!(
                     "set {}=1, {} and {} in the shell or in `.env`",
                     environment::ENABLE,
@@ -336,9 +368,7 @@ impl Planner<'_> {
                 .help("use another policy, or leave the case out with --skip"),
             );
         }
-        if matches!(planned.real_model, RealModel::Replay)
-            || planned.is_live() && options.live == Live::Record
-        {
+        if planned.mode().is_replay() || planned.is_live() && options.live.records() {
             for refusal in
                 (1..=planned.trials).filter_map(|trial| planned.read_recording(trial)?.err())
             {

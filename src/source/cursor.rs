@@ -236,6 +236,10 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    pub fn regex(self) -> Option<regex::Regex> {
+        super::compile_regex(self.text()?).map_or_else(|cause| self.reject(cause), Some)
+    }
+
     pub fn flag(self) -> Option<bool> {
         self.settled().as_bool().or_else(|| self.mistyped("`true` or `false`"))
     }

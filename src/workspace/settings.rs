@@ -33,6 +33,7 @@ const KEYS: &[&str] = &[
     "request",
     "stream-usage",
     "ignored-files",
+    "volatile",
     "sandbox",
     "lint",
     "sweep",
@@ -68,6 +69,7 @@ pub struct Settings {
     pub request: Map<String, Value>,
     pub stream_usage: bool,
     pub ignored_files: Vec<String>,
+    pub volatile: Vec<regex::Regex>,
     pub sandbox: SandboxSetting,
     pub lints: Lints,
     pub sweep: SweepSettings,
@@ -164,6 +166,7 @@ impl Default for Settings {
             request: Map::new(),
             stream_usage: false,
             ignored_files: Vec::new(),
+            volatile: Vec::new(),
             sandbox: SandboxSetting::default(),
             lints: Lints::default(),
             sweep: SweepSettings::default(),
@@ -233,6 +236,7 @@ impl Settings {
         self.request.extend(named(&fields, "request", request_field));
         set(&mut self.stream_usage, fields.read("stream-usage", Cursor::flag));
         self.ignored_files.extend(fields.list("ignored-files", ignored_pattern));
+        self.volatile.extend(fields.list("volatile", Cursor::regex));
         self.sandbox =
             self.sandbox.under(&fields.read("sandbox", SandboxSetting::read).unwrap_or_default());
         self.lints =

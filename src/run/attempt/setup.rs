@@ -17,10 +17,10 @@ use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
 use crate::model::gateway::session::{Session, Setup};
 use crate::model::lint::Linter;
-use crate::model::source::recording::Recording;
+use crate::model::source::recording::{self, Recording};
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::run::group::OpenGroup;
-use crate::run::plan::{Live, Planned, RealModel};
+use crate::run::plan::{Planned, RealModel};
 use crate::source::variables::ROW;
 use crate::subject::agent::CallsSeen;
 use crate::subject::sandbox::{HOME_VAR, Sandbox, SandboxPlan};
@@ -46,14 +46,14 @@ pub fn describe_missing(planned: &Planned, missing: &[String]) -> String {
 
 /// The recording to replay, if the attempt is a replay.
 pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>, Fault> {
-    if !matches!(planned.real_model, RealModel::Replay) {
+    if !planned.mode().is_replay() {
         return Ok(None);
     }
     let path = planned.launcher.workspace.relative(&planned.recording_path(ticket.trial));
     let recording = planned.read_recording(ticket.trial).ok_or_else(|| {
         Fault::new(
             ErrorCode::ReplayMismatch,
-            format!("there is no recording {path}; --record makes it"),
+            format!("there is no recording {path}; --record-stale makes it"),
         )
     })?;
     recording.map(Some).map_err(|cause| Fault::new(ErrorCode::ReplayMismatch, cause))
@@ -87,7 +87,7 @@ pub fn case_started(
 ) -> Event {
     let planned = &shared.plan.cases[ticket.planned];
     let (case, agent) = (&planned.case, planned.case.agent.as_ref());
-    let is_unrecorded = matches!(planned.real_model, RealModel::Replay) && recording.is_none();
+    let is_unrecorded = planned.mode().is_replay() && recording.is_none();
     Event::CaseStarted(Box::new(CaseStart {
         format_version: FORMAT_VERSION,
         run_id: shared.run_id.clone(),
@@ -192,7 +192,15 @@ impl<'a> Attempt<'a> {
             recorded_on.and_then(|then| dates::pattern(&[then.clone(), dates::today()].concat()));
         let normaliser = Normaliser::new(
             locals,
-            case.volatile.iter().cloned().chain(dates).collect(),
+            launcher
+                .package
+                .settings
+                .volatile
+                .iter()
+                .chain(&case.volatile)
+                .cloned()
+                .chain(dates)
+                .collect(),
             Arc::clone(&recorder.redactor),
         )
         .with_paths(&subjects.directory, home.or_else(std::env::home_dir).as_deref());
@@ -204,15 +212,17 @@ impl<'a> Attempt<'a> {
         let is_told = recording.as_ref().is_none_or(|it| it.server_instructions);
         let server_instructions = if is_told { &planned.catalog.instructions[..] } else { &[] };
         let mut sources = match (&planned.real_model, recording) {
-            (RealModel::Live { agent, judge }, _) => Sources::live(
-                agent,
-                judge,
-                &shared.plan.budget,
-                shared.plan.options.live == Live::Record,
-            ),
+            (RealModel::Live { agent, judge }, _) => {
+                Sources::live(agent, judge, &shared.plan.budget, shared.plan.options.live.records())
+            }
             (_, Some(recording)) => {
                 let shown = launcher.workspace.relative(&planned.recording_path(ticket.trial));
-                Sources::all(Arc::new(ReplaySource::new(recording, shown, &normaliser)))
+                Sources::all(Arc::new(ReplaySource::new(
+                    recording,
+                    shown,
+                    shared.plan.options.is_loose,
+                    &normaliser,
+                )))
             }
             _ if case.suite == Suite::Capability => Sources::all(Arc::new(NoSource(
                 "a capability case has no model, but one was asked; move the case to suites/scenario or suites/human-live",
@@ -291,14 +301,15 @@ impl<'a> Attempt<'a> {
 
     /// The recording that replaces the stored one if the attempt passes.
     pub fn to_record(&self) -> Option<Recording> {
-        (self.planned.is_live() && self.shared.plan.options.live == Live::Record).then(|| {
+        (self.planned.is_live() && self.shared.plan.options.live.records()).then(|| {
             let (case_id, model) = (self.case.id.clone(), self.session.setup.model.clone());
             Recording {
-                format_version: FORMAT_VERSION,
+                format_version: recording::FORMAT_VERSION,
                 case_id,
                 model,
                 server_instructions: !self.server_instructions.is_empty(),
                 today: Vec::new(),
+                result_codes: self.recorder.facts(recording::result_codes),
                 exchanges: self.session.take_recorded(),
             }
         })
