@@ -4,6 +4,7 @@ mod attempt;
 pub mod clean;
 pub mod compare;
 pub mod coverage;
+pub mod export;
 pub mod failure;
 pub mod github;
 mod html;

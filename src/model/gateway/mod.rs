@@ -4,7 +4,7 @@ pub mod client;
 mod exchange;
 mod kept;
 mod oddities;
-mod request_log;
+pub mod request_log;
 pub mod rounds;
 pub mod server;
 pub mod session;
