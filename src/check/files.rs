@@ -15,7 +15,7 @@ use crate::evidence::Aspect;
 use crate::sys::files::{open_regular, read_regular};
 
 /// A path may be absolute, as tools return it, if it lies in the work directory.
-fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, Unevaluable> {
+pub fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, Unevaluable> {
     let relative = Path::new(path).strip_prefix(context.workdir).unwrap_or(Path::new(path));
     confined(relative).ok_or_else(|| Unevaluable::PathOutside(path.to_owned()))
 }

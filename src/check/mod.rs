@@ -13,6 +13,7 @@ mod requests;
 pub mod rules;
 mod snapshot;
 mod spending;
+pub mod stored;
 mod unevaluable;
 mod unfinished;
 
@@ -24,6 +25,7 @@ pub use self::context::{CheckContext, Marks, Services};
 pub use self::unevaluable::Unevaluable;
 pub use self::unfinished::broken_for_good;
 use crate::base::sync::lock;
+use crate::base::text::stable_hash;
 use crate::case::assertion::{Assertion, Condition, Kind};
 use crate::case::expression;
 use crate::evidence::{Aspect, Checked};
@@ -60,14 +62,14 @@ impl Finding {
     }
 }
 
-/// `broken_invariant` is what the assertion's invariant gave after an earlier step, if it did not hold.
+/// `known` takes the place of evaluating it: what its invariant gave after an earlier step, or a stored result.
 pub async fn evaluate(
     assertion: &Assertion,
     context: &CheckContext<'_>,
-    broken_invariant: Option<Evaluation>,
+    known: Option<Evaluation>,
     step: Option<usize>,
 ) -> Checked {
-    let (kind, evaluation) = match (expand(&assertion.kind, context), broken_invariant) {
+    let (kind, evaluation) = match (expand(&assertion.kind, context), known) {
         (Err(cause), _) => (assertion.kind.clone(), Err(cause)),
         (Ok(kind), Some(earlier)) => (kind, earlier),
         (Ok(kind), None) => {
@@ -99,7 +101,20 @@ pub async fn evaluate(
         message: (!messages.is_empty()).then(|| messages.join(": ")),
         step,
         location: Some(finding.location.unwrap_or_else(|| assertion.place.locate())),
+        digest: Some(digest(&kind, assertion.negated, context)),
     }
+}
+
+fn digest(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> String {
+    let mut asked = format!("{negated} {kind:?}");
+    if let Kind::Property { .. } = kind {
+        // Its variables are expanded only as it is evaluated, and it may read the row.
+        let variables = lock(context.variables);
+        let filled =
+            [asked.as_str(), "${{ row }}"].map(|it| variables.text(it).unwrap_or_default());
+        asked += &filled.concat();
+    }
+    format!("{:016x}", stable_hash(&context.recorder.redactor.text(&asked)))
 }
 
 /// `None` if the assertion has no invariant, or it holds.

@@ -77,6 +77,8 @@ pub enum Unevaluable {
     NoBoolean(String),
     #[error("`{name}` failed: {message}")]
     CheckFailed { name: String, message: String },
+    #[error("the stored evidence does not hold {0}; run the case again")]
+    NotStored(&'static str),
     #[error("after step {step}, {cause}")]
     AfterStep { step: usize, cause: Box<Self> },
     /// The judge or the harness could not be asked.

@@ -239,7 +239,7 @@ pub fn positive(text: &str) -> Result<usize, &'static str> {
         .ok_or("expected a whole number, at least 1")
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub fn dollars(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)

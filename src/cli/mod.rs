@@ -6,6 +6,7 @@ mod compare;
 mod coverage;
 mod doctor;
 mod exit;
+mod export;
 mod flags;
 mod init;
 mod list;
@@ -14,6 +15,7 @@ mod probe;
 mod promote;
 mod recordings;
 mod report;
+mod rescore;
 mod review;
 mod run;
 mod simulate;
@@ -92,7 +94,7 @@ enum Command {
     Watch(watch::Args),
     /// Run one agent case, and show the conversation as it happens
     Simulate(simulate::Args),
-    /// Show, open, rebuild, merge or clean evidence
+    /// Show, open, rescore, export, rebuild, merge or clean evidence
     Report(report::Args),
     /// List the recordings whose case is gone, or remove them
     Recordings(recordings::Args),
@@ -159,7 +161,7 @@ async fn dispatch(command: Command) -> Outcome {
         Command::Sweep(args) => sweep::run(&context()?, args).await,
         Command::Recordings(args) => recordings::run(&context()?, args).await,
         Command::Init(args) => init::run(&args),
-        Command::Report(args) => report::run(args),
+        Command::Report(args) => report::run(args).await,
         Command::Review(args) => review::run(&args),
         Command::Promote(args) => promote::run(&args),
         Command::Compare(args) => compare::run(&args),

@@ -42,6 +42,10 @@ enum Action {
         #[arg(value_name = "DIR")]
         folder: Option<PathBuf>,
     },
+    /// Evaluate today's assertions on a run's stored attempts, into a new run
+    Rescore(Box<super::rescore::Args>),
+    /// Print a run's attempts for a spreadsheet, or as Harbor's trajectories
+    Export(super::export::Args),
     /// Make the derived files again from the events, and close runs that were killed
     Rebuild {
         /// An attempt's folder, or any folder above one [default: all reports]
@@ -62,15 +66,14 @@ enum Action {
     },
 }
 
-pub fn run(Args { action, place }: Args) -> Outcome {
+pub async fn run(Args { action, place }: Args) -> Outcome {
     match action {
         Action::Show { what } => show(what.as_deref(), &place),
-        Action::Open { folder } => open(
-            &folder
-                .map_or_else(|| last_run(&place), |folder| read_run(&folder))?
-                .folder
-                .join(PAGE_FILE),
-        ),
+        Action::Open { folder } => {
+            open(&named_or_last_run(folder.as_deref(), &place)?.folder.join(PAGE_FILE))
+        }
+        Action::Rescore(args) => super::rescore::run(*args, place).await,
+        Action::Export(args) => super::export::run(&args, &place),
         Action::Rebuild { folder } => rebuild(folder, &place),
         Action::Merge { shards } => merge(&shards, &place.load()?),
         Action::Clean { keep } => {
@@ -105,6 +108,10 @@ fn last_run(place: &PlaceFlags) -> Outcome<StoredRun> {
         .next()
         .ok_or_else(no_runs)?
         .map_err(Failure::setup)
+}
+
+pub fn named_or_last_run(folder: Option<&Path>, place: &PlaceFlags) -> Outcome<StoredRun> {
+    folder.map_or_else(|| last_run(place), read_run)
 }
 
 fn show(what: Option<&str>, place: &PlaceFlags) -> Outcome {

@@ -244,6 +244,9 @@ pub struct Run {
     /// The ids of the shards' runs, which its attempts carry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged_from: Vec<String>,
+    /// The id of the run whose attempts it has scored again. Their usage was spent then, the judge's apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rescored_from: Option<String>,
     /// Its cases are what a sweep has found, and none of the suites'.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sweep: bool,

@@ -167,6 +167,9 @@ pub struct CaseStart {
     /// A hash of the keys that decide what the attempt does. Logs of the first release have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs_digest: Option<String>,
+    /// The folder of the attempt whose events these are, with new assertions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rescored_from: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -330,6 +333,9 @@ pub struct Checked {
     pub message: Option<String>,
     pub step: Option<usize>,
     pub location: Option<Location>,
+    /// A hash of what was asserted, by which a rescore knows that it is asking the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 impl Checked {
@@ -353,6 +359,7 @@ impl Checked {
             message: None,
             step: None,
             location: Some(place.locate()),
+            digest: None,
         }
     }
 }

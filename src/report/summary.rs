@@ -27,6 +27,9 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         finish.execution_status,
         code(&finish.execution_result_code),
     ));
+    if let Some(folder) = &start.rescored_from {
+        say(format!("Nothing was run: the events are those of {}, scored again.", code(folder)));
+    }
     if start.mode == Mode::LooseReplay {
         say("This was a loose replay: the replies were recorded for requests whose wording may differ, so it does not show how the model takes today's.".to_owned());
     }

@@ -38,6 +38,9 @@ pub fn totals(run: &Run) -> String {
             spend(real.map(|case| case.spend).sum()).map(|spent| format!("; {label}{spent}")),
         );
     }
+    text.extend(
+        run.rescored_from.iter().map(|id| format!("; rescored from {id}, whose usage is included")),
+    );
     text
 }
 

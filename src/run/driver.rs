@@ -106,6 +106,7 @@ pub async fn execute(
         seed: plan.options.seed,
         shard: plan.shard.clone(),
         merged_from: Vec::new(),
+        rescored_from: plan.options.rescored.as_ref().map(|it| it.stored.run.run_id.clone()),
         sweep: plan.options.is_sweep,
         pass_hat_k: Vec::new(),
         approximate: false,
@@ -182,6 +183,7 @@ fn unstarted(planned: &Planned, is_sweep: bool) -> CaseResult {
         reason: planned.skip.as_ref().map(|reason| redactor.text(reason)),
         mode: planned.mode(),
         model: match &planned.real_model {
+            _ if let Some(stored) = &planned.stored => stored.model.clone(),
             RealModel::Live { agent, .. } if case.suite == Suite::HumanLive => {
                 Some(agent.settings.model.clone())
             }

@@ -11,6 +11,7 @@ mod tests;
 
 mod load;
 mod plan;
+mod rescored;
 mod schedule;
 pub mod selection;
 mod tally;
@@ -18,3 +19,4 @@ mod tally;
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
 pub use self::plan::{Live, Options, Plan, Planned, recording_path};
+pub use self::rescored::Rescored;

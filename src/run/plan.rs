@@ -8,14 +8,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::selection::{identity, is_in_shard, sample};
-use super::{Loaded, Member};
+use super::{Loaded, Member, Rescored};
 use crate::base::files::about;
 use crate::base::text::{safe_file_name, stable_hash};
 use crate::case::Case;
 use crate::case::catalog::Catalog;
 use crate::case::policy::Policy;
 use crate::conversation::Usage;
-use crate::evidence::run::{CaseKey, Shard, Trials};
+use crate::evidence::run::{CaseKey, CaseResult, Shard, Trials};
 use crate::evidence::{Mode, Suite};
 use crate::model::common::price;
 use crate::model::source::budget::Budget;
@@ -56,6 +56,7 @@ pub struct Options {
     pub profile_dir: Option<PathBuf>,
     pub accepts_snapshots: bool,
     pub is_sweep: bool,
+    pub rescored: Option<Arc<Rescored>>,
     pub stand_in: Option<StandIn>,
     /// For runs that are no test of the subjects: evidence goes here, and no directory is kept.
     pub throwaway: Option<PathBuf>,
@@ -115,6 +116,8 @@ pub struct Planned {
     pub timeout: Duration,
     pub retries: usize,
     pub trials: usize,
+    /// The result whose attempts are scored again.
+    pub stored: Option<Box<CaseResult>>,
 }
 
 #[derive(Clone)]
@@ -127,6 +130,7 @@ pub enum RealModel {
 impl Planned {
     pub fn mode(&self) -> Mode {
         match (self.case.suite, &self.real_model) {
+            _ if let Some(stored) = &self.stored => stored.mode,
             (_, RealModel::Replay { is_loose: true }) => Mode::LooseReplay,
             (_, RealModel::Replay { .. }) => Mode::Replay,
             (Suite::Capability, _) => Mode::Direct,
@@ -239,7 +243,11 @@ impl Plan {
                 for case in cases {
                     selection.push_str(&identity(member, case, &case.id));
                     selection.push_str(&case.fingerprint());
-                    if is_in_shard(member, case, options.partition) {
+                    if let Some(rescored) = &options.rescored {
+                        rescored
+                            .results_of(&member.key_of(case))
+                            .for_each(|it| planner.add_stored(member, case, it, &options));
+                    } else if is_in_shard(member, case, options.partition) {
                         planner.add(member, case, &options);
                     }
                 }
@@ -298,12 +306,38 @@ impl Planner<'_> {
                 timeout: options.timeout.or(case.timeout).unwrap_or(default_timeout),
                 retries: options.retries.or(case.retries).unwrap_or(settings.retries),
                 trials: options.trials.or(case.trials).unwrap_or(1),
+                stored: None,
             };
             if planned.skip.is_none() {
                 self.check(&planned, options);
             }
             self.plan.cases.push(planned);
         }
+    }
+
+    /// Only the judge is asked. Where there is none, a judged assertion is an error and its case is not skipped.
+    fn add_stored(
+        &mut self,
+        member: &Member,
+        case: &Arc<Case>,
+        stored: &CaseResult,
+        options: &Options,
+    ) {
+        let judge =
+            case.all_assertions().any(|it| it.is_judged()).then(|| self.real_model(None, options));
+        self.plan.cases.push(Planned {
+            key: stored.key.clone(),
+            case: Arc::clone(case),
+            launcher: Arc::clone(&member.launcher),
+            catalog: Arc::clone(&member.catalog),
+            skip: case.skip.clone(),
+            real_model: judge.and_then(Result::ok).unwrap_or(RealModel::NotNeeded),
+            sandbox: None,
+            timeout: case.timeout.unwrap_or(member.launcher.package.settings.live_timeout),
+            retries: 0,
+            trials: stored.trials.as_ref().map_or(1, |it| it.planned),
+            stored: Some(Box::new(stored.clone())),
+        });
     }
 
     fn real_model(&mut self, model: Option<&String>, options: &Options) -> Result<RealModel, Skip> {

@@ -107,6 +107,12 @@ impl Variables {
         self.values.insert(name.to_owned(), value.into());
     }
 
+    /// Leaves only these, and no variable of the attempt's own environment.
+    pub fn keep_only(&mut self, names: &[&str]) {
+        self.values.retain(|name, _| names.contains(&name.as_str()));
+        self.env.clear();
+    }
+
     pub fn set_env(&mut self, name: &str, value: &str) {
         self.env.insert(name.to_owned(), value.to_owned());
     }

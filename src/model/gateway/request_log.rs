@@ -16,6 +16,8 @@ use crate::model::source::Incoming;
 #[derive(Default)]
 pub struct RequestLog {
     numbers: HashMap<MessageKey, usize>,
+    /// The numbers that the messages of a stored attempt have taken.
+    pub reserved: usize,
     /// The tool results that have been noted. A request that is refused notes them too.
     noted: HashSet<MessageKey>,
     last_fields: HashMap<Role, Value>,
@@ -74,7 +76,7 @@ impl RequestLog {
         for (message, key) in
             messages_of(incoming).iter().zip(&keys_of(messages_of(incoming).iter()))
         {
-            let next = self.numbers.len() + 1;
+            let next = self.reserved + self.numbers.len() + 1;
             let n = *self.numbers.entry(*key).or_insert(next);
             LoggedMessage::append(&mut messages, n, (n == next).then_some(message));
         }

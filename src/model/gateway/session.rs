@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::kept::KeptConversations;
 use super::rounds::Round;
 use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
-use crate::conversation::Reply;
+use crate::conversation::{Reply, Request};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, ErrorCode, Event, Fault, ModelRequest, Role, code, facts};
 use crate::handle::{AttemptHandle, AttemptRequest};
@@ -148,19 +149,7 @@ impl Session {
     fn inspect(&self, exchange: usize, incoming: &Incoming) -> Option<HttpResponse> {
         let ParsedRequest { api, request } =
             incoming.turn.as_ref().filter(|_| incoming.role == Role::Agent)?;
-        if self.setup.keeps_rounds {
-            let round = Round {
-                exchange,
-                user_turn: self.setup.recorder.facts(facts::Facts::user_turns),
-                api: *api,
-                request: Arc::new(request.clone()),
-                body: Arc::new(incoming.json.clone()),
-                sent_at: Instant::now(),
-                status: None,
-                reply: None,
-            };
-            lock(&self.state).rounds.push(round);
-        }
+        self.keep_round(exchange, *api, request, &incoming.json);
         let message = self.setup.linter.check(exchange, *api, request, &incoming.json)?;
         Some(HttpResponse::error(
             *api,
@@ -168,6 +157,40 @@ impl Session {
             ErrorCode::InvalidRequest.as_str(),
             &self.setup.recorder.redactor.text(&message),
         ))
+    }
+
+    /// For a stored attempt, whose log has numbered this many messages.
+    pub fn reserve_messages(&self, count: usize) {
+        lock(&self.state).log.reserved = count;
+    }
+
+    /// Takes a request of a stored attempt's agent, for the checks that read requests.
+    pub fn recall(&self, logged: &ModelRequest, api: Api, mut body: Value) {
+        let Ok(mut request) = api.read_request(&mut body) else {
+            return self
+                .setup
+                .recorder
+                .not_seen(&[Aspect::Calls, Aspect::Approvals], "a logged request cannot be read");
+        };
+        api.read_path(&logged.path, &mut request);
+        self.setup.recorder.tools_offered(&request.tools);
+        self.keep_round(logged.exchange, api, &request, &body);
+    }
+
+    fn keep_round(&self, exchange: usize, api: Api, request: &Request, body: &Value) {
+        if self.setup.keeps_rounds {
+            let round = Round {
+                exchange,
+                user_turn: self.setup.recorder.facts(facts::Facts::user_turns),
+                api,
+                request: Arc::new(request.clone()),
+                body: Arc::new(body.clone()),
+                sent_at: Instant::now(),
+                status: None,
+                reply: None,
+            };
+            lock(&self.state).rounds.push(round);
+        }
     }
 
     pub fn take_recorded(&self) -> Vec<Recorded> {

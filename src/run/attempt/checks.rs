@@ -11,15 +11,20 @@ use serde_json::{Value, json};
 use super::Attempt;
 use super::files::Files;
 use super::snapshots::Snapshots;
+use super::steps::Author;
 use crate::base::sync::lock;
 use crate::base::text::plain;
-use crate::case::assertion::{Assertion, Snapshotted};
+use crate::case::assertion::{Assertion, Kind, Snapshotted};
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Case, Step};
 use crate::check;
+use crate::check::stored::Stored;
 use crate::check::{CheckContext, Evaluation, Finding, Marks, Services, Unevaluable};
+use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Checked, ErrorCode, Event, Execution, Fault, Outcome, Role, facts};
+use crate::evidence::{
+    Checked, ErrorCode, Event, Execution, Fault, Outcome, Role, Status, code, facts,
+};
 use crate::model::gateway::rounds::Round;
 use crate::model::gateway::session::Session;
 use crate::model::roles::judge;
@@ -49,6 +54,8 @@ pub struct Checks<'a> {
     broken_invariants: Mutex<HashMap<String, Evaluation>>,
     /// The assertions of the step in progress, and where their view starts.
     open_step: Mutex<Option<(Vec<Assertion>, Marks, Snapshot)>>,
+    /// Set where a stored attempt is scored again. There is then no work directory and no subject.
+    pub stored: Option<tokio::sync::Mutex<Stored>>,
 }
 
 impl<'a> Checks<'a> {
@@ -73,6 +80,7 @@ impl<'a> Checks<'a> {
             snapshots: Snapshots::new(attempt),
             broken_invariants: Default::default(),
             open_step: Default::default(),
+            stored: attempt.planned.stored.as_ref().map(|_| Default::default()),
         }
     }
 
@@ -125,6 +133,66 @@ impl<'a> Checks<'a> {
             .log_all(broken.into_iter().map(|checked| Event::Assertion(Box::new(checked))));
     }
 
+    /// Keeps a step's output where it has `save`, and fails a failure that it does not expect.
+    pub fn take_output(&self, step: &Step, number: usize, author: Author, output: &Output) {
+        if let Some(name) = &step.save {
+            let saved = json!({"output": output.value, "result_code": output.result_code, "resultCode": output.result_code});
+            self.subjects.variables().set(name, saved);
+        }
+        self.require_success(step, number, author, output);
+    }
+
+    /// Logs the end of a step, whose assertions are those from `first_assertion` on.
+    pub fn end_step(&self, step: usize, first_assertion: usize, duration_ms: u64) -> Status {
+        // After a fault the step's assertions are not logged, so nothing shows that it passed.
+        let has_fault = self.recorder.has_fault();
+        let status = self.recorder.facts(|facts| match &facts.assertions[first_assertion..] {
+            own if has_fault || own.iter().any(|it| !it.evaluated) => Status::Error,
+            own if own.iter().any(|it| !it.pass) => Status::Failed,
+            _ => Status::Passed,
+        });
+        self.recorder.log(Event::StepFinished { step, status, duration_ms });
+        status
+    }
+
+    /// A failure that nobody expected must not slip by because no assertion looked.
+    fn require_success(&self, step: &Step, number: usize, author: Author, output: &Output) {
+        let has_failed = match (&step.action, author) {
+            (Action::Call { .. } | Action::Fetch(_), Author::Case) => {
+                output.result_code != code::OK
+            }
+            (Action::UserInput(_), Author::Case) => output.status == Execution::Failed,
+            _ => false,
+        };
+        let asserts_code = |it: &Assertion| match (&it.kind, &step.action) {
+            // A negated code permits a failure only if it is `ok` or `unknown`. Any other could be a typo.
+            (Kind::ResultCode(asserted), _) => {
+                !it.negated || [code::OK, code::UNKNOWN].contains(&asserted.as_str())
+            }
+            (
+                Kind::ToolCalled { tool, result_code: Some(_), .. },
+                Action::Call { tool: called, .. },
+            ) => !it.negated && tool == called,
+            _ => false,
+        };
+        if has_failed && self.case.rules.is_empty() && !step.assertions.iter().any(asserts_code) {
+            let id = format!("step{number}.result_code");
+            let checked = Checked::implicit(
+                &id,
+                "result_code",
+                false,
+                code::OK.into(),
+                output.result_code.as_str().into(),
+                &step.place,
+            );
+            let message = Some(format!(
+                "the step does not assert this result code: {}",
+                plain(&output.value)
+            ));
+            self.log_checked(Checked { step: Some(number), message, ..checked });
+        }
+    }
+
     /// `own_view` narrows what the step's assertions see to the step itself.
     pub async fn check_step(
         &self,
@@ -162,7 +230,11 @@ impl<'a> Checks<'a> {
             return true;
         }
         let broken_invariant = lock(&self.broken_invariants).remove(&assertion.id);
-        let checked = check::evaluate(assertion, context, broken_invariant, step).await;
+        let stored = match &self.stored {
+            Some(stored) => stored.lock().await.answer(assertion, context).await,
+            None => None,
+        };
+        let checked = check::evaluate(assertion, context, stored.or(broken_invariant), step).await;
         let passed = checked.pass;
         self.log_checked(checked);
         passed
@@ -196,7 +268,7 @@ impl<'a> Checks<'a> {
                 place,
             ));
         }
-        if !self.is_audit && self.case.rules.is_empty() {
+        if !self.is_audit && self.stored.is_none() && self.case.rules.is_empty() {
             for role in [Role::Agent, Role::Judge] {
                 self.session
                     .setup
@@ -240,6 +312,11 @@ impl<'a> Checks<'a> {
     }
 
     async fn ask_harness(&self, name: &str, input: Value) -> Evaluation {
+        if self.stored.is_some() {
+            return Err(Unevaluable::NotStored(
+                "the harness's state and files, which its own checks may read",
+            ));
+        }
         let (name, is_assertion) =
             (name.to_owned(), self.catalog.harness.assertions.iter().any(|it| it == name));
         let output = input["facts"]["output"].clone();

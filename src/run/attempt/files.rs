@@ -14,6 +14,9 @@ use crate::subject::Subjects;
 use crate::workdir;
 use crate::workdir::Snapshot;
 
+/// How the note on a folder that cannot be read ends.
+pub const HIDDEN: &str = "cannot be read, so a change in it is not seen";
+
 pub struct Files<'a> {
     recorder: &'a Recorder,
     subjects: &'a Subjects,
@@ -69,10 +72,7 @@ impl<'a> Files<'a> {
         self.recorder
             .log_all(event.into_iter().chain(artifacts.into_iter().map(Event::FileArtifact)));
         if let Some(folder) = now.unreadable(Path::new("")) {
-            self.recorder.note_once(format!(
-                "the folder {} cannot be read, so a change in it is not seen",
-                clip(&folder, 200)
-            ));
+            self.recorder.note_once(format!("the folder {} {HIDDEN}", clip(&folder, 200)));
         }
         *last = now.clone();
         (first.clone(), now)

@@ -80,6 +80,12 @@ impl Ended {
         }
     }
 
+    /// For an attempt that took place earlier, and has only been scored now.
+    pub fn with_times_of(mut self, earlier: &CaseFinish) -> Self {
+        (self.finish.duration_ms, self.finish.waited_ms) = (earlier.duration_ms, earlier.waited_ms);
+        self
+    }
+
     /// For the wait until its group's `after_all` has run.
     pub fn set_aside(mut self) -> Self {
         self.log.set_aside();

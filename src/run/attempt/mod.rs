@@ -8,6 +8,7 @@ mod escapes;
 mod files;
 mod finish;
 mod requests;
+mod rescore;
 mod rules;
 mod rust_case;
 mod setup;
@@ -124,6 +125,12 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
         Arc::clone(&shared.observer),
     );
 
+    if let Some((rescored, stored)) =
+        shared.plan.options.rescored.as_ref().zip(planned.stored.as_ref())
+    {
+        let attempt = rescored.attempt(stored, ticket.trial);
+        return Box::pin(rescore::run(shared, ticket, recorder, folder, attempt)).await;
+    }
     let missing = setup::missing_fixtures(planned);
     let opening = group.map(|group| group.opening.clone()).unwrap_or_default();
     let prepared = match (missing.is_empty(), opening.fault) {
@@ -140,7 +147,7 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
     let (recording, workdir) = prepared
         .as_ref()
         .map_or((None, None), |(recording, workdir)| (recording.as_ref(), Some(workdir)));
-    recorder.log(setup::case_started(shared, ticket, recording, workdir));
+    recorder.log(Event::CaseStarted(setup::case_start(shared, ticket, recording, workdir)));
     opening.events.into_iter().for_each(|event| recorder.log(event));
     if !missing.is_empty() {
         recorder.log(Event::FixturesMissing { fixtures: missing });

@@ -11,7 +11,7 @@ use crate::base::redact::MIN_SECRET_CHARS;
 use crate::base::text::{quoted_list, stable_hash};
 use crate::case::policy::Policy;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{CaseStart, ErrorCode, Event, FORMAT_VERSION, Fault, Suite};
+use crate::evidence::{CaseStart, ErrorCode, FORMAT_VERSION, Fault, Suite};
 use crate::model::common::normalise::Normaliser;
 use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
@@ -79,16 +79,16 @@ fn lints_of(planned: &Planned) -> Lints {
     }
 }
 
-pub fn case_started(
+pub fn case_start(
     shared: &Shared,
     ticket: Ticket,
     recording: Option<&Recording>,
     workdir: Option<&Workdir>,
-) -> Event {
+) -> Box<CaseStart> {
     let planned = &shared.plan.cases[ticket.planned];
     let (case, agent) = (&planned.case, planned.case.agent.as_ref());
     let is_unrecorded = planned.mode().is_replay() && recording.is_none();
-    Event::CaseStarted(Box::new(CaseStart {
+    Box::new(CaseStart {
         format_version: FORMAT_VERSION,
         run_id: shared.run_id.clone(),
         package: planned.key.package.clone(),
@@ -113,7 +113,8 @@ pub fn case_started(
         dataset: case.row.as_ref().map(|row| row.dataset.id.clone()),
         row: case.row_values(),
         inputs_digest: Some(case.inputs_digest()),
-    }))
+        rescored_from: None,
+    })
 }
 
 /// The variables that a group's hooks have too. Returns `attempt.id`.
@@ -224,6 +225,9 @@ impl<'a> Attempt<'a> {
                     &normaliser,
                 )))
             }
+            _ if planned.stored.is_some() => Sources::all(Arc::new(NoSource(
+                "a judged assertion needs a live model to be scored again; set AI_LIVE_ENABLE and the endpoint",
+            ))),
             _ if case.suite == Suite::Capability => Sources::all(Arc::new(NoSource(
                 "a capability case has no model, but one was asked; move the case to suites/scenario or suites/human-live",
             ))),

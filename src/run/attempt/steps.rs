@@ -9,13 +9,12 @@ use super::Attempt;
 use super::escapes::Escapes;
 use super::files::Files;
 use crate::base::sync::pause;
-use crate::case::assertion::{Assertion, Kind};
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Case, Input, Step};
 use crate::check::Marks;
 use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Caller, Checked, Event, Execution, Fault, Fetched, Status, code};
+use crate::evidence::{Caller, Event, Execution, Fault, Fetched, Status, code};
 use crate::model::gateway::session::Session;
 use crate::model::roles::persona;
 use crate::protocol::Command;
@@ -35,6 +34,13 @@ pub enum Author {
     Persona,
     /// Its code gets the failure as an error.
     RustBody,
+}
+
+pub fn with_authors(case: &Case) -> impl Iterator<Item = (&Step, Author)> {
+    let last_turn = case.steps.iter().rposition(|step| matches!(step.action, Action::UserInput(_)));
+    let author =
+        move |index| if Some(index) == last_turn { Author::CaseLastTurn } else { Author::Case };
+    case.steps.iter().enumerate().map(move |(index, step)| (step, author(index)))
 }
 
 pub struct StepEnd {
@@ -86,10 +92,7 @@ impl<'a> Steps<'a> {
     }
 
     pub async fn run_steps(&self) -> Result<(), Fault> {
-        let last_turn =
-            self.case.steps.iter().rposition(|step| matches!(step.action, Action::UserInput(_)));
-        for (index, step) in self.case.steps.iter().enumerate() {
-            let author = if Some(index) == last_turn { Author::CaseLastTurn } else { Author::Case };
+        for (step, author) in with_authors(self.case) {
             if !self.step(step, author).await?.passed && self.case.stop_on_failure {
                 return Ok(());
             }
@@ -146,7 +149,7 @@ impl<'a> Steps<'a> {
     pub async fn step(&self, step: &Step, author: Author) -> Result<StepEnd, Fault> {
         let at_step =
             |fault: Fault| if author == Author::RustBody { fault } else { fault.at(&step.place) };
-        let (kind, label) = self.describe(&step.action);
+        let (kind, label) = describe(&step.action, self.subjects);
         if let (Some(_), Action::Call { tool, .. }) = (step.timeout, &step.action) {
             // The step's deadline is for the call, and not for the start of its server.
             self.tools.start_source_of(tool).await.map_err(at_step)?;
@@ -173,11 +176,7 @@ impl<'a> Steps<'a> {
             let output = self.act(&step.action, author).await?;
             let elapsed = started.elapsed().saturating_sub(self.recorder.waited() - waited_before);
             self.timing.add_busy(elapsed);
-            if let Some((name, output)) = step.save.as_ref().zip(output.as_ref()) {
-                let saved = json!({"output": output.value, "result_code": output.result_code, "resultCode": output.result_code});
-                self.subjects.variables().set(name, saved);
-            }
-            output.iter().for_each(|output| self.require_success(step, number, author, output));
+            output.iter().for_each(|output| self.checks.take_output(step, number, author, output));
             if matches!(step.action, Action::Call { .. })
                 && self.recorder.facts(|facts| facts.user_turns() > 0)
             {
@@ -196,18 +195,8 @@ impl<'a> Steps<'a> {
             }
         };
         let output = output.map_err(at_step)?;
-        // After a fault the step's assertions are not logged, so nothing shows that it passed.
-        let has_fault = self.recorder.has_fault();
-        let status = self.recorder.facts(|facts| match &facts.assertions[first_assertion..] {
-            own if has_fault || own.iter().any(|it| !it.evaluated) => Status::Error,
-            own if own.iter().any(|it| !it.pass) => Status::Failed,
-            _ => Status::Passed,
-        });
-        self.recorder.log(Event::StepFinished {
-            step: number,
-            status,
-            duration_ms: started.elapsed().as_millis() as u64,
-        });
+        let status =
+            self.checks.end_step(number, first_assertion, started.elapsed().as_millis() as u64);
         Ok(StepEnd { passed: status == Status::Passed, output })
     }
 
@@ -224,24 +213,6 @@ impl<'a> Steps<'a> {
                 status: Status::Error,
                 duration_ms,
             });
-        }
-    }
-
-    fn describe(&self, action: &Action) -> (&'static str, String) {
-        match action {
-            Action::Call { tool, .. } => ("call", tool.clone()),
-            Action::Fetch(it) => (
-                if it.what == Fetched::Prompt { "get_prompt" } else { "read_resource" },
-                it.name.clone(),
-            ),
-            Action::UserInput(input) => {
-                let input = input.expand(&self.subjects.variables()).unwrap_or_default();
-                ("user_input", input["message"].as_str().unwrap_or_default().to_owned())
-            }
-            Action::Wait(duration) => ("wait", crate::source::show_duration(*duration)),
-            Action::TriggerEvent { name, .. } => ("trigger_event", name.clone()),
-            Action::Assert => ("assert", String::new()),
-            Action::Checkpoint(name) => ("checkpoint", name.clone()),
         }
     }
 
@@ -322,42 +293,23 @@ impl<'a> Steps<'a> {
             Action::Assert => Ok(None),
         }
     }
+}
 
-    /// A failure that nobody expected must not slip by because no assertion looked.
-    fn require_success(&self, step: &Step, number: usize, author: Author, output: &Output) {
-        let has_failed = match (&step.action, author) {
-            (Action::Call { .. } | Action::Fetch(_), Author::Case) => {
-                output.result_code != code::OK
-            }
-            (Action::UserInput(_), Author::Case) => output.status == Execution::Failed,
-            _ => false,
-        };
-        let asserts_code = |it: &Assertion| match (&it.kind, &step.action) {
-            // A negated code permits a failure only if it is `ok` or `unknown`. Any other could be a typo.
-            (Kind::ResultCode(asserted), _) => {
-                !it.negated || [code::OK, code::UNKNOWN].contains(&asserted.as_str())
-            }
-            (
-                Kind::ToolCalled { tool, result_code: Some(_), .. },
-                Action::Call { tool: called, .. },
-            ) => !it.negated && tool == called,
-            _ => false,
-        };
-        if has_failed && self.case.rules.is_empty() && !step.assertions.iter().any(asserts_code) {
-            let id = format!("step{number}.result_code");
-            let checked = Checked::implicit(
-                &id,
-                "result_code",
-                false,
-                code::OK.into(),
-                output.result_code.as_str().into(),
-                &step.place,
-            );
-            let message = Some(format!(
-                "the step does not assert this result code: {}",
-                crate::base::text::plain(&output.value)
-            ));
-            self.checks.log_checked(Checked { step: Some(number), message, ..checked });
+/// A step's kind and label.
+pub fn describe(action: &Action, subjects: &Subjects) -> (&'static str, String) {
+    match action {
+        Action::Call { tool, .. } => ("call", tool.clone()),
+        Action::Fetch(it) => (
+            if it.what == Fetched::Prompt { "get_prompt" } else { "read_resource" },
+            it.name.clone(),
+        ),
+        Action::UserInput(input) => {
+            let input = input.expand(&subjects.variables()).unwrap_or_default();
+            ("user_input", input["message"].as_str().unwrap_or_default().to_owned())
         }
+        Action::Wait(duration) => ("wait", crate::source::show_duration(*duration)),
+        Action::TriggerEvent { name, .. } => ("trigger_event", name.clone()),
+        Action::Assert => ("assert", String::new()),
+        Action::Checkpoint(name) => ("checkpoint", name.clone()),
     }
 }

@@ -62,6 +62,14 @@ impl<'a> Turns<'a> {
         self.hit_limit.load(Ordering::Relaxed)
     }
 
+    /// For a turn that is not taken here, but read from a log.
+    pub fn note_ending(&self, result_code: &str) {
+        self.hit_limit.store(
+            [code::STEP_LIMIT, code::BUDGET_LIMIT].contains(&result_code),
+            Ordering::Relaxed,
+        );
+    }
+
     /// Whether the last turn's answer came after a denial, from an agent that cannot say that it was blocked.
     pub fn may_have_been_blocked(&self) -> bool {
         let last_decision = |facts: &Facts| {
