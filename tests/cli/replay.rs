@@ -32,8 +32,7 @@ fn recorded() -> Project {
 fn a_recording_replays_at_another_path_with_no_live_settings() {
     let recording = recorded().read(RECORDING);
     assert!(
-        recording.contains("Write in «workdir» for «package»")
-            && recording.contains("\"continues\": 1"),
+        recording.contains("Write in «workdir» for «package»") && recording.contains("\"seen\": ["),
         "{recording}"
     );
     let elsewhere = Project::new();
@@ -82,7 +81,7 @@ fn a_recording_that_cannot_be_trusted_is_refused_and_no_failure_replaces_one() {
         (good[..good.len() / 2].to_owned(), "is damaged"),
         (format!("<<<<<<< ours\n{good}"), "has merge conflict markers"),
         (
-            good.replace("\"formatVersion\": 1", "\"formatVersion\": 99"),
+            good.replace("\"formatVersion\": 2", "\"formatVersion\": 99"),
             "has the newer format version 99",
         ),
     ] {
