@@ -6,7 +6,7 @@ mod protocol;
 
 pub use harness::{
     Answer, Case, Check, Context, Failure, Harness, Hook, Pending, Result, Returns, Test, Tool,
-    ToolFn, Turn, ok,
+    ToolFn, ToolProxy, Turn, ok,
 };
 pub use protocol::Risk;
 pub use serde_json::{Value, json};

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::context::Context;
 use super::executor::lock;
+use super::proxy::ToolProxy;
 use crate::protocol::{ToRunner, TurnEnding, TurnRequest};
 
 /// What lasts from one turn of an attempt to the next.
@@ -42,6 +43,12 @@ impl Turn {
     /// The tools that [`Context::call_tool`] can run, as the `tools` of a chat request.
     pub fn tools(&self) -> &[Value] {
         &self.request.tools
+    }
+
+    /// The same tools as objects, each passed through `wrap`, for an agent that takes a list such
+    /// as `Vec<Box<dyn Tool>>`.
+    pub fn proxy_tools<T>(&self, wrap: impl FnMut(ToolProxy) -> T) -> Vec<T> {
+        self.tools().iter().map(|tool| ToolProxy::new(&self.context, tool)).map(wrap).collect()
     }
 
     /// Keeps the agent's session for the next turn of this attempt.
