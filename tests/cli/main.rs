@@ -16,6 +16,7 @@ mod endpoints;
 mod export;
 mod faults;
 mod formats;
+mod guide;
 mod kept_conversations;
 mod layout;
 mod limits;

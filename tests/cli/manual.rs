@@ -4,6 +4,7 @@ use std::fs;
 
 use regex::Regex;
 
+use crate::support::page::TUTORIALS;
 use crate::support::{Project, repository};
 
 fn pages() -> Vec<(std::path::PathBuf, String)> {
@@ -24,6 +25,7 @@ fn blocks(language: &str) -> Vec<String> {
     let fenced = Regex::new(&format!("(?s)```{language}\n(.*?)```")).unwrap();
     pages()
         .iter()
+        .filter(|(path, _)| !TUTORIALS.iter().any(|name| path.ends_with(name)))
         .flat_map(|(_, text)| fenced.captures_iter(text).map(|found| found[1].to_owned()))
         .collect()
 }
@@ -61,6 +63,7 @@ fn every_link_leads_somewhere_and_the_rig_harness_is_the_fixtures() {
                 fs::read_to_string(&target)
                     .unwrap()
                     .to_lowercase()
+                    .replace('-', " ")
                     .contains(&format!("# {}\n", anchor.as_str().replace('-', " ")))
             };
             assert!(

@@ -4,6 +4,7 @@ pub mod api;
 pub mod bomb;
 pub mod docx;
 mod evidence;
+pub mod page;
 mod project;
 pub mod provider;
 pub mod puppet;
