@@ -32,6 +32,7 @@ mod peers;
 mod providers;
 mod real_agents;
 mod recordings;
+mod recipes;
 mod refusals;
 mod replay;
 mod reports;
