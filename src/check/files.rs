@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use wildmatch::WildMatch;
 
 use super::outputs::any_text;
-use super::{CheckContext, Evaluation, Finding, docx, readable};
+use super::{CheckContext, Evaluation, Finding, readable};
+use crate::base::docx;
 use crate::base::files::confined;
 use crate::base::limits::MESSAGE_BYTES;
 use crate::base::sync::{blocking, lock};

@@ -4,7 +4,6 @@ pub mod approvals;
 mod calls;
 mod compare;
 mod context;
-mod docx;
 mod files;
 mod judged;
 mod outputs;
