@@ -16,10 +16,21 @@ const SHOWN_PARTS: [&str; 7] =
     ["header", "footer", "footnotes", "endnotes", "comments", "chart", "diagramData"];
 
 /// The body, then headers, footers, notes and the like, with a line to each paragraph.
+/// What is shown in capitals follows once more, in capitals, so that a search finds either form.
 pub fn text(file: impl Read + Seek) -> io::Result<String> {
+    read(file, MESSAGE_BYTES, true)
+}
+
+/// As [`text`], with nothing repeated, and unpacking at most `limit` bytes.
+pub fn typed_text(file: impl Read + Seek, limit: usize) -> io::Result<String> {
+    read(file, limit, false)
+}
+
+fn read(file: impl Read + Seek, limit: usize, repeats_capitals: bool) -> io::Result<String> {
     let mut package = Package {
         archive: zip::ZipArchive::new(file).map_err(not_a_docx)?,
-        budget: MESSAGE_BYTES as u64,
+        limit,
+        budget: limit as u64,
     };
     let main = package.related_to("")?.into_iter().find(|(kind, _)| kind == "officeDocument");
     let (mut parts, mut text) =
@@ -27,7 +38,8 @@ pub fn text(file: impl Read + Seek) -> io::Result<String> {
     let mut next = 0;
     while let Some(name) = parts.get(next).cloned() {
         let xml = package.read(&name)?.ok_or_else(|| not_a_docx(format!("it has no {name}")))?;
-        append_text(&xml, &mut text).map_err(not_a_docx)?;
+        let in_capitals = append_text(&xml, &mut text).map_err(not_a_docx)?;
+        text.extend(repeats_capitals.then_some(in_capitals));
         let mut related = package.related_to(&name)?;
         related.sort_by(|a, b| a.1.cmp(&b.1));
         for (kind, target) in related {
@@ -50,6 +62,7 @@ fn not_a_docx(cause: impl std::fmt::Display) -> io::Error {
 
 struct Package<R> {
     archive: zip::ZipArchive<R>,
+    limit: usize,
     /// The bytes that may still be unpacked.
     budget: u64,
 }
@@ -69,7 +82,7 @@ impl<R: Read + Seek> Package<R> {
         if part.size() > self.budget
             || part.take(self.budget + 1).read_to_end(&mut xml)? as u64 > self.budget
         {
-            return Err(io::Error::other(too_large("unpacked, it", MESSAGE_BYTES)));
+            return Err(io::Error::other(too_large("unpacked, it", self.limit)));
         }
         self.budget -= xml.len() as u64;
         Ok(Some(encoding_rs::UTF_8.decode(&xml).0.into_owned()))
@@ -113,13 +126,13 @@ fn is_on(property: &BytesStart<'_>) -> bool {
 }
 
 /// Word splits even one word over several runs, so runs are joined with nothing between.
-fn append_text(xml: &str, text: &mut String) -> Result<(), Box<dyn Error>> {
+/// Returns the runs that are shown in capitals, as they are shown.
+fn append_text(xml: &str, text: &mut String) -> Result<String, Box<dyn Error>> {
     let mut reader = quick_xml::Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
     let (mut open, mut is_run_hidden) = (Vec::<Vec<u8>>::new(), false);
     // The depth at which text that is not shown began: deleted, moved away, or a second form of a drawing.
     let mut unshown_from = None;
-    // Such a run is found as it was typed, and as it is shown.
     let (mut is_run_in_capitals, mut in_capitals) = (false, String::new());
     loop {
         let is_shown = unshown_from.is_none() && !is_run_hidden;
@@ -166,10 +179,7 @@ fn append_text(xml: &str, text: &mut String) -> Result<(), Box<dyn Error>> {
             Event::GeneralRef(name) if is_in("t") => {
                 text.push_str(&quick_xml::escape::unescape(&format!("&{};", name.decode()?))?)
             }
-            Event::Eof if open.is_empty() => {
-                text.push_str(&in_capitals);
-                return Ok(());
-            }
+            Event::Eof if open.is_empty() => return Ok(in_capitals),
             Event::Eof => return Err("its XML is cut off".into()),
             _ => {}
         }

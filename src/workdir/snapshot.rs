@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
+use crate::base::docx;
 use crate::base::limits::{MESSAGE_BYTES, MIB};
 use crate::base::redact::Redactor;
 use crate::base::text::clip;
@@ -25,6 +26,10 @@ const TEXT_BYTES: u64 = 256 << 10;
 const ALL_TEXT_BYTES: u64 = 4 * MIB as u64;
 /// The most that one snapshot hashes. Further files are compared by size and change time.
 const HASHED_BYTES: u64 = 256 * MIB as u64;
+/// Word documents are kept packed, up to this much of all of them, and unpacked only if they change.
+const ALL_DOCUMENT_BYTES: u64 = 8 * MIB as u64;
+const UNPACKED_BYTES: usize = 8 * MIB;
+const DIFFED_DOCUMENTS: usize = 32;
 const DIFF_CHARS: usize = 64 << 10;
 
 #[derive(Clone, Default)]
@@ -43,6 +48,7 @@ struct Entry {
     /// `None` if the content was not read, and only the stamp can tell a change.
     digest: Option<u64>,
     text: Option<Arc<str>>,
+    document: Option<Arc<[u8]>>,
     stamp: Stamp,
     /// Read long enough after its last change that another change must move the stamp.
     is_settled: bool,
@@ -56,9 +62,11 @@ struct Stamp {
 }
 
 /// What is left, in one look, of the bytes to read and to keep.
+#[derive(Default)]
 struct Budget {
     hashed: u64,
     text: u64,
+    documents: u64,
 }
 
 impl Stamp {
@@ -108,7 +116,17 @@ impl Entry {
             _ => "special",
         };
         let digest = is_read.then(|| hasher.finish());
-        Self { kind, mode: metadata.mode(), digest, text, stamp, is_settled }
+        let is_document = kind == "file"
+            && stamp.size <= budget.documents
+            && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("docx"));
+        let document = is_document.then(|| read_regular(path, stamp.size as usize).ok());
+        let document = document.flatten().map(Arc::from);
+        Self { kind, mode: metadata.mode(), digest, text, document, stamp, is_settled }
+    }
+
+    fn text_of_document(&self) -> Option<Arc<str>> {
+        let packed = io::Cursor::new(self.document.as_deref()?);
+        docx::typed_text(packed, UNPACKED_BYTES).ok().map(Arc::from)
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -164,7 +182,8 @@ impl Snapshot {
     /// The directory as it is now. Files that have not changed since `self` are not read again.
     pub fn again(&self, directory: &Path) -> Self {
         let (mut entries, mut unreadable) = (BTreeMap::new(), Vec::new());
-        let mut budget = Budget { hashed: HASHED_BYTES, text: ALL_TEXT_BYTES };
+        let mut budget =
+            Budget { hashed: HASHED_BYTES, text: ALL_TEXT_BYTES, documents: ALL_DOCUMENT_BYTES };
         let below = |path: &Path| path.strip_prefix(directory).unwrap_or(path).to_owned();
         let mut walk = WalkDir::new(directory)
             .follow_root_links(false)
@@ -195,6 +214,8 @@ impl Snapshot {
                     let entry = Entry::read(&path, &metadata, self.entries.get(&name), &mut budget);
                     let kept = entry.text.as_ref().map_or(0, |text| text.len() as u64);
                     budget.text = budget.text.saturating_sub(kept);
+                    let kept = entry.document.as_ref().map_or(0, |bytes| bytes.len() as u64);
+                    budget.documents = budget.documents.saturating_sub(kept);
                     entries.insert(name, entry);
                 }
                 Err((_, io::ErrorKind::NotFound)) => {}
@@ -210,7 +231,7 @@ impl Snapshot {
     /// `None` unless the directory is empty.
     pub fn of_empty(&self, directory: &Path) -> Option<Self> {
         let metadata = fs::symlink_metadata(directory).ok().filter(Metadata::is_dir)?;
-        let root = Entry::read(directory, &metadata, None, &mut Budget { hashed: 0, text: 0 });
+        let root = Entry::read(directory, &metadata, None, &mut Budget::default());
         let entries = Arc::new([(PathBuf::new(), root)].into());
         let is_ignored = |name: std::ffi::OsString| {
             self.ignored.iter().any(|it| it.matches(&name.to_string_lossy()))
@@ -278,6 +299,7 @@ impl Snapshot {
     pub fn artifacts_since(&self, earlier: &Self, redactor: &Redactor) -> Vec<FileArtifact> {
         // After this deadline, diffs stay correct but may not be minimal.
         let deadline = Instant::now() + Duration::from_millis(200);
+        let mut documents = 0;
         let artifact = |(path, change): (&PathBuf, Change)| {
             let (before, now) = (earlier.entries.get(path), self.entries.get(path));
             let entry = now.or(before)?;
@@ -293,9 +315,14 @@ impl Snapshot {
             if change != Change::Modified && entry.kind == "directory" && has_content() {
                 return None;
             }
+            documents += usize::from(entry.document.is_some());
+            let text_of = |it: &Entry| {
+                let may_unpack = documents <= DIFFED_DOCUMENTS;
+                it.text.clone().or_else(|| may_unpack.then(|| it.text_of_document())?)
+            };
             // Redacted first: the diff's markers would break up a secret of several lines.
             let text = |side: Option<&Entry>| {
-                side.map_or(Some(String::new()), |it| Some(redactor.text(it.text.as_ref()?)))
+                side.map_or(Some(String::new()), |it| Some(redactor.text(&text_of(it)?)))
             };
             let diff = text(before)
                 .zip(text(now))
