@@ -16,6 +16,7 @@ pub mod stored;
 mod unevaluable;
 mod unfinished;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -26,8 +27,9 @@ pub use self::unfinished::broken_for_good;
 use crate::base::sync::lock;
 use crate::base::text::stable_hash;
 use crate::case::assertion::{Assertion, Condition, Kind};
-use crate::case::expression;
-use crate::evidence::{Aspect, Checked};
+use crate::case::{Case, expression};
+use crate::evidence::facts::Facts;
+use crate::evidence::{Aspect, Checked, Unchecked};
 use crate::source::{Location, variables};
 
 /// Whether an assertion holds, before `not` is applied.
@@ -114,6 +116,27 @@ fn digest(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> String {
         asked += &filled.concat();
     }
     format!("{:016x}", stable_hash(&context.recorder.redactor.text(&asked)))
+}
+
+/// What the case expects that has no result, because of an error.
+pub fn unchecked(case: &Case, facts: &Facts) -> Vec<Unchecked> {
+    if facts.faults.is_empty() {
+        return Vec::new();
+    }
+    let outcome = case.expected_outcome.iter().map(|(outcome, place)| Unchecked {
+        id: "outcome".to_owned(),
+        negated: false,
+        expected: json!(outcome),
+        location: place.locate(),
+    });
+    let assertions = case.all_assertions().map(|it| Unchecked {
+        id: it.id.clone(),
+        negated: it.negated,
+        expected: expected(&it.kind),
+        location: it.place.locate(),
+    });
+    let checked: HashSet<_> = facts.assertions.iter().map(|it| &it.id).collect();
+    outcome.chain(assertions).filter(|it| !checked.contains(&it.id)).collect()
 }
 
 /// `None` if the assertion has no invariant, or it holds.

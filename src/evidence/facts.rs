@@ -367,6 +367,7 @@ impl Facts {
             waited_ms,
             kept_workdir: None,
             visibility: Some(visibility),
+            unchecked: Vec::new(),
         }
     }
 

@@ -186,6 +186,18 @@ pub struct CaseFinish {
     /// Logs of the first release have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub visibility: Option<Visibility>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<Unchecked>,
+}
+
+/// An assertion that an error kept the attempt from coming to. Its variables are not filled in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unchecked {
+    pub id: String,
+    pub negated: bool,
+    pub expected: Value,
+    pub location: Location,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -63,8 +63,9 @@ impl Ended {
             log,
             redactor: Arc::clone(&recorder.redactor),
             reports: Arc::clone(&shared.reports),
-            finish: recorder.facts(|facts| {
-                facts.conclude(duration.as_millis() as u64, waited.as_millis() as u64)
+            finish: recorder.facts(|facts| CaseFinish {
+                unchecked: crate::check::unchecked(&shared.plan.cases[ticket.planned].case, facts),
+                ..facts.conclude(duration.as_millis() as u64, waited.as_millis() as u64)
             }),
             workdir,
             has_breach: recorder.facts(|facts| facts.breach().is_some()),
