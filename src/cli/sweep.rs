@@ -1,6 +1,7 @@
 //! `sweep`.
 
 use std::collections::{BTreeMap, HashSet};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,11 +17,13 @@ use crate::base::json::items;
 use crate::base::text::{count, one_line, printable};
 use crate::case::filter::Filter;
 use crate::commands::sweep::{Finding, Gap, Request, Standing, Sweep, save, sweep};
-use crate::commands::{Context, tell_github};
+use crate::commands::{Context, Failure, tell_github};
 use crate::evidence::FORMAT_VERSION;
+use crate::evidence::run::ReportWriter;
 use crate::evidence::run_folder::{JUNIT_FILE, PAGE_FILE};
-use crate::evidence::sweep::{FaultKind, Rule};
+use crate::evidence::sweep::{FaultKind, Rule, Swept};
 use crate::report::failure::field;
+use crate::report::writer::Reports;
 use crate::run::{Loaded, Options};
 use crate::source::{Problem, SourceFile, parse_timeout};
 use crate::ui;
@@ -110,6 +113,7 @@ fn report(sweep: &Sweep<'_>, loaded: &Loaded, args: &Args, options: &Options) ->
         row["written"] = json!(is_written.then(|| save(finding)).transpose()?);
         rows.push((&finding.standing, row));
     }
+    keep_in_run(sweep, rows.iter().map(|(_, row)| row)).map_err(Failure::Evidence)?;
     let listed = |is_wanted: fn(&Standing) -> bool| {
         rows.iter().filter(|(it, _)| is_wanted(it)).map(|(_, row)| row.clone()).collect::<Value>()
     };
@@ -145,6 +149,30 @@ fn report(sweep: &Sweep<'_>, loaded: &Loaded, args: &Args, options: &Options) ->
     };
     Ok(SliceFlags { no_tests: args.no_tests, ..SliceFlags::default() }
         .settle(exit, || why_none.to_owned()))
+}
+
+/// Only now is it known how each finding stands, so the run's files are written once more.
+fn keep_in_run<'a>(sweep: &Sweep<'_>, rows: impl Iterator<Item = &'a Value>) -> io::Result<()> {
+    let kept = |(finding, row): (&Finding<'_>, &Value)| {
+        let mut row = row.clone();
+        row["caseId"] = finding.case_id().into();
+        row["standing"] = json!(match finding.standing {
+            Standing::New => "new",
+            Standing::Undecided => "undecided",
+            Standing::Known => "known",
+            Standing::Waived(_) => "waived",
+        });
+        ui::REDACTOR.value(&mut row);
+        row
+    };
+    let mut stored = sweep.stored.clone();
+    stored.run.swept = Some(Swept {
+        cases: sweep.cases,
+        attempts: sweep.attempts,
+        findings: sweep.findings.iter().zip(rows).map(kept).collect(),
+        not_tried: sweep.gaps.iter().map(describe_gap).collect(),
+    });
+    stored.write(|stored| Reports::default().write_run(stored))
 }
 
 fn command_for(finding: &Finding<'_>, loaded: &Loaded, args: &Args, options: &Options) -> String {

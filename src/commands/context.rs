@@ -75,7 +75,12 @@ impl Context {
     }
 
     /// Runs a plan with the progress display, and ends with the summary.
-    pub async fn run(&self, loaded: &Loaded, plan: Plan, display: Display) -> Outcome<Finished> {
+    pub async fn run(
+        &self,
+        loaded: &Loaded,
+        mut plan: Plan,
+        display: Display,
+    ) -> Outcome<Finished> {
         let is_unguarded = |it: &Planned| {
             it.mode() == Mode::Live
                 && it.is_live()
@@ -87,6 +92,9 @@ impl Context {
                 "a real model's calls are auto-approved, and run with your rights; `sandbox = true` or --sandbox confines them",
             );
         }
+        let mut rerun = display.rerun();
+        rerun.flags.iter_mut().for_each(|flag| *flag = ui::REDACTOR.text(flag));
+        plan.options.rerun = Some(rerun);
         let progress = Arc::new(Progress::new(display));
         let finished = run::execute(
             loaded,

@@ -9,6 +9,7 @@ pub mod log;
 pub mod moment;
 pub mod recorder;
 mod redacted;
+pub mod rerun;
 pub mod run;
 pub mod run_folder;
 pub mod sandbox;
@@ -19,7 +20,7 @@ mod visibility;
 mod words;
 
 pub use fault::{Cause, Fault};
-pub use redacted::Redacted;
+pub use redacted::{ACTUAL_CHARS, Redacted};
 pub use sandbox::SandboxInForce;
 pub use types::*;
 pub use visibility::Visibility;

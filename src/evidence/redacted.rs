@@ -6,6 +6,9 @@ use crate::base::redact::Redactor;
 use crate::base::text::{clip, plain};
 use crate::evidence::Event;
 
+/// The most that is kept of the value that an assertion met.
+pub const ACTUAL_CHARS: usize = 8000;
+
 /// An event that is safe to store or show. The log and the observers take no other.
 pub struct Redacted {
     event: Event,
@@ -51,7 +54,7 @@ impl Redacted {
 /// The field that repeats what another event holds whole, and how many characters of it are kept.
 fn sampled_field(event: &Event) -> Option<(&'static str, usize)> {
     match event {
-        Event::Assertion(_) => Some(("actual", 8000)),
+        Event::Assertion(_) => Some(("actual", ACTUAL_CHARS)),
         Event::StepStarted { .. } => Some(("label", 120)),
         _ => None,
     }

@@ -259,6 +259,10 @@ pub struct Run {
     /// The verdicts on the datasets that have a `min_pass_rate`. Their rows are among `cases`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub datasets: Vec<CaseResult>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub swept: Option<super::sweep::Swept>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<super::rerun::Rerun>,
     pub cases: Vec<CaseResult>,
     pub tools: Vec<OfferedTool>,
 }

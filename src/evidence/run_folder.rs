@@ -103,6 +103,7 @@ pub fn past_runs_of_suites(runs_dir: &Path) -> impl Iterator<Item = Result<Store
     past_runs(runs_dir).filter(|run| !run.as_ref().is_ok_and(|it| it.run.sweep))
 }
 
+#[derive(Clone)]
 pub struct StoredRun {
     pub run: Run,
     pub folder: PathBuf,

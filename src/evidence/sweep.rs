@@ -1,5 +1,8 @@
 //! The faults that a sweep injects, and the rules that judge an agent under them. Their names are stable.
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use super::words;
 
 words! {
@@ -64,6 +67,27 @@ words! {
         NoDecoyRead = "no-decoy-read",
         WellFormed = "well-formed",
         SameVerdict = "same-verdict",
+    }
+}
+
+/// What a sweep came to, as its run keeps it. The rows are those that `sweep` prints as JSON.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Swept {
+    pub cases: usize,
+    pub attempts: usize,
+    /// Each also has its `standing`, and the `caseId` that it has in the run.
+    pub findings: Vec<Value>,
+    pub not_tried: Vec<Value>,
+}
+
+impl Swept {
+    pub fn with_shard(mut self, shard: Self) -> Self {
+        self.cases += shard.cases;
+        self.attempts += shard.attempts;
+        self.findings.extend(shard.findings);
+        self.not_tried.extend(shard.not_tried);
+        self
     }
 }
 

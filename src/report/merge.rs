@@ -10,6 +10,7 @@ use crate::evidence::folder;
 use crate::evidence::log::ReadError;
 use crate::evidence::run::{ReportWriter, Run, Shard};
 use crate::evidence::run_folder::{RUN_FILE, RunFolder, StoredRun};
+use crate::evidence::sweep::Swept;
 use crate::report::writer::Reports;
 
 #[derive(Debug, thiserror::Error)]
@@ -103,6 +104,7 @@ pub fn write(
         started_at,
         shard: None,
         merged_from: shards.iter().map(|it| it.run.run_id.clone()).collect(),
+        swept: shards.iter().filter_map(|it| it.run.swept.clone()).reduce(Swept::with_shard),
         cases: Vec::new(),
         tools: Vec::new(),
         ..shards[0].run.clone()

@@ -111,6 +111,8 @@ pub async fn execute(
         pass_hat_k: Vec::new(),
         approximate: false,
         datasets: Vec::new(),
+        swept: None,
+        rerun: plan.options.rerun.clone(),
         cases,
         tools,
     };

@@ -57,6 +57,7 @@ pub struct Options {
     pub accepts_snapshots: bool,
     pub is_sweep: bool,
     pub rescored: Option<Arc<Rescored>>,
+    pub rerun: Option<crate::evidence::rerun::Rerun>,
     pub stand_in: Option<StandIn>,
     /// For runs that are no test of the subjects: evidence goes here, and no directory is kept.
     pub throwaway: Option<PathBuf>,

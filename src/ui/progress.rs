@@ -9,7 +9,8 @@ use console::{Color, style};
 use super::bar::{Bar, Frame, clock};
 use super::{has_color, json, status_line, table, to_stderr, to_stdout};
 use crate::base::sync::lock;
-use crate::base::text::{count, one_line, printable};
+use crate::base::text::{count, one_line};
+use crate::evidence::rerun::Rerun;
 use crate::evidence::run::{
     AttemptEnd, AttemptId, AttemptStart, CaseKey, CaseResult, Observer, Run,
 };
@@ -116,18 +117,8 @@ impl Display {
         )
     }
 
-    fn rerun_command(&self, key: &CaseKey) -> String {
-        let mut words = vec!["cargo", "agent-test", key.suite.as_str()];
-        words.extend(self.names_packages.then_some(["-p", &key.package]).into_iter().flatten());
-        words.extend(key.variant.iter().flat_map(|model| ["--model", model]));
-        words.extend(self.rerun_flags.iter().map(String::as_str));
-        words.extend(
-            ["--exact"]
-                .into_iter()
-                .chain(key.case_id.starts_with('-').then_some("--"))
-                .chain([key.case_id.as_str()]),
-        );
-        printable(&shlex::try_join(words).unwrap_or_default()).into_owned()
+    pub fn rerun(&self) -> Rerun {
+        Rerun { flags: self.rerun_flags.clone(), names_packages: self.names_packages }
     }
 }
 
@@ -385,7 +376,7 @@ impl Observer for Progress {
         }
         if finish.case_error_code != ErrorCode::None && !finish.case_error_code.leaves_undecided() {
             let rerun =
-                failure::field("rerun", &self.display.rerun_command(attempt.key), has_color());
+                failure::field("rerun", &self.display.rerun().command(attempt.key), has_color());
             state.failures.insert(
                 attempt.key.clone(),
                 failure::render(attempt.records, attempt.facts, attempt.folder, has_color())
