@@ -15,7 +15,7 @@ const LINE_CHARS: usize = 160;
 const VALUE_CHARS: usize = 600;
 const DIFF_LINES: usize = 60;
 
-fn title(checked: &Checked) -> String {
+pub fn title(checked: &Checked) -> String {
     format!(
         "assertion `{}` {}",
         checked.id,

@@ -1,6 +1,6 @@
 //! Markdown in which others' text stays text.
 
-use crate::base::text::one_line;
+use crate::base::text::{clip, one_line, printable};
 
 /// A code span, which no renderer looks into, fit for a table's cell.
 pub fn code(text: &str) -> String {
@@ -15,6 +15,14 @@ pub fn code(text: &str) -> String {
     let (fence, pad) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
     // A table is split into cells before spans are read, and a backslash before the bar would undo its escape.
     format!("{fence}{pad}{}{pad}{fence}", text.replace("\\|", "\\ |").replace('|', "\\|"))
+}
+
+/// A section with a fenced block, which no line of the text can close.
+pub fn block(title: &str, text: &str) -> String {
+    let text = printable(&clip(text, 32_000)).into_owned();
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("\n## {title}\n\n{fence}text\n{text}\n{fence}\n")
 }
 
 /// Nothing at all if there are no rows. The cells must be Markdown already.
@@ -34,6 +42,11 @@ pub fn table<const N: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_block_cannot_be_left() {
+        assert_eq!(block("T", "a\n```\n<b>"), "\n## T\n\n````text\na\n```\n<b>\n````\n");
+    }
 
     #[test]
     fn a_span_cannot_be_left() {

@@ -13,6 +13,7 @@ mod markdown;
 pub mod merge;
 
 pub mod rebuild;
+pub mod sent;
 mod signals;
 pub mod snippet;
 mod summary;

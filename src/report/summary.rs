@@ -1,6 +1,7 @@
 //! `summary.md`: the facts in prose and tables, with no guessed cause and no advice.
 
-use super::markdown::{code, table};
+use super::markdown::{block, code, table};
+use super::sent;
 use super::signals::Signals;
 use crate::base::text::{count, dollars, plain, word};
 use crate::evidence::attempt::Evidence;
@@ -100,6 +101,9 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         [n.to_string(), code(&it.kind), code(&it.label), known(it.status.map(|it| it.to_string()))]
     });
     text += &table("Steps", ["Step", "Kind", "What", "Result"], steps);
+    if !evidence.is_of_first_release() {
+        text += &briefings(evidence);
+    }
     let conversation = facts.conversation.iter().filter_map(|line| match line {
         Line::User(said) => Some(["user".to_owned(), code(said)]),
         Line::Answer(index) => Some([
@@ -159,4 +163,20 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         })
     });
     text + &table("Model usage", ["For", "Made", "Input tokens", "Output tokens", "Cost"], usage)
+}
+
+/// The system prompts and the tools that the agent's model was given.
+fn briefings(evidence: &Evidence) -> String {
+    let mut text = String::new();
+    for (index, briefing) in sent::briefings(&evidence.records).into_iter().enumerate() {
+        let title = |what: &str| match index {
+            0 => what.to_owned(),
+            _ => format!("{what} in request {}", briefing.logged.exchange),
+        };
+        text.extend(briefing.system_prompt.iter().map(|it| block(&title("System prompt"), it)));
+        let tools = briefing.tools.iter().flatten();
+        let rows = tools.map(|tool| [code(&tool.name), code(&tool.description)]);
+        text += &table(&title("Offered tools"), ["Tool", "Description"], rows);
+    }
+    text
 }

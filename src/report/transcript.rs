@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
+use super::sent;
+use super::sent::Briefing;
 use crate::base::text::{clip, count, dollars, one_line, plain, word};
+use crate::conversation::Tool;
 use crate::evidence::attempt::millis_between;
 use crate::evidence::log::Record;
 use crate::evidence::{
@@ -15,6 +18,8 @@ pub enum Tone {
     Plain,
     Good,
     Bad,
+    /// A denial is the policy at work. Only an assertion can say that it was wrong.
+    Denied,
 }
 
 #[derive(Serialize)]
@@ -40,6 +45,10 @@ impl Entry {
         Self { tone: if well { Tone::Good } else { Tone::Bad }, ..self }
     }
 
+    fn denied(self) -> Self {
+        Self { tone: Tone::Denied, ..self }
+    }
+
     fn took(self, millis: impl Into<Option<u64>>) -> Self {
         Self { took: millis.into(), ..self }
     }
@@ -52,9 +61,30 @@ impl Entry {
 }
 
 pub fn entries(records: &[Record]) -> impl DoubleEndedIterator<Item = Entry> {
-    records.iter().filter_map(|record| {
-        Some(Entry { at: millis_between(&records[0], record), ..describe(&record.event)? })
+    placed_entries(records).map(|(_, entry)| entry)
+}
+
+/// Each with the place of its record.
+pub fn placed_entries(records: &[Record]) -> impl DoubleEndedIterator<Item = (usize, Entry)> {
+    records.iter().enumerate().filter_map(|(place, record)| {
+        Some((place, Entry { at: millis_between(&records[0], record), ..describe(&record.event)? }))
     })
+}
+
+/// As [`entries`], with the system prompt and the tools wherever the agent's model is given new ones.
+pub fn entries_with_briefings(records: &[Record]) -> Vec<Entry> {
+    let mut entries: Vec<_> = placed_entries(records).collect();
+    for Briefing { record, system_prompt, tools, .. } in sent::briefings(records) {
+        let line = |tool: &Tool| format!("{}  {}", tool.name, one_line(&tool.description, 80));
+        let offer = tools.map(|tools| {
+            let lines: Vec<_> = tools.iter().map(|it| line(it).trim_end().to_owned()).collect();
+            Entry::new("tools", format!("{} offered:", tools.len()), lines.join("\n"))
+        });
+        let prompt = system_prompt.map(|prompt| Entry::new("system", "", prompt));
+        entries.extend(prompt.into_iter().chain(offer).map(|entry| (record, entry)));
+    }
+    entries.sort_by_key(|(record, _)| *record);
+    entries.into_iter().map(|(_, entry)| entry).collect()
 }
 
 pub fn describe(event: &Event) -> Option<Entry> {
@@ -100,7 +130,11 @@ pub fn describe(event: &Event) -> Option<Entry> {
         Event::ToolCallResult(CallResult { tool, result_code, output, duration_ms, .. }) => {
             let entry = Entry::new("result", format!("{tool}: {result_code}"), plain(output))
                 .took(*duration_ms);
-            if result_code == code::UNKNOWN { entry } else { entry.went(result_code == code::OK) }
+            match result_code.as_str() {
+                code::UNKNOWN => entry,
+                code::APPROVAL_DENIED => entry.denied(),
+                other => entry.went(other == code::OK),
+            }
         }
         Event::ToolCallReported(result) => {
             Entry::new("reported", format!("{}: {}", result.tool, result.result_code), "")
@@ -111,8 +145,8 @@ pub fn describe(event: &Event) -> Option<Entry> {
             "",
         ),
         Event::ApprovalDecision { tool, decision, reason, .. } => {
-            Entry::new("decision", format!("{decision} {tool}:"), reason)
-                .went(*decision == Decision::Approve)
+            let entry = Entry::new("decision", format!("{decision} {tool}:"), reason);
+            if *decision == Decision::Approve { entry.went(true) } else { entry.denied() }
         }
         Event::FileArtifact(file) => Entry::new(
             "file",

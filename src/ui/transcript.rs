@@ -9,6 +9,8 @@ use crate::report::transcript::{Entry, Tone};
 use crate::report::{transcript, verdicts};
 
 const BODY_CHARS: usize = 4000;
+/// These come once, and no other entry hints at what was cut.
+const BRIEFING_CHARS: usize = 32_000;
 
 /// A body of several lines goes under its title, behind a bar that no text can imitate the end of.
 pub fn entry(entry: &Entry, color: bool) -> String {
@@ -16,10 +18,12 @@ pub fn entry(entry: &Entry, color: bool) -> String {
     let kind = match (entry.tone, entry.kind) {
         (Tone::Good, _) => style.clone().green(),
         (Tone::Bad, _) => style.clone().red(),
+        (Tone::Denied, _) => style.clone().yellow(),
         (_, "user" | "persona" | "agent") => style.clone().cyan(),
         _ => style.clone().dim(),
     };
-    let body = clip(entry.body.trim_end(), BODY_CHARS);
+    let is_briefing = matches!(entry.kind, "system" | "tools");
+    let body = clip(entry.body.trim_end(), if is_briefing { BRIEFING_CHARS } else { BODY_CHARS });
     let (title, body) = (one_line(&entry.title, 300), printable(&body));
     let head = kind.bold().apply_to(format!("{:>12}", entry.kind));
     if !body.contains('\n') {
@@ -46,7 +50,8 @@ pub fn whole(evidence: &Evidence, folder: &str) -> String {
         "{status} {} {} ({}, {} ms{spend})",
         start.suite, start.case_id, start.mode, finish.duration_ms
     );
-    let mut entries: String = transcript::entries(records).map(|it| entry(&it, color)).collect();
+    let mut entries: String =
+        transcript::entries_with_briefings(records).iter().map(|it| entry(it, color)).collect();
     // No event tells of a log that ends early.
     let unlogged = facts.faults.first().filter(|_| facts.finish.is_none());
     let unlogged = unlogged.and_then(|fault| transcript::describe(&Event::Error(fault.clone())));
