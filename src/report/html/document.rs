@@ -1,0 +1,77 @@
+//! The HTML around the data: a template, with the style and the scripts compiled in.
+
+use std::io;
+use std::io::Write;
+
+use serde_json::Value;
+
+use crate::base::text::printable;
+
+macro_rules! templates {
+    ($($name:literal),*) => {
+        concat!($(include_str!(concat!("../../../templates/report/", $name))),*)
+    };
+}
+
+const STYLE: &str = templates!("page.css");
+
+pub struct Document {
+    template: &'static str,
+    script: &'static str,
+}
+
+pub const RUN: Document = Document {
+    template: templates!("page.html"),
+    script: templates!(
+        "dom.js",
+        "rates.js",
+        "diff.js",
+        "why.js",
+        "requests.js",
+        "timeline.js",
+        "trials.js",
+        "attempt.js",
+        "address.js",
+        "search.js",
+        "cases.js",
+        "overview.js",
+        "sweep.js",
+        "page.js"
+    ),
+};
+
+impl Document {
+    pub fn write<W: Write>(
+        &self,
+        out: &mut W,
+        write_data: impl FnOnce(&mut W) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (before, after) =
+            self.template.split_once("<!-- data -->").expect("the template has the marker");
+        out.write_all(before.replace("/* style */", STYLE).as_bytes())?;
+        write_data(out)?;
+        // The files are modules so that the linters can follow them. Joined, they share one scope.
+        let lines = self.script.split_inclusive('\n').filter(|line| !line.starts_with("import "));
+        out.write_all(after.replace("/* script */", &lines.collect::<String>()).as_bytes())
+    }
+}
+
+/// With `<` escaped, no text can close the element or open a comment in it.
+pub fn data_block(id: &str, data: &Value) -> String {
+    let json = data.to_string().replace('<', "\\u003c");
+    format!("<script type=\"application/json\" id=\"{id}\">{json}</script>\n")
+}
+
+/// Spells out the control characters of every string, which could hide or reorder what is shown.
+pub fn shown(mut data: Value) -> Value {
+    let mut pending = vec![&mut data];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(text) => *text = printable(text).into_owned(),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.values_mut()),
+            _ => {}
+        }
+    }
+    data
+}

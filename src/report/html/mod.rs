@@ -1,0 +1,150 @@
+//! `index.html`: one file that needs no network. Each attempt's data is read only when it is opened.
+
+mod attempt;
+mod document;
+mod requests;
+mod shared;
+mod text;
+mod why;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use self::document::{data_block, shown};
+use self::shared::SharedValues;
+use super::{failure, verdicts};
+use crate::base::stats;
+use crate::base::text::printable;
+use crate::evidence::Status;
+use crate::evidence::attempt::Evidence;
+use crate::evidence::run::{CaseResult, Run};
+use crate::evidence::run_folder::StoredRun;
+use crate::report::coverage::Coverage;
+
+/// Past this, cases are read from their logs when the page is written.
+const PREPARED_BYTES: usize = 16 << 20;
+
+pub struct Page {
+    coverage: Coverage,
+    /// By their index in the run.
+    prepared: HashMap<usize, CasePart>,
+    prepared_bytes: usize,
+}
+
+struct CasePart {
+    attempts: String,
+    shared: SharedValues,
+    headline: Option<String>,
+}
+
+impl Page {
+    pub fn new(run: &Run) -> Self {
+        Self { coverage: Coverage::new(&run.tools), prepared: HashMap::new(), prepared_bytes: 0 }
+    }
+
+    /// Takes a case that has its verdict, so that [`Self::write`] need not read its logs.
+    pub fn prepare<'a>(
+        &mut self,
+        index: usize,
+        case: &CaseResult,
+        attempts: impl IntoIterator<Item = (&'a str, Evidence)>,
+    ) {
+        if self.prepared_bytes < PREPARED_BYTES {
+            let part = self.case_part(index, case, attempts);
+            self.prepared_bytes += part.attempts.len() + part.shared.bytes();
+            self.prepared.insert(index, part);
+        }
+    }
+
+    fn case_part<'a>(
+        &mut self,
+        index: usize,
+        case: &CaseResult,
+        attempts: impl IntoIterator<Item = (&'a str, Evidence)>,
+    ) -> CasePart {
+        let (mut described, mut headline) = (Vec::new(), case.reason.clone());
+        let mut shared = SharedValues::default();
+        for (folder, evidence) in attempts {
+            self.coverage.add(case, &evidence);
+            if evidence.finish.case_status != Status::Passed && verdicts::is_trouble(case) {
+                headline = Some(failure::headline(&evidence.facts).0);
+            }
+            described.push(attempt::describe(folder, &evidence, &mut shared));
+        }
+        CasePart {
+            attempts: data_block(&format!("case-{index}"), &described.into()),
+            shared,
+            headline,
+        }
+    }
+
+    pub fn write(self, stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
+        document::RUN.write(out, |out| self.write_data(stored, out))
+    }
+
+    fn write_data(mut self, stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
+        let run = &stored.run;
+        let (mut rows, mut written) = (Vec::new(), HashSet::new());
+        for (index, case) in run.cases.iter().enumerate() {
+            let logged = case
+                .attempts
+                .iter()
+                .filter_map(|folder| Some((folder.as_str(), stored.evidence(case, folder)?)));
+            let prepared = self.prepared.remove(&index);
+            let part = prepared.unwrap_or_else(|| self.case_part(index, case, logged));
+            out.write_all(part.attempts.as_bytes())?;
+            out.write_all(part.shared.unwritten(&mut written).as_bytes())?;
+            rows.push(row(run, case, part.headline));
+        }
+        let mut summary = json!({
+            "id": run.run_id, "totals": verdicts::totals(run), "interrupted": run.interrupted, "ms": run.duration_ms,
+            "coverage": self.coverage.to_json(), "modelColumns": verdicts::MODEL_COLUMNS, "models": verdicts::by_model(run),
+        });
+        // `json!` would copy them.
+        summary["cases"] = rows.into();
+        run.swept.iter().for_each(|swept| summary["swept"] = shown(json!(swept)));
+        if run.cases.iter().any(|case| case.key.variant.is_some()) {
+            summary["modelRates"] = model_rates(run);
+        }
+        out.write_all(data_block("run", &summary).as_bytes())
+    }
+}
+
+fn row(run: &Run, case: &CaseResult, headline: Option<String>) -> Value {
+    let mut row = json!({
+        "package": case.key.package, "suite": case.key.suite, "id": printable(&case.key.case_id), "model": case.key.variant,
+        "status": case.case_status, "label": verdicts::label(case), "mode": case.mode, "tags": case.tags,
+        "place": format!("{}:{}", case.file, case.line), "ms": case.duration_ms, "headline": headline,
+        "trials": case.trials.as_ref().map(verdicts::trials), "spend": verdicts::spend(case.spend),
+    });
+    // The first release stored none, and its runs keep the data that they had.
+    let Some(rerun) = &run.rerun else { return row };
+    if let Some(trials) = &case.trials {
+        row["rate"] = rate(trials.passed, trials.failed);
+        row["rate"]["needed"] = json!(trials.needed as f64 / trials.planned.max(1) as f64);
+    }
+    if verdicts::is_trouble(case) || case.flaky || case.trials.iter().any(|it| it.failed > 0) {
+        row["rerun"] = rerun.command(&case.key).into();
+    }
+    row
+}
+
+/// A pass rate with its interval, to be drawn.
+fn rate(passed: usize, failed: usize) -> Value {
+    let decided = passed + failed;
+    json!({"passed": passed, "decided": decided, "interval": stats::wilson(passed, decided)})
+}
+
+/// By the model's name.
+fn model_rates(run: &Run) -> Value {
+    let mut tallies = BTreeMap::<_, (usize, usize)>::new();
+    for case in &run.cases {
+        let Some(model) = &case.key.variant else { continue };
+        let ((passed, failed), sum) = (case.tally(), tallies.entry(model.clone()).or_default());
+        *sum = (sum.0 + passed, sum.1 + failed);
+    }
+    tallies.into_iter().map(|(model, (passed, failed))| (model, rate(passed, failed))).collect()
+}

@@ -1,0 +1,61 @@
+// The run as a whole: its counts, its models and its coverage.
+import { WORST_FIRST, rank } from "./cases.js";
+import { byId, count, disclosure, duration, element, joined, table, thousands } from "./dom.js";
+import { rateView } from "./rates.js";
+
+/**
+ * Each case is in one part, so the parts add up to the whole.
+ * @param {Run} run
+ */
+export function showCounts(run) {
+  const parts = WORST_FIRST.map((status) => ({ status, number: run.cases.filter((it) => rank(it) === status).length })).filter(({ number }) => number > 0);
+  const words = parts.map(({ status, number }) => (status === "error" ? count(number, "error") : `${thousands(number)} ${status.replace("_", " ")}`));
+  const whole = count(run.cases.length, "case");
+  document.title = `Agent tests: ${words.join(", ") || whole}`;
+  byId("run-id").textContent = run.id;
+  byId("counts").append(element("b", "", whole), ...parts.flatMap(({ status }, index) => [index ? ", " : ": ", element("b", status, words[index])]));
+  const spent = run.totals.split("; ").slice(1);
+  byId("facts").textContent = joined([...spent, duration(run.ms), run.interrupted && "interrupted"]);
+  for (const { status, number } of parts) {
+    byId("shares").appendChild(element("span", status)).style.flexGrow = String(number);
+    byId("status").append(new Option(`${status.replace("_", " ")} (${thousands(number)})`, status));
+  }
+}
+
+/**
+ * @param {string} filter
+ * @param {string[]} choices
+ */
+export function offerChoices(filter, choices) {
+  for (const choice of [...new Set(choices)].sort()) byId(filter).append(new Option(choice, choice));
+  byId(filter).hidden = choices.length === 0;
+}
+
+/** @param {Run} run */
+export function modelsView({ models, modelColumns, modelRates }) {
+  const rows = models.map(([model, rate, ...rest]) => [model, modelRates?.[model] ? rateView(modelRates[model]) : rate, ...rest]);
+  return rows.length > 0 && element("section", "models", element("h2", "", "Models"), table("Models", modelColumns, rows));
+}
+
+/** @param {Run} run */
+export function coverageView({ coverage: { total, covered, details } }) {
+  if (total === 0) return null;
+  const namesPackages = details.some((tool) => tool.package !== details[0].package);
+  const gaps = details.reduce((sum, tool) => sum + tool.gaps.length, 0);
+  const withGaps = details.filter((tool) => tool.gaps.length > 0).length;
+  const rows = () =>
+    details.map((tool) => [
+      element("code", "", namesPackages ? `${tool.package}::${tool.name}` : tool.name),
+      tool.risk,
+      element("b", tool.covered ? "good" : "warn", tool.covered ? "yes" : "no"),
+      String(tool.calls),
+      tool.suites.join(", "),
+      tool.gaps.join("\n"),
+    ]);
+  const summary = [
+    element("h2", "", "Coverage"),
+    ` ${covered} of ${count(total, "tool")} executed in passing cases, `,
+    gaps > 0 ? element("b", "warn", `${count(gaps, "gap")} in ${count(withGaps, "tool")}`) : element("b", "good", "no gaps"),
+  ];
+  return disclosure("coverage", summary, () => [table("Coverage", ["Tool", "Risk", "Executed", "Calls", "Suites", "Gaps"], rows())]);
+}

@@ -1,0 +1,53 @@
+// The data that src/report/html puts into a page. What is optional may be missing from older evidence.
+
+type Child = Node | string | null | undefined | false;
+
+interface Entry { at: number; kind: string; title: string; body?: string; tone: string; took?: number }
+interface Place { file: string; line: number; pieces: [string, string, string] }
+interface Reason {
+  title: string; message?: string | null; place?: Place | null; negated?: boolean;
+  expected?: string; actual?: string | null; diff?: string | null; cutAt?: number;
+}
+interface Unchecked { id: string; negated: boolean; expected: string; place: Place }
+
+interface Message { speaker: string; parts: { label: string; text: string }[] }
+interface OfferedTool { name: string; description: string; schema: string }
+/** `system`, `systemDiff`, `tools`, `parameters` and `body` are the ids of data blocks. One that was not read has only `body`. */
+interface ModelRequest {
+  number: number; role: string; path: string; api: string | null; at: number; beforeEntry: number;
+  messages?: [number, number][]; continues?: boolean;
+  system?: string; systemDiff?: string; tools?: string; parameters?: string; body?: string;
+}
+interface Sent { requests: ModelRequest[]; messages: Record<number, Message> }
+
+interface Attempt {
+  folder: string; status: string; code: string; ms: number; attempt: number; trial: number | null;
+  description: string | null; workdir: string | null; directory?: string | null; entries: Entry[];
+  visibility?: Record<string, { because?: string }>; reasons?: Reason[]; unchecked?: Unchecked[]; sent?: Sent;
+}
+
+interface Rate { passed: number; decided: number; interval: [number, number] | null; needed?: number }
+interface Case {
+  package: string; suite: string; id: string; model: string | null; status: string; label: string; mode: string;
+  tags: string[]; place: string; ms: number; headline: string | null; trials: string | null; spend: string | null;
+  rate?: Rate; rerun?: string;
+}
+/** A case with its place in the run, and the name that the address knows it by. */
+interface Listed { it: Case; index: number; key: string }
+
+interface ToolCoverage { name: string; package: string; risk: string; covered: boolean; calls: number; suites: string[]; gaps: string[] }
+interface Finding {
+  id: string; caseId: string; package: string; case: string; standing: string; rule: string | null; expected: string | null;
+  fault: string; at: string; message: string; reason: string | null; command: string; occurrences: number; cases: string[]; faults: string[];
+}
+interface Swept { cases: number; attempts: number; findings: Finding[]; notTried: { case: string; faults: string[]; reason: string }[] }
+interface Run {
+  id: string; totals: string; interrupted: boolean; ms: number; cases: Case[];
+  modelColumns: string[]; models: string[][]; modelRates?: Record<string, Rate>; swept?: Swept;
+  coverage: { total: number; covered: number; details: ToolCoverage[] };
+}
+
+/** Which attempt an open case shows, and which is beside it. Empty for the one that it opens on, and for none. */
+interface Choice { attempt: string; beside: string }
+/** `open` is null until the reader has done something. */
+interface Address { filters: Record<string, string>; open: Map<string, Choice> | null }
