@@ -28,6 +28,7 @@ mod mcp_hosted;
 mod misbehaviour;
 mod outputs;
 mod ownership;
+mod page;
 mod peers;
 mod providers;
 mod real_agents;

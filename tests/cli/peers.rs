@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Project, Run, Stub, repository, stub};
+use crate::support::{Project, Stub, stub};
 
 #[test]
 #[ignore = "needs mcp-server-filesystem"]
@@ -115,23 +115,4 @@ fn line_coverage_finds_the_untested_branch() {
     );
     assert!(!lcov.contains("tests/ai") && !lcov.contains("registry"));
     project.run("audit hollow").exits(100).prints("scenario hollow");
-}
-
-#[test]
-#[ignore = "needs Chromium and playwright-core"]
-fn the_html_page_works_in_a_browser() {
-    let project = crate::reports::project_with_nasty_output();
-    let stub = Stub::calling("edit", json!({"path": "letter.txt", "text": "Dear Bo,\n"}));
-    let case = "agent = 'builtin'\nobjective = 'Greet Ada'\napproval = 'deny-high'\ntags = ['letters']\nenvironment.files.'letter.txt' = \"Hello,\\n\"\n\
-                assertions = [{ type = 'file_contains', path = 'letter.txt', value = 'Ada' }]";
-    project
-        .live(&stub)
-        .case("human-live/greet", case)
-        .case("capability/a-pass", &crate::support::passing())
-        .run("")
-        .exits(100);
-    let page = project.run_folders()[0].join("index.html");
-    Run::of(project.program("node").arg(repository().join("tests/browser/page.mjs")).arg(page))
-        .exits(0)
-        .prints("the page works");
 }

@@ -8,7 +8,7 @@ use crate::support::api::ways;
 use crate::support::{Project, has, repository, row};
 
 /// The projects share a target directory, and so one harness.
-fn planted() -> Project {
+pub fn planted() -> Project {
     static BUILT: std::sync::LazyLock<Project> = std::sync::LazyLock::new(|| {
         let project = Project::copy_of("planted");
         project.run("").exits(0);
