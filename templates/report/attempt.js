@@ -1,5 +1,5 @@
 // An open case: the attempt that is chosen, and the buttons that choose.
-import { button, commandView, disclosure, duration, element, joined, table } from "./dom.js";
+import { button, commandView, disclosure, duration, element, joined, table, textBlock } from "./dom.js";
 import { timeChart, timelineView } from "./timeline.js";
 import { attemptKey, attemptName, besideView, inOrder, stepsInCommon } from "./trials.js";
 import { whyView } from "./why.js";
@@ -34,6 +34,7 @@ function attemptView(it, attempt, beside, besideControls) {
     attempt.description && element("p", "", attempt.description),
     attempt.status !== "passed" && whyView(attempt),
     it.rerun && commandView("Run it again", it.rerun),
+    attempt.row && [element("h3", "", "Row"), table("Row", ["Column", "Value"], attempt.row.map(([column, value]) => [column, textBlock(value)]))],
     besideControls,
     beside ? besideView([attempt, beside]) : [element("h3", "", "Timeline"), timelineView(attempt)],
     visibilityView(attempt),

@@ -9,7 +9,7 @@ const PAGE_SIZE = 100;
 const OPENED_FAILURES = 3;
 export const WORST_FIRST = ["failed", "error", "inconclusive", "not_run", "flaky", "passed", "skipped"];
 
-/** @param {Case} it */
+/** @param {{label: string, status: string}} it */
 export const rank = (it) => (it.label === "FLAKY" ? "flaky" : it.status);
 
 export class CaseList {
@@ -22,21 +22,29 @@ export class CaseList {
   /** @type {Map<string, Choice>} */
   #open = new Map();
 
-  /** @param {Case[]} cases */
-  constructor(cases) {
+  /** @param {Run} run */
+  constructor({ cases, datasets = [] }) {
     this.namesPackages = cases.some((it) => it.package !== cases[0].package);
     /** @param {Case} it */
     const keyOf = (it) => `${this.namesPackages ? `${it.package}/` : ""}${it.suite}/${it.id}${it.model ? `@${it.model}` : ""}`;
     const listed = cases.map((it, index) => ({ it, index, key: keyOf(it) }));
+    const passing = new Set(datasets.filter((it) => it.verdict?.status === "passed").map((it) => it.name));
+    /**
+     * A row whose dataset has passed is not why the run is red.
+     * @param {Case} it
+     */
+    const urgency = (it) => (it.dataset && passing.has(it.dataset) && it.status !== "passed" && it.status !== "skipped" ? "flaky" : rank(it));
     /** @type {Listed[]} */
-    this.all = WORST_FIRST.flatMap((status) => listed.filter(({ it }) => rank(it) === status));
+    this.all = WORST_FIRST.flatMap((status) => listed.filter(({ it }) => urgency(it) === status));
+    this.firstFailures = this.all.slice(0, OPENED_FAILURES).filter(({ it }) => ["failed", "error"].includes(urgency(it)));
+    this.whole = cases.some((it) => it.rated) ? `${thousands(cases.length)} cases and rows` : count(cases.length, "case");
   }
 
   start() {
     byId("filters").addEventListener("input", ({ target }) => {
       // One search is one step back, however many letters it has.
       const isStep = !(this.#isTyping && target === byId("q"));
-      this.filter(Object.fromEntries(FILTERS.map((name) => [name, byId(name).value])), isStep);
+      this.#filter(Object.fromEntries(FILTERS.map((name) => [name, byId(name).value])), isStep);
       this.#isTyping = target === byId("q");
     });
     byId("q").addEventListener("change", () => (this.#isTyping = false));
@@ -59,16 +67,25 @@ export class CaseList {
   /**
    * @param {Record<string, string>} filters Those that are left out are cleared.
    */
-  filter(filters, isStep = true) {
+  #filter(filters, isStep = true) {
     this.#filters = filters;
     this.#limit = PAGE_SIZE;
     this.#commit(isStep);
   }
 
+  /**
+   * Filters, and goes to the first match.
+   * @param {Record<string, string>} filters
+   */
+  list(filters) {
+    this.#filter(filters);
+    byId("cases").querySelector("summary")?.focus();
+  }
+
   /** @param {Listed} listed */
   reveal(listed) {
     if (!this.#open.has(listed.key)) this.#open.set(listed.key, { attempt: "", beside: "" });
-    this.filter({});
+    this.#filter({});
     const { view } = this.#row(listed);
     view.querySelector("summary")?.focus();
     view.scrollIntoView();
@@ -76,9 +93,8 @@ export class CaseList {
 
   #follow() {
     const { filters, open } = readAddress();
-    const failures = this.all.slice(0, OPENED_FAILURES).filter(({ it }) => it.status === "failed" || it.status === "error");
     this.#filters = filters;
-    this.#open = open ?? new Map(failures.map(({ key }) => [key, { attempt: "", beside: "" }]));
+    this.#open = open ?? new Map(this.firstFailures.map(({ key }) => [key, { attempt: "", beside: "" }]));
     this.#isTyping = false;
     this.#show();
   }
@@ -97,17 +113,17 @@ export class CaseList {
       // A link from another run may name a choice that this one lacks.
       if (control.value !== value) control.value = this.#filters[name] = "";
     }
-    const { q = "", status, suite, tag } = this.#filters;
+    const { q = "", status, suite, tag, dataset } = this.#filters;
     const words = wordsOf(q);
     /** @param {Case} it */
-    const fits = (it) => (!status || rank(it) === status) && (!suite || it.suite === suite) && (!tag || it.tags.includes(tag));
+    const fits = (it) => (!status || rank(it) === status) && (!suite || it.suite === suite) && (!tag || it.tags.includes(tag)) && (!dataset || it.dataset === dataset);
     const matching = this.all.filter((listed) => fits(listed.it) && hasWords(listed, words));
     const shown = matching.filter(({ key }, place) => place < this.#limit || this.#open.has(key));
     const views = shown.map((listed) => this.#update(listed, words));
     const list = byId("cases");
     // Putting an element back would take the focus from it.
     if (views.length !== list.childElementCount || views.some((view, place) => view !== list.children[place])) list.replaceChildren(...views);
-    byId("matching").textContent = `${thousands(matching.length)} of ${count(this.all.length, "case")}`;
+    byId("matching").textContent = `${thousands(matching.length)} of ${this.whole}`;
     byId("more").hidden = shown.length === matching.length;
     byId("more").textContent = `Show more (${thousands(matching.length - shown.length)} left)`;
     this.#highlight();
@@ -150,7 +166,7 @@ export class CaseList {
       "",
       element("span", `label ${rank(it)}`, it.label),
       element("span", "name", where, element("b", "id", it.id), it.model && ` (${it.model})`),
-      element("span", "spent quiet", joined([it.mode === "replay" && "replayed", it.spend, duration(it.ms)])),
+      element("span", "spent quiet", joined([it.rated && "rated row", it.mode === "replay" && "replayed", it.spend, duration(it.ms)])),
       it.trials && element("span", "below rated quiet", it.rate && rateBar(it.rate), it.trials),
       it.headline && element("code", "below headline quiet", it.headline),
       element("code", "below excerpt"),

@@ -3,21 +3,25 @@ import { WORST_FIRST, rank } from "./cases.js";
 import { byId, count, disclosure, duration, element, joined, table, thousands } from "./dom.js";
 import { rateView } from "./rates.js";
 
+/** @param {{label: string, status: string}[]} results */
+const byStatus = (results) => WORST_FIRST.map((status) => ({ status, number: results.filter((it) => rank(it) === status).length })).filter(({ number }) => number > 0);
+
 /**
- * Each case is in one part, so the parts add up to the whole.
+ * Each case is in one part, so the parts add up to the whole. A dataset with a verdict stands for its rows.
  * @param {Run} run
  */
 export function showCounts(run) {
-  const parts = WORST_FIRST.map((status) => ({ status, number: run.cases.filter((it) => rank(it) === status).length })).filter(({ number }) => number > 0);
+  const judged = [...run.cases.filter((it) => !it.rated), ...(run.datasets ?? []).flatMap((it) => it.verdict ?? [])];
+  const parts = byStatus(judged);
   const words = parts.map(({ status, number }) => (status === "error" ? count(number, "error") : `${thousands(number)} ${status.replace("_", " ")}`));
-  const whole = count(run.cases.length, "case");
+  const whole = count(judged.length, "case");
   document.title = `Agent tests: ${words.join(", ") || whole}`;
   byId("run-id").textContent = run.id;
   byId("counts").append(element("b", "", whole), ...parts.flatMap(({ status }, index) => [index ? ", " : ": ", element("b", status, words[index])]));
   const spent = run.totals.split("; ").slice(1);
-  byId("facts").textContent = joined([...spent, duration(run.ms), run.interrupted && "interrupted"]);
-  for (const { status, number } of parts) {
-    byId("shares").appendChild(element("span", status)).style.flexGrow = String(number);
+  byId("facts").textContent = joined([...spent, run.passHatK, duration(run.ms), run.interrupted && "interrupted"]);
+  for (const { status, number } of parts) byId("shares").appendChild(element("span", status)).style.flexGrow = String(number);
+  for (const { status, number } of byStatus(run.cases)) {
     byId("status").append(new Option(`${status.replace("_", " ")} (${thousands(number)})`, status));
   }
 }

@@ -1,5 +1,6 @@
 // Puts a run's page together.
 import { CaseList } from "./cases.js";
+import { datasetsView } from "./datasets.js";
 import { byId, data, element, switchTheme } from "./dom.js";
 import { coverageView, modelsView, offerChoices, showCounts } from "./overview.js";
 import { isCaseOf, sweepView } from "./sweep.js";
@@ -19,7 +20,7 @@ function moveByKey(event) {
 
 /** @type {Run} */
 const run = data("run");
-const caseList = new CaseList(run.cases);
+const caseList = new CaseList(run);
 /** @param {Finding} finding */
 const listedFor = (finding) => caseList.all.filter(({ it }) => isCaseOf(finding, it));
 // A finding's case is in no suite, so it is the sweep that runs it again.
@@ -28,11 +29,13 @@ for (const finding of run.swept?.findings ?? []) listedFor(finding).forEach(({ i
 showCounts(run);
 offerChoices("suite", run.cases.map((it) => it.suite));
 offerChoices("tag", run.cases.flatMap((it) => it.tags));
+offerChoices("dataset", run.datasets?.map((it) => it.name) ?? []);
 byId("overview").append(
   element(
     "div",
     "",
     run.swept && sweepView(run.swept, (finding) => listedFor(finding).forEach((listed) => caseList.reveal(listed))),
+    datasetsView(run.datasets ?? [], ({ name }) => caseList.list({ dataset: name })),
     modelsView(run),
     coverageView(run),
   ),

@@ -24,6 +24,7 @@ interface Attempt {
   folder: string; status: string; code: string; ms: number; attempt: number; trial: number | null;
   description: string | null; workdir: string | null; directory?: string | null; entries: Entry[];
   visibility?: Record<string, { because?: string }>; reasons?: Reason[]; unchecked?: Unchecked[]; sent?: Sent;
+  row?: [string, string][];
 }
 
 interface Rate { passed: number; decided: number; interval: [number, number] | null; needed?: number }
@@ -31,6 +32,8 @@ interface Case {
   package: string; suite: string; id: string; model: string | null; status: string; label: string; mode: string;
   tags: string[]; place: string; ms: number; headline: string | null; trials: string | null; spend: string | null;
   rate?: Rate; rerun?: string;
+  /** The name of the dataset that it is a row of, and whether that has a verdict in its place. */
+  dataset?: string; rated?: boolean;
 }
 /** A case with its place in the run, and the name that the address knows it by. */
 interface Listed { it: Case; index: number; key: string }
@@ -41,9 +44,13 @@ interface Finding {
   fault: string; at: string; message: string; reason: string | null; command: string; occurrences: number; cases: string[]; faults: string[];
 }
 interface Swept { cases: number; attempts: number; findings: Finding[]; notTried: { case: string; faults: string[]; reason: string }[] }
+interface Dataset {
+  name: string; file: string; rows: number; selected: number; rate: Rate;
+  verdict: { status: string; label: string; reason: string | null } | null;
+}
 interface Run {
   id: string; totals: string; interrupted: boolean; ms: number; cases: Case[];
-  modelColumns: string[]; models: string[][]; modelRates?: Record<string, Rate>; swept?: Swept;
+  modelColumns: string[]; models: string[][]; modelRates?: Record<string, Rate>; swept?: Swept; datasets?: Dataset[]; passHatK?: string;
   coverage: { total: number; covered: number; details: ToolCoverage[] };
 }
 
@@ -51,3 +58,7 @@ interface Run {
 interface Choice { attempt: string; beside: string }
 /** `open` is null until the reader has done something. */
 interface Address { filters: Record<string, string>; open: Map<string, Choice> | null }
+
+interface ComparedSide { status: string; rate: Rate }
+interface ComparedCase { name: string; change: string; label: string; details: string; before: ComparedSide | null; after: ComparedSide | null }
+interface Comparison { before: string; after: string; regressed: boolean; undecided: number; conclusion: string; cases: ComparedCase[] }

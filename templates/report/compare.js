@@ -1,0 +1,41 @@
+// Puts the page of a comparison together.
+import { byId, count, data, disclosure, element, switchTheme, table } from "./dom.js";
+import { rateView } from "./rates.js";
+
+/** @type {Record<string, string>} */
+const CHANGE_TONES = { broken: "bad", regressed: "bad", too_few_trials: "warn", not_significant: "warn", undecided: "warn", fixed: "good" };
+
+/** @param {ComparedSide | null} side */
+function sideView(side) {
+  if (!side) return element("span", "quiet", "absent");
+  return side.rate.decided > 1 ? rateView(side.rate) : element("span", side.status, side.status.replace("_", " "));
+}
+
+/**
+ * @param {string} name
+ * @param {ComparedCase[]} cases
+ */
+function casesTable(name, cases) {
+  const rows = cases.map((it) => [it.name, element("b", CHANGE_TONES[it.change] ?? "quiet", it.label), sideView(it.before), sideView(it.after), it.details]);
+  return table(name, ["Case", "Change", "Before", "After", "Details"], rows);
+}
+
+/** @type {Comparison} */
+const comparison = data("compared");
+const [verdict, tone] = comparison.regressed ? ["regressions found", "bad"] : comparison.undecided > 0 ? ["undecided", "warn"] : ["no regression found", "good"];
+const changed = comparison.cases.filter((it) => it.change !== "same");
+const same = comparison.cases.filter((it) => it.change === "same");
+
+document.title = `Agent tests: ${verdict}`;
+Object.assign(byId("verdict"), { textContent: verdict, className: tone });
+byId("runs").textContent = `${comparison.after} against ${comparison.before}`;
+byId("conclusion").textContent = comparison.conclusion;
+byId("comparison").append(
+  element(
+    "div",
+    "comparison",
+    changed.length > 0 && [element("h2", "", "Changes"), casesTable("Changes", changed)],
+    same.length > 0 && disclosure("same", element("h2", "", `${count(same.length, "case")} with no change`), () => [casesTable("No change", same)]),
+  ),
+);
+byId("theme").addEventListener("click", switchTheme);
