@@ -11,12 +11,15 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: cargo install --locked cargo-agent-test
-      - run: cargo agent-test --profile ci --replay --no-tests pass --partition "hash:${{ matrix.shard }}/3"
+      - run: cargo agent-test --workspace --profile ci --replay --no-tests pass --partition "hash:${{ matrix.shard }}/3"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: shard-${{ matrix.shard }}
-          path: tests/report
+          # Each member keeps its attempts in a report folder of its own.
+          path: |
+            **/tests/report
+            !target
 
   merge:
     needs: shard
@@ -30,7 +33,7 @@ jobs:
           pattern: shard-*
           path: shards
       - run: cargo agent-test report merge shards --profile ci
-      - run: cargo agent-test coverage --no-run --threshold 80
+      - run: cargo agent-test coverage --workspace --no-run --threshold 80
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{IS_OK, Project, call, failing, passing};
+use crate::support::{IS_OK, Project, call, failing, passing, repository, unruly};
 
 fn project() -> Project {
     let project = Project::new();
@@ -47,6 +47,54 @@ fn shards_from_other_machines_merge_into_one_run() {
     other.run("--partition hash:1/2");
     other.run("--partition hash:2/2 --skip broken");
     other.run("report merge tests/report").exits(96).says("not shards of one run");
+}
+
+/// Two members with a case of the same name, and a root that is a package too.
+fn workspace_of_members() -> Project {
+    let settings = format!(
+        "[workspace.metadata.agent-test]\nprofiles.ci = {{ portable-paths = true }}\nharness.command = [{:?}]\n",
+        unruly("harness")
+    );
+    let package = |name: &str| format!("[package]\nname = '{name}'\nedition = '2024'\n");
+    let project = Project::empty();
+    project
+        .file("Cargo.toml", package("root") + "[workspace]\nmembers = ['crates/*']\n" + &settings);
+    for (folder, name) in [(".", "root"), ("crates/a", "a"), ("crates/b", "b")] {
+        if name != "root" {
+            project.file(&format!("{folder}/Cargo.toml"), package(name));
+        }
+        project.file(&format!("{folder}/src/lib.rs"), "");
+        for tool in ["echo", "count"] {
+            let path = format!("{folder}/tests/ai/suites/capability/{tool}.test.toml");
+            project.file(&path, call(tool, "{}", IS_OK));
+        }
+    }
+    project
+}
+
+#[test]
+fn the_workflow_merges_the_shards_of_several_members() {
+    let workflow = fs::read_to_string(repository().join("docs/github-actions.yml")).unwrap();
+    let commands: Vec<_> = workflow
+        .lines()
+        .filter_map(|it| it.split_once("run: cargo agent-test "))
+        .map(|it| it.1)
+        .collect();
+    let uploaded = workflow.lines().map(str::trim).find_map(|it| it.strip_prefix("**/")).unwrap();
+    let collector = workspace_of_members();
+    for shard in ["1", "2", "3"] {
+        let machine = workspace_of_members();
+        machine.run(&commands[0].replace("${{ matrix.shard }}", shard)).exits(0);
+        for (path, text) in machine.files_below("") {
+            if path.ancestors().any(|it| it.ends_with(uploaded)) {
+                let path = path.strip_prefix(&machine.root).unwrap().display();
+                collector.file(&format!("shards/shard-{shard}/{path}"), text);
+            }
+        }
+    }
+    collector.run(commands[1]).exits(0).says("6 cases run: 6 passed");
+    fs::remove_dir_all(collector.root.join("shards")).unwrap();
+    collector.run(commands[2]).exits(100).prints("6 of 30 tools covered");
 }
 
 #[test]
