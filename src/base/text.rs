@@ -40,6 +40,15 @@ pub fn quoted_list<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 /// The nearest valid word to a wrong one, or all valid words if none is near.
 pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<_> = valid.into_iter().collect();
+    match nearest(wrong, valid.iter().copied()) {
+        Some(word) => format!("did you mean `{word}`?"),
+        None if valid.is_empty() => "there are none to choose from".to_owned(),
+        None => format!("expected one of {}", quoted_list(valid)),
+    }
+}
+
+/// The word that `wrong` may be a misspelling of. Of two that are as near, the first.
+pub fn nearest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |word: &str| clip(word, 100).to_lowercase().replace(['_', '-'], "");
     let wrong = plain(wrong);
     let likeness = |word: &str| {
@@ -48,13 +57,8 @@ pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> Str
             wrong.len() > 3 && (word.contains(&wrong) || word.len() > 3 && wrong.contains(&word));
         strsim::normalized_damerau_levenshtein(&wrong, &word).max(if contained { 0.6 } else { 0.0 })
     };
-    let nearest =
-        valid.iter().rev().map(|word| (likeness(word), word)).max_by(|a, b| a.0.total_cmp(&b.0));
-    match nearest {
-        Some((likeness, word)) if likeness >= 0.55 => format!("did you mean `{word}`?"),
-        Some(_) => format!("expected one of {}", quoted_list(valid)),
-        None => "there are none to choose from".to_owned(),
-    }
+    let near = valid.into_iter().map(|word| (likeness(word), word)).filter(|it| it.0 >= 0.55);
+    near.min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, word)| word)
 }
 
 /// At most `limit` characters. Redact first: half a secret is no longer recognised.

@@ -8,6 +8,7 @@ use crate::commands::Failure;
 use crate::evidence::run_folder;
 use crate::evidence::run_folder::{RUN_FILE, StoredRun};
 use crate::report::compare::Comparison;
+use crate::report::html;
 use crate::source::Problem;
 use crate::ui;
 
@@ -17,6 +18,7 @@ enum Format {
     Human,
     Json,
     Markdown,
+    Html,
 }
 
 #[derive(clap::Args)]
@@ -61,6 +63,11 @@ pub fn run(args: &Args) -> Outcome {
     match args.message_format {
         Format::Json => ui::print_json(serde_json::json!(comparison)),
         Format::Markdown => ui::to_stdout(&comparison.to_markdown()),
+        Format::Html => {
+            let mut page = Vec::new();
+            html::comparison::write(&comparison, &mut page).map_err(Failure::Evidence)?;
+            ui::to_stdout_as_is(&String::from_utf8_lossy(&page));
+        }
         Format::Human => {
             let rows = comparison.changed().map(|row| {
                 [

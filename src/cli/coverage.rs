@@ -174,6 +174,7 @@ fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, ar
     gates.retain(|(_, (covered, total), threshold)| percent(*covered, *total) < *threshold);
     if args.format.is_json() {
         let mut document = json!({"formatVersion": FORMAT_VERSION, "thresholdsMet": gates.is_empty(), "tools": coverage.to_json()});
+        document["tools"]["unregistered"] = coverage.unregistered().into();
         document["faults"] = coverage.faults.to_json();
         lines.iter().for_each(|(lines, path)| document["lines"] = lines.to_json(path));
         ui::print_json(document);

@@ -2,7 +2,6 @@
 
 mod audit;
 mod compare;
-
 mod coverage;
 mod doctor;
 mod exit;
@@ -24,9 +23,11 @@ mod watch;
 
 use std::ffi::OsString;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::exit::{Exit, Outcome};
+use crate::base::text::nearest;
 use crate::commands::{Context, Failure};
 use crate::evidence::Suite;
 use crate::ui;
@@ -34,7 +35,8 @@ use crate::ui::ColorChoice;
 
 const EXAMPLES: &str = "Examples:
   cargo agent-test                        Run all suites
-  cargo agent-test capability docx        Run the capability cases that have `docx` in their id
+  cargo agent-test docx                   Run the cases that have `docx` in their id
+  cargo agent-test capability docx        Of those, only the capability cases
   cargo agent-test human-live --record    Run on the real model from .env, and save its replies
   cargo agent-test --replay               Run everything offline, the live cases from recordings
   cargo agent-test coverage --threshold 80
@@ -121,7 +123,7 @@ enum Command {
 }
 
 pub fn main(args: Vec<OsString>) -> Exit {
-    let cli = match Cli::try_parse_from(with_command_first(args)) {
+    let cli = match parse(with_command_first(args)) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();
@@ -178,8 +180,30 @@ async fn dispatch(command: Command) -> Outcome {
     }
 }
 
-/// Flags may come before the command, and with no command `run` is meant. A misspelt command is
-/// then still an error, and not a filter that matches nothing.
+/// A first word that is no command is a filter of `run`.
+fn parse(mut args: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let unknown = match Cli::try_parse_from(&args) {
+        Err(error) if error.kind() == ErrorKind::InvalidSubcommand => error,
+        parsed => return parsed,
+    };
+    let (commands, word) = (Cli::command(), args[1].to_string_lossy().into_owned());
+    let names = || commands.get_subcommands().map(clap::Command::get_name).chain(["help"]);
+    if names().any(|name| name == word) {
+        return Err(unknown);
+    }
+    let resembled = nearest(&word, names()).map(str::to_owned);
+    args.insert(1, "run".into());
+    match Cli::try_parse_from(args) {
+        Ok(Cli { command: Command::Run(mut run), color }) => {
+            run.resembled_command = resembled;
+            Ok(Cli { command: Command::Run(run), color })
+        }
+        Err(_) if resembled.is_some() => Err(unknown),
+        parsed => parsed,
+    }
+}
+
+/// Flags may come before the command, and with no command `run` is meant.
 fn with_command_first(mut args: Vec<OsString>) -> Vec<OsString> {
     if args.first().is_some_and(|first| first == "agent-test") {
         args.remove(0);

@@ -7,7 +7,7 @@ use super::flags::{FormatFlag, LiveFlags, NoTests, REPLAYS, RunFlags, SliceFlags
 use crate::base::text::{count, suggest};
 use crate::case::Case;
 use crate::case::filter::Filter;
-use crate::commands::{Context, recordings, stored};
+use crate::commands::{Context, Failure, recordings, stored};
 use crate::evidence::Suite;
 use crate::evidence::run::Run;
 use crate::run::{Live, Loaded, Member, Plan, Planned};
@@ -28,26 +28,57 @@ pub struct Args {
     /// Replay the cases whose recordings still match, and record the others
     #[arg(long, conflicts_with_all = REPLAYS, conflicts_with_all = ["record", "require_live"], help_heading = "Live models")]
     record_stale: bool,
+    /// Run one case's harness under this debugger, such as "rust-gdb --args", with no timeouts
+    #[arg(long, value_name = "COMMAND", value_parser = command_words, help_heading = "Running",
+        conflicts_with_all = ["jobs", "retries", "timeout", "trials", "all_trials", "sandbox", "record", "record_stale", "message_format"])]
+    debugger: Option<CommandWords>,
+    /// The command that the first filter may be a misspelling of.
+    #[arg(skip)]
+    pub resembled_command: Option<String>,
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
     workspace: WorkspaceFlags,
 }
 
+#[derive(Clone)]
+struct CommandWords(Vec<String>);
+
+fn command_words(text: &str) -> Result<CommandWords, &'static str> {
+    let mut words = shlex::split(text).filter(|words| !words.is_empty());
+    // The debugger starts in the work directory.
+    if let Some(program) = words.iter_mut().flatten().next().filter(|it| it.contains('/')) {
+        *program =
+            std::path::absolute(&*program).map_or(program.clone(), |it| it.display().to_string());
+    }
+    words.map(CommandWords).ok_or("expected a command, such as \"rust-gdb --args\"")
+}
+
 pub async fn run(context: &Context, args: Args, suite: Option<Suite>) -> Outcome {
+    let outcome = run_selected(context, &args, suite).await;
+    if let (Err(Failure::Setup(_)), Some(command)) = (&outcome, &args.resembled_command) {
+        let word = &args.filter.texts[0];
+        ui::warn(&format!("`{word}` is taken as a filter; did you mean the command `{command}`?"));
+    }
+    outcome
+}
+
+async fn run_selected(context: &Context, args: &Args, suite: Option<Suite>) -> Outcome {
     let live = LiveFlags { record: args.live.record || args.record_stale, ..args.live.clone() };
     let mut options = args.run.options(&live)?;
     if args.record_stale {
         options.live = Live::RecordStale;
     }
+    options.debugger = args.debugger.clone().map(|it| it.0);
     let workspace = args.workspace.load()?;
     args.slice.narrow(&mut options, &workspace)?;
     let display = Display {
         json: args.format.is_json(),
-        no_capture: args.run.no_capture,
+        no_capture: args.run.no_capture || args.debugger.is_some(),
         ..args.workspace.display(&workspace, &options)
     };
     let work = async |loaded: &Loaded| {
+        refuse_misspelt_command(loaded, args)?;
         let is_selected = |_: &Member, case: &Case| {
             suite.is_none_or(|it| it == case.suite) && args.filter.selects(case)
         };
@@ -60,6 +91,9 @@ pub async fn run(context: &Context, args: Args, suite: Option<Suite>) -> Outcome
         let plan = Plan::new(loaded, is_selected, options)?;
         warn_of_idle_flags(&plan);
         warn_of_idle_filters(loaded, &args.filter);
+        if args.debugger.is_some() {
+            context.interrupts.leave_ctrl_c_to_a_debugger();
+        }
         let finished = context.run(loaded, plan, display).await?;
         Ok(args.slice.settle(Exit::of_finished(&finished), || {
             why_none_ran(loaded, &finished.stored.run, &args.filter, &args.slice)
@@ -88,6 +122,17 @@ impl SliceFlags {
         }
         Exit::Passed
     }
+}
+
+fn refuse_misspelt_command(loaded: &Loaded, args: &Args) -> Outcome<()> {
+    let Some(command) = &args.resembled_command else { return Ok(()) };
+    let word = &args.filter.texts[0];
+    if loaded.members.iter().flat_map(|it| &it.cases).any(|case| args.filter.fits(word, case)) {
+        return Ok(());
+    }
+    Err(Failure::BadFlags(format!(
+        "`{word}` is no command, and matches no case; did you mean `{command}`?"
+    )))
 }
 
 /// One filter that matches nothing is an error; among several it would go unnoticed.

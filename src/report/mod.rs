@@ -7,7 +7,7 @@ pub mod coverage;
 pub mod export;
 pub mod failure;
 pub mod github;
-mod html;
+pub mod html;
 mod junit;
 mod markdown;
 pub mod merge;

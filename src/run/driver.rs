@@ -320,6 +320,8 @@ impl Driver {
                     .settings
                     .slow_after
                     .unwrap_or((planned.timeout / 3).min(Duration::from_secs(60)));
+                let slow_after =
+                    shared.plan.options.debugger.as_ref().map_or(slow_after, |_| planned.timeout);
                 let trial = (planned.trials > 1).then_some(trial);
                 shared.observer.attempt_started(&AttemptStart {
                     id: ticket.id,

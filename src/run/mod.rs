@@ -2,6 +2,7 @@
 
 mod attempt;
 mod clock;
+mod debugging;
 mod dispatcher;
 mod driver;
 mod group;

@@ -8,13 +8,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::selection::{identity, is_in_shard, sample};
-use super::{Loaded, Member, Rescored};
+use super::{Loaded, Member, Rescored, debugging};
 use crate::base::files::about;
 use crate::base::text::{safe_file_name, stable_hash};
 use crate::case::Case;
 use crate::case::catalog::Catalog;
 use crate::case::policy::Policy;
 use crate::conversation::Usage;
+use crate::evidence::rerun::Rerun;
 use crate::evidence::run::{CaseKey, CaseResult, Shard, Trials};
 use crate::evidence::{Mode, Suite};
 use crate::model::common::price;
@@ -57,7 +58,9 @@ pub struct Options {
     pub accepts_snapshots: bool,
     pub is_sweep: bool,
     pub rescored: Option<Arc<Rescored>>,
-    pub rerun: Option<crate::evidence::rerun::Rerun>,
+    pub rerun: Option<Rerun>,
+    /// The command that the harness is started under.
+    pub debugger: Option<Vec<String>>,
     pub stand_in: Option<StandIn>,
     /// For runs that are no test of the subjects: evidence goes here, and no directory is kept.
     pub throwaway: Option<PathBuf>,
@@ -254,6 +257,9 @@ impl Plan {
                 }
             }
         }
+        if options.debugger.is_some() {
+            planner.problems.note(debugging::check(&planner.plan.cases));
+        }
         let env = &loaded.workspace.env;
         let live_model = env
             .get(environment::LIVE[1])
@@ -296,7 +302,7 @@ impl Planner<'_> {
                 if needs_model { settings.live_timeout } else { settings.timeout };
             let sandbox =
                 real_model.is_ok().then(|| SandboxPlan::new(&member.launcher, &case.sandbox));
-            let planned = Planned {
+            let mut planned = Planned {
                 key,
                 sandbox: sandbox.and_then(|it| self.problems.note(it)).flatten(),
                 case: Arc::clone(case),
@@ -309,6 +315,9 @@ impl Planner<'_> {
                 trials: options.trials.or(case.trials).unwrap_or(1),
                 stored: None,
             };
+            if options.debugger.is_some() {
+                (planned.timeout, planned.retries, planned.trials) = (debugging::NEVER, 0, 1);
+            }
             if planned.skip.is_none() {
                 self.check(&planned, options);
             }

@@ -58,6 +58,8 @@ enum HarnessError {
         "before it spoke to the runner (its `main` must end in `Harness::serve` or `Harness::run`), {0}"
     )]
     EndedEarly(String),
+    #[error("before it had run the harness, {0}")]
+    NotRun(String),
     #[error("cannot read a message from the harness: {0}")]
     Unreadable(serde_json::Error),
     #[error(
@@ -120,12 +122,19 @@ impl Harness {
         launch.env.extend(
             extra_env.into_iter().chain([(protocol::CHANNEL_VAR.to_owned(), channel.into())]),
         );
-        let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, lifetime);
+        let debugger = subjects.debugger.as_deref().filter(|_| lifetime == Lifetime::Subject);
+        let spawner = &subjects.launcher.spawner;
+        let started = match debugger {
+            Some(debugger) => spawner.start_debugged(launch, debugger),
+            None => spawner.start(launch),
+        };
+        let process = subjects.adopt(started?, lifetime);
         let (reader, mut writer) = tokio::select! {
             biased;
             connected = accept(&listener, &token) => connected?,
             _ = process.exited() => {
-                return Err(HarnessError::EndedEarly(process.exit_description().await).into());
+                let error = debugger.map_or(HarnessError::EndedEarly as fn(_) -> _, |_| HarnessError::NotRun);
+                return Err(error(process.exit_description().await).into());
             }
         };
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<ToHarness>>();
@@ -177,14 +186,14 @@ impl Harness {
         let _ = self.link.outgoing.send(Some(ToHarness::Command { id, command }));
         let mut crash = self.link.crash.subscribe();
         tokio::select! {
-                    biased;
-                    Ok(crash) = crash.wait_for(Option::is_some) => Err(crash.clone().expect("it was waited for")),
-                    Ok(reply) = reply => match reply {
-                        Reply::Broken(cause) => Err(Fault::runtime(cause)),
-                        Reply::Unsupported(name) => Err(HarnessError::Unsupported(name).into()),
-        reply => Ok(reply),
-                    },
-                }
+            biased;
+            Ok(crash) = crash.wait_for(Option::is_some) => Err(crash.clone().expect("it was waited for")),
+            Ok(reply) = reply => match reply {
+                Reply::Broken(cause) => Err(Fault::runtime(cause)),
+                Reply::Unsupported(name) => Err(HarnessError::Unsupported(name).into()),
+                reply => Ok(reply),
+            },
+        }
     }
 
     /// For a command that must not fail. `what` names it in the message.

@@ -39,6 +39,8 @@ pub struct Subjects {
     /// The gateway's origin and the attempt's key, if the case has an agent.
     pub gateway: Option<(String, String)>,
     pub sandbox: Option<Sandbox>,
+    /// The command that the harness is started under.
+    pub debugger: Option<Vec<String>>,
     pub handle: AttemptHandle,
     harness: OnceCell<Harness>,
     servers: BTreeMap<String, OnceCell<Arc<mcp::Server>>>,
@@ -68,6 +70,7 @@ impl Subjects {
             withheld: Vec::new(),
             gateway: None,
             sandbox: None,
+            debugger: None,
             handle,
             harness: OnceCell::new(),
             servers: launcher

@@ -36,6 +36,14 @@ pub fn tools(coverage: &Coverage) -> String {
     if !gaps.is_empty() {
         text += &format!("\n{}", table::render(["Tool", "Gap"], gaps, console::colors_enabled()));
     }
+    let unregistered = coverage.unregistered();
+    if !unregistered.is_empty() {
+        text += &format!(
+            "\nAgents offer the model {} that no harness or MCP server registers, so the figures leave out:\n",
+            count(unregistered.len(), "tool")
+        );
+        text.extend(unregistered.iter().map(|name| format!("    {}\n", one_line(name, 200))));
+    }
     let (met, unmet) = coverage.faults.split();
     if !unmet.is_empty() {
         text += &format!(

@@ -42,7 +42,7 @@ export function modelsView({ models, modelColumns, modelRates }) {
 }
 
 /** @param {Run} run */
-export function coverageView({ coverage: { total, covered, details } }) {
+export function coverageView({ coverage: { total, covered, details, unregistered = [] } }) {
   if (total === 0) return null;
   const namesPackages = details.some((tool) => tool.package !== details[0].package);
   const gaps = details.reduce((sum, tool) => sum + tool.gaps.length, 0);
@@ -60,6 +60,10 @@ export function coverageView({ coverage: { total, covered, details } }) {
     element("h2", "", "Coverage"),
     ` ${covered} of ${count(total, "tool")} executed in passing cases, `,
     gaps > 0 ? element("b", "warn", `${count(gaps, "gap")} in ${count(withGaps, "tool")}`) : element("b", "good", "no gaps"),
+    unregistered.length > 0 && element("b", "warn", `, ${count(unregistered.length, "tool")} not registered`),
   ];
-  return disclosure("coverage", summary, () => [table("Coverage", ["Tool", "Risk", "Executed", "Calls", "Suites", "Gaps"], rows())]);
+  return disclosure("coverage", summary, () => [
+    table("Coverage", ["Tool", "Risk", "Executed", "Calls", "Suites", "Gaps"], rows()),
+    unregistered.length > 0 && element("p", "", "Offered to the model, but not registered and so not counted: ", element("code", "", unregistered.join(", "))),
+  ]);
 }

@@ -51,7 +51,7 @@ interface Dataset {
 interface Run {
   id: string; totals: string; interrupted: boolean; ms: number; cases: Case[];
   modelColumns: string[]; models: string[][]; modelRates?: Record<string, Rate>; swept?: Swept; datasets?: Dataset[]; passHatK?: string;
-  coverage: { total: number; covered: number; details: ToolCoverage[] };
+  coverage: { total: number; covered: number; details: ToolCoverage[]; unregistered?: string[] };
 }
 
 /** Which attempt an open case shows, and which is beside it. Empty for the one that it opens on, and for none. */

@@ -225,3 +225,16 @@ fn packages_are_selected_as_cargo_does_and_settings_are_layered() {
     assert!(folder.starts_with("b/out/capability/x/") && !folder.contains(':'), "{folder}");
     project.run("-p c").exits(96).says("no package of this workspace matches `c`");
 }
+
+#[test]
+fn a_first_word_that_is_no_command_is_a_filter() {
+    let project = Project::new();
+    project.case("capability/tool.echo", &passing()).case("capability/refund", &passing());
+    project.run("refund --jobs 1").exits(0).says("1 case run");
+    project.run("tool refund").exits(0).says("2 cases run");
+    project.run("nothing-like-it").exits(4);
+    project.run("covrage refund").exits(2).says("did you mean `coverage`?");
+    project.run("covrage --threshold 80").exits(2).says("'coverage'");
+    project.run("report shw").exits(2).says("'show'");
+    Project::bare().run("inti").exits(96).says("did you mean the command `init`?");
+}

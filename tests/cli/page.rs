@@ -319,3 +319,38 @@ fn a_failure_that_the_first_release_stored_opens_on_why() {
     let folder = project.run_folders().into_iter().find(has_failure).unwrap();
     browse_at(&project, &folder.join("index.html"), "first-release");
 }
+
+#[test]
+#[ignore = "needs Chromium, playwright-core and axe-core"]
+fn a_dataset_has_its_rate_drawn_and_leads_to_its_rows() {
+    let project = Project::new();
+    let case = call(
+        "echo",
+        "{ text = '${{ row.text }}' }",
+        "{ type = 'output_contains', value = 'even' }",
+    );
+    project
+        .file("tests/ai/fixtures/rows.csv", "text\neven\neven\n<b>odd</b>\neven\n")
+        .case(
+            "capability/qa",
+            &format!("dataset = {{ file = 'rows.csv', min_pass_rate = 0.75 }}\n{case}"),
+        )
+        .case("capability/other", &passing());
+    project.run("").exits(0);
+    browse(&project, "datasets");
+}
+
+#[test]
+#[ignore = "needs Chromium, playwright-core and axe-core"]
+fn a_comparison_has_the_rates_before_and_after_drawn() {
+    let stub = Stub::new(|request| stub::text(request.body["model"].as_str().unwrap()));
+    let case = "agent = 'builtin'\ntrials = 5\nobjective = 'Who?'\nassertions = [{ type = 'output_contains', value = 'apt' }]";
+    let project = Project::new();
+    project.live(&stub).case("human-live/who", case).case("capability/steady", &passing());
+    project.run("--model apt").exits(0);
+    project.run("--model weak --all-trials").exits(100);
+    let before = project.run_folders()[0].display().to_string();
+    let compared = project.run(&format!("compare '{before}' tests/report --message-format html"));
+    project.file("compare.html", compared.exits(100).stdout);
+    browse_at(&project, &project.root.join("compare.html"), "compare");
+}

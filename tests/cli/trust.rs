@@ -306,3 +306,19 @@ fn an_audit_keeps_the_risks_that_the_real_agents_settings_give() {
         .case("scenario/a", case);
     project.run("audit").exits(100).prints("1 hollow");
 }
+
+#[test]
+fn coverage_names_the_tools_that_are_offered_and_not_registered() {
+    let tools = ["echo", "mcp__own__count", "wipe_disk"]
+        .map(|name| serde_json::json!({"type": "function", "function": {"name": name}}));
+    let body = serde_json::json!({"messages": [{"role": "user", "content": "Hi"}], "tools": tools});
+    let case = serde_json::json!({
+        "agent": "puppet", "objective": crate::support::puppet::post("/chat/completions", body, "") + "echo done",
+        "mocks": {"llm": {"responses": [{"response": "Hi"}]}}, "assertions": [{"type": "responds"}],
+    });
+    let project = Project::new();
+    project.puppet().file("tests/ai/suites/scenario/a.test.json", case.to_string());
+    project.run("coverage").exits(0).prints("1 tool that no harness").prints("    wipe_disk\n");
+    let tools = &project.run("coverage --no-run --message-format json").exits(0).json()["tools"];
+    assert_eq!(tools["unregistered"], serde_json::json!(["wipe_disk"]));
+}

@@ -41,7 +41,7 @@ pub enum Change {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Side {
-    case_status: Status,
+    pub case_status: Status,
     passed: usize,
     failed: usize,
     mode: Mode,
@@ -59,8 +59,8 @@ pub struct Row {
     #[serde(flatten)]
     pub key: CaseKey,
     pub change: Change,
-    before: Option<Side>,
-    after: Option<Side>,
+    pub before: Option<Side>,
+    pub after: Option<Side>,
     /// Fisher's exact test, one-sided, after Holm's correction.
     p_value: Option<f64>,
 }
@@ -69,8 +69,8 @@ pub struct Row {
 #[serde(rename_all = "camelCase")]
 pub struct Comparison {
     format_version: u32,
-    before: String,
-    after: String,
+    pub before: String,
+    pub after: String,
     pub regressed: bool,
     /// Cases that had a verdict before, and have none now.
     pub undecided: usize,
@@ -110,7 +110,7 @@ impl Side {
         matches!(self.case_status, Status::Passed | Status::Failed | Status::Error)
     }
 
-    fn counts(&self) -> (usize, usize) {
+    pub fn counts(&self) -> (usize, usize) {
         (self.passed, self.failed)
     }
 

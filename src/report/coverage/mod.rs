@@ -10,15 +10,19 @@ use serde_json::{Value, json};
 
 use self::faults::FaultCoverage;
 use self::parameters::Parameter;
+use crate::case::catalog::BLOCK_TASK;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::run::{CaseResult, OfferedTool};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{CallError, Decision, Status, Suite, ToolSource, code};
+use crate::model::common::names::wire_names;
 use crate::protocol::Risk;
 
 pub struct Coverage {
     pub tools: Vec<ToolCoverage>,
     pub faults: FaultCoverage,
+    /// The tools that models were offered, by package.
+    sent_to_models: BTreeSet<(String, String)>,
 }
 
 pub struct ToolCoverage {
@@ -49,7 +53,11 @@ impl Coverage {
             result_codes: BTreeSet::new(),
             decisions: BTreeSet::new(),
         };
-        Self { tools: tools.iter().map(untested).collect(), faults: FaultCoverage::default() }
+        Self {
+            tools: tools.iter().map(untested).collect(),
+            faults: FaultCoverage::default(),
+            sent_to_models: BTreeSet::new(),
+        }
     }
 
     /// Returns the attempts that count.
@@ -63,6 +71,9 @@ impl Coverage {
     /// Returns whether it counts. Only a passing attempt of a passing case counts, and in it no mocked or observed call.
     pub fn add(&mut self, case: &CaseResult, evidence: &Evidence) -> bool {
         let Evidence { facts, finish, .. } = evidence;
+        self.sent_to_models.extend(
+            facts.offered_tools.iter().map(|name| (case.key.package.clone(), name.clone())),
+        );
         if case.case_status != Status::Passed || finish.case_status != Status::Passed {
             return false;
         }
@@ -90,6 +101,24 @@ impl Coverage {
             tool.decisions.extend(approvals.filter_map(|it| it.decision));
         }
         true
+    }
+
+    /// What an agent offers to its model and no harness or server has registered, so that no figure counts it.
+    pub fn unregistered(&self) -> Vec<String> {
+        let has_several_packages = self.tools.iter().any(|it| it.shown_name != it.offered.name);
+        let is_unregistered = |(package, sent): &&(String, String)| {
+            let own = self.tools.iter().filter(|it| it.offered.package == *package);
+            let names = wire_names(own.map(|it| it.offered.name.as_str()));
+            // Coding agents put a server's name before those of its tools.
+            let is_it = |name: &String| sent == name || sent.ends_with(&format!("__{name}"));
+            let is_measured = !names.is_empty();
+            is_measured && sent != BLOCK_TASK && !names.keys().chain(names.values()).any(is_it)
+        };
+        let shown = |(package, name): &(String, String)| match has_several_packages {
+            true => format!("{package}::{name}"),
+            false => name.clone(),
+        };
+        self.sent_to_models.iter().filter(is_unregistered).map(shown).collect()
     }
 
     /// Covered and all tools, of one package or of all.

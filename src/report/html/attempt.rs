@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::document::shown;
 use super::shared::SharedValues;
-use super::{requests, why};
+use super::{requests, text, why};
 use crate::base::text::{clip, printable};
 use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
@@ -35,6 +35,10 @@ pub fn describe(folder: &str, evidence: &Evidence, shared: &mut SharedValues) ->
     if start.trial.is_some() || start.attempt > 1 || finish.case_status != Status::Passed {
         // Two attempts do not part just because each has a directory of its own.
         attempt["directory"] = json!(start.workdir);
+    }
+    if let Some(Value::Object(row)) = &start.row {
+        let cells = row.iter().map(|(column, value)| json!([column, text::indented(value)]));
+        attempt["row"] = shown(cells.collect());
     }
     if finish.case_status != Status::Passed {
         attempt["reasons"] = shown(why::reasons(evidence).into());

@@ -36,8 +36,14 @@ pub const RUN: Document = Document {
         "cases.js",
         "overview.js",
         "sweep.js",
+        "datasets.js",
         "page.js"
     ),
+};
+
+pub const COMPARISON: Document = Document {
+    template: templates!("compare.html"),
+    script: templates!("dom.js", "rates.js", "compare.js"),
 };
 
 impl Document {

@@ -1,13 +1,15 @@
 //! `index.html`: one file that needs no network. Each attempt's data is read only when it is opened.
 
 mod attempt;
+pub mod comparison;
 mod document;
+mod rates;
 mod requests;
 mod shared;
 mod text;
 mod why;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::io::Write;
 
@@ -16,7 +18,6 @@ use serde_json::{Value, json};
 use self::document::{data_block, shown};
 use self::shared::SharedValues;
 use super::{failure, verdicts};
-use crate::base::stats;
 use crate::base::text::printable;
 use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
@@ -105,10 +106,18 @@ impl Page {
         });
         // `json!` would copy them.
         summary["cases"] = rows.into();
+        let unregistered = self.coverage.unregistered();
+        if !unregistered.is_empty() {
+            summary["coverage"]["unregistered"] = shown(unregistered.into());
+        }
         run.swept.iter().for_each(|swept| summary["swept"] = shown(json!(swept)));
         if run.cases.iter().any(|case| case.key.variant.is_some()) {
-            summary["modelRates"] = model_rates(run);
+            summary["modelRates"] = rates::by_model(run);
         }
+        if run.cases.iter().any(|case| case.dataset.is_some()) {
+            summary["datasets"] = shown(rates::datasets(run).into());
+        }
+        verdicts::pass_hat_k(run).into_iter().for_each(|it| summary["passHatK"] = it.into());
         out.write_all(data_block("run", &summary).as_bytes())
     }
 }
@@ -122,29 +131,13 @@ fn row(run: &Run, case: &CaseResult, headline: Option<String>) -> Value {
     });
     // The first release stored none, and its runs keep the data that they had.
     let Some(rerun) = &run.rerun else { return row };
-    if let Some(trials) = &case.trials {
-        row["rate"] = rate(trials.passed, trials.failed);
-        row["rate"]["needed"] = json!(trials.needed as f64 / trials.planned.max(1) as f64);
+    rates::of_trials(case).into_iter().for_each(|rate| row["rate"] = rate);
+    if let Some(dataset) = rates::dataset_of(case) {
+        row["dataset"] = printable(&rates::dataset_name(run, &dataset)).into();
+        row["rated"] = case.judged_with().is_some().into();
     }
     if verdicts::is_trouble(case) || case.flaky || case.trials.iter().any(|it| it.failed > 0) {
         row["rerun"] = rerun.command(&case.key).into();
     }
     row
-}
-
-/// A pass rate with its interval, to be drawn.
-fn rate(passed: usize, failed: usize) -> Value {
-    let decided = passed + failed;
-    json!({"passed": passed, "decided": decided, "interval": stats::wilson(passed, decided)})
-}
-
-/// By the model's name.
-fn model_rates(run: &Run) -> Value {
-    let mut tallies = BTreeMap::<_, (usize, usize)>::new();
-    for case in &run.cases {
-        let Some(model) = &case.key.variant else { continue };
-        let ((passed, failed), sum) = (case.tally(), tallies.entry(model.clone()).or_default());
-        *sum = (sum.0 + passed, sum.1 + failed);
-    }
-    tallies.into_iter().map(|(model, (passed, failed))| (model, rate(passed, failed))).collect()
 }

@@ -203,6 +203,11 @@ impl Attempt<'_> {
         let body = async {
             surroundings.set_up().await?;
             escapes.start().await;
+            if self.subjects.debugger.is_some() {
+                let text = "the harness ran under a debugger, with no timeouts, and what it printed is not kept";
+                self.recorder.log(Event::Note { text: text.to_owned(), lint: None });
+                self.subjects.harness().await?;
+            }
             match self.case.rust_body {
                 Some(index) => rust_case.run(index).await?,
                 None => steps.run_steps().await?,

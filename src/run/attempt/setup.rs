@@ -166,6 +166,7 @@ impl<'a> Attempt<'a> {
             sandbox.ports.push(shared.gateway.address.port());
             sandbox
         });
+        subjects.debugger.clone_from(&shared.plan.options.debugger);
         let home = subjects.sandbox.as_ref().map(Sandbox::home);
         home.iter().for_each(|home| subjects.export(HOME_VAR, &home.display().to_string()));
         let locals = [

@@ -16,6 +16,7 @@ pub struct Timing<'a> {
     recorder: &'a Recorder,
     session: &'a Arc<Session>,
     pub clock: Clock,
+    has_deadlines: bool,
     /// The time that the steps' actions took, less any waiting on a rate limit or a person.
     busy: Mutex<Duration>,
 }
@@ -26,6 +27,7 @@ impl<'a> Timing<'a> {
             recorder: attempt.recorder,
             session: &attempt.session,
             clock: Default::default(),
+            has_deadlines: attempt.subjects.debugger.is_none(),
             busy: Default::default(),
         }
     }
@@ -45,6 +47,9 @@ impl<'a> Timing<'a> {
         limit: Duration,
         work: Pin<&mut impl Future<Output = Result<T, Fault>>>,
     ) -> Result<T, Fault> {
+        if !self.has_deadlines {
+            return work.await;
+        }
         self.clock.within(limit, work).await?.ok_or_else(|| self.timed_out(what, limit))?
     }
 

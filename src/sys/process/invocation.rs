@@ -18,10 +18,23 @@ pub struct Invocation {
     /// Of two with one name, the later wins.
     pub env: Vec<(String, OsString)>,
     pub directory: PathBuf,
-    pub has_stdin: bool,
+    pub streams: Streams,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Streams {
+    /// Nothing to read, and pipes to write to.
+    Output,
+    InputAndOutput,
+    /// The runner's own. Only its process group may read the terminal, so the process stays in it.
+    Terminal,
 }
 
 impl Invocation {
+    pub fn has_stdin(&self) -> bool {
+        self.streams == Streams::InputAndOutput
+    }
+
     pub fn spawn(&self) -> io::Result<Started> {
         self.spawn_as(&self.program, &self.args, None)
     }
@@ -37,14 +50,13 @@ impl Invocation {
         for name in &self.removed {
             command.env_remove(name);
         }
-        let stdin = stdin.unwrap_or_else(if self.has_stdin { Stdio::piped } else { Stdio::null });
-        command
-            .args(args)
-            .envs(self.env.iter().cloned())
-            .current_dir(&self.directory)
-            .process_group(0);
-        let mut child =
-            command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        command.args(args).envs(self.env.iter().cloned()).current_dir(&self.directory);
+        if self.streams != Streams::Terminal {
+            let stdin =
+                stdin.unwrap_or_else(if self.has_stdin() { Stdio::piped } else { Stdio::null });
+            command.process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        }
+        let mut child = command.spawn()?;
         let stdin = child.stdin.take();
         Ok((child, stdin))
     }

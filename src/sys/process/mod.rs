@@ -12,13 +12,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fmt, io};
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 pub use self::capture::Capture;
+use self::invocation::Streams;
 pub use self::invocation::{Invocation, Started};
 use super::sandbox;
 use super::sandbox::Confinement;
@@ -82,6 +83,8 @@ pub struct Process {
 
 struct Group {
     id: Pid,
+    /// Then the process is in the runner's group, and is signalled alone.
+    has_terminal: bool,
     /// Once it is empty, the system may give its id to another.
     is_gone: AtomicBool,
     spawner: Arc<Spawner>,
@@ -93,9 +96,20 @@ pub struct Exit(pub ExitStatus);
 impl Spawner {
     /// Starts a process that reads nothing, and whose output is only logged.
     pub fn start(self: &Arc<Self>, launch: Launch) -> Result<Process, SpawnError> {
-        let (process, _, stdout) = self.spawn(launch, false)?;
-        process.stdout.follow(stdout);
+        let (process, _, stdout) = self.spawn(launch, Streams::Output)?;
+        process.stdout.follow(stdout.expect("stdout is piped"));
         Ok(process)
+    }
+
+    /// Starts `debugger` on the terminal, with the program and its arguments as its last arguments.
+    pub fn start_debugged(
+        self: &Arc<Self>,
+        launch: Launch,
+        debugger: &[String],
+    ) -> Result<Process, SpawnError> {
+        let args = [&debugger[1..], &[launch.program.display().to_string()], &launch.args].concat();
+        let (label, program) = ("the debugger".to_owned(), debugger[0].clone().into());
+        Ok(self.spawn(Launch { label, program, args, ..launch }, Streams::Terminal)?.0)
     }
 
     /// Starts a process whose stdin and stdout are the caller's.
@@ -103,15 +117,15 @@ impl Spawner {
         self: &Arc<Self>,
         launch: Launch,
     ) -> Result<(Process, ChildStdin, ChildStdout), SpawnError> {
-        let (process, stdin, stdout) = self.spawn(launch, true)?;
-        Ok((process, stdin.expect("stdin is piped"), stdout))
+        let (process, stdin, stdout) = self.spawn(launch, Streams::InputAndOutput)?;
+        Ok((process, stdin.expect("stdin is piped"), stdout.expect("stdout is piped")))
     }
 
     fn spawn(
         self: &Arc<Self>,
         launch: Launch,
-        has_stdin: bool,
-    ) -> Result<(Process, Option<ChildStdin>, ChildStdout), SpawnError> {
+        streams: Streams,
+    ) -> Result<(Process, Option<ChildStdin>, Option<ChildStdout>), SpawnError> {
         let Launch { label, program, args, env, directory, withheld, confinement } = launch;
         let (mark_name, mark) = self.watchdog.marker();
         let pwd = ("PWD".to_owned(), directory.clone().into());
@@ -119,7 +133,7 @@ impl Spawner {
             program,
             args,
             directory,
-            has_stdin,
+            streams,
             removed: [self.withheld.clone(), withheld].concat(),
             env: self
                 .env
@@ -143,12 +157,19 @@ impl Spawner {
             }
         })?;
         let id = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
-        self.watchdog.watch(id);
-        let group =
-            Arc::new(Group { id, is_gone: AtomicBool::new(false), spawner: Arc::clone(self) });
-        let stdout = child.stdout.take().expect("stdout is piped");
+        let has_terminal = streams == Streams::Terminal;
+        if !has_terminal {
+            self.watchdog.watch(id);
+        }
+        let group = Arc::new(Group {
+            id,
+            has_terminal,
+            is_gone: AtomicBool::new(false),
+            spawner: Arc::clone(self),
+        });
+        let stdout = child.stdout.take();
         let stderr = Capture::new(self);
-        stderr.follow(child.stderr.take().expect("stderr is piped"));
+        child.stderr.take().into_iter().for_each(|pipe| stderr.follow(pipe));
         let (exited, status) = watch::channel(None);
         let waited_group = Arc::clone(&group);
         tokio::spawn(async move {
@@ -166,7 +187,8 @@ impl Group {
         if self.is_gone.load(Ordering::SeqCst) {
             return;
         }
-        let is_gone = killpg(self.id, signal).is_err() || signal == Some(Signal::SIGKILL);
+        let sent = if self.has_terminal { kill(self.id, signal) } else { killpg(self.id, signal) };
+        let is_gone = sent.is_err() || signal == Some(Signal::SIGKILL);
         if is_gone && !self.is_gone.swap(true, Ordering::SeqCst) {
             self.spawner.watchdog.forget(self.id);
         }
@@ -192,7 +214,11 @@ impl Process {
     }
 
     /// Gives the process `grace` to end by itself. Then its group gets TERM, and then KILL.
+    /// A debugger is left for the person to end.
     pub async fn stop(&self, grace: Duration) {
+        if self.group.has_terminal {
+            self.exited().await;
+        }
         if !self.has_exited() && (grace.is_zero() || timeout(grace, self.exited()).await.is_err()) {
             self.group.signal(Some(Signal::SIGTERM));
             let _ = timeout(TERM_GRACE, self.exited()).await;

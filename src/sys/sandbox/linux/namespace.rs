@@ -40,7 +40,7 @@ struct State {
 impl Namespace {
     pub(super) fn spawn(&self, invocation: &Invocation, rules: &Rules) -> io::Result<Started> {
         let mut state = lock(&self.0);
-        let (stdin, to_stdin) = match invocation.has_stdin {
+        let (stdin, to_stdin) = match invocation.has_stdin() {
             true => io::pipe()
                 .map(|(reader, writer)| (OwnedFd::from(reader), Some(OwnedFd::from(writer))))?,
             false => (File::open("/dev/null")?.into(), None),
