@@ -223,7 +223,9 @@ impl<'a> LineCounter<'a> {
     }
 
     fn line_at(&mut self, offset: usize) -> usize {
-        self.line += self.text[self.offset..offset].iter().filter(|it| **it == b'\n').count();
+        // Excel for Mac ends lines with CR alone. CRLF became LF when the file was read.
+        let passed = self.text[self.offset..offset].iter();
+        self.line += passed.filter(|it| matches!(it, b'\n' | b'\r')).count();
         self.offset = offset;
         self.line
     }

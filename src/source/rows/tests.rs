@@ -2,14 +2,14 @@ use serde_json::json;
 
 use super::*;
 
-fn read_as(extension: &str, text: &str) -> Result<Vec<(String, Value)>, String> {
+fn read_as(extension: &str, text: &str) -> Result<Vec<(String, Value)>, Problem> {
     let columns = Columns {
         required: vec!["user_text".to_owned()],
         optional: Vec::new(),
         types: [("n".to_owned(), ColumnType::Integer)].into(),
     };
     let rows =
-        read(&SourceFile::new("rows", text), extension, &columns).map_err(|it| it.message)?;
+        read(&SourceFile::new("rows", text), extension, &columns)?;
     Ok(rows.iter().map(|row| (row.id.clone(), row.values().into())).collect())
 }
 
@@ -33,7 +33,7 @@ fn every_form_of_a_table_gives_the_same_rows() {
         ),
         ("json", r#"[{"id":"007","user_text":"a;b","n":1}, {"id":"","user_text":"c","n":20}]"#),
     ] {
-        assert_eq!(read_as(extension, text), Ok(expected.clone()), "{text}");
+        assert_eq!(read_as(extension, text).unwrap(), expected, "{text}");
     }
 }
 
@@ -79,7 +79,7 @@ fn what_could_be_misread_is_refused_with_its_line() {
         ("json", "{\"rows\": []}", "rows:1: the file must hold a list"),
         ("json", "[\n{\"n\": }]", "rows:2: invalid JSON"),
     ] {
-        let error = read_as(extension, text).unwrap_err();
+        let error = read_as(extension, text).unwrap_err().message;
         assert!(error.starts_with(message), "{text}: {error}");
     }
 }
