@@ -1,8 +1,9 @@
 //! The runner and the library are installed apart, so each must work with other versions of the other.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -38,19 +39,29 @@ fn each_releases_demo_passes_on_its_own_library_and_on_todays() {
     }
 }
 
+/// Each public item of the library in this folder, with its signature.
+fn public_items(package: &Path) -> BTreeSet<String> {
+    let target = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("rustdoc");
+    let mut rustdoc = Command::new(env!("CARGO"));
+    rustdoc.args(["rustdoc", "--lib", "--no-default-features", "--target-dir"]).arg(&target);
+    // The JSON output is unstable.
+    rustdoc.args(["--", "-Zunstable-options", "--output-format=json"]).env("RUSTC_BOOTSTRAP", "1");
+    Run::of(rustdoc.current_dir(package)).exits(0);
+    let api = public_api::Builder::from_rustdoc_json(target.join("doc/agent_test.json"));
+    api.omit_blanket_impls(true).build().unwrap().items().map(ToString::to_string).collect()
+}
+
 #[test]
-#[ignore = "needs the git history and cargo-semver-checks"]
+#[ignore = "needs the git history"]
 fn no_public_item_of_a_release_is_gone_or_changed() {
+    let today = public_items(repository());
     for old in RELEASES.map(source_of) {
-        let mut check = Command::new(env!("CARGO"));
-        // Whatever the version numbers say, only additions are allowed.
-        check.args([
-            "semver-checks",
-            "--only-explicit-features",
-            "--release-type=minor",
-            "--baseline-root",
-        ]);
-        Run::of(check.arg(old).current_dir(repository())).exits(0);
+        let released = public_items(&old);
+        assert!(released.iter().any(|item| item.contains("Harness::tool")), "{released:#?}");
+        assert_eq!(released.difference(&today).collect::<Vec<_>>(), [""; 0]);
+        // A new variant or field breaks a `match` or a literal.
+        let members = today.difference(&released).filter(|it| it.starts_with("pub agent_test::"));
+        assert_eq!(members.collect::<Vec<_>>(), [""; 0]);
     }
 }
 

@@ -104,7 +104,9 @@ fn what_format_1_stored_is_still_read_whole() {
         if !path.ends_with("index.html") {
             return vec![text.into()];
         }
-        block.captures_iter(text).map(|found| serde_json::from_str(&found[1]).unwrap()).collect()
+        // The first release did not work this out.
+        let text = text.replace(r#","unregistered":["weather"]"#, "");
+        block.captures_iter(&text).map(|found| serde_json::from_str(&found[1]).unwrap()).collect()
     };
     for (path, text) in project.files_below("tests/report") {
         assert_eq!(data(&path, &text), data(&path, &before[&path]), "{}", path.display());
@@ -118,6 +120,10 @@ fn what_format_1_stored_is_still_read_whole() {
             .unwrap()
             .iter()
             .for_each(|(key, value)| assert_eq!(&new[key], value, "{key} in {}", path.display()));
+    }
+    for old_run in &old_runs {
+        project.run(&format!("report rescore '{}'", old_run.display())).exits(100);
+        assert_eq!(project.result("recorded")["caseStatus"], "passed");
     }
     project.run("--replay").exits(100);
     for old_run in old_runs {
