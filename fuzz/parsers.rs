@@ -1,29 +1,96 @@
-//! What must hold for any input to the four parsers that are ours. They belong to the binary, so
-//! they are compiled here from its sources.
+//! What must hold for any input to the parsers that are ours. They belong to the binary, so they are compiled here
+//! from its sources.
 
 #![allow(dead_code, unused_imports, reason = "only the parsers of these modules are used")]
 
 #[path = "../src/base"]
 mod base {
+    pub mod json;
     pub mod limits;
+    pub mod redact;
     pub mod text;
 }
+#[path = "../src/conversation/mod.rs"]
+mod conversation;
 #[path = "../src/workspace/dotenv.rs"]
 mod dotenv;
+#[path = "../src/workdir/git_index.rs"]
+mod git_index;
+#[path = "../src/model"]
+mod model {
+    pub mod dialect;
+}
 #[path = "../src/source/mod.rs"]
 mod source;
-#[path = "../src/model/dialect/sse.rs"]
-mod sse;
 
+use model::dialect::translate::Translator;
+use model::dialect::{self, Assembler, DIALECTS};
+use serde_json::Value;
+use source::rows::{self, Columns};
 use source::variables::{Variables, escape};
 
 pub fn sse(bytes: &[u8]) {
-    let events = |read_size: usize| {
-        let mut decoder = sse::Decoder::default();
-        let events: Vec<_> = bytes.chunks(read_size).flat_map(|read| decoder.push(read)).collect();
-        (events, decoder.finish())
-    };
-    assert_eq!(events(1), events(usize::MAX));
+    for api in DIALECTS {
+        let reply = |read_size: usize| {
+            let (mut assembler, mut events) = (Assembler::new(api), Vec::new());
+            for read in bytes.chunks(read_size) {
+                assembler.push_and_watch(read, |event| events.push(api.spoken_in(event)));
+            }
+            assembler.end_of_bytes();
+            (events, assembler.reply())
+        };
+        assert_eq!(reply(1), reply(usize::MAX));
+    }
+}
+
+/// Whatever one API's reader takes for a request is refused or written for each of the others.
+pub fn requests(bytes: &[u8]) {
+    let Ok(body) = base::json::parse::<Value>(bytes) else { return };
+    for request in DIALECTS.iter().filter_map(|from| from.read_request(&mut body.clone()).ok()) {
+        for to in DIALECTS {
+            if let Ok(mut sent) = Translator::new(to).request(&request, "model", false) {
+                assert!(sent.body.is_object());
+                to.normalise(&mut sent.body);
+            }
+        }
+    }
+}
+
+/// A reply has the same text and calls when it is streamed.
+pub fn replies(bytes: &[u8]) {
+    let Ok(body) = base::json::parse::<Value>(bytes) else { return };
+    for api in DIALECTS {
+        let Ok(reply) = dialect::read_reply_as_sent(api, &body, 1) else { continue };
+        let written = api.write_reply(&reply, &Default::default(), "model", 1);
+        let mut assembler = Assembler::new(api);
+        let chunks = dialect::write_stream(api, &written, &Default::default()).into_chunks();
+        chunks.for_each(|chunk| assembler.push(&chunk));
+        assembler.end_of_bytes();
+        let gist = |body: &Value| {
+            let message = dialect::read_reply_as_sent(api, body, 1).ok()?.message;
+            Some((message.text(), message.calls().count()))
+        };
+        assert_eq!(assembler.reply().as_ref().and_then(gist), gist(&written));
+    }
+}
+
+pub fn dataset(text: &str) {
+    let file = source::SourceFile::new("rows", text);
+    for required in [vec![], vec!["a".to_owned()]] {
+        let columns = Columns { required, ..Columns::default() };
+        for rows in rows::EXTENSIONS.iter().filter_map(|it| rows::read(&file, it, &columns).ok()) {
+            let ids: std::collections::HashSet<_> = rows.iter().map(|row| &row.id).collect();
+            assert_eq!(ids.len(), rows.len());
+            assert!(rows.is_sorted_by_key(|row| row.line));
+            let is_whole =
+                |row: &rows::Row| columns.required.iter().all(|it| row.values().contains_key(it));
+            assert!(rows.iter().all(is_whole));
+        }
+    }
+}
+
+pub fn git_index(bytes: &[u8]) {
+    assert!(git_index::staged(bytes).is_none_or(|staged| staged.len() <= bytes.len()));
 }
 
 pub fn dotenv(text: &str) {
