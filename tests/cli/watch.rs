@@ -52,3 +52,25 @@ fn each_change_runs_what_it_touches_and_nothing_else() {
     assert_eq!(stub.requests().len(), 0);
     project.assert_no_process_left();
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_change_that_the_system_lost_is_still_run() {
+    let project = Project::new();
+    project.case("capability/a", &passing());
+    let watcher = project.start("watch");
+    wait_until("the first round ends", || watcher.stderr().contains("Watching"));
+    let queue = std::fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    watcher.signal(Signal::SIGSTOP);
+    for number in 0..queue.trim().parse().unwrap() {
+        project.file(&format!(".{}.swp", number % 2_usize), "x");
+    }
+    project.case("capability/new/b", &passing());
+    watcher.signal(Signal::SIGCONT);
+    wait_until("the new case runs", || watcher.stderr().contains("2 cases run: 2 passed"));
+    wait_until("the round ends", || watcher.stderr().matches("Watching").count() >= 2);
+    project.case("capability/new/b", &failing());
+    wait_until("its folder is watched", || watcher.stderr().contains("1 failed"));
+    watcher.signal(Signal::SIGINT);
+    watcher.finish().exits(130).says("more than the system could report");
+}

@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use crate::case::{Case, discover};
 use crate::run::Member;
 use crate::source::Problem;
+use crate::ui;
 use crate::workspace::Workspace;
 
 /// An editor saves in several steps, which all fall within this.
@@ -50,10 +51,27 @@ impl Changes {
     }
 }
 
+#[derive(Debug, PartialEq)]
+enum Notice {
+    Changed(PathBuf),
+    /// Events were lost, as when the system's queue overflows, so anything may have changed.
+    Lost,
+}
+
+fn notices_of(event: notify::Result<notify::Event>) -> Vec<Notice> {
+    match event.ok().filter(|event| !event.need_rescan()) {
+        None => vec![Notice::Lost],
+        Some(event) if matches!(event.kind, EventKind::Access(_)) => Vec::new(),
+        Some(event) => event.paths.into_iter().map(Notice::Changed).collect(),
+    }
+}
+
 pub struct Watcher {
     watcher: notify::RecommendedWatcher,
-    paths: mpsc::UnboundedReceiver<PathBuf>,
+    notices: mpsc::UnboundedReceiver<Notice>,
     root: PathBuf,
+    /// The root, and the members outside it.
+    tops: Vec<PathBuf>,
     test_dirs: BTreeSet<PathBuf>,
     ignored: BTreeSet<PathBuf>,
     heeds_recordings: bool,
@@ -63,34 +81,27 @@ impl Watcher {
     pub fn start(workspace: &Workspace, heeds_recordings: bool) -> Result<Self, Problem> {
         let cannot_watch =
             |error: notify::Error| Problem::new(format!("cannot watch for changes: {error}"));
-        let (sender, paths) = mpsc::unbounded_channel();
-        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            let changes =
-                event.into_iter().filter(|event| !matches!(event.kind, EventKind::Access(_)));
-            changes.flat_map(|event| event.paths).for_each(|path| drop(sender.send(path)));
+        let (sender, notices) = mpsc::unbounded_channel();
+        let watcher = notify::recommended_watcher(move |event| {
+            notices_of(event).into_iter().for_each(|notice| drop(sender.send(notice)));
         });
-        let (root, test_dirs, ignored) = (workspace.root.clone(), BTreeSet::new(), BTreeSet::new());
-        let mut it = Self {
-            watcher: watcher.map_err(cannot_watch)?,
-            paths,
-            root,
-            test_dirs,
-            ignored,
-            heeds_recordings,
-        };
-        it.learn(workspace);
         let members = workspace
             .metadata
             .packages
             .iter()
             .filter_map(|package| Some(PathBuf::from(package.manifest_path.parent()?)));
-        let outside: Vec<_> =
-            members.filter(|folder| !folder.starts_with(&workspace.root)).collect();
-        outside
-            .iter()
-            .chain([&workspace.root])
-            .try_for_each(|folder| it.watch_below(folder))
-            .map_err(cannot_watch)?;
+        let outside = members.filter(|folder| !folder.starts_with(&workspace.root));
+        let mut it = Self {
+            watcher: watcher.map_err(cannot_watch)?,
+            notices,
+            root: workspace.root.clone(),
+            tops: outside.chain([workspace.root.clone()]).collect(),
+            test_dirs: BTreeSet::new(),
+            ignored: BTreeSet::new(),
+            heeds_recordings,
+        };
+        it.learn(workspace);
+        it.tops.clone().iter().try_for_each(|top| it.watch_below(top)).map_err(cannot_watch)?;
         Ok(it)
     }
 
@@ -131,34 +142,51 @@ impl Watcher {
             .try_for_each(|folder| self.watcher.watch(folder, RecursiveMode::NonRecursive))
     }
 
+    fn watch_below_or_warn(&mut self, folder: &Path) {
+        if let Err(error) = self.watch_below(folder)
+            && !matches!(error.kind, notify::ErrorKind::PathNotFound)
+        {
+            ui::warn(&format!("changes below {} may be missed: {error}", folder.display()));
+        }
+    }
+
     /// Waits for changes and adds them. Returns the first, by name.
     pub async fn next(&mut self, changes: &mut Changes) -> String {
-        // These came during the run, which may itself have written logs and the like.
         let mut first = None;
-        while let Ok(path) = self.paths.try_recv() {
-            let is_code = path.extension().is_some_and(|it| CODE.iter().any(|code| it == *code));
-            if (is_code || path.is_dir() || self.test_dirs.iter().any(|dir| path.starts_with(dir)))
-                && self.add(&path, changes)
-            {
-                first.get_or_insert(path);
+        while let Ok(notice) = self.notices.try_recv() {
+            // These came during the run, which may itself have written logs and the like.
+            if !matches!(&notice, Notice::Changed(path) if !self.is_input(path)) {
+                first = first.or(self.take(notice, changes));
             }
         }
         loop {
-            let path = match &first {
-                None => self.paths.recv().await.expect("the watcher holds the sender"),
-                Some(first) => match tokio::time::timeout(QUIET, self.paths.recv()).await {
-                    Ok(Some(path)) => path,
-                    _ => {
-                        return first
-                            .strip_prefix(&self.root)
-                            .unwrap_or(first)
-                            .display()
-                            .to_string();
-                    }
+            let notice = match &first {
+                None => self.notices.recv().await.expect("the watcher holds the sender"),
+                Some(first) => match tokio::time::timeout(QUIET, self.notices.recv()).await {
+                    Ok(Some(notice)) => notice,
+                    _ => return first.clone(),
                 },
             };
-            if self.add(&path, changes) {
-                first.get_or_insert(path);
+            first = first.or(self.take(notice, changes));
+        }
+    }
+
+    fn is_input(&self, path: &Path) -> bool {
+        path.extension().is_some_and(|it| CODE.iter().any(|code| it == *code))
+            || path.is_dir()
+            || self.test_dirs.iter().any(|dir| path.starts_with(dir))
+    }
+
+    /// Returns what to call the change, if it is one that matters.
+    fn take(&mut self, notice: Notice, changes: &mut Changes) -> Option<String> {
+        match notice {
+            Notice::Changed(path) => self
+                .add(&path, changes)
+                .then(|| path.strip_prefix(&self.root).unwrap_or(&path).display().to_string()),
+            Notice::Lost => {
+                self.tops.clone().iter().for_each(|top| self.watch_below_or_warn(top));
+                changes.source = true;
+                Some("more than the system could report, so everything runs".to_owned())
             }
         }
     }
@@ -168,7 +196,7 @@ impl Watcher {
             return false;
         }
         if path.is_dir() {
-            let _ = self.watch_below(path);
+            self.watch_below_or_warn(path);
         }
         let is_below =
             |name: &str| self.test_dirs.iter().any(|dir| path.starts_with(dir.join(name)));
