@@ -9,6 +9,7 @@ use crate::source::Problem;
 use crate::workspace::{HARNESS_TARGET, Package};
 
 const CRATE: &str = env!("CARGO_PKG_NAME");
+const ARCHIVED_LIBRARY: &str = concat!(env!("CARGO_PKG_NAME"), "-library");
 
 fn edit(
     text: &str,
@@ -176,13 +177,16 @@ fn named_source(source: &str) -> Result<InlineTable, Problem> {
     }
 }
 
-/// `cargo install` notes where each program came from, in a file beside its `bin` folder.
+/// A release archive has the library beside the program. `cargo install` notes where each program came from, in a
+/// file beside its `bin` folder.
 fn own_source() -> InlineTable {
+    let program = std::env::current_exe().and_then(|it| it.canonicalize()).unwrap_or_default();
+    let unpacked = program.with_file_name(ARCHIVED_LIBRARY);
+    if unpacked.join("Cargo.toml").exists() {
+        return path(&unpacked);
+    }
     let installed = || {
-        let list = std::fs::read_to_string(
-            std::env::current_exe().ok()?.parent()?.with_file_name(".crates.toml"),
-        )
-        .ok()?;
+        let list = std::fs::read_to_string(program.parent()?.with_file_name(".crates.toml")).ok()?;
         let list: toml::Table = list.parse().ok()?;
         list.get("v1")?.as_table()?.keys().find_map(|key| {
             Some(
