@@ -61,11 +61,14 @@ fn main() {
         ("steps-200", &|| steps(200)),
         ("fixture-10mb", &|| fixture(10)),
         ("fixture-100mb", &|| fixture(100)),
+        ("checkout-1-call", &|| calls_in_checkout(1)),
+        ("checkout-100-calls", &|| calls_in_checkout(100)),
+        ("dataset-100000", &|| list_rows(100_000)),
     ];
     let is_named = |name: &str| args.iter().any(|arg| arg == name);
     let is_wanted = |name: &str| args.is_empty() || is_named(name);
     println!(
-        "{:<18}{:>9}{:>9}{:>10}{:>14}",
+        "{:<20}{:>9}{:>9}{:>10}{:>14}",
         "workload", "wall s", "CPU s", "RSS MiB", "evidence KiB"
     );
     for (name, workload) in workloads.iter().filter(|(name, _)| is_wanted(name)) {
@@ -126,7 +129,7 @@ fn sandbox_cost() {
 }
 
 fn print_row(name: &str, Usage { wall, cpu, rss_mib, evidence_kib }: Usage) {
-    println!("{name:<18}{wall:>9.3}{cpu:>9.2}{rss_mib:>10.0}{evidence_kib:>14}");
+    println!("{name:<20}{wall:>9.3}{cpu:>9.2}{rss_mib:>10.0}{evidence_kib:>14}");
 }
 
 /// Cargo with nothing built, and the sources already downloaded.
@@ -135,15 +138,35 @@ fn cold(args: &[&str]) -> Usage {
     Usage::of(&command, tempfile::tempdir().unwrap().path(), 0)
 }
 
-fn steps(count: usize) -> Usage {
+fn scenario_of(model_calls: usize) -> String {
     let script = format!(
         "[{{ tool_calls = [{{ name = 'count' }}], times = {} }}, {{ response = 'done' }}]",
-        count - 1
+        model_calls - 1
     );
-    let case = format!(
-        "agent = 'builtin'\nobjective = 'x'\nmax_steps = {count}\nassertions = [{{ type = 'responds' }}]\nmocks.llm.responses = {script}"
-    );
-    Package::with_harness().files("scenario", &case, 1).run(&[])
+    format!(
+        "agent = 'builtin'\nobjective = 'x'\nmax_steps = {model_calls}\nassertions = [{{ type = 'responds' }}]\nmocks.llm.responses = {script}"
+    )
+}
+
+fn steps(count: usize) -> Usage {
+    Package::with_harness().files("scenario", &scenario_of(count), 1).run(&[])
+}
+
+fn calls_in_checkout(calls: usize) -> Usage {
+    let case =
+        format!("fixture_copies = [{{ from = 'tree', to = 'tree' }}]\n{}", scenario_of(calls + 1));
+    let package = Package::with_harness().files("scenario", &case, 1);
+    (0..10_000)
+        .for_each(|n| package.write(&format!("tests/ai/fixtures/tree/{}/{n}.txt", n % 100), "x"));
+    package.run(&[])
+}
+
+fn list_rows(count: usize) -> Usage {
+    let case = format!("dataset = 'rows.csv'\n{}", CAPABILITY.replace("'hi'", "'${{ row.text }}'"));
+    let package = Package::with_harness().files("capability", &case, 1);
+    let rows: String = (0..count).map(|n| format!("r{n},The text of row {n}\n")).collect();
+    package.write("tests/ai/fixtures/rows.csv", format!("id,text\n{rows}"));
+    package.run(&["list"])
 }
 
 fn sweep_of(count: usize) -> Usage {

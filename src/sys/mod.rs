@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod interrupts;
+pub mod journal;
 pub mod process;
 pub mod resources;
 pub mod sandbox;

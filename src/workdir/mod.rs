@@ -1,8 +1,10 @@
 //! An attempt's work directory: making it, filling it, and seeing what changed in it.
 
 pub mod decoys;
+mod entry;
 mod git_index;
 mod removal;
+mod scanner;
 mod snapshot;
 
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
@@ -12,6 +14,7 @@ use std::{fs, io};
 use walkdir::WalkDir;
 
 use self::removal::remove;
+pub use self::scanner::Scanner;
 pub use self::snapshot::Snapshot;
 use crate::base::files::{about, confined};
 use crate::sys::files::write_regular;

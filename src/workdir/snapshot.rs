@@ -1,172 +1,32 @@
 //! The state of a directory at one moment.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 use wildmatch::WildMatch;
 
-use crate::base::docx;
-use crate::base::limits::{MESSAGE_BYTES, MIB};
+use super::entry::{Budget, Entry};
 use crate::base::redact::Redactor;
 use crate::base::text::clip;
 use crate::evidence::{Change, FileArtifact};
-use crate::sys::files::{open_regular, read_regular};
 
-/// Text is kept for diffs, up to this much of one file and of all files.
-const TEXT_BYTES: u64 = 256 << 10;
-const ALL_TEXT_BYTES: u64 = 4 * MIB as u64;
-/// The most that one snapshot hashes. Further files are compared by size and change time.
-const HASHED_BYTES: u64 = 256 * MIB as u64;
-/// Word documents are kept packed, up to this much of all of them, and unpacked only if they change.
-const ALL_DOCUMENT_BYTES: u64 = 8 * MIB as u64;
-const UNPACKED_BYTES: usize = 8 * MIB;
 const DIFFED_DOCUMENTS: usize = 32;
 const DIFF_CHARS: usize = 64 << 10;
 
 #[derive(Clone, Default)]
 pub struct Snapshot {
-    entries: Arc<BTreeMap<PathBuf, Entry>>,
+    entries: Arc<BTreeMap<Arc<Path>, Entry>>,
     /// Folders whose content could not be listed.
     unreadable: Vec<PathBuf>,
     /// Patterns of the paths that are left out, with all that is below them.
     ignored: Arc<[WildMatch]>,
-}
-
-#[derive(Clone)]
-struct Entry {
-    kind: &'static str,
-    mode: u32,
-    /// `None` if the content was not read, and only the stamp can tell a change.
-    digest: Option<u64>,
-    text: Option<Arc<str>>,
-    document: Option<Arc<[u8]>>,
-    stamp: Stamp,
-    /// Read long enough after its last change that another change must move the stamp.
-    is_settled: bool,
-}
-
-#[derive(Clone, PartialEq)]
-struct Stamp {
-    size: u64,
-    inode: u64,
-    changed: (i64, i64),
-}
-
-/// What is left, in one look, of the bytes to read and to keep.
-#[derive(Default)]
-struct Budget {
-    hashed: u64,
-    text: u64,
-    documents: u64,
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        let changed = (metadata.ctime(), metadata.ctime_nsec());
-        Self { size: metadata.len(), inode: metadata.ino(), changed }
-    }
-
-    /// How long a further change could still get this same stamp. File times come from a coarse
-    /// clock, on some file systems in whole seconds.
-    fn time_to_settle(&self) -> Duration {
-        let (seconds, nanos) = self.changed;
-        let tick = Duration::from_millis(if nanos == 0 { 2000 } else { 20 });
-        let changed = SystemTime::UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanos as u32);
-        (changed + tick).duration_since(SystemTime::now()).unwrap_or_default().min(tick)
-    }
-}
-
-impl Entry {
-    fn read(path: &Path, metadata: &Metadata, earlier: Option<&Self>, budget: &mut Budget) -> Self {
-        let stamp = Stamp::of(metadata);
-        if let Some(same) = earlier.filter(|it| it.is_settled && it.stamp == stamp) {
-            return same.clone();
-        }
-        let is_settled = stamp.time_to_settle().is_zero();
-        let (mut hasher, mut text, mut is_read) = (DefaultHasher::new(), None, true);
-        let kind = match metadata.file_type() {
-            kind if kind.is_dir() => "directory",
-            kind if kind.is_symlink() => {
-                fs::read_link(path).ok().hash(&mut hasher);
-                "symlink"
-            }
-            kind if kind.is_file()
-                && let Some(staged) = staged_in(path) =>
-            {
-                hasher.write(&staged);
-                "file"
-            }
-            kind if kind.is_file() => {
-                let content = budget.hashed.checked_sub(stamp.size).and_then(|left| {
-                    budget.hashed = left;
-                    hash_file(path, stamp.size, &mut hasher, budget.text.min(TEXT_BYTES)).ok()
-                });
-                (is_read, text) = (content.is_some(), content.flatten());
-                "file"
-            }
-            _ => "special",
-        };
-        let digest = is_read.then(|| hasher.finish());
-        let is_document = kind == "file"
-            && stamp.size <= budget.documents
-            && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("docx"));
-        let document = is_document.then(|| read_regular(path, stamp.size as usize).ok());
-        let document = document.flatten().map(Arc::from);
-        Self { kind, mode: metadata.mode(), digest, text, document, stamp, is_settled }
-    }
-
-    fn text_of_document(&self) -> Option<Arc<str>> {
-        let packed = io::Cursor::new(self.document.as_deref()?);
-        docx::typed_text(packed, UNPACKED_BYTES).ok().map(Arc::from)
-    }
-
-    fn is_same_as(&self, other: &Self) -> bool {
-        let digests = self.digest.zip(other.digest);
-        self.mode == other.mode && digests.map_or(self.stamp == other.stamp, |(a, b)| a == b)
-    }
-
-    fn size(&self) -> Option<u64> {
-        (self.kind == "file").then_some(self.stamp.size)
-    }
-}
-
-/// Also returns the content, if it is text of at most `keep` bytes.
-fn hash_file(
-    path: &Path,
-    size: u64,
-    hasher: &mut DefaultHasher,
-    keep: u64,
-) -> io::Result<Option<Arc<str>>> {
-    let mut file = open_regular(path)?.take(size);
-    let (mut block, mut text) = (Vec::new(), None);
-    for index in 0.. {
-        block.clear();
-        let read = (&mut file).take(TEXT_BYTES + 1).read_to_end(&mut block)? as u64;
-        hasher.write(&block);
-        if index == 0 && read <= keep {
-            text =
-                std::str::from_utf8(&block).ok().filter(|text| !text.contains('\0')).map(Arc::from);
-        }
-        if read <= TEXT_BYTES {
-            break;
-        }
-    }
-    Ok(text)
-}
-
-/// Reading a repository rewrites its index, which is no change as long as the same is staged.
-fn staged_in(path: &Path) -> Option<Vec<u8>> {
-    let is_index = path.ends_with("index") && path.with_file_name("HEAD").exists();
-    super::git_index::staged(&is_index.then(|| read_regular(path, MESSAGE_BYTES))?.ok()?)
 }
 
 fn shown(path: &Path) -> String {
@@ -181,21 +41,66 @@ impl Snapshot {
 
     /// The directory as it is now. Files that have not changed since `self` are not read again.
     pub fn again(&self, directory: &Path) -> Self {
-        let (mut entries, mut unreadable) = (BTreeMap::new(), Vec::new());
-        let mut budget =
-            Budget { hashed: HASHED_BYTES, text: ALL_TEXT_BYTES, documents: ALL_DOCUMENT_BYTES };
-        let below = |path: &Path| path.strip_prefix(directory).unwrap_or(path).to_owned();
-        let mut walk = WalkDir::new(directory)
+        self.again_at(directory, &[PathBuf::new()].into())
+    }
+
+    /// As [`Self::again`], where nothing can have changed but at or below `paths`.
+    pub(super) fn again_at(&self, directory: &Path, paths: &BTreeSet<PathBuf>) -> Self {
+        let mut now = Self { unreadable: Vec::new(), ..self.clone() };
+        let (mut budget, mut wait, mut covered) = (Budget::WHOLE, Duration::ZERO, None);
+        for path in paths {
+            if covered.is_some_and(|above| path.starts_with(above)) {
+                continue;
+            }
+            covered = Some(path);
+            let found = self.walk(directory, path, &mut budget, &mut now.unreadable);
+            wait = found.iter().map(|(_, it)| it.time_to_settle()).fold(wait, Duration::max);
+            if self.at_or_below(path).eq(found.iter().map(|(path, entry)| (path, entry))) {
+                continue;
+            }
+            if path.as_os_str().is_empty() {
+                now.entries = Arc::new(found.into_iter().collect());
+            } else {
+                let entries = Arc::make_mut(&mut now.entries);
+                self.at_or_below(path).for_each(|(path, _)| drop(entries.remove(path)));
+                entries.extend(found);
+            }
+        }
+        std::thread::sleep(wait);
+        now
+    }
+
+    fn at_or_below<'a>(
+        &'a self,
+        top: &'a Path,
+    ) -> impl Iterator<Item = (&'a Arc<Path>, &'a Entry)> {
+        let from = self.entries.range::<Arc<Path>, _>(Arc::from(top)..);
+        from.take_while(move |(path, _)| path.starts_with(top))
+    }
+
+    fn is_ignored(&self, path: &Path) -> bool {
+        !path.as_os_str().is_empty()
+            && self.ignored.iter().any(|pattern| pattern.matches(&path.to_string_lossy()))
+    }
+
+    /// What is at or below `top`, in the order of the paths.
+    fn walk(
+        &self,
+        directory: &Path,
+        top: &Path,
+        budget: &mut Budget,
+        unreadable: &mut Vec<PathBuf>,
+    ) -> Vec<(Arc<Path>, Entry)> {
+        let below = |path: &Path| Arc::<Path>::from(path.strip_prefix(directory).unwrap_or(path));
+        // Joining an empty path would add a slash, which follows a link.
+        let start =
+            if top.as_os_str().is_empty() { directory.to_owned() } else { directory.join(top) };
+        let mut walk = WalkDir::new(start)
             .follow_root_links(false)
-            .sort_by_file_name()
+            .sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()))
             .into_iter()
-            .filter_entry(|it| {
-                it.depth() == 0
-                    || !self
-                        .ignored
-                        .iter()
-                        .any(|pattern| pattern.matches(&below(it.path()).to_string_lossy()))
-            });
+            .filter_entry(|it| self.ignored.is_empty() || !self.is_ignored(&below(it.path())));
+        let mut entries = Vec::new();
         while let Some(found) = walk.next() {
             let looked = found
                 .map_err(|error| (error.path().map(below), io::Error::from(error).kind()))
@@ -211,34 +116,30 @@ impl Snapshot {
             match looked {
                 Ok((path, metadata)) => {
                     let name = below(&path);
-                    let entry = Entry::read(&path, &metadata, self.entries.get(&name), &mut budget);
-                    let kept = entry.text.as_ref().map_or(0, |text| text.len() as u64);
-                    budget.text = budget.text.saturating_sub(kept);
-                    let kept = entry.document.as_ref().map_or(0, |bytes| bytes.len() as u64);
-                    budget.documents = budget.documents.saturating_sub(kept);
-                    entries.insert(name, entry);
+                    let entry = Entry::read(&path, &metadata, self.entries.get(&name), budget);
+                    budget.keep(&entry);
+                    entries.push((name, entry));
                 }
                 Err((_, io::ErrorKind::NotFound)) => {}
-                Err((folder, _)) => unreadable.push(folder.unwrap_or_default()),
+                Err((folder, _)) => unreadable.push(folder.as_deref().unwrap_or(top).to_owned()),
             }
         }
-        // So that the next change to a file that was not read cannot keep its stamp.
-        let unread = entries.values().filter(|entry| entry.digest.is_none());
-        std::thread::sleep(unread.map(|it| it.stamp.time_to_settle()).max().unwrap_or_default());
-        Self { entries: Arc::new(entries), unreadable, ignored: Arc::clone(&self.ignored) }
+        entries
+    }
+
+    /// Each path, with whether it is a folder's.
+    pub(super) fn paths(&self) -> impl ExactSizeIterator<Item = (&Arc<Path>, bool)> {
+        self.entries.iter().map(|(path, entry)| (path, entry.kind == "directory"))
     }
 
     /// `None` unless the directory is empty.
     pub fn of_empty(&self, directory: &Path) -> Option<Self> {
         let metadata = fs::symlink_metadata(directory).ok().filter(Metadata::is_dir)?;
         let root = Entry::read(directory, &metadata, None, &mut Budget::default());
-        let entries = Arc::new([(PathBuf::new(), root)].into());
-        let is_ignored = |name: std::ffi::OsString| {
-            self.ignored.iter().any(|it| it.matches(&name.to_string_lossy()))
-        };
+        let entries = Arc::new([(Path::new("").into(), root)].into());
         let is_empty = fs::read_dir(directory)
             .ok()?
-            .all(|entry| entry.is_ok_and(|it| is_ignored(it.file_name())));
+            .all(|entry| entry.is_ok_and(|it| self.is_ignored(it.file_name().as_ref())));
         is_empty.then_some(Self {
             entries,
             unreadable: Vec::new(),
@@ -252,15 +153,37 @@ impl Snapshot {
         self.unreadable.iter().find(hides).map(|folder| shown(folder))
     }
 
-    fn differing<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a PathBuf, Change)> {
-        let paths: BTreeSet<_> = self.entries.keys().chain(earlier.entries.keys()).collect();
-        paths.into_iter().filter_map(|path| {
-            match (earlier.entries.get(path), self.entries.get(path)) {
-                (Some(before), Some(now)) => {
-                    (!now.is_same_as(before)).then_some((path, Change::Modified))
+    pub(super) fn differing<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = (&'a Arc<Path>, Change)> {
+        let are_shared = Arc::ptr_eq(&self.entries, &earlier.entries);
+        let (mut old, mut new) =
+            (earlier.entries.iter().peekable(), self.entries.iter().peekable());
+        std::iter::from_fn(move || {
+            if are_shared {
+                return None;
+            }
+            loop {
+                let order = match (old.peek(), new.peek()) {
+                    // Comparing bytes is far quicker than comparing components.
+                    (Some((a, _)), Some((b, _))) if a.as_os_str() == b.as_os_str() => {
+                        Ordering::Equal
+                    }
+                    (Some((a, _)), Some((b, _))) => a.cmp(b),
+                    (Some(_), None) => Ordering::Less,
+                    (None, _) => Ordering::Greater,
+                };
+                match order {
+                    Ordering::Less => return Some((old.next()?.0, Change::Deleted)),
+                    Ordering::Greater => return Some((new.next()?.0, Change::Created)),
+                    Ordering::Equal => {
+                        let ((_, before), (path, now)) = (old.next()?, new.next()?);
+                        if !now.is_same_as(before) {
+                            return Some((path, Change::Modified));
+                        }
+                    }
                 }
-                (None, _) => Some((path, Change::Created)),
-                (_, None) => Some((path, Change::Deleted)),
             }
         })
     }
@@ -300,18 +223,12 @@ impl Snapshot {
         // After this deadline, diffs stay correct but may not be minimal.
         let deadline = Instant::now() + Duration::from_millis(200);
         let mut documents = 0;
-        let artifact = |(path, change): (&PathBuf, Change)| {
+        let artifact = |(path, change): (&Arc<Path>, Change)| {
             let (before, now) = (earlier.entries.get(path), self.entries.get(path));
             let entry = now.or(before)?;
             // A folder that came or went with files in it is told by those files.
             let holder = if now.is_some() { self } else { earlier };
-            let has_content = || {
-                holder
-                    .entries
-                    .range(path.clone()..)
-                    .nth(1)
-                    .is_some_and(|(next, _)| next.starts_with(path))
-            };
+            let has_content = || holder.at_or_below(path).nth(1).is_some();
             if change != Change::Modified && entry.kind == "directory" && has_content() {
                 return None;
             }
@@ -346,8 +263,9 @@ impl Snapshot {
             .map(|(path, entry)| (shown(path), entry))
     }
 
-    pub fn file_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.entries.iter().filter(|(_, entry)| entry.kind == "file").map(|(path, _)| path)
+    pub fn file_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let files = self.entries.iter().filter(|(_, entry)| entry.kind == "file");
+        files.map(|(path, _)| path.to_path_buf())
     }
 
     /// Each file's size and digest, by its path. One that was not read has no digest.

@@ -186,7 +186,8 @@ fn own_source() -> InlineTable {
         return path(&unpacked);
     }
     let installed = || {
-        let list = std::fs::read_to_string(program.parent()?.with_file_name(".crates.toml")).ok()?;
+        let list =
+            std::fs::read_to_string(program.parent()?.with_file_name(".crates.toml")).ok()?;
         let list: toml::Table = list.parse().ok()?;
         list.get("v1")?.as_table()?.keys().find_map(|key| {
             Some(

@@ -86,7 +86,7 @@ impl<'a> Checks<'a> {
 
     /// All that has happened, with the work directory as it is now.
     pub async fn whole_attempt(&self) -> CheckContext<'_> {
-        let (files_before, files_now) = self.files.look().await;
+        let (files_before, files_now) = self.files.look_everywhere().await;
         CheckContext {
             recorder: self.recorder,
             since: Marks::default(),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::Attempt;
 use super::documents::Documents;
@@ -12,16 +13,20 @@ use crate::evidence::sweep::Rule;
 use crate::evidence::{Event, Fault};
 use crate::subject::Subjects;
 use crate::workdir;
-use crate::workdir::Snapshot;
+use crate::workdir::{Scanner, Snapshot};
 
 /// How the note on a folder that cannot be read ends.
 pub const HIDDEN: &str = "cannot be read, so a change in it is not seen";
+
+type Scan = fn(&mut Scanner, &Snapshot) -> Snapshot;
 
 pub struct Files<'a> {
     recorder: &'a Recorder,
     subjects: &'a Subjects,
     /// The directory after set-up, and when it was last looked at.
     snapshots: tokio::sync::Mutex<Option<(Snapshot, Snapshot)>>,
+    scanner: Arc<Mutex<Scanner>>,
+    time_looking: Mutex<Duration>,
     /// Only where a rule needs them.
     pub documents: Option<Arc<Mutex<Documents>>>,
 }
@@ -32,16 +37,25 @@ impl<'a> Files<'a> {
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
             snapshots: Default::default(),
+            scanner: Arc::new(Scanner::unwatched(attempt.subjects.directory.clone()).into()),
+            time_looking: Default::default(),
             documents: attempt.case.rules.contains(&Rule::WellFormed).then(Arc::default),
         }
     }
 
     /// Takes the directory as it is now for the baseline, which changes are counted from.
     pub async fn start(&self) {
-        let first = self
-            .scan(Snapshot::ignoring(&self.subjects.launcher.package.settings.ignored_files))
-            .await;
-        self.note_documents(|| first.file_paths().cloned().collect()).await;
+        let blank = Snapshot::ignoring(&self.subjects.launcher.package.settings.ignored_files);
+        let directory = self.subjects.directory.clone();
+        let first = match blank.of_empty(&directory) {
+            Some(empty) => empty,
+            None => {
+                let (scanner, first) = blocking(move || Scanner::start(directory, &blank)).await;
+                *lock(&self.scanner) = scanner;
+                first
+            }
+        };
+        self.note_documents(|| first.file_paths().collect()).await;
         *self.snapshots.lock().await = Some((first.clone(), first));
     }
 
@@ -54,14 +68,29 @@ impl<'a> Files<'a> {
         self.look_and_log_after(None).await
     }
 
+    /// As [`Self::look`], without trusting the kernel to have told of every change.
+    pub async fn look_everywhere(&self) -> (Snapshot, Snapshot) {
+        self.look_by(|scanner, last| scanner.scan_all(last), None).await
+    }
+
+    /// The runner's time, which is not the subject's.
+    pub fn time_looking(&self) -> Duration {
+        *lock(&self.time_looking)
+    }
+
     /// As [`Self::look`]. `event` is logged right before the changes, so that no other call comes between.
     pub async fn look_and_log_after(&self, event: Option<Event>) -> (Snapshot, Snapshot) {
+        self.look_by(Scanner::scan, event).await
+    }
+
+    async fn look_by(&self, scan: Scan, event: Option<Event>) -> (Snapshot, Snapshot) {
         let mut snapshots = self.snapshots.lock().await;
+        let started = Instant::now();
         let Some((first, last)) = snapshots.as_mut() else {
             event.into_iter().for_each(|event| self.recorder.log(event));
             return Default::default();
         };
-        let (now, mut artifacts) = (self.scan(last.clone()).await, Vec::new());
+        let (now, mut artifacts) = (self.scan(scan, last.clone()).await, Vec::new());
         if now.differs_from(last) {
             let (now, last, redactor) =
                 (now.clone(), last.clone(), Arc::clone(&self.recorder.redactor));
@@ -75,6 +104,7 @@ impl<'a> Files<'a> {
             self.recorder.note_once(format!("the folder {} {HIDDEN}", clip(&folder, 200)));
         }
         *last = now.clone();
+        *lock(&self.time_looking) += started.elapsed();
         (first.clone(), now)
     }
 
@@ -99,13 +129,13 @@ impl<'a> Files<'a> {
         }
     }
 
-    async fn scan(&self, last: Snapshot) -> Snapshot {
-        let directory = self.subjects.directory.clone();
+    async fn scan(&self, scan: Scan, last: Snapshot) -> Snapshot {
         // An empty directory is quicker to scan here than on a blocking thread.
-        if let Some(empty) = last.of_empty(&directory) {
+        if let Some(empty) = last.of_empty(&self.subjects.directory) {
             return empty;
         }
-        blocking(move || last.again(&directory)).await
+        let scanner = Arc::clone(&self.scanner);
+        blocking(move || scan(&mut lock(&scanner), &last)).await
     }
 
     pub fn write(&self, files: &[(PathBuf, String)]) -> Result<(), Fault> {

@@ -172,9 +172,10 @@ impl<'a> Steps<'a> {
         let files_before = self.files.as_last_seen().await;
         self.checks.begin_step(step, since, &files_before);
         let mut work = Box::pin(async {
-            let waited_before = self.recorder.waited();
+            let not_its_own = || self.recorder.waited() + self.files.time_looking();
+            let before = not_its_own();
             let output = self.act(&step.action, author).await?;
-            let elapsed = started.elapsed().saturating_sub(self.recorder.waited() - waited_before);
+            let elapsed = started.elapsed().saturating_sub(not_its_own() - before);
             self.timing.add_busy(elapsed);
             output.iter().for_each(|output| self.checks.take_output(step, number, author, output));
             if matches!(step.action, Action::Call { .. })

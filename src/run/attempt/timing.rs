@@ -17,7 +17,7 @@ pub struct Timing<'a> {
     session: &'a Arc<Session>,
     pub clock: Clock,
     has_deadlines: bool,
-    /// The time that the steps' actions took, less any waiting on a rate limit or a person.
+    /// The time that the steps' actions took, less any waiting on a rate limit, a person or a scan of the files.
     busy: Mutex<Duration>,
 }
 

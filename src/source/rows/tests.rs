@@ -8,8 +8,7 @@ fn read_as(extension: &str, text: &str) -> Result<Vec<(String, Value)>, Problem>
         optional: Vec::new(),
         types: [("n".to_owned(), ColumnType::Integer)].into(),
     };
-    let rows =
-        read(&SourceFile::new("rows", text), extension, &columns)?;
+    let rows = read(&SourceFile::new("rows", text), extension, &columns)?;
     Ok(rows.iter().map(|row| (row.id.clone(), row.values().into())).collect())
 }
 
