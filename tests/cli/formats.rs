@@ -121,9 +121,9 @@ fn what_format_1_stored_is_still_read_whole() {
             .iter()
             .for_each(|(key, value)| assert_eq!(&new[key], value, "{key} in {}", path.display()));
     }
-    for old_run in &old_runs {
+    for (old_run, passed) in old_runs.iter().zip(["recorded", "reported"]) {
         project.run(&format!("report rescore '{}'", old_run.display())).exits(100);
-        assert_eq!(project.result("recorded")["caseStatus"], "passed");
+        assert_eq!(project.result(passed)["caseStatus"], "passed");
     }
     project.run("--replay").exits(100);
     for old_run in old_runs {
