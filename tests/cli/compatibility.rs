@@ -57,7 +57,7 @@ fn no_public_item_of_a_release_is_gone_or_changed() {
     let today = public_items(repository());
     for old in RELEASES.map(source_of) {
         let released = public_items(&old);
-        assert!(released.iter().any(|item| item.contains("Harness::tool")), "{released:#?}");
+        assert!(released.iter().any(|item| item.contains("Harness<State>::tool")), "{released:#?}");
         assert_eq!(released.difference(&today).collect::<Vec<_>>(), [""; 0]);
         // A new variant or field breaks a `match` or a literal.
         let members = today.difference(&released).filter(|it| it.starts_with("pub agent_test::"));

@@ -12,7 +12,7 @@ fn gdb_stops_in_the_harness_for_longer_than_any_timeout_and_reads_stdin() {
         "timeout = '50ms'\nsteps = [{{ call = 'echo', timeout = '50ms', assertions = [{IS_OK}] }}]"
     );
     project.case("capability/slow", &case).case("capability/other", &passing());
-    let commands = "break agent_test::harness::link::Link::send\nrun\nshell sleep 0.3\ndelete\ncontinue\nquit\n";
+    let commands = "break main\nrun\nshell sleep 0.3\ndelete\ncontinue\nquit\n";
     project
         .file("commands", commands)
         .shell("$0 slow --debugger 'gdb -q -nx --args' < commands")
