@@ -27,13 +27,7 @@ mod workspace;
 use std::env;
 use std::process::ExitCode;
 
-/// A run makes and drops many small JSON values, which cost a fifth of its CPU time in glibc's.
-/// Huge pages are off, as they would add 20 MiB.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
-    sys::resources::allow_huge_pages();
     if let Some(displaced) = env::var_os(workspace::instrument::WRAPPER_VAR) {
         ui::error(&format!(
             "cannot run rustc: {}",

@@ -1,4 +1,4 @@
-//! Limits and options of the runner's own process.
+//! Limits of the runner's own process.
 
 /// Each running attempt holds a handful of descriptors, and the usual soft limits are low.
 /// Returns how many may be open.
@@ -9,10 +9,4 @@ pub fn raise_open_file_limit() -> u64 {
     let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return ENOUGH };
     let wanted = soft.max(hard.min(ENOUGH));
     if setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok() { wanted } else { soft }
-}
-
-/// The allocator turns huge pages off for the whole process, which cargo and subjects would inherit.
-pub fn allow_huge_pages() {
-    #[cfg(target_os = "linux")]
-    let _ = nix::sys::prctl::set_thp_disable(false);
 }

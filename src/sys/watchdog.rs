@@ -10,6 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 
+use super::process_table;
 use crate::base::random::random_token;
 use crate::base::sync::lock;
 
@@ -91,7 +92,7 @@ pub fn serve(mark: &str) {
     }
     // Again, since a process may fork between being found and being killed.
     for _ in 0..20 {
-        let strays = marked_processes(mark);
+        let strays = process_table::with_variable(&format!("{MARKER_VAR}={mark}"));
         if strays.is_empty() {
             break;
         }
@@ -100,18 +101,4 @@ pub fn serve(mark: &str) {
         }
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
-}
-
-/// Finds none on systems without `/proc`.
-fn marked_processes(mark: &str) -> Vec<Pid> {
-    let marker = format!("{MARKER_VAR}={mark}");
-    let marked = |entry: std::fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let environment = std::fs::read(entry.path().join("environ")).ok()?;
-        environment
-            .split(|&byte| byte == 0)
-            .any(|pair| pair == marker.as_bytes())
-            .then_some(Pid::from_raw(pid))
-    };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(marked).collect()
 }

@@ -204,9 +204,8 @@ impl Process {
         }
     }
 
-    /// `None` on systems without `/proc`.
     pub fn current_dir(&self) -> Option<PathBuf> {
-        std::fs::read_link(format!("/proc/{}/cwd", self.group.id)).ok()
+        super::process_table::current_dir(self.group.id)
     }
 
     pub fn has_exited(&self) -> bool {

@@ -1,0 +1,91 @@
+//! What the system knows of other processes.
+
+#[cfg(not(target_os = "linux"))]
+pub use portable::{current_dir, with_variable};
+#[cfg(target_os = "linux")]
+pub use procfs::{current_dir, with_variable};
+
+#[cfg(target_os = "linux")]
+mod procfs {
+    use std::fs;
+    use std::path::PathBuf;
+
+    use nix::unistd::Pid;
+
+    pub fn current_dir(process: Pid) -> Option<PathBuf> {
+        fs::read_link(format!("/proc/{process}/cwd")).ok()
+    }
+
+    /// The processes that were started with `pair`, a `NAME=value`.
+    pub fn with_variable(pair: &str) -> Vec<Pid> {
+        let having = |entry: fs::DirEntry| {
+            let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+            let variables = fs::read(entry.path().join("environ")).ok()?;
+            variables.split(|&byte| byte == 0).any(|it| it == pair.as_bytes()).then_some(process)
+        };
+        fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(having).collect()
+    }
+}
+
+#[cfg(any(test, not(target_os = "linux")))]
+mod portable {
+    use std::path::PathBuf;
+
+    use nix::unistd::Pid;
+    use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+    fn look(at: ProcessesToUpdate<'_>, wanted: ProcessRefreshKind) -> System {
+        let mut system = System::new();
+        system.refresh_processes_specifics(at, true, wanted.without_tasks());
+        system
+    }
+
+    pub fn current_dir(process: Pid) -> Option<PathBuf> {
+        let id = sysinfo::Pid::from_u32(process.as_raw().cast_unsigned());
+        let wanted = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
+        Some(look(ProcessesToUpdate::Some(&[id]), wanted).process(id)?.cwd()?.to_owned())
+    }
+
+    pub fn with_variable(pair: &str) -> Vec<Pid> {
+        let wanted = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
+        look(ProcessesToUpdate::All, wanted)
+            .processes()
+            .values()
+            .filter(|process| process.environ().iter().any(|it| it == pair))
+            .map(|process| Pid::from_raw(process.pid().as_u32().cast_signed()))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::process::{Command, Stdio};
+
+    use nix::unistd::Pid;
+
+    use super::*;
+
+    #[test]
+    fn each_way_finds_a_process_by_its_variable_and_knows_its_directory() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().canonicalize().unwrap();
+        let mut child = Command::new("sh")
+            .args(["-c", "echo; read line"])
+            .env("MARK", &path)
+            .current_dir(&path)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let (id, pair) =
+            (Pid::from_raw(child.id().cast_signed()), format!("MARK={}", path.display()));
+
+        let expected = (vec![id], Some(path));
+        assert_eq!((with_variable(&pair), current_dir(id)), expected);
+        assert_eq!((portable::with_variable(&pair), portable::current_dir(id)), expected);
+        child.wait().unwrap();
+        assert_eq!((with_variable(&pair), portable::with_variable(&pair)), (vec![], vec![]));
+    }
+}
