@@ -129,6 +129,16 @@ fn a_file_that_only_looks_like_a_case_and_a_doubled_id_are_refused() {
 }
 
 #[test]
+fn ids_that_would_share_a_folder_on_a_mac_are_refused() {
+    for names in [["Notes", "notes"], ["caf\u{e9}", "cafe\u{301}"]] {
+        let project = Project::new();
+        let cases = names.map(|name| format!("[[tests]]\nname = '{name}'\n{}", passing()));
+        project.case("capability/a", &cases.concat());
+        project.run("list").exits(96).says("is used twice");
+    }
+}
+
+#[test]
 fn what_is_missing_from_the_set_up_is_named_with_the_way_out() {
     Project::empty().run("").exits(96).says("could not find `Cargo.toml`").says("--manifest-path");
     Project::bare().run("").exits(96).says("no suites").says("cargo agent-test init");
