@@ -66,6 +66,19 @@ fn init_can_set_up_a_server_or_another_source_of_the_library() {
 }
 
 #[test]
+fn init_from_a_release_archive_uses_the_library_in_it() {
+    let (archive, project) = (Project::empty(), Project::bare());
+    archive.file("cargo-agent-test-library/Cargo.toml", "");
+    let program = archive.root.join("cargo-agent-test");
+    project
+        .shell(&format!("cp '{}' '{}'", env!("CARGO_BIN_EXE_cargo-agent-test"), program.display()))
+        .exits(0);
+    project.shell(&format!("ln -s '{}' linked && ./linked init", program.display())).exits(0);
+    let library = archive.root.join("cargo-agent-test-library");
+    assert!(project.read("Cargo.toml").contains(&format!("path = {library:?}")));
+}
+
+#[test]
 fn new_writes_cases_that_load_and_never_overwrites() {
     let project = Project::new();
     project
