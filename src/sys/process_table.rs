@@ -34,23 +34,23 @@ mod portable {
     use nix::unistd::Pid;
     use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-    fn look(at: ProcessesToUpdate<'_>, wanted: ProcessRefreshKind) -> System {
-        let mut system = System::new();
+    fn look(at: ProcessesToUpdate<'_>, wanted: ProcessRefreshKind) -> Option<System> {
+        let mut system = System::new().ok()?;
         system.refresh_processes_specifics(at, true, wanted.without_tasks());
-        system
+        Some(system)
     }
 
     pub fn current_dir(process: Pid) -> Option<PathBuf> {
         let id = sysinfo::Pid::from_u32(process.as_raw().cast_unsigned());
         let wanted = ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always);
-        Some(look(ProcessesToUpdate::Some(&[id]), wanted).process(id)?.cwd()?.to_owned())
+        Some(look(ProcessesToUpdate::Some(&[id]), wanted)?.process(id)?.cwd()?.to_owned())
     }
 
     pub fn with_variable(pair: &str) -> Vec<Pid> {
         let wanted = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
         look(ProcessesToUpdate::All, wanted)
-            .processes()
-            .values()
+            .iter()
+            .flat_map(|system| system.processes().values())
             .filter(|process| process.environ().iter().any(|it| it == pair))
             .map(|process| Pid::from_raw(process.pid().as_u32().cast_signed()))
             .collect()
