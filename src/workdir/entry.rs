@@ -18,6 +18,10 @@ const TEXT_BYTES: u64 = 256 << 10;
 const ALL_TEXT_BYTES: u64 = 4 * MIB as u64;
 /// The most that one snapshot hashes. Further files are compared by size and change time.
 const HASHED_BYTES: u64 = 256 * MIB as u64;
+/// A write through a memory map need not move a file's stamp, so each look reads this much again in any case.
+/// A small file counts as a block, for the cost of opening it.
+const REREAD_BYTES: u64 = 8 * MIB as u64;
+const BLOCK_BYTES: u64 = 16 << 10;
 /// Word documents are kept packed, up to this much of all of them, and unpacked only if they change.
 const ALL_DOCUMENT_BYTES: u64 = 8 * MIB as u64;
 const UNPACKED_BYTES: usize = 8 * MIB;
@@ -46,13 +50,21 @@ struct Stamp {
 #[derive(Default)]
 pub struct Budget {
     hashed: u64,
+    reread: u64,
     text: u64,
     documents: u64,
 }
 
 impl Budget {
-    pub const WHOLE: Self =
-        Self { hashed: HASHED_BYTES, text: ALL_TEXT_BYTES, documents: ALL_DOCUMENT_BYTES };
+    pub const WHOLE: Self = Self {
+        hashed: HASHED_BYTES,
+        reread: REREAD_BYTES,
+        text: ALL_TEXT_BYTES,
+        documents: ALL_DOCUMENT_BYTES,
+    };
+    pub const BY_STAMPS: Self = Self { reread: 0, ..Self::WHOLE };
+    /// For a look that trusts no stamp, as far as it can afford to.
+    pub const THOROUGH: Self = Self { reread: HASHED_BYTES, ..Self::WHOLE };
 
     pub fn keep(&mut self, entry: &Entry) {
         self.text = self.text.saturating_sub(entry.text.as_ref().map_or(0, |it| it.len() as u64));
@@ -85,7 +97,9 @@ impl Entry {
         budget: &mut Budget,
     ) -> Self {
         let stamp = Stamp::of(metadata);
-        if let Some(same) = earlier.filter(|it| it.is_settled && it.stamp == stamp) {
+        if let Some(same) = earlier.filter(|it| it.is_settled && it.stamp == stamp)
+            && !same.has_other_content(path, budget)
+        {
             return same.clone();
         }
         let is_settled = stamp.time_to_settle().is_zero();
@@ -119,6 +133,16 @@ impl Entry {
         let document = is_document.then(|| read_regular(path, stamp.size as usize).ok());
         let document = document.flatten().map(Arc::from);
         Self { kind, mode: metadata.mode(), digest, text, document, stamp, is_settled }
+    }
+
+    fn has_other_content(&self, path: &Path, budget: &mut Budget) -> bool {
+        let left = budget.reread.checked_sub(self.stamp.size.max(BLOCK_BYTES));
+        let Some((digest, left)) = self.digest.zip(left).filter(|_| self.kind == "file") else {
+            return false;
+        };
+        budget.reread = left;
+        let mut hasher = DefaultHasher::new();
+        hash_file(path, self.stamp.size, &mut hasher, 0).is_ok() && hasher.finish() != digest
     }
 
     pub fn text_of_document(&self) -> Option<Arc<str>> {
@@ -169,4 +193,20 @@ fn hash_file(
 fn staged_in(path: &Path) -> Option<Vec<u8>> {
     let is_index = path.ends_with("index") && path.with_file_name("HEAD").exists();
     super::git_index::staged(&is_index.then(|| read_regular(path, MESSAGE_BYTES))?.ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_leaves_the_stamp_alone_is_seen() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "old").unwrap();
+        let (stamp, mut budget) = (file.path().metadata().unwrap(), Budget::WHOLE);
+        let before =
+            Entry { is_settled: true, ..Entry::read(file.path(), &stamp, None, &mut budget) };
+        fs::write(&file, "new").unwrap();
+        assert!(!Entry::read(file.path(), &stamp, Some(&before), &mut budget).is_same_as(&before));
+    }
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Snapshot;
+use super::entry::Budget;
 use crate::sys::journal::Journal;
 
 /// Fewer are scanned in about a millisecond.
@@ -38,8 +39,8 @@ impl Scanner {
         let Some((journal, identity)) = journal.zip(identity_of(&directory)) else {
             return (Self::unwatched(directory), first);
         };
-        // For what changed before it had its watch.
-        let second = first.again(&directory);
+        // For what changed before it had its watch. To read a file now would put it in doubt for good.
+        let second = first.again_within(&directory, Budget::BY_STAMPS);
         let touched = second.differing(&first).map(|(path, _)| path.to_path_buf()).collect();
         (Self { directory, watched: Some(Watched { journal, identity, touched }) }, second)
     }
@@ -55,13 +56,13 @@ impl Scanner {
             (identity_of(&self.directory)? == it.identity).then_some(it)
         });
         match &self.watched {
-            Some(it) => last.again_at(&self.directory, &it.touched),
-            None => self.scan_all(last),
+            Some(it) => last.again_at(&self.directory, &it.touched, Budget::WHOLE),
+            None => last.again(&self.directory),
         }
     }
 
     pub fn scan_all(&self, last: &Snapshot) -> Snapshot {
-        last.again(&self.directory)
+        last.again_within(&self.directory, Budget::THOROUGH)
     }
 }
 
@@ -87,7 +88,8 @@ mod tests {
     }
 
     fn assert_sees_all(scanner: &mut Scanner, last: &mut Snapshot, what: &str) {
-        let (now, truth) = (scanner.scan(last), scanner.scan_all(last));
+        let (now, truth) =
+            (scanner.scan(last), last.again_within(&scanner.directory, Budget::BY_STAMPS));
         assert_eq!(now.changes_since(&truth, Path::new("")), [], "{what}");
         assert!(now.differs_from(last), "{what}");
         *last = now;

@@ -39,15 +39,24 @@ impl Snapshot {
         Self { ignored: patterns.iter().map(|it| WildMatch::new(it)).collect(), ..Self::default() }
     }
 
-    /// The directory as it is now. Files that have not changed since `self` are not read again.
+    /// The directory as it is now. In a large one, files with the size and times that `self` has are not read again.
     pub fn again(&self, directory: &Path) -> Self {
-        self.again_at(directory, &[PathBuf::new()].into())
+        self.again_within(directory, Budget::WHOLE)
+    }
+
+    pub(super) fn again_within(&self, directory: &Path, budget: Budget) -> Self {
+        self.again_at(directory, &[PathBuf::new()].into(), budget)
     }
 
     /// As [`Self::again`], where nothing can have changed but at or below `paths`.
-    pub(super) fn again_at(&self, directory: &Path, paths: &BTreeSet<PathBuf>) -> Self {
+    pub(super) fn again_at(
+        &self,
+        directory: &Path,
+        paths: &BTreeSet<PathBuf>,
+        mut budget: Budget,
+    ) -> Self {
         let mut now = Self { unreadable: Vec::new(), ..self.clone() };
-        let (mut budget, mut wait, mut covered) = (Budget::WHOLE, Duration::ZERO, None);
+        let (mut wait, mut covered) = (Duration::ZERO, None);
         for path in paths {
             if covered.is_some_and(|above| path.starts_with(above)) {
                 continue;

@@ -68,7 +68,7 @@ impl<'a> Files<'a> {
         self.look_and_log_after(None).await
     }
 
-    /// As [`Self::look`], without trusting the kernel to have told of every change.
+    /// As [`Self::look`], trusting neither the kernel's events nor the files' times.
     pub async fn look_everywhere(&self) -> (Snapshot, Snapshot) {
         self.look_by(|scanner, last| scanner.scan_all(last), None).await
     }
