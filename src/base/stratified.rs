@@ -1,6 +1,6 @@
 //! Statistics over many cases at once, each of which is compared only with itself.
 
-use super::stats::{Z, passes_by_chance, wilson};
+use super::stats::{SIGNIFICANCE, Z, passes_by_chance, wilson};
 
 /// A case's (passed, failed) before, and after. Each side has a trial.
 pub type Stratum = [(usize, usize); 2];
@@ -48,7 +48,13 @@ pub fn difference(strata: &[Stratum]) -> Difference {
     // Where no case varies the variance is 0, though few trials prove little.
     let never_seen = wilson(0, (2.0 * weights).ceil() as usize).map_or(1.0, |(_, high)| high);
     let spread = if spread < 1e-6 { never_seen } else { spread };
-    Difference { rates, interval: ((change - spread).max(-1.0), (change + spread).min(1.0)) }
+    let (low, high) = ((change - spread).max(-1.0), (change + spread).min(1.0));
+    // With few trials the formula is too sure, so 0 stays in wherever the exact test cannot rule it out.
+    let reversed: Vec<_> = strata.iter().map(|&[before, after]| [after, before]).collect();
+    let is_open = |strata: &[Stratum]| drop_p_value(strata) > SIGNIFICANCE;
+    let low = if low > 0.0 && is_open(&reversed) { 0.0 } else { low };
+    let high = if high < 0.0 && is_open(strata) { 0.0 } else { high };
+    Difference { rates, interval: (low, high) }
 }
 
 /// The trials that each of `cases` needs in each run, for a fall from `rate` by `drop` to be found 80% of the time by
@@ -90,5 +96,6 @@ mod tests {
         assert!((interval.1 - (-0.1 + Z * 0.05)).abs() < 1e-12, "{interval:?}");
         let (low, high) = difference(&[[(2, 0), (2, 0)]; 3]).interval;
         assert!(low < -0.3 && high > 0.3, "{low} {high}");
+        assert_eq!(difference(&[[(1, 0), (0, 1)]; 3]).interval, (-1.0, 0.0));
     }
 }

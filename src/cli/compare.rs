@@ -44,6 +44,8 @@ fn points(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn read_run(path: &Path) -> Outcome<StoredRun> {
+    // The page is the one path that a run prints.
+    let path = if path.ends_with("index.html") { path.parent().unwrap_or(path) } else { path };
     if path.is_file() || path.join(RUN_FILE).exists() {
         return StoredRun::read(path).map_err(Failure::setup);
     }

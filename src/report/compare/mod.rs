@@ -13,7 +13,7 @@ pub use self::suite::SuiteChange;
 use super::markdown::{code, table};
 use crate::base::stats;
 use crate::base::stats::SIGNIFICANCE;
-use crate::base::text::{count, dollars};
+use crate::base::text::{count, dollars, one_line};
 use crate::evidence::run::{CaseKey, CaseResult, Trials};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{FORMAT_VERSION, Mode, Status};
@@ -21,7 +21,7 @@ use crate::evidence::{FORMAT_VERSION, Mode, Status};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
-    /// A deterministic case passed, and does not now.
+    /// A deterministic case passed and does not now, or any case has a breach that it had not.
     Broken,
     /// The pass rate fell by more than chance explains.
     Regressed,
@@ -45,6 +45,7 @@ pub struct Side {
     passed: usize,
     failed: usize,
     mode: Mode,
+    breach: bool,
     /// Its trials stopped once it was lost.
     stopped_early: bool,
     tool_sequence: Option<Vec<String>>,
@@ -79,6 +80,16 @@ pub struct Comparison {
     /// All the cases that were live in both runs, together.
     pub suite: Option<SuiteChange>,
     pub cases: Vec<Row>,
+    /// The rated datasets whose verdict is another. Their rows are among `cases`.
+    datasets: Vec<DatasetChange>,
+}
+
+#[derive(Serialize)]
+struct DatasetChange {
+    #[serde(flatten)]
+    key: CaseKey,
+    before: Status,
+    after: Status,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,6 +109,7 @@ impl Side {
             passed,
             failed,
             mode: case.mode,
+            breach: case.breach,
             stopped_early: case.trials.as_ref().is_some_and(Trials::stopped_early),
             tool_sequence: evidence
                 .map(|(_, it)| it.facts.calls.into_iter().map(|call| call.start.tool).collect()),
@@ -126,9 +138,7 @@ impl Row {
 
     /// Whether chance has a part in the result, and there are results on both sides.
     fn is_tested(&self) -> bool {
-        self.sides().is_some_and(|(a, b)| {
-            (a.mode == Mode::Live || b.mode == Mode::Live) && a.trials() > 0 && b.trials() > 0
-        })
+        self.sides().is_some_and(|(a, b)| b.mode == Mode::Live && a.trials() > 0 && b.trials() > 0)
     }
 
     fn lacks_power(&self, tests: usize) -> bool {
@@ -142,8 +152,8 @@ impl Row {
             return if self.before.is_none() { Change::New } else { Change::Gone };
         };
         let is_failing = |side: &Side| matches!(side.case_status, Status::Failed | Status::Error);
-
         match self.p_value {
+            _ if b.breach && !a.breach => Change::Broken,
             Some(p) if p <= SIGNIFICANCE => Change::Regressed,
             Some(_) if b.passed * a.trials() < a.passed * b.trials() => {
                 if self.lacks_power(tests) {
@@ -191,6 +201,7 @@ impl Row {
             parts.extend(differing.map(|(before, after)| format!("{name}{before} → {after}")));
         };
         differ("", &|side| Some(side.case_status.to_string()));
+        differ("breach ", &|side| Some(if side.breach { "yes" } else { "no" }.to_owned()));
         differ("trials ", &|side| {
             (a.trials().max(b.trials()) > 1)
                 .then(|| format!("{} of {}", side.passed, side.trials()))
@@ -230,7 +241,13 @@ impl Comparison {
             after,
             p_value: None,
         });
-        Self::of_rows(rows.collect(), [before, after].map(|it| it.run.run_id.clone()), drop)
+        let datasets = after.run.datasets.iter().filter_map(|now| {
+            let then = before.run.datasets.iter().find(|it| it.key == now.key)?;
+            let (key, before, after) = (now.key.clone(), then.case_status, now.case_status);
+            (before != after).then_some(DatasetChange { key, before, after })
+        });
+        let ids = [before, after].map(|it| it.run.run_id.clone());
+        Ok(Self { datasets: datasets.collect(), ..Self::of_rows(rows.collect(), ids, drop)? })
     }
 
     fn of_rows(
@@ -270,6 +287,7 @@ impl Comparison {
                 .filter(|row| row.is_tested() && row.lacks_power(p_values.len()))
                 .count(),
             cases,
+            datasets: Vec::new(),
         })
     }
 
@@ -287,6 +305,10 @@ impl Comparison {
             count(self.cases.len(), "case"),
             kinds.collect::<Vec<_>>().join(", ")
         );
+        for DatasetChange { key, before, after } in &self.datasets {
+            let id = code(&one_line(&key.case_id, 200));
+            text += &format!(" The dataset {id} went from {before} to {after}.");
+        }
         if self.undecided > 0 {
             text += &format!(" The later run has no verdict on {}.", count(self.undecided, "case"));
         }

@@ -13,6 +13,7 @@ fn comparisons(rates: &[[f64; 2]], trials: usize) -> Vec<Comparison> {
             passed,
             failed: trials - passed,
             mode: Mode::Live,
+            breach: false,
             stopped_early: false,
             tool_sequence: None,
             steps: 1.0,

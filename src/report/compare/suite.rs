@@ -37,7 +37,7 @@ pub struct SuiteChange {
 impl SuiteChange {
     /// `tested` are the cases that are also tested one by one.
     pub(super) fn of(tested: &[(&Side, &Side)], drop: f64) -> Option<Self> {
-        // Only passes are recorded, so a replay is no sample of how the model does.
+        // Only runs that passed are recorded, so a replay is no sample of how the model does.
         let live = || tested.iter().filter(|(a, b)| a.mode == Mode::Live && b.mode == Mode::Live);
         let strata: Vec<Stratum> = live().map(|(a, b)| [a.counts(), b.counts()]).collect();
         if strata.is_empty() {
@@ -47,7 +47,9 @@ impl SuiteChange {
         let each = SIGNIFICANCE / tested.len() as f64;
         let used: f64 =
             tested.iter().map(|(a, b)| stats::fisher_size(a.counts(), b.counts(), each)).sum();
-        let level = (SIGNIFICANCE - used).clamp(0.0, HIGHEST_LEVEL);
+        let left = (SIGNIFICANCE - used).clamp(0.0, HIGHEST_LEVEL);
+        // With one case, the two tests are the same.
+        let level = if tested.len() == 1 { SIGNIFICANCE } else { left };
         let stratified::Difference { rates: [before, after], interval } =
             stratified::difference(&strata);
         let p_value = stratified::drop_p_value(&strata);
@@ -59,7 +61,7 @@ impl SuiteChange {
             interval,
             p_value,
             level,
-            regressed: p_value <= if tested.len() == 1 { SIGNIFICANCE } else { level },
+            regressed: p_value <= level,
             approximate: live().any(|(a, b)| a.stopped_early || b.stopped_early),
             drop,
             trials_needed: stratified::trials_needed(strata.len(), before, drop, Z_OF_LEVEL),
