@@ -5,6 +5,18 @@ use std::io::{BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+use unicode_normalization::UnicodeNormalization;
+
+/// The same for names that are one file on macOS and Windows, which ignore letter case, and the former Unicode form.
+pub fn folded_name(name: &str) -> String {
+    name.to_lowercase().nfc().collect()
+}
+
+/// On macOS `/tmp` and `/var` are links into `/private`, and programs use either path.
+pub fn without_private(path: &str) -> Option<&str> {
+    path.strip_prefix("/private").filter(|it| it.starts_with("/tmp/") || it.starts_with("/var/"))
+}
+
 /// Writes beside `path`, then renames.
 pub fn replace(
     path: &Path,

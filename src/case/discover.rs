@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
 
 use super::{Case, Scope, parse};
+use crate::base::files::folded_name;
 use crate::base::text::suggest;
 use crate::case::catalog::{Catalog, NamedData};
 use crate::evidence::Suite;
@@ -222,10 +222,7 @@ fn refuse_duplicates(cases: &[Case], problems: &mut Problems) {
     let datasets = cases.iter().filter(|case| case.row.as_ref().is_some_and(|row| row.index == 0));
     let datasets = datasets.filter_map(|case| Some((&case.rated_dataset()?.id, case)));
     for (id, case) in cases.iter().map(|case| (&case.id, case)).chain(datasets) {
-        // On macOS and Windows, ids that differ only in letter case or Unicode form would share a folder.
-        if let Some(first) =
-            seen.insert((case.suite, id.to_lowercase().nfc().collect::<String>()), case)
-        {
+        if let Some(first) = seen.insert((case.suite, folded_name(id)), case) {
             let other = first.place.locate();
             problems.push(
                 Problem::at(

@@ -15,6 +15,8 @@ pub struct Inputs {
     of_keys: u64,
     columns: BTreeSet<String>,
     has_whole_row: bool,
+    /// The named data that these keys use.
+    pub fixtures: BTreeSet<String>,
 }
 
 impl Inputs {
@@ -44,19 +46,28 @@ impl Inputs {
         whole.sort_all_objects();
         let texts = strings_in(&whole);
         let named = || texts.iter().flat_map(|text| variables::named_in(text));
+        let in_variables = named().filter_map(|it| it.strip_prefix("fixtures.")?.split('.').next());
+        let inputs = whole.as_array().into_iter().flatten().flat_map(|layer| {
+            let steps = layer["steps"].as_array().into_iter().flatten();
+            steps.map(|step| &step["user_input"]).chain([&layer["input"], &layer["objective"]])
+        });
+        let as_input = inputs.filter_map(|input| input["fixture"].as_str());
         Self {
+            fixtures: in_variables.chain(as_input).map(str::to_owned).collect(),
             of_keys: stable_hash(&whole.to_string()),
             columns: named().filter_map(variables::column_of).map(str::to_owned).collect(),
             has_whole_row: named().any(|path| path == variables::ROW),
         }
     }
 
-    pub fn digest(&self, row: Option<&Value>) -> String {
+    /// Changes only with what decides an attempt's course, and not with how it is judged. `others` is what does so
+    /// from outside the case's file.
+    pub fn digest(&self, row: Option<&Value>, others: &Value) -> String {
         let of_row = match row {
             Some(row) if self.has_whole_row => row.to_string(),
             Some(Value::Object(row)) => project(row, &self.columns),
             _ => String::new(),
         };
-        format!("{:016x}", stable_hash(&format!("{} {of_row}", self.of_keys)))
+        format!("{:016x}", stable_hash(&format!("{} {of_row} {others}", self.of_keys)))
     }
 }

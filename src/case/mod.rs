@@ -91,6 +91,8 @@ pub struct Definition {
     pub sandbox: SandboxSetting,
     pub lints: Lints,
     pub policy: Policy,
+    /// Where the case names its policy, if it does.
+    pub policy_place: Option<Place>,
     pub agent: Option<AgentPart>,
     pub mocks: Mocks,
     /// The objective, if there is one, is the first.
@@ -105,7 +107,7 @@ pub struct Definition {
     pub volatile: Vec<regex::Regex>,
     /// The key `row`.
     own_row: Option<Value>,
-    inputs: Inputs,
+    pub inputs: Inputs,
 }
 
 /// What the cases of one file share in a run.
@@ -179,11 +181,6 @@ impl Case {
     pub fn fingerprint(&self) -> String {
         let of_row = self.row.as_ref().map_or(0, |row| stable_hash(row.text()));
         format!("{:016x}", self.place.file.hash() ^ of_row)
-    }
-
-    /// Changes only with what decides an attempt's course, and not with how it is judged.
-    pub fn inputs_digest(&self) -> String {
-        self.inputs.digest(self.row_values().as_ref())
     }
 
     /// What `${{ row }}` stands for.

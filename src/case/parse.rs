@@ -249,6 +249,7 @@ impl<'d> CaseReader<'_, 'd> {
             policy: fields
                 .read("approval", |it| Policy::read(it, scope))
                 .unwrap_or(Policy::default_for(scope.suite)),
+            policy_place: fields.get("approval").map(Cursor::place),
             agent: if has_agent {
                 self.agent_part(objective.map(|(input, _)| input), &mocks, &place)
             } else {

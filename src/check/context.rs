@@ -26,6 +26,8 @@ use crate::workdir::Snapshot;
 pub trait Services: Sync {
     fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, Fault>>;
     fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation>;
+    /// Not under a debugger.
+    fn has_deadlines(&self) -> bool;
     /// The tools that the subjects, the mocks, the settings and the attempt so far name.
     /// `None` if any name is to be taken as right.
     fn known_tools(&self) -> Option<BTreeSet<String>>;

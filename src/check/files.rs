@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::outputs::any_text;
 use super::{CheckContext, Evaluation, Finding, readable};
 use crate::base::docx;
-use crate::base::files::confined;
+use crate::base::files::{confined, without_private};
 use crate::base::limits::MESSAGE_BYTES;
 use crate::base::sync::{blocking, lock};
 use crate::check::Unevaluable;
@@ -17,7 +17,10 @@ use crate::sys::files::{open_regular, read_regular};
 
 /// A path may be absolute, as tools return it, if it lies in the work directory.
 pub fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, Unevaluable> {
-    let relative = Path::new(path).strip_prefix(context.workdir).unwrap_or(Path::new(path));
+    let linked = context.workdir.to_str().and_then(without_private).map(Path::new);
+    let mut spellings = [context.workdir].into_iter().chain(linked);
+    let relative = spellings.find_map(|it| Path::new(path).strip_prefix(it).ok());
+    let relative = relative.unwrap_or(Path::new(path));
     confined(relative).ok_or_else(|| Unevaluable::PathOutside(path.to_owned()))
 }
 

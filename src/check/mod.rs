@@ -74,7 +74,8 @@ pub async fn evaluate(
         (Err(cause), _) => (assertion.kind.clone(), Err(cause)),
         (Ok(kind), Some(earlier)) => (kind, earlier),
         (Ok(kind), None) => {
-            let evaluation = in_time(assertion, find(&kind, assertion.negated, context)).await;
+            let evaluation =
+                in_time(assertion, context, find(&kind, assertion.negated, context)).await;
             (kind, evaluation)
         }
     };
@@ -146,7 +147,7 @@ pub async fn check_invariant(
     step: usize,
 ) -> Option<Evaluation> {
     let Kind::Property { invariant: Some(invariant), .. } = &assertion.kind else { return None };
-    match in_time(assertion, condition(invariant, context)).await {
+    match in_time(assertion, context, condition(invariant, context)).await {
         Ok(finding) if finding.holds => None,
         Ok(finding) => {
             Some(Ok(finding.because(format!("the invariant did not hold after step {step}"))))
@@ -157,10 +158,12 @@ pub async fn check_invariant(
 
 async fn in_time(
     assertion: &Assertion,
+    context: &CheckContext<'_>,
     evaluation: impl Future<Output = Evaluation>,
 ) -> Evaluation {
-    let Some(limit) = assertion.timeout else { return evaluation.await };
-
+    let Some(limit) = assertion.timeout.filter(|_| context.services.has_deadlines()) else {
+        return evaluation.await;
+    };
     tokio::time::timeout(limit, evaluation).await.map_err(|_| Unevaluable::TooSlow(limit))?
 }
 

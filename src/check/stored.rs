@@ -151,9 +151,10 @@ impl Stored {
             .filter(|(it, is_seeded)| !is_seeded && Path::new(&it.path).starts_with(&path))
             .map(|it| it.0)
             .collect();
-        // What changed twice may have been changed back.
-        let is_lasting =
-            |it: &&&FileArtifact| ever.iter().filter(|other| other.path == it.path).count() == 1;
+        // What changed twice may have been changed back, and a folder may have gone with its files.
+        let is_lasting = |it: &&&FileArtifact| {
+            ever.iter().filter(|other| Path::new(&other.path).starts_with(&it.path)).count() == 1
+        };
         let lasting: Vec<_> = changes
             .iter()
             .filter(is_lasting)

@@ -29,8 +29,8 @@ pub struct Args {
     folder: Option<PathBuf>,
     #[arg(long, value_enum, default_value = "csv")]
     format: Format,
-    /// Write files into this folder: attempts.csv, or one for each trajectory
-    #[arg(long, value_name = "DIR")]
+    /// Write to this .csv file, or into this folder: attempts.csv, or a file for each trajectory
+    #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
 }
 
@@ -66,8 +66,11 @@ pub fn run(args: &Args, place: &PlaceFlags) -> Outcome {
 
 fn write<'a>(args: &Args, attempts: impl Iterator<Item = Exported<'a>>) -> Outcome {
     let save = |folder: &Path, name: &str, text: String| {
-        let path = folder.join(name);
-        let written = std::fs::create_dir_all(folder).and_then(|()| {
+        let names_the_file = args.format == Format::Csv
+            && folder.extension().is_some_and(|it| it == "csv")
+            && !folder.is_dir();
+        let path = if names_the_file { folder.to_owned() } else { folder.join(name) };
+        let written = std::fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| {
             files::replace(&path, |file| std::io::Write::write_all(file, text.as_bytes()))
         });
         written.map_err(about(&path)).map_err(Failure::Evidence)

@@ -8,8 +8,8 @@ use crate::base::text::{count, suggest};
 use crate::case::Case;
 use crate::case::filter::Filter;
 use crate::commands::{Context, Failure, recordings, stored};
-use crate::evidence::Suite;
-use crate::evidence::run::Run;
+use crate::evidence::run::{CaseResult, Run};
+use crate::evidence::{Mode, Status, Suite};
 use crate::run::{Live, Loaded, Member, Plan, Planned};
 use crate::ui;
 use crate::ui::Display;
@@ -94,7 +94,11 @@ async fn run_selected(context: &Context, args: &Args, suite: Option<Suite>) -> O
         if args.debugger.is_some() {
             context.interrupts.leave_ctrl_c_to_a_debugger();
         }
+        let records = plan.options.live.records();
         let finished = context.run(loaded, plan, display).await?;
+        if records {
+            warn_of_unrecorded(&finished.stored.run);
+        }
         Ok(args.slice.settle(Exit::of_finished(&finished), || {
             why_none_ran(loaded, &finished.stored.run, &args.filter, &args.slice)
         }))
@@ -143,6 +147,17 @@ fn warn_of_idle_filters(loaded: &Loaded, filter: &Filter) {
         .iter()
         .filter(|text| filter.texts.len() > 1 && !cases().any(|case| filter.fits(text, case)));
     idle.for_each(|text| ui::warn(&format!("the filter `{text}` matches no case")));
+}
+
+fn warn_of_unrecorded(run: &Run) {
+    let has_failed = |it: &&CaseResult| !matches!(it.case_status, Status::Passed | Status::Skipped);
+    if let failed @ 1.. = run.judged().filter(|it| it.mode == Mode::Live).filter(has_failed).count()
+    {
+        ui::warn(&format!(
+            "nothing was recorded of the {} that did not pass",
+            count(failed, "case")
+        ));
+    }
 }
 
 fn warn_of_orphans(loaded: &Loaded) {

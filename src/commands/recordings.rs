@@ -3,18 +3,19 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
+use crate::base::files::folded_name;
 use crate::base::text::count;
 use crate::case::{Case, discover};
 use crate::commands::{Context, Outcome};
 use crate::evidence::run::{CaseKey, CaseResult};
-use crate::evidence::{ErrorCode, Status};
+use crate::evidence::{Cause, ErrorCode, Fault, Status, Suite};
 use crate::model::source::recording::Recording;
 use crate::run::{Loaded, Member, Options, Plan, Planned, recording_path};
 use crate::ui;
+use crate::workspace::environment;
 
-/// The cases whose recordings are missing, no longer match, or are of another model than `--model` names. Only a
-/// replay can tell, so this makes one. A case that fails on a recording which matches is not stale: the model is not
-/// asked again until it happens to pass.
+/// The cases whose recordings are missing, no longer match, or are of another model. Only a replay can tell, so this
+/// makes one. A case that fails on a recording which matches is not stale, or the model would be asked until it passed.
 pub async fn stale(
     context: &Context,
     loaded: &Loaded,
@@ -25,20 +26,26 @@ pub async fn stale(
     let mut plan = Plan::new(loaded, is_selected, trial)?;
     plan.cases.retain(|it| it.mode().is_replay());
     let total = plan.cases.len();
-    let is_missing =
-        |it: &mut Planned| (1..=it.trials).all(|trial| !it.recording_path(trial).exists());
+    let is_missing = |it: &mut Planned| {
+        let is_row = it.case.rated_dataset().is_some();
+        it.recorded_trials() < if is_row { 1 } else { it.needed() }
+    };
     let mut stale: BTreeSet<_> = plan.cases.extract_if(.., is_missing).map(|it| it.key).collect();
     let quiet = context.run_quietly(loaded, plan).await?;
+    let env = &loaded.workspace.env;
+    let configured = env.get(environment::LIVE[1]).filter(|_| env.live_enabled().is_ok());
+    let model = options.models.first().map(String::as_str).or(configured);
     let is_stale = |case: &&CaseResult| {
         let attempts = case.attempts.iter().filter_map(|it| quiet.stored.evidence(case, it));
         let mut faults = attempts.flat_map(|it| it.facts.faults);
-        options
-            .models
-            .first()
-            .zip(case.model.as_ref())
-            .is_some_and(|(wanted, model)| wanted != model)
-            || case.case_status != Status::Passed
-                && faults.any(|it| it.code == ErrorCode::ReplayMismatch)
+        let has_other_model = case.key.suite == Suite::HumanLive
+            && model.zip(case.model.as_ref()).is_some_and(|(wanted, used)| wanted != used);
+        let needs_asking = |it: Fault| {
+            it.is_stale()
+                || it.cause == Some(Cause::RecordedError)
+                || it.code == ErrorCode::ProviderError
+        };
+        has_other_model || case.case_status != Status::Passed && faults.any(needs_asking)
     };
     stale.extend(quiet.stored.run.cases.iter().filter(is_stale).map(|case| case.key.clone()));
     ui::status("Stale", &format!("{} of {}", stale.len(), count(total, "recorded case")));
@@ -47,9 +54,10 @@ pub async fn stale(
 
 /// The recordings for which the selected packages have no case. Files that are no recordings are not among them.
 pub fn orphans(loaded: &Loaded) -> Vec<PathBuf> {
+    let folded = |path: PathBuf| folded_name(&path.to_string_lossy());
     let (mut in_use, mut files) = (HashSet::new(), BTreeSet::new());
     for Member { launcher, cases, .. } in &loaded.members {
-        in_use.extend(cases.iter().map(|case| recording_path(&launcher.package, case, 1)));
+        in_use.extend(cases.iter().map(|case| folded(recording_path(&launcher.package, case, 1))));
         let folder = launcher.package.test_dir().join("recordings");
         files.extend(discover::files_below(&folder, &mut Default::default()));
     }
@@ -58,7 +66,7 @@ pub fn orphans(loaded: &Loaded) -> Vec<PathBuf> {
         let of_first_trial =
             path.with_file_name(format!("{}.json", stem.split('@').next().unwrap_or_default()));
         path.extension().is_some_and(|it| it == "json")
-            && !in_use.contains(&of_first_trial)
+            && !in_use.contains(&folded(of_first_trial))
             && Recording::read(path, "").is_ok()
     };
     files.into_iter().filter(is_orphan).collect()

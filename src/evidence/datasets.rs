@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Status;
 use super::run::{CaseKey, CaseResult, Trials};
+use super::{Mode, Status};
 use crate::base::text::{count, quoted_list};
 
 /// Which dataset a case is a row of.
@@ -54,6 +54,7 @@ pub fn judge(all: &[&CaseResult]) -> CaseResult {
     let (passed, failed) = (with(Status::Passed), with(Status::Failed) + with(Status::Error));
     let rate = first.dataset.as_ref().and_then(|it| it.min_pass_rate);
     let (needed, breach) = (Trials::needed(rate, rows.len()), rows.iter().find(|row| row.breach));
+    let stale = rows.iter().find(|row| row.stale && row.case_status != Status::Passed);
     let failures = || {
         let failing =
             rows.iter().filter(|row| matches!(row.case_status, Status::Failed | Status::Error));
@@ -66,6 +67,12 @@ pub fn judge(all: &[&CaseResult]) -> CaseResult {
         Some(row) => {
             let id = &row.key.case_id;
             (Status::Failed, Some(format!("`{id}` has a breach, which no pass rate excuses")))
+        }
+        None if let Some(row) = stale => {
+            let id = &row.key.case_id;
+            let why =
+                format!("`{id}` could not be tested as it is now, which no pass rate excuses");
+            (Status::Error, Some(why))
         }
         None if passed >= needed => (Status::Passed, None),
         None if failed <= rows.len() - needed => {
@@ -82,6 +89,8 @@ pub fn judge(all: &[&CaseResult]) -> CaseResult {
         attempts: Vec::new(),
         flaky: false,
         breach: breach.is_some(),
+        stale: stale.is_some(),
+        mode: if rows.iter().any(|row| row.mode == Mode::Live) { Mode::Live } else { first.mode },
         fingerprint: None,
         duration_ms: rows.iter().map(|row| row.duration_ms).sum(),
         step_count: rows.iter().map(|row| row.step_count).sum(),

@@ -326,6 +326,10 @@ impl Facts {
         })
     }
 
+    pub fn is_stale(&self) -> bool {
+        self.faults.first().is_some_and(Fault::is_stale)
+    }
+
     pub fn failed_assertions(&self) -> impl Iterator<Item = &Checked> {
         self.assertions.iter().filter(|checked| !checked.pass)
     }

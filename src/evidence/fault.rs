@@ -25,6 +25,12 @@ pub enum Cause {
     OutputSchema,
     /// A subject panicked or died.
     Crash,
+    /// What was stored is gone, or is not of the case as it is now.
+    Changed,
+    /// Other trials have a recording, and this one has none, as when it failed.
+    UnrecordedTrial,
+    /// The recorded attempt ended in an error, so it may not replay to its end.
+    RecordedError,
     #[serde(other)]
     Unknown,
 }
@@ -41,6 +47,19 @@ impl Fault {
 
     pub fn crash(cause: impl Display) -> Self {
         Self { cause: Some(Cause::Crash), ..Self::runtime(cause) }
+    }
+
+    #[must_use]
+    pub fn because(self, cause: Option<Cause>) -> Self {
+        Self { cause, ..self }
+    }
+
+    /// The recording or the stored attempt is not of today's case, which so was not tested at all.
+    pub fn is_stale(&self) -> bool {
+        match self.cause {
+            None => self.code == ErrorCode::ReplayMismatch,
+            Some(cause) => cause == Cause::Changed,
+        }
     }
 
     /// Keeps a location that it already has, which is nearer to the cause.

@@ -62,6 +62,9 @@ pub struct CaseResult {
     /// An attempt broke an approval invariant or a rule, or left the sandbox.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub breach: bool,
+    /// An attempt's recording, or the attempt that was to be scored again, is not of today's case.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
     /// Why the case was skipped, not run or left undecided.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -142,6 +145,7 @@ impl CaseResult {
     pub fn add_attempt(&mut self, folder: String, facts: &Facts) {
         self.attempts.push(folder);
         self.breach |= facts.breach().is_some();
+        self.stale |= facts.is_stale();
         self.duration_ms += facts.finish.as_ref().map_or(0, |finish| finish.duration_ms);
         self.step_count += facts.step_count();
         self.spend = [self.spend, facts.total_spend()].into_iter().sum();

@@ -68,7 +68,7 @@ struct Driver {
     just_finished: Option<(usize, FinishedAttempt)>,
     /// For each rated dataset: how many rows have yet to end, and the indexes of all in the run.
     open_datasets: HashMap<CaseKey, (usize, Vec<usize>)>,
-    /// By the dispatcher's case and the trial.
+    /// Until their verdict is in: by the case's index in the run, and the trial.
     recordings: HashMap<usize, BTreeMap<usize, Recording>>,
     attempts_started: usize,
     announced: Option<Stop>,
@@ -182,6 +182,7 @@ fn unstarted(planned: &Planned, is_sweep: bool) -> CaseResult {
         attempts: Vec::new(),
         flaky: false,
         breach: false,
+        stale: false,
         reason: planned.skip.as_ref().map(|reason| redactor.text(reason)),
         mode: planned.mode(),
         model: match &planned.real_model {
@@ -435,7 +436,7 @@ impl Driver {
         will_retry: bool,
     ) {
         if let Some((trial, recording)) = finished.recording.take() {
-            self.recordings.entry(case).or_default().insert(trial, recording);
+            self.recordings.entry(self.indexes[case]).or_default().insert(trial, recording);
         }
         let FinishedAttempt { folder, evidence: Evidence { records, facts, .. }, .. } = finished;
         let result = &mut self.run.cases[self.indexes[case]];
@@ -470,31 +471,42 @@ impl Driver {
             _ => None,
         };
         self.shared.observer.case_ended(result);
-        let recordings =
-            self.recordings.remove(&case).filter(|_| result.case_status == Status::Passed);
-        let saved = recordings
-            .map_or(Ok(()), |it| self.shared.plan.cases[self.indexes[case]].save_recordings(it));
-        if let Err(error) = self.folder.note(result).and(saved) {
+        let (has_passed, is_row) = (result.case_status == Status::Passed, result.judged_with());
+        if let Err(error) = self.folder.note(result) {
             self.lose(error);
         }
-        self.conclude_dataset_of(self.indexes[case]);
+        match is_row {
+            Some(dataset) => self.conclude_row(&dataset, self.indexes[case]),
+            None => self.settle_recordings(self.indexes[case], has_passed),
+        }
     }
 
-    fn conclude_dataset_of(&mut self, index: usize) {
-        let key = self.run.cases[index].judged_with();
-        let Some((left, rows)) = key.and_then(|key| self.open_datasets.get_mut(&key)) else {
-            return;
-        };
+    fn settle_recordings(&mut self, index: usize, has_passed: bool) {
+        if let Some(recordings) = self.recordings.remove(&index).filter(|_| has_passed)
+            && let Err(error) = self.shared.plan.cases[index].save_recordings(recordings)
+        {
+            self.lose(error);
+        }
+    }
+
+    fn conclude_row(&mut self, dataset: &CaseKey, index: usize) {
+        let Some((left, indexes)) = self.open_datasets.get_mut(dataset) else { return };
         *left -= 1;
-        if *left == 0 {
-            let rows: Vec<_> = rows.iter().map(|&row| &self.run.cases[row]).collect();
-            let (dataset, plan) = (datasets::judge(&rows), &self.shared.plan);
-            self.shared.observer.dataset_ended(&dataset, &rows);
-            if plan.fails_fast(&plan.cases[index])
-                && matches!(dataset.case_status, Status::Failed | Status::Error)
-            {
-                self.dispatcher.stop(Stop::FailFast);
-            }
+        if *left > 0 {
+            return;
+        }
+        let indexes = std::mem::take(indexes);
+        let rows: Vec<_> = indexes.iter().map(|&row| &self.run.cases[row]).collect();
+        let (dataset, plan) = (datasets::judge(&rows), &self.shared.plan);
+        self.shared.observer.dataset_ended(&dataset, &rows);
+        if plan.fails_fast(&plan.cases[index])
+            && matches!(dataset.case_status, Status::Failed | Status::Error)
+        {
+            self.dispatcher.stop(Stop::FailFast);
+        }
+        // All or none: to keep the good rows of several runs would raise the rate.
+        for row in indexes {
+            self.settle_recordings(row, dataset.case_status == Status::Passed);
         }
     }
 }

@@ -156,6 +156,10 @@ impl Planned {
         recording_path(&self.launcher.package, &self.case, trial)
     }
 
+    pub fn recorded_trials(&self) -> usize {
+        (1..=self.trials).filter(|&trial| self.recording_path(trial).exists()).count()
+    }
+
     /// Replaces the recordings of all trials, so that none is left from another run.
     pub fn save_recordings(&self, mut recordings: BTreeMap<usize, Recording>) -> io::Result<()> {
         for trial in 1..=self.trials {
@@ -270,6 +274,7 @@ impl Plan {
             live_model
         };
         selection.push_str(&format!("{:?} {source:?} {:?}", options.models, options.trials));
+        selection.extend(options.only.is_some().then_some(" only those that failed"));
         let selection = format!("{:016x}", stable_hash(&selection));
         planner.plan.shard =
             options.partition.map(|(index, count)| Shard { index, count, selection });

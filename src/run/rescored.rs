@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::run::{CaseKey, CaseResult};
 use crate::evidence::run_folder::StoredRun;
-use crate::evidence::{ErrorCode, Fault, Status, log};
+use crate::evidence::{Cause, ErrorCode, Fault, Status, log};
 
 pub struct Rescored {
     pub stored: StoredRun,
@@ -34,8 +34,10 @@ impl Rescored {
         case: &'a CaseResult,
         trial: usize,
     ) -> Result<(&'a str, Evidence), Fault> {
-        let gone =
-            |folder| Fault::runtime(format!("the evidence in {folder} is gone or cannot be read"));
+        let gone = |folder| {
+            Fault::runtime(format!("the evidence in {folder} is gone or cannot be read"))
+                .because(Some(Cause::Changed))
+        };
         for folder in case.attempts.iter().rev() {
             let start =
                 self.stored.locate(case, folder).and_then(|it| log::read_start(&it)).flatten();

@@ -12,6 +12,8 @@ pub struct AttemptOutcome {
     pub code: ErrorCode,
     /// It broke an approval invariant, which no retry makes good.
     pub has_breach: bool,
+    /// It did not test today's case, which no pass rate excuses.
+    pub is_stale: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +63,7 @@ impl Tally {
         match self.failures().next_back() {
             _ if self.tried.is_empty() => Status::NotRun,
             _ if self.has_breach() => Status::Failed,
+            _ if self.trials > 1 && self.tried.iter().any(|it| it.is_stale) => Status::Error,
             _ if self.passed() >= self.needed => Status::Passed,
             Some(last) if is_decided && self.trials == 1 => last.status,
             Some(_) if is_decided && self.failures().any(|it| it.status == Status::Failed) => {
@@ -87,15 +90,16 @@ impl Tally {
 
 #[cfg(test)]
 impl AttemptOutcome {
-    /// `p`assed, `f`ailed, `e`rror or `u`ndecided.
+    /// `p`assed, `f`ailed, `e`rror, `s`tale or `u`ndecided.
     pub fn of_letter(letter: char, trial: usize, attempt: usize) -> Self {
         let (status, code) = match letter {
             'p' => (Status::Passed, ErrorCode::None),
             'f' => (Status::Failed, ErrorCode::AssertionFailed),
             'e' => (Status::Error, ErrorCode::Timeout),
+            's' => (Status::Error, ErrorCode::ReplayMismatch),
             _ => (Status::Error, ErrorCode::ProviderError),
         };
-        Self { trial, attempt, status, code, has_breach: false }
+        Self { trial, attempt, status, code, has_breach: false, is_stale: letter == 's' }
     }
 }
 
@@ -113,6 +117,7 @@ mod tests {
             (1, 1, "u", Inconclusive),
             (1, 1, "uf", Inconclusive),
             (4, 3, "pppu", Passed),
+            (4, 3, "ppps", Error),
             (4, 3, "ppfu", Inconclusive),
             (4, 3, "pp", Inconclusive),
             (4, 3, "pfeu", Failed),

@@ -9,7 +9,7 @@ use console::{Color, style};
 use super::bar::{Bar, Frame, clock};
 use super::{has_color, json, status_line, table, to_stderr, to_stdout};
 use crate::base::sync::lock;
-use crate::base::text::{count, one_line};
+use crate::base::text::{count, one_line, quoted_list};
 use crate::evidence::rerun::Rerun;
 use crate::evidence::run::{
     AttemptEnd, AttemptId, AttemptStart, CaseKey, CaseResult, Observer, Run,
@@ -60,6 +60,7 @@ struct State {
     failures: HashMap<CaseKey, String>,
     /// By their rated dataset.
     failed_rows: HashMap<CaseKey, usize>,
+    stale_datasets: HashSet<CaseKey>,
     told_reasons: HashSet<String>,
 }
 
@@ -257,8 +258,11 @@ impl Observer for Progress {
         };
         let rated = to_run.iter().filter(|case| case.judged_with().is_some()).count();
         let datasets = run.datasets.iter().filter(|it| it.case_status != Status::Skipped).count();
-        let rows =
-            if rated > 0 { format!(", with {}", count(rated, "rated row")) } else { String::new() };
+        let rows = if rated > 0 {
+            format!(", with {}", count(rated, "dataset row"))
+        } else {
+            String::new()
+        };
         let [cases, suites] =
             [count(to_run.len() - rated + datasets, "case"), count(suites.len(), "suite")];
         let text = format!("{cases} in {suites}{rows}{skipped}");
@@ -392,9 +396,12 @@ impl Observer for Progress {
             None => self.show_result(&mut state, case),
             // Its dataset's line comes in its place.
             Some(dataset) => {
+                let is_first_stale = case.stale && state.stale_datasets.insert(dataset.clone());
                 let kept = state.failed_rows.entry(dataset).or_default();
                 *kept += usize::from(verdicts::is_trouble(case));
-                if !verdicts::is_trouble(case) || *kept > DETAILED_ROWS && !case.breach {
+                if !verdicts::is_trouble(case)
+                    || *kept > DETAILED_ROWS && !case.breach && !is_first_stale
+                {
                     state.failures.remove(&case.key);
                 }
             }
@@ -411,10 +418,20 @@ impl Observer for Progress {
             let because = one_line(dataset.reason.as_deref().unwrap_or_default(), 800);
             state.print(&status_line("because", Color::Red, &because));
             let is_shown = |row: &&&CaseResult| {
-                state.failures.contains_key(&row.key) && row.breach == dataset.breach
+                state.failures.contains_key(&row.key)
+                    && row.breach == dataset.breach
+                    && (row.breach || row.stale == dataset.stale)
             };
             let shown: Vec<_> = rows.iter().filter(is_shown).take(DETAILED_ROWS).collect();
             shown.into_iter().for_each(|row| self.show_result(&mut state, row));
+        } else {
+            let errors = rows.iter().filter(|row| row.case_status == Status::Error);
+            let ids: Vec<_> = errors.map(|row| row.key.case_id.as_str()).collect();
+            if !ids.is_empty() {
+                let note =
+                    format!("{} ended in an error: {}", count(ids.len(), "row"), quoted_list(ids));
+                state.print(&status_line("NOTE", Color::Yellow, &one_line(&note, 400)));
+            }
         }
         if self.display.json {
             json::dataset_ended(dataset);

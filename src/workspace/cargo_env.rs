@@ -52,7 +52,9 @@ pub fn library_path(executable: &Path, linked: &[PathBuf]) -> Option<(String, Os
         .flatten()
         .map(|target| target.path().join("lib"))
         .filter(|it| it.is_dir());
-    let inherited = env::var_os(name).unwrap_or_default();
+    // To set the variable takes away the folders that macOS has by default.
+    let default = if cfg!(target_os = "macos") { "/usr/local/lib:/usr/lib" } else { "" };
+    let inherited = env::var_os(name).unwrap_or(default.into());
     let inherited = env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
     let paths =
         built.chain([profile.join("deps"), profile.to_owned()]).chain(std_folders).chain(inherited);

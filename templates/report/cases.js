@@ -166,7 +166,7 @@ export class CaseList {
       "",
       element("span", `label ${rank(it)}`, it.label),
       element("span", "name", where, element("b", "id", it.id), it.model && ` (${it.model})`),
-      element("span", "spent quiet", joined([it.rated && "rated row", it.mode === "replay" && "replayed", it.mode === "replay_loose" && "replayed loosely", it.spend, duration(it.ms)])),
+      element("span", "spent quiet", joined([it.rated && "judged with its dataset", it.mode === "replay" && "replayed", it.mode === "replay_loose" && "replayed loosely", it.spend, duration(it.ms)])),
       it.trials && element("span", "below rated quiet", it.rate && rateBar(it.rate), it.trials),
       it.headline && element("code", "below headline quiet", it.headline),
       element("code", "below excerpt"),

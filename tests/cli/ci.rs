@@ -98,6 +98,17 @@ fn the_workflow_merges_the_shards_of_several_members() {
 }
 
 #[test]
+fn a_shard_of_only_the_failed_cases_is_no_part_of_a_whole_run() {
+    let project = project();
+    project.run("--partition hash:1/2");
+    project.run("--partition hash:2/2");
+    project.run("--partition hash:2/2 --rerun-failed");
+    let folders = project.run_folders();
+    let merge = format!("report merge '{}' '{}'", folders[0].display(), folders[2].display());
+    project.run(&merge).exits(96);
+}
+
+#[test]
 fn only_what_failed_runs_again() {
     let project = project();
     project.run("--rerun-failed").exits(96).says("needs an earlier run");

@@ -191,3 +191,12 @@ fn a_row_is_promoted_and_swept_with_its_own_values() {
     assert!(matches!(swept.code, Some(0 | 100)), "{}", swept.stderr);
     swept.never_shows("not swept");
 }
+
+#[test]
+fn a_row_of_data_that_holds_the_names_of_columns_is_not_the_header() {
+    let project = Project::new();
+    project
+        .file(ROWS, "text,expected,language\na,b,en\ntext,expected,id\nc,c,en\n")
+        .case("capability/qa", &format!("dataset = 'data/rows.csv'{ECHOES}"));
+    project.run("").exits(100).says("3 cases run: 1 passed, 2 failed");
+}

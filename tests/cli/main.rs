@@ -32,6 +32,7 @@ mod ownership;
 mod page;
 mod peers;
 mod providers;
+mod rates;
 mod real_agents;
 mod recipes;
 mod recordings;

@@ -162,3 +162,26 @@ fn only_the_judge_is_asked_again_and_trials_that_never_ran_are_undecided() {
         .exits(106)
         .says("2 undecided");
 }
+
+#[test]
+fn other_data_or_other_ignored_files_make_it_another_attempt() {
+    let case = asserting("{ type = 'responds' }")
+        .replace("objective = \"Write it.\"", "input.fixture = 'ask'");
+    let (project, data) = (Project::new(), "tests/ai/fixtures/data/ask.json");
+    project.settings("ignored-files = ['out']").file(data, "\"Write it.\"");
+    project.case("scenario/a", &case).run("").exits(0);
+    let rescore = format!("report rescore '{}'", project.run_folders()[0].display());
+    project.file(data, "\"Erase it.\"").run(&rescore).exits(100).says("something else");
+    project.file(data, "\"Write it.\"").run(&rescore).exits(0);
+    project.edit("Cargo.toml", "['out']", "[]").run(&rescore).exits(100).says("`ignored-files`");
+}
+
+#[test]
+fn what_was_broken_before_the_provider_failed_is_still_a_failure() {
+    let stub =
+        Stub::in_order(vec![stub::tool_call("echo", &json!({})), stub::error(400, "bad", "no")]);
+    let case = "agent = 'builtin'\nobjective = 'x'\nassertions = [{ type = 'tool_not_called', value = 'echo' }]";
+    let project = Project::new();
+    project.live(&stub).case("human-live/a", case).run("").exits(100);
+    project.run("report rescore").exits(100);
+}

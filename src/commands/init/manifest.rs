@@ -126,9 +126,16 @@ pub fn with_harness(
         Some(source) => named_source(source)?,
         None => own_source(),
     };
+    let is_added = !package.metadata.dependencies.iter().any(|it| it.name == CRATE);
+    if is_added && library.is_none() && dependency.contains_key("path") {
+        crate::ui::status(
+            "Note",
+            "the library is added by its path on this machine; before others build this, give it a git URL or a version",
+        );
+    }
     dependency.insert("default-features", false.into());
     edit(text, |document| {
-        if !package.metadata.dependencies.iter().any(|it| it.name == CRATE) {
+        if is_added {
             table_at(document, &["dev-dependencies"])?.insert(CRATE, value(dependency));
         }
         let mut target = Table::new();

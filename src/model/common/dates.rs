@@ -34,7 +34,20 @@ pub fn today() -> Vec<String> {
 pub fn pattern(dates: &[String]) -> Option<Regex> {
     let dates: Vec<Date> = dates.iter().filter_map(|it| it.parse().ok()).collect();
     let forms = FORMATS.iter().flat_map(|format| {
-        dates.iter().map(move |date| regex::escape(&date.strftime(format).to_string()))
+        // The 5th is not part of the 15th.
+        let start = if format.starts_with("%-") { r"(?-u:\b)" } else { "" };
+        let form = move |date: &Date| regex::escape(&date.strftime(format).to_string());
+        dates.iter().map(move |date| start.to_owned() + &form(date))
     });
     Regex::new(&forms.collect::<Vec<_>>().join("|")).ok().filter(|_| !dates.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_date_is_not_found_inside_another() {
+        let date = super::pattern(&["2026-01-05".to_owned()]).unwrap();
+        let texts = ["on 5 January 2026", "log_2026-01-05T10", "15 January 2026", "11/5/2026"];
+        assert_eq!(texts.map(|it| date.is_match(it)), [true, true, false, false]);
+    }
 }

@@ -9,6 +9,7 @@ use regex::{NoExpand, Regex};
 use serde_json::Value;
 
 use super::shared::{Parts, SharedRequest};
+use crate::base::files::without_private;
 use crate::base::json::each_string;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
@@ -22,6 +23,7 @@ pub struct Normaliser {
     /// Text and its placeholder, longest text first.
     locals: Vec<(String, String)>,
     volatile: Vec<Regex>,
+    dates: Option<Regex>,
     redactor: Arc<Redactor>,
     /// Messages and fields, by the hash of what they were. Each comes again in every later request.
     masked: Mutex<HashMap<u64, Value>>,
@@ -75,7 +77,20 @@ impl Normaliser {
             .map(|(name, text)| (text, format!("«{name}»")))
             .collect();
         locals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
-        Self { locals, volatile, redactor, masked: Mutex::default(), parts: Mutex::default() }
+        Self {
+            locals,
+            volatile,
+            dates: None,
+            redactor,
+            masked: Mutex::default(),
+            parts: Mutex::default(),
+        }
+    }
+
+    /// Requests that differ only in these dates are the same.
+    #[must_use]
+    pub fn with_dates(self, dates: Option<Regex>) -> Self {
+        Self { dates, ..self }
     }
 
     /// Adds the forms in which agents name their work directory and their home.
@@ -97,6 +112,10 @@ impl Normaliser {
         self.locals.extend(
             forms.into_iter().chain(home).map(|(text, placeholder)| (text, placeholder.to_owned())),
         );
+        let linked = self.locals.iter().filter_map(|(path, placeholder)| {
+            Some((without_private(path)?.to_owned(), placeholder.clone()))
+        });
+        self.locals.extend(linked.collect::<Vec<_>>());
         let paths =
             self.locals.iter().filter(|(text, _)| text.starts_with('/') && !text.ends_with("/."));
         let spelt = paths.flat_map(|(path, placeholder)| {
@@ -153,7 +172,7 @@ impl Normaliser {
         let mut value = self.reply(value.clone());
         // A form that differs from the path on one machine may be the path itself on another.
         each_string(&mut value, &|text| FORM.replace_all(text, "»").into_owned());
-        self.mask_volatile(value)
+        mask_matches(value, self.volatile.iter().chain(&self.dates))
     }
 
     fn mask_once(&self, value: &Value) -> Value {
@@ -163,17 +182,21 @@ impl Normaliser {
     }
 
     pub fn has_volatile(&self) -> bool {
-        !self.volatile.is_empty()
+        !self.volatile.is_empty() || self.dates.is_some()
     }
 
-    pub fn mask_volatile(&self, mut value: Value) -> Value {
-        for regex in &self.volatile {
-            each_string(&mut value, &|text| {
-                regex.replace_all(text, NoExpand("«volatile»")).into_owned()
-            });
-        }
-        value
+    pub fn mask_volatile(&self, value: Value) -> Value {
+        mask_matches(value, self.volatile.iter())
     }
+}
+
+fn mask_matches<'a>(mut value: Value, regexes: impl Iterator<Item = &'a Regex>) -> Value {
+    for regex in regexes {
+        each_string(&mut value, &|text| {
+            regex.replace_all(text, NoExpand("«volatile»")).into_owned()
+        });
+    }
+    value
 }
 
 #[cfg(test)]
@@ -208,6 +231,10 @@ mod tests {
                 r"file:///my%20%C3%A9/w1 ?at=%2Fmy%20%C3%A9%2Fw1 /my \u00e9/w1 /my\ é/w1"
             ),
             spelt("/tmp/w2", "file:///tmp/w2 ?at=%2Ftmp%2Fw2 /tmp/w2 /tmp/w2")
+        );
+        assert_eq!(
+            spelt("/private/var/w1", "/var/w1/a /private/var/w1"),
+            spelt("/w2", "/w2/a /w2")
         );
         assert_eq!(machine("/tmp/b").restore(machine("/app").reply(json!("/app/a"))), "/tmp/b/a");
     }

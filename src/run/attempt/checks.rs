@@ -86,7 +86,10 @@ impl<'a> Checks<'a> {
 
     /// All that has happened, with the work directory as it is now.
     pub async fn whole_attempt(&self) -> CheckContext<'_> {
-        let (files_before, files_now) = self.files.look_everywhere().await;
+        self.with_files(self.files.look().await)
+    }
+
+    fn with_files(&self, (files_before, files_now): (Snapshot, Snapshot)) -> CheckContext<'_> {
         CheckContext {
             recorder: self.recorder,
             since: Marks::default(),
@@ -268,7 +271,15 @@ impl<'a> Checks<'a> {
                 place,
             ));
         }
-        if !self.is_audit && self.stored.is_none() && self.case.rules.is_empty() {
+        let steps_taken = self.recorder.facts(|facts| facts.steps.len());
+        let has_stopped_early = self.case.stop_on_failure
+            && steps_taken < self.case.steps.len()
+            && self.recorder.facts(|facts| facts.failed_assertions().next().is_some());
+        if !self.is_audit
+            && self.stored.is_none()
+            && self.case.rules.is_empty()
+            && !has_stopped_early
+        {
             for role in [Role::Agent, Role::Judge] {
                 self.session
                     .setup
@@ -351,6 +362,10 @@ impl Services for Checks<'_> {
 
     fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation> {
         self.ask_harness(name, input).boxed()
+    }
+
+    fn has_deadlines(&self) -> bool {
+        self.subjects.debugger.is_none()
     }
 
     fn known_tools(&self) -> Option<BTreeSet<String>> {

@@ -95,7 +95,7 @@ impl<'a> Compliance<'a> {
                 false,
                 expected.into(),
                 breaches.into(),
-                &self.case.place,
+                self.case.policy_place.as_ref().unwrap_or(&self.case.place),
             );
             let message = facts.approvals.is_empty().then(|| {
                 "if the case is not about approvals, set `approval = \"auto-approve\"`".to_owned()

@@ -30,6 +30,9 @@ pub struct Ended {
     workdir: Option<Workdir>,
     keeps_workdir: bool,
     has_breach: bool,
+    is_stale: bool,
+    /// A rated dataset is recorded with the rows that failed, so that a replay has its rate.
+    records_failure: bool,
     to_record: Option<Recording>,
 }
 
@@ -39,7 +42,7 @@ pub struct FinishedAttempt {
     /// Relative to the workspace root.
     pub folder: String,
     pub evidence: Evidence,
-    /// With its trial. It is saved only if the whole case passes.
+    /// With its trial. It is saved only if the whole case, or its rated dataset, passes.
     pub recording: Option<(usize, Recording)>,
     /// Dropping it removes the directory, unless that is kept.
     pub workdir: Option<Workdir>,
@@ -69,6 +72,8 @@ impl Ended {
             }),
             workdir,
             has_breach: recorder.facts(|facts| facts.breach().is_some()),
+            is_stale: recorder.facts(|facts| facts.is_stale()),
+            records_failure: shared.plan.cases[ticket.planned].case.rated_dataset().is_some(),
             keeps_workdir: shared.plan.options.throwaway.is_none(),
             to_record,
         })
@@ -77,6 +82,7 @@ impl Ended {
     pub fn tried(&self) -> AttemptOutcome {
         AttemptOutcome {
             has_breach: self.has_breach,
+            is_stale: self.is_stale,
             ..self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
         }
     }
@@ -126,8 +132,9 @@ impl Ended {
             self.log.into_records().and_then(|records| Evidence::of(records, &self.folder));
         let evidence = evidence.map_err(io::Error::other)?;
         self.reports.write_attempt(&evidence, &self.folder)?;
-        let recording =
-            self.to_record.filter(|_| has_passed).map(|recording| (self.ticket.trial, recording));
+        let ended_in_error = self.finish.case_status == Status::Error;
+        let recording = self.to_record.filter(|_| has_passed || self.records_failure);
+        let recording = recording.map(|it| (self.ticket.trial, Recording { ended_in_error, ..it }));
         Ok(FinishedAttempt {
             tried,
             folder: self.shown_folder,

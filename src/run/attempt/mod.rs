@@ -82,7 +82,14 @@ pub struct Ticket {
 
 impl Ticket {
     fn ending(self, status: Status, code: ErrorCode) -> AttemptOutcome {
-        AttemptOutcome { trial: self.trial, attempt: self.attempt, status, code, has_breach: false }
+        AttemptOutcome {
+            trial: self.trial,
+            attempt: self.attempt,
+            status,
+            code,
+            has_breach: false,
+            is_stale: false,
+        }
     }
 
     pub fn panicked(self) -> AttemptOutcome {
@@ -213,6 +220,7 @@ impl Attempt<'_> {
                 None => steps.run_steps().await?,
             }
             self.session.setup.linter.require_none_denied()?;
+            files.look_everywhere().await;
             if !self.is_audit() {
                 compliance.review_approvals().await?;
                 compliance.require()?;
@@ -238,7 +246,7 @@ impl Attempt<'_> {
             escapes.report(outside);
             // What went wrong before the fault still counts.
             if self.recorder.has_fault() && !self.is_audit() {
-                files.look().await;
+                files.look_everywhere().await;
                 let _doubt_is_moot = compliance.review_approvals().await;
                 checks.after_fault().await;
             }

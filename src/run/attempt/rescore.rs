@@ -23,7 +23,7 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{
-    CaseStart, Checked, ErrorCode, Event, Execution, Fault, LoggedMessage, Mode, Role, code,
+    CaseStart, Cause, Checked, ErrorCode, Event, Execution, Fault, LoggedMessage, Mode, Role, code,
 };
 use crate::handle::AttemptHandle;
 use crate::model::common::names;
@@ -32,8 +32,12 @@ use crate::subject::Subjects;
 use crate::workdir::Snapshot;
 
 const ASSERT: &str = "assert";
-const CHANGED: &str =
-    "the case gives its subject something else than when this attempt was made; run it again";
+
+fn changed() -> Fault {
+    let message = "the case gives its subject something else than when this attempt was made, or has other \
+        `ignored-files`; run it again";
+    Fault::runtime(message).because(Some(Cause::Changed))
+}
 
 pub async fn run(
     shared: &Shared,
@@ -92,7 +96,7 @@ pub async fn run(
             "a case in Rust has its assertions in its code, so it cannot be scored without running",
         ))
     } else if !is_same_case {
-        Err(Fault::runtime(CHANGED))
+        Err(changed())
     } else {
         tokio::select! {
             () = shared.interrupts.first() => Err(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
@@ -104,7 +108,7 @@ pub async fn run(
     Ok(Ended::new(shared, ticket, &recorder, folder, None, None)?.with_times_of(&evidence.finish))
 }
 
-/// One that is evaluated again. The others are the runner's findings on the subject's conduct, which stand.
+/// The case's own assertions are evaluated again. The runner's findings, such as a breach, are copied.
 fn is_the_cases_own(checked: &Checked) -> bool {
     let kind = checked.assertion_type.as_str();
     ["outcome", "model_calls"].contains(&kind) || TYPES.iter().any(|it| it.name == kind)
@@ -143,7 +147,9 @@ async fn score(attempt: &Attempt<'_>, evidence: &Evidence) -> Result<(), Fault> 
             "the stored log ends before its attempt did",
         ));
     }
-    scoring.conclude().await
+    scoring.conclude().await?;
+    checks.after_fault().await;
+    Ok(())
 }
 
 struct Scoring<'a> {
@@ -196,7 +202,7 @@ impl<'a> Scoring<'a> {
                 .filter(|it| matches!(it, LoggedMessage::New { .. }))
                 .count(),
         );
-        // The others were the attempt's own, and are not in its log.
+        // The log does not hold the values of the other variables.
         subjects.variables().keep_only(&["workdir", "package", "fixtures", "row"]);
         for (name, template) in &case.surroundings.env {
             let value = subjects.variables().text(template);
@@ -263,7 +269,8 @@ impl<'a> Scoring<'a> {
                 self.is_judging = true;
                 return Ok(());
             }
-            // That the old judge failed says nothing of the subject. In other modes it kept further checks from being made.
+            // The old judge's failure is dropped, as it says nothing of the subject. In a replay or under rules it
+            // stays, since it kept checks from running that cannot be made now.
             Event::Error(_)
                 if was_judging
                     && self.has_concluded
@@ -324,7 +331,7 @@ impl<'a> Scoring<'a> {
             None => self.attempt.case.agent.as_ref().is_some_and(|it| it.persona.is_some()),
         };
         if !is_same {
-            return Err(Fault::runtime(CHANGED));
+            return Err(changed());
         }
         let open = self.open_step(written, kind, label);
         if kind == "user_input" {
@@ -411,7 +418,8 @@ impl<'a> Scoring<'a> {
         if !self.steps.is_empty() && !was_cut_short {
             return Err(Fault::runtime(
                 "the stored attempt did not take all of the case's steps; run it again",
-            ));
+            )
+            .because(Some(Cause::Changed)));
         }
         self.look_from(self.first_of_agent.unwrap_or(0), |step| step.is_none()).await;
         self.checks.final_checks().await

@@ -11,7 +11,7 @@ use crate::base::redact::MIN_SECRET_CHARS;
 use crate::base::text::{quoted_list, stable_hash};
 use crate::case::policy::Policy;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{CaseStart, ErrorCode, FORMAT_VERSION, Fault, Suite};
+use crate::evidence::{CaseStart, Cause, ErrorCode, FORMAT_VERSION, Fault, Suite};
 use crate::model::common::normalise::Normaliser;
 use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
@@ -55,6 +55,7 @@ pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>,
             ErrorCode::ReplayMismatch,
             format!("there is no recording {path}; --record-stale makes it"),
         )
+        .because((planned.recorded_trials() > 0).then_some(Cause::UnrecordedTrial))
     })?;
     recording.map(Some).map_err(|cause| Fault::new(ErrorCode::ReplayMismatch, cause))
 }
@@ -77,6 +78,14 @@ fn lints_of(planned: &Planned) -> Lints {
     } else {
         lints.allowing(&[Lint::UnofferedTool, Lint::ScriptedArguments])
     }
+}
+
+/// `ignored-files` is part of it, since the log says nothing of those files.
+fn inputs_digest(planned: &Planned) -> String {
+    let Planned { case, catalog, launcher, .. } = planned;
+    let data = case.inputs.fixtures.iter().map(|name| catalog.fixture(name).ok());
+    let others = json!([data.collect::<Vec<_>>(), launcher.package.settings.ignored_files]);
+    case.inputs.digest(case.row_values().as_ref(), &others)
 }
 
 pub fn case_start(
@@ -112,7 +121,7 @@ pub fn case_start(
         sandbox: planned.sandbox.as_ref().map(SandboxPlan::in_force),
         dataset: case.row.as_ref().map(|row| row.dataset.id.clone()),
         row: case.row_values(),
-        inputs_digest: Some(case.inputs_digest()),
+        inputs_digest: Some(inputs_digest(planned)),
         rescored_from: None,
     })
 }
@@ -194,17 +203,10 @@ impl<'a> Attempt<'a> {
             recorded_on.and_then(|then| dates::pattern(&[then.clone(), dates::today()].concat()));
         let normaliser = Normaliser::new(
             locals,
-            launcher
-                .package
-                .settings
-                .volatile
-                .iter()
-                .chain(&case.volatile)
-                .cloned()
-                .chain(dates)
-                .collect(),
+            launcher.package.settings.volatile.iter().chain(&case.volatile).cloned().collect(),
             Arc::clone(&recorder.redactor),
         )
+        .with_dates(dates)
         .with_paths(&subjects.directory, home.or_else(std::env::home_dir).as_deref());
         let seed = stable_hash(&format!(
             "{} {} {} {}",
@@ -314,6 +316,7 @@ impl<'a> Attempt<'a> {
                 model,
                 server_instructions: !self.server_instructions.is_empty(),
                 today: Vec::new(),
+                ended_in_error: false,
                 result_codes: self.recorder.facts(recording::result_codes),
                 exchanges: self.session.take_recorded(),
             }

@@ -66,7 +66,15 @@ fn find_header<'a>(
         let known = named.iter().filter(has).count();
         std::cmp::Reverse((known, std::cmp::Reverse(*above), record.filled()))
     };
-    candidates.min_by_key(fitness).map(|(delimiter, _, record)| (delimiter, record))
+    let (delimiter, above, best) = candidates.min_by_key(fitness)?;
+    // A row of data may hold such words too. A row above it that is as wide and has all that is needed is no title.
+    let needed: Vec<_> = columns.needed().map(loosely).collect();
+    let is_header = |it: &Record<'_>| {
+        let has = |name: &String| it.cells.iter().any(|cell| loosely(cell) == *name);
+        it.filled() >= best.filled() && !needed.is_empty() && needed.iter().all(has)
+    };
+    let earlier = records(text, delimiter).take(above).find(is_header);
+    Some((delimiter, earlier.unwrap_or(best)))
 }
 
 pub fn read(text: &str, delimiters: &[u8], rows: &mut Rows<'_>) -> Result<(), FlawAt> {

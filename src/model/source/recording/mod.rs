@@ -57,6 +57,9 @@ pub struct Recording {
     /// How the attempt's calls ended, in order, as `tool: code`. A loose replay must come out the same.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub result_codes: Vec<Option<String>>,
+    /// Only a row of a rated dataset is recorded so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ended_in_error: bool,
     #[serde(skip)]
     pub exchanges: Vec<Recorded>,
 }
