@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::base::files::{self, about};
 use crate::base::text::safe_file_name;
@@ -67,8 +67,7 @@ pub fn canonical(text: &str) -> String {
 }
 
 pub fn diff(old: &str, new: &str) -> String {
-    let diff = similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
-    diff.unified_diff().to_string()
+    crate::base::diff::unified(old, new, Some(Instant::now() + Duration::from_secs(1)), true)
 }
 
 fn read(path: &Path) -> io::Result<Option<String>> {

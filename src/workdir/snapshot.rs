@@ -293,8 +293,7 @@ impl Snapshot {
 }
 
 fn unified_diff(before: &str, now: &str, deadline: Instant) -> String {
-    let diff = similar::TextDiff::configure().deadline(deadline).diff_lines(before, now);
-    clip(&diff.unified_diff().missing_newline_hint(false).to_string(), DIFF_CHARS).into_owned()
+    clip(&crate::base::diff::unified(before, now, Some(deadline), false), DIFF_CHARS).into_owned()
 }
 
 #[cfg(test)]

@@ -22,8 +22,6 @@ pub fn indented(value: &Value) -> String {
 pub fn diff(before: &str, after: &str) -> Option<String> {
     let is_short = before.lines().count() + after.lines().count() <= MOST_DIFFED_LINES;
     let ends_differ = before.ends_with('\n') != after.ends_with('\n');
-    (is_short && before != after).then(|| {
-        let diff = similar::TextDiff::from_lines(before, after);
-        diff.unified_diff().missing_newline_hint(ends_differ).to_string()
-    })
+    (is_short && before != after)
+        .then(|| crate::base::diff::unified(before, after, None, ends_differ))
 }

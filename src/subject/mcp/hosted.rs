@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpSocket, TcpStream};
 
 use crate::base::http;
 use crate::base::sync::lock;
@@ -65,9 +65,7 @@ impl Hosted {
     ) -> Result<Self, Fault> {
         let launcher = &subjects.launcher;
         let free = loop {
-            if let Some(claim) = PortClaim::of(
-                TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?.local_addr()?.port(),
-            ) {
+            if let Some(claim) = PortClaim::of(free_port()?) {
                 break claim;
             }
         };
@@ -97,4 +95,11 @@ impl Hosted {
     pub async fn has_ended(&self) -> bool {
         tokio::time::timeout(Duration::from_millis(250), self.process.exited()).await.is_ok()
     }
+}
+
+/// The socket never listens: a child that is being started has a copy of it for a moment, and would answer.
+fn free_port() -> std::io::Result<u16> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    Ok(socket.local_addr()?.port())
 }
