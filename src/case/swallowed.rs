@@ -76,7 +76,7 @@ impl Search<'_> {
                     .into_iter()
                     .find_map(|key| holder.child(key)?.as_text());
                 let tool = named_tool
-                    .and_then(|name| self.catalog.tool(name).ok())
+                    .and_then(|name| self.catalog.find_tool(name).ok()?)
                     .filter(|_| key.name == "args");
                 let parameters: Vec<_> = tool
                     .iter()
