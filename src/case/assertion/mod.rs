@@ -213,7 +213,8 @@ pub fn read_args(cursor: Cursor<'_>) -> Option<Value> {
 
 /// Under `not` or `times = 0`, an argument that the tool does not have would make the assertion hold for ever.
 fn refuse_unknown_parameters(fields: &Fields<'_>, scope: Scope<'_>) {
-    let tool = fields.get("value").and_then(|name| scope.catalog.tool(name.as_text()?).ok());
+    let tool =
+        fields.get("value").and_then(|name| scope.catalog.find_tool(name.as_text()?).ok()?);
     let parameters: Vec<_> = tool
         .iter()
         .flat_map(|it| crate::base::json_schema::properties(&it.described.parameters))

@@ -49,6 +49,7 @@ pub enum Network {
 pub struct Confinement {
     pub rules: Rules,
     /// Shared by the attempt's processes, if the rules ask for one.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has namespaces"))]
     pub namespace: Arc<Namespace>,
 }
 
