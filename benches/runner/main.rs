@@ -40,6 +40,10 @@ fn main() {
     let mocked = format!("{LIVE}mocks.tools.echo.response = 'hi'");
     let workloads: [(&str, &dyn Fn() -> Usage); _] = [
         ("harness-1000", &|| files(1000).run(&[])),
+        ("demo-1000", &|| {
+            let case = "steps = [{ call = 'list_files', assertions = [{ type = 'result_code', value = 'ok' }] }]";
+            Package::with_demos_harness().files("capability", case, 1000).run(&[])
+        }),
         ("mcp-reused-1000", &|| {
             Package::with_reused_server().files("capability", CAPABILITY, 1000).run(&[])
         }),

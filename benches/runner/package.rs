@@ -72,6 +72,22 @@ impl Package {
         Self { runs: 9, ..package }
     }
 
+    /// With the demo's harness and none of its case files.
+    pub fn with_demos_harness() -> Self {
+        let (demo, package) = (Path::new(REPOSITORY).join("fixtures/demo"), Self::new(""));
+        let files =
+            walkdir::WalkDir::new(&demo).into_iter().filter_entry(|it| it.file_name() != "target");
+        for file in files.flatten().filter(|it| it.path().extension().is_some_and(|it| it == "rs"))
+        {
+            let name = file.path().strip_prefix(&demo).unwrap().to_str().unwrap();
+            package.write(name, fs::read(file.path()).unwrap());
+        }
+        let manifest = fs::read_to_string(demo.join("Cargo.toml")).unwrap();
+        package.write("Cargo.toml", manifest.replace("../..", REPOSITORY));
+        package.write("Cargo.lock", fs::read(demo.join("Cargo.lock")).unwrap());
+        package
+    }
+
     pub fn with_empty_tests(count: usize) -> Self {
         let package = Self::new("");
         package.write(

@@ -186,7 +186,46 @@ fn join_lines(value: &mut Value) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    /// With references that may lead anywhere.
+    fn any_exchange() -> impl Strategy<Value = Value> {
+        let number = || prop_oneof![9 => 0..3_usize, 1 => Just(usize::MAX)];
+        let message = prop_oneof![
+            number().prop_map(|n| json!({"n": n, "message": {"role": "user", "content": n}})),
+            [number(), number()].prop_map(|seen| json!({ "seen": seen })),
+        ];
+        let rarely = || prop::option::weighted(0.2, number());
+        let path = prop::sample::select(&["/chat/completions", "/embeddings"][..]);
+        (path, rarely(), rarely(), prop::option::of(prop::collection::vec(message, 0..2))).prop_map(
+            |(path, continues, same_as, messages)| {
+                let same_as: Value = same_as.into_iter().map(|number| ("tools", number)).collect();
+                json!({
+                    "role": "agent", "method": "POST", "path": path, "model": "", "status": 200, "response": null,
+                    "request": {"tools": []}, "continues": continues, "sameAs": same_as, "messages": messages,
+                })
+            },
+        )
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, ..crate::seeded() })]
+
+        #[test]
+        fn any_file_is_refused_or_is_the_same_when_written_again(exchanges in prop::collection::vec(any_exchange(), 1..4)) {
+            let requests = |exchanges: Vec<Value>| {
+                let file = json!({"formatVersion": 2, "caseId": "", "model": "", "exchanges": exchanges});
+                let read = decode(file).ok()?.exchanges;
+                Some((read.iter().map(|it| it.request.whole()).collect::<Vec<_>>(), read))
+            };
+            if let Some((first, read)) = requests(exchanges) {
+                let again = requests(encode_exchanges(&read).unwrap());
+                prop_assert_eq!(again.map(|it| it.0), Some(first));
+            }
+        }
+    }
 
     #[test]
     fn lines_come_back_as_they_were_also_where_data_looks_like_them() {
