@@ -83,7 +83,9 @@ impl Package {
             package.write(name, fs::read(file.path()).unwrap());
         }
         let manifest = fs::read_to_string(demo.join("Cargo.toml")).unwrap();
-        package.write("Cargo.toml", manifest.replace("../..", REPOSITORY));
+        // The first release, which is a baseline, does not know the sandbox.
+        let lines = manifest.split_inclusive('\n').filter(|line| !line.contains("sandbox"));
+        package.write("Cargo.toml", lines.collect::<String>().replace("../..", REPOSITORY));
         package.write("Cargo.lock", fs::read(demo.join("Cargo.lock")).unwrap());
         package
     }
