@@ -8,7 +8,7 @@ use crate::base::text::count;
 use crate::case::{Case, discover};
 use crate::commands::{Context, Outcome};
 use crate::evidence::run::{CaseKey, CaseResult};
-use crate::evidence::{Cause, ErrorCode, Fault, Status, Suite};
+use crate::evidence::{Cause, Fault, Status, Suite};
 use crate::model::source::recording::Recording;
 use crate::run::{Loaded, Member, Options, Plan, Planned, recording_path};
 use crate::ui;
@@ -40,10 +40,12 @@ pub async fn stale(
         let mut faults = attempts.flat_map(|it| it.facts.faults);
         let has_other_model = case.key.suite == Suite::HumanLive
             && model.zip(case.model.as_ref()).is_some_and(|(wanted, used)| wanted != used);
-        let needs_asking = |it: Fault| {
-            it.is_stale()
-                || it.cause == Some(Cause::RecordedError)
-                || it.code == ErrorCode::ProviderError
+        // A row that lost has no later trials either, but it has one that failed.
+        let lacks_trials = case.judged_with().is_some() && case.case_status == Status::Error;
+        let needs_asking = |it: Fault| match it.cause {
+            Some(Cause::AsRecorded) => true,
+            Some(Cause::UnrecordedTrial) => lacks_trials,
+            _ => it.is_stale(),
         };
         has_other_model || case.case_status != Status::Passed && faults.any(needs_asking)
     };

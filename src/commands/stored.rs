@@ -1,6 +1,6 @@
 //! What earlier runs say of the cases that there are now.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use crate::case::filter::Filter;
 use crate::commands::{Failure, Outcome};
@@ -26,34 +26,25 @@ pub fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
     let older = runs.filter_map(|run| {
         run.map_err(|error| ui::warn(&format!("a run is left out: {error}"))).ok()
     });
-    // With the most rows that a newer result was about, since a few rows do not answer for a whole dataset.
-    let (mut settled, mut owed) = (BTreeMap::new(), BTreeSet::new());
+    let (mut settled, mut owed) = (BTreeSet::new(), BTreeSet::new());
     for stored in [last].into_iter().chain(older) {
         for case in stored.run.judged() {
             let has_passed = case.case_status == Status::Passed;
-            // Neither ran today's agent on today's prompt, so neither makes up for a failure.
-            let is_second_hand =
-                case.mode == Mode::LooseReplay || stored.run.rescored_from.is_some();
-            if case.case_status == Status::Skipped || is_second_hand && has_passed {
+            let dataset = case.dataset.as_ref().filter(|it| it.line.is_none());
+            let is_part =
+                dataset.zip(case.trials.as_ref()).is_some_and(|(it, rows)| rows.planned < it.rows);
+            // None of these ran all of today's case, so none makes up for a failure.
+            let proves_less =
+                is_part || case.mode == Mode::LooseReplay || stored.run.rescored_from.is_some();
+            if case.case_status == Status::Skipped || has_passed && proves_less {
                 continue;
             }
-            let is_dataset = case.dataset.as_ref().is_some_and(|it| it.line.is_none());
-            let rows = case.trials.as_ref().filter(|_| is_dataset).map_or(0, |it| it.planned);
-            let is_whole = case.dataset.as_ref().is_none_or(|it| !is_dataset || it.rows == rows);
-            let reach = if is_whole { usize::MAX } else { rows };
-            if !has_passed && settled.get(&case.key).is_none_or(|newer| *newer < reach) {
+            if settled.insert(case.key.clone()) && !has_passed {
                 owed.insert(case.key.clone());
             }
             // One `--model` answers for an earlier run of that model beside others.
             let model = case.model.clone().filter(|_| case.mode == Mode::Live);
-            for key in model
-                .map(|it| case.key.with_variant(Some(it)))
-                .into_iter()
-                .chain([case.key.clone()])
-            {
-                let newer = settled.entry(key).or_insert(0);
-                *newer = reach.max(*newer);
-            }
+            settled.extend(model.map(|model| case.key.with_variant(Some(model))));
         }
     }
     Ok(owed)

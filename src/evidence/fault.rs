@@ -29,8 +29,8 @@ pub enum Cause {
     Changed,
     /// Other trials have a recording, and this one has none, as when it failed.
     UnrecordedTrial,
-    /// The recorded attempt ended in an error, so it may not replay to its end.
-    RecordedError,
+    /// The attempt ended so when it was recorded, and has not been made again.
+    AsRecorded,
     #[serde(other)]
     Unknown,
 }

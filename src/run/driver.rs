@@ -505,8 +505,9 @@ impl Driver {
             self.dispatcher.stop(Stop::FailFast);
         }
         // All or none: to keep the good rows of several runs would raise the rate.
+        let is_kept = dataset.case_status == Status::Passed && !self.shared.interrupts.has_come();
         for row in indexes {
-            self.settle_recordings(row, dataset.case_status == Status::Passed);
+            self.settle_recordings(row, is_kept);
         }
     }
 }

@@ -69,8 +69,22 @@ fn a_replay_has_the_recorded_rate_and_no_rate_excuses_a_mismatch() {
 fn a_row_that_the_provider_left_undecided_is_asked_again() {
     let project = Project::new();
     with_rows(project.live(&parrot()), "yes yes down").run("--record").exits(0);
-    project.run("--replay").exits(0);
+    project.run("--replay").exits(0).says("1 undecided");
     project.run("--record-stale").exits(0).says("Stale 1 of 3");
+}
+
+#[test]
+fn a_row_that_was_recorded_with_an_error_or_with_fewer_trials_can_be_stale() {
+    let (project, case) = (Project::new(), "tests/ai/suites/human-live/qa.test.toml");
+    let hook = "setup = ['test', '${{ row.say }}', '=', 'yes']\nobjective";
+    with_rows(project.live(&parrot()), "yes yes no").edit(case, "objective", hook);
+    project.run("--record").exits(0).says("1 row ended in an error: `qa.3`");
+    project.run("--replay").exits(0);
+    with_rows(&project, "yes yes yes")
+        .run("--replay")
+        .exits(100)
+        .says("`qa.3` could not be tested");
+    project.run("--record-stale --trials 2").exits(0).says("Stale 3 of 3");
 }
 
 #[test]
@@ -126,6 +140,7 @@ fn compare_needs_no_statistics_for_a_new_breach_or_a_broken_replay() {
     for (rows, flag, exit, change) in [
         ("yes yes erase", "", 100, "breach no → yes"),
         ("yes yes yes!", "--replay", 100, "1 broken"),
+        ("yes yes yes erase", "", 100, "went from passed to failed"),
         ("yes no no", "", 0, "The dataset `qa` went from passed to failed"),
     ] {
         with_rows(&project, rows).run(flag).exits(100);

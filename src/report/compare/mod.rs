@@ -90,6 +90,8 @@ struct DatasetChange {
     key: CaseKey,
     before: Status,
     after: Status,
+    /// It passed and does not now, and chance has no part in that.
+    broken: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -244,10 +246,14 @@ impl Comparison {
         let datasets = after.run.datasets.iter().filter_map(|now| {
             let then = before.run.datasets.iter().find(|it| it.key == now.key)?;
             let (key, before, after) = (now.key.clone(), then.case_status, now.case_status);
-            (before != after).then_some(DatasetChange { key, before, after })
+            let broken = before == Status::Passed
+                && matches!(after, Status::Failed | Status::Error)
+                && (now.mode != Mode::Live || now.breach);
+            (before != after).then_some(DatasetChange { key, before, after, broken })
         });
         let ids = [before, after].map(|it| it.run.run_id.clone());
-        Ok(Self { datasets: datasets.collect(), ..Self::of_rows(rows.collect(), ids, drop)? })
+        let it = Self { datasets: datasets.collect(), ..Self::of_rows(rows.collect(), ids, drop)? };
+        Ok(Self { regressed: it.regressed || it.datasets.iter().any(|it| it.broken), ..it })
     }
 
     fn of_rows(
@@ -305,7 +311,7 @@ impl Comparison {
             count(self.cases.len(), "case"),
             kinds.collect::<Vec<_>>().join(", ")
         );
-        for DatasetChange { key, before, after } in &self.datasets {
+        for DatasetChange { key, before, after, .. } in &self.datasets {
             let id = code(&one_line(&key.case_id, 200));
             text += &format!(" The dataset {id} went from {before} to {after}.");
         }

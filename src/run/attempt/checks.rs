@@ -203,7 +203,13 @@ impl<'a> Checks<'a> {
         number: usize,
         own_view: Option<(Marks, Snapshot, Duration)>,
     ) {
-        let mut context = self.whole_attempt().await;
+        let compares_files =
+            |it: &Assertion| matches!(it.kind, Kind::WorkspaceUnchanged(_) | Kind::Property { .. });
+        let mut context = if step.assertions.iter().any(compares_files) {
+            self.with_files(self.files.look_everywhere().await)
+        } else {
+            self.whole_attempt().await
+        };
         for assertion in &self.case.assertions {
             if !lock(&self.broken_invariants).contains_key(&assertion.id)
                 && let Some(broken) = check::check_invariant(assertion, &context, number).await

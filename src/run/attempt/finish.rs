@@ -12,7 +12,7 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::log::Log;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::run::ReportWriter;
-use crate::evidence::{CaseFinish, Event, Redacted, Status};
+use crate::evidence::{CaseFinish, ErrorCode, Event, Redacted, Status};
 use crate::model::source::recording::Recording;
 use crate::run::group::HookReport;
 use crate::run::tally::AttemptOutcome;
@@ -132,9 +132,10 @@ impl Ended {
             self.log.into_records().and_then(|records| Evidence::of(records, &self.folder));
         let evidence = evidence.map_err(io::Error::other)?;
         self.reports.write_attempt(&evidence, &self.folder)?;
-        let ended_in_error = self.finish.case_status == Status::Error;
+        let cut_short_by = Some(self.finish.case_error_code)
+            .filter(|code| code.leaves_undecided() || *code == ErrorCode::Timeout);
         let recording = self.to_record.filter(|_| has_passed || self.records_failure);
-        let recording = recording.map(|it| (self.ticket.trial, Recording { ended_in_error, ..it }));
+        let recording = recording.map(|it| (self.ticket.trial, Recording { cut_short_by, ..it }));
         Ok(FinishedAttempt {
             tried,
             folder: self.shown_folder,

@@ -57,7 +57,15 @@ pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>,
         )
         .because((planned.recorded_trials() > 0).then_some(Cause::UnrecordedTrial))
     })?;
-    recording.map(Some).map_err(|cause| Fault::new(ErrorCode::ReplayMismatch, cause))
+    let recording = recording.map_err(|cause| Fault::new(ErrorCode::ReplayMismatch, cause))?;
+    match recording.cut_short_by {
+        None => Ok(Some(recording)),
+        Some(code) => {
+            let message =
+                format!("it ended so when {path} was recorded; --record-stale asks again");
+            Err(Fault::new(code, message).because(Some(Cause::AsRecorded)))
+        }
+    }
 }
 
 /// The name that the agent is told to ask for.
@@ -316,7 +324,7 @@ impl<'a> Attempt<'a> {
                 model,
                 server_instructions: !self.server_instructions.is_empty(),
                 today: Vec::new(),
-                ended_in_error: false,
+                cut_short_by: None,
                 result_codes: self.recorder.facts(recording::result_codes),
                 exchanges: self.session.take_recorded(),
             }

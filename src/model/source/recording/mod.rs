@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use crate::base::json::strings_in;
 use crate::conversation::Usage;
-use crate::evidence::Role;
 use crate::evidence::facts::{Call, Facts};
+use crate::evidence::{ErrorCode, Role};
 use crate::model::common::dates;
 use crate::model::common::normalise::Normaliser;
 use crate::model::common::shared::SharedRequest;
@@ -57,9 +57,9 @@ pub struct Recording {
     /// How the attempt's calls ended, in order, as `tool: code`. A loose replay must come out the same.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub result_codes: Vec<Option<String>>,
-    /// Only a row of a rated dataset is recorded so.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub ended_in_error: bool,
+    /// The timeout or the provider's failure that ended a row of a rated dataset. A replay ends the row so at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short_by: Option<ErrorCode>,
     #[serde(skip)]
     pub exchanges: Vec<Recorded>,
 }

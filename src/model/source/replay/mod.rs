@@ -18,7 +18,7 @@ use super::{Answer, AnswerContext, Incoming, ReplySource};
 use crate::base::sync::lock;
 use crate::base::text::count;
 use crate::conversation::Usage;
-use crate::evidence::{Cause, Checked, ErrorCode, Event, Fault, Role};
+use crate::evidence::{Checked, ErrorCode, Event, Fault, Role};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpResponse};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
@@ -34,7 +34,6 @@ pub struct ReplaySource {
     is_loose: bool,
     /// The recorded agent offered tools.
     has_tools: bool,
-    ended_in_error: bool,
     result_codes: Vec<Option<String>>,
     left: Mutex<Vec<Unused>>,
     /// The differences that have been logged. Each comes again in every later request.
@@ -71,7 +70,6 @@ impl ReplaySource {
             shown,
             is_loose,
             has_tools: left.iter().any(|it| it.offers_tools),
-            ended_in_error: recording.ended_in_error,
             result_codes: recording.result_codes,
             left: Mutex::new(left),
             drifts: Mutex::default(),
@@ -230,7 +228,6 @@ impl ReplaySource {
             ErrorCode::ReplayMismatch,
             format!("{}: {what}\n--record-stale records the changed cases again", self.shown),
         )
-        .because(self.ended_in_error.then_some(Cause::RecordedError))
     }
 }
 
