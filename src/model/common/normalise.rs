@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::hash::BuildHasher;
-use std::path::Path;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use regex::{NoExpand, Regex};
 use serde_json::Value;
@@ -19,9 +19,15 @@ use crate::model::dialect::Api;
 static FORM: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(":(?:url|query|ascii|json|shell)»").expect("it is valid"));
 
+/// Text and its placeholder.
+type Local = (String, String);
+
 pub struct Normaliser {
-    /// Text and its placeholder, longest text first.
-    locals: Vec<(String, String)>,
+    named: Vec<Local>,
+    /// The work directory and the home.
+    paths: Option<(PathBuf, Option<PathBuf>)>,
+    /// In every form, longest text first. Most attempts never need them.
+    locals: OnceLock<Vec<Local>>,
     volatile: Vec<Regex>,
     dates: Option<Regex>,
     redactor: Arc<Redactor>,
@@ -51,6 +57,34 @@ fn spellings(path: &str) -> [(&'static str, String); 5] {
     ]
 }
 
+fn add_forms(locals: &mut Vec<Local>, workdir: &Path, home: Option<&Path>) {
+    let name = workdir.file_name().unwrap_or_default().to_string_lossy();
+    let slug = workdir.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let forms = [
+        (slug.clone(), "«workdir.slug»"),
+        (slug.to_lowercase(), "«workdir.slug»"),
+        (name.to_string(), "«workdir.name»"),
+        (name.to_lowercase(), "«workdir.name»"),
+    ];
+    // A home such as /root is also a common word, so only its hidden folders count.
+    let home = home.map(|home| match home.components().count() {
+        ..3 => (format!("{}/.", home.display()), "«home»/."),
+        _ => (home.display().to_string(), "«home»"),
+    });
+    locals.extend(
+        forms.into_iter().chain(home).map(|(text, placeholder)| (text, placeholder.to_owned())),
+    );
+    let linked = locals.iter().filter_map(|(path, placeholder)| {
+        Some((without_private(path)?.to_owned(), placeholder.clone()))
+    });
+    locals.extend(linked.collect::<Vec<_>>());
+    let paths = locals.iter().filter(|(text, _)| text.starts_with('/') && !text.ends_with("/."));
+    let spelt = paths.flat_map(|(path, placeholder)| {
+        spellings(path).map(|(form, text)| (text, placeholder.replace('»', &format!(":{form}»"))))
+    });
+    locals.extend(spelt.collect::<Vec<_>>());
+}
+
 /// Not inside a longer name: the package at `/app` is not part of `/apple`.
 fn replace_whole(text: &str, local: &str, placeholder: &str) -> String {
     let mut parts = text.split(local);
@@ -65,20 +99,17 @@ fn replace_whole(text: &str, local: &str, placeholder: &str) -> String {
 }
 
 impl Normaliser {
-    /// `locals` are names and this attempt's values for them.
+    /// `named` are names and this attempt's values for them.
     pub fn new(
-        locals: Vec<(String, String)>,
+        named: Vec<(String, String)>,
         volatile: Vec<Regex>,
         redactor: Arc<Redactor>,
     ) -> Self {
-        let mut locals: Vec<_> = locals
-            .into_iter()
-            .filter(|(_, text)| text.len() > 1)
-            .map(|(name, text)| (text, format!("«{name}»")))
-            .collect();
-        locals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
+        let named = named.into_iter().filter(|(_, text)| text.len() > 1);
         Self {
-            locals,
+            named: named.map(|(name, text)| (text, format!("«{name}»"))).collect(),
+            paths: None,
+            locals: OnceLock::new(),
             volatile,
             dates: None,
             redactor,
@@ -95,42 +126,27 @@ impl Normaliser {
 
     /// Adds the forms in which agents name their work directory and their home.
     #[must_use]
-    pub fn with_paths(mut self, workdir: &Path, home: Option<&Path>) -> Self {
-        let name = workdir.file_name().unwrap_or_default().to_string_lossy();
-        let slug = workdir.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let forms = [
-            (slug.clone(), "«workdir.slug»"),
-            (slug.to_lowercase(), "«workdir.slug»"),
-            (name.to_string(), "«workdir.name»"),
-            (name.to_lowercase(), "«workdir.name»"),
-        ];
-        // A home such as /root is also a common word, so only its hidden folders count.
-        let home = home.map(|home| match home.components().count() {
-            ..3 => (format!("{}/.", home.display()), "«home»/."),
-            _ => (home.display().to_string(), "«home»"),
-        });
-        self.locals.extend(
-            forms.into_iter().chain(home).map(|(text, placeholder)| (text, placeholder.to_owned())),
-        );
-        let linked = self.locals.iter().filter_map(|(path, placeholder)| {
-            Some((without_private(path)?.to_owned(), placeholder.clone()))
-        });
-        self.locals.extend(linked.collect::<Vec<_>>());
-        let paths =
-            self.locals.iter().filter(|(text, _)| text.starts_with('/') && !text.ends_with("/."));
-        let spelt = paths.flat_map(|(path, placeholder)| {
-            spellings(path)
-                .map(|(form, text)| (text, placeholder.replace('»', &format!(":{form}»"))))
-        });
-        self.locals.extend(spelt.collect::<Vec<_>>());
-        // The sort is stable, so a form that is the path itself never takes the path's place.
-        self.locals.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
-        self
+    pub fn with_paths(self, workdir: &Path, home: Option<&Path>) -> Self {
+        Self { paths: Some((workdir.to_owned(), home.map(Path::to_owned))), ..self }
+    }
+
+    fn locals(&self) -> &[Local] {
+        self.locals.get_or_init(|| {
+            // The sort is stable, so a form that is the path itself never takes the path's place.
+            let longest_first = |(text, _): &Local| std::cmp::Reverse(text.len());
+            let mut locals = self.named.clone();
+            locals.sort_by_key(longest_first);
+            if let Some((workdir, home)) = &self.paths {
+                add_forms(&mut locals, workdir, home.as_deref());
+                locals.sort_by_key(longest_first);
+            }
+            locals
+        })
     }
 
     pub fn reply(&self, mut value: Value) -> Value {
         each_string(&mut value, &|text| {
-            self.locals.iter().fold(text.to_owned(), |text, (local, placeholder)| {
+            self.locals().iter().fold(text.to_owned(), |text, (local, placeholder)| {
                 if text.contains(local) { replace_whole(&text, local, placeholder) } else { text }
             })
         });
@@ -144,7 +160,7 @@ impl Normaliser {
 
     pub fn restore(&self, mut value: Value) -> Value {
         each_string(&mut value, &|text| {
-            self.locals.iter().fold(text.to_owned(), |text, (local, placeholder)| {
+            self.locals().iter().fold(text.to_owned(), |text, (local, placeholder)| {
                 text.replace(placeholder, local)
             })
         });
