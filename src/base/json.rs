@@ -34,6 +34,11 @@ fn depth(json: &[u8]) -> usize {
     deepest
 }
 
+/// As `to_string`, which goes through a formatter and takes twice as long.
+pub fn to_text(value: &Value) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
 /// The items of a list. Any other value has none.
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map(Vec::as_slice).unwrap_or_default()
@@ -51,12 +56,30 @@ pub fn each_string(value: &mut Value, change: &impl Fn(&str) -> String) {
 
 /// Every string in `value`, at any depth.
 pub fn strings_in(value: &Value) -> Vec<String> {
+    let mut strings = Vec::new();
+    visit_strings(value, &mut |text| strings.push(text.to_owned()));
+    strings
+}
+
+/// Whether a string in `value`, at any depth, contains `part`.
+pub fn mentions(value: &Value, part: &str) -> bool {
+    let mut is_found = false;
+    visit_strings(value, &mut |text| is_found = is_found || text.contains(part));
+    is_found
+}
+
+fn visit_strings(value: &Value, visit: &mut dyn FnMut(&str)) {
     match value {
-        Value::String(text) => vec![text.clone()],
-        Value::Array(items) => items.iter().flat_map(strings_in).collect(),
-        Value::Object(entries) => entries.values().flat_map(strings_in).collect(),
-        _ => Vec::new(),
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter().for_each(|item| visit_strings(item, visit)),
+        Value::Object(entries) => entries.values().for_each(|value| visit_strings(value, visit)),
+        _ => {}
     }
+}
+
+/// An object that takes its values as they are, where `json!` would copy each.
+pub fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    fields.into_iter().collect()
 }
 
 #[cfg(test)]

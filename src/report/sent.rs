@@ -11,22 +11,21 @@ pub struct Sent<'a> {
     /// Its place among the records.
     pub record: usize,
     pub logged: &'a ModelRequest,
-    pub body: Value,
-    /// `None` if it asks for no turn, or in an API that is not read.
-    pub request: Option<Request>,
+    /// Only its body, if it asks for no turn or is in an API that is not read.
+    pub request: Result<Request, Value>,
 }
 
 pub fn requests(records: &[Record]) -> impl Iterator<Item = Sent<'_>> {
     let mut log = LoggedRequests::default();
     records.iter().enumerate().filter_map(move |(record, it)| {
         let Event::ModelRequest(logged) = &it.event else { return None };
-        let (mut body, api) = log.read(logged);
+        let (body, api) = log.read(logged);
         let request = api.and_then(|api| {
-            let mut request = api.read_request(&mut body).ok()?;
+            let mut request = api.read_request(body).ok()?;
             api.read_path(&logged.path, &mut request);
             Some(request)
         });
-        Some(Sent { record, logged, body, request })
+        Some(Sent { record, logged, request: request.ok_or_else(|| body.clone()) })
     })
 }
 
@@ -49,8 +48,8 @@ pub struct Briefing<'a> {
 
 pub fn briefings(records: &[Record]) -> Vec<Briefing<'_>> {
     let mut briefings = Vec::<Briefing<'_>>::new();
-    for Sent { record, logged, request, .. } in requests(records) {
-        let Some(request) = request.filter(|_| logged.role == Role::Agent) else { continue };
+    for Sent { record, logged, request } in requests(records) {
+        let Some(request) = request.ok().filter(|_| logged.role == Role::Agent) else { continue };
         let system_prompt = Some(opening(&request).0).filter(|prompt| {
             !prompt.is_empty()
                 && briefings.iter().all(|it| it.system_prompt.as_ref() != Some(prompt))

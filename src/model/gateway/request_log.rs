@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::base::json::items;
 use crate::conversation::Request;
@@ -20,7 +20,7 @@ pub struct RequestLog {
     pub reserved: usize,
     /// The tool results that have been noted. A request that is refused notes them too.
     noted: HashSet<MessageKey>,
-    last_fields: HashMap<Role, Value>,
+    last_fields: HashMap<Role, Map<String, Value>>,
     last_tool_names: HashMap<Role, Vec<String>>,
 }
 
@@ -80,13 +80,15 @@ impl RequestLog {
             let n = *self.numbers.entry(*key).or_insert(next);
             LoggedMessage::append(&mut messages, n, (n == next).then_some(message));
         }
-        let others = request
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| api.is_none_or(|api| *key != api.messages_key()));
-        let fields: Value = others.map(|(key, value)| (key.clone(), value.clone())).collect();
-        let fields = Some(fields).filter(|fields| self.last_fields.get(&role) != Some(fields));
+        let others = || {
+            let fields = request.as_object().into_iter().flatten();
+            fields.filter(|(key, _)| api.is_none_or(|api| *key != api.messages_key()))
+        };
+        let is_as_before = self.last_fields.get(&role).is_some_and(|last| {
+            last.len() == others().count() && others().all(|(key, it)| last.get(key) == Some(it))
+        });
+        let fields: Option<Map<_, _>> =
+            (!is_as_before).then(|| others().map(|(key, it)| (key.clone(), it.clone())).collect());
         self.last_fields.extend(fields.clone().map(|fields| (role, fields)));
         let names: Vec<_> =
             turn.into_iter().flat_map(Request::tool_names).map(str::to_owned).collect();
@@ -103,7 +105,7 @@ impl RequestLog {
             unread,
             messages,
             tool_names,
-            fields,
+            fields: fields.map(Value::Object),
         }
     }
 }
@@ -112,15 +114,21 @@ impl RequestLog {
 #[derive(Default)]
 pub struct LoggedRequests {
     messages: HashMap<usize, Value>,
-    last_fields: HashMap<Role, Value>,
+    /// A request mostly repeats the last, so each role's is changed in place.
+    last: HashMap<Role, LastRequest>,
+}
+
+#[derive(Default)]
+struct LastRequest {
+    body: Value,
+    /// The field of the body that has been given messages, and their numbers.
+    filled: Option<(&'static str, Vec<usize>)>,
 }
 
 impl LoggedRequests {
     /// The request's body, and its API if it asks for a model's turn.
-    pub fn read(&mut self, logged: &ModelRequest) -> (Value, Option<Api>) {
-        self.last_fields.extend(logged.fields.clone().map(|fields| (logged.role, fields)));
-        let mut body = self.last_fields.get(&logged.role).cloned().unwrap_or_default();
-        let mut messages = Vec::new();
+    pub fn read(&mut self, logged: &ModelRequest) -> (&mut Value, Option<Api>) {
+        let mut numbers = Vec::new();
         for entry in &logged.messages {
             let (first, last) = match entry {
                 LoggedMessage::New { n, message } => {
@@ -129,13 +137,32 @@ impl LoggedRequests {
                 }
                 LoggedMessage::Seen { seen } => *seen,
             };
-            messages.extend((first..=last).map_while(|n| self.messages.get(&n).cloned()));
+            numbers.extend((first..=last).take_while(|n| self.messages.contains_key(n)));
         }
+        let last = self.last.entry(logged.role).or_default();
+        let (earlier_numbers, mut messages) = last.take_messages();
+        logged.fields.iter().for_each(|fields| last.body = fields.clone());
         let api = logged.api.as_deref().and_then(dialect::named).or(dialect::of_path(&logged.path));
-        if let Some((api, fields)) = api.zip(body.as_object_mut()) {
+        if let Some((api, fields)) = api.zip(last.body.as_object_mut()) {
+            let same = numbers.iter().zip(&earlier_numbers).take_while(|(a, b)| a == b).count();
+            messages.truncate(same);
+            messages.extend(numbers[messages.len()..].iter().map(|n| self.messages[n].clone()));
             fields.insert(api.messages_key().to_owned(), messages.into());
+            last.filled = Some((api.messages_key(), numbers));
         }
-        (body, api)
+        (&mut last.body, api)
+    }
+}
+
+impl LastRequest {
+    fn take_messages(&mut self) -> (Vec<usize>, Vec<Value>) {
+        let taken = self.filled.take().and_then(|(key, numbers)| {
+            Some((
+                numbers,
+                std::mem::take(self.body.as_object_mut()?.shift_remove(key)?.as_array_mut()?),
+            ))
+        });
+        taken.unwrap_or_default()
     }
 }
 
@@ -168,5 +195,27 @@ mod tests {
             ]
         );
         assert!(second.fields.is_none());
+    }
+
+    #[test]
+    fn each_request_is_read_back_as_it_was_sent() {
+        let chat = |model: &str, texts: &str| {
+            let messages = texts.chars().map(|it| json!({"role": "user", "content": it}));
+            ("/chat/completions", json!({"model": model, "messages": messages.collect::<Value>()}))
+        };
+        let sent = [
+            chat("m", "ab"),
+            chat("m", "abc"),
+            chat("m", "ac"),
+            ("/embeddings", json!({"model": "m"})),
+            chat("m", "acd"),
+            chat("n", "xcd"),
+            chat("n", "x"),
+        ];
+        let (mut log, mut read) = (RequestLog::default(), LoggedRequests::default());
+        for (path, body) in sent {
+            let incoming = Incoming::read(Role::Agent, HttpRequest::post(path, &body)).unwrap();
+            assert_eq!(*read.read(&log.event(&incoming)).0, body);
+        }
     }
 }

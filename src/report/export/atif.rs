@@ -74,8 +74,8 @@ impl Steps {
             }
             Event::ModelRequest(request) => {
                 if self.opening.as_ref().is_none_or(|it| it.tools.is_empty())
-                    && let (mut body, Some(api)) = self.requests.read(request)
-                    && let Ok(read) = api.read_request(&mut body)
+                    && let (body, Some(api)) = self.requests.read(request)
+                    && let Ok(read) = api.read_request(body)
                     && request.role == Role::Agent
                     && (self.opening.is_none() || !read.tools.is_empty())
                 {

@@ -1,11 +1,13 @@
 //! One attempt, as the page's script takes it.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 
 use super::document::shown;
 use super::shared::SharedValues;
 use super::{requests, text, why};
-use crate::base::text::{clip, printable};
+use crate::base::text::clip;
 use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
 use crate::report::transcript;
@@ -16,18 +18,19 @@ const BODY_CHARS: usize = 6000;
 
 pub fn describe(folder: &str, evidence: &Evidence, shared: &mut SharedValues) -> Value {
     let Evidence { start, finish, records, facts } = evidence;
-    let printed = |entry: Entry| Entry {
-        title: printable(&entry.title).into_owned(),
-        body: printable(&clip(&entry.body, BODY_CHARS)).into_owned(),
-        ..entry
+    let printed = |mut entry: Entry| {
+        if let Cow::Owned(body) = clip(&entry.body, BODY_CHARS) {
+            entry.body = body;
+        }
+        entry
     };
     let (entry_records, entries): (Vec<_>, Vec<_>) =
         transcript::placed_entries(records).map(|(record, it)| (record, printed(it))).unzip();
     let mut attempt = json!({
         "folder": folder, "status": finish.case_status, "code": finish.case_error_code, "ms": finish.duration_ms,
         "attempt": start.attempt, "trial": start.trial, "description": start.description, "workdir": finish.kept_workdir,
-        "entries": entries,
     });
+    attempt["entries"] = shown(json!(entries));
     if evidence.is_of_first_release() {
         return attempt;
     }

@@ -1,10 +1,12 @@
 //! The HTML around the data: a template, with the style and the scripts compiled in.
 
+use std::borrow::Cow;
 use std::io;
 use std::io::Write;
 
 use serde_json::Value;
 
+use crate::base::json::to_text;
 use crate::base::text::printable;
 
 macro_rules! templates {
@@ -64,8 +66,8 @@ impl Document {
 
 /// With `<` escaped, no text can close the element or open a comment in it.
 pub fn data_block(id: &str, data: &Value) -> String {
-    let json = data.to_string().replace('<', "\\u003c");
-    format!("<script type=\"application/json\" id=\"{id}\">{json}</script>\n")
+    let json = to_text(data).replace('<', "\\u003c");
+    ["<script type=\"application/json\" id=\"", id, "\">", &json, "</script>\n"].concat()
 }
 
 /// Spells out the control characters of every string, which could hide or reorder what is shown.
@@ -73,7 +75,7 @@ pub fn shown(mut data: Value) -> Value {
     let mut pending = vec![&mut data];
     while let Some(value) = pending.pop() {
         match value {
-            Value::String(text) => *text = printable(text).into_owned(),
+            Value::String(text) if let Cow::Owned(spelt) = printable(text) => *text = spelt,
             Value::Array(items) => pending.extend(items),
             Value::Object(fields) => pending.extend(fields.values_mut()),
             _ => {}

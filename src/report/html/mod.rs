@@ -9,14 +9,14 @@ mod shared;
 mod text;
 mod why;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
 use std::io::Write;
 
 use serde_json::{Value, json};
 
 use self::document::{data_block, shown};
-use self::shared::SharedValues;
+use self::shared::{SharedValues, Used};
 use super::{failure, verdicts};
 use crate::base::text::printable;
 use crate::evidence::Status;
@@ -33,17 +33,23 @@ pub struct Page {
     /// By their index in the run.
     prepared: HashMap<usize, CasePart>,
     prepared_bytes: usize,
+    shared: SharedValues,
 }
 
 struct CasePart {
     attempts: String,
-    shared: SharedValues,
+    shared: Used,
     headline: Option<String>,
 }
 
 impl Page {
     pub fn new(run: &Run) -> Self {
-        Self { coverage: Coverage::new(&run.tools), prepared: HashMap::new(), prepared_bytes: 0 }
+        Self {
+            coverage: Coverage::new(&run.tools),
+            prepared: HashMap::new(),
+            prepared_bytes: 0,
+            shared: SharedValues::default(),
+        }
     }
 
     /// Takes a case that has its verdict, so that [`Self::write`] need not read its logs.
@@ -53,9 +59,9 @@ impl Page {
         case: &CaseResult,
         attempts: impl IntoIterator<Item = (&'a str, Evidence)>,
     ) {
-        if self.prepared_bytes < PREPARED_BYTES {
+        if self.prepared_bytes + self.shared.bytes() < PREPARED_BYTES {
             let part = self.case_part(index, case, attempts);
-            self.prepared_bytes += part.attempts.len() + part.shared.bytes();
+            self.prepared_bytes += part.attempts.len();
             self.prepared.insert(index, part);
         }
     }
@@ -67,17 +73,16 @@ impl Page {
         attempts: impl IntoIterator<Item = (&'a str, Evidence)>,
     ) -> CasePart {
         let (mut described, mut headline) = (Vec::new(), case.reason.clone());
-        let mut shared = SharedValues::default();
         for (folder, evidence) in attempts {
             self.coverage.add(case, &evidence);
             if evidence.finish.case_status != Status::Passed && verdicts::is_trouble(case) {
                 headline = Some(failure::headline(&evidence.facts).0);
             }
-            described.push(attempt::describe(folder, &evidence, &mut shared));
+            described.push(attempt::describe(folder, &evidence, &mut self.shared));
         }
         CasePart {
             attempts: data_block(&format!("case-{index}"), &described.into()),
-            shared,
+            shared: self.shared.take_used(),
             headline,
         }
     }
@@ -88,7 +93,7 @@ impl Page {
 
     fn write_data(mut self, stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
         let run = &stored.run;
-        let (mut rows, mut written) = (Vec::new(), HashSet::new());
+        let mut rows = Vec::new();
         for (index, case) in run.cases.iter().enumerate() {
             let logged = case
                 .attempts
@@ -97,7 +102,7 @@ impl Page {
             let prepared = self.prepared.remove(&index);
             let part = prepared.unwrap_or_else(|| self.case_part(index, case, logged));
             out.write_all(part.attempts.as_bytes())?;
-            out.write_all(part.shared.unwritten(&mut written).as_bytes())?;
+            out.write_all(self.shared.unwritten(part.shared).as_bytes())?;
             rows.push(row(run, case, part.headline));
         }
         let mut summary = json!({

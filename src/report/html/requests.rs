@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::shared::SharedValues;
 use super::text::{bounded, diff, indented};
+use crate::base::json::object;
 use crate::base::text::{clip, count};
 use crate::conversation::{Message, Part, Request, Speaker, Tool, ToolChoice, ToolKind};
 use crate::evidence::LoggedMessage;
@@ -17,17 +18,20 @@ use crate::report::sent::Sent;
 /// `entry_records` are the places of the timeline's entries among the records.
 pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut SharedValues) -> Value {
     let (mut requests, mut messages) = (Vec::new(), BTreeMap::new());
-    let mut last_prompts = HashMap::new();
-    for Sent { record, logged, body, request } in sent::requests(records) {
+    let (mut last_prompts, mut last_tools) = (HashMap::new(), None::<(Vec<Tool>, String)>);
+    for Sent { record, logged, request } in sent::requests(records) {
         let mut described = json!({
             "number": logged.exchange, "role": logged.role, "path": logged.path, "api": logged.api,
             "at": millis_between(&records[0], &records[record]),
             "beforeEntry": entry_records.partition_point(|entry| *entry < record),
         });
-        let Some(request) = request else {
-            described["body"] = shared.add(indented(&body).into()).into();
-            requests.push(described);
-            continue;
+        let request = match request {
+            Ok(request) => request,
+            Err(body) => {
+                described["body"] = shared.add(indented(&body).into()).into();
+                requests.push(described);
+                continue;
+            }
         };
         let (prompt, prompt_messages) = sent::opening(&request);
         let prompt = bounded(&prompt);
@@ -50,11 +54,18 @@ pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut Shared
         described["messages"] = json!(ranges);
         described["continues"] = request.continues.is_some().into();
         described["system"] = shared.add(prompt.into()).into();
-        described["tools"] = shared.add(request.tools.iter().map(tool).collect()).into();
-        described["parameters"] = shared.add(parameters(&request)).into();
+        let parameters = parameters(&request);
+        let as_before = last_tools.take().filter(|(tools, _)| *tools == request.tools);
+        let (_, tools_id) = last_tools.insert(as_before.unwrap_or_else(|| {
+            let id = shared.add(request.tools.iter().map(tool).collect());
+            (request.tools, id)
+        }));
+        described["tools"] = tools_id.as_str().into();
+        described["parameters"] = shared.add(parameters).into();
         requests.push(described);
     }
-    json!({"requests": requests, "messages": messages})
+    let messages = messages.into_iter().map(|(number, it)| (number.to_string(), it));
+    object([("requests", requests.into()), ("messages", messages.collect())])
 }
 
 fn message(message: &Message) -> Value {
@@ -67,9 +78,10 @@ fn message(message: &Message) -> Value {
         Speaker::Tool => "tool",
         Speaker::Unknown => "other",
     };
-    let parts: Vec<_> = message.parts.iter().map(part).collect();
-    let parts = parts.iter().map(|(label, text)| json!({"label": label, "text": bounded(text)}));
-    json!({"speaker": speaker, "parts": parts.collect::<Value>()})
+    let parts = message.parts.iter().map(part);
+    let parts = parts
+        .map(|(label, text)| object([("label", label.into()), ("text", bounded(&text).into())]));
+    object([("speaker", speaker.into()), ("parts", parts.collect())])
 }
 
 /// A label, which is empty for plain text, and the text.

@@ -1,36 +1,49 @@
 //! What many requests repeat, such as a system prompt, is in the page once.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use serde_json::Value;
 
 use super::document::{data_block, shown};
+use crate::base::json::to_text;
 use crate::base::text::stable_hash;
 
 #[derive(Default)]
 pub struct SharedValues {
-    ids: HashSet<String>,
-    /// Each with its id, in the order of their first use.
-    blocks: Vec<(String, String)>,
+    /// By their value's hash. One that is in the page already is empty.
+    blocks: HashMap<u64, String>,
+    bytes: usize,
+    used: Vec<u64>,
 }
+
+/// The values that one case refers to, in the order of their use.
+pub struct Used(Vec<u64>);
 
 impl SharedValues {
     /// Returns the id of the element that holds it.
     pub fn add(&mut self, value: Value) -> String {
-        let id = format!("shared-{:016x}", stable_hash(&value.to_string()));
-        if self.ids.insert(id.clone()) {
-            self.blocks.push((id.clone(), data_block(&id, &shown(value))));
-        }
+        let hash = stable_hash(&to_text(&value));
+        let id = format!("shared-{hash:016x}");
+        self.blocks.entry(hash).or_insert_with(|| {
+            let block = data_block(&id, &shown(value));
+            self.bytes += block.len();
+            block
+        });
+        self.used.push(hash);
         id
     }
 
     pub fn bytes(&self) -> usize {
-        self.blocks.iter().map(|(_, block)| block.len()).sum()
+        self.bytes
     }
 
-    /// The blocks that are not among the `written`, which they join.
-    pub fn unwritten(self, written: &mut HashSet<String>) -> String {
-        let blocks = self.blocks.into_iter();
-        blocks.filter_map(|(id, block)| written.insert(id).then_some(block)).collect()
+    /// What has been added since the last call.
+    pub fn take_used(&mut self) -> Used {
+        Used(std::mem::take(&mut self.used))
+    }
+
+    /// The blocks that no earlier call has given.
+    pub fn unwritten(&mut self, Used(used): Used) -> String {
+        used.iter().filter_map(|hash| self.blocks.get_mut(hash).map(std::mem::take)).collect()
     }
 }
