@@ -48,8 +48,5 @@ impl Evidence {
 }
 
 pub fn millis_between(first: &Record, last: &Record) -> u64 {
-    let millis = |record: &Record| {
-        record.ts.parse().map_or(0, |time: jiff::Timestamp| time.as_millisecond())
-    };
-    (millis(last) - millis(first)).max(0) as u64
+    (last.millis - first.millis).max(0) as u64
 }

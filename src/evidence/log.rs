@@ -19,6 +19,8 @@ const SHORT_BYTES: usize = 64 << 10;
 #[derive(Clone, Debug)]
 pub struct Record {
     pub ts: String,
+    /// `ts` as Unix time, or 0 if it is damaged.
+    pub millis: i64,
     pub event: Event,
 }
 
@@ -30,7 +32,8 @@ impl Record {
             ts: String,
         }
         let Timed { ts } = serde_json::from_slice(line)?;
-        Ok(Self { ts, event: crate::base::json::parse(line)? })
+        let millis = ts.parse().map_or(0, |time: Timestamp| time.as_millisecond());
+        Ok(Self { ts, millis, event: crate::base::json::parse(line)? })
     }
 }
 
@@ -55,12 +58,13 @@ impl Log {
 
     /// `tell` may block, as on a terminal, so it is called once the event is in the file.
     pub fn append(&mut self, event: Redacted, tell: impl FnOnce(&Redacted)) -> io::Result<()> {
-        let ts = format!("{:.3}", Timestamp::now());
+        let now = Timestamp::now();
+        let ts = format!("{now:.3}");
         self.write(&ts, &event)?;
         tell(&event);
         match &mut self.records {
             Some(records) if self.bytes <= SHORT_BYTES => {
-                records.push(Record { ts, event: event.into_event() })
+                records.push(Record { ts, millis: now.as_millisecond(), event: event.into_event() })
             }
             records => *records = None,
         }
@@ -70,8 +74,8 @@ impl Log {
     /// One write per event, so that a kill can tear only the last line.
     fn write(&mut self, ts: &str, event: &Redacted) -> io::Result<()> {
         self.last_seq += 1;
-        let (seq, fields) = (self.last_seq, &event.json()[1..]);
-        let line = format!("{{\"seq\":{seq},\"ts\":\"{ts}\",{fields}\n");
+        let (seq, fields) = (self.last_seq.to_string(), &event.json()[1..]);
+        let line = ["{\"seq\":", &seq, ",\"ts\":\"", ts, "\",", fields, "\n"].concat();
         self.bytes += line.len();
         let file = match &mut self.file {
             Some(file) => file,

@@ -10,6 +10,7 @@ use super::signals::Signals;
 use super::summary;
 use crate::base::files;
 use crate::base::files::about;
+use crate::base::json::object;
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
 use crate::evidence::spend::spend;
 use crate::evidence::{Decision, FORMAT_VERSION, Role};
@@ -36,12 +37,12 @@ fn assertions_json(evidence: &Evidence) -> Value {
                 "message": it.message, "not": it.negated, "evaluated": it.evaluated, "step": it.step,
             })
         });
-    json!({
-        "formatVersion": FORMAT_VERSION,
-        "caseStatus": evidence.finish.case_status,
-        "failedAssertionIds": evidence.failed_assertion_ids(),
-        "assertions": assertions.collect::<Value>(),
-    })
+    object([
+        ("formatVersion", FORMAT_VERSION.into()),
+        ("caseStatus", json!(evidence.finish.case_status)),
+        ("failedAssertionIds", evidence.failed_assertion_ids().into()),
+        ("assertions", assertions.collect()),
+    ])
 }
 
 fn metrics_json(evidence: &Evidence, signals: &Signals<'_>) -> Value {

@@ -31,12 +31,14 @@ pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let rows: String =
-        rows.into_iter().map(|cells| format!("| {} |\n", cells.join(" | "))).collect();
-    if rows.is_empty() {
-        return rows;
+    let mut text = String::new();
+    for cells in rows {
+        if text.is_empty() {
+            text = format!("\n## {title}\n\n| {} |\n|{}\n", header.join(" | "), "---|".repeat(N));
+        }
+        text.extend(cells.iter().flat_map(|cell| ["| ", cell, " "]).chain(["|\n"]));
     }
-    format!("\n## {title}\n\n| {} |\n|{}\n{rows}", header.join(" | "), "---|".repeat(N))
+    text
 }
 
 #[cfg(test)]
