@@ -6,6 +6,7 @@
 #[path = "../../tests/cli/support/bomb.rs"]
 mod bomb;
 mod endpoint;
+mod floor;
 mod latency;
 mod package;
 mod refusals;
@@ -26,6 +27,7 @@ fn main() {
     match args.first().map(String::as_str) {
         Some(usage::MEASURE) => return usage::measure(&args[1..]),
         Some(latency::CLIENT) => return latency::client(&args[1], &args[2], &args[3], &args[4]),
+        Some(floor::RUNNER) => return floor::run(&args[1], &args[2]),
         _ => {}
     }
     let endpoint = |variable, delay| {
@@ -44,11 +46,16 @@ fn main() {
             let case = "steps = [{ call = 'list_files', assertions = [{ type = 'result_code', value = 'ok' }] }]";
             Package::with_demos_harness().files("capability", case, 1000).run(&[])
         }),
+        ("demo-floor", &|| {
+            let package = Package::with_demos_harness();
+            package.run_floor(floor::PROCESSES, &package.built_harness())
+        }),
         ("mcp-reused-1000", &|| {
             Package::with_reused_server().files("capability", CAPABILITY, 1000).run(&[])
         }),
         ("nextest-1000", &|| Package::with_empty_tests(1000).run_nextest()),
         ("live-1000", &|| live(Package::with_reused_server(), &instant, LIVE, 1000)),
+        ("live-floor", &|| Package::new("").run_floor(floor::REQUESTS, &instant)),
         ("live-1000-mock", &|| live(Package::with_harness(), &instant, &mocked, 1000)),
         ("live-1000-harness", &|| live(Package::with_harness(), &instant, LIVE, 1000)),
         ("live-200-slow", &|| live(Package::with_reused_server(), &slow, LIVE, 200)),

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use cargo_metadata::Message;
+
 use crate::usage::Usage;
 
 pub const KEY: &str = "sk-bench-0123456789";
@@ -131,6 +133,22 @@ impl Package {
     /// For input past a limit, which must be refused with `exit_code` under a memory cap.
     pub fn run_capped(&self, exit_code: i32) -> Usage {
         self.median(&["sh", "-c", "ulimit -d 400000; exec \"$0\"", &runner()], exit_code)
+    }
+
+    pub fn run_floor(&self, kind: &str, subject: &str) -> Usage {
+        let this = std::env::current_exe().unwrap();
+        self.median(&[this.to_str().unwrap(), crate::floor::RUNNER, kind, subject], 0)
+    }
+
+    pub fn built_harness(&self) -> String {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--test", "agent-test", "--message-format", "json"]);
+        let output = cargo.current_dir(&self.root).output().unwrap();
+        let harness = |message| match message {
+            Message::CompilerArtifact(built) if built.target.is_test() => built.executable,
+            _ => None,
+        };
+        Message::parse_stream(&output.stdout[..]).flatten().find_map(harness).unwrap().into()
     }
 
     pub fn run_nextest(&self) -> Usage {
