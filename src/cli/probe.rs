@@ -52,30 +52,40 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     };
     let work = async |loaded: &Loaded| {
         let (chosen, mut rows) = (choose(loaded, &args.tools)?, Vec::new());
+        let mut undecided = Vec::new();
         for (member, tool) in &chosen {
             ui::status("Probing", &tool.name);
             let prober = Prober::new(context, loaded, member, tool, &options);
-            for (finding, input) in prober.findings().await? {
+            let (probed, package) = (prober.probe().await?, &member.launcher.package.name);
+            undecided.extend(probed.undecided.map(|(message, input)| {
+                json!({"package": package, "tool": tool.name, "args": input, "message": message})
+            }));
+            for (finding, input) in probed.findings {
                 let written = args.write.then(|| prober.write(&finding, &input)).transpose()?;
                 rows.push(json!({
-                    "package": member.launcher.package.name, "tool": tool.name, "defect": finding.defect,
+                    "package": package, "tool": tool.name, "defect": finding.defect,
                     "args": input, "message": finding.message, "written": written,
                 }));
             }
         }
-        show(&rows, chosen.len(), args.format.is_json());
-        Ok(if chosen.is_empty() { Exit::NoCases } else { Exit::of_gate(rows.is_empty()) })
+        show(&rows, &undecided, chosen.len(), args.format.is_json());
+        Ok(match () {
+            () if !rows.is_empty() => Exit::Failed,
+            () if !undecided.is_empty() => Exit::Inconclusive,
+            () if chosen.is_empty() => Exit::NoCases,
+            () => Exit::Passed,
+        })
     };
     context.with_subjects(workspace, &args.workspace.for_loading(false), work).await
 }
 
-fn show(rows: &[Value], probed: usize, as_json: bool) {
+fn show(rows: &[Value], undecided: &[Value], probed: usize, as_json: bool) {
     if as_json {
         return ui::print_json(
-            json!({"formatVersion": FORMAT_VERSION, "tools": probed, "findings": rows}),
+            json!({"formatVersion": FORMAT_VERSION, "tools": probed, "findings": rows, "undecided": undecided}),
         );
     }
-    for row in rows {
+    for row in rows.iter().chain(undecided) {
         let text = |key: &str| one_line(&crate::base::text::plain(&row[key]), 400);
         let written = row["written"]
             .as_str()
@@ -83,11 +93,16 @@ fn show(rows: &[Value], probed: usize, as_json: bool) {
             .unwrap_or_default();
         ui::to_stdout(&format!(
             "{}: {} with {}\n    {}\n{written}",
-            text("defect"),
+            row["defect"].as_str().unwrap_or("undecided"),
             text("tool"),
             text("args"),
             text("message")
         ));
     }
-    ui::to_stdout(&format!("{} probed, {}\n", count(probed, "tool"), count(rows.len(), "finding")));
+    let (tools, findings) = (count(probed, "tool"), count(rows.len(), "finding"));
+    let rest = match undecided.len() {
+        0 => String::new(),
+        number => format!(", {number} undecided"),
+    };
+    ui::to_stdout(&format!("{tools} probed, {findings}{rest}\n"));
 }

@@ -270,6 +270,27 @@ fn probe_finds_and_shrinks_defects_and_saves_them_as_failing_cases() {
 }
 
 #[test]
+fn probe_neither_clears_nor_blames_a_tool_whose_files_it_cannot_see() {
+    let elsewhere = tempfile::tempdir().unwrap();
+    let project = Project::bare();
+    project.settings(&format!(
+        r#"mcp.s.command = ["sh", "-c", 'cd "$0"; exec "$1"', {:?}, {:?}]"#,
+        elsewhere.path(),
+        unruly("mcp")
+    ));
+    project
+        .run("probe echo --inputs 4")
+        .exits(106)
+        .prints("undecided: echo with {}")
+        .prints("has changed to another directory")
+        .prints("1 tool probed, 0 findings, 1 undecided");
+    let found = project.run("probe typed --inputs 4 --message-format json").exits(100).json();
+    assert_eq!(found["findings"].as_array().unwrap().len(), 1, "{found}");
+    assert_eq!(found["findings"][0]["defect"], "broken-schema");
+    assert_eq!(found["undecided"][0]["tool"], "typed");
+}
+
+#[test]
 fn signals_state_repeats_recoveries_the_budget_and_changes_after_a_denial() {
     let case = r#"
         agent = "builtin"

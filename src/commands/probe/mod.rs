@@ -4,6 +4,8 @@ mod case;
 mod inputs;
 mod prober;
 
+use serde_json::Value;
+
 pub use self::prober::{ProbeOptions, Prober, choose};
 use crate::base::text::plain;
 use crate::evidence::attempt::Evidence;
@@ -34,8 +36,27 @@ pub struct Finding {
     needs_denial: bool,
 }
 
+/// What some calls of one tool have shown.
+#[derive(Default)]
+pub struct Probed {
+    /// Each with its arguments.
+    pub findings: Vec<(Finding, Value)>,
+    /// The first call of which the runner could not tell whether it did harm: why not, and its arguments.
+    pub undecided: Option<(String, Value)>,
+}
+
+impl Probed {
+    fn add(&mut self, evidence: &Evidence, input: Value) {
+        if let Some(finding) = Finding::of(evidence) {
+            self.findings.push((finding, input));
+        } else if let Some(unseen) = evidence.facts.failed_assertions().next() {
+            self.undecided.get_or_insert((unseen.message.clone().unwrap_or_default(), input));
+        }
+    }
+}
+
 impl Finding {
-    pub fn of(evidence: &Evidence) -> Option<Self> {
+    fn of(evidence: &Evidence) -> Option<Self> {
         let (mut message, location) = failure::headline(&evidence.facts);
         // A crash is told with the end of its stderr, which the headline leaves out.
         evidence
@@ -54,17 +75,17 @@ impl Finding {
             .breach()
             .filter(is_rule)
             .and_then(|it| Some((Rule::of_assertion(&it.id)?.0, it)));
-        let is_only_unseen = evidence.facts.faults.is_empty()
-            && evidence.facts.failed_assertions().all(|it| is_rule(&it));
+        let has_ended_well = evidence.facts.faults.is_empty() && !has_crashed;
+        let is_only_unseen = evidence.facts.failed_assertions().all(|it| !it.evaluated);
         let defect = match evidence.finish.case_error_code {
             _ if let Some((rule, checked)) = broken => {
                 message = plain(&checked.actual).into_owned();
                 Defect::Breaks(rule)
             }
-            _ if is_only_unseen => return None,
+            _ if has_ended_well && is_only_unseen => return None,
             ErrorCode::None | ErrorCode::Interrupted => return None,
             ErrorCode::Timeout => Defect::Hang,
-            ErrorCode::AssertionFailed if !has_crashed => {
+            _ if has_ended_well => {
                 let changes: Vec<_> = evidence
                     .facts
                     .files

@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use serde_json::{Value, json};
 
 use super::case::Template;
-use super::{Defect, Finding, inputs};
+use super::{Defect, Finding, Probed, inputs};
 use crate::base::text::{count, stable_hash, word};
 use crate::case::catalog::ToolInfo;
 use crate::case::{Scope, discover, written};
@@ -99,11 +99,7 @@ impl<'a> Prober<'a> {
     }
 
     /// Each input gets an attempt of its own, as a capability case would.
-    async fn try_inputs(
-        &self,
-        inputs: Vec<Value>,
-        is_denied: bool,
-    ) -> Outcome<Vec<(Finding, Value)>> {
+    async fn try_inputs(&self, inputs: Vec<Value>, is_denied: bool) -> Outcome<Probed> {
         let scope = Scope {
             catalog: &self.member.catalog,
             suite: Suite::Capability,
@@ -130,16 +126,17 @@ impl<'a> Prober<'a> {
         };
         let quiet =
             self.context.run_quietly(&loaded, Plan::new(&loaded, |_, _| true, options)?).await?;
-        let results = quiet.stored.run.cases.iter().zip(inputs);
-        Ok(results
-            .filter_map(|(case, input)| {
-                Some((Finding::of(&quiet.stored.deciding_attempt(case)?.1)?, input))
-            })
-            .collect())
+        let mut probed = Probed::default();
+        for (case, input) in quiet.stored.run.cases.iter().zip(inputs) {
+            if let Some((_, evidence)) = quiet.stored.deciding_attempt(case) {
+                probed.add(&evidence, input);
+            }
+        }
+        Ok(probed)
     }
 
-    pub async fn findings(&self) -> Outcome<Vec<(Finding, Value)>> {
-        let mut distinct: Vec<(Finding, Value)> = Vec::new();
+    pub async fn probe(&self) -> Outcome<Probed> {
+        let (mut distinct, mut undecided) = (Vec::<(Finding, Value)>::new(), None);
         let mut inputs = inputs::generate(
             &self.tool.described.parameters,
             &self.template.documents(),
@@ -152,7 +149,9 @@ impl<'a> Prober<'a> {
         for (batch, is_denied) in
             inputs.chunks(8).map(|it| (it, false)).chain(denied.map(|it| (it, true)))
         {
-            let found = self.try_inputs(batch.to_vec(), is_denied).await?;
+            let probed = self.try_inputs(batch.to_vec(), is_denied).await?;
+            let found = probed.findings;
+            undecided = undecided.or(probed.undecided);
             let hangs = found.iter().filter(|(finding, _)| finding.defect == Defect::Hang).count();
             for (finding, input) in found {
                 if !distinct.iter().any(|(known, _)| known.is_same_as(&finding)) {
@@ -172,6 +171,7 @@ impl<'a> Prober<'a> {
                 match self
                     .try_inputs(candidates, found.0.needs_denial)
                     .await?
+                    .findings
                     .into_iter()
                     .find(|(finding, _)| finding.is_same_as(&found.0))
                 {
@@ -180,7 +180,7 @@ impl<'a> Prober<'a> {
                 }
             }
         }
-        Ok(distinct)
+        Ok(Probed { findings: distinct, undecided })
     }
 
     /// The name comes from the input, so the same finding is saved only once.
