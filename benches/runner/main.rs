@@ -55,8 +55,8 @@ fn main() {
         }),
         ("nextest-1000", &|| Package::with_empty_tests(1000).run_nextest()),
         ("live-1000", &|| live(Package::with_reused_server(), &instant, LIVE, 1000)),
-        ("live-floor", &|| Package::new("").run_floor(floor::REQUESTS, &instant)),
         ("live-1000-mock", &|| live(Package::with_harness(), &instant, &mocked, 1000)),
+        ("live-floor", &|| Package::new("").run_floor(floor::REQUESTS, &instant)),
         ("live-1000-harness", &|| live(Package::with_harness(), &instant, LIVE, 1000)),
         ("live-200-slow", &|| live(Package::with_reused_server(), &slow, LIVE, 200)),
         ("one-case", &|| {
