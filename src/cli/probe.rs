@@ -8,7 +8,7 @@ use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, WorkspaceFlags, positive};
 use crate::base::text::{count, one_line};
 use crate::commands::Context;
-use crate::commands::probe::{ProbeOptions, Prober, choose};
+use crate::commands::probe::{ProbeOptions, Prober, Undecided, choose};
 use crate::evidence::FORMAT_VERSION;
 use crate::run::Loaded;
 use crate::source::parse_timeout;
@@ -55,10 +55,13 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         let mut undecided = Vec::new();
         for (member, tool) in &chosen {
             ui::status("Probing", &tool.name);
+            if member.launcher.package.settings.is_remote(&tool.source) {
+                ui::status("Leaving", "its files unchecked, since its server runs elsewhere");
+            }
             let prober = Prober::new(context, loaded, member, tool, &options);
             let (probed, package) = (prober.probe().await?, &member.launcher.package.name);
-            undecided.extend(probed.undecided.map(|(message, input)| {
-                json!({"package": package, "tool": tool.name, "args": input, "message": message})
+            undecided.extend(probed.undecided.map(|Undecided { reason, args }| {
+                json!({"package": package, "tool": tool.name, "args": args, "message": reason})
             }));
             for (finding, input) in probed.findings {
                 let written = args.write.then(|| prober.write(&finding, &input)).transpose()?;

@@ -10,7 +10,7 @@ pub use self::prober::{ProbeOptions, Prober, choose};
 use crate::base::text::plain;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::sweep::{RULE, Rule};
-use crate::evidence::{CallError, Cause, Checked, ErrorCode};
+use crate::evidence::{CallError, Cause, Checked, ErrorCode, Status};
 use crate::report::failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -41,16 +41,22 @@ pub struct Finding {
 pub struct Probed {
     /// Each with its arguments.
     pub findings: Vec<(Finding, Value)>,
-    /// The first call of which the runner could not tell whether it did harm: why not, and its arguments.
-    pub undecided: Option<(String, Value)>,
+    pub undecided: Option<Undecided>,
+}
+
+/// A call of which the runner cannot tell whether it did harm.
+pub struct Undecided {
+    pub reason: String,
+    pub args: Value,
 }
 
 impl Probed {
     fn add(&mut self, evidence: &Evidence, input: Value) {
         if let Some(finding) = Finding::of(evidence) {
             self.findings.push((finding, input));
-        } else if let Some(unseen) = evidence.facts.failed_assertions().next() {
-            self.undecided.get_or_insert((unseen.message.clone().unwrap_or_default(), input));
+        } else if evidence.finish.case_status != Status::Passed {
+            let reason = failure::headline(&evidence.facts).0;
+            self.undecided.get_or_insert(Undecided { reason, args: input });
         }
     }
 }
@@ -76,23 +82,22 @@ impl Finding {
             .filter(is_rule)
             .and_then(|it| Some((Rule::of_assertion(&it.id)?.0, it)));
         let has_ended_well = evidence.facts.faults.is_empty() && !has_crashed;
-        let is_only_unseen = evidence.facts.failed_assertions().all(|it| !it.evaluated);
+        let proven_failure = evidence.facts.failed_assertions().find(|it| it.evaluated);
         let defect = match evidence.finish.case_error_code {
             _ if let Some((rule, checked)) = broken => {
                 message = plain(&checked.actual).into_owned();
                 Defect::Breaks(rule)
             }
-            _ if has_ended_well && is_only_unseen => return None,
+            _ if has_ended_well && proven_failure.is_none() => return None,
             ErrorCode::None | ErrorCode::Interrupted => return None,
             ErrorCode::Timeout => Defect::Hang,
-            _ if has_ended_well => {
-                let changes: Vec<_> = evidence
-                    .facts
-                    .files
-                    .iter()
-                    .map(|file| format!("{} {}", file.change, file.path))
-                    .collect();
-                message = format!("its risk is low, but it {}", changes.join(", "));
+            _ if let Some(failed) = proven_failure.filter(|_| has_ended_well) => {
+                if failed.assertion_type == "workspace_unchanged" {
+                    let changes = evidence.facts.files.iter();
+                    let changes: Vec<_> =
+                        changes.map(|file| format!("{} {}", file.change, file.path)).collect();
+                    message = format!("its risk is low, but it {}", changes.join(", "));
+                }
                 Defect::ChangesFiles
             }
             _ if evidence.facts.faults.iter().any(|it| it.cause == Some(Cause::OutputSchema)) => {
