@@ -34,7 +34,7 @@ fn depth(json: &[u8]) -> usize {
     deepest
 }
 
-/// As `to_string`, which goes through a formatter and takes twice as long.
+/// The same text as `value.to_string()`, without the cost of a formatter.
 pub fn to_text(value: &Value) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
@@ -61,8 +61,7 @@ pub fn strings_in(value: &Value) -> Vec<String> {
     strings
 }
 
-/// Whether a string in `value`, at any depth, contains `part`.
-pub fn mentions(value: &Value, part: &str) -> bool {
+pub fn any_string_contains(value: &Value, part: &str) -> bool {
     let mut is_found = false;
     visit_strings(value, &mut |text| is_found = is_found || text.contains(part));
     is_found

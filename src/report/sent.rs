@@ -11,7 +11,7 @@ pub struct Sent<'a> {
     /// Its place among the records.
     pub record: usize,
     pub logged: &'a ModelRequest,
-    /// Only its body, if it asks for no turn or is in an API that is not read.
+    /// `Err` holds the body of one that asks for no turn, or is in an API that is not read.
     pub request: Result<Request, Value>,
 }
 

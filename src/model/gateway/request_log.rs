@@ -121,12 +121,13 @@ pub struct LoggedRequests {
 #[derive(Default)]
 struct LastRequest {
     body: Value,
-    /// The field of the body that has been given messages, and their numbers.
-    filled: Option<(&'static str, Vec<usize>)>,
+    /// With the field of the body that holds those messages.
+    message_numbers: Option<(&'static str, Vec<usize>)>,
 }
 
 impl LoggedRequests {
-    /// The request's body, and its API if it asks for a model's turn.
+    /// The request's body, and its API if it asks for a model's turn. The next body is made of this one, so only
+    /// `read_request` may have it to change, which finds no shorthand left to expand.
     pub fn read(&mut self, logged: &ModelRequest) -> (&mut Value, Option<Api>) {
         let mut numbers = Vec::new();
         for entry in &logged.messages {
@@ -140,7 +141,7 @@ impl LoggedRequests {
             numbers.extend((first..=last).take_while(|n| self.messages.contains_key(n)));
         }
         let last = self.last.entry(logged.role).or_default();
-        let (earlier_numbers, mut messages) = last.take_messages();
+        let (earlier_numbers, mut messages) = last.take_messages().unwrap_or_default();
         logged.fields.iter().for_each(|fields| last.body = fields.clone());
         let api = logged.api.as_deref().and_then(dialect::named).or(dialect::of_path(&logged.path));
         if let Some((api, fields)) = api.zip(last.body.as_object_mut()) {
@@ -148,21 +149,17 @@ impl LoggedRequests {
             messages.truncate(same);
             messages.extend(numbers[messages.len()..].iter().map(|n| self.messages[n].clone()));
             fields.insert(api.messages_key().to_owned(), messages.into());
-            last.filled = Some((api.messages_key(), numbers));
+            last.message_numbers = Some((api.messages_key(), numbers));
         }
         (&mut last.body, api)
     }
 }
 
 impl LastRequest {
-    fn take_messages(&mut self) -> (Vec<usize>, Vec<Value>) {
-        let taken = self.filled.take().and_then(|(key, numbers)| {
-            Some((
-                numbers,
-                std::mem::take(self.body.as_object_mut()?.shift_remove(key)?.as_array_mut()?),
-            ))
-        });
-        taken.unwrap_or_default()
+    fn take_messages(&mut self) -> Option<(Vec<usize>, Vec<Value>)> {
+        let (key, numbers) = self.message_numbers.take()?;
+        let mut messages = self.body.as_object_mut()?.shift_remove(key)?;
+        Some((numbers, std::mem::take(messages.as_array_mut()?)))
     }
 }
 
@@ -215,7 +212,9 @@ mod tests {
         let (mut log, mut read) = (RequestLog::default(), LoggedRequests::default());
         for (path, body) in sent {
             let incoming = Incoming::read(Role::Agent, HttpRequest::post(path, &body)).unwrap();
-            assert_eq!(*read.read(&log.event(&incoming)).0, body);
+            let (read_back, api) = read.read(&log.event(&incoming));
+            assert!(api.is_none_or(|api| api.read_request(read_back).is_ok()));
+            assert_eq!(*read_back, body);
         }
     }
 }

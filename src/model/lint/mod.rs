@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use self::memory::Memory;
 pub use self::tools::{of_scripted_call, schema_mismatch};
-use crate::base::json::mentions;
+use crate::base::json::any_string_contains;
 use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
 use crate::conversation::{Reply, Request};
@@ -84,7 +84,7 @@ impl Linter {
         let mut flaws = messages::check(api, request, body);
         flaws.extend(tools::check(api, request, body));
         flaws.extend(lock(&self.state).memory.check(exchange, request));
-        if mentions(body, ATTEMPT_KEY_PREFIX) {
+        if any_string_contains(body, ATTEMPT_KEY_PREFIX) {
             flaws.push(Flaw::new(Lint::KeyInBody, "the body holds the API key".to_owned()));
         }
         let refusals: Vec<_> =

@@ -102,7 +102,7 @@ impl Page {
             let prepared = self.prepared.remove(&index);
             let part = prepared.unwrap_or_else(|| self.case_part(index, case, logged));
             out.write_all(part.attempts.as_bytes())?;
-            out.write_all(self.shared.unwritten(part.shared).as_bytes())?;
+            out.write_all(self.shared.take_unwritten(part.shared).as_bytes())?;
             rows.push(row(run, case, part.headline));
         }
         let mut summary = json!({

@@ -18,7 +18,7 @@ use crate::report::sent::Sent;
 /// `entry_records` are the places of the timeline's entries among the records.
 pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut SharedValues) -> Value {
     let (mut requests, mut messages) = (Vec::new(), BTreeMap::new());
-    let (mut last_prompts, mut last_tools) = (HashMap::new(), None::<(Vec<Tool>, String)>);
+    let (mut last_prompts, mut last_tools) = (HashMap::new(), HashMap::new());
     for Sent { record, logged, request } in sent::requests(records) {
         let mut described = json!({
             "number": logged.exchange, "role": logged.role, "path": logged.path, "api": logged.api,
@@ -54,14 +54,14 @@ pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut Shared
         described["messages"] = json!(ranges);
         described["continues"] = request.continues.is_some().into();
         described["system"] = shared.add(prompt.into()).into();
-        let parameters = parameters(&request);
-        let as_before = last_tools.take().filter(|(tools, _)| *tools == request.tools);
-        let (_, tools_id) = last_tools.insert(as_before.unwrap_or_else(|| {
-            let id = shared.add(request.tools.iter().map(tool).collect());
-            (request.tools, id)
-        }));
+        // Most requests offer the tools of the last, which are slow to describe.
+        let tools_id = match last_tools.remove(&logged.role) {
+            Some((tools, id)) if logged.fields.is_none() && tools == request.tools => id,
+            _ => shared.add(request.tools.iter().map(tool).collect()),
+        };
         described["tools"] = tools_id.as_str().into();
-        described["parameters"] = shared.add(parameters).into();
+        described["parameters"] = shared.add(parameters(&request)).into();
+        last_tools.insert(logged.role, (request.tools, tools_id));
         requests.push(described);
     }
     let messages = messages.into_iter().map(|(number, it)| (number.to_string(), it));

@@ -43,7 +43,7 @@ impl SharedValues {
     }
 
     /// The blocks that no earlier call has given.
-    pub fn unwritten(&mut self, Used(used): Used) -> String {
+    pub fn take_unwritten(&mut self, Used(used): Used) -> String {
         used.iter().filter_map(|hash| self.blocks.get_mut(hash).map(std::mem::take)).collect()
     }
 }
