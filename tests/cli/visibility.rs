@@ -161,6 +161,22 @@ fn files_are_not_ruled_out_where_a_server_works_elsewhere() {
     }
 }
 
+#[test]
+fn files_are_not_ruled_out_where_the_call_itself_takes_a_server_elsewhere() {
+    let case = |how| {
+        let step = json!({"call": "echo", "args": {"how": how}});
+        json!({"steps": [step], "assertions": [{"type": "workspace_unchanged"}]})
+    };
+    let rows = vec![
+        row("error.leaves", "has changed to another directory", case("wander")),
+        row("passed.stays", "", case("stay")),
+    ];
+    Project::bare()
+        .settings(&format!("mcp.s.command = [{:?}]", unruly("mcp")))
+        .group("capability/f", json!({}), rows)
+        .check_table("");
+}
+
 /// A kind of call: how its tool is offered, and how a provider writes a call of it.
 struct Kind {
     label: &'static str,

@@ -202,10 +202,15 @@ impl<'a> Tools<'a> {
         };
         let denials_before = denials();
         self.subjects.start_source_of(real).await?;
-        if let Some(because) = self.subjects.works_elsewhere(real, &args) {
-            self.recorder.not_seen(&[Aspect::Files], because);
-        }
-        let mut result = self.subjects.call(real, args).await?;
+        let note_where_it_works = || {
+            if let Some(because) = self.subjects.works_elsewhere(real, &args) {
+                self.recorder.not_seen(&[Aspect::Files], because);
+            }
+        };
+        note_where_it_works();
+        let mut result = self.subjects.call(real, args.clone()).await?;
+        // The call itself may have taken the server elsewhere.
+        note_where_it_works();
         // One that succeeds in spite of a denial keeps its `ok`: that is a bug for the case to find.
         if result.code == code::FAILED && denials() > denials_before {
             code::APPROVAL_DENIED.clone_into(&mut result.code);
