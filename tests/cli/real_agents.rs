@@ -232,6 +232,9 @@ impl Trial {
         self.project.live(&model).file(".env", self.project.read(".env") + "AI_LIVE_API=chat\n");
         self.passes("human-live --record");
         let requests = model.requests();
+        // Gemini CLI lists its skills in any order, which alone would fail only a few replays.
+        let lists_skills = |body: &Value| body.to_string().contains("skill-creator");
+        assert!(self.agent.name != "gemini" || !requests.iter().any(|it| lists_skills(&it.body)));
         assert!(requests.iter().all(|it| it.head.starts_with("POST /v1/chat/completions ")));
 
         self.project.file(".env", "");
