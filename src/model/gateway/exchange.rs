@@ -28,9 +28,6 @@ use crate::model::source::budget::Budget;
 use crate::model::source::recording::Recorded;
 use crate::model::source::{Answer, Incoming};
 
-/// Lets the server flush the chunks before a cut, so that the client always gets them.
-const FLUSH_BEFORE_CUT: Duration = Duration::from_millis(5);
-
 pub struct Exchange {
     session: Arc<Session>,
     number: usize,
@@ -288,7 +285,6 @@ impl Exchange {
         }
         forward(redactor.finish());
         if let Some(cause) = broken {
-            tokio::time::sleep(FLUSH_BEFORE_CUT).await;
             let _ = client.send(Err(cause));
         } else if self.is_provider {
             drop((self, client));

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
@@ -19,12 +20,15 @@ use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
 use crate::evidence::Role;
 use crate::handle::{AttemptHandle, AttemptRequest};
-use crate::model::common::http::{Body, HttpRequest, HttpResponse};
+use crate::model::common::http::{Body, HttpRequest, HttpResponse, StreamError};
 use crate::model::dialect::{Chat, route, route_of};
 use crate::model::gateway::session::Session;
 use crate::model::source::Refusal;
 use crate::model::source::endpoint::KEY_HEADERS;
 use crate::protocol::{Ask, Reply, Risk};
+
+/// Gives the client time to read the chunks that come before a cut.
+const PAUSE_BEFORE_CUT: Duration = Duration::from_millis(5);
 
 type Attempts = Arc<Mutex<HashMap<String, (Arc<Session>, AttemptHandle)>>>;
 
@@ -191,11 +195,19 @@ async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> Http
     }
 }
 
+/// At an error hyper drops what it has not flushed, and it flushes only while the body is pending.
+async fn cut_after_flush<T>(cause: StreamError) -> io::Result<T> {
+    // On a busy machine the pause can be over before it is first polled.
+    tokio::task::yield_now().await;
+    tokio::time::sleep(PAUSE_BEFORE_CUT).await;
+    Err(io::Error::other(cause))
+}
+
 impl IntoResponse for HttpResponse {
     fn into_response(self) -> axum::response::Response {
         let body = match self.body {
             Body::Whole(bytes) => axum::body::Body::from(bytes),
-            Body::Stream(chunks) => axum::body::Body::from_stream(chunks.map_err(io::Error::other)),
+            Body::Stream(chunks) => axum::body::Body::from_stream(chunks.or_else(cut_after_flush)),
         };
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_GATEWAY);
         (status, self.headers, [(header::CONTENT_TYPE, self.content_type)], body).into_response()
