@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::conversation::{Request, Speaker, Tool};
 use crate::evidence::log::Record;
 use crate::evidence::{Event, ModelRequest, Role};
-use crate::model::gateway::request_log::LoggedRequests;
+use crate::model::gateway::logged_requests::LoggedRequests;
 
 pub struct Sent<'a> {
     /// Its place among the records.

@@ -3,8 +3,9 @@
 pub mod client;
 mod exchange;
 mod kept;
+pub mod logged_requests;
 mod oddities;
-pub mod request_log;
+mod request_log;
 pub mod rounds;
 pub mod server;
 pub mod session;

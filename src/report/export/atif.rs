@@ -10,7 +10,7 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Call;
 use crate::evidence::spend::spend;
 use crate::evidence::{Caller, Event, ModelResponse, Role};
-use crate::model::gateway::request_log::LoggedRequests;
+use crate::model::gateway::logged_requests::LoggedRequests;
 
 const VERSION: &str = "ATIF-v1.8";
 

@@ -27,7 +27,7 @@ use crate::evidence::{
 };
 use crate::handle::AttemptHandle;
 use crate::model::common::names;
-use crate::model::gateway::request_log::LoggedRequests;
+use crate::model::gateway::logged_requests::LoggedRequests;
 use crate::subject::Subjects;
 use crate::workdir::Snapshot;
 
