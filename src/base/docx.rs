@@ -17,16 +17,20 @@ const SHOWN_PARTS: [&str; 7] =
 
 /// The body, then headers, footers, notes and the like, with a line to each paragraph.
 /// What is shown in capitals follows once more, in capitals, so that a search finds either form.
-pub fn text(file: impl Read + Seek) -> io::Result<String> {
-    read(file, MESSAGE_BYTES, true)
+pub fn text(mut file: impl Read + Seek) -> io::Result<String> {
+    read(&mut file, MESSAGE_BYTES, true)
 }
 
 /// As [`text`], with nothing repeated, and unpacking at most `limit` bytes.
-pub fn typed_text(file: impl Read + Seek, limit: usize) -> io::Result<String> {
-    read(file, limit, false)
+pub fn typed_text(mut file: impl Read + Seek, limit: usize) -> io::Result<String> {
+    read(&mut file, limit, false)
 }
 
-fn read(file: impl Read + Seek, limit: usize, repeats_capitals: bool) -> io::Result<String> {
+/// Lets the zip reader be compiled once.
+trait Packed: Read + Seek {}
+impl<T: Read + Seek> Packed for T {}
+
+fn read(file: &mut dyn Packed, limit: usize, repeats_capitals: bool) -> io::Result<String> {
     let mut package = Package {
         archive: zip::ZipArchive::new(file).map_err(not_a_docx)?,
         limit,

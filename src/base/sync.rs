@@ -1,21 +1,31 @@
 //! Locks, threads and waits.
 
+use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::task::JoinHandle;
 
 /// A panic in one attempt's task is that attempt's error, and must not spread through a lock.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// For file work whose size the subject decides, which must not hold up other attempts.
+/// Tokio's task machinery is compiled anew for each type that it is given, so it is given one.
+pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    tokio::spawn(task.boxed())
+}
+
+/// For file work whose size the subject decides, which must not hold up other attempts. Its type is hidden as in
+/// [`spawn`].
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    let work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send> = Box::new(|| Box::new(work()));
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => *result.downcast().expect("it is what `work` returned"),
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
+    }
 }
 
 /// The timer would round a wait of nothing up to a millisecond.

@@ -304,7 +304,7 @@ impl<'d> CaseReader<'_, 'd> {
     fn assertions(&self) -> Vec<Assertion> {
         let tables = self.layers("assertions").into_iter().flat_map(Cursor::items);
         let listed = tables.zip(1..).filter_map(|(table, n)| {
-            Assertion::read(table, self.scope, |name| format!("{name}.{n}"))
+            Assertion::read(table, self.scope, &|name| format!("{name}.{n}"))
         });
         listed
             .chain(self.all.read("expected", |it| Assertion::read_expected(it, self.scope)))

@@ -128,7 +128,7 @@ pub fn read_steps(
             }
         };
         let read =
-            |(table, n)| Assertion::read(table, scope, |name| format!("step{number}.{name}.{n}"));
+            |(table, n)| Assertion::read(table, scope, &|name| format!("step{number}.{name}.{n}"));
         let assertions = assertions.into_iter().zip(1..).filter_map(read).collect();
         let timeout = fields.read("timeout", Cursor::timeout);
         steps.extend(action.map(|action| Step {

@@ -38,7 +38,7 @@ fn names<'a>(calls: impl IntoIterator<Item = &'a Call>) -> Vec<&'a str> {
 /// What `holds` says of the calls that got a result. A call that may or may not have run must not matter.
 fn on_calls_that_ran(
     calls: &[&Call],
-    holds: impl Fn(&[&Call]) -> bool,
+    holds: &dyn Fn(&[&Call]) -> bool,
 ) -> Result<bool, Unevaluable> {
     let answered: Vec<_> = calls.iter().copied().filter(|call| call.result.is_some()).collect();
     let possible: Vec<_> =
@@ -119,7 +119,7 @@ pub fn called(
     if result_code.is_some_and(|it| it != code::UNKNOWN) && has_unknown_code && (count == 0 || times.is_some()) {
         return Err(Unevaluable::UnknownResultCode(tool.to_owned()));
     }
-    let holds = on_calls_that_ran(&matching, |calls| times.map_or(count_of(calls) > 0, |times| count_of(calls) == times))?;
+    let holds = on_calls_that_ran(&matching, &|calls| times.map_or(count_of(calls) > 0, |times| count_of(calls) == times))?;
     let actual = match of_tool.as_slice() {
         [] => json!(names(view.calls.iter().copied())),
         calls => calls.iter().map(|call| json!({"tool": tool, "args": call.start.args, "resultCode": call.result_code()})).collect(),
@@ -148,7 +148,7 @@ pub fn not_called(context: &CheckContext<'_>, tool: &str) -> Evaluation {
 pub fn sequence(context: &CheckContext<'_>, tools: &[String], mode: SequenceMode) -> Evaluation {
     let finding = context.look(|view| {
         let asked = names(view.calls.iter().copied());
-        let holds = on_calls_that_ran(&view.calls, |calls| {
+        let holds = on_calls_that_ran(&view.calls, &|calls| {
             let ran = names_of_real(calls);
             match mode {
                 SequenceMode::Strict => asked == tools && ran == tools,

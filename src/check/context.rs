@@ -92,23 +92,25 @@ pub struct View<'a> {
 
 impl CheckContext<'_> {
     pub fn look<T>(&self, read: impl FnOnce(View<'_>) -> T) -> T {
+        self.recorder.facts(|all| read(self.view_of(all)))
+    }
+
+    fn view_of<'f>(&self, all: &'f Facts) -> View<'f> {
         let since = self.since;
         let counts =
             |moment: &Moment| !self.is_about_the_agent || moment.step_kind != StepKind::Call;
-        self.recorder.facts(|all| {
-            read(View {
-                calls: all.calls[since.calls..].iter().filter(|it| counts(&it.started)).collect(),
-                approvals: all.approvals[since.approvals..]
-                    .iter()
-                    .filter(|it| counts(&it.moment))
-                    .collect(),
-                questions: &all.questions[since.questions..],
-                outputs: &all.outputs[since.outputs..],
-                exchanges: &all.exchanges[since.exchanges..],
-                lines: &all.conversation[since.lines..],
-                all,
-            })
-        })
+        View {
+            calls: all.calls[since.calls..].iter().filter(|it| counts(&it.started)).collect(),
+            approvals: all.approvals[since.approvals..]
+                .iter()
+                .filter(|it| counts(&it.moment))
+                .collect(),
+            questions: &all.questions[since.questions..],
+            outputs: &all.outputs[since.outputs..],
+            exchanges: &all.exchanges[since.exchanges..],
+            lines: &all.conversation[since.lines..],
+            all,
+        }
     }
 
     /// The agent's requests to its model.

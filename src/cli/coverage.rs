@@ -95,7 +95,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
                 && args.filter.selects(case)
         };
         let finished = context
-            .run(loaded, Plan::new(loaded, |_, case| is_selected(case), options)?, display)
+            .run(loaded, Plan::new(loaded, &|_, case| is_selected(case), options)?, display)
             .await?;
         let (exit, stored) = (Exit::of_finished(&finished), &finished.stored);
         let exit = args

@@ -68,7 +68,7 @@ pub async fn run(args: Args, place: PlaceFlags) -> Outcome {
     let display = Display { json: args.format.is_json(), ..flags.display(&workspace, &options) };
     let context = Context::listening()?;
     let work = async |loaded: &Loaded| {
-        let plan = Plan::new(loaded, |_, _| true, options)?;
+        let plan = Plan::new(loaded, &|_, _| true, options)?;
         let planned: HashSet<_> = plan.cases.iter().map(|it| &it.key).collect();
         let before = plan.options.rescored.iter().flat_map(|it| &it.stored.run.cases);
         let gone: Vec<_> = before

@@ -88,7 +88,7 @@ async fn run_selected(context: &Context, args: &Args, suite: Option<Suite>) -> O
         if options.live == Live::Replay || options.live.records() {
             warn_of_orphans(loaded);
         }
-        let plan = Plan::new(loaded, is_selected, options)?;
+        let plan = Plan::new(loaded, &is_selected, options)?;
         warn_of_idle_flags(&plan);
         warn_of_idle_filters(loaded, &args.filter);
         if args.debugger.is_some() {

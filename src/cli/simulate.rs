@@ -38,7 +38,11 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     let work = async |loaded: &Loaded| {
         let (member, chosen) = find(loaded, &args.id)?;
         let finished = context
-            .run(loaded, Plan::new(loaded, |_, case| std::ptr::eq(case, chosen), options)?, display)
+            .run(
+                loaded,
+                Plan::new(loaded, &|_, case| std::ptr::eq(case, chosen), options)?,
+                display,
+            )
             .await?;
         let (exit, stored) = (Exit::of_finished(&finished), &finished.stored);
         if exit == Exit::NoCases {

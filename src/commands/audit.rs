@@ -61,8 +61,11 @@ pub async fn audit(
             stand_in: Some(stand_in),
             ..Options::default()
         };
-        let plan =
-            Plan::new(loaded, |_, case| is_selected(case) && case.audit_exempt.is_none(), options)?;
+        let plan = Plan::new(
+            loaded,
+            &|_, case| is_selected(case) && case.audit_exempt.is_none(),
+            options,
+        )?;
         let quiet = context.run_quietly(loaded, plan).await?;
         for case in &quiet.stored.run.cases {
             let trial = trials.entry(case.key.clone()).or_default();

@@ -32,13 +32,17 @@ pub fn table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let mut text = String::new();
-    for cells in rows {
-        if text.is_empty() {
-            text = format!("\n## {title}\n\n| {} |\n|{}\n", header.join(" | "), "---|".repeat(N));
-        }
-        text.extend(cells.iter().flat_map(|cell| ["| ", cell, " "]).chain(["|\n"]));
-    }
+    rows.into_iter().for_each(|cells| add_row(&mut text, title, &header, &cells));
     text
+}
+
+fn add_row(table: &mut String, title: &str, header: &[&str], cells: &[String]) {
+    if table.is_empty() {
+        let rule = "---|".repeat(header.len());
+        *table = ["\n## ", title, "\n\n| ", &header.join(" | "), " |\n|", &rule, "\n"].concat();
+    }
+    cells.iter().for_each(|cell| table.extend(["| ", cell, " "]));
+    table.push_str("|\n");
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use tokio::task::JoinSet;
 
 use super::attempt::{Ended, FinishedAttempt, Shared, Ticket};
@@ -285,26 +286,27 @@ impl Driver {
         self.announced = Some(stop.clone());
     }
 
+    /// Boxed, for the reason that [`crate::base::sync::spawn`] gives.
+    fn spawn(&mut self, task: impl Future<Output = Done> + Send + 'static) {
+        self.tasks.spawn(task.boxed());
+    }
+
     fn start(&mut self, job: Job) {
         let shared = Arc::clone(&self.shared);
         match job {
             Job::OpenGroup(at) => {
                 let (group, first) = (Arc::clone(&self.groups[at].0), self.groups[at].1);
-                self.tasks.spawn(async move {
-                    Done::GroupOpened(
-                        at,
-                        Box::new(
-                            OpenGroup::open(group, &shared.plan.cases[first], &shared.interrupts)
-                                .await,
-                        ),
-                    )
+                self.spawn(async move {
+                    let open =
+                        OpenGroup::open(group, &shared.plan.cases[first], &shared.interrupts);
+                    Done::GroupOpened(at, Box::new(open.await))
                 });
             }
             Job::CloseGroup(at) => {
                 let open = self.group_runs[at].open.take().expect("only an open group is closed");
-                self.tasks.spawn(async move {
-                    Done::GroupClosed(at, open.close(&shared.interrupts).await)
-                });
+                self.spawn(
+                    async move { Done::GroupClosed(at, open.close(&shared.interrupts).await) },
+                );
             }
             Job::Attempt { case, trial, attempt } => {
                 self.attempts_started += 1;
@@ -343,7 +345,7 @@ impl Driver {
                     Done::Attempt(case, Box::new(result), ticket)
                 };
                 let caught = move |panic| Done::Panicked(case, ticket, panic);
-                self.tasks.spawn(async move { catch_panic(attempt).await.unwrap_or_else(caught) });
+                self.spawn(async move { catch_panic(attempt).await.unwrap_or_else(caught) });
             }
             Job::Conclude(case) => {
                 match self.specs[case].group.map(|at| &mut self.group_runs[at]) {

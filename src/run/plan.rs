@@ -232,7 +232,7 @@ struct Planner<'a> {
 impl Plan {
     pub fn new(
         loaded: &Loaded,
-        is_selected: impl Fn(&Member, &Case) -> bool,
+        is_selected: &dyn Fn(&Member, &Case) -> bool,
         options: Options,
     ) -> Result<Self, Problems> {
         let budget = Arc::new(Budget::new(options.max_cost));

@@ -66,7 +66,7 @@ async fn a_panic_in_one_attempt_is_its_error_and_the_run_goes_on() {
     loaded.read_cases(&mut problems);
     let options = Options { throwaway: Some(root.path().join("report")), ..Options::default() };
     let (plan, buggy) =
-        (Plan::new(&loaded, |_, _| true, options).unwrap(), Arc::new(Buggy::default()));
+        (Plan::new(&loaded, &|_, _| true, options).unwrap(), Arc::new(Buggy::default()));
     let stored = execute(&loaded, plan, buggy.clone(), buggy, &Interrupts::listen().unwrap())
         .await
         .unwrap()

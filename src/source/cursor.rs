@@ -288,19 +288,25 @@ impl<'a> Cursor<'a> {
     pub fn known<'v>(
         self,
         kind: &str,
-        valid: impl IntoIterator<Item = &'v str> + Clone,
+        valid: impl IntoIterator<Item = &'v str>,
     ) -> Option<&'v str> {
-        let word = self.settled_string()?;
-        let found = valid.clone().into_iter().find(|known| *known == word);
-        if found.is_none() {
-            self.refuse(format!("unknown {kind} `{}`", clip(&word, 80)), suggest(&word, valid));
-        }
-        found
+        let valid: Vec<_> = valid.into_iter().collect();
+        Some(valid[self.position_among(kind, &valid)?])
     }
 
     pub fn choice<T: Copy>(self, kind: &str, choices: &[(&str, T)]) -> Option<T> {
-        let word = self.known(kind, choices.iter().map(|(word, _)| *word))?;
-        choices.iter().find(|(known, _)| *known == word).map(|(_, choice)| *choice)
+        let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+        Some(choices[self.position_among(kind, &words)?].1)
+    }
+
+    fn position_among(self, kind: &str, valid: &[&str]) -> Option<usize> {
+        let word = self.settled_string()?;
+        let found = valid.iter().position(|known| *known == word);
+        if found.is_none() {
+            let help = suggest(&word, valid.iter().copied());
+            self.refuse(format!("unknown {kind} `{}`", clip(&word, 80)), help);
+        }
+        found
     }
 
     pub fn items(self) -> Vec<Self> {

@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::lines::next_line;
 use super::{Lifetime, Subjects, ToolResult};
 use crate::base::random::random_token;
-use crate::base::sync::lock;
+use crate::base::sync::{lock, spawn};
 use crate::evidence::{CallError, Fault, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol;
@@ -146,8 +146,8 @@ impl Harness {
             crash: watch::Sender::new(None),
             history_read: AtomicBool::new(false),
         });
-        let reading = tokio::spawn(Arc::clone(&link).read(reader, subjects.handle.clone()));
-        tokio::spawn(async move {
+        let reading = spawn(Arc::clone(&link).read(reader, subjects.handle.clone()));
+        spawn(async move {
             while let Some(Some(message)) = queue.recv().await {
                 let mut line = serde_json::to_vec(&message).unwrap_or_default();
                 line.push(b'\n');
@@ -311,9 +311,9 @@ impl Link {
     /// Puts the harness's request to its attempt, and sends the answer back.
     fn relay(&self, id: u64, request: AttemptRequest, handle: &AttemptHandle) {
         let (reply, outgoing) = (handle.ask(request), self.outgoing.clone());
-        tokio::spawn(async move {
-            drop(outgoing.send(Some(ToHarness::Reply { id, reply: reply.await })))
-        });
+        spawn(
+            async move { drop(outgoing.send(Some(ToHarness::Reply { id, reply: reply.await }))) },
+        );
     }
 
     fn crashed(&self, fault: Fault) {

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
+use crate::base::sync::spawn;
+
 #[derive(Clone)]
 pub struct Interrupts {
     count: watch::Receiver<usize>,
@@ -20,7 +22,7 @@ impl Interrupts {
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             let (mut signals, sender) = (signal(kind)?, sender.clone());
             let ignores_ctrl_c = Arc::clone(&ignores_ctrl_c);
-            tokio::spawn(async move {
+            spawn(async move {
                 while signals.recv().await.is_some() {
                     if kind != SignalKind::interrupt() || !ignores_ctrl_c.load(Ordering::Relaxed) {
                         sender.send_modify(|count| *count += 1);

@@ -133,7 +133,7 @@ impl Assertion {
     pub fn read(
         table: Cursor<'_>,
         scope: Scope<'_>,
-        default_id: impl FnOnce(&str) -> String,
+        default_id: &dyn Fn(&str) -> String,
     ) -> Option<Self> {
         let Some(type_cursor) = table.child("type") else {
             let all_keys = TYPES.iter().flat_map(|it| it.keys).chain(COMMON_KEYS);

@@ -125,7 +125,7 @@ impl<'a> Prober<'a> {
             ..Options::default()
         };
         let quiet =
-            self.context.run_quietly(&loaded, Plan::new(&loaded, |_, _| true, options)?).await?;
+            self.context.run_quietly(&loaded, Plan::new(&loaded, &|_, _| true, options)?).await?;
         let mut probed = Probed::default();
         for (case, input) in quiet.stored.run.cases.iter().zip(inputs) {
             if let Some((_, evidence)) = quiet.stored.deciding_attempt(case) {

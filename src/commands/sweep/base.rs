@@ -122,7 +122,7 @@ impl<'a> Base<'a> {
             replies,
             other_replies,
             offered,
-            own_names: wire_names(member.catalog.tools.iter().map(|it| it.name.as_str())),
+            own_names: wire_names(member.catalog.tools.iter().map(|it| it.name.as_str()).collect()),
             facts,
             duration_ms,
             adds_sandbox,

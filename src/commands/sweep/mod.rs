@@ -110,7 +110,7 @@ async fn passing_cases<'a>(
     };
     let mut plan = Plan::new(
         loaded,
-        |member, case| is_own(member, case) && base::obstacle(case).is_none(),
+        &|member, case| is_own(member, case) && base::obstacle(case).is_none(),
         options.clone(),
     )?;
     plan.cases.retain(|it| it.mode() != Mode::Replay || it.recording_path(1).exists());

@@ -152,7 +152,7 @@ impl Runner<'_> {
             spawner: Arc::clone(spawner),
             members: members.iter().map(with_own_cases).collect(),
         };
-        Ok((Plan::new(&loaded, |_, _| true, Options { timeout: None, ..options })?, keys))
+        Ok((Plan::new(&loaded, &|_, _| true, Options { timeout: None, ..options })?, keys))
     }
 
     /// `read` gets each case's index and evidence.

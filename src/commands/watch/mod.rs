@@ -94,7 +94,7 @@ impl Watch<'_> {
         let plan = problems.or(()).and_then(|()| {
             Plan::new(
                 loaded,
-                |member, case| {
+                &|member, case| {
                     is_wanted(case.suite) && filter.selects(case) && changes.touches(member, case)
                 },
                 Options::clone(options),

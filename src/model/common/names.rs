@@ -7,7 +7,7 @@ use crate::base::text::stable_hash;
 const MAX_CHARS: usize = 64;
 
 /// The tools' own names, by the name that the model is given. No two share one.
-pub fn wire_names<'a>(names: impl IntoIterator<Item = &'a str>) -> BTreeMap<String, String> {
+pub fn wire_names(names: Vec<&str>) -> BTreeMap<String, String> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
     let (valid, invalid): (Vec<_>, Vec<_>) =
         names.into_iter().partition(|name| name.len() <= MAX_CHARS && name.chars().all(is_allowed));
@@ -32,7 +32,7 @@ mod tests {
     #[test]
     fn every_name_gets_its_own_valid_one() {
         let long = "x".repeat(128);
-        let table = wire_names(["fs.read", "fs_read", "files/read", &long]);
+        let table = wire_names(vec!["fs.read", "fs_read", "files/read", &long]);
         assert_eq!(
             (table.len(), table["fs_read"].as_str(), table["files__read"].as_str()),
             (4, "fs_read", "files/read")

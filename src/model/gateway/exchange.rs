@@ -13,7 +13,7 @@ use super::kept::Link;
 use super::oddities::{note_on, note_other_calls};
 use crate::base::limits;
 use crate::base::redact::Redactor;
-use crate::base::sync::{catch_panic, lock};
+use crate::base::sync::{catch_panic, lock, spawn};
 use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
 use crate::evidence::sweep::FaultKind;
@@ -133,7 +133,7 @@ impl Exchange {
                 // A task of its own reads on to the usage, even if the client has seen enough.
                 let recorder = Arc::clone(&self.session.setup.recorder);
                 let pumping = catch_panic(self.pump(chunks, content_type.clone(), sender));
-                tokio::spawn(async move { pumping.await.map_err(|panic| recorder.fault(panic)) });
+                spawn(async move { pumping.await.unwrap_or_else(|panic| recorder.fault(panic)) });
                 Body::Stream(
                     futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed(),
                 )

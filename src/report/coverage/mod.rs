@@ -108,7 +108,7 @@ impl Coverage {
         let has_several_packages = self.tools.iter().any(|it| it.shown_name != it.offered.name);
         let is_unregistered = |(package, sent): &&(String, String)| {
             let own = self.tools.iter().filter(|it| it.offered.package == *package);
-            let names = wire_names(own.map(|it| it.offered.name.as_str()));
+            let names = wire_names(own.map(|it| it.offered.name.as_str()).collect());
             // Coding agents put a server's name before those of its tools.
             let is_it = |name: &String| sent == name || sent.ends_with(&format!("__{name}"));
             let is_measured = !names.is_empty();

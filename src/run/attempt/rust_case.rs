@@ -108,7 +108,7 @@ impl<'a> RustCase<'a> {
             };
             let number = self.recorder.facts(|facts| facts.assertions.len()) + 1;
             let read =
-                Assertion::read(document.root(), scope, |name| format!("check{number}.{name}"));
+                Assertion::read(document.root(), scope, &|name| format!("check{number}.{name}"));
             document.finish(read).map_err(Fault::from)
         };
         let assertion = read

@@ -10,6 +10,7 @@ use tokio::process::ChildStdout;
 use super::crash::{has_crash_trace, is_crash};
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
+use crate::base::sync::spawn;
 use crate::base::terminal::without_terminal_codes;
 use crate::evidence::{Execution, Fault};
 use crate::source::variables::named_in;
@@ -88,7 +89,7 @@ async fn run_once(
         templates.any(|template| named_in(template).any(|variable| variable == "objective"));
     let input = if is_named { String::new() } else { message.to_owned() };
     // An agent need not read its input, and must not be able to block the runner by not doing so.
-    tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+    spawn(async move { drop(stdin.write_all(input.as_bytes()).await) });
 
     let answer = read_answer(&process, stdout).await?;
     let answer = without_terminal_codes(&String::from_utf8_lossy(&answer))

@@ -12,6 +12,7 @@ use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 
 use crate::base::limits::TooLarge;
+use crate::base::sync::spawn;
 use crate::base::text::{one_line, with_causes};
 use crate::evidence::Fault;
 use crate::subject::lines::next_line;
@@ -51,7 +52,7 @@ impl Pipes {
     ) -> Result<(Arc<Self>, (Outgoing, Incoming)), SpawnError> {
         let (process, mut stdin, stdout) = spawner.start_piped(launch)?;
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<Vec<u8>>>();
-        tokio::spawn(async move {
+        spawn(async move {
             while let Some(Some(line)) = queue.recv().await {
                 // The reading side finds out what became of the server.
                 let _ = stdin.write_all(&line).await;

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::Spawner;
 use crate::base::limits::LOG_EDGE_BYTES;
 use crate::base::redact::StreamRedactor;
-use crate::base::sync::lock;
+use crate::base::sync::{lock, spawn};
 use crate::base::text::clip;
 
 /// Kept beyond each edge until after redaction, so that the cut cannot leave half a secret.
@@ -44,7 +44,7 @@ impl Capture {
     pub(super) fn follow(&self, mut pipe: impl AsyncRead + Send + Unpin + 'static) {
         self.is_following.send_replace(true);
         let capture = self.clone();
-        tokio::spawn(async move {
+        spawn(async move {
             let mut chunk = Vec::with_capacity(32 << 10);
             while pipe.read_buf(&mut chunk).await.is_ok_and(|read| read > 0) {
                 capture.push(&chunk);

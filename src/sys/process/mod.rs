@@ -25,6 +25,7 @@ use super::sandbox;
 use super::sandbox::Confinement;
 use super::watchdog::Watchdog;
 use crate::base::redact::Redactor;
+use crate::base::sync::spawn;
 
 /// Between TERM and KILL.
 const TERM_GRACE: Duration = Duration::from_secs(1);
@@ -172,7 +173,7 @@ impl Spawner {
         child.stderr.take().into_iter().for_each(|pipe| stderr.follow(pipe));
         let (exited, status) = watch::channel(None);
         let waited_group = Arc::clone(&group);
-        tokio::spawn(async move {
+        spawn(async move {
             let status = child.wait().await.unwrap_or(ExitStatus::from_raw(255 << 8));
             waited_group.signal(None);
             exited.send_replace(Some(Exit(status)));

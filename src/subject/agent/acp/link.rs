@@ -8,6 +8,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 use crate::base::limits::TooLarge;
+use crate::base::sync::spawn;
 use crate::base::text::one_line;
 use crate::evidence::Fault;
 use crate::subject::lines::next_line;
@@ -40,7 +41,7 @@ impl Link {
         let (process, mut stdin, stdout) = subjects.launcher.spawner.start_piped(launch)?;
         let process = subjects.adopt(process, Lifetime::Subject);
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Value>();
-        tokio::spawn(async move {
+        spawn(async move {
             while let Some(message) = queue.recv().await {
                 // The reading side finds out what became of the agent.
                 let _ = stdin.write_all(format!("{message}\n").as_bytes()).await;
@@ -52,7 +53,7 @@ impl Link {
             process.stdout.clone(),
             Arc::clone(&subjects.launcher.spawner.redactor),
         );
-        tokio::spawn(async move {
+        spawn(async move {
             let mut stdout = BufReader::new(stdout);
             while let Some(line) = next_line(&mut stdout, &label).await.transpose() {
                 let message = match line.map(|line| (serde_json::from_slice::<Value>(&line), line))
