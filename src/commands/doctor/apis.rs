@@ -72,8 +72,8 @@ async fn speaks(
     };
     let Ok(body) = api.write_request(&request, &settings.model) else { return false };
     let response = endpoint
-        .send(&HttpRequest::post(&api.path_for(&settings.model, false), &body), context)
+        .send(&HttpRequest::post(&api.path_for(&settings.model, false), body), context)
         .await;
-    let Ok(Body::Whole(bytes)) = response.map(|it| it.body) else { return false };
-    serde_json::from_slice(&bytes).is_ok_and(|reply| dialect::read_reply(api, &reply, 0).is_ok())
+    let Ok(Body::Whole(whole)) = response.map(|it| it.body) else { return false };
+    whole.json().is_some_and(|reply| dialect::read_reply(api, reply, 0).is_ok())
 }

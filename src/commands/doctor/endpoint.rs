@@ -177,8 +177,8 @@ async fn list_models(session: &Arc<Session>) -> anyhow::Result<Option<Vec<String
     if let Some(fault) = session.setup.recorder.facts(|facts| facts.faults.first().cloned()) {
         bail!(fault.message);
     }
-    let Body::Whole(bytes) = response.body else { return Ok(None) };
-    let list: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    let Body::Whole(mut whole) = response.body else { return Ok(None) };
+    let list = whole.take_json().unwrap_or_default();
     Ok(dialect::read_models(&list))
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::io::Read;
+use std::sync::OnceLock;
 
 use axum::body::Bytes;
 use axum::http::header::CONTENT_ENCODING;
@@ -9,6 +10,7 @@ use axum::http::{HeaderMap, Method};
 use futures_util::stream::BoxStream;
 use serde_json::Value;
 
+use crate::base::json::to_text;
 use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
 use crate::model::dialect::{Api, route};
 
@@ -21,7 +23,7 @@ pub struct HttpRequest {
     /// Below the base URL, with its query.
     pub path: String,
     pub headers: HeaderMap,
-    pub body: Bytes,
+    pub body: Payload,
     /// The runner wrote it, so any field that it has is one that the user meant for the endpoint.
     pub is_runners: bool,
     /// What the case asks a judge. It is never sent, and only tells recordings apart.
@@ -37,9 +39,35 @@ pub struct HttpResponse {
 }
 
 pub enum Body {
-    Whole(Bytes),
+    Whole(Payload),
     /// An error breaks the connection.
     Stream(BoxStream<'static, Result<Bytes, StreamError>>),
+}
+
+/// A whole body. Several stages read it as JSON, and only the first has to parse it.
+#[derive(Clone)]
+pub struct Payload {
+    bytes: Bytes,
+    json: OnceLock<Option<Value>>,
+}
+
+impl Payload {
+    pub fn new(bytes: impl Into<Bytes>) -> Self {
+        Self { bytes: bytes.into(), json: OnceLock::new() }
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub fn json(&self) -> Option<&Value> {
+        self.json.get_or_init(|| serde_json::from_slice(&self.bytes).ok()).as_ref()
+    }
+
+    /// For a reader that keeps or changes it. The bytes stay.
+    pub fn take_json(&mut self) -> serde_json::Result<Value> {
+        self.json.take().flatten().map_or_else(|| serde_json::from_slice(&self.bytes), Ok)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,7 +89,7 @@ impl HttpRequest {
 
     /// Unpacks the body, if it is compressed in a way that the gateway knows.
     pub fn decompress(&mut self) -> io::Result<()> {
-        let packed = &self.body[..];
+        let packed = &self.body.bytes[..];
         let decoder: Box<dyn Read> = match self.encoding().as_deref() {
             Some("gzip" | "x-gzip") => Box::new(flate2::read::MultiGzDecoder::new(packed)),
             Some("deflate") => Box::new(flate2::read::ZlibDecoder::new(packed)),
@@ -74,7 +102,7 @@ impl HttpRequest {
         if decoder.take(MESSAGE_BYTES as u64 + 1).read_to_end(&mut body)? > MESSAGE_BYTES {
             return Err(io::Error::other(too_large("it", MESSAGE_BYTES)));
         }
-        self.body = body.into();
+        self.body = Payload::new(body);
         self.headers.remove(CONTENT_ENCODING);
         Ok(())
     }
@@ -84,14 +112,16 @@ impl HttpRequest {
             method,
             path: path.to_owned(),
             headers: HeaderMap::new(),
-            body,
+            body: Payload::new(body),
             is_runners: false,
             question: None,
         }
     }
 
-    pub fn post(path: &str, body: &Value) -> Self {
-        Self::new(Method::POST, path, serde_json::to_vec(body).unwrap_or_default().into())
+    pub fn post(path: &str, body: Value) -> Self {
+        let mut request = Self::new(Method::POST, path, to_text(&body).into());
+        request.body.json = Some(body).into();
+        request
     }
 
     /// The API whose errors the sender can read.
@@ -106,7 +136,7 @@ impl HttpResponse {
     }
 
     pub fn json(status: u16, body: &Value) -> Self {
-        Self::new(status, JSON, Body::Whole(body.to_string().into()))
+        Self::new(status, JSON, Body::Whole(Payload::new(to_text(body))))
     }
 
     pub fn error(api: Api, status: u16, code: &str, message: &str) -> Self {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::session::Session;
 use crate::conversation::{Reply, Request};
 use crate::evidence::{ErrorCode, Fault, Role};
@@ -57,22 +59,26 @@ pub async fn complete_as_asked(
             HttpRequest {
                 question,
                 is_runners: true,
-                ..HttpRequest::post(&api.path_for(&setup.model, false), &body)
+                ..HttpRequest::post(&api.path_for(&setup.model, false), body)
             },
         )
         .await;
     let no_reply = |message: String| NoReply { status, message };
-    let reply = match body {
-        Body::Whole(bytes) => serde_json::from_slice(&bytes)
-            .map_err(|_| no_reply(String::from_utf8_lossy(&bytes).into_owned()))?,
+    let read = |reply: &Value| {
+        let exchange = setup.recorder.facts(|facts| facts.exchanges.len());
+        dialect::read_reply(api, reply, exchange).map_err(|cause| no_reply(cause.to_string()))
+    };
+    match body {
+        Body::Whole(whole) => {
+            let not_json = || no_reply(String::from_utf8_lossy(whole.bytes()).into_owned());
+            read(whole.json().ok_or_else(not_json)?)
+        }
         Body::Stream(chunks) => {
             let whole = Assembler::new(api)
                 .read_to_end(chunks)
                 .await
                 .filter(|_| content_type.starts_with(EVENT_STREAM));
-            whole.ok_or_else(|| no_reply("the reply was cut off".to_owned()))?
+            read(&whole.ok_or_else(|| no_reply("the reply was cut off".to_owned()))?)
         }
-    };
-    let exchange = setup.recorder.facts(|facts| facts.exchanges.len());
-    dialect::read_reply(api, &reply, exchange).map_err(|cause| no_reply(cause.to_string()))
+    }
 }

@@ -18,7 +18,7 @@ use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
 use crate::evidence::sweep::FaultKind;
 use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
-use crate::model::common::http::{Body, HttpResponse, StreamError};
+use crate::model::common::http::{Body, HttpResponse, Payload, StreamError};
 use crate::model::common::price;
 use crate::model::dialect;
 use crate::model::dialect::{Api, Assembler, BadReply, Purpose, hides_a_secret, openai, route};
@@ -123,10 +123,11 @@ impl Exchange {
         (self.billed, self.faults) = (answer.billed, answer.faults);
         let HttpResponse { status, content_type, headers, body } = answer.response;
         let body = match body {
-            Body::Whole(bytes) => {
-                self.take_whole(status, &content_type, &bytes);
+            Body::Whole(whole) => {
+                self.take_whole(status, &content_type, &whole);
                 let mut redactor = self.endpoint_key.stream();
-                Body::Whole([redactor.push(&bytes), redactor.finish()].concat().into())
+                let masked = [redactor.push(whole.bytes()), redactor.finish()].concat();
+                Body::Whole(if *whole.bytes() == masked { whole } else { Payload::new(masked) })
             }
             Body::Stream(chunks) => {
                 let (sender, mut receiver) = mpsc::unbounded_channel();
@@ -142,8 +143,9 @@ impl Exchange {
         HttpResponse { status, content_type, headers, body }
     }
 
-    fn take_whole(&mut self, status: u16, content_type: &str, bytes: &[u8]) {
-        let Ok(reply) = serde_json::from_slice::<Value>(bytes) else {
+    fn take_whole(&mut self, status: u16, content_type: &str, whole: &Payload) {
+        let Some(reply) = whole.json() else {
+            let bytes = &whole.bytes()[..];
             let text = std::str::from_utf8(bytes);
             self.record(status, Some(content_type), || {
                 text.map_or_else(|_| bytes.into(), Value::from)
@@ -155,7 +157,7 @@ impl Exchange {
             );
         };
         self.record(status, None, || reply.clone());
-        self.take_outcome(status, false, &reply);
+        self.take_outcome(status, false, reply);
     }
 
     fn take_outcome(&mut self, status: u16, streamed: bool, reply: &Value) {
@@ -277,7 +279,7 @@ impl Exchange {
         };
         match (&mut assembler, &broken) {
             _ if self.logged => {}
-            (None, None) => self.take_whole(200, &content_type, &unparsed),
+            (None, None) => self.take_whole(200, &content_type, &Payload::new(unparsed)),
             (assembler, _) => {
                 assembler.iter_mut().for_each(Assembler::end_of_bytes);
                 self.end_stream(assembler.as_ref().and_then(Assembler::reply), broken.as_ref());

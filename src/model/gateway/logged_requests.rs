@@ -87,7 +87,8 @@ mod tests {
         ];
         let (mut log, mut read) = (RequestLog::default(), LoggedRequests::default());
         for (path, body) in sent {
-            let incoming = Incoming::read(Role::Agent, HttpRequest::post(path, &body)).unwrap();
+            let incoming =
+                Incoming::read(Role::Agent, HttpRequest::post(path, body.clone())).unwrap();
             let (read_back, api) = read.read(&log.event(&incoming));
             assert!(api.is_none_or(|api| api.read_request(read_back).is_ok()));
             assert_eq!(*read_back, body);

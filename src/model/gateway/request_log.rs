@@ -121,10 +121,8 @@ mod tests {
         let message = |text| json!({"role": "user", "content": text});
         let mut log = RequestLog::default();
         let mut digest = |messages| {
-            let http = HttpRequest::post(
-                "/chat/completions",
-                &json!({"model": "m", "messages": messages}),
-            );
+            let http =
+                HttpRequest::post("/chat/completions", json!({"model": "m", "messages": messages}));
             let incoming = Incoming::read(Role::Agent, http).unwrap();
             log.event(&incoming)
         };

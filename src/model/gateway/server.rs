@@ -206,7 +206,7 @@ async fn cut_after_flush<T>(cause: StreamError) -> io::Result<T> {
 impl IntoResponse for HttpResponse {
     fn into_response(self) -> axum::response::Response {
         let body = match self.body {
-            Body::Whole(bytes) => axum::body::Body::from(bytes),
+            Body::Whole(whole) => axum::body::Body::from(whole.bytes().clone()),
             Body::Stream(chunks) => axum::body::Body::from_stream(chunks.or_else(cut_after_flush)),
         };
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_GATEWAY);

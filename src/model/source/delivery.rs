@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::ParsedRequest;
 use crate::case::mocks::{EarlyEnd, Ending, Framing};
 use crate::evidence::sweep::FaultKind;
-use crate::model::common::http::{Body, HttpResponse, JSON, StreamError};
+use crate::model::common::http::{Body, HttpResponse, JSON, Payload, StreamError};
 use crate::model::dialect;
 
 #[derive(Clone, Copy, Default)]
@@ -51,7 +51,7 @@ impl ParsedRequest {
         match delivery.early_end.map(|it| it.how) {
             None => HttpResponse::json(200, reply),
             Some(Ending::Error) => HttpResponse::json(200, &self.overloaded()),
-            Some(Ending::Close) => HttpResponse::new(200, JSON, Body::Whole(half())),
+            Some(Ending::Close) => HttpResponse::new(200, JSON, Body::Whole(Payload::new(half()))),
             Some(Ending::Cut) => HttpResponse {
                 content_type: JSON.to_owned(),
                 ..HttpResponse::events(vec![Ok(half()), Err(StreamError::CutByScript)])

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use axum::body::Bytes;
 use axum::http::header;
 use axum::http::header::HeaderMap;
 use futures_util::StreamExt;
@@ -17,7 +16,7 @@ use crate::base::text::{one_line, quoted_list, with_causes};
 use crate::base::{http, limits};
 use crate::evidence::Event;
 use crate::model::common::http::{
-    Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON, StreamError,
+    Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON, Payload, StreamError,
 };
 use crate::model::dialect;
 use crate::model::dialect::{Api, route};
@@ -177,8 +176,11 @@ impl Endpoint {
         let builder = client
             .request(request.method.clone(), self.url(&request.path))
             .headers(self.headers_for(request));
-        let mut response =
-            builder.body(request.body.clone()).send().await.map_err(|error| self.broken(error))?;
+        let mut response = builder
+            .body(request.body.bytes().clone())
+            .send()
+            .await
+            .map_err(|error| self.broken(error))?;
         let status = response.status().as_u16();
         let content_type =
             header_text(response.headers(), "content-type").unwrap_or(JSON).to_owned();
@@ -203,8 +205,9 @@ impl Endpoint {
                 ));
             }
         }
+        let body = Payload::new(body);
         self.classify_reply(request, status, response.headers(), &body)?;
-        Ok(HttpResponse { status, content_type, headers, body: Body::Whole(Bytes::from(body)) })
+        Ok(HttpResponse { status, content_type, headers, body: Body::Whole(body) })
     }
 
     /// The real key goes wherever the agent put its own, and where the API expects one.
@@ -274,19 +277,19 @@ impl Endpoint {
         request: &HttpRequest,
         status: u16,
         headers: &HeaderMap,
-        body: &[u8],
+        body: &Payload,
     ) -> Result<(), Setback> {
-        let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let (api, error) = (dialect::of_path(&request.path), dialect::error_in(&json));
+        let json = body.json().unwrap_or(&Value::Null);
+        let (api, error) = (dialect::of_path(&request.path), dialect::error_in(json));
         let is_success = (200..300).contains(&status);
-        if is_success && api.is_none_or(|api| dialect::read_reply(api, &json, 0).is_ok())
+        if is_success && api.is_none_or(|api| dialect::read_reply(api, json, 0).is_ok())
             || error.as_ref().is_some_and(|it| it.is_caused_by_model())
         {
             return Ok(());
         }
         let what_came = error
             .as_ref()
-            .map_or_else(|| String::from_utf8_lossy(body), |it| it.message.as_str().into());
+            .map_or_else(|| String::from_utf8_lossy(body.bytes()), |it| it.message.as_str().into());
         let what_came = one_line(self.redactor.text(&what_came).trim(), 300);
         let reason =
             format!("{} answered {status}: {what_came}", http::shown(&self.url(&request.path)));

@@ -5,16 +5,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 use axum::body::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
-use serde_json::Value;
 
 use super::budget::Budget;
 use super::endpoint::Endpoint;
 use super::translated::Translation;
 use super::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, ReplySource};
+use crate::base::json::to_text;
 use crate::base::limits::{MESSAGE_BYTES, too_large};
 use crate::conversation::Usage;
 use crate::evidence::{ErrorCode, Fault, code};
-use crate::model::common::http::{Body, HttpRequest, HttpResponse, StreamError};
+use crate::model::common::http::{Body, HttpRequest, HttpResponse, Payload, StreamError};
 use crate::model::dialect::chat::usage;
 use crate::model::dialect::chat::usage::UsageFilter;
 use crate::model::dialect::translate::Translator;
@@ -42,12 +42,12 @@ impl LiveSource {
         let Some((api, _)) = route::read(&http.path) else { return http };
         http.path = api.path_with_model(&http.path, model);
         if request.json.is_object() && (asks_for_usage || request.model() != Some(model)) {
-            let mut body: Value = serde_json::from_slice(&http.body).unwrap_or_default();
+            let mut body = http.body.take_json().unwrap_or_default();
             api.set_model(&mut body, model);
             if asks_for_usage {
                 usage::ask_for(&mut body);
             }
-            http.body = body.to_string().into();
+            http.body = Payload::new(to_text(&body));
         }
         http
     }

@@ -119,9 +119,9 @@ pub struct Refusal {
 }
 
 impl Incoming {
-    pub fn read(role: Role, http: HttpRequest) -> Result<Self, Malformed> {
+    pub fn read(role: Role, mut http: HttpRequest) -> Result<Self, Malformed> {
         let Some(api) = dialect::of_path(&http.path) else {
-            let json = serde_json::from_slice(&http.body).unwrap_or_else(|_| opaque(&http.body));
+            let json = http.body.take_json().unwrap_or_else(|_| opaque(http.body.bytes()));
             return Ok(Self { role, http, json, turn: None });
         };
         if http.method != "POST" {
@@ -130,7 +130,7 @@ impl Incoming {
         if let Some(encoding) = http.encoding() {
             return Err(Malformed::Compressed(encoding));
         }
-        let mut json = serde_json::from_slice(&http.body)?;
+        let mut json = http.body.take_json()?;
         let mut request = api.read_request(&mut json)?;
         api.read_path(&http.path, &mut request);
         Ok(Self { role, http, json, turn: Some(ParsedRequest { api, request }) })

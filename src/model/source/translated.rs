@@ -68,7 +68,7 @@ impl Translation<'_> {
         }
         Ok(HttpRequest::post(
             &self.to.path_for(self.model, self.turn.request.is_streamed),
-            &translated.body,
+            translated.body,
         ))
     }
 
@@ -101,8 +101,9 @@ impl Translation<'_> {
             Body::Stream(chunks) => {
                 Assembler::new(self.to).read_to_end(chunks).await.unwrap_or_default()
             }
-            Body::Whole(bytes) => serde_json::from_slice(&bytes)
-                .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
+            Body::Whole(mut whole) => {
+                whole.take_json().unwrap_or_else(|_| String::from_utf8_lossy(whole.bytes()).into())
+            }
         };
         let response = match translator.reply(&body) {
             Ok(reply) => self.turn.deliver(&api.write_reply(&reply, request, self.model, exchange)),

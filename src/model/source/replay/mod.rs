@@ -19,7 +19,7 @@ use crate::base::sync::lock;
 use crate::base::text::count;
 use crate::conversation::Usage;
 use crate::evidence::{Checked, ErrorCode, Event, Fault, Role};
-use crate::model::common::http::{Body, EVENT_STREAM, HttpResponse};
+use crate::model::common::http::{Body, EVENT_STREAM, HttpResponse, Payload};
 use crate::model::common::normalise::Normaliser;
 use crate::model::dialect;
 use crate::model::dialect::{Purpose, openai, route};
@@ -209,7 +209,7 @@ impl ReplaySource {
                 HttpResponse::events(vec![Ok(bytes_of(reply).into())])
             }
             (_, Some(content_type)) => {
-                HttpResponse::new(status, &content_type, Body::Whole(bytes_of(reply).into()))
+                HttpResponse::new(status, &content_type, Body::Whole(Payload::new(bytes_of(reply))))
             }
             (Some(turn), None) if status == 200 => turn.deliver(&reply),
             _ => HttpResponse::json(status, &reply),
