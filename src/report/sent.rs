@@ -1,31 +1,15 @@
 //! What an attempt's models were sent, read back from its log.
 
-use serde_json::Value;
-
 use crate::conversation::{Request, Speaker, Tool};
 use crate::evidence::log::Record;
 use crate::evidence::{Event, ModelRequest, Role};
-use crate::model::gateway::logged_requests::LoggedRequests;
+use crate::model::gateway::logged_requests::{LoggedRequests, Typed};
 
-pub struct Sent<'a> {
-    /// Its place among the records.
-    pub record: usize,
-    pub logged: &'a ModelRequest,
-    /// `Err` holds the body of one that asks for no turn, or is in an API that is not read.
-    pub request: Result<Request, Value>,
-}
-
-pub fn requests(records: &[Record]) -> impl Iterator<Item = Sent<'_>> {
-    let mut log = LoggedRequests::default();
-    records.iter().enumerate().filter_map(move |(record, it)| {
-        let Event::ModelRequest(logged) = &it.event else { return None };
-        let (body, api) = log.read(logged);
-        let request = api.and_then(|api| {
-            let mut request = api.read_request(body).ok()?;
-            api.read_path(&logged.path, &mut request);
-            Some(request)
-        });
-        Some(Sent { record, logged, request: request.ok_or_else(|| body.clone()) })
+/// Each with its place among the records.
+pub fn requests(records: &[Record]) -> impl Iterator<Item = (usize, &ModelRequest)> {
+    records.iter().enumerate().filter_map(|(record, it)| match &it.event {
+        Event::ModelRequest(logged) => Some((record, &**logged)),
+        _ => None,
     })
 }
 
@@ -47,16 +31,18 @@ pub struct Briefing<'a> {
 }
 
 pub fn briefings(records: &[Record]) -> Vec<Briefing<'_>> {
-    let mut briefings = Vec::<Briefing<'_>>::new();
-    for Sent { record, logged, request } in requests(records) {
-        let Some(request) = request.ok().filter(|_| logged.role == Role::Agent) else { continue };
-        let system_prompt = Some(opening(&request).0).filter(|prompt| {
+    let (mut briefings, mut log) = (Vec::<Briefing<'_>>::new(), LoggedRequests::default());
+    for (record, logged) in requests(records) {
+        let typed = log.read_typed(logged).ok().filter(|_| logged.role == Role::Agent);
+        let Some(Typed { request, .. }) = typed else { continue };
+        let system_prompt = Some(opening(request).0).filter(|prompt| {
             !prompt.is_empty()
                 && briefings.iter().all(|it| it.system_prompt.as_ref() != Some(prompt))
         });
-        let tools = Some(request.tools).filter(|tools| {
+        let tools = Some(&request.tools).filter(|tools| {
             !tools.is_empty() && briefings.iter().all(|it| it.tools.as_ref() != Some(tools))
         });
+        let tools = tools.cloned();
         if system_prompt.is_some() || tools.is_some() {
             briefings.push(Briefing { record, logged, system_prompt, tools });
         }

@@ -71,6 +71,8 @@ pub trait Dialect: Sync + std::fmt::Debug {
     /// Also expands shorthand in `body`, such as text in the place of the list of messages.
     fn read_request(&self, body: &mut Value) -> Result<Request, Malformed>;
 
+    /// Reads one more entry of the conversation, as if `read_request` had found it at the end.
+    fn read_further(&self, entry: &Value, request: &mut Request);
     /// Adds what the API says in the path and not in the body.
     fn read_path(&self, _path: &str, _request: &mut Request) {}
 

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use crate::base::json::items;
+use crate::conversation::Request;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
 use crate::model::dialect;
 use crate::model::dialect::Api;
@@ -21,6 +23,14 @@ struct LastRequest {
     body: Value,
     /// With the field of the body that holds those messages.
     message_numbers: Option<(&'static str, Vec<usize>)>,
+    /// With its path: the typed form of an earlier body, to which this one only adds messages.
+    typed: Option<(String, Request)>,
+}
+
+pub struct Typed<'a> {
+    pub request: &'a Request,
+    /// It is the last request of its role, with nothing but messages added.
+    pub is_extension: bool,
 }
 
 impl LoggedRequests {
@@ -40,6 +50,9 @@ impl LoggedRequests {
         }
         let last = self.last.entry(logged.role).or_default();
         let (earlier_numbers, mut messages) = last.take_messages().unwrap_or_default();
+        if logged.fields.is_some() || !numbers.starts_with(&earlier_numbers) {
+            last.typed = None;
+        }
         logged.fields.iter().for_each(|fields| last.body = fields.clone());
         let api = logged.api.as_deref().and_then(dialect::named).or(dialect::of_path(&logged.path));
         if let Some((api, fields)) = api.zip(last.body.as_object_mut()) {
@@ -50,6 +63,26 @@ impl LoggedRequests {
             last.message_numbers = Some((api.messages_key(), numbers));
         }
         (&mut last.body, api)
+    }
+
+    /// As [`Self::read`], at a cost that grows only with what the request adds. `Err` holds the body of one that
+    /// asks for no turn, or is in an API that is not read.
+    pub fn read_typed(&mut self, logged: &ModelRequest) -> Result<Typed<'_>, &Value> {
+        let (_, api) = self.read(logged);
+        let LastRequest { body, typed, .. } = self.last.entry(logged.role).or_default();
+        let earlier = typed.take().filter(|(path, _)| *path == logged.path);
+        let Some(api) = api else { return Err(body) };
+        let extended = earlier.and_then(|(_, mut request)| {
+            let added = items(&body[api.messages_key()]).get(request.messages.len()..)?;
+            added.iter().for_each(|entry| api.read_further(entry, &mut request));
+            added.iter().all(Value::is_object).then_some(request)
+        });
+        let is_extension = extended.is_some();
+        let Some(mut request) = extended.or_else(|| api.read_request(body).ok()) else {
+            return Err(body);
+        };
+        api.read_path(&logged.path, &mut request);
+        Ok(Typed { request: &typed.insert((logged.path.clone(), request)).1, is_extension })
     }
 }
 
@@ -92,6 +125,34 @@ mod tests {
             let (read_back, api) = read.read(&log.event(&incoming));
             assert!(api.is_none_or(|api| api.read_request(read_back).is_ok()));
             assert_eq!(*read_back, body);
+        }
+    }
+
+    #[test]
+    fn a_request_that_is_read_as_an_extension_is_the_one_that_was_sent() {
+        for api in dialect::DIALECTS {
+            let (mut log, mut read) = (RequestLog::default(), LoggedRequests::default());
+            for (model, texts, is_extension) in [
+                ("m", "a", false),
+                ("m", "abc", true),
+                ("m", "abc", true),
+                ("m", "ab", false),
+                ("m", "axc", false),
+                ("n", "axcd", false),
+                ("n", "axcdt", true),
+            ] {
+                let entry = |text| {
+                    let tools = (text == 't').then(|| json!([{"type": "function", "name": "t"}]));
+                    json!({"role": "user", "content": text, "parts": [{"text": text}], "tools": tools})
+                };
+                let entries: Value = texts.chars().map(entry).collect();
+                let body = json!({"model": model, "max_tokens": 9, api.messages_key(): entries});
+                let http = HttpRequest::post(&api.path_for(model, false), body);
+                let incoming = Incoming::read(Role::Agent, http).unwrap();
+                let typed = read.read_typed(&log.event(&incoming)).unwrap();
+                assert_eq!(*typed.request, incoming.turn.unwrap().request, "{api:?} {texts}");
+                assert_eq!(typed.is_extension, is_extension, "{api:?} {texts}");
+            }
         }
     }
 }

@@ -2,53 +2,101 @@
 
 use std::borrow::Cow;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::document::shown;
+use super::requests::Sent;
 use super::shared::SharedValues;
 use super::{requests, text, why};
-use crate::base::text::clip;
-use crate::evidence::Status;
+use crate::base::text::{clip, printable};
 use crate::evidence::attempt::Evidence;
+use crate::evidence::{ErrorCode, Status, Visibility};
 use crate::report::transcript;
 use crate::report::transcript::Entry;
 
 /// The page is for looking; the attempt's folder has all of it.
 const BODY_CHARS: usize = 6000;
 
-pub fn describe(folder: &str, evidence: &Evidence, shared: &mut SharedValues) -> Value {
+#[derive(Serialize)]
+pub struct Attempt<'a> {
+    folder: &'a str,
+    status: Status,
+    code: ErrorCode,
+    ms: u64,
+    attempt: usize,
+    trial: Option<usize>,
+    description: Option<&'a str>,
+    workdir: Option<&'a str>,
+    entries: Vec<Entry>,
+    /// A run of the first release keeps the data that it had.
+    #[serde(flatten)]
+    details: Option<Details<'a>>,
+}
+
+#[derive(Serialize)]
+struct Details<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    visibility: Option<&'a Visibility>,
+    /// Two attempts do not part just because each has a directory of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    directory: Option<Option<&'a str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    row: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasons: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unchecked: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sent: Option<Sent>,
+}
+
+pub fn describe<'a>(
+    folder: &'a str,
+    evidence: &'a Evidence,
+    shared: &mut SharedValues,
+) -> Attempt<'a> {
     let Evidence { start, finish, records, facts } = evidence;
-    let printed = |mut entry: Entry| {
-        if let Cow::Owned(body) = clip(&entry.body, BODY_CHARS) {
-            entry.body = body;
-        }
-        entry
-    };
     let (entry_records, entries): (Vec<_>, Vec<_>) =
-        transcript::placed_entries(records).map(|(record, it)| (record, printed(it))).unzip();
-    let mut attempt = json!({
-        "folder": folder, "status": finish.case_status, "code": finish.case_error_code, "ms": finish.duration_ms,
-        "attempt": start.attempt, "trial": start.trial, "description": start.description, "workdir": finish.kept_workdir,
+        transcript::placed_entries(records).map(|(record, it)| (record, shown_entry(it))).unzip();
+    let has_failed = finish.case_status != Status::Passed;
+    let cell = |(column, value)| json!([column, text::indented(value)]);
+    let details = (!evidence.is_of_first_release()).then(|| Details {
+        visibility: finish.visibility.as_ref(),
+        directory: (start.trial.is_some() || start.attempt > 1 || has_failed)
+            .then_some(start.workdir.as_deref()),
+        row: start
+            .row
+            .as_ref()
+            .and_then(Value::as_object)
+            .map(|row| shown(row.iter().map(cell).collect())),
+        reasons: has_failed.then(|| shown(why::reasons(evidence).into())),
+        unchecked: has_failed.then(|| shown(finish.unchecked.iter().map(why::unchecked).collect())),
+        sent: (!facts.exchanges.is_empty())
+            .then(|| requests::describe(records, &entry_records, shared)),
     });
-    attempt["entries"] = shown(json!(entries));
-    if evidence.is_of_first_release() {
-        return attempt;
+    Attempt {
+        folder,
+        status: finish.case_status,
+        code: finish.case_error_code,
+        ms: finish.duration_ms,
+        attempt: start.attempt,
+        trial: start.trial,
+        description: start.description.as_deref(),
+        workdir: finish.kept_workdir.as_deref(),
+        entries,
+        details,
     }
-    finish.visibility.iter().for_each(|visibility| attempt["visibility"] = json!(visibility));
-    if start.trial.is_some() || start.attempt > 1 || finish.case_status != Status::Passed {
-        // Two attempts do not part just because each has a directory of its own.
-        attempt["directory"] = json!(start.workdir);
+}
+
+fn shown_entry(mut entry: Entry) -> Entry {
+    if let Cow::Owned(body) = clip(&entry.body, BODY_CHARS) {
+        entry.body = body;
     }
-    if let Some(Value::Object(row)) = &start.row {
-        let cells = row.iter().map(|(column, value)| json!([column, text::indented(value)]));
-        attempt["row"] = shown(cells.collect());
+    for text in [&mut entry.title, &mut entry.body] {
+        if let Cow::Owned(spelt) = printable(text) {
+            *text = spelt;
+        }
     }
-    if finish.case_status != Status::Passed {
-        attempt["reasons"] = shown(why::reasons(evidence).into());
-        attempt["unchecked"] = shown(finish.unchecked.iter().map(why::unchecked).collect());
-    }
-    if !facts.exchanges.is_empty() {
-        attempt["sent"] = shown(requests::describe(records, &entry_records, shared));
-    }
-    attempt
+    entry
 }

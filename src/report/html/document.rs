@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::io;
 use std::io::Write;
 
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use crate::base::json::to_text;
 use crate::base::text::printable;
 
 macro_rules! templates {
@@ -65,12 +65,17 @@ impl Document {
 }
 
 /// With `<` escaped, no text can close the element or open a comment in it.
-pub fn data_block(id: &str, data: &Value) -> String {
-    let json = to_text(data).replace('<', "\\u003c");
+pub fn data_block(id: &str, data: &impl Serialize) -> String {
+    let json = serde_json::to_string(data).unwrap_or_default().replace('<', "\\u003c");
     ["<script type=\"application/json\" id=\"", id, "\">", &json, "</script>\n"].concat()
 }
 
-/// Spells out the control characters of every string, which could hide or reorder what is shown.
+/// Spells out control characters, which could hide or reorder what is shown.
+pub fn shown_text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&printable(text))
+}
+
+/// Does what [`shown_text`] does, to every string.
 pub fn shown(mut data: Value) -> Value {
     let mut pending = vec![&mut data];
     while let Some(value) = pending.pop() {

@@ -13,6 +13,7 @@ use std::collections::HashMap;
 use std::io;
 use std::io::Write;
 
+use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
 use self::document::{data_block, shown};
@@ -78,10 +79,11 @@ impl Page {
             if evidence.finish.case_status != Status::Passed && verdicts::is_trouble(case) {
                 headline = Some(failure::headline(&evidence.facts).0);
             }
-            described.push(attempt::describe(folder, &evidence, &mut self.shared));
+            // As text at once, so that the logs of many trials are not all held.
+            described.extend(to_raw_value(&attempt::describe(folder, &evidence, &mut self.shared)));
         }
         CasePart {
-            attempts: data_block(&format!("case-{index}"), &described.into()),
+            attempts: data_block(&format!("case-{index}"), &described),
             shared: self.shared.take_used(),
             headline,
         }

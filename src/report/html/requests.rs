@@ -2,38 +2,118 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::document::shown_text;
 use super::shared::SharedValues;
 use super::text::{bounded, diff, indented};
 use crate::base::json::object;
-use crate::base::text::{clip, count};
+use crate::base::text::{clip, count, printable};
 use crate::conversation::{Message, Part, Request, Speaker, Tool, ToolChoice, ToolKind};
-use crate::evidence::LoggedMessage;
 use crate::evidence::attempt::millis_between;
 use crate::evidence::log::Record;
+use crate::evidence::{LoggedMessage, ModelRequest, Role};
+use crate::model::gateway::logged_requests::{LoggedRequests, Typed};
 use crate::report::sent;
-use crate::report::sent::Sent;
+
+#[derive(Default, Serialize)]
+pub struct Sent {
+    requests: Vec<SentRequest>,
+    /// By their numbers in the log.
+    messages: BTreeMap<usize, SentMessage>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SentRequest {
+    number: usize,
+    role: Role,
+    #[serde(serialize_with = "shown_text")]
+    path: String,
+    api: Option<String>,
+    at: u64,
+    before_entry: usize,
+    #[serde(flatten)]
+    content: Content,
+}
+
+/// Each string is the id of a shared value.
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Content {
+    Unread {
+        body: String,
+    },
+    Turn {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        system_diff: Option<String>,
+        /// Ranges of their numbers.
+        messages: Vec<(usize, usize)>,
+        continues: bool,
+        system: String,
+        tools: String,
+        parameters: String,
+    },
+}
+
+#[derive(Serialize)]
+struct SentMessage {
+    speaker: &'static str,
+    parts: Vec<SentPart>,
+}
+
+#[derive(Serialize)]
+struct SentPart {
+    #[serde(serialize_with = "shown_text")]
+    label: String,
+    #[serde(serialize_with = "shown_text")]
+    text: String,
+}
+
+/// What a role's last request had. Most requests repeat it, and it is slow to describe.
+struct Last {
+    prompt: String,
+    tool_count: usize,
+    tools_id: String,
+    parameters_id: String,
+}
 
 /// `entry_records` are the places of the timeline's entries among the records.
-pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut SharedValues) -> Value {
-    let (mut requests, mut messages) = (Vec::new(), BTreeMap::new());
-    let (mut last_prompts, mut last_tools) = (HashMap::new(), HashMap::new());
-    for Sent { record, logged, request } in sent::requests(records) {
-        let mut described = json!({
-            "number": logged.exchange, "role": logged.role, "path": logged.path, "api": logged.api,
-            "at": millis_between(&records[0], &records[record]),
-            "beforeEntry": entry_records.partition_point(|entry| *entry < record),
-        });
-        let request = match request {
-            Ok(request) => request,
-            Err(body) => {
-                described["body"] = shared.add(indented(&body).into()).into();
-                requests.push(described);
-                continue;
+pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut SharedValues) -> Sent {
+    let (mut sent, mut log, mut lasts) =
+        (Sent::default(), LoggedRequests::default(), HashMap::new());
+    for (record, logged) in sent::requests(records) {
+        let content = match log.read_typed(logged) {
+            Ok(typed) => {
+                let (turn, last) = sent.turn(logged, typed, lasts.remove(&logged.role), shared);
+                lasts.insert(logged.role, last);
+                turn
             }
+            Err(body) => Content::Unread { body: shared.add(indented(body).into()) },
         };
-        let (prompt, prompt_messages) = sent::opening(&request);
+        sent.requests.push(SentRequest {
+            number: logged.exchange,
+            role: logged.role,
+            path: logged.path.clone(),
+            api: logged.api.as_deref().map(|api| printable(api).into()),
+            at: millis_between(&records[0], &records[record]),
+            before_entry: entry_records.partition_point(|entry| *entry < record),
+            content,
+        });
+    }
+    sent
+}
+
+impl Sent {
+    fn turn(
+        &mut self,
+        logged: &ModelRequest,
+        Typed { request, is_extension }: Typed<'_>,
+        last: Option<Last>,
+        shared: &mut SharedValues,
+    ) -> (Content, Last) {
+        let (prompt, prompt_messages) = sent::opening(request);
         let prompt = bounded(&prompt);
         let mut ranges = Vec::<(usize, usize)>::new();
         let numbers = logged.messages.iter().flat_map(|entry| match entry {
@@ -41,34 +121,39 @@ pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut Shared
             LoggedMessage::Seen { seen: (first, last) } => *first..=*last,
         });
         for (number, it) in numbers.zip(&request.messages).skip(prompt_messages) {
-            messages.entry(number).or_insert_with(|| message(it));
+            self.messages.entry(number).or_insert_with(|| message(it));
             match ranges.last_mut() {
                 Some((_, last)) if *last + 1 == number => *last = number,
                 _ => ranges.push((number, number)),
             }
         }
-        let last_prompt = last_prompts.insert(logged.role, prompt.clone());
-        if let Some(change) = last_prompt.and_then(|last| diff(&last, &prompt)) {
-            described["systemDiff"] = shared.add(change.into()).into();
-        }
-        described["messages"] = json!(ranges);
-        described["continues"] = request.continues.is_some().into();
-        described["system"] = shared.add(prompt.into()).into();
-        // Most requests offer the tools of the last, which are slow to describe.
-        let tools_id = match last_tools.remove(&logged.role) {
-            Some((tools, id)) if logged.fields.is_none() && tools == request.tools => id,
-            _ => shared.add(request.tools.iter().map(tool).collect()),
+        let change = last.as_ref().and_then(|last| diff(&last.prompt, &prompt));
+        let system_diff = change.map(|change| shared.add(change.into()));
+        let system = shared.add(prompt.as_str().into());
+        let last = match last {
+            Some(last) if is_extension && last.tool_count == request.tools.len() => {
+                Last { prompt, ..last }
+            }
+            _ => Last {
+                prompt,
+                tool_count: request.tools.len(),
+                tools_id: shared.add(request.tools.iter().map(tool).collect()),
+                parameters_id: shared.add(parameters(request)),
+            },
         };
-        described["tools"] = tools_id.as_str().into();
-        described["parameters"] = shared.add(parameters(&request)).into();
-        last_tools.insert(logged.role, (request.tools, tools_id));
-        requests.push(described);
+        let turn = Content::Turn {
+            system_diff,
+            messages: ranges,
+            continues: request.continues.is_some(),
+            system,
+            tools: last.tools_id.clone(),
+            parameters: last.parameters_id.clone(),
+        };
+        (turn, last)
     }
-    let messages = messages.into_iter().map(|(number, it)| (number.to_string(), it));
-    object([("requests", requests.into()), ("messages", messages.collect())])
 }
 
-fn message(message: &Message) -> Value {
+fn message(message: &Message) -> SentMessage {
     let speaker = match message.speaker {
         Speaker::System => "system",
         // Some APIs send a tool's results in the user's name.
@@ -79,9 +164,8 @@ fn message(message: &Message) -> Value {
         Speaker::Unknown => "other",
     };
     let parts = message.parts.iter().map(part);
-    let parts = parts
-        .map(|(label, text)| object([("label", label.into()), ("text", bounded(&text).into())]));
-    object([("speaker", speaker.into()), ("parts", parts.collect())])
+    let parts = parts.map(|(label, text)| SentPart { label, text: bounded(&text) }).collect();
+    SentMessage { speaker, parts }
 }
 
 /// A label, which is empty for plain text, and the text.
@@ -115,7 +199,11 @@ fn tool(tool: &Tool) -> Value {
         _ => &tool.parameters,
     };
     let name = tool.namespace.iter().chain([&tool.name]).cloned().collect::<Vec<_>>().join(".");
-    json!({"name": name, "description": bounded(&tool.description), "schema": indented(schema)})
+    object([
+        ("name", name.into()),
+        ("description", bounded(&tool.description).into()),
+        ("schema", indented(schema).into()),
+    ])
 }
 
 /// Pairs of a name and a value.

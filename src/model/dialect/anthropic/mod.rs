@@ -101,6 +101,10 @@ impl Dialect for Anthropic {
         })
     }
 
+    fn read_further(&self, entry: &Value, request: &mut Request) {
+        request.messages.push(read_message(entry));
+    }
+
     fn write_request(&self, request: &Request, model: &str) -> Result<Value, Untranslatable> {
         let ((system, leading), mut turns) = (parts::system_prompt(request), Vec::new());
         for message in &request.messages[leading..] {

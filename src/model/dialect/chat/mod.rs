@@ -82,6 +82,10 @@ impl Dialect for Chat {
         })
     }
 
+    fn read_further(&self, entry: &Value, request: &mut Request) {
+        request.messages.push(read_message(entry));
+    }
+
     fn write_request(&self, request: &Request, model: &str) -> Result<Value, Untranslatable> {
         let instructions =
             request.instructions.iter().map(|text| json!({"role": "system", "content": text}));

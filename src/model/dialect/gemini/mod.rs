@@ -90,6 +90,10 @@ impl Dialect for Gemini {
             (Some(model.to_owned()), is_stream && has_events, is_stream && !has_events);
     }
 
+    fn read_further(&self, entry: &Value, request: &mut Request) {
+        request.messages.push(read_message(entry));
+    }
+
     fn write_request(&self, request: &Request, _: &str) -> Result<Value, Untranslatable> {
         let (system, leading) = parts::system_prompt(request);
         let mut body = json!({"contents": part::write_turns(&request.messages[leading..])?});

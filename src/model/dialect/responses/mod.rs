@@ -79,6 +79,11 @@ impl Dialect for Responses {
         })
     }
 
+    fn read_further(&self, entry: &Value, request: &mut Request) {
+        request.messages.push(item::read(entry));
+        request.tools.extend(tools::held_by(entry));
+    }
+
     fn write_request(&self, request: &Request, model: &str) -> Result<Value, Untranslatable> {
         let mut input = Vec::new();
         for message in &request.messages {

@@ -49,12 +49,12 @@ pub fn builtin(type_name: &str) -> Option<&'static Builtin> {
 
 /// Those in `tools`, and those that items of the input add.
 pub fn offered_in(request: &Value) -> Vec<Tool> {
-    let holders = [request].into_iter().chain(items(&request["input"]));
-    holders
-        .flat_map(|holder| {
-            items(&holder["tools"]).iter().flat_map(move |entry| read(entry, holder))
-        })
-        .collect()
+    [request].into_iter().chain(items(&request["input"])).flat_map(held_by).collect()
+}
+
+/// `holder` is a request, or an item of its input.
+pub fn held_by(holder: &Value) -> impl Iterator<Item = Tool> {
+    items(&holder["tools"]).iter().flat_map(|entry| read(entry, holder))
 }
 
 fn read(entry: &Value, holder: &Value) -> Vec<Tool> {
