@@ -11,6 +11,7 @@ pub mod html;
 mod junit;
 mod markdown;
 pub mod merge;
+mod metrics;
 
 pub mod rebuild;
 pub mod sent;
