@@ -17,7 +17,9 @@ const EVERYDAY_WORDS: &str = "name description tags input history id type messag
     save checkpoint model tools strict files env time role content objective setup";
 
 pub fn refuse_swallowed_keys(root: Cursor<'_>, catalog: &Catalog) {
-    if root.place().file.name.ends_with(".toml") {
+    let file = root.place().file;
+    let has_header = || file.text.lines().any(|line| line.trim_start().starts_with('['));
+    if file.name.ends_with(".toml") && has_header() {
         // These are common names in data, and a case that has lost one is refused for its unknown variable `row`.
         let mut keys = keys::of_file();
         keys.retain(|key| !matches!(key.name, "dataset" | "row"));

@@ -14,7 +14,7 @@ use super::group::{HookReport, OpenGroup};
 use super::plan::{Planned, RealModel};
 use super::schedule::{Schedule, schedule};
 use super::{Loaded, Plan, attempt};
-use crate::base::sync::{Panicked, catch_panic};
+use crate::base::sync::{Panicked, blocking, catch_panic};
 use crate::case::Group;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::datasets::{self, InDataset};
@@ -27,6 +27,7 @@ use crate::evidence::{FORMAT_VERSION, Status, Suite};
 use crate::model::gateway::server::Gateway;
 use crate::model::source::recording::Recording;
 use crate::sys::interrupts::Interrupts;
+use crate::workdir::Workdir;
 
 const TICK: Duration = Duration::from_millis(80);
 
@@ -42,7 +43,7 @@ enum Done {
     GroupClosed(usize, HookReport),
     /// The attempt panicked where it could not log that, as while its reports were written.
     Panicked(usize, Ticket, Panicked),
-    /// An attempt's work directory.
+    /// Work directories.
     Removed,
 }
 
@@ -67,6 +68,7 @@ struct Driver {
 
     /// With its case's index in the run.
     just_finished: Option<(usize, FinishedAttempt)>,
+    to_remove: Vec<Workdir>,
     /// For each rated dataset: how many rows have yet to end, and the indexes of all in the run.
     open_datasets: HashMap<CaseKey, (usize, Vec<usize>)>,
     /// Until their verdict is in: by the case's index in the run, and the trial.
@@ -154,6 +156,7 @@ pub async fn execute(
         tasks: JoinSet::new(),
 
         just_finished: None,
+        to_remove: Vec::new(),
         run,
         folder,
         open_datasets,
@@ -231,24 +234,33 @@ impl Driver {
                 done = self.tasks.join_next() => match done {
                     Some(Ok(done)) => self.take(done),
                     Some(Err(error)) => std::panic::resume_unwind(error.into_panic()),
-                    None => return self,
+                    None if self.to_remove.is_empty() => return self,
+                    None => self.remove_workdirs(),
                 },
-                _ = ticks.tick() => self.shared.observer.tick(),
+                _ = ticks.tick() => {
+                    self.shared.observer.tick();
+                    self.remove_workdirs();
+                }
                 () = interrupts.first(), if !interrupts.has_come() => {}
             }
         }
     }
 
-    /// What no other attempt has to wait for. Even an empty directory's removal may wait on the disk.
+    /// Even an empty directory's removal may wait on the disk, and waking a thread for each costs more than it does.
+    fn remove_workdirs(&mut self) {
+        let workdirs = std::mem::take(&mut self.to_remove);
+        if !workdirs.is_empty() {
+            self.spawn(blocking(|| drop(workdirs)).map(|()| Done::Removed));
+        }
+    }
+
+    /// What no other attempt has to wait for.
     fn put_away(
         &mut self,
         index: usize,
         FinishedAttempt { folder, evidence, workdir, .. }: FinishedAttempt,
     ) {
-        self.tasks.spawn_blocking(|| {
-            drop(workdir);
-            Done::Removed
-        });
+        self.to_remove.extend(workdir);
         let case = &self.run.cases[index];
         if case.case_status != Status::NotRun && case.attempts.len() == 1 {
             self.shared.reports.case_decided(&self.run, index, &folder, evidence);
