@@ -129,8 +129,9 @@ impl StoredRun {
             .unwrap_or_default();
         if !run.finished {
             let progress = fs::read_to_string(folder.join(PROGRESS_FILE)).unwrap_or_default();
-            let results =
-                progress.lines().filter_map(|line| serde_json::from_str::<CaseResult>(line).ok());
+            let results = progress
+                .lines()
+                .filter_map(|line| serde_json::from_slice::<CaseResult>(line.as_bytes()).ok());
             let mut results: HashMap<_, _> = results.map(|case| (case.key.clone(), case)).collect();
             for case in &mut run.cases {
                 results.remove(&case.key).into_iter().for_each(|result| *case = result);

@@ -1,6 +1,6 @@
 //! The processes of one attempt, group or survey: started on first use in one directory, and stopped together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -231,7 +231,7 @@ impl Subjects {
                 .iter()
                 .filter(|it| it.source == *name)
                 .filter_map(|it| essence(&it.described));
-            if before.collect::<BTreeMap<_, _>>() != now.iter().filter_map(essence).collect() {
+            if before.collect::<HashMap<_, _>>() != now.iter().filter_map(essence).collect() {
                 let message = format!(
                     "the MCP server `{name}` changed its tools during the attempt, and the runner knows only those that it listed before the run"
                 );

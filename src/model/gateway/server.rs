@@ -6,8 +6,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::State;
+use axum::handler::Handler;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::IntoResponse;
 use axum::serve::ListenerExt;
@@ -56,8 +56,8 @@ impl Gateway {
         // Without this, each small chunk of a stream waits for the one before to be acknowledged.
         let listener = socket.listen(1024)?.tap_io(|connection| drop(connection.set_nodelay(true)));
         let attempts = Attempts::default();
-        let router = Router::new().fallback(serve).with_state(Arc::clone(&attempts));
-        let server = tokio::spawn(axum::serve(listener, router).into_future()).abort_handle();
+        let service = serve.with_state(Arc::clone(&attempts));
+        let server = tokio::spawn(axum::serve(listener, service).into_future()).abort_handle();
         Ok(Self { address, attempts, server })
     }
 

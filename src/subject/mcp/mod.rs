@@ -4,6 +4,7 @@ mod client;
 mod hosted;
 mod result;
 mod stdio;
+mod transport;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use self::client::Client;
 use self::hosted::Hosted;
 use self::result::Unsupported;
 use self::stdio::Pipes;
+use self::transport::Transport;
 use super::subjects::EXIT_GRACE;
 use super::{Subjects, ToolResult};
 use crate::base::sync::lock;
@@ -109,14 +111,17 @@ impl Server {
         let mut hosted = None;
         let (client, pipes) = match &config.transport {
             McpTransport::Stdio(program) => {
-                let (pipes, transport) = Pipes::start(
+                let (pipes, messages) = Pipes::start(
                     &launcher.spawner,
                     subjects.confined(
                         launcher.launch(label.clone(), program, variables, directory)?,
                         false,
                     )?,
                 )?;
-                match Client::default().serve_with_lifecycle(transport, lifecycle).await {
+                match Client::default()
+                    .serve_with_lifecycle(Transport::Stdio(messages), lifecycle)
+                    .await
+                {
                     Ok(client) => (client, Some(pipes)),
                     Err(error) => return Err(pipes.explain(&label, &error).await),
                 }
@@ -150,7 +155,7 @@ impl Server {
                 let transport =
                     StreamableHttpClientTransport::with_client(http::mcp_client_for(&url)?, config);
                 let client = Client::default()
-                    .serve_with_lifecycle(transport, lifecycle)
+                    .serve_with_lifecycle(Transport::Http(transport), lifecycle)
                     .await
                     .map_err(|error| {
                         let causes = with_causes(&error).replace(&url, "it");

@@ -4,7 +4,8 @@ use std::error::Error;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::{Sink, Stream, StreamExt};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use serde_json::Value;
 use tokio::io::{AsyncWriteExt, BufReader};
@@ -42,14 +43,25 @@ enum EndOfOutput {
     Banner { label: String, banner: String },
 }
 
-type Outgoing = std::pin::Pin<Box<dyn Sink<ClientJsonRpcMessage, Error = std::io::Error> + Send>>;
-type Incoming = std::pin::Pin<Box<dyn Stream<Item = ServerJsonRpcMessage> + Send>>;
+/// What rmcp has of the pipes.
+pub struct Messages {
+    outgoing: mpsc::UnboundedSender<Option<Vec<u8>>>,
+    pub incoming: BoxStream<'static, ServerJsonRpcMessage>,
+}
+
+impl Messages {
+    pub fn send(&self, message: &ClientJsonRpcMessage) -> std::io::Result<()> {
+        let mut line = serde_json::to_vec(message)?;
+        line.push(b'\n');
+        self.outgoing.send(Some(line)).map_err(std::io::Error::other)
+    }
+}
 
 impl Pipes {
     pub fn start(
         spawner: &Arc<Spawner>,
         launch: Launch,
-    ) -> Result<(Arc<Self>, (Outgoing, Incoming)), SpawnError> {
+    ) -> Result<(Arc<Self>, Messages), SpawnError> {
         let (process, mut stdin, stdout) = spawner.start_piped(launch)?;
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<Vec<u8>>>();
         spawn(async move {
@@ -58,15 +70,6 @@ impl Pipes {
                 let _ = stdin.write_all(&line).await;
             }
         });
-        let sink = futures_util::sink::unfold(
-            outgoing.clone(),
-            |outgoing, message: ClientJsonRpcMessage| async move {
-                let mut line = serde_json::to_vec(&message)?;
-                line.push(b'\n');
-                outgoing.send(Some(line)).map_err(std::io::Error::other)?;
-                Ok(outgoing)
-            },
-        );
         let reader = Reader {
             stdout: BufReader::new(stdout),
             label: process.label.clone(),
@@ -87,10 +90,8 @@ impl Pipes {
             died.await;
             tokio::time::sleep(Duration::from_millis(250)).await;
         });
-        Ok((
-            Arc::new(Self { process, outgoing, end_of_output }),
-            (Box::pin(sink), Box::pin(messages.fuse())),
-        ))
+        let messages = Messages { outgoing: outgoing.clone(), incoming: messages.fuse().boxed() };
+        Ok((Arc::new(Self { process, outgoing, end_of_output }), messages))
     }
 
     pub fn close_stdin(&self) {
