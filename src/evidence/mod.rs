@@ -6,6 +6,7 @@ pub mod facts;
 mod fault;
 pub mod folder;
 pub mod log;
+mod logged_message;
 pub mod moment;
 pub mod recorder;
 mod redacted;
@@ -20,6 +21,7 @@ mod visibility;
 mod words;
 
 pub use fault::{Cause, Fault};
+pub use logged_message::LoggedMessage;
 pub use redacted::{ACTUAL_CHARS, Redacted};
 pub use sandbox::SandboxInForce;
 pub use types::*;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::words::*;
-use super::{Fetched, SandboxInForce};
+use super::{Fetched, LoggedMessage, SandboxInForce};
 use crate::conversation::{Reply, ToolCall, Usage};
 use crate::evidence::{Fault, Visibility};
 use crate::protocol::Risk;
@@ -219,31 +219,6 @@ pub struct ModelRequest {
     /// The request's other fields, where they differ from the request before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fields: Option<Value>,
-}
-
-/// Messages are numbered from 1 in the order in which they are first logged.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum LoggedMessage {
-    New {
-        n: usize,
-        message: Value,
-    },
-    /// The messages from the first number to the second.
-    Seen {
-        seen: (usize, usize),
-    },
-}
-
-impl LoggedMessage {
-    /// Adds message `n` to a request's list. `new` is the message, unless an earlier request had it.
-    pub fn append(list: &mut Vec<Self>, n: usize, new: Option<&Value>) {
-        match (new, list.last_mut()) {
-            (Some(message), _) => list.push(Self::New { n, message: message.clone() }),
-            (None, Some(Self::Seen { seen: (_, last) })) if *last + 1 == n => *last = n,
-            (None, _) => list.push(Self::Seen { seen: (n, n) }),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

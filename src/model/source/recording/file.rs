@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Recorded, Recording};
+use super::types::{Recorded, Recording};
 use crate::evidence::LoggedMessage;
 use crate::model::common::shared::{Parts, SharedRequest, Turn};
 use crate::model::dialect;

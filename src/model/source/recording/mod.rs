@@ -1,20 +1,19 @@
 //! Model traffic that `--record` saves and `--replay` serves again.
 
 mod file;
+mod types;
 
 use std::io;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::types::{Recorded, Recording};
 use crate::base::json::strings_in;
-use crate::conversation::Usage;
+use crate::evidence::Role;
 use crate::evidence::facts::{Call, Facts};
-use crate::evidence::{ErrorCode, Role};
 use crate::model::common::dates;
 use crate::model::common::normalise::Normaliser;
-use crate::model::common::shared::SharedRequest;
 use crate::model::dialect;
 use crate::model::dialect::route;
 use crate::model::source::Incoming;
@@ -40,55 +39,6 @@ pub enum Flaw {
     TooNew(u64),
     #[error("is damaged ({0}); restore it, or record it again")]
     Damaged(String),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Recording {
-    pub format_version: u32,
-    pub case_id: String,
-    pub model: String,
-    /// The built-in agent was told the instructions of MCP servers, which the first release did not do.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub server_instructions: bool,
-    /// The day on which it was made, if a request names that. A replay takes it for the same as its own day.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub today: Vec<String>,
-    /// How the attempt's calls ended, in order, as `tool: code`. A loose replay must come out the same.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub result_codes: Vec<Option<String>>,
-    /// The timeout or the provider's failure that ended a row of a rated dataset. A replay ends the row so at once.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cut_short_by: Option<ErrorCode>,
-    #[serde(skip)]
-    pub exchanges: Vec<Recorded>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Recorded {
-    pub role: Role,
-    pub method: String,
-    pub path: String,
-    #[serde(skip)]
-    pub request: SharedRequest,
-    /// What the judge was asked to decide. `volatile` does not mask it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub question: Option<String>,
-    /// The model that the usage is priced as.
-    pub model: String,
-    /// 0 if the agent did not wait for the reply.
-    pub status: u16,
-    /// Given for a body that is not JSON, which `response` then holds as text, or as a list of bytes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub content_type: Option<String>,
-    pub response: Value,
-    /// What was billed, where the response says less.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub usage: Option<Usage>,
-    /// The request offered no tools, though others of the agent's did. Such a request need not come in each run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_aside: bool,
 }
 
 impl Recorded {
