@@ -14,18 +14,37 @@ mod base {
 mod conversation;
 #[path = "../src/workspace/dotenv.rs"]
 mod dotenv;
+#[path = "../src/evidence"]
+mod evidence {
+    mod logged_message;
+    mod words;
+    pub use logged_message::LoggedMessage;
+    pub use words::{ErrorCode, Role};
+}
 #[path = "../src/workdir/git_index.rs"]
 mod git_index;
 #[path = "../src/model"]
 mod model {
+    pub mod common {
+        pub mod shared;
+    }
     pub mod dialect;
+    pub mod source {
+        pub mod recording {
+            pub mod file;
+            pub mod types;
+        }
+    }
 }
+#[path = "../src/protocol/mod.rs"]
+mod protocol;
 #[path = "../src/source/mod.rs"]
 mod source;
 
 use model::dialect::translate::Translator;
 use model::dialect::{self, Assembler, DIALECTS};
-use serde_json::Value;
+use model::source::recording::{file, types::Recording};
+use serde_json::{Value, json};
 use source::rows::{self, Columns};
 use source::variables::{Variables, escape};
 
@@ -74,6 +93,24 @@ pub fn replies(bytes: &[u8]) {
     }
 }
 
+/// The bytes are the exchanges of a recording. One that opens, in either format, is the same when written again.
+pub fn recording(bytes: &[u8]) {
+    let Ok(exchanges) = base::json::parse::<Value>(bytes) else { return };
+    let open = |version: u32, exchanges: &Value| {
+        file::decode(
+            json!({"formatVersion": version, "caseId": "", "model": "", "exchanges": exchanges}),
+        )
+    };
+    let traffic = |recording: &Recording| -> Vec<_> {
+        recording.exchanges.iter().map(|it| (it.request.whole(), it.response.clone())).collect()
+    };
+    for first in [1, 2].into_iter().filter_map(|version| open(version, &exchanges).ok()) {
+        let mut written = file::encode_exchanges(&first.exchanges).unwrap();
+        written.iter_mut().for_each(file::split_lines);
+        assert_eq!(traffic(&open(2, &written.into()).unwrap()), traffic(&first));
+    }
+}
+
 pub fn dataset(text: &str) {
     let file = source::SourceFile::new("rows", text);
     for required in [vec![], vec!["a".to_owned()]] {
@@ -112,7 +149,7 @@ pub fn durations(text: &str) {
 
 pub fn variables(text: &str) {
     let mut variables = Variables::default();
-    variables.set("a", serde_json::json!({"b": [1, "${{ a }}"]}));
+    variables.set("a", json!({"b": [1, "${{ a }}"]}));
     assert_eq!(variables.text(text).is_ok(), variables.value(&text.into()).is_ok());
     assert_eq!(variables.text(&escape(text)).as_deref(), Ok(text));
 }
