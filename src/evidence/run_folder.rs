@@ -129,6 +129,7 @@ impl StoredRun {
             .unwrap_or_default();
         if !run.finished {
             let progress = fs::read_to_string(folder.join(PROGRESS_FILE)).unwrap_or_default();
+            // From bytes, as `run.json` is: `from_str` would compile the whole reader a second time.
             let results = progress
                 .lines()
                 .filter_map(|line| serde_json::from_slice::<CaseResult>(line.as_bytes()).ok());

@@ -3,7 +3,7 @@
 use crate::conversation::{Request, Speaker, Tool};
 use crate::evidence::log::Record;
 use crate::evidence::{Event, ModelRequest, Role};
-use crate::model::gateway::logged_requests::{LoggedRequests, Typed};
+use crate::model::gateway::logged_requests::{LoggedRequests, TypedRequest};
 
 /// Each with its place among the records.
 pub fn requests(records: &[Record]) -> impl Iterator<Item = (usize, &ModelRequest)> {
@@ -34,7 +34,7 @@ pub fn briefings(records: &[Record]) -> Vec<Briefing<'_>> {
     let (mut briefings, mut log) = (Vec::<Briefing<'_>>::new(), LoggedRequests::default());
     for (record, logged) in requests(records) {
         let typed = log.read_typed(logged).ok().filter(|_| logged.role == Role::Agent);
-        let Some(Typed { request, .. }) = typed else { continue };
+        let Some(TypedRequest { request, .. }) = typed else { continue };
         let system_prompt = Some(opening(request).0).filter(|prompt| {
             !prompt.is_empty()
                 && briefings.iter().all(|it| it.system_prompt.as_ref() != Some(prompt))

@@ -246,7 +246,7 @@ impl Driver {
         }
     }
 
-    /// Even an empty directory's removal may wait on the disk, and waking a thread for each costs more than it does.
+    /// On a thread, since a removal may wait on the disk. In batches, since waking one costs more than most removals.
     fn remove_workdirs(&mut self) {
         let workdirs = std::mem::take(&mut self.to_remove);
         if !workdirs.is_empty() {

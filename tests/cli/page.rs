@@ -184,6 +184,30 @@ fn the_page_holds_a_message_once_and_a_system_prompt_once_for_all_cases() {
 }
 
 #[test]
+fn no_part_of_a_request_can_reverse_the_text_of_the_page() {
+    let reversing = |what: &str| format!("{what}\u{202e}");
+    let function = json!({"name": reversing("tool"), "description": reversing("description")});
+    let body = json!({
+        "messages": [
+            {"role": "system", "content": reversing("prompt")},
+            {"role": "user", "content": reversing("question")},
+        ],
+        "tools": [{"type": "function", "function": function}], "user": reversing("parameter"),
+    });
+    let case = json!({
+        "agent": "puppet", "objective": post("/chat/completions", body, "") + "echo done",
+        "assertions": [{"type": "responds"}], "mocks": {"llm": {"responses": [{"response": "one"}]}},
+    });
+    let project = Project::bare();
+    project.puppet().file("tests/ai/suites/scenario/s.test.json", case.to_string()).run("");
+    let page = fs::read_to_string(last_page(&project)).unwrap();
+    assert!(!page.contains('\u{202e}'));
+    for what in ["prompt", "question", "tool", "description", "parameter"] {
+        assert!(page.contains(&format!(r"{what}\\u{{202e}}")), "{what}");
+    }
+}
+
+#[test]
 fn a_changed_word_document_has_a_diff_of_its_text_unless_it_is_too_large() {
     let project = Project::new();
     with_contract(&project).run("").exits(0);

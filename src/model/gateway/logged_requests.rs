@@ -27,7 +27,7 @@ struct LastRequest {
     typed: Option<(String, Request)>,
 }
 
-pub struct Typed<'a> {
+pub struct TypedRequest<'a> {
     pub request: &'a Request,
     /// It is the last request of its role, with nothing but messages added.
     pub is_extension: bool,
@@ -65,9 +65,9 @@ impl LoggedRequests {
         (&mut last.body, api)
     }
 
-    /// As [`Self::read`], at a cost that grows only with what the request adds. `Err` holds the body of one that
+    /// As [`Self::read`], and parses only what the request adds. `Err` holds the body of one that
     /// asks for no turn, or is in an API that is not read.
-    pub fn read_typed(&mut self, logged: &ModelRequest) -> Result<Typed<'_>, &Value> {
+    pub fn read_typed(&mut self, logged: &ModelRequest) -> Result<TypedRequest<'_>, &Value> {
         let (_, api) = self.read(logged);
         let LastRequest { body, typed, .. } = self.last.entry(logged.role).or_default();
         let earlier = typed.take().filter(|(path, _)| *path == logged.path);
@@ -82,7 +82,7 @@ impl LoggedRequests {
             return Err(body);
         };
         api.read_path(&logged.path, &mut request);
-        Ok(Typed { request: &typed.insert((logged.path.clone(), request)).1, is_extension })
+        Ok(TypedRequest { request: &typed.insert((logged.path.clone(), request)).1, is_extension })
     }
 }
 

@@ -38,7 +38,8 @@ pub struct Attempt<'a> {
 struct Details<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     visibility: Option<&'a Visibility>,
-    /// Two attempts do not part just because each has a directory of its own.
+    /// Two attempts do not part just because each has a directory of its own. Absent where there is no other attempt to
+    /// compare with, and null where the log names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     directory: Option<Option<&'a str>>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,6 +6,7 @@ use std::io::Write;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::base::text::printable;
 
@@ -64,18 +65,26 @@ impl Document {
     }
 }
 
+pub fn serialized(data: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(data).expect("the page's maps have strings or numbers for keys")
+}
+
 /// With `<` escaped, no text can close the element or open a comment in it.
 pub fn data_block(id: &str, data: &impl Serialize) -> String {
-    let json = serde_json::to_string(data).unwrap_or_default().replace('<', "\\u003c");
+    let json = serialized(data).get().replace('<', "\\u003c");
     ["<script type=\"application/json\" id=\"", id, "\">", &json, "</script>\n"].concat()
 }
 
-/// Spells out control characters, which could hide or reorder what is shown.
-pub fn shown_text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&printable(text))
+/// Others' text. Its control characters are spelt out, since they could hide or reorder what is shown.
+pub struct Shown(pub String);
+
+impl Serialize for Shown {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&printable(&self.0))
+    }
 }
 
-/// Does what [`shown_text`] does, to every string.
+/// Does what [`Shown`] does, to every string.
 pub fn shown(mut data: Value) -> Value {
     let mut pending = vec![&mut data];
     while let Some(value) = pending.pop() {

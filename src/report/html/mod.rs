@@ -13,10 +13,9 @@ use std::collections::HashMap;
 use std::io;
 use std::io::Write;
 
-use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
-use self::document::{data_block, shown};
+use self::document::{data_block, serialized, shown};
 use self::shared::{SharedValues, Used};
 use super::{failure, verdicts};
 use crate::base::text::printable;
@@ -80,7 +79,7 @@ impl Page {
                 headline = Some(failure::headline(&evidence.facts).0);
             }
             // As text at once, so that the logs of many trials are not all held.
-            described.extend(to_raw_value(&attempt::describe(folder, &evidence, &mut self.shared)));
+            described.push(serialized(&attempt::describe(folder, &evidence, &mut self.shared)));
         }
         CasePart {
             attempts: data_block(&format!("case-{index}"), &described),

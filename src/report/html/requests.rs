@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::document::shown_text;
+use super::document::Shown;
 use super::shared::SharedValues;
 use super::text::{bounded, diff, indented};
 use crate::base::json::object;
-use crate::base::text::{clip, count, printable};
+use crate::base::text::{clip, count};
 use crate::conversation::{Message, Part, Request, Speaker, Tool, ToolChoice, ToolKind};
 use crate::evidence::attempt::millis_between;
 use crate::evidence::log::Record;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
-use crate::model::gateway::logged_requests::{LoggedRequests, Typed};
+use crate::model::gateway::logged_requests::{LoggedRequests, TypedRequest};
 use crate::report::sent;
 
 #[derive(Default, Serialize)]
@@ -29,9 +29,8 @@ pub struct Sent {
 struct SentRequest {
     number: usize,
     role: Role,
-    #[serde(serialize_with = "shown_text")]
-    path: String,
-    api: Option<String>,
+    path: Shown,
+    api: Option<Shown>,
     at: u64,
     before_entry: usize,
     #[serde(flatten)]
@@ -65,14 +64,12 @@ struct SentMessage {
 
 #[derive(Serialize)]
 struct SentPart {
-    #[serde(serialize_with = "shown_text")]
-    label: String,
-    #[serde(serialize_with = "shown_text")]
-    text: String,
+    label: Shown,
+    text: Shown,
 }
 
 /// What a role's last request had. Most requests repeat it, and it is slow to describe.
-struct Last {
+struct LastTurn {
     prompt: String,
     tool_count: usize,
     tools_id: String,
@@ -81,13 +78,14 @@ struct Last {
 
 /// `entry_records` are the places of the timeline's entries among the records.
 pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut SharedValues) -> Sent {
-    let (mut sent, mut log, mut lasts) =
+    let (mut sent, mut log, mut last_turns) =
         (Sent::default(), LoggedRequests::default(), HashMap::new());
     for (record, logged) in sent::requests(records) {
         let content = match log.read_typed(logged) {
             Ok(typed) => {
-                let (turn, last) = sent.turn(logged, typed, lasts.remove(&logged.role), shared);
-                lasts.insert(logged.role, last);
+                let (turn, last) =
+                    sent.turn(logged, typed, last_turns.remove(&logged.role), shared);
+                last_turns.insert(logged.role, last);
                 turn
             }
             Err(body) => Content::Unread { body: shared.add(indented(body).into()) },
@@ -95,8 +93,8 @@ pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut Shared
         sent.requests.push(SentRequest {
             number: logged.exchange,
             role: logged.role,
-            path: logged.path.clone(),
-            api: logged.api.as_deref().map(|api| printable(api).into()),
+            path: Shown(logged.path.clone()),
+            api: logged.api.clone().map(Shown),
             at: millis_between(&records[0], &records[record]),
             before_entry: entry_records.partition_point(|entry| *entry < record),
             content,
@@ -109,10 +107,10 @@ impl Sent {
     fn turn(
         &mut self,
         logged: &ModelRequest,
-        Typed { request, is_extension }: Typed<'_>,
-        last: Option<Last>,
+        TypedRequest { request, is_extension }: TypedRequest<'_>,
+        last: Option<LastTurn>,
         shared: &mut SharedValues,
-    ) -> (Content, Last) {
+    ) -> (Content, LastTurn) {
         let (prompt, prompt_messages) = sent::opening(request);
         let prompt = bounded(&prompt);
         let mut ranges = Vec::<(usize, usize)>::new();
@@ -131,10 +129,11 @@ impl Sent {
         let system_diff = change.map(|change| shared.add(change.into()));
         let system = shared.add(prompt.as_str().into());
         let last = match last {
+            // An extension can only add tools, so as many are the same ones.
             Some(last) if is_extension && last.tool_count == request.tools.len() => {
-                Last { prompt, ..last }
+                LastTurn { prompt, ..last }
             }
-            _ => Last {
+            _ => LastTurn {
                 prompt,
                 tool_count: request.tools.len(),
                 tools_id: shared.add(request.tools.iter().map(tool).collect()),
@@ -163,9 +162,9 @@ fn message(message: &Message) -> SentMessage {
         Speaker::Tool => "tool",
         Speaker::Unknown => "other",
     };
-    let parts = message.parts.iter().map(part);
-    let parts = parts.map(|(label, text)| SentPart { label, text: bounded(&text) }).collect();
-    SentMessage { speaker, parts }
+    let sent =
+        |(label, text): (_, String)| SentPart { label: Shown(label), text: Shown(bounded(&text)) };
+    SentMessage { speaker, parts: message.parts.iter().map(part).map(sent).collect() }
 }
 
 /// A label, which is empty for plain text, and the text.
