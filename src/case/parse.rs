@@ -367,9 +367,10 @@ impl<'d> CaseReader<'_, 'd> {
                         "this case names no agent, and the package has {}",
                         if others.is_empty() { "none" } else { "several" }
                     );
-                    self.own.table.note(
-                        Problem::at(place, message).help(format!("set `agent` to one of {all}")),
-                    );
+                    self.own.table.note(Problem::at(place, message).help(format!(
+                        "set `agent` to {}{all}",
+                        if others.is_empty() { "" } else { "one of " }
+                    )));
                     return None;
                 }
             },

@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let server = args.mcp.as_ref().map(|command| {
-        shlex::split(command).filter(|words| !words.is_empty()).ok_or_else(|| {
+        words_of(command).filter(|words| !words.is_empty()).ok_or_else(|| {
             Failure::BadFlags("--mcp needs a command, with its quotes closed".to_owned())
         })
     });
@@ -35,4 +35,12 @@ pub fn run(args: &Args) -> Outcome {
     let workspace = Workspace::load_unchecked(&flags, None)?;
     init::init(&workspace, server.as_deref(), args.library.as_deref())?;
     Ok(Exit::Passed)
+}
+
+/// As a shell splits it, except that a variable such as `${{ package }}` stays in one piece.
+fn words_of(command: &str) -> Option<Vec<String>> {
+    let variable = regex::Regex::new(r"\$\{\{.*?\}\}").expect("a fixed pattern");
+    // No argument can hold a NUL.
+    let joined = variable.replace_all(command, |it: &regex::Captures<'_>| it[0].replace(' ', "\0"));
+    Some(shlex::split(&joined)?.iter().map(|word| word.replace('\0', " ")).collect())
 }

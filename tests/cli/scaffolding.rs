@@ -66,6 +66,33 @@ fn init_can_set_up_a_server_or_another_source_of_the_library() {
 }
 
 #[test]
+fn init_changes_the_source_of_a_library_that_it_added_earlier() {
+    let project = Project::bare();
+    project.run("init").exits(0);
+    project.run("init --library 0.1").exits(0).says("Updated");
+    assert!(
+        project.read("Cargo.toml").contains(r#"{ default-features = false, version = "0.1" }"#)
+    );
+    project.run("init --library 0.1").exits(0).says("set up already");
+
+    let project = Project::bare();
+    project.run("init --mcp server").exits(0);
+    project.run("init --library 0.1").exits(0).says("--library has no effect");
+}
+
+#[test]
+fn init_leads_an_interpreter_to_a_servers_script() {
+    for script in ["serve.sh", "./serve.sh", "${{ package }}/serve.sh"] {
+        let project = Project::bare();
+        project.file("serve.sh", format!("exec '{}'", unruly("mcp"))).file("data.db", "");
+        project.run(&format!("init --mcp 'sh {script} data.db'")).exits(0);
+        let written = r#"command = ["sh", "${{ package }}/serve.sh", "data.db"]"#;
+        assert!(project.read("Cargo.toml").contains(written), "{script}");
+        project.run("tools").exits(0).prints("echo");
+    }
+}
+
+#[test]
 fn init_from_a_release_archive_uses_the_library_in_it() {
     let (archive, project) = (Project::empty(), Project::bare());
     archive.file("cargo-agent-test-library/Cargo.toml", "");

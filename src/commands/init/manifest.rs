@@ -40,7 +40,12 @@ fn table_at<'a>(document: &'a mut DocumentMut, path: &[&str]) -> Option<&'a mut 
 }
 
 /// `bins` are the workspace's. A command that names one, alone or through `cargo run`, has it built with the tests.
-pub fn with_server(text: &str, command: &[String], bins: &[&str]) -> Result<String, Problem> {
+pub fn with_server(
+    text: &str,
+    package: &Package,
+    command: &[String],
+    bins: &[&str],
+) -> Result<String, Problem> {
     let words: Vec<_> = command.iter().map(String::as_str).collect();
     let (own_bin, args) = match (words.as_slice(), bins) {
         (
@@ -81,7 +86,7 @@ pub fn with_server(text: &str, command: &[String], bins: &[&str]) -> Result<Stri
                 suggest("", bins.iter().copied())
             )));
         }
-        None => server["command"] = value(command.iter().collect::<Array>()),
+        None => server["command"] = value(with_script_found(command, &package.root)),
     }
     edit(text, |document| {
         let servers = table_at(document, &["package", "metadata", "agent-test", "mcp"])?;
@@ -106,6 +111,17 @@ pub fn with_server(text: &str, command: &[String], bins: &[&str]) -> Result<Stri
         }
         Some(())
     })
+}
+
+/// A server starts in an attempt's directory, where an interpreter would not find a script of the package.
+fn with_script_found(command: &[String], root: &Path) -> Array {
+    let is_own_file = |word: &String| Path::new(word).is_relative() && root.join(word).is_file();
+    let mut words = command.to_vec();
+    // The program's own path is resolved against the package anyway, and what follows a script is data.
+    if let Some(script) = words.iter().position(is_own_file).filter(|at| *at > 0) {
+        words[script] = format!("${{{{ package }}}}/{}", words[script].trim_start_matches("./"));
+    }
+    words.into_iter().collect()
 }
 
 pub fn with_sandbox(text: &str) -> Result<String, Problem> {
@@ -133,10 +149,12 @@ pub fn with_harness(
             "the library is added by its path on this machine; before others build this, give it a git URL or a version",
         );
     }
-    dependency.insert("default-features", false.into());
     edit(text, |document| {
         if is_added {
+            dependency.insert("default-features", false.into());
             table_at(document, &["dev-dependencies"])?.insert(CRATE, value(dependency));
+        } else if library.is_some() {
+            change_source(document, &dependency);
         }
         let mut target = Table::new();
         target["name"] = value(HARNESS_TARGET);
@@ -153,6 +171,28 @@ pub fn with_harness(
         }
         Some(())
     })
+}
+
+fn change_source(document: &mut DocumentMut, source: &InlineTable) {
+    const KEYS: [&str; 7] = ["version", "registry", "path", "git", "branch", "tag", "rev"];
+    let entry = document
+        .get_mut("dev-dependencies")
+        .and_then(|all| all.as_table_like_mut()?.get_mut(CRATE)?.as_table_like_mut());
+    let Some(entry) = entry.filter(|it| !it.contains_key("workspace")) else {
+        return warn_of_unused_library();
+    };
+    let wanted = |key| source.get(key).and_then(toml_edit::Value::as_str);
+    if KEYS.iter().any(|key| entry.get(key).and_then(Item::as_str) != wanted(key)) {
+        KEYS.iter().for_each(|key| drop(entry.remove(key)));
+        source.iter().for_each(|(key, it)| drop(entry.insert(key, value(it.clone()))));
+        entry.fmt();
+    }
+}
+
+pub fn warn_of_unused_library() {
+    crate::ui::warn(&format!(
+        "--library has no effect, since `init` did not write this package's dependency on {CRATE}; edit Cargo.toml"
+    ));
 }
 
 fn git(url_and_revision: &str) -> InlineTable {

@@ -1,4 +1,4 @@
-//! `init`: sets a package up. It adds what is missing, and changes nothing that is there.
+//! `init`: sets a package up. It adds what is missing, and changes only what a flag names.
 
 mod manifest;
 
@@ -52,10 +52,13 @@ pub fn init(
             let targets = workspace.metadata.packages.iter().flat_map(|member| &member.targets);
             let bins: Vec<_> =
                 targets.filter(|it| it.is_bin()).map(|it| it.name.as_str()).collect();
-            manifest::with_server(&manifest, command, &bins)
+            manifest::with_server(&manifest, package, command, &bins)
         }
         None if wants_harness => manifest::with_harness(&manifest, package, library),
-        None => Ok(manifest.clone()),
+        None => {
+            library.into_iter().for_each(|_| manifest::warn_of_unused_library());
+            Ok(manifest.clone())
+        }
     }?;
 
     // A sample that was deleted stays deleted, and none is added beside a harness that lacks its tool.
