@@ -79,6 +79,11 @@ impl Redactor {
             || self.secrets().in_json.iter().any(|it| json.contains(it))
     }
 
+    /// Masks only long secrets.
+    pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        StreamRedactor { secrets: self.secrets(), held: bytes.to_vec() }.finish()
+    }
+
     pub fn stream(&self) -> StreamRedactor {
         StreamRedactor { secrets: self.secrets(), held: Vec::new() }
     }

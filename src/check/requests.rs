@@ -13,6 +13,9 @@ use crate::model::gateway::rounds::Round;
 /// Every finding that rests on a request not holding something must pass through this.
 pub fn require_all_seen(context: &CheckContext<'_>, rounds: &[Round]) -> Result<(), Unevaluable> {
     context.require_transcript()?;
+    if let Some(cause) = context.recorder.facts(|facts| facts.unread_request.clone()) {
+        return Err(Unevaluable::UnreadRequest(cause));
+    }
     if rounds.iter().any(|it| it.request.continues.is_some()) {
         let because = "a request continues a conversation that only the endpoint has".to_owned();
         return Err(Unevaluable::NotSeen { aspect: Aspect::Calls, because });

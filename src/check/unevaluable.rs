@@ -20,6 +20,8 @@ pub enum Unevaluable {
     NoOutput,
     #[error("the agent sent the model no request")]
     NoRequest,
+    #[error("the runner could not read one of the agent's requests: {0}")]
+    UnreadRequest(String),
     #[error("no output has anything at `{0}`")]
     NothingAt(String),
     #[error("`{BLOCK_TASK}` is no tool; use `expected_outcome`")]

@@ -29,6 +29,8 @@ pub struct Facts {
     /// How each agent turn ended, by its step.
     pub answers: Vec<(usize, Execution)>,
     pub exchanges: Vec<Exchange>,
+    /// Why the first of the agent's requests that could not be read was refused.
+    pub unread_request: Option<String>,
     pub offered_tools: BTreeSet<String>,
     pub files: Vec<FileChange>,
     pub assertions: Vec<Checked>,
@@ -251,6 +253,9 @@ impl Facts {
             Event::Assertion(checked) => self.assertions.push((**checked).clone()),
             Event::NotSeen { aspects, because } => {
                 aspects.iter().for_each(|aspect| self.visibility.add_gap(*aspect, because))
+            }
+            Event::RequestRefused { message, unread: true, .. } => {
+                self.unread_request.get_or_insert_with(|| message.clone());
             }
             Event::Note { text, .. } => self.notes.push(text.clone()),
             Event::Error(fault) => self.faults.push(fault.clone()),

@@ -82,6 +82,9 @@ pub enum Event {
     RequestRefused {
         status: u16,
         message: String,
+        /// It may have asked for a model's turn, and what it said is not known.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unread: bool,
     },
     ToolCallStarted(CallStart),
     ToolCallResult(CallResult),

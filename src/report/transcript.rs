@@ -118,7 +118,7 @@ pub fn describe(event: &Event) -> Option<Entry> {
         Event::ModelWait { reason, duration_ms } => {
             Entry::new("waiting", "", reason).took(*duration_ms)
         }
-        Event::RequestRefused { status, message } => {
+        Event::RequestRefused { status, message, .. } => {
             Entry::new("refused", status.to_string(), message).went(false)
         }
         Event::ToolCallStarted(call) if call.source == ToolSource::Executed => {

@@ -1,5 +1,7 @@
 //! Evidence belongs to its run: no command reads, counts or deletes another's, or stores a secret.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 
 use crate::support::puppet::{self, CHAT, Chat, UNREAD, post};
@@ -220,4 +222,24 @@ fn a_secret_in_a_query_or_split_over_a_stream_is_not_recorded() {
     let (run, recorded) = record(["the word is viol", "et-0123456789"]);
     run.exits(100).says("a secret is split over its events");
     assert_eq!(recorded, "");
+}
+
+#[test]
+fn a_recording_of_bytes_that_are_no_text_holds_no_secret() {
+    let stub = Stub::raw(|request, stream| {
+        if request.head.contains(CHAT) {
+            return stream.write_all(stub::text("done").as_bytes());
+        }
+        let head = b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n\xff";
+        stream.write_all(&[head, stub::KEY.as_bytes()].concat())
+    });
+    let script = Chat::new().runs(&post("/audio/speech", json!({}), "")).answers();
+    let case = json!({"objective": script, "assertions": [{"type": "responds"}]});
+    let project = Project::bare();
+    project.puppet().live(&stub);
+    project.group("human-live/s", json!({"approval": "auto-approve"}), [row("a", "", case)]);
+    project.run("--record").exits(0);
+    let recorded: String = project.files_below("tests/ai/recordings").into_values().collect();
+    let masked = json!(b"\xff[REDACTED]").to_string();
+    assert!(recorded.split_whitespace().collect::<String>().contains(&masked), "{recorded}");
 }

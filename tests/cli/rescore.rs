@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{Project, Stub, stub};
+use crate::support::api::Api;
+use crate::support::{Project, Stub, has, row, stub};
 
 const SCENARIO: &str = r#"
     agent = "Explore"
@@ -184,4 +185,34 @@ fn what_was_broken_before_the_provider_failed_is_still_a_failure() {
     let project = Project::new();
     project.live(&stub).case("human-live/a", case).run("").exits(100);
     project.run("report rescore").exits(100);
+}
+
+#[test]
+fn requests_that_were_sent_at_once_are_read_back_as_they_were_sent() {
+    let sent = (0..48).map(|n| {
+        let messages = [0, n / 8, n].map(|it| json!({"role": "user", "content": it.to_string()}));
+        let body = json!({"messages": messages, "user": n.to_string()});
+        format!("{} &\n", Api::Chat.post(false, body))
+    });
+    let whole = "requests.all(r, size(r.messages) == 3 && r.messages[2].content == r.other.user)";
+    let case = json!({
+        "objective": sent.collect::<String>() + "wait",
+        "max_steps": 48,
+        "lint": {"lost-history": "allow"},
+        "mocks": {"llm": {"default_response": "Yes."}},
+        "assertions": [has("property", json!({"postcondition": whole}))],
+    });
+    let project = Project::bare();
+    project.puppet().group("scenario/s", json!({}), [row("a", "", case)]).run("").exits(0);
+    project.run("report rescore").exits(0);
+}
+
+#[test]
+fn a_log_that_lacks_a_message_cannot_show_what_was_not_sent() {
+    let project = Project::new();
+    project.case("scenario/a", &asserting("{ type = 'responds' }")).run("").exits(0);
+    let log = project.attempt("a").0.join("events.jsonl");
+    project.edit(log.to_str().unwrap(), r#"{"n":1,"#, r#"{"n":99,"#);
+    let unsent = asserting("{ type = 'request_contains', value = 'Erase it', not = true }");
+    project.case("scenario/a", &unsent).run("report rescore").exits(100).says("the log lacks");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::api::{Api, ways};
+use crate::support::api::{Api, send, ways};
 use crate::support::puppet::{Chat, UNREAD, post};
 use crate::support::{Project, has, not, row, with};
 
@@ -52,6 +52,8 @@ fn that_something_was_not_sent_needs_every_request() {
     let described = Api::Chat.post(false, json!({"tools": [{"type": "function", "function": {"name": "t", "description": "a secret"}}]}));
     let unread = post(UNREAD, json!({"prompt": "a secret"}), &crate::support::stub::text(""))
         + &Chat::new().answers();
+    let sent = |method, body| send(method, Api::Chat.path(false), Api::Chat.headers(), body);
+    let malformed = sent("POST", r#"{"messages": "a secret"}"#);
     let kept = Api::Responses.post(false, json!({"previous_response_id": "elsewhere", "x_reply": crate::support::stub::http(200, "", crate::support::puppet::response(json!([])))}));
     let rows = [
         row(
@@ -63,6 +65,21 @@ fn that_something_was_not_sent_needs_every_request() {
             "error.unread",
             "did not see",
             json!({"objective": unread, "assertions": hidden("a secret")}),
+        ),
+        row(
+            "error.malformed",
+            "could not read one of the agent's requests",
+            json!({"objective": format!("{malformed}\n{}", Chat::new().answers()), "assertions": hidden("a secret")}),
+        ),
+        row(
+            "error.only-malformed",
+            "could read none of the agent's model requests: malformed",
+            json!({"objective": malformed, "assertions": [{"type": "responds"}]}),
+        ),
+        row(
+            "passed.after-a-get",
+            "takes only POST",
+            json!({"objective": format!("{}\n{}", sent("GET", ""), Chat::new().answers()), "assertions": hidden("a secret")}),
         ),
         row(
             "error.kept",

@@ -125,8 +125,7 @@ impl Exchange {
         let body = match body {
             Body::Whole(whole) => {
                 self.take_whole(status, &content_type, &whole);
-                let mut redactor = self.endpoint_key.stream();
-                let masked = [redactor.push(whole.bytes()), redactor.finish()].concat();
+                let masked = self.endpoint_key.bytes(whole.bytes());
                 Body::Whole(if *whole.bytes() == masked { whole } else { Payload::new(masked) })
             }
             Body::Stream(chunks) => {
@@ -147,8 +146,10 @@ impl Exchange {
         let Some(reply) = whole.json() else {
             let bytes = &whole.bytes()[..];
             let text = std::str::from_utf8(bytes);
+            // Once bytes are a list of numbers, no secret can be found in them.
+            let redactor = Arc::clone(&self.session.setup.recorder.redactor);
             self.record(status, Some(content_type), || {
-                text.map_or_else(|_| bytes.into(), Value::from)
+                text.map_or_else(|_| redactor.bytes(bytes).into(), Value::from)
             });
             return self.take_outcome(
                 status,

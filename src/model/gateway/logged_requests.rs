@@ -16,6 +16,8 @@ pub struct LoggedRequests {
     messages: HashMap<usize, Value>,
     /// A request mostly repeats the last, so each role's is changed in place.
     last: HashMap<Role, LastRequest>,
+    /// A request has referred to a message that was not in the log before it, and was read without that.
+    pub has_gap: bool,
 }
 
 #[derive(Default)]
@@ -47,6 +49,7 @@ impl LoggedRequests {
                 LoggedMessage::Seen { seen } => *seen,
             };
             numbers.extend((first..=last).take_while(|n| self.messages.contains_key(n)));
+            self.has_gap |= numbers.last() != Some(&last);
         }
         let last = self.last.entry(logged.role).or_default();
         let (earlier_numbers, mut messages) = last.take_messages().unwrap_or_default();

@@ -123,8 +123,11 @@ async fn serve(State(attempts): State<Attempts>, request: axum::extract::Request
         return HttpResponse::error(api, 401, "invalid_api_key", message);
     };
     drop(keys);
-    let malformed =
-        |message: String| session.refuse(api, Refusal::new(400, "malformed_request", message));
+    let unread = approval_key.is_none() && parts.method == "POST";
+    let refuse = |status, code, message: String| {
+        session.refuse(api, Refusal { unread, ..Refusal::new(status, code, message) })
+    };
+    let malformed = |message| refuse(400, "malformed_request", message);
     // On this status, clients turn to plain HTTP at once.
     if parts
         .headers
@@ -140,7 +143,7 @@ async fn serve(State(attempts): State<Attempts>, request: axum::extract::Request
     }
     let Ok(body) = axum::body::to_bytes(body, limits::MESSAGE_BYTES).await else {
         let message = limits::too_large("the request is cut off, or it", limits::MESSAGE_BYTES);
-        return session.refuse(api, Refusal::new(413, "too_large", message));
+        return refuse(413, "too_large", message.to_string());
     };
     if approval_key.is_some() {
         return approve(&session, &handle, &body).await;

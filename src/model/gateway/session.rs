@@ -200,12 +200,12 @@ impl Session {
     pub fn refuse(
         &self,
         api: Api,
-        Refusal { status, code, message, ends_attempt }: Refusal,
+        Refusal { status, code, message, ends_attempt, unread }: Refusal,
     ) -> HttpResponse {
         let recorder = &self.setup.recorder;
         let response = HttpResponse::error(api, status, code, &recorder.redactor.text(&message));
         let fault = ends_attempt.map(|code| Fault::new(code, &message));
-        recorder.log(Event::RequestRefused { status, message });
+        recorder.log(Event::RequestRefused { status, message, unread });
         fault.into_iter().for_each(|fault| recorder.fault(fault));
         response
     }
@@ -227,11 +227,14 @@ impl Session {
         let Setup { recorder, normaliser, timeout, .. } = &self.setup;
         let (source, path, api) =
             (self.setup.sources.of(role), http.path.clone(), http.client_api());
+        // A GET, such as a check of the connection, says nothing to a model.
+        let unread = role == Role::Agent && http.method == "POST";
         let mut request = match Incoming::read(role, http) {
             Ok(request) => request,
             Err(cause) => {
                 let message = format!("malformed request to {path}: {cause}");
-                return self.refuse(api, Refusal::new(400, "malformed_request", message));
+                let refusal = Refusal::new(400, "malformed_request", message);
+                return self.refuse(api, Refusal { unread, ..refusal });
             }
         };
         let link = request
@@ -259,20 +262,11 @@ impl Session {
         if let Err(refusal) = source.admit(&request).and_then(|()| self.apply_limits(&request)) {
             return self.refuse(api, refusal);
         }
-        let logged = lock(&self.state).log.event(&request);
-        if let Some(turn) =
-            request.turn.as_ref().filter(|_| role == Role::Agent && logged.tool_names.is_some())
-        {
-            recorder.tools_offered(&turn.request.tools);
-        }
-        let number = recorder.log_numbered(
-            |facts| facts.exchanges.len(),
-            |exchange| Event::ModelRequest(Box::new(ModelRequest { exchange, ..logged })),
-        );
+        let number = self.log_request(&request);
         if request.is_unread() {
             let because = format!(
                 "the agent posted to {}, which is in no API that the gateway reads",
-                route_of(&path)
+                Some(route_of(&path)).filter(|it| !it.is_empty()).unwrap_or("/")
             );
             recorder.not_seen(&[Aspect::Calls, Aspect::Approvals, Aspect::Usage], because);
         }
@@ -304,6 +298,20 @@ impl Session {
                 response
             }
         }
+    }
+
+    /// Gives the exchange's number. An event refers to those before it, so none may overtake another on its way to the log.
+    fn log_request(&self, request: &Incoming) -> usize {
+        let (recorder, mut state) = (&self.setup.recorder, lock(&self.state));
+        let logged = state.log.event(request);
+        let has_new_tools = request.role == Role::Agent && logged.tool_names.is_some();
+        if let Some(turn) = request.turn.as_ref().filter(|_| has_new_tools) {
+            recorder.tools_offered(&turn.request.tools);
+        }
+        recorder.log_numbered(
+            |facts| facts.exchanges.len(),
+            |exchange| Event::ModelRequest(Box::new(ModelRequest { exchange, ..logged })),
+        )
     }
 
     /// Enforces `max_steps` and `max_cost`. A refusal is a 400, which no client retries.

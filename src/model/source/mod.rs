@@ -116,6 +116,8 @@ pub struct Refusal {
     pub message: String,
     /// Set if the refusal also ends the attempt.
     pub ends_attempt: Option<ErrorCode>,
+    /// As in [`Event::RequestRefused`](crate::evidence::Event::RequestRefused).
+    pub unread: bool,
 }
 
 impl Incoming {
@@ -190,7 +192,7 @@ impl Answer {
 
 impl Refusal {
     pub fn new(status: u16, code: &'static str, message: impl std::fmt::Display) -> Self {
-        Self { status, code, message: message.to_string(), ends_attempt: None }
+        Self { status, code, message: message.to_string(), ends_attempt: None, unread: false }
     }
 }
 

@@ -22,6 +22,8 @@ enum Unhonoured {
         (OPENAI_BASE_URL and OPENAI_API_KEY, or those of Anthropic or Gemini); if none is meant, set `model_calls = 0`{0}"
     )]
     NoModelRequest(String),
+    #[error("the gateway could read none of the agent's model requests: {0}")]
+    NoReadableRequest(String),
     #[error(
         "the agent ran `{0}` itself, so its mock was never in place; call it through the runner"
     )]
@@ -163,6 +165,9 @@ impl<'a> Compliance<'a> {
         });
         if has_asked || matches!(agent.model_calls, Some((0, _))) || self.turns.has_hit_limit() {
             return Ok(());
+        }
+        if let Some(cause) = self.recorder.facts(|facts| facts.unread_request.clone()) {
+            return Err(Unhonoured::NoReadableRequest(cause));
         }
         let failure = self.recorder.facts(|facts| {
             let failed = facts.ending().filter(|it| it.status == Execution::Failed);

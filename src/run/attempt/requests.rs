@@ -84,7 +84,7 @@ impl<'a> Requests<'a> {
             AttemptRequest::Unknown(name) => {
                 let message =
                     format!("the harness asked for `{name}`, which this runner does not support");
-                self.recorder.log(Event::RequestRefused { status: 501, message });
+                self.recorder.log(Event::RequestRefused { status: 501, message, unread: false });
                 return Ok(Reply::Unsupported(name));
             }
         };

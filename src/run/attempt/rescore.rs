@@ -23,7 +23,8 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{
-    CaseStart, Cause, Checked, ErrorCode, Event, Execution, Fault, LoggedMessage, Mode, Role, code,
+    Aspect, CaseStart, Cause, Checked, ErrorCode, Event, Execution, Fault, LoggedMessage, Mode,
+    Role, code,
 };
 use crate::handle::AttemptHandle;
 use crate::model::common::names;
@@ -257,6 +258,10 @@ impl<'a> Scoring<'a> {
                 api.filter(|_| request.role == Role::Agent)
                     .into_iter()
                     .for_each(|api| session.recall(request, api, body.clone()));
+                if self.requests.has_gap {
+                    let because = "a logged request refers to a message that the log lacks";
+                    recorder.not_seen(Aspect::OF_UNREAD_CALLS, because);
+                }
             }
             Event::ModelResponse(response) => match self.exchanges.get(&response.exchange) {
                 Some(number) => response.exchange = *number,
