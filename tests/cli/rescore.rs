@@ -191,10 +191,10 @@ fn what_was_broken_before_the_provider_failed_is_still_a_failure() {
 fn requests_that_were_sent_at_once_are_read_back_as_they_were_sent() {
     let sent = (0..48).map(|n| {
         let messages = [0, n / 8, n].map(|it| json!({"role": "user", "content": it.to_string()}));
-        let body = json!({"messages": messages, "user": n.to_string()});
+        let body = json!({"messages": messages, "serial": n.to_string()});
         format!("{} &\n", Api::Chat.post(false, body))
     });
-    let whole = "requests.all(r, size(r.messages) == 3 && r.messages[2].content == r.other.user)";
+    let whole = "requests.all(r, size(r.messages) == 3 && r.messages[2].content == r.other.serial)";
     let case = json!({
         "objective": sent.collect::<String>() + "wait",
         "max_steps": 48,

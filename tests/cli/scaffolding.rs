@@ -88,7 +88,7 @@ fn init_leads_an_interpreter_to_a_servers_script() {
         project.run(&format!("init --mcp 'sh {script} data.db'")).exits(0);
         let written = r#"command = ["sh", "${{ package }}/serve.sh", "data.db"]"#;
         assert!(project.read("Cargo.toml").contains(written), "{script}");
-        project.run("tools").exits(0).prints("echo");
+        project.run("tools --no-sandbox").exits(0).prints("echo");
     }
 }
 

@@ -118,7 +118,8 @@ fn with_script_found(command: &[String], root: &Path) -> Array {
     let is_own_file = |word: &String| Path::new(word).is_relative() && root.join(word).is_file();
     let mut words = command.to_vec();
     // The program's own path is resolved against the package anyway, and what follows a script is data.
-    if let Some(script) = words.iter().position(is_own_file).filter(|at| *at > 0) {
+    let script = words.iter().take_while(|it| !it.starts_with("${{")).position(is_own_file);
+    if let Some(script) = script.filter(|at| *at > 0) {
         words[script] = format!("${{{{ package }}}}/{}", words[script].trim_start_matches("./"));
     }
     words.into_iter().collect()
@@ -153,8 +154,6 @@ pub fn with_harness(
         if is_added {
             dependency.insert("default-features", false.into());
             table_at(document, &["dev-dependencies"])?.insert(CRATE, value(dependency));
-        } else if library.is_some() {
-            change_source(document, &dependency);
         }
         let mut target = Table::new();
         target["name"] = value(HARNESS_TARGET);
@@ -173,26 +172,30 @@ pub fn with_harness(
     })
 }
 
-fn change_source(document: &mut DocumentMut, source: &InlineTable) {
+/// Changes where an existing dependency on the library comes from.
+pub fn with_library(text: &str, library: &str) -> Result<String, Problem> {
     const KEYS: [&str; 7] = ["version", "registry", "path", "git", "branch", "tag", "rev"];
-    let entry = document
-        .get_mut("dev-dependencies")
-        .and_then(|all| all.as_table_like_mut()?.get_mut(CRATE)?.as_table_like_mut());
-    let Some(entry) = entry.filter(|it| !it.contains_key("workspace")) else {
-        return warn_of_unused_library();
-    };
+    let source = named_source(library)?;
     let wanted = |key| source.get(key).and_then(toml_edit::Value::as_str);
-    if KEYS.iter().any(|key| entry.get(key).and_then(Item::as_str) != wanted(key)) {
-        KEYS.iter().for_each(|key| drop(entry.remove(key)));
-        source.iter().for_each(|(key, it)| drop(entry.insert(key, value(it.clone()))));
-        entry.fmt();
-    }
-}
-
-pub fn warn_of_unused_library() {
-    crate::ui::warn(&format!(
-        "--library has no effect, since `init` did not write this package's dependency on {CRATE}; edit Cargo.toml"
-    ));
+    edit(text, |document| {
+        let entry = document
+            .get_mut("dev-dependencies")
+            .and_then(|all| all.as_table_like_mut()?.get_mut(CRATE)?.as_table_like_mut());
+        match entry.filter(|it| !it.contains_key("workspace")) {
+            None => crate::ui::warn(&format!(
+                "--library has no effect, since `init` did not write this package's dependency on {CRATE}; edit Cargo.toml"
+            )),
+            Some(entry)
+                if KEYS.iter().any(|key| entry.get(key).and_then(Item::as_str) != wanted(key)) =>
+            {
+                KEYS.iter().for_each(|key| drop(entry.remove(key)));
+                source.iter().for_each(|(key, it)| drop(entry.insert(key, value(it.clone()))));
+                entry.fmt();
+            }
+            Some(_) => {}
+        }
+        Some(())
+    })
 }
 
 fn git(url_and_revision: &str) -> InlineTable {

@@ -55,11 +55,12 @@ pub fn init(
             manifest::with_server(&manifest, package, command, &bins)
         }
         None if wants_harness => manifest::with_harness(&manifest, package, library),
-        None => {
-            library.into_iter().for_each(|_| manifest::warn_of_unused_library());
-            Ok(manifest.clone())
-        }
+        None => Ok(manifest.clone()),
     }?;
+    let edited = match library {
+        Some(library) => manifest::with_library(&edited, library)?,
+        None => edited,
+    };
 
     // A sample that was deleted stays deleted, and none is added beside a harness that lacks its tool.
     let is_new = !test_dir.join("suites").exists();
