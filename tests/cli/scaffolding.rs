@@ -93,6 +93,14 @@ fn init_leads_an_interpreter_to_a_servers_script() {
 }
 
 #[test]
+fn init_knows_a_server_whose_script_is_named_without_the_packages_path() {
+    let project = Project::bare();
+    project.file("serve.sh", "").run("init --mcp 'sh serve.sh'").exits(0);
+    project.edit("Cargo.toml", "${{ package }}/serve.sh", "serve.sh");
+    project.run("init --mcp 'sh serve.sh'").exits(0).says("set up already");
+}
+
+#[test]
 fn init_from_a_release_archive_uses_the_library_in_it() {
     let (archive, project) = (Project::empty(), Project::bare());
     archive.file("cargo-agent-test-library/Cargo.toml", "");

@@ -86,7 +86,10 @@ pub fn with_server(
                 suggest("", bins.iter().copied())
             )));
         }
-        None => server["command"] = value(with_script_found(command, &package.root)),
+        None => {
+            server["command"] =
+                value(Array::from_iter(with_script_found(command.to_vec(), &package.root)))
+        }
     }
     edit(text, |document| {
         let servers = table_at(document, &["package", "metadata", "agent-test", "mcp"])?;
@@ -98,31 +101,32 @@ pub fn with_server(
                 .filter_map(|word| word.as_str());
             list.chain(item.and_then(Item::as_str)).map(str::to_owned).collect::<Vec<_>>()
         };
-        let runs_it = |other: &Item| {
-            ["bin", "command", "args"]
-                .iter()
-                .all(|key| words_of(other.get(key)) == words_of(server.get(key)))
+        // A script is the same one with or without the package's path in front.
+        let launch_of = |server: &Item| {
+            let [bin, command, args] =
+                ["bin", "command", "args"].map(|key| words_of(server.get(key)));
+            (bin, with_script_found(command, &package.root), args)
         };
-        if !servers.iter().any(|(_, other)| runs_it(other)) {
+        let server = Item::Table(server);
+        if !servers.iter().any(|(_, other)| launch_of(other) == launch_of(&server)) {
             let name = (1..)
                 .map(|n| if n == 1 { "server".to_owned() } else { format!("server{n}") })
                 .find(|name| !servers.contains_key(name))?;
-            servers[&name] = Item::Table(server);
+            servers[&name] = server;
         }
         Some(())
     })
 }
 
 /// A server starts in an attempt's directory, where an interpreter would not find a script of the package.
-fn with_script_found(command: &[String], root: &Path) -> Array {
+fn with_script_found(mut words: Vec<String>, root: &Path) -> Vec<String> {
     let is_own_file = |word: &String| Path::new(word).is_relative() && root.join(word).is_file();
-    let mut words = command.to_vec();
     // The program's own path is resolved against the package anyway, and what follows a script is data.
     let script = words.iter().take_while(|it| !it.starts_with("${{")).position(is_own_file);
     if let Some(script) = script.filter(|at| *at > 0) {
         words[script] = format!("${{{{ package }}}}/{}", words[script].trim_start_matches("./"));
     }
-    words.into_iter().collect()
+    words
 }
 
 pub fn with_sandbox(text: &str) -> Result<String, Problem> {
@@ -150,9 +154,9 @@ pub fn with_harness(
             "the library is added by its path on this machine; before others build this, give it a git URL or a version",
         );
     }
+    dependency.insert("default-features", false.into());
     edit(text, |document| {
         if is_added {
-            dependency.insert("default-features", false.into());
             table_at(document, &["dev-dependencies"])?.insert(CRATE, value(dependency));
         }
         let mut target = Table::new();
