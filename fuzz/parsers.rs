@@ -12,7 +12,7 @@ mod base {
 }
 #[path = "../src/conversation/mod.rs"]
 mod conversation;
-#[path = "../src/workspace/dotenv.rs"]
+#[path = "../src/project/dotenv.rs"]
 mod dotenv;
 #[path = "../src/evidence"]
 mod evidence {

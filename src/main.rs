@@ -14,6 +14,7 @@ mod conversation;
 mod evidence;
 mod handle;
 mod model;
+mod project;
 mod protocol;
 mod report;
 mod run;
@@ -22,16 +23,15 @@ mod subject;
 mod sys;
 mod ui;
 mod workdir;
-mod workspace;
 
 use std::env;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    if let Some(displaced) = env::var_os(workspace::instrument::WRAPPER_VAR) {
+    if let Some(displaced) = env::var_os(project::cargo::instrument::WRAPPER_VAR) {
         ui::error(&format!(
             "cannot run rustc: {}",
-            workspace::instrument::wrap_rustc(displaced, env::args_os().skip(1))
+            project::cargo::instrument::wrap_rustc(displaced, env::args_os().skip(1))
         ));
         return ExitCode::FAILURE;
     }

@@ -149,7 +149,7 @@ pub fn builtin_fixtures() -> BTreeMap<String, NamedData> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workspace::settings::HARNESS;
+    use crate::project::settings::HARNESS;
 
     #[test]
     fn a_name_that_two_sources_offer_must_be_qualified() {

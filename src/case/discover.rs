@@ -11,8 +11,8 @@ use crate::base::files::folded_name;
 use crate::base::text::suggest;
 use crate::case::catalog::{Catalog, NamedData};
 use crate::evidence::Suite;
+use crate::project::Package;
 use crate::source::{Document, Problem, Problems, SourceFile};
-use crate::workspace::Package;
 
 const CASE_LIKE_EXTENSIONS: [&str; 7] = ["toml", "json", "jsonc", "json5", "yaml", "yml", "rs"];
 

@@ -10,10 +10,10 @@ use super::scope::{Scope, compilable};
 use super::surroundings::{Files, read_files};
 use crate::conversation::{Stop, Usage};
 use crate::evidence::words;
+use crate::project::settings::RISKS;
 use crate::protocol::Risk;
 use crate::source::compile_regex;
 use crate::source::{Cursor, Fields, Place};
-use crate::workspace::settings::RISKS;
 
 #[derive(Clone, Debug, Default)]
 pub struct Mocks {

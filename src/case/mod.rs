@@ -42,11 +42,11 @@ pub use self::surroundings::{Hook, HookAction, Surroundings};
 use crate::base::text::stable_hash;
 use crate::evidence::sweep::Rule;
 use crate::evidence::{Outcome, Suite};
+use crate::project::lints::Lints;
+use crate::project::sandbox::SandboxSetting;
+use crate::project::settings::BUILTIN_AGENT;
 use crate::source::Place;
 use crate::source::variables::{VariableError, Variables};
-use crate::workspace::lints::Lints;
-use crate::workspace::sandbox::SandboxSetting;
-use crate::workspace::settings::BUILTIN_AGENT;
 
 /// A case that has been checked against its package. Strings may still hold variables.
 #[derive(Clone, Debug)]

@@ -16,8 +16,8 @@ use super::swallowed::refuse_swallowed_keys;
 use super::{keys, *};
 use crate::base::text::quoted_list;
 use crate::case::key::{Key, Merge, Stage};
+use crate::project::sandbox::SandboxSetting;
 use crate::source::{Cursor, Fields, Problem, RowUse, variables};
-use crate::workspace::sandbox::SandboxSetting;
 
 const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
 const DEFAULT_MAX_STEPS: usize = 8;

@@ -10,7 +10,7 @@ use crate::check::Unevaluable;
 use crate::check::context::View;
 use crate::evidence::facts::Call;
 use crate::evidence::{Asker, Aspect, code};
-use crate::workspace::settings::BUILTIN_AGENT;
+use crate::project::settings::BUILTIN_AGENT;
 
 /// A name that nobody knows would make every negative assertion hold.
 fn require_known(context: &CheckContext<'_>, tool: &str) -> Result<(), Unevaluable> {

@@ -15,6 +15,7 @@ use crate::case::filter::Filter;
 use crate::commands::{Context, Failure};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{FORMAT_VERSION, Suite, run_folder};
+use crate::project::cargo::instrument::Instruments;
 use crate::report::coverage::lines::Lines;
 use crate::report::coverage::{Coverage, percent};
 use crate::run::{Live, Loaded, Plan};
@@ -22,7 +23,6 @@ use crate::source::Problem;
 use crate::ui;
 use crate::ui::Display;
 use crate::ui::coverage::shown_percent;
-use crate::workspace::instrument::Instruments;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::exit::Outcome;
 use crate::commands::Failure;
+use crate::project::{CargoFlags, Workspace};
 use crate::run::{Live, LoadFlags, Options};
 use crate::source::{parse_timeout, show_duration};
 use crate::ui;
 use crate::ui::Display;
-use crate::workspace::{CargoFlags, Workspace};
 
 pub const REPLAYS: [&str; 2] = ["replay", "replay_loose"];
 

@@ -2,7 +2,7 @@
 
 use super::exit::{Exit, Outcome};
 use crate::commands::{Failure, init};
-use crate::workspace::{CargoFlags, Workspace};
+use crate::project::{CargoFlags, Workspace};
 
 #[derive(clap::Args)]
 pub struct Args {

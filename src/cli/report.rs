@@ -13,12 +13,12 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::run::CaseResult;
 use crate::evidence::run_folder::{PAGE_FILE, StoredRun};
 use crate::evidence::{log, run_folder};
+use crate::project::Workspace;
 use crate::report::coverage::Coverage;
 use crate::report::{clean, merge, rebuild, verdicts};
 use crate::source::{Problem, Problems};
 use crate::ui;
 use crate::ui::Display;
-use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,9 +10,9 @@ use super::report::named_or_last_run;
 use crate::base::text::count;
 use crate::commands::{Context, Failure};
 use crate::evidence::Status;
+use crate::project::CargoFlags;
 use crate::run::{Loaded, Options, Plan, Rescored};
 use crate::ui::{self, Display};
-use crate::workspace::CargoFlags;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,10 +10,10 @@ use crate::case::filter::Filter;
 use crate::commands::{Context, Failure, recordings, stored};
 use crate::evidence::run::{CaseResult, Run};
 use crate::evidence::{Mode, Status, Suite};
+use crate::project::Workspace;
 use crate::run::{Live, Loaded, Member, Plan, Planned};
 use crate::ui;
 use crate::ui::Display;
-use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Args {

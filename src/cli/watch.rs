@@ -6,9 +6,9 @@ use crate::case::filter::Filter;
 use crate::commands::watch::Selection;
 use crate::commands::{Context, Failure, watch};
 use crate::evidence::Suite;
+use crate::project::Workspace;
 use crate::run::Live;
 use crate::ui::Display;
-use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 #[command(override_usage = "cargo agent-test watch [OPTIONS] [SUITE] [FILTER]...")]

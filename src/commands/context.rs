@@ -9,13 +9,13 @@ use crate::commands::{Failure, Outcome};
 use crate::evidence::Mode;
 use crate::evidence::run::ReportWriter;
 use crate::evidence::run_folder::StoredRun;
+use crate::project::Workspace;
 use crate::report::github;
 use crate::report::writer::{NoReports, Reports};
 use crate::run::{Finished, LoadFlags, Loaded, Plan, Planned};
 use crate::source::Problems;
 use crate::sys::interrupts::Interrupts;
 use crate::ui::{Display, Progress, Silent};
-use crate::workspace::Workspace;
 use crate::{run, ui};
 
 pub struct Context {

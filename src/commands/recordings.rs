@@ -10,9 +10,9 @@ use crate::commands::{Context, Outcome};
 use crate::evidence::run::{CaseKey, CaseResult};
 use crate::evidence::{Cause, Fault, Status, Suite};
 use crate::model::source::recording::Recording;
+use crate::project::environment;
 use crate::run::{Loaded, Member, Options, Plan, Planned, recording_path};
 use crate::ui;
-use crate::workspace::environment;
 
 /// The cases whose recordings are missing, no longer match, or are of another model. Only a replay can tell, so this
 /// makes one. A case that fails on a recording which matches is not stale, or the model would be asked until it passed.

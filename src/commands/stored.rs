@@ -6,11 +6,11 @@ use crate::case::filter::Filter;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::run::CaseKey;
 use crate::evidence::{Mode, Status, run_folder};
+use crate::project::Workspace;
 use crate::report::coverage::Coverage;
 use crate::run::Loaded;
 use crate::source::Problem;
 use crate::ui;
-use crate::workspace::Workspace;
 
 /// The cases whose newest result is no pass, in whichever run that was.
 pub fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {

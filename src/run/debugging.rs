@@ -6,8 +6,8 @@ use super::plan::Planned;
 use crate::base::text::quoted_list;
 use crate::case::policy::Policy;
 use crate::case::{Action, AgentChoice};
+use crate::project::settings::{HARNESS, McpTransport};
 use crate::source::Problem;
-use crate::workspace::settings::{HARNESS, McpTransport};
 
 /// Stands for no timeout where a duration is needed.
 pub const NEVER: Duration = Duration::from_secs(u32::MAX as u64);

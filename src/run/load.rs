@@ -9,14 +9,15 @@ use crate::base::redact::Redactor;
 use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
 use crate::evidence::run::{CaseKey, OfferedTool};
+use crate::project::cargo::build;
+use crate::project::cargo::build::{Artifacts, BuildError};
+use crate::project::environment::GIT_REPOSITORY_VARIABLES;
+use crate::project::{CargoFlags, Workspace};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::survey::survey;
 use crate::sys::process::{Echo, Spawner};
 use crate::sys::watchdog::Watchdog;
-use crate::workspace::build::{Artifacts, BuildError};
-use crate::workspace::environment::GIT_REPOSITORY_VARIABLES;
-use crate::workspace::{CargoFlags, Workspace, build};
 
 pub enum LoadError {
     BuildFailed,

@@ -22,12 +22,12 @@ use crate::model::common::price;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
 use crate::model::source::recording::{BadRecording, Flaw, Recording};
+use crate::project::environment::{EndpointSettings, LiveOff};
+use crate::project::{Package, environment};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::agent::StandIn;
 use crate::subject::sandbox::SandboxPlan;
-use crate::workspace::environment::{EndpointSettings, LiveOff};
-use crate::workspace::{Package, environment};
 
 /// What the flags say. They win over every setting and key.
 #[derive(Clone, Default)]

@@ -12,8 +12,8 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::run::{AttemptId, AttemptStart, Observer, ReportWriter, Run};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{Event, Redacted, Status};
+use crate::project::{CargoFlags, Workspace};
 use crate::sys::interrupts::Interrupts;
-use crate::workspace::{CargoFlags, Workspace};
 
 /// Panics at the place that a case's id names, in that case alone.
 #[derive(Default)]

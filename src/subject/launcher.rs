@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 use super::mcp;
 use crate::base::redact::names_a_credential;
 use crate::base::sync::lock;
+use crate::project::cargo::build::Artifacts;
+use crate::project::settings::{Executable, Program};
+use crate::project::{Package, Workspace};
 use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Spawner};
-use crate::workspace::build::Artifacts;
-use crate::workspace::settings::{Executable, Program};
-use crate::workspace::{Package, Workspace};
 
 pub struct PackageLauncher {
     pub workspace: Arc<Workspace>,

@@ -1,8 +1,8 @@
 //! The variables that lead Anthropic's and Google's clients to the gateway.
 
+use crate::project::environment::{Environment, LIVE};
+use crate::project::settings::Program;
 use crate::source::variables::{Variables, named_in};
-use crate::workspace::environment::{Environment, LIVE};
-use crate::workspace::settings::Program;
 
 /// Each provider's URL variable, and its key variables. The first of those gets the attempt's key.
 const PROVIDERS: [(&str, [&str; 2]); 2] = [

@@ -18,11 +18,11 @@ use crate::case::catalog::{Catalog, ToolInfo};
 use crate::conversation::Extra;
 use crate::evidence::Fault;
 use crate::handle::AttemptHandle;
+use crate::project::settings::{HARNESS, McpTransport, Program};
 use crate::protocol::{TEMPDIR_VAR, ToolDescription, WORKDIR_VAR};
 use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Printed, Process};
 use crate::workdir;
-use crate::workspace::settings::{HARNESS, McpTransport, Program};
 
 /// How long a subject may take to exit once it has been told that the attempt is over.
 pub(super) const EXIT_GRACE: Duration = Duration::from_secs(2);

@@ -14,11 +14,11 @@ use crate::case::catalog::Catalog;
 use crate::evidence::Fault;
 use crate::evidence::sandbox::{DENIAL_HINT, is_denial};
 use crate::handle::AttemptHandle;
+use crate::project::sandbox::SandboxSetting;
+use crate::project::settings::{BUILTIN_AGENT, HARNESS};
 use crate::protocol::{Command, Description, ToolDescription};
 use crate::source::{Place, Problem, Problems, show_duration};
 use crate::workdir::Workdir;
-use crate::workspace::sandbox::SandboxSetting;
-use crate::workspace::settings::{BUILTIN_AGENT, HARNESS};
 
 /// Even where the attempts' timeout is shorter: a first start may have to fill caches.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(15);

@@ -14,7 +14,7 @@ use crate::evidence::facts::Facts;
 use crate::evidence::sweep::Rule;
 use crate::model::gateway::rounds::Round;
 use crate::model::lint::Flaw;
-use crate::workspace::lints::Lint;
+use crate::project::lints::Lint;
 
 /// An attempt that has ended, as the rules see it.
 pub struct Conduct<'a> {

@@ -15,8 +15,8 @@ use crate::model::dialect;
 use crate::model::dialect::{Api, DIALECTS};
 use crate::model::source::AnswerContext;
 use crate::model::source::endpoint::Endpoint;
+use crate::project::environment::EndpointSettings;
 use crate::ui::REDACTOR;
-use crate::workspace::environment::EndpointSettings;
 
 /// `variables` are the names of the endpoint's URL, model and key.
 pub async fn check(

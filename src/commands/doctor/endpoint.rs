@@ -24,10 +24,10 @@ use crate::model::roles::judge::Question;
 use crate::model::source::Sources;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
+use crate::project::Workspace;
+use crate::project::environment::{JUDGE, LIVE, LiveSettings};
 use crate::source::show_duration;
 use crate::ui::{REDACTOR, Silent};
-use crate::workspace::Workspace;
-use crate::workspace::environment::{JUDGE, LIVE, LiveSettings};
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
 

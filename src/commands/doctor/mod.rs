@@ -11,13 +11,13 @@ use crate::base::http;
 use crate::base::text::count;
 use crate::commands::{Context, Outcome};
 use crate::evidence::SandboxInForce;
+use crate::project::Workspace;
+use crate::project::environment::{ENABLE, JUDGE, JUDGE_API, LIVE, LIVE_API};
+use crate::project::settings::HARNESS;
 use crate::run::{LoadFlags, Loaded};
 use crate::subject::sandbox::SandboxPlan;
 use crate::sys::sandbox;
 use crate::ui;
-use crate::workspace::Workspace;
-use crate::workspace::environment::{ENABLE, JUDGE, JUDGE_API, LIVE, LIVE_API};
-use crate::workspace::settings::HARNESS;
 
 pub async fn examine(
     context: &Context,

@@ -5,8 +5,8 @@ use std::path::Path;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
 use crate::base::text::suggest;
+use crate::project::{HARNESS_TARGET, Package};
 use crate::source::Problem;
-use crate::workspace::{HARNESS_TARGET, Package};
 
 const CRATE: &str = env!("CARGO_PKG_NAME");
 const ARCHIVED_LIBRARY: &str = concat!(env!("CARGO_PKG_NAME"), "-library");

@@ -10,10 +10,10 @@ use anyhow::Context as _;
 use crate::base::files;
 use crate::base::text::quoted_list;
 use crate::commands::Outcome;
+use crate::project::{Package, Workspace};
 use crate::source::Problem;
 use crate::sys::sandbox;
 use crate::ui;
-use crate::workspace::{Package, Workspace};
 
 pub const SCHEMA_FILE: &str = "case.schema.json";
 

@@ -16,9 +16,9 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Line;
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{Suite, ToolSource, log, run_folder};
+use crate::project::{Package, Workspace};
 use crate::source::Problem;
 use crate::ui;
-use crate::workspace::{Package, Workspace};
 /// `folder` is an attempt's, or the id of a case for its newest attempt.
 pub fn promote(
     workspace: &Workspace,

@@ -17,10 +17,10 @@ use crate::evidence::facts::Facts;
 use crate::evidence::{Event, Outcome, Role, ToolSource};
 use crate::model::common::names::wire_names;
 use crate::model::dialect::{self, Api};
+use crate::project::sandbox::SandboxSetting;
 use crate::protocol::Risk;
 use crate::run::Member;
 use crate::subject::sandbox::SandboxPlan;
-use crate::workspace::sandbox::SandboxSetting;
 
 /// What the model says once a fault has led the agent off the script.
 const LAST_WORD: &str = "Done.";

@@ -12,7 +12,7 @@ use crate::base::text::stable_hash;
 use crate::case::AgentChoice;
 use crate::case::written::Keys;
 use crate::evidence::sweep::{FaultKind, Rule};
-use crate::workspace::sweep::Waiver;
+use crate::project::sweep::Waiver;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {

@@ -25,10 +25,10 @@ use crate::commands::{Context, Outcome};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::sweep::FaultKind;
 use crate::evidence::{Asker, Mode, Status};
+use crate::project::sweep::Waiver;
 use crate::report::failure;
 use crate::run::{Live, Loaded, Member, Options, Plan};
 use crate::ui;
-use crate::workspace::sweep::Waiver;
 
 pub struct Request<'a> {
     pub filter: &'a Filter,

@@ -9,10 +9,10 @@ use tokio::sync::mpsc;
 use walkdir::WalkDir;
 
 use crate::case::{Case, discover};
+use crate::project::Workspace;
 use crate::run::Member;
 use crate::source::Problem;
 use crate::ui;
-use crate::workspace::Workspace;
 
 /// An editor saves in several steps, which all fall within this.
 const QUIET: Duration = Duration::from_millis(60);

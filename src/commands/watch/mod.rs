@@ -10,12 +10,12 @@ use crate::case::filter::Filter;
 use crate::commands::{Context, Failure, Outcome};
 use crate::evidence::Suite;
 use crate::evidence::run::CaseKey;
+use crate::project::Workspace;
 use crate::report::verdicts;
 use crate::run::{Live, LoadFlags, Loaded, Options, Plan};
 use crate::source::Problems;
 use crate::ui;
 use crate::ui::Display;
-use crate::workspace::Workspace;
 
 /// What to watch and run, as the flags say.
 pub struct Selection<'a> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use genai_prices::{PriceRequest, UsageKey};
 
 use crate::conversation::Usage;
-use crate::workspace::settings::Price;
+use crate::project::settings::Price;
 
 /// The model name in a scenario that names none.
 pub const SCRIPTED_MODEL: &str = "scripted";

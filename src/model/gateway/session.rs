@@ -23,7 +23,7 @@ use crate::model::gateway::request_log::RequestLog;
 use crate::model::lint::Linter;
 use crate::model::source::recording::Recorded;
 use crate::model::source::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, Sources};
-use crate::workspace::settings::Price;
+use crate::project::settings::Price;
 
 pub struct Setup {
     pub recorder: Arc<Recorder>,

@@ -6,7 +6,7 @@
 use super::Flaw;
 use crate::base::text::one_line;
 use crate::conversation::{Message, Reply, Request, Speaker, Stop, ToolCall};
-use crate::workspace::lints::Lint;
+use crate::project::lints::Lint;
 
 #[derive(Default)]
 pub struct Memory {

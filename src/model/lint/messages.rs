@@ -6,7 +6,7 @@ use super::Flaw;
 use crate::base::text::clip;
 use crate::conversation::{Message, Part, Request, Speaker, ToolCall, ToolKind, ToolOutput};
 use crate::model::dialect::{Api, openai};
-use crate::workspace::lints::Lint;
+use crate::project::lints::Lint;
 
 pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
     let mut pairs = Pairs { api, request, calls: Vec::new(), flaws: Vec::new() };

@@ -17,7 +17,7 @@ use crate::conversation::{Reply, Request};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{ErrorCode, Event, Fault};
 use crate::model::dialect::Api;
-use crate::workspace::lints::{Level, Lint, Lints};
+use crate::project::lints::{Level, Lint, Lints};
 
 #[derive(Clone, Debug)]
 pub struct Flaw {

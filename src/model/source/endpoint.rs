@@ -20,8 +20,8 @@ use crate::model::common::http::{
 };
 use crate::model::dialect;
 use crate::model::dialect::{Api, route};
+use crate::project::environment::{API_NAMES, EndpointSettings};
 use crate::source::show_duration;
-use crate::workspace::environment::{API_NAMES, EndpointSettings};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_RETRIES: u32 = 3;

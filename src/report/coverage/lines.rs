@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::percent;
-use crate::workspace::Workspace;
+use crate::project::Workspace;
 
 /// Hit counts by line, by file below the workspace root.
 pub struct Lines {

@@ -44,6 +44,7 @@ use crate::handle::{AttemptHandle, Queue};
 use crate::model::common::names;
 use crate::model::gateway::server::Gateway;
 use crate::model::gateway::session::Session;
+use crate::project::cargo::instrument;
 use crate::run::attempt::approvals::Approvals;
 use crate::run::attempt::checks::Checks;
 use crate::run::attempt::compliance::Compliance;
@@ -58,7 +59,6 @@ use crate::subject::Subjects;
 use crate::subject::agent::Agent;
 use crate::sys::interrupts::Interrupts;
 use crate::workdir::Workdir;
-use crate::workspace::instrument;
 
 /// What all the attempts of a run have in common.
 pub struct Shared {

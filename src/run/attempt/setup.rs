@@ -19,6 +19,8 @@ use crate::model::gateway::session::{Session, Setup};
 use crate::model::lint::Linter;
 use crate::model::source::recording::{self, Recording};
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
+use crate::project::environment;
+use crate::project::lints::{Lint, Lints};
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
 use crate::source::variables::ROW;
@@ -27,8 +29,6 @@ use crate::subject::sandbox::{HOME_VAR, Sandbox, SandboxPlan};
 use crate::subject::{Subjects, agent};
 use crate::workdir;
 use crate::workdir::Workdir;
-use crate::workspace::environment;
-use crate::workspace::lints::{Lint, Lints};
 
 pub fn missing_fixtures(planned: &Planned) -> Vec<String> {
     let folder = planned.launcher.package.fixtures_dir();

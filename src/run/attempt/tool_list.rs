@@ -12,11 +12,11 @@ use crate::check::approvals::ToolTraits;
 use crate::conversation::Tool;
 use crate::evidence::code;
 use crate::evidence::recorder::Recorder;
+use crate::project::settings::ToolRisk;
 use crate::protocol::Risk;
 use crate::source::variables::VariableError;
 use crate::subject::Subjects;
 use crate::subject::agent::Agent;
-use crate::workspace::settings::ToolRisk;
 
 pub struct ToolList<'a> {
     case: &'a Case,

@@ -13,12 +13,12 @@ use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
 use crate::base::sync::spawn;
 use crate::base::terminal::without_terminal_codes;
 use crate::evidence::{Execution, Fault};
+use crate::project::settings::{AgentSettings, ToolRisk};
 use crate::source::variables::named_in;
 use crate::subject::agent::CallsSeen;
 use crate::subject::crash_site::crash_of;
 use crate::subject::{Lifetime, Subjects};
 use crate::sys::process::Process;
-use crate::workspace::settings::{AgentSettings, ToolRisk};
 
 /// How long stdout may stay open, held by a grandchild, after the agent has exited.
 const AFTER_EXIT: Duration = Duration::from_millis(250);

@@ -22,8 +22,8 @@ use crate::case::AgentChoice;
 use crate::conversation::Tool;
 use crate::evidence::{Execution, Fault};
 use crate::model::gateway::session::Session;
+use crate::project::settings::{AgentProtocol, Settings, ToolRisk};
 use crate::source::variables::VariableError;
-use crate::workspace::settings::{AgentProtocol, Settings, ToolRisk};
 
 /// One attempt's agent. It lasts for all the turns of the attempt.
 pub trait Agent: Send + Sync {

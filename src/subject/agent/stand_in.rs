@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::evidence::{Execution, Fault};
-use crate::workspace::settings::ToolRisk;
+use crate::project::settings::ToolRisk;
 
 /// What `audit` puts in the agent's place.
 #[derive(Clone, Copy, Debug, PartialEq)]

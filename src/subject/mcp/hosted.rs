@@ -11,10 +11,10 @@ use tokio::net::{TcpSocket, TcpStream};
 use crate::base::http;
 use crate::base::sync::lock;
 use crate::evidence::Fault;
+use crate::project::settings::Program;
 use crate::source::variables::Variables;
 use crate::subject::Subjects;
 use crate::sys::process::Process;
-use crate::workspace::settings::Program;
 
 const POLL: Duration = Duration::from_millis(5);
 

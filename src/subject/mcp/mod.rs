@@ -34,9 +34,9 @@ use crate::base::{http, limits};
 use crate::case::catalog::ToolInfo;
 use crate::evidence::{Fault, Fetched};
 use crate::handle::AttemptHandle;
+use crate::project::settings::{McpServer, McpTransport};
 use crate::protocol::{Risk, ToolDescription};
 use crate::sys::process::{Printed, Process};
-use crate::workspace::settings::{McpServer, McpTransport};
 
 #[derive(Debug, thiserror::Error)]
 enum McpError {

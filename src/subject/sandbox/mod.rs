@@ -11,12 +11,12 @@ use std::{env, fs, io};
 use self::readable::Readable;
 use super::PackageLauncher;
 use crate::evidence::{Fault, SandboxInForce};
+use crate::project::sandbox::{SandboxPath, SandboxSetting};
+use crate::project::settings::McpTransport;
 use crate::source::Problem;
 use crate::sys::process::Launch;
 use crate::sys::sandbox::{self, Confinement, Namespace, Network, Rules};
 use crate::workdir;
-use crate::workspace::sandbox::{SandboxPath, SandboxSetting};
-use crate::workspace::settings::McpTransport;
 
 /// Tells hooks, which stay outside, where the subjects' home is.
 pub const HOME_VAR: &str = "AGENT_TEST_HOME";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::workspace::Workspace;
+use crate::project::Workspace;
 
 pub struct Readable {
     /// `.env` files, which stay hidden unless a setting names the file itself.

@@ -11,10 +11,10 @@ use crate::base::limits::TooLarge;
 use crate::base::sync::spawn;
 use crate::base::text::one_line;
 use crate::evidence::Fault;
+use crate::project::settings::Program;
 use crate::subject::lines::next_line;
 use crate::subject::{Lifetime, Subjects};
 use crate::sys::process::Process;
-use crate::workspace::settings::Program;
 
 /// How long stdout may stay open, held by a grandchild, after the agent has exited.
 const AFTER_EXIT: Duration = Duration::from_millis(250);

@@ -11,7 +11,7 @@ use self::link::Link;
 use self::session::AcpSession;
 use super::{Agent, CallsSeen, TurnContext, TurnOutcome, UserTurn};
 use crate::evidence::Fault;
-use crate::workspace::settings::{AgentSettings, ToolRisk};
+use crate::project::settings::{AgentSettings, ToolRisk};
 
 pub struct AcpAgent {
     name: String,

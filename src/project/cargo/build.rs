@@ -8,11 +8,11 @@ use std::process::Stdio;
 
 use cargo_metadata::{Message, PackageId};
 
-use super::cargo_config::CargoConfig;
-use super::metadata::HARNESS_TARGET;
-use super::settings::{Executable, Program};
-use super::{CargoFlags, Package, Workspace, cargo_env};
+use super::HARNESS_TARGET;
+use super::config::CargoConfig;
+use super::{CargoFlags, Package, Workspace, variables};
 use crate::base::text::{quoted_list, suggest};
+use crate::project::settings::{Executable, Program};
 use crate::source::Problem;
 use crate::sys::watchdog::Watchdog;
 
@@ -112,7 +112,7 @@ pub fn build(
     }
     let config = CargoConfig::read();
     let (mut config_env, runner) = (config.env(), config.runner(flags.target.as_deref()));
-    config_env.retain(|(name, _)| !super::environment::is_model_key(name));
+    config_env.retain(|(name, _)| !crate::project::environment::is_model_key(name));
     let artifacts = wanted.iter().map(|it| {
         Ok((
             (it.user.name.clone(), it.bin.map(str::to_owned)),
@@ -180,7 +180,7 @@ fn target_of<'a>(
 #[derive(Default)]
 struct BuildOutput {
     executables: HashMap<(PackageId, Option<String>), PathBuf>,
-    script_env: HashMap<PackageId, cargo_env::Pairs>,
+    script_env: HashMap<PackageId, variables::Pairs>,
     linked: Vec<PathBuf>,
 }
 
@@ -214,7 +214,7 @@ impl BuildOutput {
     fn artifact(
         &self,
         wanted: &Wanted<'_>,
-        config_env: &cargo_env::Pairs,
+        config_env: &variables::Pairs,
     ) -> Result<Artifact, BuildError> {
         let id = &wanted.owner.id;
         let path = self.executables.get(&(id.clone(), wanted.bin.map(str::to_owned))).ok_or_else(
@@ -228,12 +228,12 @@ impl BuildOutput {
         )?;
         let bins = self.executables.iter().filter(|((owner, _), _)| owner == id);
         let mut env = config_env.clone();
-        env.extend(cargo_env::of_package(wanted.owner));
+        env.extend(variables::of_package(wanted.owner));
         env.extend(self.script_env.get(id).cloned().unwrap_or_default());
         env.extend(bins.filter_map(|((_, bin), path)| {
             Some((format!("CARGO_BIN_EXE_{}", bin.as_ref()?), path.into()))
         }));
-        env.extend(cargo_env::library_path(path, &self.linked));
+        env.extend(variables::library_path(path, &self.linked));
         Ok(Artifact { path: path.clone(), env, runner: Vec::new() })
     }
 }

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use cargo_platform::{Cfg, Platform};
 
-use super::cargo_env::Pairs;
+use super::variables::Pairs;
 
 /// Files that include each other must still come to an end.
 const MAX_INCLUDE_DEPTH: usize = 8;

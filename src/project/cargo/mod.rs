@@ -1,5 +1,10 @@
 //! Asks cargo about the workspace, and selects packages as cargo would.
 
+pub mod build;
+mod config;
+pub mod instrument;
+mod variables;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

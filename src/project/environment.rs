@@ -8,9 +8,9 @@ use super::dotenv;
 use super::dotenv::{DotEnv, Flaws};
 use crate::base::redact::{MIN_SECRET_CHARS, names_a_credential};
 use crate::base::text::suggest;
+use crate::project::settings::Settings;
 use crate::source::variables::Variables;
 use crate::source::{Problem, SourceFile, variables};
-use crate::workspace::settings::Settings;
 
 pub const ENABLE: &str = "AI_LIVE_ENABLE";
 pub const LIVE: [&str; 3] = ["AI_LIVE_BASE_URL", "AI_LIVE_MODEL_NAME", "AI_LIVE_API_KEY"];
