@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, WorkspaceFlags, positive};
+use super::flags::{FormatFlag, ProjectFlags, positive};
 use crate::base::text::{count, one_line};
 use crate::case::filter::Filter;
 use crate::commands::Context;
@@ -22,14 +22,13 @@ pub struct Args {
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     let work = async |loaded: &Loaded| audit(context, loaded, &args.filter, args.jobs).await;
-    let rows = context
-        .with_cases(args.workspace.load()?, &args.workspace.for_loading(false), work)
-        .await?;
+    let rows =
+        context.with_cases(args.project.load()?, &args.project.for_loading(false), work).await?;
     if args.format.is_json() {
         print_json(&rows)
     } else {

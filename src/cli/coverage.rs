@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, LiveFlags, RunFlags, SliceFlags, WorkspaceFlags, percentage};
+use super::flags::{FormatFlag, LiveFlags, ProjectFlags, RunFlags, SliceFlags, percentage};
 use super::run::why_none_ran;
 use crate::base::files;
 use crate::case::Case;
@@ -47,37 +46,34 @@ pub struct Args {
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     let mut options = args.run.options(&LiveFlags::default())?;
-    let mut workspace = args.workspace.load()?;
-    let had_packages = !workspace.packages.is_empty();
-    workspace.packages.retain(|package| package.settings.coverage_enabled);
-    if had_packages && workspace.packages.is_empty() {
+    let mut project = args.project.load()?;
+    let had_packages = !project.packages.is_empty();
+    project.packages.retain(|package| package.settings.coverage_enabled);
+    if had_packages && project.packages.is_empty() {
         return Err(Failure::setup(
             "coverage is switched off by `coverage.enabled = false` in every selected package",
         ));
     }
-    args.slice.narrow(&mut options, &workspace)?;
-    let mut flags = args.workspace.for_loading(args.run.no_capture);
-    let target_dir = flags
-        .cargo
-        .target_dir
-        .clone()
-        .unwrap_or_else(|| PathBuf::from(&workspace.metadata.target_directory));
+    args.slice.narrow(&mut options, &project)?;
+    let mut flags = args.project.for_loading(args.run.no_capture);
+    let target_dir =
+        args.project.cargo.target_dir.clone().unwrap_or_else(|| project.build_dir.clone());
     let instruments = args.lines.then(|| Instruments::find(&target_dir)).transpose()?;
     if let Some(instruments) = &instruments {
-        (flags.build_env, flags.subject_env) = (instruments.build_env(), instruments.subject_env());
-        flags.cargo.target_dir = Some(instruments.target_dir.clone());
+        (flags.build.env, flags.subject_env) = (instruments.build_env(), instruments.subject_env());
+        flags.build.build_dir = Some(instruments.target_dir.clone());
         options.profile_dir = Some(instruments.profile_dir().to_owned());
     }
     if options.live != Live::Replay {
         options.live = Live::Never("coverage runs offline; --replay includes recorded cases");
     }
     let display =
-        Display { no_capture: args.run.no_capture, ..args.workspace.display(&workspace, &options) };
+        Display { no_capture: args.run.no_capture, ..args.project.display(&project, &options) };
     let work = async |loaded: &Loaded| {
         let mut coverage = Coverage::new(&loaded.offered_tools());
         if coverage.tools.is_empty() && !args.lines {
@@ -118,7 +114,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .transpose()?;
         Ok(exit.min(show(&coverage, lines, loaded, &args)))
     };
-    context.with_cases(workspace, &flags, work).await
+    context.with_cases(project, &flags, work).await
 }
 
 fn measure_lines(
@@ -129,11 +125,11 @@ fn measure_lines(
 ) -> Outcome<(Lines, String)> {
     let programs: BTreeSet<_> =
         loaded.artifacts.all().map(|artifact| artifact.path.as_path()).collect();
-    let lines = Lines::of_lcov(&instruments.export_lcov(passed, &programs)?, &loaded.workspace);
+    let lines = Lines::of_lcov(&instruments.export_lcov(passed, &programs)?, &loaded.project);
     let path = stored.folder.join(run_folder::LCOV_FILE);
     files::replace(&path, |file| file.write_all(lines.lcov.as_bytes()))
         .map_err(Failure::Evidence)?;
-    Ok((lines, loaded.workspace.relative(&path)))
+    Ok((lines, loaded.project.relative(&path)))
 }
 
 /// Prints the coverage, and applies the thresholds.

@@ -3,7 +3,7 @@
 use console::style;
 
 use super::exit::{Exit, Outcome};
-use super::flags::WorkspaceFlags;
+use super::flags::ProjectFlags;
 use crate::base::text::printable;
 use crate::commands::doctor::{Checklist, Level};
 use crate::commands::{Context, doctor};
@@ -12,15 +12,15 @@ use crate::ui;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     let mut checklist = Checklist::new(print);
     doctor::examine(
         context,
-        || args.workspace.load(),
-        &args.workspace.for_loading(false),
+        || args.project.load(),
+        &args.project.for_loading(false),
         &mut checklist,
     )
     .await?;

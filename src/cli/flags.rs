@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::exit::Outcome;
 use crate::commands::Failure;
-use crate::project::{CargoFlags, Workspace};
+use crate::project::Project;
+use crate::project::build::BuildOptions;
+use crate::project::cargo::CargoFlags;
 use crate::run::{Live, LoadFlags, Options};
 use crate::source::{parse_timeout, show_duration};
 use crate::ui;
@@ -14,7 +16,7 @@ use crate::ui::Display;
 pub const REPLAYS: [&str; 2] = ["replay", "replay_loose"];
 
 #[derive(Clone, Default, clap::Args)]
-pub struct WorkspaceFlags {
+pub struct ProjectFlags {
     /// Use the settings of this profile
     #[arg(long, value_name = "NAME", help_heading = "Options")]
     pub profile: Option<String>,
@@ -28,10 +30,13 @@ pub struct WorkspaceFlags {
     pub cargo: CargoFlags,
 }
 
-impl WorkspaceFlags {
-    pub fn load(&self) -> Outcome<Workspace> {
+impl ProjectFlags {
+    pub fn load(&self) -> Outcome<Project> {
         let sandbox_flag = (self.sandbox || self.no_sandbox).then_some(self.sandbox);
-        Ok(Workspace { sandbox_flag, ..Workspace::load(&self.cargo, self.profile.as_deref())? })
+        Ok(Project {
+            sandbox_flag,
+            ..crate::project::cargo::load(&self.cargo, self.profile.as_deref())?
+        })
     }
 }
 
@@ -47,13 +52,13 @@ pub struct PlaceFlags {
 }
 
 impl PlaceFlags {
-    pub fn load(&self) -> Outcome<Workspace> {
+    pub fn load(&self) -> Outcome<Project> {
         let cargo = CargoFlags {
             manifest_path: self.manifest_path.clone(),
             workspace: true,
             ..CargoFlags::default()
         };
-        WorkspaceFlags { profile: self.profile.clone(), cargo, ..WorkspaceFlags::default() }.load()
+        ProjectFlags { profile: self.profile.clone(), cargo, ..ProjectFlags::default() }.load()
     }
 }
 
@@ -205,13 +210,13 @@ impl RunFlags {
 }
 
 /// The flags without which a case would not run again as it did.
-pub fn rerun_flags(workspace: &WorkspaceFlags, options: &Options) -> Vec<String> {
+pub fn rerun_flags(project: &ProjectFlags, options: &Options) -> Vec<String> {
     let values = [
         (
             "--manifest-path",
-            workspace.cargo.manifest_path.as_ref().map(|path| path.display().to_string()),
+            project.cargo.manifest_path.as_ref().map(|path| path.display().to_string()),
         ),
-        ("--profile", workspace.profile.clone()),
+        ("--profile", project.profile.clone()),
         ("--timeout", options.timeout.map(show_duration)),
         ("--trials", options.trials.map(|trials| trials.to_string())),
         ("--seed", Some(options.seed).filter(|seed| *seed != 0).map(|seed| seed.to_string())),
@@ -220,14 +225,14 @@ pub fn rerun_flags(workspace: &WorkspaceFlags, options: &Options) -> Vec<String>
     let values =
         values.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten();
     values
-        .chain(workspace.cargo.build_args("--cargo-profile"))
+        .chain(project.cargo.build_args("--cargo-profile"))
         .chain(
             (options.live == Live::Replay)
                 .then(|| if options.is_loose { "--replay-loose" } else { "--replay" }.to_owned()),
         )
         .chain((options.live == Live::RecordStale).then(|| "--record-stale".to_owned()))
-        .chain(workspace.sandbox.then(|| "--sandbox".to_owned()))
-        .chain(workspace.no_sandbox.then(|| "--no-sandbox".to_owned()))
+        .chain(project.sandbox.then(|| "--sandbox".to_owned()))
+        .chain(project.no_sandbox.then(|| "--no-sandbox".to_owned()))
         .collect()
 }
 
@@ -262,19 +267,18 @@ pub fn partition(text: &str) -> Result<(u64, u64), &'static str> {
         .ok_or("expected hash:M/N with M from 1 to N, such as hash:1/4")
 }
 
-impl WorkspaceFlags {
+impl ProjectFlags {
     pub fn for_loading(&self, no_capture: bool) -> LoadFlags {
         let echo = no_capture.then(|| Arc::new(ui::echo) as _);
         LoadFlags {
-            cargo: self.cargo.clone(),
-            color: ui::has_color(),
+            build: BuildOptions { color: ui::has_color(), ..BuildOptions::default() },
             echo,
             ..LoadFlags::default()
         }
     }
 
-    pub fn display(&self, workspace: &Workspace, options: &Options) -> Display {
-        let names_packages = workspace.metadata.workspace_members.len() > 1;
+    pub fn display(&self, project: &Project, options: &Options) -> Display {
+        let names_packages = project.has_several_packages();
         Display { names_packages, rerun_flags: rerun_flags(self, options), ..Display::default() }
     }
 }

@@ -2,7 +2,8 @@
 
 use super::exit::{Exit, Outcome};
 use crate::commands::{Failure, init};
-use crate::project::{CargoFlags, Workspace};
+use crate::project::cargo::CargoFlags;
+use crate::project::cargo::Workspace;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +33,7 @@ pub fn run(args: &Args) -> Outcome {
         manifest_path: args.manifest_path.clone(),
         ..CargoFlags::default()
     };
-    let workspace = Workspace::load_unchecked(&flags, None)?;
+    let workspace = Workspace::read(&flags)?;
     init::init(&workspace, server.as_deref(), args.library.as_deref())?;
     Ok(Exit::Passed)
 }

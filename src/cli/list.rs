@@ -4,7 +4,7 @@ use console::style;
 use serde_json::json;
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, WorkspaceFlags, partition, positive};
+use super::flags::{FormatFlag, ProjectFlags, partition, positive};
 use crate::base::json_schema;
 use crate::base::text::{one_line, plain, word};
 use crate::case::catalog::ToolInfo;
@@ -30,7 +30,7 @@ pub struct CaseArgs {
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ pub struct ToolArgs {
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 fn package_prefix(loaded: &Loaded, name: &str) -> String {
@@ -83,7 +83,7 @@ pub async fn cases(context: &Context, args: CaseArgs) -> Outcome {
         }
         Ok(Exit::Passed)
     };
-    context.with_cases(args.workspace.load()?, &args.workspace.for_loading(false), work).await
+    context.with_cases(args.project.load()?, &args.project.for_loading(false), work).await
 }
 
 pub async fn tools(context: &Context, args: ToolArgs) -> Outcome {
@@ -113,7 +113,7 @@ pub async fn tools(context: &Context, args: ToolArgs) -> Outcome {
         }
         Ok(Exit::Passed)
     };
-    context.with_subjects(args.workspace.load()?, &args.workspace.for_loading(false), work).await
+    context.with_subjects(args.project.load()?, &args.project.for_loading(false), work).await
 }
 
 fn describe(tool: &ToolInfo) -> String {

@@ -1,7 +1,7 @@
 //! `new`.
 
 use super::exit::{Exit, Outcome};
-use super::flags::WorkspaceFlags;
+use super::flags::ProjectFlags;
 use crate::base::text::safe_file_name;
 use crate::commands::new::new_case;
 use crate::commands::{Context, Failure};
@@ -17,7 +17,7 @@ pub struct Args {
     #[arg(long, value_name = "TOOL")]
     tool: Option<String>,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
@@ -35,5 +35,5 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
 
         Ok(Exit::Passed)
     };
-    context.with_subjects(args.workspace.load()?, &args.workspace.for_loading(false), work).await
+    context.with_subjects(args.project.load()?, &args.project.for_loading(false), work).await
 }

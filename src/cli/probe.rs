@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, WorkspaceFlags, positive};
+use super::flags::{FormatFlag, ProjectFlags, positive};
 use crate::base::text::{count, one_line};
 use crate::commands::Context;
 use crate::commands::probe::{ProbeOptions, Prober, Undecided, choose};
@@ -37,13 +37,13 @@ pub struct Args {
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    let mut workspace = args.workspace.load()?;
+    let mut project = args.project.load()?;
     // A reused server runs in the package, where a generated path must never lead.
-    workspace.start_servers_per_attempt();
+    project.start_servers_per_attempt();
     let options = ProbeOptions {
         inputs: args.inputs,
         seed: args.seed,
@@ -79,7 +79,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             () => Exit::Passed,
         })
     };
-    context.with_subjects(workspace, &args.workspace.for_loading(false), work).await
+    context.with_subjects(project, &args.project.for_loading(false), work).await
 }
 
 fn show(rows: &[Value], undecided: &[Value], probed: usize, as_json: bool) {

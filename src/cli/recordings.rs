@@ -1,7 +1,7 @@
 //! `recordings`.
 
 use super::exit::{Exit, Outcome};
-use super::flags::WorkspaceFlags;
+use super::flags::ProjectFlags;
 use crate::base::files::about;
 use crate::base::text::{count, one_line};
 use crate::commands::{Context, Failure, recordings};
@@ -14,7 +14,7 @@ pub struct Args {
     #[arg(long)]
     prune: bool,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
@@ -24,7 +24,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             if args.prune {
                 std::fs::remove_file(path).map_err(about(path)).map_err(Failure::Evidence)?;
             }
-            ui::to_stdout(&(one_line(&loaded.workspace.relative(path), 1000) + "\n"));
+            ui::to_stdout(&(one_line(&loaded.project.relative(path), 1000) + "\n"));
         }
         ui::status(
             if args.prune { "Removed" } else { "Found" },
@@ -32,5 +32,5 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         );
         Ok(Exit::Passed)
     };
-    context.with_cases(args.workspace.load()?, &args.workspace.for_loading(false), work).await
+    context.with_cases(args.project.load()?, &args.project.for_loading(false), work).await
 }

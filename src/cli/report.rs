@@ -13,7 +13,7 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::run::CaseResult;
 use crate::evidence::run_folder::{PAGE_FILE, StoredRun};
 use crate::evidence::{log, run_folder};
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::report::coverage::Coverage;
 use crate::report::{clean, merge, rebuild, verdicts};
 use crate::source::{Problem, Problems};
@@ -77,8 +77,8 @@ pub async fn run(Args { action, place }: Args) -> Outcome {
         Action::Rebuild { folder } => rebuild(folder, &place),
         Action::Merge { shards } => merge(&shards, &place.load()?),
         Action::Clean { keep } => {
-            let workspace = place.load()?;
-            let cleaned = clean::clean(&workspace.runs_dir(), &report_dirs(&workspace), keep)
+            let project = place.load()?;
+            let cleaned = clean::clean(&project.runs_dir(), &report_dirs(&project), keep)
                 .map_err(Failure::Evidence)?;
             let [runs, attempts] = [count(cleaned.runs, "run"), count(cleaned.attempts, "attempt")];
             ui::status(
@@ -90,12 +90,12 @@ pub async fn run(Args { action, place }: Args) -> Outcome {
     }
 }
 
-fn report_dirs(workspace: &Workspace) -> BTreeSet<PathBuf> {
-    workspace
+fn report_dirs(project: &Project) -> BTreeSet<PathBuf> {
+    project
         .packages
         .iter()
         .map(|package| package.report_dir())
-        .chain([workspace.report_dir()])
+        .chain([project.report_dir()])
         .collect()
 }
 
@@ -207,13 +207,13 @@ fn open(page: &Path) -> Outcome {
 
 fn rebuild(folder: Option<PathBuf>, place: &PlaceFlags) -> Outcome {
     // A folder of evidence can be rebuilt anywhere, as after downloading it.
-    let (folders, workspace) = match folder {
+    let (folders, project) = match folder {
         Some(folder) => (vec![folder], place.load().ok()),
         None => place
             .load()
-            .map(|workspace| (report_dirs(&workspace).into_iter().collect(), Some(workspace)))?,
+            .map(|project| (report_dirs(&project).into_iter().collect(), Some(project)))?,
     };
-    let (runs_dir, root) = workspace.map(|it| (it.runs_dir(), it.root)).unzip();
+    let (runs_dir, root) = project.map(|it| (it.runs_dir(), it.root)).unzip();
     let rebuilt = rebuild::rebuild(&folders, runs_dir.as_deref(), root.as_deref())
         .map_err(Failure::Evidence)?;
     let mut problems = Problems::default();
@@ -232,26 +232,23 @@ fn rebuild(folder: Option<PathBuf>, place: &PlaceFlags) -> Outcome {
     Ok(problems.or(Exit::Passed)?)
 }
 
-fn merge(paths: &[PathBuf], workspace: &Workspace) -> Outcome {
+fn merge(paths: &[PathBuf], project: &Project) -> Outcome {
     let shards = merge::read_shards(paths).map_err(Failure::setup)?;
     let merged = merge::write(
         &shards,
-        &workspace.root,
-        &workspace.report_dir(),
-        workspace.settings.portable_paths,
+        &project.root,
+        &project.report_dir(),
+        project.settings.portable_paths,
     )
     .map_err(Failure::Evidence)?;
     ui::status("Merged", &count(shards.len(), "shard"));
-    let display = Display {
-        names_packages: workspace.metadata.workspace_members.len() > 1,
-        ..Display::default()
-    };
-    ui::to_stderr(&ui::summary(&merged.run, &workspace.relative(&merged.folder), &display));
+    let display = Display { names_packages: project.has_several_packages(), ..Display::default() };
+    ui::to_stderr(&ui::summary(&merged.run, &project.relative(&merged.folder), &display));
     let mut coverage = Coverage::new(&merged.run.tools);
     merged.run.cases.iter().for_each(|case| drop(coverage.add_case(&merged, case)));
     if !coverage.tools.is_empty() {
         ui::to_stdout(&ui::coverage::tools(&coverage));
     }
-    tell_github(&merged, &workspace.root);
+    tell_github(&merged, &project.root);
     Ok(Exit::of_run(&merged.run))
 }

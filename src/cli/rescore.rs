@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, PlaceFlags, WorkspaceFlags, dollars, positive};
+use super::flags::{FormatFlag, PlaceFlags, ProjectFlags, dollars, positive};
 use super::report::named_or_last_run;
 use crate::base::text::count;
 use crate::commands::{Context, Failure};
 use crate::evidence::Status;
-use crate::project::CargoFlags;
+use crate::project::cargo::CargoFlags;
 use crate::run::{Loaded, Options, Plan, Rescored};
 use crate::ui::{self, Display};
 
@@ -49,10 +49,10 @@ pub async fn run(args: Args, place: PlaceFlags) -> Outcome {
         features: args.features,
         ..CargoFlags::default()
     };
-    let flags = WorkspaceFlags { profile: place.profile, cargo, ..WorkspaceFlags::default() };
-    let mut workspace = flags.load()?;
-    workspace.packages.retain(|it| stored.run.cases.iter().any(|case| case.key.package == it.name));
-    if workspace.packages.is_empty() {
+    let flags = ProjectFlags { profile: place.profile, cargo, ..ProjectFlags::default() };
+    let mut project = flags.load()?;
+    project.packages.retain(|it| stored.run.cases.iter().any(|case| case.key.package == it.name));
+    if project.packages.is_empty() {
         return Err(Failure::setup("that run is of no package of this workspace"));
     }
     let options = Options {
@@ -65,7 +65,7 @@ pub async fn run(args: Args, place: PlaceFlags) -> Outcome {
         rescored: Some(Arc::new(Rescored::new(stored))),
         ..Options::default()
     };
-    let display = Display { json: args.format.is_json(), ..flags.display(&workspace, &options) };
+    let display = Display { json: args.format.is_json(), ..flags.display(&project, &options) };
     let context = Context::listening()?;
     let work = async |loaded: &Loaded| {
         let plan = Plan::new(loaded, &|_, _| true, options)?;
@@ -83,5 +83,5 @@ pub async fn run(args: Args, place: PlaceFlags) -> Outcome {
         }
         Ok(Exit::of_finished(&context.run(loaded, plan, display).await?))
     };
-    context.with_cases(workspace, &flags.for_loading(false), work).await
+    context.with_cases(project, &flags.for_loading(false), work).await
 }

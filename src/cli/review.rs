@@ -21,8 +21,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let (workspace, mut problems) = (args.place.load()?, Problems::default());
-    let files = workspace
+    let (project, mut problems) = (args.place.load()?, Problems::default());
+    let files = project
         .packages
         .iter()
         .flat_map(|it| discover::files_below(&discover::suites_dir(it), &mut problems));
@@ -36,7 +36,7 @@ pub fn run(args: &Args) -> Outcome {
             ))
         };
         let (old, new) = read().context("cannot read a snapshot")?;
-        let path = one_line(&workspace.relative(&file.path), 1000);
+        let path = one_line(&project.relative(&file.path), 1000);
         ui::to_stderr(&format!(
             "{path}\n{}",
             colored_diff(&diff(&old, &new), usize::MAX, ui::has_color())

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, LiveFlags, NoTests, REPLAYS, RunFlags, SliceFlags, WorkspaceFlags};
+use super::flags::{FormatFlag, LiveFlags, NoTests, ProjectFlags, REPLAYS, RunFlags, SliceFlags};
 use crate::base::text::{count, suggest};
 use crate::case::Case;
 use crate::case::filter::Filter;
 use crate::commands::{Context, Failure, recordings, stored};
 use crate::evidence::run::{CaseResult, Run};
 use crate::evidence::{Mode, Status, Suite};
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::run::{Live, Loaded, Member, Plan, Planned};
 use crate::ui;
 use crate::ui::Display;
@@ -38,7 +38,7 @@ pub struct Args {
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 #[derive(Clone)]
@@ -70,12 +70,12 @@ async fn run_selected(context: &Context, args: &Args, suite: Option<Suite>) -> O
         options.live = Live::RecordStale;
     }
     options.debugger = args.debugger.clone().map(|it| it.0);
-    let workspace = args.workspace.load()?;
-    args.slice.narrow(&mut options, &workspace)?;
+    let project = args.project.load()?;
+    args.slice.narrow(&mut options, &project)?;
     let display = Display {
         json: args.format.is_json(),
         no_capture: args.run.no_capture || args.debugger.is_some(),
-        ..args.workspace.display(&workspace, &options)
+        ..args.project.display(&project, &options)
     };
     let work = async |loaded: &Loaded| {
         refuse_misspelt_command(loaded, args)?;
@@ -103,13 +103,13 @@ async fn run_selected(context: &Context, args: &Args, suite: Option<Suite>) -> O
             why_none_ran(loaded, &finished.stored.run, &args.filter, &args.slice)
         }))
     };
-    context.with_cases(workspace, &args.workspace.for_loading(args.run.no_capture), work).await
+    context.with_cases(project, &args.project.for_loading(args.run.no_capture), work).await
 }
 
 impl SliceFlags {
-    pub fn narrow(&self, options: &mut crate::run::Options, workspace: &Workspace) -> Outcome<()> {
+    pub fn narrow(&self, options: &mut crate::run::Options, project: &Project) -> Outcome<()> {
         options.partition = self.partition;
-        options.only = self.rerun_failed.then(|| stored::cases_to_rerun(workspace)).transpose()?;
+        options.only = self.rerun_failed.then(|| stored::cases_to_rerun(project)).transpose()?;
         Ok(())
     }
 
@@ -165,7 +165,7 @@ fn warn_of_orphans(loaded: &Loaded) {
         ui::warn(&format!(
             "no case is left for {}, such as {}; `cargo agent-test recordings --prune` removes them",
             count(orphans.len(), "recording"),
-            loaded.workspace.relative(first)
+            loaded.project.relative(first)
         ));
     }
 }

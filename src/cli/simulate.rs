@@ -1,7 +1,7 @@
 //! `simulate`.
 
 use super::exit::{Exit, Outcome};
-use super::flags::{LiveFlags, RunFlags, WorkspaceFlags};
+use super::flags::{LiveFlags, ProjectFlags, RunFlags};
 use crate::base::text::{quoted_list, suggest};
 use crate::case::Case;
 use crate::commands::{Context, promote};
@@ -22,18 +22,18 @@ pub struct Args {
     #[command(flatten)]
     live: LiveFlags,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     let mut options = args.run.options(&args.live)?;
     // Conversations side by side could not be read.
     (options.jobs, options.trials) = (options.jobs.or(Some(1)), options.trials.or(Some(1)));
-    let workspace = args.workspace.load()?;
+    let project = args.project.load()?;
     let display = Display {
         conversation: true,
         no_capture: args.run.no_capture,
-        ..args.workspace.display(&workspace, &options)
+        ..args.project.display(&project, &options)
     };
     let work = async |loaded: &Loaded| {
         let (member, chosen) = find(loaded, &args.id)?;
@@ -55,11 +55,11 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .and_then(|case| stored.deciding_attempt(case))
             .filter(|_| args.generate && exit >= Exit::Failed);
         if let Some((_, evidence)) = evidence {
-            promote::each_turn(&evidence, &member.launcher.package, &loaded.workspace)?;
+            promote::each_turn(&evidence, &member.launcher.package, &loaded.project)?;
         }
         Ok(exit)
     };
-    context.with_cases(workspace, &args.workspace.for_loading(args.run.no_capture), work).await
+    context.with_cases(project, &args.project.for_loading(args.run.no_capture), work).await
 }
 
 fn find<'a>(loaded: &'a Loaded, id: &str) -> Result<(&'a Member, &'a Case), Problem> {

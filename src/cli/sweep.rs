@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::exit::{Exit, Outcome};
 use super::flags::{
-    FormatFlag, NoTests, SliceFlags, WorkspaceFlags, partition, positive, rerun_flags,
+    FormatFlag, NoTests, ProjectFlags, SliceFlags, partition, positive, rerun_flags,
 };
 use crate::base::json::items;
 use crate::base::text::{count, one_line, printable};
@@ -59,7 +59,7 @@ pub struct Args {
     #[command(flatten)]
     format: FormatFlag,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 fn fault_names() -> impl TypedValueParser<Value = FaultKind> {
@@ -69,9 +69,9 @@ fn fault_names() -> impl TypedValueParser<Value = FaultKind> {
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
     let known = args.baseline.as_deref().map(read_baseline).transpose()?.unwrap_or_default();
-    let mut workspace = args.workspace.load()?;
+    let mut project = args.project.load()?;
     // A reused server runs in the package, where no fault may lead.
-    workspace.start_servers_per_attempt();
+    project.start_servers_per_attempt();
     let options = Options {
         jobs: args.jobs,
         timeout: args.timeout,
@@ -88,7 +88,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         };
         sweep(context, loaded, request, |sweep| report(sweep, loaded, &args, &options)).await
     };
-    context.with_cases(workspace, &args.workspace.for_loading(false), work).await
+    context.with_cases(project, &args.project.for_loading(false), work).await
 }
 
 fn read_baseline(path: &Path) -> Result<HashSet<String>, Problem> {
@@ -117,7 +117,7 @@ fn report(sweep: &Sweep<'_>, loaded: &Loaded, args: &Args, options: &Options) ->
     let listed = |is_wanted: fn(&Standing) -> bool| {
         rows.iter().filter(|(it, _)| is_wanted(it)).map(|(_, row)| row.clone()).collect::<Value>()
     };
-    let in_run = |file| loaded.workspace.relative(&sweep.stored.folder.join(file));
+    let in_run = |file| loaded.project.relative(&sweep.stored.folder.join(file));
     let document = json!({
         "formatVersion": FORMAT_VERSION, "cases": sweep.cases, "attempts": sweep.attempts, "seed": args.seed,
         "findings": listed(|it| *it == Standing::New),
@@ -141,7 +141,7 @@ fn report(sweep: &Sweep<'_>, loaded: &Loaded, args: &Args, options: &Options) ->
     } else {
         show(&document, exit)
     }
-    tell_github(&sweep.stored, &loaded.workspace.root);
+    tell_github(&sweep.stored, &loaded.project.root);
     let why_none = if sweep.cases > 0 {
         "the fault applies to no selected case"
     } else {
@@ -176,10 +176,10 @@ fn keep_in_run<'a>(sweep: &Sweep<'_>, rows: impl Iterator<Item = &'a Value>) -> 
 }
 
 fn command_for(finding: &Finding<'_>, loaded: &Loaded, args: &Args, options: &Options) -> String {
-    let (base, flags) = (finding.trial.base, rerun_flags(&args.workspace, options));
+    let (base, flags) = (finding.trial.base, rerun_flags(&args.project, options));
     let mut words =
         vec!["cargo", "agent-test", "sweep", "--fault", finding.trial.variant.fault.as_str()];
-    if loaded.workspace.metadata.workspace_members.len() > 1 {
+    if loaded.project.has_several_packages() {
         words.extend(["-p", &base.member.launcher.package.name]);
     }
     words.extend(

@@ -1,12 +1,12 @@
 //! `watch`.
 
 use super::exit::Outcome;
-use super::flags::{LiveFlags, RunFlags, WorkspaceFlags};
+use super::flags::{LiveFlags, ProjectFlags, RunFlags};
 use crate::case::filter::Filter;
 use crate::commands::watch::Selection;
 use crate::commands::{Context, Failure, watch};
 use crate::evidence::Suite;
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::run::Live;
 use crate::ui::Display;
 
@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     live: LiveFlags,
     #[command(flatten)]
-    workspace: WorkspaceFlags,
+    project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, mut args: Args) -> Outcome {
@@ -41,14 +41,12 @@ pub async fn run(context: &Context, mut args: Args) -> Outcome {
         options.live = Live::Never("watch spends no money unless `human-live` is named");
     }
     let no_capture = args.run.no_capture;
-    let display = |workspace: &Workspace| Display {
-        no_capture,
-        ..args.workspace.display(workspace, &options)
-    };
+    let display =
+        |project: &Project| Display { no_capture, ..args.project.display(project, &options) };
     let selection = Selection {
-        load: &|| args.workspace.load(),
+        load: &|| args.project.load(),
         display: &display,
-        flags: args.workspace.for_loading(no_capture),
+        flags: args.project.for_loading(no_capture),
         suite,
         filter: &args.filter,
         options: &options,

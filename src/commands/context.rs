@@ -9,7 +9,7 @@ use crate::commands::{Failure, Outcome};
 use crate::evidence::Mode;
 use crate::evidence::run::ReportWriter;
 use crate::evidence::run_folder::StoredRun;
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::report::github;
 use crate::report::writer::{NoReports, Reports};
 use crate::run::{Finished, LoadFlags, Loaded, Plan, Planned};
@@ -42,22 +42,18 @@ impl Context {
     }
 
     /// Builds and asks the subjects. What is wrong with them is in the problems.
-    pub async fn survey(
-        &self,
-        workspace: Workspace,
-        flags: &LoadFlags,
-    ) -> Outcome<(Loaded, Problems)> {
-        Ok(self.unless_interrupted(Loaded::subjects(workspace, flags, &ui::REDACTOR)).await??)
+    pub async fn survey(&self, project: Project, flags: &LoadFlags) -> Outcome<(Loaded, Problems)> {
+        Ok(self.unless_interrupted(Loaded::subjects(project, flags, &ui::REDACTOR)).await??)
     }
 
     /// Loads the subjects and all cases, lets `work` use them, and leaves no process behind.
     pub async fn with_cases<T>(
         &self,
-        workspace: Workspace,
+        project: Project,
         flags: &LoadFlags,
         work: impl AsyncFnOnce(&Loaded) -> Outcome<T>,
     ) -> Outcome<T> {
-        let (mut loaded, mut problems) = self.survey(workspace, flags).await?;
+        let (mut loaded, mut problems) = self.survey(project, flags).await?;
         loaded.read_cases(&mut problems);
         problems.note(loaded.require_suites());
         work_then_close(&loaded, problems, work).await
@@ -66,11 +62,11 @@ impl Context {
     /// As [`Self::with_cases`], for commands that need no case.
     pub async fn with_subjects<T>(
         &self,
-        workspace: Workspace,
+        project: Project,
         flags: &LoadFlags,
         work: impl AsyncFnOnce(&Loaded) -> Outcome<T>,
     ) -> Outcome<T> {
-        let (loaded, problems) = self.survey(workspace, flags).await?;
+        let (loaded, problems) = self.survey(project, flags).await?;
         work_then_close(&loaded, problems, work).await
     }
 
@@ -106,9 +102,9 @@ impl Context {
         .await
         .map_err(Failure::Evidence)?;
         let Finished { stored, lost_evidence } = &finished;
-        progress.finish(&stored.run, &loaded.workspace.relative(&stored.folder));
+        progress.finish(&stored.run, &loaded.project.relative(&stored.folder));
         lost_evidence.iter().for_each(|error| ui::error(&super::failure::lost_evidence(error)));
-        tell_github(stored, &loaded.workspace.root);
+        tell_github(stored, &loaded.project.root);
         Ok(finished)
     }
 

@@ -13,7 +13,7 @@ use crate::case::catalog::{Catalog, ToolInfo};
 use crate::case::{discover, written};
 use crate::commands::Outcome;
 use crate::evidence::Suite;
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::project::settings::BUILTIN_AGENT;
 use crate::run::Loaded;
 use crate::source::{Problem, variables};
@@ -23,7 +23,7 @@ const SCENARIO: &str = include_str!("../../templates/new/scenario.toml");
 const HUMAN_LIVE: &str = include_str!("../../templates/new/human-live.toml");
 
 pub fn new_case(loaded: &Loaded, suite: Suite, name: &str, tool: Option<&str>) -> Outcome<()> {
-    let (package, catalog) = (only_package(&loaded.workspace)?, &loaded.members[0].catalog);
+    let (package, catalog) = (only_package(&loaded.project)?, &loaded.members[0].catalog);
     let toml =
         |value: Value| written::inline(&value).map_or_else(|| "{}".to_owned(), |it| it.to_string());
     let agent = toml(catalog.agents().next().unwrap_or(BUILTIN_AGENT).into());
@@ -53,7 +53,7 @@ pub fn new_case(loaded: &Loaded, suite: Suite, name: &str, tool: Option<&str>) -
         name,
         extension,
         &text,
-        &loaded.workspace,
+        &loaded.project,
     )?;
     Ok(())
 }
@@ -83,7 +83,7 @@ pub fn create_case(
     stem: &str,
     extension: &str,
     text: &str,
-    workspace: &Workspace,
+    project: &Project,
 ) -> Outcome<()> {
     let named = |extension: &str| folder.join(format!("{stem}.{extension}"));
     let taken = ["test.toml", "test.json", "live.test.toml", "live.test.json"]
@@ -91,7 +91,7 @@ pub fn create_case(
         .into_iter()
         .find(|path| path.exists());
     let path = taken.clone().unwrap_or_else(|| named(extension));
-    let shown = workspace.relative(&path);
+    let shown = project.relative(&path);
     match taken.map_or_else(
         || files::create_new(&path, text),
         |_| Err(io::ErrorKind::AlreadyExists.into()),

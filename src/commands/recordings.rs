@@ -32,7 +32,7 @@ pub async fn stale(
     };
     let mut stale: BTreeSet<_> = plan.cases.extract_if(.., is_missing).map(|it| it.key).collect();
     let quiet = context.run_quietly(loaded, plan).await?;
-    let env = &loaded.workspace.env;
+    let env = &loaded.project.env;
     let configured = env.get(environment::LIVE[1]).filter(|_| env.live_enabled().is_ok());
     let model = options.models.first().map(String::as_str).or(configured);
     let is_stale = |case: &&CaseResult| {

@@ -6,20 +6,20 @@ use crate::case::filter::Filter;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::run::CaseKey;
 use crate::evidence::{Mode, Status, run_folder};
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::report::coverage::Coverage;
 use crate::run::Loaded;
 use crate::source::Problem;
 use crate::ui;
 
 /// The cases whose newest result is no pass, in whichever run that was.
-pub fn cases_to_rerun(workspace: &Workspace) -> Outcome<BTreeSet<CaseKey>> {
-    let runs_dir = workspace.runs_dir();
+pub fn cases_to_rerun(project: &Project) -> Outcome<BTreeSet<CaseKey>> {
+    let runs_dir = project.runs_dir();
     let mut runs = run_folder::past_runs_of_suites(&runs_dir);
     let no_run = || {
         Problem::new(format!(
             "--rerun-failed needs an earlier run, and {} has none",
-            workspace.relative(&runs_dir)
+            project.relative(&runs_dir)
         ))
     };
     let last = runs.next().ok_or_else(no_run)?.map_err(Failure::setup)?;
@@ -61,7 +61,7 @@ pub fn add_coverage(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -
     });
     let mut wanted: HashMap<_, _> = selected.collect();
     let mut has_results = false;
-    for stored in run_folder::past_runs_of_suites(&loaded.workspace.runs_dir()) {
+    for stored in run_folder::past_runs_of_suites(&loaded.project.runs_dir()) {
         let stored = stored.map_err(Failure::setup)?;
         for case in stored
             .run

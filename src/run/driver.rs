@@ -86,13 +86,10 @@ pub async fn execute(
     reports: Arc<dyn ReportWriter>,
     interrupts: &Interrupts,
 ) -> io::Result<Finished> {
-    let (started, workspace) = (Instant::now(), &loaded.workspace);
-    let runs_dir = plan
-        .options
-        .throwaway
-        .as_ref()
-        .map_or_else(|| workspace.runs_dir(), |dir| dir.join("runs"));
-    let folder = RunFolder::claim(&runs_dir, workspace.settings.portable_paths)?;
+    let (started, project) = (Instant::now(), &loaded.project);
+    let runs_dir =
+        plan.options.throwaway.as_ref().map_or_else(|| project.runs_dir(), |dir| dir.join("runs"));
+    let folder = RunFolder::claim(&runs_dir, project.settings.portable_paths)?;
     let cases: Vec<_> = plan.cases.iter().map(|it| unstarted(it, plan.options.is_sweep)).collect();
     let mut tools = loaded.offered_tools();
     for tool in &mut tools {
@@ -173,7 +170,7 @@ pub async fn execute(
     run.duration_ms = started.elapsed().as_millis() as u64;
     run.add_up();
     let (stored, written) =
-        folder.finish(run, &workspace.root, |stored| shared.reports.write_run(stored));
+        folder.finish(run, &project.root, |stored| shared.reports.write_run(stored));
     Ok(Finished { stored, lost_evidence: lost_evidence.or(written.err()) })
 }
 

@@ -31,7 +31,7 @@ impl OpenGroup {
     pub async fn open(group: Arc<Group>, first: &Planned, interrupts: &Interrupts) -> Self {
         let mut it =
             Self { group, place: None, timeout: first.timeout, opening: HookReport::default() };
-        match Workdir::create(&first.launcher.workspace.root, false) {
+        match Workdir::create(&first.launcher.project.root, false) {
             Ok(directory) => {
                 let subjects =
                     Subjects::new(&first.launcher, directory.path.clone(), AttemptHandle::open().0);

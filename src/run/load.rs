@@ -9,10 +9,10 @@ use crate::base::redact::Redactor;
 use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
 use crate::evidence::run::{CaseKey, OfferedTool};
-use crate::project::cargo::build;
-use crate::project::cargo::build::{Artifacts, BuildError};
+
+use crate::project::Project;
+use crate::project::build::{Artifacts, BuildError, BuildOptions};
 use crate::project::environment::GIT_REPOSITORY_VARIABLES;
-use crate::project::{CargoFlags, Workspace};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::survey::survey;
@@ -32,16 +32,14 @@ impl<P: Into<Problems>> From<P> for LoadError {
 
 #[derive(Clone, Default)]
 pub struct LoadFlags {
-    pub cargo: CargoFlags,
-    pub color: bool,
-    pub build_env: Vec<(String, OsString)>,
+    pub build: BuildOptions,
     pub subject_env: Vec<(String, OsString)>,
     pub echo: Option<Echo>,
 }
 
 #[derive(Clone)]
 pub struct Loaded {
-    pub workspace: Arc<Workspace>,
+    pub project: Arc<Project>,
     pub artifacts: Arc<Artifacts>,
     pub spawner: Arc<Spawner>,
     pub members: Vec<Member>,
@@ -69,41 +67,37 @@ impl Member {
 impl Loaded {
     /// Builds and asks the subjects. What is wrong with them is in the problems; no case is read yet.
     pub async fn subjects(
-        mut workspace: Workspace,
+        mut project: Project,
         flags: &LoadFlags,
         redactor: &Arc<Redactor>,
     ) -> Result<(Self, Problems), LoadError> {
-        let named = workspace.packages.iter().flat_map(|package| &package.settings.secrets);
-        workspace
+        let named = project.packages.iter().flat_map(|package| &package.settings.secrets);
+        project
             .env
             .secrets(&named.map(String::as_str).collect::<Vec<_>>())
             .iter()
             .for_each(|secret| redactor.add(secret));
-        for package in &workspace.packages {
-            workspace
+        for package in &project.packages {
+            project
                 .env
                 .secrets_in(&package.settings)?
                 .iter()
                 .for_each(|secret| redactor.add(secret));
         }
-        let selected: Vec<_> = workspace
-            .packages
-            .iter()
-            .map(|it| workspace.relative(&discover::suites_dir(it)))
-            .collect();
-        workspace.packages.retain(|package| {
-            let own = &package.metadata.metadata["agent-test"];
+        let selected: Vec<_> =
+            project.packages.iter().map(|it| project.relative(&discover::suites_dir(it))).collect();
+        project.packages.retain(|package| {
             package.test_dir().exists()
                 || package.settings.harness.is_some()
-                || own.get("mcp").is_some()
+                || package.has_own_servers
         });
-        if workspace.packages.is_empty() {
+        if project.packages.is_empty() {
             return Err(no_suites(&selected).into());
         }
-        let workspace = Arc::new(workspace);
+        let project = Arc::new(project);
         let building = tokio::task::spawn_blocking({
-            let (workspace, flags) = (Arc::clone(&workspace), flags.clone());
-            move || build::build(&workspace, &flags.cargo, flags.color, &flags.build_env)
+            let (project, flags) = (Arc::clone(&project), flags.clone());
+            move || project.builder.build(&project.packages, &project.env, &flags.build)
         });
         let artifacts = match building.await.unwrap_or(Err(BuildError::Failed)) {
             Ok(artifacts) => Arc::new(artifacts),
@@ -114,7 +108,7 @@ impl Loaded {
             withheld: GIT_REPOSITORY_VARIABLES
                 .map(str::to_owned)
                 .into_iter()
-                .chain(workspace.env.withheld.clone())
+                .chain(project.env.withheld.clone())
                 .collect(),
             env: [loopback_without_proxy(), flags.subject_env.clone()].concat(),
             redactor: Arc::clone(redactor),
@@ -122,21 +116,21 @@ impl Loaded {
             watchdog: Watchdog::new(),
         });
         let (mut members, mut problems) = (Vec::new(), Problems::default());
-        for package in &workspace.packages {
-            let launcher = PackageLauncher::new(&workspace, package, &artifacts, &spawner);
+        for package in &project.packages {
+            let launcher = PackageLauncher::new(&project, package, &artifacts, &spawner);
             members.push(Member {
                 catalog: Arc::new(survey(&launcher, &mut problems).await),
                 launcher,
                 cases: Vec::new(),
             });
         }
-        Ok((Self { workspace, artifacts, spawner, members }, problems))
+        Ok((Self { project, artifacts, spawner, members }, problems))
     }
 
     /// Reads the case files, anew if they were read before.
     pub fn read_cases(&mut self, problems: &mut Problems) {
         for Member { launcher, catalog, cases } in &mut self.members {
-            *cases = discover::load(&launcher.package, catalog, &self.workspace.root, problems)
+            *cases = discover::load(&launcher.package, catalog, &self.project.root, problems)
                 .into_iter()
                 .map(Arc::new)
                 .collect();
@@ -150,7 +144,7 @@ impl Loaded {
             return Ok(());
         }
         Err(no_suites(
-            &folders.iter().map(|folder| self.workspace.relative(folder)).collect::<Vec<_>>(),
+            &folders.iter().map(|folder| self.project.relative(folder)).collect::<Vec<_>>(),
         ))
     }
 

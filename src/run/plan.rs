@@ -177,7 +177,7 @@ impl Planned {
     /// `None` if there is no such file.
     pub fn read_recording(&self, trial: usize) -> Option<Result<Recording, BadRecording>> {
         let path = self.recording_path(trial);
-        path.exists().then(|| Recording::read(&path, &self.launcher.workspace.relative(&path)))
+        path.exists().then(|| Recording::read(&path, &self.launcher.project.relative(&path)))
     }
 }
 
@@ -264,7 +264,7 @@ impl Plan {
         if options.debugger.is_some() {
             planner.problems.note(debugging::check(&planner.plan.cases));
         }
-        let env = &loaded.workspace.env;
+        let env = &loaded.project.env;
         let live_model = env
             .get(environment::LIVE[1])
             .filter(|_| env.live_enabled().is_ok() && options.models.is_empty());
@@ -356,7 +356,7 @@ impl Planner<'_> {
     }
 
     fn real_model(&mut self, model: Option<&String>, options: &Options) -> Result<RealModel, Skip> {
-        let env = &self.loaded.workspace.env;
+        let env = &self.loaded.project.env;
         if !matches!(options.live, Live::Never(_)) {
             self.problems.note(env.require_readable(environment::ENABLE));
         }

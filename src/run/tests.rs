@@ -12,7 +12,7 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::run::{AttemptId, AttemptStart, Observer, ReportWriter, Run};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{Event, Redacted, Status};
-use crate::project::{CargoFlags, Workspace};
+use crate::project::cargo::CargoFlags;
 use crate::sys::interrupts::Interrupts;
 
 /// Panics at the place that a case's id names, in that case alone.
@@ -60,9 +60,9 @@ async fn a_panic_in_one_attempt_is_its_error_and_the_run_goes_on() {
     }
     let cargo =
         CargoFlags { manifest_path: Some(root.path().join("Cargo.toml")), ..CargoFlags::default() };
-    let workspace = Workspace::load(&cargo, None).unwrap();
+    let project = crate::project::cargo::load(&cargo, None).unwrap();
     let (mut loaded, mut problems) =
-        Loaded::subjects(workspace, &LoadFlags::default(), &Arc::default()).await.ok().unwrap();
+        Loaded::subjects(project, &LoadFlags::default(), &Arc::default()).await.ok().unwrap();
     loaded.read_cases(&mut problems);
     let options = Options { throwaway: Some(root.path().join("report")), ..Options::default() };
     let (plan, buggy) =

@@ -140,7 +140,7 @@ impl Harness {
         let (outgoing, mut queue) = mpsc::unbounded_channel::<Option<ToHarness>>();
         let link = Arc::new(Link {
             process,
-            root: subjects.launcher.workspace.root.clone(),
+            root: subjects.launcher.project.root.clone(),
             outgoing,
             waiting: Mutex::default(),
             crash: watch::Sender::new(None),

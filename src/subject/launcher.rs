@@ -7,14 +7,14 @@ use std::sync::{Arc, Mutex};
 use super::mcp;
 use crate::base::redact::names_a_credential;
 use crate::base::sync::lock;
-use crate::project::cargo::build::Artifacts;
+use crate::project::build::Artifacts;
 use crate::project::settings::{Executable, Program};
-use crate::project::{Package, Workspace};
+use crate::project::{Package, Project};
 use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Spawner};
 
 pub struct PackageLauncher {
-    pub workspace: Arc<Workspace>,
+    pub project: Arc<Project>,
     pub package: Package,
     pub spawner: Arc<Spawner>,
     artifacts: Arc<Artifacts>,
@@ -41,13 +41,13 @@ enum LaunchCause {
 
 impl PackageLauncher {
     pub fn new(
-        workspace: &Arc<Workspace>,
+        project: &Arc<Project>,
         package: &Package,
         artifacts: &Arc<Artifacts>,
         spawner: &Arc<Spawner>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            workspace: Arc::clone(workspace),
+            project: Arc::clone(project),
             package: package.clone(),
             spawner: Arc::clone(spawner),
             artifacts: Arc::clone(artifacts),
@@ -58,14 +58,14 @@ impl PackageLauncher {
 
     /// The variables that hold outside any attempt.
     pub fn variables(&self) -> Variables {
-        let mut variables = Variables::default().falling_back_to(&self.workspace.env.for_cases);
+        let mut variables = Variables::default().falling_back_to(&self.project.env.for_cases);
         variables.set("package", self.package.root.display().to_string());
         variables
     }
 
     /// A setting, unlike a case, may name what is in `.env`, and the model keys.
     pub fn for_settings(&self, variables: Variables) -> Variables {
-        variables.falling_back_to(&self.workspace.env.for_settings)
+        variables.falling_back_to(&self.project.env.for_settings)
     }
 
     /// Makes sure that a variable which `secrets` names is redacted, wherever its value came from.

@@ -116,7 +116,7 @@ impl Subjects {
         }
         if let Some((origin, key)) = self.gateway.as_ref().filter(|_| lifetime == Lifetime::Subject)
         {
-            let env = &self.launcher.workspace.env;
+            let env = &self.launcher.project.env;
             providers::name_the_gateway(&mut variables, program, env, origin, key);
         }
         objective.into_iter().for_each(|text| variables.set("objective", text));

@@ -36,7 +36,7 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
     let prepare = || {
         let plan = SandboxPlan::new(launcher, &SandboxSetting::default())?;
         let directory =
-            Workdir::create(&launcher.workspace.root, plan.is_some()).map_err(Problem::new)?;
+            Workdir::create(&launcher.project.root, plan.is_some()).map_err(Problem::new)?;
         let sandbox = plan.map(|plan| Sandbox::new(&plan, &directory.path));
         sandbox.iter().try_for_each(Sandbox::make_folders).map_err(Problem::new)?;
         Ok::<_, Problem>((directory, sandbox))
@@ -76,7 +76,7 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
     for (name, tools) in settings.mcp.keys().zip(servers) {
         catalog.add_tools(name, problems.note(tools).unwrap_or_default());
     }
-    let files = crate::case::discover::named_data(&launcher.package, &launcher.workspace.root);
+    let files = crate::case::discover::named_data(&launcher.package, &launcher.project.root);
     for (name, _) in fixtures.iter().filter(|(name, _)| files.contains_key(name)) {
         problems.push(
             Problem::new(format!(

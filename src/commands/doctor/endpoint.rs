@@ -24,7 +24,7 @@ use crate::model::roles::judge::Question;
 use crate::model::source::Sources;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::project::environment::{JUDGE, LIVE, LiveSettings};
 use crate::source::show_duration;
 use crate::ui::{REDACTOR, Silent};
@@ -52,13 +52,12 @@ enum Trouble {
 
 pub async fn check(
     live: LiveSettings,
-    workspace: &Workspace,
+    project: &Project,
     uses_judge: bool,
     checklist: &mut Checklist,
 ) -> Outcome<()> {
     let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
-    let settings =
-        workspace.packages.first().map_or(&workspace.settings, |package| &package.settings);
+    let settings = project.packages.first().map_or(&project.settings, |package| &package.settings);
     let given_up = Arc::new(std::sync::OnceLock::new());
     // Each check has its own, since a fault ends a session.
     let session = || {

@@ -11,7 +11,7 @@ use crate::base::http;
 use crate::base::text::count;
 use crate::commands::{Context, Outcome};
 use crate::evidence::SandboxInForce;
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::project::environment::{ENABLE, JUDGE, JUDGE_API, LIVE, LIVE_API};
 use crate::project::settings::HARNESS;
 use crate::run::{LoadFlags, Loaded};
@@ -21,19 +21,19 @@ use crate::ui;
 
 pub async fn examine(
     context: &Context,
-    load: impl Fn() -> Outcome<Workspace>,
+    load: impl Fn() -> Outcome<Project>,
     flags: &LoadFlags,
     checklist: &mut Checklist,
 ) -> Outcome<()> {
     // Surveying takes one, and the live settings are checked even if that fails.
-    let (to_survey, workspace) = match load().and_then(|first| Ok((first, load()?))) {
+    let (to_survey, project) = match load().and_then(|first| Ok((first, load()?))) {
         Ok(both) => both,
         Err(failure) => return checklist.failure(failure),
     };
     checklist.ok(&format!(
         "workspace {}, {} selected",
-        workspace.root.display(),
-        count(workspace.packages.len(), "package")
+        project.root.display(),
+        count(project.packages.len(), "package")
     ));
     let mut uses_judge = false;
     match context.survey(to_survey, flags).await {
@@ -56,13 +56,13 @@ pub async fn examine(
         }
         Err(failure) => checklist.failure(failure)?,
     }
-    check_git(&workspace, checklist);
+    check_git(&project, checklist);
     describe_sandbox(checklist);
-    describe_live_settings(&workspace, checklist);
-    if let Err(problem) = workspace.env.require_readable(ENABLE) {
+    describe_live_settings(&project, checklist);
+    if let Err(problem) = project.env.require_readable(ENABLE) {
         checklist.problems(problem.into());
     }
-    match workspace.env.live_enabled().map(|()| workspace.env.live_settings(None)) {
+    match project.env.live_enabled().map(|()| project.env.live_settings(None)) {
         Err(reason) => checklist.note(
             &format!("live runs are off, so the endpoint is not checked: {reason}"),
             &format!("to run them, set {ENABLE}=1 in `.env`"),
@@ -70,7 +70,7 @@ pub async fn examine(
         Ok(Err(problem)) => checklist.problems(problem.into()),
         Ok(Ok(live)) => {
             context
-                .unless_interrupted(endpoint::check(live, &workspace, uses_judge, checklist))
+                .unless_interrupted(endpoint::check(live, &project, uses_judge, checklist))
                 .await??
         }
     }
@@ -139,18 +139,18 @@ fn describe_sandbox(checklist: &mut Checklist) {
     }
 }
 
-fn check_git(workspace: &Workspace, checklist: &mut Checklist) {
+fn check_git(project: &Project, checklist: &mut Checklist) {
     let git = |args: [&str; 3]| {
         let status = Command::new("git")
             .args(args)
-            .current_dir(&workspace.root)
+            .current_dir(&project.root)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .status();
         status.ok().and_then(|status| status.code())
     };
     let (exists, ignore_it) =
-        (workspace.root.join(".env").is_file(), "add the line `.env` to .gitignore");
+        (project.root.join(".env").is_file(), "add the line `.env` to .gitignore");
     match (git(["ls-files", "--error-unmatch", ".env"]), git(["check-ignore", "--quiet", ".env"])) {
         (Some(0), _) => checklist.problem(
             "git tracks .env",
@@ -165,8 +165,8 @@ fn check_git(workspace: &Workspace, checklist: &mut Checklist) {
     }
 }
 
-fn describe_live_settings(workspace: &Workspace, checklist: &mut Checklist) {
-    let env = &workspace.env;
+fn describe_live_settings(project: &Project, checklist: &mut Checklist) {
+    let env = &project.env;
     env.secrets(&[]).iter().for_each(|secret| ui::REDACTOR.add(secret));
     for name in [ENABLE].into_iter().chain(LIVE).chain([LIVE_API]).chain(JUDGE).chain([JUDGE_API]) {
         match env.get(name).zip(env.origin(name)) {

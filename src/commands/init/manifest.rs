@@ -5,7 +5,9 @@ use std::path::Path;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
 use crate::base::text::suggest;
-use crate::project::{HARNESS_TARGET, Package};
+use crate::project::Package;
+use crate::project::cargo::HARNESS_TARGET;
+use crate::project::cargo::Workspace;
 use crate::source::Problem;
 
 const CRATE: &str = env!("CARGO_PKG_NAME");
@@ -140,6 +142,7 @@ pub fn with_sandbox(text: &str) -> Result<String, Problem> {
 
 pub fn with_harness(
     text: &str,
+    workspace: &Workspace,
     package: &Package,
     library: Option<&str>,
 ) -> Result<String, Problem> {
@@ -147,7 +150,7 @@ pub fn with_harness(
         Some(source) => named_source(source)?,
         None => own_source(),
     };
-    let is_added = !package.metadata.dependencies.iter().any(|it| it.name == CRATE);
+    let is_added = !workspace.depends_on(package, CRATE);
     if is_added && library.is_none() && dependency.contains_key("path") {
         crate::ui::status(
             "Note",

@@ -3,6 +3,7 @@
 mod manifest;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::{fs, io};
 
 use anyhow::Context as _;
@@ -10,7 +11,8 @@ use anyhow::Context as _;
 use crate::base::files;
 use crate::base::text::quoted_list;
 use crate::commands::Outcome;
-use crate::project::{Package, Workspace};
+use crate::project::cargo::Workspace;
+use crate::project::{Package, Project};
 use crate::source::Problem;
 use crate::sys::sandbox;
 use crate::ui;
@@ -28,19 +30,20 @@ const ENV_EXAMPLE: &str = include_str!("../../../templates/init/env-example");
 const EDITOR_SETTINGS: &str = include_str!("../../../templates/init/vscode-settings.json");
 
 struct Writer<'a> {
-    workspace: &'a Workspace,
+    project: &'a Project,
     changes: usize,
 }
 
 /// `server` is the command of an MCP server to test, and `library` where a harness's library comes from.
 pub fn init(
-    workspace: &Workspace,
+    workspace: &Arc<Workspace>,
     server: Option<&[String]>,
     library: Option<&str>,
 ) -> Outcome<()> {
-    let package = only_package(workspace)?;
-    let (test_dir, mut writer) = (package.test_dir(), Writer { workspace, changes: 0 });
-    let manifest_path = Path::new(&package.metadata.manifest_path);
+    let project = &workspace.project(None)?;
+    let package = only_package(project)?;
+    let (test_dir, mut writer) = (package.test_dir(), Writer { project, changes: 0 });
+    let manifest_path = &package.settings_file;
     let manifest =
         fs::read_to_string(manifest_path).with_context(|| writer.cannot_write(manifest_path))?;
     let wants_harness = server.is_none()
@@ -48,13 +51,8 @@ pub fn init(
         && package.settings.mcp.is_empty()
         && package.settings.agents.is_empty();
     let edited = match server {
-        Some(command) => {
-            let targets = workspace.metadata.packages.iter().flat_map(|member| &member.targets);
-            let bins: Vec<_> =
-                targets.filter(|it| it.is_bin()).map(|it| it.name.as_str()).collect();
-            manifest::with_server(&manifest, package, command, &bins)
-        }
-        None if wants_harness => manifest::with_harness(&manifest, package, library),
+        Some(command) => manifest::with_server(&manifest, package, command, &workspace.bins()),
+        None if wants_harness => manifest::with_harness(&manifest, workspace, package, library),
         None => Ok(manifest.clone()),
     }?;
     let edited = match library {
@@ -84,15 +82,15 @@ pub fn init(
     writer
         .create(&test_dir.join(SCHEMA_FILE), &format!("{:#}\n", crate::case::schema::schema()))?;
     let schema_url =
-        serde_json::json!(format!("./{}", workspace.relative(&test_dir.join(SCHEMA_FILE))));
+        serde_json::json!(format!("./{}", project.relative(&test_dir.join(SCHEMA_FILE))));
     writer.create(
-        &workspace.root.join(".vscode/settings.json"),
+        &project.root.join(".vscode/settings.json"),
         &EDITOR_SETTINGS.replace("\"SCHEMA\"", &schema_url.to_string()),
     )?;
-    writer.create(&workspace.root.join(".env-example"), ENV_EXAMPLE)?;
-    let reports = [workspace.report_dir(), package.report_dir()]
-        .map(|folder| format!("/{}/", workspace.relative(&folder)));
-    writer.add_lines(&workspace.root.join(".gitignore"), &[".env", &reports[0], &reports[1]])?;
+    writer.create(&project.root.join(".env-example"), ENV_EXAMPLE)?;
+    let reports = [project.report_dir(), package.report_dir()]
+        .map(|folder| format!("/{}/", project.relative(&folder)));
+    writer.add_lines(&project.root.join(".gitignore"), &[".env", &reports[0], &reports[1]])?;
     if edited != manifest {
         writer.update(manifest_path, &edited)?;
     }
@@ -110,8 +108,8 @@ pub fn init(
     Ok(())
 }
 
-pub fn only_package(workspace: &Workspace) -> Result<&Package, Problem> {
-    match workspace.packages.as_slice() {
+pub fn only_package(project: &Project) -> Result<&Package, Problem> {
+    match project.packages.as_slice() {
         [only] => Ok(only),
         [] => Err(Problem::new("the package has `enabled = false`, or the workspace has none")),
         several => Err(Problem::new("several packages are selected").help(format!(
@@ -123,13 +121,13 @@ pub fn only_package(workspace: &Workspace) -> Result<&Package, Problem> {
 
 impl Writer<'_> {
     fn cannot_write(&self, path: &Path) -> String {
-        format!("cannot write {}", self.workspace.relative(path))
+        format!("cannot write {}", self.project.relative(path))
     }
 
     fn done(&mut self, verb: &str, path: &Path, result: io::Result<()>) -> Outcome<()> {
         result.with_context(|| self.cannot_write(path))?;
         self.changes += 1;
-        ui::status(verb, &self.workspace.relative(path));
+        ui::status(verb, &self.project.relative(path));
         Ok(())
     }
 

@@ -206,7 +206,7 @@ impl<'a> Prober<'a> {
             discover::suites_dir(&self.member.launcher.package).join(Suite::Capability.as_str());
         Ok(self
             .loaded
-            .workspace
+            .project
             .relative(&written::save(&keys, &folder, &name).context("cannot write a finding")?))
     }
 }

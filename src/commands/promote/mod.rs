@@ -16,59 +16,56 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Line;
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{Suite, ToolSource, log, run_folder};
-use crate::project::{Package, Workspace};
+use crate::project::{Package, Project};
 use crate::source::Problem;
 use crate::ui;
 /// `folder` is an attempt's, or the id of a case for its newest attempt.
 pub fn promote(
-    workspace: &Workspace,
+    project: &Project,
     folder: &Path,
     as_capability: bool,
     name: Option<&str>,
 ) -> Outcome<()> {
     let by_id = (!folder.join(log::FILE_NAME).exists())
-        .then(|| newest_attempt(folder, workspace))
+        .then(|| newest_attempt(folder, project))
         .transpose()?;
     let evidence = Evidence::read(by_id.as_deref().unwrap_or(folder)).map_err(|error| {
         Problem::new(error.to_string()).help(
             "give one attempt's folder, as a failure shows it, or the id of a case that has run",
         )
     })?;
-    let package = workspace.packages.iter().find(|package| package.name == evidence.start.package);
+    let package = project.packages.iter().find(|package| package.name == evidence.start.package);
     let package = package.ok_or_else(|| {
         Failure::setup(format!("this workspace has no package `{}`", evidence.start.package))
     })?;
-    let original = original_keys(&evidence, workspace);
+    let original = original_keys(&evidence, project);
     let (suite, promoted) = match as_capability {
         true => (
             Suite::Capability,
-            case::capability(&tools_of_package(&evidence, workspace), &evidence, original),
+            case::capability(&tools_of_package(&evidence, project), &evidence, original),
         ),
         false => (Suite::Scenario, case::scenario(&evidence, original)),
     };
     let id = name.map_or_else(|| format!("{}.promoted", evidence.start.case_id), str::to_owned);
-    write(promoted.map_err(Failure::setup)?, &id, suite, package, workspace)?;
+    write(promoted.map_err(Failure::setup)?, &id, suite, package, project)?;
     Ok(())
 }
 
 /// Writes a scenario for each user turn of the attempt, which goes as far as that turn.
-pub fn each_turn(evidence: &Evidence, package: &Package, workspace: &Workspace) -> Outcome<()> {
-    let original = original_keys(evidence, workspace);
+pub fn each_turn(evidence: &Evidence, package: &Package, project: &Project) -> Outcome<()> {
+    let original = original_keys(evidence, project);
     let answers = evidence.facts.conversation.iter().filter(|line| matches!(line, Line::Answer(_)));
     for turn in 1..=answers.count() {
         let case = case::up_to_turn(evidence, original.clone(), turn).map_err(Failure::setup)?;
         let id = format!("{}.step-{turn}", evidence.start.case_id);
-        write(case, &id, Suite::Scenario, package, workspace)?;
+        write(case, &id, Suite::Scenario, package, project)?;
     }
     Ok(())
 }
 
 /// As the attempt's run found them, or else those that the attempt saw executed.
-fn tools_of_package(
-    Evidence { start, facts, .. }: &Evidence,
-    workspace: &Workspace,
-) -> Vec<String> {
-    let offered = StoredRun::read(&workspace.runs_dir().join(&start.run_id))
+fn tools_of_package(Evidence { start, facts, .. }: &Evidence, project: &Project) -> Vec<String> {
+    let offered = StoredRun::read(&project.runs_dir().join(&start.run_id))
         .into_iter()
         .flat_map(|stored| stored.run.tools);
     let offered: Vec<_> =
@@ -84,9 +81,9 @@ fn tools_of_package(
     }
 }
 
-fn newest_attempt(id: &Path, workspace: &Workspace) -> Result<PathBuf, Problem> {
+fn newest_attempt(id: &Path, project: &Project) -> Result<PathBuf, Problem> {
     let mut known = BTreeSet::new();
-    for stored in run_folder::past_runs(&workspace.runs_dir()).flatten() {
+    for stored in run_folder::past_runs(&project.runs_dir()).flatten() {
         let attempted = || stored.run.cases.iter().filter(|case| !case.attempts.is_empty());
         let named: Vec<_> = attempted().filter(|case| Path::new(&case.key.case_id) == id).collect();
         if named.iter().any(|case| case.key.package != named[0].key.package) {
@@ -107,8 +104,8 @@ fn newest_attempt(id: &Path, workspace: &Workspace) -> Result<PathBuf, Problem> 
     Err(problem.help(suggest(&id.to_string_lossy(), known.iter().map(String::as_str))))
 }
 
-fn original_keys(evidence: &Evidence, workspace: &Workspace) -> Map<String, Value> {
-    written::keys_of_attempt(&workspace.root, &evidence.start).unwrap_or_else(|| {
+fn original_keys(evidence: &Evidence, project: &Project) -> Map<String, Value> {
+    written::keys_of_attempt(&project.root, &evidence.start).unwrap_or_else(|| {
         ui::warn(&format!("{} is no TOML or JSON case that can be read, so its fixtures, mocks and assertions are not carried over", evidence.start.file));
         Map::new()
     })
@@ -119,7 +116,7 @@ fn write(
     id: &str,
     suite: Suite,
     package: &Package,
-    workspace: &Workspace,
+    project: &Project,
 ) -> Outcome<()> {
     let (extension, text) = written::render(&case);
     create_case(
@@ -127,7 +124,7 @@ fn write(
         &safe_file_name(id),
         extension,
         &text,
-        workspace,
+        project,
     )?;
     notes.iter().for_each(|note| ui::warn(note));
     Ok(())

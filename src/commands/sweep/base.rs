@@ -83,7 +83,7 @@ impl<'a> Base<'a> {
         case: &Arc<Case>,
         evidence: Evidence,
     ) -> Result<Self, Unsweepable> {
-        let original = written::keys_of_attempt(&member.launcher.workspace.root, &evidence.start)
+        let original = written::keys_of_attempt(&member.launcher.project.root, &evidence.start)
             .ok_or(Unsweepable::Unreadable)?;
         let mut twin = match case.agent {
             Some(_) => promote::scenario(&evidence, original)?.case,
@@ -111,7 +111,7 @@ impl<'a> Base<'a> {
         let Value::Object(mut twin) = whole else { return Err(Unsweepable::Unreadable) };
         let adds_sandbox = can_add_sandbox(member, case);
         // A finding that is saved must stay confined in a run without the flag.
-        let is_by_flag = member.launcher.workspace.sandbox_flag == Some(true)
+        let is_by_flag = member.launcher.project.sandbox_flag == Some(true)
             && !twin.get("sandbox").is_some_and(Value::is_object);
         twin.extend((adds_sandbox || is_by_flag).then(|| ("sandbox".to_owned(), true.into())));
         let (duration_ms, facts) = (evidence.finish.duration_ms, evidence.facts);
@@ -169,7 +169,7 @@ impl<'a> Base<'a> {
             .settings
             .sandbox
             .under(&self.case.sandbox)
-            .in_force(launcher.workspace.sandbox_flag);
+            .in_force(launcher.project.sandbox_flag);
         !self.is_remote(tool)
             && (self.adds_sandbox
                 || setting.is_some_and(|it| !it.has_network() && it.write.is_empty()))
@@ -238,7 +238,7 @@ impl<'a> Base<'a> {
 fn can_add_sandbox(member: &Member, case: &Case) -> bool {
     let (launcher, mut on) = (&member.launcher, SandboxSetting::default());
     on.is_on = Some(true);
-    launcher.workspace.sandbox_flag.is_none()
+    launcher.project.sandbox_flag.is_none()
         && launcher.package.settings.sandbox.under(&case.sandbox).is_on.is_none()
         && SandboxPlan::new(launcher, &on).is_ok()
 }

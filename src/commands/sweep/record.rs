@@ -79,7 +79,7 @@ pub fn save(finding: &Finding<'_>) -> Outcome<String> {
         .facts
         .start
         .as_ref()
-        .and_then(|it| written::keys_of_attempt(&launcher.workspace.root, it))
+        .and_then(|it| written::keys_of_attempt(&launcher.project.root, it))
         .unwrap_or_default();
     let hooks_in = |keys: &written::Keys, key: &str| match keys.get(key) {
         Some(list) if list[0].is_array() || list[0].is_object() => items(list).to_vec(),
@@ -92,7 +92,7 @@ pub fn save(finding: &Finding<'_>) -> Outcome<String> {
         .filter(|(_, hooks)| !hooks.is_empty());
     keys.extend(hooks.map(|(key, hooks)| (key.to_owned(), hooks.into())));
     let folder = discover::suites_dir(&launcher.package).join(base.suite().as_str());
-    Ok(launcher.workspace.relative(
+    Ok(launcher.project.relative(
         &written::save(&keys, &folder, &finding.case_id()).context("cannot write a finding")?,
     ))
 }

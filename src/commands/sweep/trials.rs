@@ -145,9 +145,9 @@ impl Runner<'_> {
                 cases,
             }
         };
-        let Loaded { workspace, artifacts, spawner, members } = self.loaded;
+        let Loaded { project, artifacts, spawner, members } = self.loaded;
         let loaded = Loaded {
-            workspace: Arc::clone(workspace),
+            project: Arc::clone(project),
             artifacts: Arc::clone(artifacts),
             spawner: Arc::clone(spawner),
             members: members.iter().map(with_own_cases).collect(),

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use walkdir::WalkDir;
 
 use crate::case::{Case, discover};
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::run::Member;
 use crate::source::Problem;
 use crate::ui;
@@ -40,7 +40,7 @@ impl Changes {
             surroundings.named_fixtures.iter().map(|name| folder.join(format!("data/{name}.json")));
         let mut declared =
             surroundings.required_fixtures.iter().map(|path| folder.join(path)).chain(named);
-        let file = member.launcher.workspace.root.join(&case.place.file.name);
+        let file = member.launcher.project.root.join(&case.place.file.name);
         self.source
             || self.cases.iter().any(|changed| file.starts_with(changed))
             || declared.any(|path| {
@@ -78,38 +78,33 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn start(workspace: &Workspace, heeds_recordings: bool) -> Result<Self, Problem> {
+    pub fn start(project: &Project, heeds_recordings: bool) -> Result<Self, Problem> {
         let cannot_watch =
             |error: notify::Error| Problem::new(format!("cannot watch for changes: {error}"));
         let (sender, notices) = mpsc::unbounded_channel();
         let watcher = notify::recommended_watcher(move |event| {
             notices_of(event).into_iter().for_each(|notice| drop(sender.send(notice)));
         });
-        let members = workspace
-            .metadata
-            .packages
-            .iter()
-            .filter_map(|package| Some(PathBuf::from(package.manifest_path.parent()?)));
-        let outside = members.filter(|folder| !folder.starts_with(&workspace.root));
+        let members = project.package_roots.iter().cloned();
+        let outside = members.filter(|folder| !folder.starts_with(&project.root));
         let mut it = Self {
             watcher: watcher.map_err(cannot_watch)?,
             notices,
-            root: workspace.root.clone(),
-            tops: outside.chain([workspace.root.clone()]).collect(),
+            root: project.root.clone(),
+            tops: outside.chain([project.root.clone()]).collect(),
             test_dirs: BTreeSet::new(),
             ignored: BTreeSet::new(),
             heeds_recordings,
         };
-        it.learn(workspace);
+        it.learn(project);
         it.tops.clone().iter().try_for_each(|top| it.watch_below(top)).map_err(cannot_watch)?;
         Ok(it)
     }
 
     /// Settings can move these folders.
-    pub fn learn(&mut self, workspace: &Workspace) {
-        self.ignored
-            .extend([workspace.report_dir(), PathBuf::from(&workspace.metadata.target_directory)]);
-        for package in &workspace.packages {
+    pub fn learn(&mut self, project: &Project) {
+        self.ignored.extend([project.report_dir(), project.build_dir.clone()]);
+        for package in &project.packages {
             self.test_dirs.insert(package.test_dir());
             self.ignored.insert(package.report_dir());
             self.ignored

@@ -10,7 +10,7 @@ use crate::case::filter::Filter;
 use crate::commands::{Context, Failure, Outcome};
 use crate::evidence::Suite;
 use crate::evidence::run::CaseKey;
-use crate::project::Workspace;
+use crate::project::Project;
 use crate::report::verdicts;
 use crate::run::{Live, LoadFlags, Loaded, Options, Plan};
 use crate::source::Problems;
@@ -20,8 +20,8 @@ use crate::ui::Display;
 /// What to watch and run, as the flags say.
 pub struct Selection<'a> {
     /// Called again whenever a source file changes.
-    pub load: &'a dyn Fn() -> Outcome<Workspace>,
-    pub display: &'a dyn Fn(&Workspace) -> Display,
+    pub load: &'a dyn Fn() -> Outcome<Project>,
+    pub display: &'a dyn Fn(&Project) -> Display,
     pub flags: LoadFlags,
     pub suite: Option<Suite>,
     pub filter: &'a Filter,
@@ -51,7 +51,7 @@ pub async fn watch(context: &Context, selection: Selection<'_>) -> Outcome<Infal
                 changes
             }
         };
-        watch.loaded.iter().for_each(|loaded| watcher.learn(&loaded.workspace));
+        watch.loaded.iter().for_each(|loaded| watcher.learn(&loaded.project));
         ui::status("Watching", "for changes; Ctrl-C ends this");
         match context.unless_interrupted(watcher.next(&mut changes)).await {
             Ok(first) => ui::status("Changed", &first),
@@ -115,7 +115,7 @@ impl Watch<'_> {
         }
         plan.cases.sort_by_key(|planned| !self.failing.contains(&planned.key));
 
-        let run = self.context.run(loaded, plan, display(&loaded.workspace)).await?.stored.run;
+        let run = self.context.run(loaded, plan, display(&loaded.project)).await?.stored.run;
         for case in run.cases.iter().filter(|case| !case.attempts.is_empty()) {
             if verdicts::is_trouble(case) {
                 self.failing.insert(case.key.clone())

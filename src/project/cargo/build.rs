@@ -1,49 +1,21 @@
 //! Builds the harnesses and the bins that settings name, in one run of cargo.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
 use std::io::BufReader;
 use std::path::PathBuf;
 use std::process::Stdio;
 
 use cargo_metadata::{Message, PackageId};
 
-use super::HARNESS_TARGET;
 use super::config::CargoConfig;
-use super::{CargoFlags, Package, Workspace, variables};
+use super::{CargoFlags, HARNESS_TARGET, Workspace, variables};
 use crate::base::text::{quoted_list, suggest};
+use crate::project::Package;
+use crate::project::build::{Artifact, Artifacts, BuildError, BuildOptions, Builder};
+use crate::project::environment::Environment;
 use crate::project::settings::{Executable, Program};
 use crate::source::Problem;
 use crate::sys::watchdog::Watchdog;
-
-#[derive(Debug)]
-pub enum BuildError {
-    /// Cargo has shown why.
-    Failed,
-    Setup(Problem),
-}
-
-#[derive(Clone, Debug)]
-pub struct Artifact {
-    pub path: PathBuf,
-    pub env: Vec<(String, OsString)>,
-    /// What cargo's configuration starts it through, with arguments.
-    pub runner: Vec<String>,
-}
-
-/// What was built, by the package that asked for it and the bin's name; `None` is its harness target.
-#[derive(Default)]
-pub struct Artifacts(HashMap<(String, Option<String>), Artifact>);
-
-impl Artifacts {
-    pub fn get(&self, package: &str, bin: Option<&str>) -> Option<&Artifact> {
-        self.0.get(&(package.to_owned(), bin.map(str::to_owned)))
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Artifact> {
-        self.0.values()
-    }
-}
 
 struct Wanted<'a> {
     user: &'a Package,
@@ -51,75 +23,80 @@ struct Wanted<'a> {
     bin: Option<&'a str>,
 }
 
-pub fn build(
-    workspace: &Workspace,
-    flags: &CargoFlags,
-    color: bool,
-    extra_env: &[(String, OsString)],
-) -> Result<Artifacts, BuildError> {
-    let mut wanted = Vec::new();
-    for package in &workspace.packages {
-        for program in package.settings.programs() {
-            wanted.extend(target_of(workspace, package, program).map_err(BuildError::Setup)?);
+impl Builder for Workspace {
+    fn build(
+        &self,
+        packages: &[Package],
+        env: &Environment,
+        options: &BuildOptions,
+    ) -> Result<Artifacts, BuildError> {
+        let target_dir = options.build_dir.clone().or(self.flags.target_dir.clone());
+        let flags = CargoFlags { target_dir, ..self.flags.clone() };
+        let mut wanted = Vec::new();
+        for package in packages {
+            for program in package.settings.programs() {
+                wanted.extend(target_of(self, package, program).map_err(BuildError::Setup)?);
+            }
         }
+        if wanted.is_empty() {
+            return Ok(Artifacts::default());
+        }
+        refuse_bins_of_one_name(&wanted).map_err(BuildError::Setup)?;
+        let selection: BTreeSet<_> = wanted
+            .iter()
+            .flat_map(|it| {
+                [
+                    ["--package", it.owner.id.repr.as_str()],
+                    it.bin.map_or(["--test", HARNESS_TARGET], |bin| ["--bin", bin]),
+                ]
+            })
+            .collect();
+        let mut cargo = flags.cargo("build");
+        cargo
+            .args(selection.iter().flatten())
+            .args(flags.build_args("--profile"))
+            .envs(options.env.iter().cloned());
+        if !flags.release && flags.cargo_profile.is_none() {
+            cargo.args(["--profile", "test"]);
+        }
+        cargo.args([
+            "--message-format=json-render-diagnostics",
+            if options.color { "--color=always" } else { "--color=never" },
+        ]);
+        for name in &env.withheld {
+            cargo.env_remove(name);
+        }
+        let cannot_run =
+            |error| BuildError::Setup(Problem::new(format!("cannot run cargo: {error}")));
+        // Cargo stays in the terminal's process group, where it can ask for a passphrase.
+        let watchdog = Watchdog::new();
+        cargo.envs([watchdog.marker()]).stdin(Stdio::null()).stdout(Stdio::piped());
+        let mut child = cargo.spawn().map_err(cannot_run)?;
+        let mut output = BuildOutput::default();
+        if let Some(stdout) = child.stdout.take() {
+            Message::parse_stream(BufReader::new(stdout))
+                .map_while(Result::ok)
+                .for_each(|message| output.note(message));
+        }
+        let status = child.wait().map_err(cannot_run)?;
+        // What a build that ran to its end leaves, such as sccache's server, is meant to stay.
+        if status.code().is_some() {
+            watchdog.dismiss();
+        }
+        if !status.success() {
+            return Err(BuildError::Failed);
+        }
+        let config = CargoConfig::read();
+        let (mut config_env, runner) = (config.env(), config.runner(flags.target.as_deref()));
+        config_env.retain(|(name, _)| !crate::project::environment::is_model_key(name));
+        let artifacts = wanted.iter().map(|it| {
+            Ok((
+                (it.user.name.clone(), it.bin.map(str::to_owned)),
+                Artifact { runner: runner.clone(), ..output.artifact(it, &config_env)? },
+            ))
+        });
+        artifacts.collect::<Result<_, _>>().map(Artifacts)
     }
-    if wanted.is_empty() {
-        return Ok(Artifacts::default());
-    }
-    refuse_bins_of_one_name(&wanted).map_err(BuildError::Setup)?;
-    let selection: BTreeSet<_> = wanted
-        .iter()
-        .flat_map(|it| {
-            [
-                ["--package", it.owner.id.repr.as_str()],
-                it.bin.map_or(["--test", HARNESS_TARGET], |bin| ["--bin", bin]),
-            ]
-        })
-        .collect();
-    let mut cargo = flags.cargo("build");
-    cargo
-        .args(selection.iter().flatten())
-        .args(flags.build_args("--profile"))
-        .envs(extra_env.iter().cloned());
-    if !flags.release && flags.cargo_profile.is_none() {
-        cargo.args(["--profile", "test"]);
-    }
-    cargo.args([
-        "--message-format=json-render-diagnostics",
-        if color { "--color=always" } else { "--color=never" },
-    ]);
-    for name in &workspace.env.withheld {
-        cargo.env_remove(name);
-    }
-    let cannot_run = |error| BuildError::Setup(Problem::new(format!("cannot run cargo: {error}")));
-    // Cargo stays in the terminal's process group, where it can ask for a passphrase.
-    let watchdog = Watchdog::new();
-    cargo.envs([watchdog.marker()]).stdin(Stdio::null()).stdout(Stdio::piped());
-    let mut child = cargo.spawn().map_err(cannot_run)?;
-    let mut output = BuildOutput::default();
-    if let Some(stdout) = child.stdout.take() {
-        Message::parse_stream(BufReader::new(stdout))
-            .map_while(Result::ok)
-            .for_each(|message| output.note(message));
-    }
-    let status = child.wait().map_err(cannot_run)?;
-    // What a build that ran to its end leaves, such as sccache's server, is meant to stay.
-    if status.code().is_some() {
-        watchdog.dismiss();
-    }
-    if !status.success() {
-        return Err(BuildError::Failed);
-    }
-    let config = CargoConfig::read();
-    let (mut config_env, runner) = (config.env(), config.runner(flags.target.as_deref()));
-    config_env.retain(|(name, _)| !crate::project::environment::is_model_key(name));
-    let artifacts = wanted.iter().map(|it| {
-        Ok((
-            (it.user.name.clone(), it.bin.map(str::to_owned)),
-            Artifact { runner: runner.clone(), ..output.artifact(it, &config_env)? },
-        ))
-    });
-    artifacts.collect::<Result<_, _>>().map(Artifacts)
 }
 
 /// Cargo builds each named bin of each selected package, and bins of one name overwrite each other.
@@ -147,15 +124,16 @@ fn target_of<'a>(
     user: &'a Package,
     program: &'a Program,
 ) -> Result<Option<Wanted<'a>>, Problem> {
+    let own = workspace.member(user);
     let name = match &program.executable {
         Executable::Command(_) => return Ok(None),
         Executable::TestTarget => {
-            return Ok(Some(Wanted { user, owner: &user.metadata, bin: None }));
+            return Ok(Some(Wanted { user, owner: own, bin: None }));
         }
         Executable::Bin(name) => name,
     };
     let bins = || {
-        let owners = std::iter::once(&user.metadata).chain(&workspace.metadata.packages);
+        let owners = std::iter::once(own).chain(&workspace.metadata.packages);
         owners.flat_map(|owner| {
             owner.targets.iter().filter(|it| it.is_bin()).map(move |it| (owner, it.name.as_str()))
         })
@@ -167,7 +145,7 @@ fn target_of<'a>(
     })?;
     let owners: BTreeSet<_> =
         bins().filter(|(_, bin)| bin == name).map(|(owner, _)| owner.name.as_str()).collect();
-    if owner.id != user.metadata.id && owners.len() > 1 {
+    if owner.id != own.id && owners.len() > 1 {
         return Err(Problem::at(
             &program.place,
             format!("the bin `{name}` is ambiguous: {} each have one", quoted_list(owners)),

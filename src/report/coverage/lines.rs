@@ -1,12 +1,12 @@
 //! Line coverage of the production code, read from lcov.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::percent;
-use crate::project::Workspace;
+use crate::project::Project;
 
 /// Hit counts by line, by file below the workspace root.
 pub struct Lines {
@@ -16,15 +16,14 @@ pub struct Lines {
 
 impl Lines {
     /// Keeps the workspace's own code, without its tests and harnesses.
-    pub fn of_lcov(all: &str, workspace: &Workspace) -> Self {
-        let mut not_production = vec![PathBuf::from(&workspace.metadata.target_directory)];
-        not_production.extend(
-            workspace.packages.iter().flat_map(|it| [it.test_dir(), it.root.join("tests")]),
-        );
+    pub fn of_lcov(all: &str, project: &Project) -> Self {
+        let mut not_production = vec![project.build_dir.clone()];
+        not_production
+            .extend(project.packages.iter().flat_map(|it| [it.test_dir(), it.root.join("tests")]));
         // Cargo keeps the links in a path, and LLVM's paths are compared without them.
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let (root, not_production): (_, Vec<_>) =
-            (real(&workspace.root), not_production.iter().map(|it| real(it)).collect());
+            (real(&project.root), not_production.iter().map(|it| real(it)).collect());
         let mut lines = Self { files: BTreeMap::new(), lcov: String::new() };
         for record in all.split_inclusive("end_of_record\n") {
             let path = record.lines().find_map(|line| line.strip_prefix("SF:")).map(Path::new);

@@ -349,7 +349,7 @@ impl<'a> Checks<'a> {
             Reply::Panicked(panic) => Ok(Finding {
                 // The panic may be its `assert!`, or its bug.
                 doubt: Some(Unevaluable::CheckPanicked(panic.message.clone())),
-                location: location_of(&panic, &self.subjects.launcher.workspace.root),
+                location: location_of(&panic, &self.subjects.launcher.project.root),
                 ..Finding::new(false, output).because(panic.message)
             }),
             Reply::Failed { message, .. }

@@ -61,7 +61,7 @@ impl Ended {
         let (duration, waited) = (recorder.started.elapsed(), recorder.waited());
         Ok(Self {
             ticket,
-            shown_folder: shared.plan.cases[ticket.planned].launcher.workspace.relative(&folder),
+            shown_folder: shared.plan.cases[ticket.planned].launcher.project.relative(&folder),
             folder,
             log,
             redactor: Arc::clone(&recorder.redactor),

@@ -148,7 +148,7 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
         (true, Some(fault)) => Err(fault),
         (true, None) => setup::recording(planned, ticket).and_then(|it| {
             let has_own_parent = planned.sandbox.is_some() || !case.surroundings.decoys.is_empty();
-            Ok((it, Workdir::create(&launcher.workspace.root, has_own_parent)?))
+            Ok((it, Workdir::create(&launcher.project.root, has_own_parent)?))
         }),
     };
     let (recording, workdir) = prepared
@@ -165,7 +165,7 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
             let subjects = Subjects::new(launcher, workdir.path.clone(), handle);
             if let Some(profile_dir) = &shared.plan.options.profile_dir {
                 let pattern =
-                    instrument::profile_pattern(profile_dir, &launcher.workspace.relative(&folder));
+                    instrument::profile_pattern(profile_dir, &launcher.project.relative(&folder));
                 subjects.export(instrument::PROFILE_VAR, &pattern.display().to_string());
             }
             let carried_out = catch_panic(async {

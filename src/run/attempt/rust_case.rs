@@ -48,7 +48,7 @@ impl<'a> RustCase<'a> {
                 Reply::Done(_) => (None, None),
                 Reply::Panicked(panic) => (
                     Some(panic.message.clone()),
-                    location_of(&panic, &self.subjects.launcher.workspace.root),
+                    location_of(&panic, &self.subjects.launcher.project.root),
                 ),
                 Reply::Failed { message, .. }
                 | Reply::BadInput(message)
@@ -95,8 +95,7 @@ impl<'a> RustCase<'a> {
 
     pub async fn check(&self, mut assertion: Value, at: &SourceLine) -> Result<bool, Fault> {
         let launcher = &self.subjects.launcher;
-        let place =
-            place_of(at, &launcher.workspace.root).unwrap_or_else(|| self.case.place.clone());
+        let place = place_of(at, &launcher.project.root).unwrap_or_else(|| self.case.place.clone());
         // What Rust code passes may have come from a tool or a model, and is never expanded.
         each_string(&mut assertion, &crate::source::variables::escape);
         let read = {

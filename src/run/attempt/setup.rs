@@ -40,7 +40,7 @@ pub fn missing_fixtures(planned: &Planned) -> Vec<String> {
 }
 
 pub fn describe_missing(planned: &Planned, missing: &[String]) -> String {
-    let folder = planned.launcher.workspace.relative(&planned.launcher.package.fixtures_dir());
+    let folder = planned.launcher.project.relative(&planned.launcher.package.fixtures_dir());
     format!("missing from {folder}: {}", quoted_list(missing.iter().map(String::as_str)))
 }
 
@@ -49,7 +49,7 @@ pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>,
     if !planned.mode().is_replay() {
         return Ok(None);
     }
-    let path = planned.launcher.workspace.relative(&planned.recording_path(ticket.trial));
+    let path = planned.launcher.project.relative(&planned.recording_path(ticket.trial));
     let recording = planned.read_recording(ticket.trial).ok_or_else(|| {
         Fault::new(
             ErrorCode::ReplayMismatch,
@@ -192,13 +192,13 @@ impl<'a> Attempt<'a> {
             ("tmpdir", scratch.display().to_string()),
             ("group_dir", group_dir.display().to_string()),
             ("package", launcher.package.root.display().to_string()),
-            ("workspace", launcher.workspace.root.display().to_string()),
+            ("workspace", launcher.project.root.display().to_string()),
             ("gateway", shared.gateway.address.to_string()),
         ];
         // By name, so that a replay can put the secret back where a reply had it.
         let secrets = launcher.package.settings.secrets.iter().filter_map(|name| {
             let value =
-                launcher.workspace.env.get(name).filter(|value| value.len() >= MIN_SECRET_CHARS)?;
+                launcher.project.env.get(name).filter(|value| value.len() >= MIN_SECRET_CHARS)?;
             Some((format!("env.{name}"), value.to_owned()))
         });
         let locals = locals
@@ -228,7 +228,7 @@ impl<'a> Attempt<'a> {
                 Sources::live(agent, judge, &shared.plan.budget, shared.plan.options.live.records())
             }
             (_, Some(recording)) => {
-                let shown = launcher.workspace.relative(&planned.recording_path(ticket.trial));
+                let shown = launcher.project.relative(&planned.recording_path(ticket.trial));
                 Sources::all(Arc::new(ReplaySource::new(
                     recording,
                     shown,
@@ -290,7 +290,7 @@ impl<'a> Attempt<'a> {
             (key_name, gateway_key.key.clone()),
         ];
         if case.agent.is_some() {
-            subjects.withheld.clone_from(&launcher.workspace.env.withheld_from_agents);
+            subjects.withheld.clone_from(&launcher.project.env.withheld_from_agents);
             subjects.gateway = Some((gateway_key.origin.clone(), gateway_key.key.clone()));
         }
         subjects.export("AGENT_TEST_APPROVAL_URL", &gateway_key.approval_url);

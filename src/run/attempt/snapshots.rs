@@ -31,12 +31,11 @@ impl<'a> Snapshots<'a> {
             1 => what.to_string(),
             number => format!("{what}-{number}"),
         };
-        let workspace = &planned.launcher.workspace;
-        let file =
-            SnapshotFile::beside(&workspace.root.join(&case.place.file.name), &case.id, &name);
+        let project = &planned.launcher.project;
+        let file = SnapshotFile::beside(&project.root.join(&case.place.file.name), &case.id, &name);
         let normaliser = &session.setup.normaliser;
         let text = normaliser.mask_volatile(normaliser.reply(text.into()));
-        let path = workspace.relative(&file.path);
+        let path = project.relative(&file.path);
         self.settle(&file, &canonical(&printable(&plain(&text))), &path)
             .map_err(|cause| Unevaluable::Inaccessible { path, cause })
     }

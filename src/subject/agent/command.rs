@@ -109,7 +109,7 @@ async fn run_once(
             Execution::Failed,
             if answer.trim().is_empty() { exit_description } else { answer },
         )),
-        _ => Err(crash_of(&process, &subjects.launcher.workspace.root).await),
+        _ => Err(crash_of(&process, &subjects.launcher.project.root).await),
     }
 }
 

@@ -45,8 +45,7 @@ impl SandboxPlan {
         of_case: &SandboxSetting,
     ) -> Result<Option<Self>, Problem> {
         let settings = &launcher.package.settings;
-        let Some(setting) =
-            settings.sandbox.under(of_case).in_force(launcher.workspace.sandbox_flag)
+        let Some(setting) = settings.sandbox.under(of_case).in_force(launcher.project.sandbox_flag)
         else {
             return Ok(None);
         };
@@ -184,9 +183,9 @@ impl Sandbox {
             .chain(self.own_folders.clone())
             .filter(|it| fs::symlink_metadata(it).is_ok_and(|it| it.is_dir()));
         let own: Vec<_> = own.chain(DEVICES.map(PathBuf::from)).collect();
-        let mut readable = Readable::new(&launcher.workspace);
+        let mut readable = Readable::new(&launcher.project);
         readable.add_resolved(toolchain::shared());
-        readable.add(toolchain::of_launch(launch).iter().chain([&launcher.workspace.root]));
+        readable.add(toolchain::of_launch(launch).iter().chain([&launcher.project.root]));
         readable.grant(self.plan.read.iter().chain(&granted));
         let (read, list) = readable.finish();
         let rules = Rules {
@@ -197,7 +196,7 @@ impl Sandbox {
             ports: self.ports.clone(),
         };
         launch.confinement = Some(Confinement { rules, namespace: Arc::clone(&self.namespace) });
-        launch.withheld.extend_from_slice(&launcher.workspace.env.withheld_from_agents);
+        launch.withheld.extend_from_slice(&launcher.project.env.withheld_from_agents);
         // First, so that a setting or the case can still say otherwise.
         launch.env.splice(..0, self.variables());
         Ok(())

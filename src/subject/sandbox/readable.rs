@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::project::Workspace;
+use crate::project::Project;
 
 pub struct Readable {
     /// `.env` files, which stay hidden unless a setting names the file itself.
@@ -29,14 +29,9 @@ fn env_files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 impl Readable {
-    pub fn new(workspace: &Workspace) -> Self {
-        let members = workspace
-            .metadata
-            .packages
-            .iter()
-            .filter_map(|it| it.manifest_path.parent())
-            .map(AsRef::as_ref);
-        let folders: BTreeSet<&Path> = members.chain([workspace.root.as_path()]).collect();
+    pub fn new(project: &Project) -> Self {
+        let members = project.package_roots.iter().map(AsRef::as_ref);
+        let folders: BTreeSet<&Path> = members.chain([project.root.as_path()]).collect();
         let private = env::home_dir()
             .into_iter()
             .chain([env::temp_dir()])
