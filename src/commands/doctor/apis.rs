@@ -10,7 +10,7 @@ use crate::base::text::quoted_list;
 use crate::conversation::{Message, Parameters, Request, Speaker};
 use crate::evidence::recorder::Recorder;
 use crate::model::common::http::{Body, HttpRequest};
-use crate::model::common::normalise::Normaliser;
+use crate::model::common::masks::Masks;
 use crate::model::dialect;
 use crate::model::dialect::{Api, DIALECTS};
 use crate::model::source::AnswerContext;
@@ -26,12 +26,12 @@ pub async fn check(
     timeout: Duration,
     checklist: &mut Checklist,
 ) {
-    let normaliser = Normaliser::new(Vec::new(), Vec::new(), Arc::clone(&REDACTOR));
+    let masks = Masks::of_secrets(&REDACTOR);
     let context = AnswerContext {
         linter: None,
         exchange: 0,
         recorder,
-        normaliser: &normaliser,
+        masks: &masks,
         timeout,
         asks_for_usage: false,
         agent_has_tools: false,

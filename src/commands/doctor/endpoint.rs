@@ -15,7 +15,7 @@ use crate::evidence::Role;
 use crate::evidence::recorder::Recorder;
 use crate::handle::AttemptHandle;
 use crate::model::common::http::{Body, HttpRequest};
-use crate::model::common::normalise::Normaliser;
+use crate::model::common::masks::Masks;
 use crate::model::dialect;
 use crate::model::gateway::client::complete;
 use crate::model::gateway::session::{Session, Setup};
@@ -76,7 +76,7 @@ pub async fn check(
             recorder: Arc::clone(&recorder),
             sources: Sources::live(&agent, &judge, &Arc::new(Budget::new(None)), false),
             attempt: AttemptHandle::open().0,
-            normaliser: Normaliser::new(Vec::new(), Vec::new(), Arc::clone(&REDACTOR)),
+            masks: Masks::of_secrets(&REDACTOR),
             model: live.agent.model.clone(),
             prices: settings.prices.clone(),
             max_steps: usize::MAX,

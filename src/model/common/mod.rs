@@ -2,7 +2,8 @@
 
 pub mod dates;
 pub mod http;
+pub mod masks;
 pub mod names;
-pub mod normalise;
 pub mod price;
 pub mod shared;
+mod spellings;

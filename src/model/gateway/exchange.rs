@@ -101,8 +101,7 @@ impl Exchange {
             endpoint_key: Arc::default(),
             budget: None,
             faults: Vec::new(),
-            to_record: is_recorded
-                .then(|| Recorded::of_request(request, &session.setup.normaliser)),
+            to_record: is_recorded.then(|| Recorded::of_request(request, &session.setup.masks)),
             started,
             calls_noted: false,
             logged: false,
@@ -345,7 +344,7 @@ impl Exchange {
         response: impl FnOnce() -> Value,
     ) {
         let Some(recorded) = self.to_record.take() else { return };
-        let mut response = self.session.setup.normaliser.reply(response());
+        let mut response = self.session.setup.masks.portable(response());
         openai::remove_timings(&mut response);
         let recorder = &self.session.setup.recorder;
         if response.as_str().is_some_and(|stream| hides_a_secret(stream, &recorder.redactor)) {

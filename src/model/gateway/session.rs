@@ -16,7 +16,7 @@ use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, ErrorCode, Event, Fault, ModelRequest, Role, code, facts};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::common::http::{HttpRequest, HttpResponse};
-use crate::model::common::normalise::Normaliser;
+use crate::model::common::masks::Masks;
 use crate::model::dialect::{Api, route_of};
 use crate::model::gateway::exchange::Exchange;
 use crate::model::gateway::request_log::RequestLog;
@@ -29,7 +29,7 @@ pub struct Setup {
     pub recorder: Arc<Recorder>,
     pub sources: Sources,
     pub attempt: AttemptHandle,
-    pub normaliser: Normaliser,
+    pub masks: Masks,
     /// The name that agents are told to ask for.
     pub model: String,
     pub prices: BTreeMap<String, Price>,
@@ -224,7 +224,7 @@ impl Session {
     }
 
     async fn answer(self: &Arc<Self>, role: Role, http: HttpRequest) -> HttpResponse {
-        let Setup { recorder, normaliser, timeout, .. } = &self.setup;
+        let Setup { recorder, masks, timeout, .. } = &self.setup;
         let (source, path, api) =
             (self.setup.sources.of(role), http.path.clone(), http.client_api());
         // A GET, such as a check of the connection, says nothing to a model.
@@ -278,7 +278,7 @@ impl Session {
             exchange: number,
             linter: Some(&self.setup.linter),
             recorder,
-            normaliser,
+            masks,
             timeout: *timeout,
             asks_for_usage: self.setup.asks_for_usage,
             agent_has_tools: self.setup.agent_has_tools

@@ -27,7 +27,7 @@ use crate::evidence::recorder::Recorder;
 use crate::evidence::sweep::FaultKind;
 use crate::evidence::{Checked, ErrorCode, Fault, Role};
 use crate::model::common::http::{HttpRequest, HttpResponse};
-use crate::model::common::normalise::Normaliser;
+use crate::model::common::masks::Masks;
 use crate::model::dialect;
 use crate::model::dialect::{Api, Malformed, route};
 use crate::model::source::endpoint::Endpoint;
@@ -80,7 +80,7 @@ pub struct AnswerContext<'a> {
     /// The request's number in the attempt.
     pub exchange: usize,
     pub recorder: &'a Arc<Recorder>,
-    pub normaliser: &'a Normaliser,
+    pub masks: &'a Masks,
     pub linter: Option<&'a crate::model::lint::Linter>,
     pub timeout: Duration,
     /// Ask for a stream's usage where the agent does not.

@@ -12,7 +12,7 @@ use crate::base::text::{quoted_list, stable_hash};
 use crate::case::policy::Policy;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{CaseStart, Cause, ErrorCode, FORMAT_VERSION, Fault, Suite};
-use crate::model::common::normalise::Normaliser;
+use crate::model::common::masks::{Differences, Masks};
 use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
 use crate::model::gateway::session::{Session, Setup};
@@ -209,13 +209,14 @@ impl<'a> Attempt<'a> {
         let recorded_on = recording.as_ref().map(|it| &it.today).filter(|it| !it.is_empty());
         let dates =
             recorded_on.and_then(|then| dates::pattern(&[then.clone(), dates::today()].concat()));
-        let normaliser = Normaliser::new(
-            locals,
-            launcher.package.settings.volatile.iter().chain(&case.volatile).cloned().collect(),
-            Arc::clone(&recorder.redactor),
-        )
-        .with_dates(dates)
-        .with_paths(&subjects.directory, home.or_else(std::env::home_dir).as_deref());
+        let volatile = launcher.package.settings.volatile.iter().chain(&case.volatile).cloned();
+        let masks = Masks::new(Differences {
+            named: locals,
+            workdir: Some(subjects.directory.clone()),
+            home: home.or_else(std::env::home_dir),
+            redactor: Arc::clone(&recorder.redactor),
+            volatile: volatile.chain(dates).collect(),
+        });
         let seed = stable_hash(&format!(
             "{} {} {} {}",
             shared.plan.options.seed, case.id, ticket.trial, ticket.attempt
@@ -233,7 +234,7 @@ impl<'a> Attempt<'a> {
                     recording,
                     shown,
                     shared.plan.options.is_loose,
-                    &normaliser,
+                    &masks,
                 )))
             }
             _ if planned.stored.is_some() => Sources::all(Arc::new(NoSource(
@@ -265,7 +266,7 @@ impl<'a> Attempt<'a> {
             recorder: Arc::clone(recorder),
             sources,
             attempt: subjects.handle.clone(),
-            normaliser,
+            masks,
             model,
             prices: launcher.package.settings.prices.clone(),
             max_steps: case.agent.as_ref().map_or(usize::MAX, |agent| agent.max_steps),

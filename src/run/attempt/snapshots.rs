@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use super::Attempt;
 use crate::base::sync::lock;
-use crate::base::text::{clip, plain, printable};
+use crate::base::text::{clip, printable};
 use crate::case::assertion::Snapshotted;
 use crate::case::snapshot_file::{SnapshotFile, canonical, diff};
 use crate::check::{Evaluation, Finding, Unevaluable};
@@ -25,7 +25,7 @@ impl<'a> Snapshots<'a> {
     }
 
     pub fn compare(&self, what: Snapshotted, text: &str) -> Evaluation {
-        let Attempt { case, planned, session, .. } = self.attempt;
+        let Attempt { case, planned, .. } = self.attempt;
         let name = match *lock(&self.taken).entry(what).and_modify(|count| *count += 1).or_insert(1)
         {
             1 => what.to_string(),
@@ -33,11 +33,14 @@ impl<'a> Snapshots<'a> {
         };
         let project = &planned.launcher.project;
         let file = SnapshotFile::beside(&project.root.join(&case.place.file.name), &case.id, &name);
-        let normaliser = &session.setup.normaliser;
-        let text = normaliser.mask_volatile(normaliser.reply(text.into()));
+
         let path = project.relative(&file.path);
-        self.settle(&file, &canonical(&printable(&plain(&text))), &path)
+        self.settle(&file, &self.comparable(text), &path)
             .map_err(|cause| Unevaluable::Inaccessible { path, cause })
+    }
+
+    fn comparable(&self, text: &str) -> String {
+        canonical(&printable(&self.attempt.session.setup.masks.comparable(text)))
     }
 
     fn settle(&self, file: &SnapshotFile, text: &str, path: &str) -> io::Result<Finding> {
@@ -47,6 +50,7 @@ impl<'a> Snapshots<'a> {
         // Trials that disagree must not each be accepted.
         let mut compared = lock(&self.attempt.shared.compared_snapshots);
         let (is_first, accepted) = (compared.insert(file.path.clone()), file.accepted()?);
+        let accepted = accepted.map(|it| self.comparable(&it));
         if accepted.as_deref() == Some(text) {
             (may_write && is_first).then(|| file.discard_pending()).transpose()?;
             return Ok(Finding::new(true, path));

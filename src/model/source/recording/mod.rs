@@ -13,7 +13,7 @@ use crate::base::json::strings_in;
 use crate::evidence::Role;
 use crate::evidence::facts::{Call, Facts};
 use crate::model::common::dates;
-use crate::model::common::normalise::Normaliser;
+use crate::model::common::masks::Masks;
 use crate::model::dialect;
 use crate::model::dialect::route;
 use crate::model::source::Incoming;
@@ -43,13 +43,13 @@ pub enum Flaw {
 
 impl Recorded {
     /// With no response yet.
-    pub fn of_request(request: &Incoming, normaliser: &Normaliser) -> Self {
+    pub fn of_request(request: &Incoming, masks: &Masks) -> Self {
         Self {
             role: request.role,
             method: request.http.method.to_string(),
-            path: route::normalised(&normaliser.text(&request.http.path)),
-            request: normaliser.request(&request.json, request.api()),
-            question: request.http.question.as_deref().map(|it| normaliser.text(it)),
+            path: route::normalised(&masks.portable_text(&request.http.path)),
+            request: masks.comparable_request(&request.json, request.api()),
+            question: request.http.question.as_deref().map(|it| masks.portable_text(it)),
             model: String::new(),
             status: 0,
             content_type: None,

@@ -20,7 +20,7 @@ use crate::base::text::count;
 use crate::conversation::Usage;
 use crate::evidence::{Checked, ErrorCode, Event, Fault, Role};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpResponse, Payload};
-use crate::model::common::normalise::Normaliser;
+use crate::model::common::masks::Masks;
 use crate::model::dialect;
 use crate::model::dialect::{Purpose, openai, route};
 
@@ -48,21 +48,16 @@ struct Unused {
 }
 
 impl ReplaySource {
-    pub fn new(
-        recording: Recording,
-        shown: String,
-        is_loose: bool,
-        normaliser: &Normaliser,
-    ) -> Self {
-        // Normalised again, for a `volatile` that was added since, and for what an older runner left in.
+    pub fn new(recording: Recording, shown: String, is_loose: bool, masks: &Masks) -> Self {
+        // The recorded side gets today's masks too, for a `volatile` that was added since.
         let unused = |(number, it): (usize, Recorded)| {
             let (api, mut whole) = (dialect::of_path(&it.path), it.request.whole());
-            let request = normaliser.request(&whole, api);
+            let request = masks.comparable_request(&whole, api);
             let offers_tools = it.role == Role::Agent
                 && api
                     .and_then(|api| api.read_request(&mut whole).ok())
                     .is_some_and(|it| !it.tools.is_empty());
-            let path = route::normalised(&normaliser.text(&it.path));
+            let path = route::normalised(&masks.portable_text(&it.path));
             Unused { number, exchange: Recorded { request, path, ..it }, offers_tools }
         };
         let left: Vec<_> = (1..).zip(recording.exchanges).map(unused).collect();
@@ -169,12 +164,8 @@ impl ReplaySource {
     }
 
     fn replay(&self, request: &Incoming, context: &AnswerContext<'_>) -> Result<Answer, Fault> {
-        let normaliser = context.normaliser;
-        let mut wanted = Recorded::of_request(request, normaliser);
-        // As often as the recorded ones, since a regex may match its own placeholder.
-        if normaliser.has_volatile() {
-            wanted.request = normaliser.request(&wanted.request.whole(), request.api());
-        }
+        let masks = context.masks;
+        let wanted = Recorded::of_request(request, masks);
         let unanswered = |why: &str| {
             let response = HttpResponse::error(request.http.client_api(), 400, "not_recorded", why);
             Answer { known_usage: Some(Usage::default()), ..Answer::new(response) }
@@ -198,7 +189,7 @@ impl ReplaySource {
             }
             (Err(mismatch), _) => return Err(mismatch),
         };
-        let reply = normaliser.restore(response);
+        let reply = masks.restore(response);
         let known_usage = match request.api() {
             Some(api) => dialect::read_reply(api, &reply, 0).ok().and_then(|it| it.usage),
             None => openai::usage_in(&reply),

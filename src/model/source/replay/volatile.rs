@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::difference::Difference;
+use crate::model::common::masks::VOLATILE;
 
 /// Letters and digits, with the marks that join them in a time, a number or an id.
 static WORD: LazyLock<Regex> =
@@ -24,7 +25,7 @@ pub fn line_for(found: &[Difference]) -> Option<String> {
                 patterns.push(first_pattern(&texts).filter(|_| applied < MOST_PATTERNS)?);
             }
             let regex = Regex::new(&patterns[applied]).ok()?;
-            texts = texts.map(|text| regex.replace_all(&text, "«volatile»").into_owned());
+            texts = texts.map(|text| regex.replace_all(&text, VOLATILE).into_owned());
             applied += 1;
         }
     }
