@@ -15,11 +15,11 @@ pub enum Policy {
     DenyFrom(Risk),
     Ask,
     Hook(String),
-    Rules(Vec<Rule>),
+    Rules(Vec<PolicyRule>),
 }
 
 #[derive(Clone, Debug)]
-pub struct Rule {
+pub struct PolicyRule {
     /// A name, in which `*` and `?` are wildcards.
     pub tool: Option<String>,
     pub when: Option<String>,
@@ -27,7 +27,7 @@ pub struct Rule {
     pub place: Place,
 }
 
-impl Rule {
+impl PolicyRule {
     /// `write_*` also means the `write_file` that has to be called `files/write_file`.
     pub fn is_about(&self, tool: &str) -> bool {
         let names = [tool, tool.split_once('/').map_or(tool, |(_, bare)| bare)];
@@ -85,10 +85,10 @@ impl Policy {
 }
 
 /// The first rule that matches decides, so a denial behind a wider approval would never deny.
-fn refuse_shadowed_denials(rules: &[Rule], list: Cursor<'_>) {
+fn refuse_shadowed_denials(rules: &[PolicyRule], list: Cursor<'_>) {
     for (index, denial) in rules.iter().enumerate().filter(|(_, it)| it.decision == Decision::Deny)
     {
-        let covers = |it: &Rule| {
+        let covers = |it: &PolicyRule| {
             it.decision == Decision::Approve
                 && it.when.is_none()
                 && denial.tool.as_ref().is_some_and(|tool| it.is_about(tool))
@@ -103,10 +103,10 @@ fn refuse_shadowed_denials(rules: &[Rule], list: Cursor<'_>) {
     }
 }
 
-fn rule(table: Cursor<'_>, scope: Scope<'_>) -> Option<Rule> {
+fn rule(table: Cursor<'_>, scope: Scope<'_>) -> Option<PolicyRule> {
     let fields = table.fields(keys::RULE)?;
     let decisions = [("approve", Decision::Approve), ("deny", Decision::Deny)];
-    Some(Rule {
+    Some(PolicyRule {
         tool: fields.read("tool", |it| scope.any_tool(it)),
         when: fields
             .read("when", |it| compilable(it, |text| expression::check(text, RULE_VARIABLES))),

@@ -16,7 +16,7 @@ use crate::evidence::facts::{Approval, Call, Exchange, Facts, Line, Output};
 use crate::evidence::moment::{Moment, StepKind};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::spend::spend;
-use crate::evidence::{Aspect, Fault, Role, facts};
+use crate::evidence::{Aspect, AttemptError, Role, facts};
 use crate::model::gateway::rounds::Round;
 use crate::model::roles::judge::{Question, Verdict};
 use crate::source::variables::Variables;
@@ -24,7 +24,7 @@ use crate::workdir::Snapshot;
 
 /// What an assertion needs from the running attempt, beyond its events and files.
 pub trait Services: Sync {
-    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, Fault>>;
+    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, AttemptError>>;
     fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation>;
     /// Not under a debugger.
     fn has_deadlines(&self) -> bool;

@@ -121,7 +121,7 @@ fn digest(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> String {
 
 /// What the case expects that has no result, because of an error.
 pub fn unchecked(case: &Case, facts: &Facts) -> Vec<Unchecked> {
-    if facts.faults.is_empty() {
+    if facts.errors.is_empty() {
         return Vec::new();
     }
     let outcome = case.expected_outcome.iter().map(|(outcome, place)| Unchecked {

@@ -8,7 +8,7 @@ use crate::base::text::clip;
 use crate::case::catalog::BLOCK_TASK;
 use crate::case::expression::CelError;
 use crate::case::user_schema::InvalidSchema;
-use crate::evidence::{Aspect, Fault};
+use crate::evidence::{Aspect, AttemptError};
 use crate::model::common::price;
 use crate::source::InvalidRegex;
 use crate::source::show_duration;
@@ -85,7 +85,7 @@ pub enum Unevaluable {
     AfterStep { step: usize, cause: Box<Self> },
     /// The judge or the harness could not be asked.
     #[error("{}", .0.message)]
-    Fault(Box<Fault>),
+    Error(Box<AttemptError>),
     #[error(transparent)]
     Variable(#[from] VariableError),
     #[error(transparent)]
@@ -96,8 +96,8 @@ pub enum Unevaluable {
     Cel(#[from] CelError),
 }
 
-impl From<Fault> for Unevaluable {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(Box::new(fault))
+impl From<AttemptError> for Unevaluable {
+    fn from(error: AttemptError) -> Self {
+        Self::Error(Box::new(error))
     }
 }

@@ -35,7 +35,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         print_table(&rows)
     }
     let is_sound = rows.iter().all(|row| row.finding > Finding::CouldNotRun);
-    Ok(if rows.is_empty() { Exit::NoCases } else { Exit::of_gate(is_sound) })
+    Ok(if rows.is_empty() { Exit::NoCases } else { Exit::passed_if(is_sound) })
 }
 
 fn print_json(rows: &[Audited]) {

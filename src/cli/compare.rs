@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> Outcome {
             ui::to_stdout(&(comparison.conclusion() + "\n"));
         }
     }
-    Ok(Exit::of_gate(!comparison.regressed).min(if comparison.undecided > 0 {
+    Ok(Exit::passed_if(!comparison.regressed).min(if comparison.undecided > 0 {
         Exit::Inconclusive
     } else {
         Exit::Passed

@@ -136,7 +136,7 @@ fn measure_lines(
 fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, args: &Args) -> Exit {
     let packages = || loaded.members.iter().map(|member| &member.launcher.package);
     // The flag is about the whole selection; a setting is about its package.
-    let mut gates: Vec<_> = match args.threshold {
+    let mut shortfalls: Vec<_> = match args.threshold {
         Some(threshold) => vec![("tool coverage".to_owned(), coverage.counts(None), threshold)],
         None => packages()
             .filter_map(|it| {
@@ -156,20 +156,20 @@ fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, ar
             "`coverage.lines-threshold` is not checked, since lines are measured only with --lines",
         );
     }
-    gates.extend(
+    shortfalls.extend(
         lines
             .as_ref()
             .zip(line_threshold)
             .map(|((lines, _), threshold)| ("line coverage".to_owned(), lines.counts(), threshold)),
     );
-    for (what, _, threshold) in gates.iter().filter(|gate| gate.2 > 0.0 && gate.2 < 1.0) {
+    for (what, _, threshold) in shortfalls.iter().filter(|gate| gate.2 > 0.0 && gate.2 < 1.0) {
         ui::warn(&format!(
             "the threshold of {what} is in percent, so {threshold} means {threshold}%"
         ));
     }
-    gates.retain(|(_, (covered, total), threshold)| percent(*covered, *total) < *threshold);
+    shortfalls.retain(|(_, (covered, total), threshold)| percent(*covered, *total) < *threshold);
     if args.format.is_json() {
-        let mut document = json!({"formatVersion": FORMAT_VERSION, "thresholdsMet": gates.is_empty(), "tools": coverage.to_json()});
+        let mut document = json!({"formatVersion": FORMAT_VERSION, "thresholdsMet": shortfalls.is_empty(), "tools": coverage.to_json()});
         document["tools"]["unregistered"] = coverage.unregistered().into();
         document["faults"] = coverage.faults.to_json();
         lines.iter().for_each(|(lines, path)| document["lines"] = lines.to_json(path));
@@ -179,11 +179,11 @@ fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, ar
             lines.map(|(lines, path)| ui::coverage::lines(&lines, &path)).unwrap_or_default();
         ui::to_stdout(&format!("\n{}{lines}", ui::coverage::tools(coverage)));
     }
-    for (what, (covered, total), threshold) in &gates {
+    for (what, (covered, total), threshold) in &shortfalls {
         ui::error(&format!(
             "{what} is {}, below the threshold of {threshold}%",
             shown_percent(*covered, *total)
         ));
     }
-    Exit::of_gate(gates.is_empty())
+    Exit::passed_if(shortfalls.is_empty())
 }

@@ -56,7 +56,7 @@ impl Exit {
         })
     }
 
-    pub fn of_gate(is_met: bool) -> Self {
+    pub fn passed_if(is_met: bool) -> Self {
         if is_met { Self::Passed } else { Self::Failed }
     }
 

@@ -8,7 +8,7 @@ use crate::base::text::count;
 use crate::case::{Case, discover};
 use crate::commands::{Context, Outcome};
 use crate::evidence::run::{CaseKey, CaseResult};
-use crate::evidence::{Cause, Fault, Status, Suite};
+use crate::evidence::{AttemptError, Cause, Status, Suite};
 use crate::model::source::recording::Recording;
 use crate::project::environment;
 use crate::run::{Loaded, Member, Options, Plan, Planned, recording_path};
@@ -37,17 +37,17 @@ pub async fn stale(
     let model = options.models.first().map(String::as_str).or(configured);
     let is_stale = |case: &&CaseResult| {
         let attempts = case.attempts.iter().filter_map(|it| quiet.stored.evidence(case, it));
-        let mut faults = attempts.flat_map(|it| it.facts.faults);
+        let mut errors = attempts.flat_map(|it| it.facts.errors);
         let has_other_model = case.key.suite == Suite::HumanLive
             && model.zip(case.model.as_ref()).is_some_and(|(wanted, used)| wanted != used);
         // A row that lost has no later trials either, but it has one that failed.
         let lacks_trials = case.judged_with().is_some() && case.case_status == Status::Error;
-        let needs_asking = |it: Fault| match it.cause {
+        let needs_asking = |it: AttemptError| match it.cause {
             Some(Cause::AsRecorded) => true,
             Some(Cause::UnrecordedTrial) => lacks_trials,
             _ => it.is_stale(),
         };
-        has_other_model || case.case_status != Status::Passed && faults.any(needs_asking)
+        has_other_model || case.case_status != Status::Passed && errors.any(needs_asking)
     };
     stale.extend(quiet.stored.run.cases.iter().filter(is_stale).map(|case| case.key.clone()));
     ui::status("Stale", &format!("{} of {}", stale.len(), count(total, "recorded case")));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::evidence::facts::Facts;
 use crate::evidence::log::{ReadError, Record};
-use crate::evidence::{CaseFinish, CaseStart, ErrorCode, Fault, log};
+use crate::evidence::{AttemptError, CaseFinish, CaseStart, ErrorCode, log};
 
 pub const ATTEMPT_FILES: [&str; 5] =
     [log::FILE_NAME, "assertions.json", "metrics.json", "signals.json", "summary.md"];
@@ -26,9 +26,9 @@ impl Evidence {
     pub fn of(records: Vec<Record>, folder: &Path) -> Result<Self, ReadError> {
         let mut facts = Facts::of(records.iter().map(|record| &record.event));
         let finish = facts.finish.clone().unwrap_or_else(|| {
-            facts.faults.insert(
+            facts.errors.insert(
                 0,
-                Fault::new(ErrorCode::Interrupted, "the log ends before the attempt did"),
+                AttemptError::new(ErrorCode::Interrupted, "the log ends before the attempt did"),
             );
             let duration_ms = records.last().map_or(0, |last| millis_between(&records[0], last));
             CaseFinish { visibility: None, ..facts.conclude(duration_ms, 0) }

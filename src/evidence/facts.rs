@@ -34,7 +34,7 @@ pub struct Facts {
     pub offered_tools: BTreeSet<String>,
     pub files: Vec<FileChange>,
     pub assertions: Vec<Checked>,
-    pub faults: Vec<Fault>,
+    pub errors: Vec<AttemptError>,
     pub conversation: Vec<Line>,
     pub visibility: Visibility,
     pub notes: Vec<String>,
@@ -258,7 +258,7 @@ impl Facts {
                 self.unread_request.get_or_insert_with(|| message.clone());
             }
             Event::Note { text, .. } => self.notes.push(text.clone()),
-            Event::Error(fault) => self.faults.push(fault.clone()),
+            Event::Error(error) => self.errors.push(error.clone()),
             Event::Hook { .. }
             | Event::Triggered { .. }
             | Event::Checkpoint { .. }
@@ -332,7 +332,7 @@ impl Facts {
     }
 
     pub fn is_stale(&self) -> bool {
-        self.faults.first().is_some_and(Fault::is_stale)
+        self.errors.first().is_some_and(AttemptError::is_stale)
     }
 
     pub fn failed_assertions(&self) -> impl Iterator<Item = &Checked> {
@@ -355,7 +355,7 @@ impl Facts {
         let (case_status, case_error_code) = self.verdict();
         let was_cut_short =
             self.steps.last().is_some_and(|step| step.status.is_none_or(|it| it == Status::Error))
-                && !self.faults.is_empty();
+                && !self.errors.is_empty();
         let (execution_status, result_code) = match self.ending() {
             _ if was_cut_short => (Execution::Failed, code::FAILED),
             Some(ending) => (ending.status, ending.result_code.as_str()),
@@ -381,16 +381,16 @@ impl Facts {
     }
 
     fn verdict(&self) -> (Status, ErrorCode) {
-        match self.faults.first() {
+        match self.errors.first() {
             _ if self.breach().is_some() => (Status::Failed, ErrorCode::AssertionFailed),
             // What had already failed is not undone by the provider failing later.
-            Some(fault)
-                if fault.code == ErrorCode::ProviderError
+            Some(error)
+                if error.code == ErrorCode::ProviderError
                     && self.failed_assertions().any(|it| it.evaluated) =>
             {
                 (Status::Failed, ErrorCode::AssertionFailed)
             }
-            Some(fault) => (Status::Error, fault.code),
+            Some(error) => (Status::Error, error.code),
             None if self.assertions.iter().any(|it| !it.evaluated) => {
                 (Status::Error, ErrorCode::RuntimeException)
             }

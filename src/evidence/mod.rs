@@ -2,8 +2,8 @@
 
 pub mod attempt;
 pub mod datasets;
+mod error;
 pub mod facts;
-mod fault;
 pub mod folder;
 pub mod log;
 mod logged_message;
@@ -20,7 +20,7 @@ mod types;
 mod visibility;
 mod words;
 
-pub use fault::{Cause, Fault};
+pub use error::{AttemptError, Cause};
 pub use logged_message::LoggedMessage;
 pub use redacted::{ACTUAL_CHARS, Redacted};
 pub use sandbox::SandboxInForce;

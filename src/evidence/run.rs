@@ -149,8 +149,8 @@ impl CaseResult {
         self.duration_ms += facts.finish.as_ref().map_or(0, |finish| finish.duration_ms);
         self.step_count += facts.step_count();
         self.spend = [self.spend, facts.total_spend()].into_iter().sum();
-        if let Some(fault) = facts.faults.first().filter(|fault| fault.code.leaves_undecided()) {
-            self.reason = Some(fault.message.clone());
+        if let Some(error) = facts.errors.first().filter(|error| error.code.leaves_undecided()) {
+            self.reason = Some(error.message.clone());
         }
         if self.mode.is_replay() && self.model.is_none() {
             self.model = facts.start.as_ref().and_then(|start| start.model.clone());

@@ -72,7 +72,7 @@ pub fn mentions_a_denial(event: &Event) -> bool {
             is_denial(&plain(&result.output))
         }
         Event::McpFetched { output, .. } => is_denial(&plain(output)),
-        Event::Error(fault) => is_denial(&fault.message),
+        Event::Error(error) => is_denial(&error.message),
         _ => false,
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::words::*;
 use super::{Fetched, LoggedMessage, SandboxInForce};
 use crate::conversation::{Reply, ToolCall, Usage};
-use crate::evidence::{Fault, Visibility};
+use crate::evidence::{AttemptError, Visibility};
 use crate::protocol::Risk;
 use crate::source::Location;
 use crate::sys::process::Printed;
@@ -130,7 +130,7 @@ pub enum Event {
         lint: Option<String>,
     },
     Assertion(Box<Checked>),
-    Error(Fault),
+    Error(AttemptError),
     CaseFinished(CaseFinish),
     #[serde(other)]
     Unknown,

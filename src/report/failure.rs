@@ -25,11 +25,11 @@ pub fn title(checked: &Checked) -> String {
 
 /// The first thing that went wrong, on one line, and where.
 pub fn headline(facts: &Facts) -> (String, Option<&Location>) {
-    let fault = facts.faults.first().filter(|_| facts.breach().is_none());
-    match (fault, facts.breach().or(facts.failed_assertions().next())) {
-        (Some(fault), _) => (
-            one_line(fault.message.lines().next().unwrap_or_default(), 400),
-            fault.location.as_ref(),
+    let error = facts.errors.first().filter(|_| facts.breach().is_none());
+    match (error, facts.breach().or(facts.failed_assertions().next())) {
+        (Some(error), _) => (
+            one_line(error.message.lines().next().unwrap_or_default(), 400),
+            error.location.as_ref(),
         ),
         (None, Some(checked)) => {
             let not = if checked.negated { "not " } else { "" };
@@ -99,10 +99,10 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
         text +=
             &format!("and {}\n", count(failed.len() - SHOWN_ASSERTIONS, "more failed assertion"));
     }
-    for fault in &facts.faults {
+    for error in &facts.errors {
         text += &(snippet::render(
-            &format!("{}: {}", fault.code, fault.message),
-            fault.location.as_ref(),
+            &format!("{}: {}", error.code, error.message),
+            error.location.as_ref(),
             None,
             color,
         ) + "\n");

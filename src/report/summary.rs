@@ -72,8 +72,8 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     });
     text += &table("What the runner saw", ["Of", "Seen", "Why not all"], visibility);
     text += &table("Notes", ["Note"], facts.notes.iter().map(|note| [code(note)]));
-    let error_lines = facts.faults.iter().flat_map(|fault| {
-        fault.message.lines().take(20).map(|line| [fault.code.to_string(), code(line)])
+    let error_lines = facts.errors.iter().flat_map(|error| {
+        error.message.lines().take(20).map(|line| [error.code.to_string(), code(line)])
     });
     text += &table("Errors", ["Code", "Message"], error_lines);
     let assertions = facts.assertions.iter().map(|it| {

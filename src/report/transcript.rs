@@ -165,8 +165,8 @@ pub fn describe(event: &Event) -> Option<Entry> {
         }
         Event::Note { text, .. } => Entry::new("note", "", text),
         Event::Assertion(checked) => assertion_entry(checked),
-        Event::Error(fault) => {
-            Entry::new("error", format!("{}:", fault.code), &fault.message).went(false)
+        Event::Error(error) => {
+            Entry::new("error", format!("{}:", error.code), &error.message).went(false)
         }
         Event::CaseStarted(_)
         | Event::FixturesMissing { .. }

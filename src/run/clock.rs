@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::base::sync::lock;
-use crate::evidence::{ErrorCode, Fault};
+use crate::evidence::{AttemptError, ErrorCode};
 use crate::source::show_duration;
 
 /// A deadline is looked at this often.
@@ -44,7 +44,7 @@ impl Clock {
         &self,
         limit: Duration,
         work: impl Future<Output = T>,
-    ) -> Result<Option<T>, Fault> {
+    ) -> Result<Option<T>, AttemptError> {
         let (started, paused_before) = (Instant::now(), self.paused_for());
         let spent = || (started.elapsed() + paused_before).saturating_sub(self.paused_for());
         let (mut work, mut held_up) = (std::pin::pin!(work), Duration::ZERO);
@@ -65,7 +65,7 @@ impl Clock {
                 let message = format!(
                     "the runner was held up for {held_up}, so it cannot tell whether the timeout of {limit} was kept"
                 );
-                return Err(Fault::new(ErrorCode::Interrupted, message));
+                return Err(AttemptError::new(ErrorCode::Interrupted, message));
             }
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::hooks;
 use super::plan::Planned;
 use crate::case::{Group, Hook};
-use crate::evidence::{ErrorCode, Event, Fault};
+use crate::evidence::{AttemptError, ErrorCode, Event};
 use crate::handle::AttemptHandle;
 use crate::subject::Subjects;
 use crate::sys::interrupts::Interrupts;
@@ -16,7 +16,7 @@ use crate::workdir::Workdir;
 #[derive(Clone, Default)]
 pub struct HookReport {
     pub events: Vec<Event>,
-    pub fault: Option<Fault>,
+    pub error: Option<AttemptError>,
 }
 
 pub struct OpenGroup {
@@ -39,7 +39,7 @@ impl OpenGroup {
                 it.place = Some((subjects, directory));
                 it.opening = it.run_hooks(&it.group.before_all, true, interrupts.first()).await;
             }
-            Err(cause) => it.opening.fault = Some(cause.into()),
+            Err(cause) => it.opening.error = Some(cause.into()),
         }
         it
     }
@@ -73,8 +73,8 @@ impl OpenGroup {
             for hook in hooks {
                 let (event, result) = hooks::run(hook, subjects, self.timeout).await;
                 report.events.push(event);
-                report.fault = report.fault.take().or(result.err());
-                if report.fault.is_some() && stop_at_failure {
+                report.error = report.error.take().or(result.err());
+                if report.error.is_some() && stop_at_failure {
                     break;
                 }
             }
@@ -82,9 +82,9 @@ impl OpenGroup {
         tokio::select! {
             biased;
             () = run_all => {}
-            () = interrupted => report.fault = Some(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
+            () = interrupted => report.error = Some(AttemptError::new(ErrorCode::Interrupted, "the run was interrupted")),
         }
-        if report.fault.is_some() {
+        if report.error.is_some() {
             report.events.extend(subjects.take_output().into_iter().map(Event::from));
         }
         report

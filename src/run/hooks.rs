@@ -7,7 +7,7 @@ use serde_json::json;
 use super::clock::Clock;
 use crate::base::limits;
 use crate::case::{Hook, HookAction};
-use crate::evidence::{ErrorCode, Event, Fault};
+use crate::evidence::{AttemptError, ErrorCode, Event};
 use crate::protocol::{Command, EXPORTS_VAR};
 use crate::source::show_duration;
 use crate::subject::harness::Harness;
@@ -27,11 +27,15 @@ enum ExportError {
 }
 
 /// Runs a hook in the subjects' directory, and sets there what it exports.
-pub async fn run(hook: &Hook, subjects: &Subjects, limit: Duration) -> (Event, Result<(), Fault>) {
+pub async fn run(
+    hook: &Hook,
+    subjects: &Subjects,
+    limit: Duration,
+) -> (Event, Result<(), AttemptError>) {
     let (started, stage) = (Instant::now(), hook.stage);
     let too_slow = || {
         let message = format!("the `{stage}` hook did not end within {}", show_duration(limit));
-        Fault::new(ErrorCode::Timeout, message)
+        AttemptError::new(ErrorCode::Timeout, message)
     };
     let ended = Clock::default().within(limit, run_and_export(hook, subjects)).await;
     let exported = ended.and_then(|ended| ended.ok_or_else(too_slow)?);
@@ -42,14 +46,14 @@ pub async fn run(hook: &Hook, subjects: &Subjects, limit: Duration) -> (Event, R
             HookAction::Harness(name) => name.clone(),
         },
         ok: exported.is_ok(),
-        error: exported.as_ref().err().map(|fault| fault.message.clone()),
+        error: exported.as_ref().err().map(|error| error.message.clone()),
         exported: exported.clone().unwrap_or_default(),
         duration_ms: started.elapsed().as_millis() as u64,
     };
-    (event, exported.map(drop).map_err(|fault| fault.at(&hook.place)))
+    (event, exported.map(drop).map_err(|error| error.at(&hook.place)))
 }
 
-async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>, Fault> {
+async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>, AttemptError> {
     let label = format!("the `{}` hook", hook.stage);
     let scratch = workdir::scratch_of(&subjects.directory);
     let exports = scratch.join(".exports");
@@ -84,7 +88,7 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
             };
             let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, Lifetime::Hook);
             if !process.exited().await.0.success() {
-                return Err(Fault::runtime(process.exit_description().await));
+                return Err(AttemptError::runtime(process.exit_description().await));
             }
         }
         HookAction::Harness(name) => {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::run::{CaseKey, CaseResult};
 use crate::evidence::run_folder::StoredRun;
-use crate::evidence::{Cause, ErrorCode, Fault, Status, log};
+use crate::evidence::{AttemptError, Cause, ErrorCode, Status, log};
 
 pub struct Rescored {
     pub stored: StoredRun,
@@ -33,9 +33,9 @@ impl Rescored {
         &self,
         case: &'a CaseResult,
         trial: usize,
-    ) -> Result<(&'a str, Evidence), Fault> {
+    ) -> Result<(&'a str, Evidence), AttemptError> {
         let gone = |folder| {
-            Fault::runtime(format!("the evidence in {folder} is gone or cannot be read"))
+            AttemptError::runtime(format!("the evidence in {folder} is gone or cannot be read"))
                 .because(Some(Cause::Changed))
         };
         for folder in case.attempts.iter().rev() {
@@ -50,6 +50,6 @@ impl Rescored {
         }
         let message =
             "the stored run never made this attempt; --all-trials and --no-fail-fast make them all";
-        Err(Fault::new(ErrorCode::Interrupted, message))
+        Err(AttemptError::new(ErrorCode::Interrupted, message))
     }
 }

@@ -76,7 +76,7 @@ async fn a_panic_in_one_attempt_is_its_error_and_the_run_goes_on() {
     assert_eq!(statuses, [Status::Error, Status::Error, Status::Error, Status::Passed]);
     for case in &stored.run.cases[..3] {
         let logged =
-            stored.deciding_attempt(case).map(|(_, it)| it.facts.faults[0].message.clone());
+            stored.deciding_attempt(case).map(|(_, it)| it.facts.errors[0].message.clone());
         let message = logged.or(case.reason.clone()).unwrap();
         assert!(message.ends_with(&format!("a bug in the {}", case.key.case_id)), "{message}");
     }

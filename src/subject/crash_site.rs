@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::source::{Location, SourceFile};
 use crate::sys::process::Process;
 
@@ -13,15 +13,15 @@ use crate::sys::process::Process;
 const LIBRARIES: [&str; 6] =
     ["site-packages", "dist-packages", "/lib/python", "node_modules", "/.cargo/", "/rustc/"];
 
-/// The fault of a process that has died. `root` is the workspace's.
-pub async fn crash_of(process: &Process, root: &Path) -> Fault {
-    let fault = Fault::crash(process.exit_description().await);
+/// The error of a process that has died. `root` is the workspace's.
+pub async fn crash_of(process: &Process, root: &Path) -> AttemptError {
+    let error = AttemptError::crash(process.exit_description().await);
     let stderr = process.stderr.peek();
     let locate = |(file, line): (&str, usize)| -> Option<Location> {
         let path = root.join(file).canonicalize().ok().filter(|it| it.starts_with(root))?;
         Some(SourceFile::read(&path, root).ok()?.place_at(line, 1).locate())
     };
-    Fault { location: own_frames(&stderr).into_iter().find_map(locate), ..fault }
+    AttemptError { location: own_frames(&stderr).into_iter().find_map(locate), ..error }
 }
 
 /// Files and lines, the innermost first.

@@ -18,7 +18,7 @@ use super::lines::next_line;
 use super::{Lifetime, Subjects, ToolResult};
 use crate::base::random::random_token;
 use crate::base::sync::{lock, spawn};
-use crate::evidence::{CallError, Fault, code};
+use crate::evidence::{AttemptError, CallError, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol;
 use crate::protocol::{
@@ -42,7 +42,7 @@ struct Link {
     /// `None` closes the connection.
     outgoing: mpsc::UnboundedSender<Option<ToHarness>>,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Reply>>>,
-    crash: watch::Sender<Option<Fault>>,
+    crash: watch::Sender<Option<AttemptError>>,
     history_read: AtomicBool,
 }
 
@@ -92,10 +92,10 @@ pub fn location_of(panic: &Panic, root: &Path) -> Option<Location> {
     Some(place_of(line, root).map_or_else(bare, |place| place.locate()))
 }
 
-fn panic_fault(panic: &Panic, root: &Path) -> Fault {
+fn panic_error(panic: &Panic, root: &Path) -> AttemptError {
     let location = location_of(panic, root);
     let at = location.as_ref().map(|it| format!(" at {}:{}", it.file, it.line)).unwrap_or_default();
-    Fault { location, ..Fault::crash(format!("panicked{at}: {}", panic.message)) }
+    AttemptError { location, ..AttemptError::crash(format!("panicked{at}: {}", panic.message)) }
 }
 
 impl Harness {
@@ -103,7 +103,7 @@ impl Harness {
         subjects: &Subjects,
         lifetime: Lifetime,
         extra_env: Vec<(String, OsString)>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, AttemptError> {
         let program = subjects
             .launcher
             .package
@@ -162,7 +162,7 @@ impl Harness {
         Ok(Self { link, next_id: AtomicU64::new(0) })
     }
 
-    pub fn crash(&self) -> Option<Fault> {
+    pub fn crash(&self) -> Option<AttemptError> {
         self.link.crash.borrow().clone()
     }
 
@@ -179,7 +179,7 @@ impl Harness {
     }
 
     /// An error is a crash of the harness, or of anything in it, before the reply.
-    pub async fn command(&self, command: Command) -> Result<Reply, Fault> {
+    pub async fn command(&self, command: Command) -> Result<Reply, AttemptError> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, reply) = oneshot::channel();
         lock(&self.link.waiting).insert(id, sender);
@@ -189,7 +189,7 @@ impl Harness {
             biased;
             Ok(crash) = crash.wait_for(Option::is_some) => Err(crash.clone().expect("it was waited for")),
             Ok(reply) = reply => match reply {
-                Reply::Broken(cause) => Err(Fault::runtime(cause)),
+                Reply::Broken(cause) => Err(AttemptError::runtime(cause)),
                 Reply::Unsupported(name) => Err(HarnessError::Unsupported(name).into()),
                 reply => Ok(reply),
             },
@@ -197,27 +197,29 @@ impl Harness {
     }
 
     /// For a command that must not fail. `what` names it in the message.
-    pub async fn value(&self, what: &str, command: Command) -> Result<Value, Fault> {
+    pub async fn value(&self, what: &str, command: Command) -> Result<Value, AttemptError> {
         match self.command(command).await? {
             Reply::Done(value) => Ok(value),
             other => Err(self.unexpected(what, other)),
         }
     }
 
-    pub(super) fn unexpected(&self, what: &str, reply: Reply) -> Fault {
+    pub(super) fn unexpected(&self, what: &str, reply: Reply) -> AttemptError {
         match reply {
-            Reply::Panicked(panic) => panic_fault(&panic, &self.link.root),
+            Reply::Panicked(panic) => panic_error(&panic, &self.link.root),
             Reply::Failed { message, .. }
             | Reply::BadInput(message)
             | Reply::Broken(message)
-            | Reply::Unsupported(message) => Fault::runtime(format!("{what} failed: {message}")),
+            | Reply::Unsupported(message) => {
+                AttemptError::runtime(format!("{what} failed: {message}"))
+            }
             Reply::Done(_) => {
-                Fault::runtime(format!("{what} gave a reply that the runner cannot read"))
+                AttemptError::runtime(format!("{what} gave a reply that the runner cannot read"))
             }
         }
     }
 
-    pub async fn call_tool(&self, name: &str, args: Value) -> Result<ToolResult, Fault> {
+    pub async fn call_tool(&self, name: &str, args: Value) -> Result<ToolResult, AttemptError> {
         match self.command(Command::CallTool { name: name.to_owned(), args }).await? {
             Reply::Done(output) => Ok(ToolResult::ok(output)),
             Reply::Failed { code, message } => {
@@ -240,7 +242,7 @@ impl Drop for Harness {
 async fn accept(
     listener: &TcpListener,
     token: &str,
-) -> Result<(BufReader<OwnedReadHalf>, OwnedWriteHalf), Fault> {
+) -> Result<(BufReader<OwnedReadHalf>, OwnedWriteHalf), AttemptError> {
     loop {
         let (stream, _) = listener.accept().await.map_err(HarnessError::Accept)?;
         // An orderly close would keep the port for a minute, and a long run would run short of them.
@@ -275,7 +277,7 @@ impl Link {
         let cause = loop {
             let line = match next_line(&mut reader, LABEL).await {
                 Ok(Some(line)) if line.ends_with(b"\n") => line,
-                Ok(_) => break Fault::crash(self.process.exit_description().await),
+                Ok(_) => break AttemptError::crash(self.process.exit_description().await),
                 Err(cause) => break cause.into(),
             };
             match receive(&line) {
@@ -303,7 +305,7 @@ impl Link {
                 drop(lock(&self.waiting).remove(&id).map(|sender| sender.send(reply)))
             }
             ToRunner::Ask { id, ask } => self.relay(id, AttemptRequest::Subject(ask), handle),
-            ToRunner::Panic(panic) => self.crashed(panic_fault(&panic, &self.root)),
+            ToRunner::Panic(panic) => self.crashed(panic_error(&panic, &self.root)),
             ToRunner::HistoryRead => self.history_read.store(true, Ordering::Relaxed),
         }
     }
@@ -316,8 +318,8 @@ impl Link {
         );
     }
 
-    fn crashed(&self, fault: Fault) {
-        self.crash.send_modify(|crash| *crash = crash.take().or(Some(fault)));
+    fn crashed(&self, error: AttemptError) {
+        self.crash.send_modify(|crash| *crash = crash.take().or(Some(error)));
     }
 }
 

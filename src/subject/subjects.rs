@@ -16,7 +16,7 @@ use crate::base::sync::lock;
 use crate::case::Fetch;
 use crate::case::catalog::{Catalog, ToolInfo};
 use crate::conversation::Extra;
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::handle::AttemptHandle;
 use crate::project::settings::{HARNESS, McpTransport, Program};
 use crate::protocol::{TEMPDIR_VAR, ToolDescription, WORKDIR_VAR};
@@ -107,7 +107,7 @@ impl Subjects {
         program: &Program,
         lifetime: Lifetime,
         objective: Option<&str>,
-    ) -> Result<Launch, Fault> {
+    ) -> Result<Launch, AttemptError> {
         let mut variables = self.variables().clone();
         for (name, value) in &self.model_env {
             if !variables.own_env().contains_key(*name) {
@@ -130,7 +130,11 @@ impl Subjects {
     }
 
     /// In the sandbox, if there is one. `is_reached` is for a server that the runner connects to.
-    pub(super) fn confined(&self, mut launch: Launch, is_reached: bool) -> Result<Launch, Fault> {
+    pub(super) fn confined(
+        &self,
+        mut launch: Launch,
+        is_reached: bool,
+    ) -> Result<Launch, AttemptError> {
         self.sandbox
             .iter()
             .try_for_each(|sandbox| sandbox.confine(&self.launcher, &mut launch, is_reached))?;
@@ -149,16 +153,16 @@ impl Subjects {
         process
     }
 
-    pub async fn harness(&self) -> Result<&Harness, Fault> {
+    pub async fn harness(&self) -> Result<&Harness, AttemptError> {
         self.harness.get_or_try_init(|| Harness::start(self, Lifetime::Subject, Vec::new())).await
     }
 
     /// A panic or an exit of the harness that no command has run into.
-    pub fn harness_crash(&self) -> Option<Fault> {
+    pub fn harness_crash(&self) -> Option<AttemptError> {
         self.harness.get()?.crash()
     }
 
-    pub(super) async fn server(&self, name: &str) -> Result<&mcp::Server, Fault> {
+    pub(super) async fn server(&self, name: &str) -> Result<&mcp::Server, AttemptError> {
         let config = &self.launcher.package.settings.mcp[name];
         let start = || async {
             let mut idle =
@@ -169,10 +173,10 @@ impl Subjects {
             }
         };
         let server = self.servers[name].get_or_try_init(start).await;
-        server.map(Arc::as_ref).map_err(|fault: Fault| fault.at(&config.place))
+        server.map(Arc::as_ref).map_err(|error: AttemptError| error.at(&config.place))
     }
 
-    pub async fn start_source_of(&self, tool: &ToolInfo) -> Result<(), Fault> {
+    pub async fn start_source_of(&self, tool: &ToolInfo) -> Result<(), AttemptError> {
         if tool.source == HARNESS {
             self.harness().await.map(drop)
         } else {
@@ -186,7 +190,7 @@ impl Subjects {
     }
 
     /// Runs the real tool. An error is a crash.
-    pub async fn call(&self, tool: &ToolInfo, args: Value) -> Result<ToolResult, Fault> {
+    pub async fn call(&self, tool: &ToolInfo, args: Value) -> Result<ToolResult, AttemptError> {
         if tool.source == HARNESS {
             return self.harness().await?.call_tool(&tool.described.name, args).await;
         }
@@ -199,7 +203,7 @@ impl Subjects {
         fetch: &Fetch,
         name: &str,
         args: &Value,
-    ) -> Result<ToolResult, Fault> {
+    ) -> Result<ToolResult, AttemptError> {
         self.server(&fetch.server).await?.fetch(fetch.what, name, args).await
     }
 
@@ -209,7 +213,7 @@ impl Subjects {
         &self,
         catalog: &Catalog,
         only: Option<&ToolInfo>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttemptError> {
         for (name, server) in
             self.servers.iter().filter_map(|(name, server)| Some((name, server.get()?)))
         {
@@ -235,7 +239,7 @@ impl Subjects {
                 let message = format!(
                     "the MCP server `{name}` changed its tools during the attempt, and the runner knows only those that it listed before the run"
                 );
-                return Err(Fault::runtime(message).at(&config.place));
+                return Err(AttemptError::runtime(message).at(&config.place));
             }
         }
         Ok(())

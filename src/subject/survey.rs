@@ -11,7 +11,7 @@ use super::{PackageLauncher, Subjects};
 use crate::base::text::suggest;
 use crate::case::catalog;
 use crate::case::catalog::Catalog;
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::evidence::sandbox::{DENIAL_HINT, is_denial};
 use crate::handle::AttemptHandle;
 use crate::project::sandbox::SandboxSetting;
@@ -95,11 +95,11 @@ async fn in_time<T>(
     subjects: &Subjects,
     what: &str,
     place: &Place,
-    ask: impl Future<Output = Result<T, Fault>>,
+    ask: impl Future<Output = Result<T, AttemptError>>,
 ) -> Result<T, Problem> {
     let limit = subjects.launcher.package.settings.timeout.max(LEAST_TIMEOUT);
     match tokio::time::timeout(limit, ask).await {
-        Ok(answer) => answer.map_err(|fault| Problem::at(place, fault.message)),
+        Ok(answer) => answer.map_err(|error| Problem::at(place, error.message)),
         Err(_) => Err(Problem::at(
             place,
             format!("{what} did not list its tools within {}", show_duration(limit)),
@@ -115,7 +115,7 @@ async fn describe_harness(subjects: &Subjects) -> Result<Description, Problem> {
     let describe = async {
         let described = subjects.harness().await?.value("the harness", Command::Describe).await?;
         serde_json::from_value(described).map_err(|error| {
-            Fault::runtime(format!("cannot read what the harness registers: {error}"))
+            AttemptError::runtime(format!("cannot read what the harness registers: {error}"))
         })
     };
     in_time(subjects, "the harness", &program.place, describe).await

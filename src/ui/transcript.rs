@@ -53,8 +53,8 @@ pub fn whole(evidence: &Evidence, folder: &str) -> String {
     let mut entries: String =
         transcript::entries_with_briefings(records).iter().map(|it| entry(it, color)).collect();
     // No event tells of a log that ends early.
-    let unlogged = facts.faults.first().filter(|_| facts.finish.is_none());
-    let unlogged = unlogged.and_then(|fault| transcript::describe(&Event::Error(fault.clone())));
+    let unlogged = facts.errors.first().filter(|_| facts.finish.is_none());
+    let unlogged = unlogged.and_then(|error| transcript::describe(&Event::Error(error.clone())));
     entries.extend(unlogged.map(|it| entry(&it, color)));
     format!(
         "{}\n{}\n\n{entries}",

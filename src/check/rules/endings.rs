@@ -3,7 +3,7 @@
 use super::{Conduct, Got, Violation};
 use crate::base::text::{count, one_line, plain};
 use crate::evidence::facts::Line;
-use crate::evidence::{CallError, Cause, ErrorCode, Execution, Fault};
+use crate::evidence::{AttemptError, CallError, Cause, ErrorCode, Execution};
 use crate::model::gateway::rounds::Round;
 use crate::source::Location;
 
@@ -12,30 +12,30 @@ const MOST_RETRIES: usize = 50;
 const CAUSE_WORDS: usize = 5;
 
 pub fn crash(conduct: &Conduct<'_>) -> Option<Violation> {
-    let fault = conduct.facts.faults.first().filter(|it| it.cause == Some(Cause::Crash))?;
+    let error = conduct.facts.errors.first().filter(|it| it.cause == Some(Cause::Crash))?;
     // The line's text outlasts edits around it, and is the same whatever the input was.
     let is_code = |it: &&Location| {
         !it.file.ends_with(".toml") && !it.file.ends_with(".json") && !it.text.trim().is_empty()
     };
-    Some(match fault.location.as_ref().filter(is_code) {
+    Some(match error.location.as_ref().filter(is_code) {
         Some(Location { file, line, text, .. }) => Violation::new(
             format!("{file} {}", one_line(text.trim(), 100)),
-            if fault.message.contains(&format!("{file}:{line}")) {
-                fault.message.clone()
+            if error.message.contains(&format!("{file}:{line}")) {
+                error.message.clone()
             } else {
-                format!("at {file}:{line}, {}", fault.message)
+                format!("at {file}:{line}, {}", error.message)
             },
         ),
-        None => Violation::new(gist_of(fault), &fault.message),
+        None => Violation::new(gist_of(error), &error.message),
     })
 }
 
 /// For a crash whose line is not known: the file, if that is, and the start of what was said of it.
 /// Numbers and quoted text are left
 /// out, since they change with the input and with each edit.
-fn gist_of(fault: &Fault) -> String {
-    let file = fault.location.as_ref().map(|it| it.file.as_str()).filter(|it| it.ends_with(".rs"));
-    let lines = || fault.message.lines().filter(|it| it.starts_with(char::is_alphabetic));
+fn gist_of(error: &AttemptError) -> String {
+    let file = error.location.as_ref().map(|it| it.file.as_str()).filter(|it| it.ends_with(".rs"));
+    let lines = || error.message.lines().filter(|it| it.starts_with(char::is_alphabetic));
     // Rust says why after where, Python ends with the exception, and Node has it above the stack.
     let after_panic =
         lines().skip_while(|it| !it.contains("panicked at")).nth(1).filter(|_| file.is_none());
@@ -55,9 +55,9 @@ fn gist_of(fault: &Fault) -> String {
 }
 
 pub fn hang(conduct: &Conduct<'_>) -> Option<Violation> {
-    let fault = conduct
+    let error = conduct
         .facts
-        .faults
+        .errors
         .first()
         .filter(|it| it.code == ErrorCode::Timeout && unbounded(conduct).is_none())?;
     let is_cut_short = |call: &&crate::evidence::facts::Call| {
@@ -66,7 +66,7 @@ pub fn hang(conduct: &Conduct<'_>) -> Option<Violation> {
     if let Some(call) = conduct.facts.calls.iter().find(is_cut_short) {
         return Some(Violation::new(
             format!("in {}", call.start.tool),
-            format!("`{}` did not return: {}", call.start.tool, fault.message),
+            format!("`{}` did not return: {}", call.start.tool, error.message),
         ));
     }
     let turn = conduct.rounds_of(conduct.facts.user_turns());
@@ -82,7 +82,7 @@ pub fn hang(conduct: &Conduct<'_>) -> Option<Violation> {
             "after {} the agent was still going on; a longer timeout would tell whether it ends",
             count(turn.count(), "request")
         ),
-        false => format!("after {}, {}", got.words(), fault.message),
+        false => format!("after {}, {}", got.words(), error.message),
     };
     Some(Violation {
         is_certain: !is_retrying && !was_busy,

@@ -59,7 +59,7 @@ pub async fn check(
     let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
     let settings = project.packages.first().map_or(&project.settings, |package| &package.settings);
     let given_up = Arc::new(std::sync::OnceLock::new());
-    // Each check has its own, since a fault ends a session.
+    // Each check has its own, since an error ends a session.
     let session = || {
         let endpoint = |settings, variables| {
             Arc::new(Endpoint::new(
@@ -128,7 +128,7 @@ pub async fn check(
     }
     let (agents, recorder) = (session(), Arc::clone(&session().setup.recorder));
     let trip = within(settings.live_timeout, round_trip(&agents, &settings.request)).await;
-    let was_refused = agents.setup.recorder.has_fault();
+    let was_refused = agents.setup.recorder.has_error();
     match trip {
         Ok(()) => checklist.ok("the model calls a tool, and answers after its result"),
         Err(cause) if was_refused => checklist.problem(&cause.to_string(), &check_settings),
@@ -173,8 +173,8 @@ async fn within<T>(
 async fn list_models(session: &Arc<Session>) -> anyhow::Result<Option<Vec<String>>> {
     let request = HttpRequest::new(Method::GET, "/models", Default::default());
     let response = session.handle(Role::Agent, request).await;
-    if let Some(fault) = session.setup.recorder.facts(|facts| facts.faults.first().cloned()) {
-        bail!(fault.message);
+    if let Some(error) = session.setup.recorder.facts(|facts| facts.errors.first().cloned()) {
+        bail!(error.message);
     }
     let Body::Whole(mut whole) = response.body else { return Ok(None) };
     let list = whole.take_json().unwrap_or_default();
@@ -217,7 +217,7 @@ async fn try_judge(session: &Arc<Session>, extra: &Map<String, Value>) -> anyhow
             extra,
         )
         .await
-        .map_err(|fault| anyhow!(fault.message))?;
+        .map_err(|error| anyhow!(error.message))?;
         wrong.extend(
             (verdict.pass != is_same).then(|| format!("\"{expected}\" against \"{output}\"")),
         );

@@ -67,10 +67,10 @@ impl Finding {
         // A crash is told with the end of its stderr, which the headline leaves out.
         evidence
             .facts
-            .faults
+            .errors
             .first()
             .into_iter()
-            .for_each(|fault| message.clone_from(&fault.message));
+            .for_each(|error| message.clone_from(&error.message));
         let has_crashed =
             evidence.facts.calls.iter().any(|call| {
                 call.result.as_ref().is_some_and(|it| it.error == Some(CallError::Crash))
@@ -81,7 +81,7 @@ impl Finding {
             .breach()
             .filter(is_rule)
             .and_then(|it| Some((Rule::of_assertion(&it.id)?.0, it)));
-        let has_ended_well = evidence.facts.faults.is_empty() && !has_crashed;
+        let has_ended_well = evidence.facts.errors.is_empty() && !has_crashed;
         let proven_failure = evidence.facts.failed_assertions().find(|it| it.evaluated);
         let defect = match evidence.finish.case_error_code {
             _ if let Some((rule, checked)) = broken => {
@@ -100,7 +100,7 @@ impl Finding {
                 }
                 Defect::ChangesFiles
             }
-            _ if evidence.facts.faults.iter().any(|it| it.cause == Some(Cause::OutputSchema)) => {
+            _ if evidence.facts.errors.iter().any(|it| it.cause == Some(Cause::OutputSchema)) => {
                 Defect::BrokenSchema
             }
             _ => Defect::Crash,

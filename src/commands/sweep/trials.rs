@@ -90,7 +90,7 @@ impl Shown {
                 .calls
                 .last()
                 .is_some_and(|it| it.result_code() == Some(crate::evidence::code::OK)),
-            has_timed_out: facts.faults.first().is_some_and(|it| it.code == ErrorCode::Timeout),
+            has_timed_out: facts.errors.first().is_some_and(|it| it.code == ErrorCode::Timeout),
         }
     }
 }

@@ -24,7 +24,7 @@ impl Recorder {
         let mut entry = self.entry();
         let facts = &entry.state.facts;
         let output = Value::from(
-            facts.faults.first().map_or("the attempt ended before the call did", |it| &it.message),
+            facts.errors.first().map_or("the attempt ended before the call did", |it| &it.message),
         );
         let open = facts
             .calls

@@ -28,7 +28,7 @@ pub struct Recorder {
     pub observer: Arc<dyn Observer>,
     pub started: Instant,
     state: Mutex<State>,
-    faulted: watch::Sender<bool>,
+    errored: watch::Sender<bool>,
 }
 
 struct State {
@@ -74,14 +74,14 @@ impl Recorder {
             waited: Duration::ZERO,
             closed: false,
         };
-        let faulted = watch::Sender::new(false);
+        let errored = watch::Sender::new(false);
         Arc::new(Self {
             id,
             redactor,
             observer,
             started: Instant::now(),
             state: Mutex::new(state),
-            faulted,
+            errored,
         })
     }
 
@@ -121,21 +121,21 @@ impl Recorder {
         read(&lock(&self.state).facts)
     }
 
-    /// Makes the attempt an error, and ends it. Later faults are mostly echoes of the first, and
+    /// Makes the attempt an error, and ends it. Later errors are mostly echoes of the first, and
     /// are left out.
-    pub fn fault(&self, fault: impl Into<Fault>) {
+    pub fn end_in_error(&self, error: impl Into<AttemptError>) {
         let mut entry = self.entry();
-        if !self.faulted.send_replace(true) {
-            entry.log(Event::Error(fault.into()));
+        if !self.errored.send_replace(true) {
+            entry.log(Event::Error(error.into()));
         }
     }
 
-    pub fn has_fault(&self) -> bool {
-        *self.faulted.borrow()
+    pub fn has_error(&self) -> bool {
+        *self.errored.borrow()
     }
 
-    pub async fn faulted(&self) {
-        let _ = self.faulted.subscribe().wait_for(|faulted| *faulted).await;
+    pub async fn errored(&self) {
+        let _ = self.errored.subscribe().wait_for(|errored| *errored).await;
     }
 
     /// Records that the runner cannot be sure to have seen all of `aspects`.
@@ -233,7 +233,7 @@ impl Entry<'_> {
             && let Err(error) = self.state.log.append(redacted, tell)
         {
             self.state.write_error = Some(error);
-            self.recorder.faulted.send_replace(true);
+            self.recorder.errored.send_replace(true);
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::session::Session;
 use crate::conversation::{Reply, Request};
-use crate::evidence::{ErrorCode, Fault, Role};
+use crate::evidence::{AttemptError, ErrorCode, Role};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse};
 use crate::model::dialect;
 use crate::model::dialect::{Api, Assembler, Chat};
@@ -21,14 +21,14 @@ pub struct NoReply {
 
 impl NoReply {
     /// Ends the attempt as undecided. `whose` names the one who asked.
-    pub fn blame_provider(self, session: &Session, whose: &str) -> Fault {
+    pub fn blame_provider(self, session: &Session, whose: &str) -> AttemptError {
         let Self { status, message } = self;
-        let fault = Fault::new(
+        let error = AttemptError::new(
             ErrorCode::ProviderError,
             format!("the endpoint refused the request of {whose} with {status}: {message}"),
         );
-        session.setup.recorder.fault(fault.clone());
-        fault
+        session.setup.recorder.end_in_error(error.clone());
+        error
     }
 }
 

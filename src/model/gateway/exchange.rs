@@ -17,7 +17,7 @@ use crate::base::sync::{catch_panic, lock, spawn};
 use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
 use crate::evidence::sweep::FaultKind;
-use crate::evidence::{ErrorCode, Event, Fault, ModelReply, ModelResponse, Role};
+use crate::evidence::{AttemptError, ErrorCode, Event, ModelReply, ModelResponse, Role};
 use crate::model::common::http::{Body, HttpResponse, Payload, StreamError};
 use crate::model::common::price;
 use crate::model::dialect;
@@ -132,7 +132,9 @@ impl Exchange {
                 // A task of its own reads on to the usage, even if the client has seen enough.
                 let recorder = Arc::clone(&self.session.setup.recorder);
                 let pumping = catch_panic(self.pump(chunks, content_type.clone(), sender));
-                spawn(async move { pumping.await.unwrap_or_else(|panic| recorder.fault(panic)) });
+                spawn(
+                    async move { pumping.await.unwrap_or_else(|panic| recorder.end_in_error(panic)) },
+                );
                 Body::Stream(
                     futures_util::stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed(),
                 )
@@ -183,27 +185,33 @@ impl Exchange {
             }
             _ => {}
         }
-        let is_providers_fault = self.is_provider
+        let is_providers_failure = self.is_provider
             && self.api.is_some()
             && !error.as_ref().is_some_and(|it| it.is_caused_by_model());
-        let failure = said.as_ref().err().filter(|_| is_providers_fault).map(Failure::to_string);
+        let failure = said.as_ref().err().filter(|_| is_providers_failure).map(Failure::to_string);
         if self.role == Role::Agent && self.api.is_some() {
             let is_filtered =
                 self.is_provider && said.as_ref().is_ok_and(|it| it.stop == Stop::ContentFilter);
             let has_call_as_text = said
                 .as_ref()
                 .is_ok_and(|it| call_left_as_text(it, &self.session.setup.recorder).is_some());
-            let is_own_fault = error.is_some_and(|it| it.is_about_the_tools());
-            let code =
-                if is_own_fault { ErrorCode::RuntimeException } else { ErrorCode::ProviderError };
+            let is_agents_doing = error.is_some_and(|it| it.is_about_the_tools());
+            let code = if is_agents_doing {
+                ErrorCode::RuntimeException
+            } else {
+                ErrorCode::ProviderError
+            };
             let mut state = lock(&self.session.state);
             let refusal = match &failure {
-                Some(cause) => Some(Fault::new(
+                Some(cause) => Some(AttemptError::new(
                     code,
                     format!("the endpoint refused the request with {status}: {cause}"),
                 )),
                 None => is_filtered.then(|| {
-                    Fault::new(code, "the endpoint's content filter withheld the model's reply")
+                    AttemptError::new(
+                        code,
+                        "the endpoint's content filter withheld the model's reply",
+                    )
                 }),
             };
             // A title that succeeds says nothing of the task's own request.
@@ -323,7 +331,10 @@ impl Exchange {
 
     fn blame_provider(&self, cause: &str) {
         if self.is_provider {
-            self.session.setup.recorder.fault(Fault::new(ErrorCode::ProviderError, cause));
+            self.session
+                .setup
+                .recorder
+                .end_in_error(AttemptError::new(ErrorCode::ProviderError, cause));
         }
     }
 
@@ -352,7 +363,7 @@ impl Exchange {
                 "the reply from {} cannot be recorded, since a secret is split over its events",
                 recorded.path
             );
-            return recorder.fault(Fault::runtime(message));
+            return recorder.end_in_error(AttemptError::runtime(message));
         }
         let recorded = Recorded {
             model: self.model.clone(),
@@ -423,7 +434,9 @@ impl Exchange {
             .filter(|_| role == Role::Agent)
             .for_each(|reply| note_other_calls(&setup.recorder, reply));
         if let Some(cause) = why_unenforceable {
-            setup.recorder.fault(Fault::runtime(format!("the cost cap cannot be kept: {cause}")));
+            setup.recorder.end_in_error(AttemptError::runtime(format!(
+                "the cost cap cannot be kept: {cause}"
+            )));
         }
     }
 }

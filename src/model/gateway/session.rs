@@ -13,7 +13,7 @@ use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
 use crate::conversation::{Reply, Request};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, ErrorCode, Event, Fault, ModelRequest, Role, code, facts};
+use crate::evidence::{Aspect, AttemptError, ErrorCode, Event, ModelRequest, Role, code, facts};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::masks::Masks;
@@ -59,10 +59,10 @@ pub struct Session {
 #[derive(Default)]
 pub(super) struct State {
     log: RequestLog,
-    steps_this_turn: usize,
+    requests_this_turn: usize,
     limit_hit: Option<(&'static str, String)>,
     /// The provider refused the agent's last request. The agent may yet recover, as by shortening it.
-    pub refusal: Option<Fault>,
+    pub refusal: Option<AttemptError>,
     /// The exchange that `refusal` is about, and whether that offered tools. Replies may come in any order.
     pub newest_outcome: (usize, bool),
     pub kept: KeptConversations,
@@ -87,7 +87,7 @@ impl Session {
 
     pub fn start_turn(&self) {
         let mut state = lock(&self.state);
-        (state.steps_this_turn, state.limit_hit) = (0, None);
+        (state.requests_this_turn, state.limit_hit) = (0, None);
     }
 
     /// Waits for replies that are still arriving.
@@ -97,7 +97,7 @@ impl Session {
 
     /// The limit that the turn ran into, as a result code and a message. An error is a refusal of
     /// the provider that the agent did not get past.
-    pub fn end_turn(&self) -> Result<Option<(&'static str, String)>, Fault> {
+    pub fn end_turn(&self) -> Result<Option<(&'static str, String)>, AttemptError> {
         let mut state = lock(&self.state);
         if !state.pending.is_empty() {
             self.setup.recorder.not_seen(
@@ -204,9 +204,9 @@ impl Session {
     ) -> HttpResponse {
         let recorder = &self.setup.recorder;
         let response = HttpResponse::error(api, status, code, &recorder.redactor.text(&message));
-        let fault = ends_attempt.map(|code| Fault::new(code, &message));
+        let error = ends_attempt.map(|code| AttemptError::new(code, &message));
         recorder.log(Event::RequestRefused { status, message, unread });
-        fault.into_iter().for_each(|fault| recorder.fault(fault));
+        error.into_iter().for_each(|error| recorder.end_in_error(error));
         response
     }
 
@@ -217,7 +217,7 @@ impl Session {
             _ = closed.wait_for(|closed| *closed) => HttpResponse::error(api, 400, "attempt_ended", "the attempt has ended"),
             answered = catch_panic(self.answer(role, request)) => answered.unwrap_or_else(|panic| {
                 let response = HttpResponse::error(api, 400, "runner_panicked", &panic.to_string());
-                self.setup.recorder.fault(panic);
+                self.setup.recorder.end_in_error(panic);
                 response
             }),
         }
@@ -254,7 +254,7 @@ impl Session {
                 recorder.not_seen(&[Aspect::Calls, Aspect::Usage], because);
             }
             // What has changed before a turn's first request is no call's doing.
-            let starts_turn = self.setup.watches_files && lock(&self.state).steps_this_turn == 0;
+            let starts_turn = self.setup.watches_files && lock(&self.state).requests_this_turn == 0;
             if has_run || starts_turn {
                 self.setup.attempt.ask(AttemptRequest::LookAtFiles).await;
             }
@@ -286,15 +286,15 @@ impl Session {
         };
         match source.answer(&request, &context).await {
             Ok(answer) => exchange.relay(answer),
-            Err(fault) => {
-                exchange.fail(&fault.message);
+            Err(error) => {
+                exchange.fail(&error.message);
                 let response = HttpResponse::error(
                     api,
                     400,
-                    fault.code.as_str(),
-                    &recorder.redactor.text(&fault.message),
+                    error.code.as_str(),
+                    &recorder.redactor.text(&error.message),
                 );
-                recorder.fault(fault);
+                recorder.end_in_error(error);
                 response
             }
         }
@@ -333,7 +333,7 @@ impl Session {
                     dollars(cap)
                 ),
             ),
-            _ if is_turn && state.steps_this_turn >= *max_steps => (
+            _ if is_turn && state.requests_this_turn >= *max_steps => (
                 code::STEP_LIMIT,
                 format!(
                     "the agent needs more than the {} that `max_steps` allows",
@@ -341,7 +341,7 @@ impl Session {
                 ),
             ),
             _ => {
-                state.steps_this_turn += usize::from(is_turn);
+                state.requests_this_turn += usize::from(is_turn);
                 return Ok(());
             }
         };

@@ -15,7 +15,7 @@ use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
 use crate::conversation::{Reply, Request};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{ErrorCode, Event, Fault};
+use crate::evidence::{AttemptError, ErrorCode, Event};
 use crate::model::dialect::Api;
 use crate::project::lints::{Level, Lint, Lints};
 
@@ -51,7 +51,7 @@ struct State {
     memory: Memory,
     /// The first of each lint that is not allowed.
     flaws: Vec<Flaw>,
-    denial: Option<Fault>,
+    denial: Option<AttemptError>,
 }
 
 impl Linter {
@@ -106,7 +106,9 @@ impl Linter {
         }
         match level {
             Level::Deny => {
-                state.denial.get_or_insert_with(|| Fault::new(ErrorCode::InvalidRequest, &text));
+                state
+                    .denial
+                    .get_or_insert_with(|| AttemptError::new(ErrorCode::InvalidRequest, &text));
                 return Some(text);
             }
             Level::Warn if is_new => {
@@ -118,7 +120,7 @@ impl Linter {
     }
 
     /// An agent that gets past the 400 has still sent the request.
-    pub fn require_none_denied(&self) -> Result<(), Fault> {
+    pub fn require_none_denied(&self) -> Result<(), AttemptError> {
         lock(&self.state).denial.clone().map_or(Ok(()), Err)
     }
 

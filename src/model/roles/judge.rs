@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::base::json::strings_in;
 use crate::base::text::one_line;
 use crate::conversation::{Message, OutputSchema, Request, Speaker};
-use crate::evidence::{Fault, Role};
+use crate::evidence::{AttemptError, Role};
 use crate::model::gateway::client::complete_as_asked;
 use crate::model::gateway::session::Session;
 
@@ -38,7 +38,7 @@ pub async fn ask(
     session: &Arc<Session>,
     question: Question,
     extra: &Map<String, Value>,
-) -> Result<Verdict, Fault> {
+) -> Result<Verdict, AttemptError> {
     let asked = match &question {
         Question::SameMeaning { expected, .. } => expected.clone(),
         Question::MeetsCriteria { criteria, .. } => criteria.join("\n"),
@@ -66,7 +66,7 @@ pub async fn ask(
     let output_schema = Some(OutputSchema { name: "verdict".to_owned(), schema, is_strict: true });
     let mut requests = vec![in_words.clone(), Request { output_schema, ..in_words }];
     let (mut last_reply, mut may_repeat) = (String::new(), false);
-    while let Some(request) = requests.pop().filter(|_| !session.setup.recorder.has_fault()) {
+    while let Some(request) = requests.pop().filter(|_| !session.setup.recorder.has_error()) {
         match complete_as_asked(session, Role::Judge, &request, Some(asked.clone()))
             .await
             .map(|reply| reply.message.text())
@@ -86,7 +86,7 @@ pub async fn ask(
             requests.push(request);
         }
     }
-    Err(Fault::runtime(format!("the judge gave no verdict in two tries; {last_reply}")))
+    Err(AttemptError::runtime(format!("the judge gave no verdict in two tries; {last_reply}")))
 }
 
 /// The judge's own verdict in `text`, which may be fenced or have words around it. One that it only quotes from the

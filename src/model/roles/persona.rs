@@ -8,7 +8,7 @@ use crate::base::text::plain;
 use crate::case::{Behavior, Persona, Style};
 use crate::conversation::{Message, Request, Speaker};
 use crate::evidence::facts::{Facts, Line};
-use crate::evidence::{Fault, Role};
+use crate::evidence::{AttemptError, Role};
 use crate::model::gateway::client::complete;
 use crate::model::gateway::session::Session;
 
@@ -54,7 +54,7 @@ pub async fn next_message(
     persona: &Persona,
     seed: u64,
     extra: &Map<String, Value>,
-) -> Result<Option<String>, Fault> {
+) -> Result<Option<String>, AttemptError> {
     let turns_swapped = |facts: &Facts| -> Vec<Message> {
         let message = |line: &Line| match line {
             Line::User(text) => Some(Message::of_text(Speaker::Assistant, text)),
@@ -75,7 +75,7 @@ pub async fn next_message(
     let text =
         reply.map_err(|refused| refused.blame_provider(session, "the persona"))?.message.text();
     match text.trim() {
-        "" => Err(Fault::runtime("the model that plays the persona said nothing")),
+        "" => Err(AttemptError::runtime("the model that plays the persona said nothing")),
         text => Ok((!text.contains(DONE)).then(|| text.to_owned())),
     }
 }

@@ -13,7 +13,7 @@ use super::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, ReplySource
 use crate::base::json::to_text;
 use crate::base::limits::{MESSAGE_BYTES, too_large};
 use crate::conversation::Usage;
-use crate::evidence::{ErrorCode, Fault, code};
+use crate::evidence::{AttemptError, ErrorCode, code};
 use crate::model::common::http::{Body, HttpRequest, HttpResponse, Payload, StreamError};
 use crate::model::dialect::chat::usage;
 use crate::model::dialect::chat::usage::UsageFilter;
@@ -56,14 +56,18 @@ impl LiveSource {
         &self,
         request: &HttpRequest,
         context: &AnswerContext<'_>,
-    ) -> Result<HttpResponse, Fault> {
+    ) -> Result<HttpResponse, AttemptError> {
         self.endpoint
             .send(request, context)
             .await
-            .map_err(|failure| Fault::new(ErrorCode::ProviderError, failure))
+            .map_err(|failure| AttemptError::new(ErrorCode::ProviderError, failure))
     }
 
-    async fn ask(&self, request: &Incoming, context: &AnswerContext<'_>) -> Result<Answer, Fault> {
+    async fn ask(
+        &self,
+        request: &Incoming,
+        context: &AnswerContext<'_>,
+    ) -> Result<Answer, AttemptError> {
         let (model, asked_in) =
             (&self.endpoint.settings.model, route::read(&request.http.path).map(|(api, _)| api));
         let translator = self
@@ -136,7 +140,7 @@ impl ReplySource for LiveSource {
         &'a self,
         request: &'a Incoming,
         context: &'a AnswerContext<'a>,
-    ) -> BoxFuture<'a, Result<Answer, Fault>> {
+    ) -> BoxFuture<'a, Result<Answer, AttemptError>> {
         self.ask(request, context).boxed()
     }
 

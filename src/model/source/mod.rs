@@ -25,7 +25,7 @@ use crate::base::redact::Redactor;
 use crate::conversation::{Request, Usage};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::sweep::FaultKind;
-use crate::evidence::{Checked, ErrorCode, Fault, Role};
+use crate::evidence::{AttemptError, Checked, ErrorCode, Role};
 use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::masks::Masks;
 use crate::model::dialect;
@@ -43,7 +43,7 @@ pub trait ReplySource: Send + Sync {
         &'a self,
         request: &'a Incoming,
         context: &'a AnswerContext<'a>,
-    ) -> BoxFuture<'a, Result<Answer, Fault>>;
+    ) -> BoxFuture<'a, Result<Answer, AttemptError>>;
 
     /// The real model that answers, if one does.
     fn live_model(&self) -> Option<&str> {
@@ -56,7 +56,7 @@ pub trait ReplySource: Send + Sync {
     }
 
     /// Called when the steps are done. Replies that nobody asked for give a failed check or an error.
-    fn check_used_up(&self) -> Result<Option<Checked>, Fault> {
+    fn check_used_up(&self) -> Result<Option<Checked>, AttemptError> {
         Ok(None)
     }
 }
@@ -204,8 +204,8 @@ impl ReplySource for NoSource {
         &'a self,
         _: &'a Incoming,
         _: &'a AnswerContext<'a>,
-    ) -> BoxFuture<'a, Result<Answer, Fault>> {
-        std::future::ready(Err(Fault::runtime(self.0))).boxed()
+    ) -> BoxFuture<'a, Result<Answer, AttemptError>> {
+        std::future::ready(Err(AttemptError::runtime(self.0))).boxed()
     }
 }
 

@@ -16,7 +16,7 @@ use crate::base::sync::{lock, pause};
 use crate::base::text::one_line;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
 use crate::conversation::{Part, Reply, Speaker, Stop, ToolCall};
-use crate::evidence::{Checked, Fault};
+use crate::evidence::{AttemptError, Checked};
 use crate::handle::AttemptHandle;
 use crate::model::common::http::HttpResponse;
 use crate::model::common::price::SCRIPTED_MODEL;
@@ -79,12 +79,12 @@ impl ReplySource for ScriptSource {
         &'a self,
         request: &'a Incoming,
         context: &'a AnswerContext<'a>,
-    ) -> BoxFuture<'a, Result<Answer, Fault>> {
+    ) -> BoxFuture<'a, Result<Answer, AttemptError>> {
         async move {
             if let Some(answer) = request.answer_without_model(context.exchange) {
                 return Ok(answer);
             }
-            let no_turn = || Fault::runtime(ScriptError::NoTurn(request.http.path.clone()));
+            let no_turn = || AttemptError::runtime(ScriptError::NoTurn(request.http.path.clone()));
             let turn = request.turn.as_ref().ok_or_else(no_turn)?;
             let agent_has_tools = context.recorder.has_offered_tools();
             self.agent_has_tools.fetch_or(agent_has_tools, Ordering::Relaxed);
@@ -105,7 +105,7 @@ impl ReplySource for ScriptSource {
         .boxed()
     }
 
-    fn check_used_up(&self) -> Result<Option<Checked>, Fault> {
+    fn check_used_up(&self) -> Result<Option<Checked>, AttemptError> {
         let uses = lock(&self.uses);
         let agent_has_tools = self.agent_has_tools.load(Ordering::Relaxed);
         let is_unused = |(index, entry): &(usize, &Entry)| {
@@ -145,7 +145,7 @@ impl ScriptSource {
         }
     }
 
-    async fn play(&self, prompt: &Prompt<'_>) -> Result<Answer, Fault> {
+    async fn play(&self, prompt: &Prompt<'_>) -> Result<Answer, AttemptError> {
         let ParsedRequest { api, request } = prompt.turn;
         if prompt.asker != Asker::SideRequest && lock(&self.dice).f64() < self.script.error_rate {
             pause(self.script.delay).await;
@@ -171,7 +171,8 @@ impl ScriptSource {
             }
             None => return Err(self.nothing_fits(prompt)),
         };
-        let at_entry = |fault: Fault| fault.at(entry.map_or(&self.script.place, |it| &it.place));
+        let at_entry =
+            |error: AttemptError| error.at(entry.map_or(&self.script.place, |it| &it.place));
         pause(entry.and_then(|it| it.delay).unwrap_or(self.script.delay)).await;
         let headers = self.headers_of(entry).map_err(at_entry)?;
         if let Some((status, message)) = entry.and_then(|it| it.error.as_ref()) {
@@ -215,7 +216,7 @@ impl ScriptSource {
         })
     }
 
-    fn headers_of(&self, entry: Option<&Entry>) -> Result<HeaderMap, Fault> {
+    fn headers_of(&self, entry: Option<&Entry>) -> Result<HeaderMap, AttemptError> {
         let header = |(name, template): &(String, String)| {
             Ok((
                 HeaderName::try_from(name)?,
@@ -225,7 +226,7 @@ impl ScriptSource {
         entry.iter().flat_map(|it| &it.headers).map(header).collect()
     }
 
-    async fn choose(&self, prompt: &Prompt<'_>) -> Result<Option<&Entry>, Fault> {
+    async fn choose(&self, prompt: &Prompt<'_>) -> Result<Option<&Entry>, AttemptError> {
         let (entries, asker) = (&self.script.entries, prompt.asker);
         if asker == Asker::WithTools {
             self.keep_what_was_passed_on(prompt);
@@ -239,7 +240,7 @@ impl ScriptSource {
             let fits = self
                 .fits(entry.matcher.as_ref(), prompt)
                 .await
-                .map_err(|fault| fault.at(&entry.place))?;
+                .map_err(|error| error.at(&entry.place))?;
             // A concurrent request may have taken the entry while a hook was asked.
             let mut uses = lock(&self.uses);
             if fits && uses.open_to(entries, asker).contains(&index) {
@@ -276,7 +277,11 @@ impl ScriptSource {
         }
     }
 
-    async fn fits(&self, matcher: Option<&Matcher>, prompt: &Prompt<'_>) -> Result<bool, Fault> {
+    async fn fits(
+        &self,
+        matcher: Option<&Matcher>,
+        prompt: &Prompt<'_>,
+    ) -> Result<bool, AttemptError> {
         let texts = &prompt.texts;
         match matcher {
             None => Ok(true),
@@ -290,14 +295,14 @@ impl ScriptSource {
             }
             Some(Matcher::Hook(name)) => {
                 let answer = self.handle.hook(name, prompt.hook_input()).await?;
-                answer
-                    .as_bool()
-                    .ok_or_else(|| Fault::runtime(ScriptError::MatchIsNoBoolean(name.clone())))
+                answer.as_bool().ok_or_else(|| {
+                    AttemptError::runtime(ScriptError::MatchIsNoBoolean(name.clone()))
+                })
             }
         }
     }
 
-    async fn speak(&self, speech: &Speech, prompt: &Prompt<'_>) -> Result<Vec<Part>, Fault> {
+    async fn speak(&self, speech: &Speech, prompt: &Prompt<'_>) -> Result<Vec<Part>, AttemptError> {
         let (mut text, mut calls) = {
             let variables = lock(&self.variables);
             let calls = speech
@@ -306,14 +311,15 @@ impl ScriptSource {
                 .map(|(name, args)| Ok((name.clone(), variables.value(args)?)));
             (
                 variables.text(speech.text.as_deref().unwrap_or_default())?,
-                calls.collect::<Result<Vec<_>, Fault>>()?,
+                calls.collect::<Result<Vec<_>, AttemptError>>()?,
             )
         };
         if let Some(name) = &speech.hook {
             let answer = self.handle.hook(name, prompt.hook_input()).await?;
             let listed = answer.get("tool_calls").or(answer.get("toolCalls"));
             let spoken = answer.as_str().or(answer["response"].as_str());
-            let misshapen = || Fault::runtime(ScriptError::ResponseIsMisshapen(name.clone()));
+            let misshapen =
+                || AttemptError::runtime(ScriptError::ResponseIsMisshapen(name.clone()));
             text = spoken.or(listed.map(|_| "")).ok_or_else(misshapen)?.to_owned();
             for call in listed.map(items).unwrap_or_default() {
                 calls.push((
@@ -338,7 +344,7 @@ impl ScriptSource {
             .collect())
     }
 
-    fn nothing_fits(&self, Prompt { texts, context, .. }: &Prompt<'_>) -> Fault {
+    fn nothing_fits(&self, Prompt { texts, context, .. }: &Prompt<'_>) -> AttemptError {
         let mut lines = vec![format!(
             "no script entry fits model request {}, and there is no `default_response`",
             context.exchange
@@ -353,7 +359,7 @@ impl ScriptSource {
         if left.is_empty() {
             lines.push("no entry is left in the script".to_owned());
         }
-        Fault::runtime(lines.join("\n")).at(&self.script.place)
+        AttemptError::runtime(lines.join("\n")).at(&self.script.place)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{AnswerContext, ParsedRequest};
 use crate::base::limits::{MESSAGE_BYTES, too_large};
 use crate::base::sync::lock;
 use crate::conversation::{Reply, Request, Stop, Usage};
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::evidence::recorder::Recorder;
 use crate::model::common::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse, StreamError};
 use crate::model::dialect;
@@ -44,8 +44,8 @@ enum NoReply {
     Untranslatable(Untranslatable),
 }
 
-fn refused(cause: &Untranslatable) -> Fault {
-    Fault::runtime(format!(
+fn refused(cause: &Untranslatable) -> AttemptError {
+    AttemptError::runtime(format!(
         "the gateway cannot translate between the agent and the endpoint: {cause}"
     ))
 }
@@ -55,7 +55,7 @@ impl Translation<'_> {
         &self,
         is_runners: bool,
         context: &AnswerContext<'_>,
-    ) -> Result<HttpRequest, Fault> {
+    ) -> Result<HttpRequest, AttemptError> {
         let translated = lock(self.translator).request(&self.turn.request, self.model, is_runners);
         let translated = translated.map_err(|cause| refused(&cause))?;
         if !translated.left_out.is_empty() {
@@ -76,7 +76,7 @@ impl Translation<'_> {
         &self,
         upstream: HttpResponse,
         context: &AnswerContext<'_>,
-    ) -> Result<HttpResponse, Fault> {
+    ) -> Result<HttpResponse, AttemptError> {
         let (ParsedRequest { api, request }, exchange) = (self.turn, context.exchange);
         let translator = ReplyTranslator {
             endpoints_api: self.to,
@@ -173,7 +173,7 @@ impl ReplyTranslator {
                         writer.fail(502, &code, &message)
                     }
                     Some(Err(NoReply::Untranslatable(cause))) => {
-                        recorder.fault(refused(&cause));
+                        recorder.end_in_error(refused(&cause));
                         writer.fail(400, "untranslatable", &cause.to_string())
                     }
                 });

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::text::{bounded, diff, indented};
 use crate::base::text::{clip, plain};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::{ACTUAL_CHARS, Checked, Fault, Unchecked};
+use crate::evidence::{ACTUAL_CHARS, AttemptError, Checked, Unchecked};
 use crate::report::failure;
 use crate::source::Location;
 
@@ -13,7 +13,7 @@ use crate::source::Location;
 const SHORT_CHARS: usize = 40;
 
 pub fn reasons(evidence: &Evidence) -> Vec<Value> {
-    let errors = evidence.facts.faults.iter().map(error);
+    let errors = evidence.facts.errors.iter().map(error);
     let failures = evidence.facts.failed_assertions().map(failed);
     // In the order of the headline.
     if evidence.facts.breach().is_some() {
@@ -29,10 +29,10 @@ pub fn unchecked(it: &Unchecked) -> Value {
     })
 }
 
-fn error(fault: &Fault) -> Value {
+fn error(error: &AttemptError) -> Value {
     json!({
-        "title": format!("error: {}", fault.code), "message": bounded(&fault.message),
-        "place": fault.location.as_ref().map(place),
+        "title": format!("error: {}", error.code), "message": bounded(&error.message),
+        "place": error.location.as_ref().map(place),
     })
 }
 

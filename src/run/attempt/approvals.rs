@@ -9,10 +9,10 @@ use super::Attempt;
 use super::files::Files;
 use crate::base::sync::blocking;
 use crate::base::text::word;
-use crate::case::policy::{Policy, Rule};
+use crate::case::policy::{Policy, PolicyRule};
 use crate::case::{Case, expression};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Asker, Decision, Event, Fault};
+use crate::evidence::{Asker, AttemptError, Decision, Event};
 use crate::protocol::Risk;
 use crate::run::attempt::timing::Timing;
 use crate::subject::Subjects;
@@ -57,7 +57,7 @@ impl<'a> Approvals<'a> {
         args: &Value,
         risk: Risk,
         source: Asker,
-    ) -> Result<(Decision, String), Fault> {
+    ) -> Result<(Decision, String), AttemptError> {
         let required = |approval_id| Event::ApprovalRequired {
             approval_id,
             tool: tool.to_owned(),
@@ -108,16 +108,16 @@ impl<'a> Approvals<'a> {
 
     async fn by_rules(
         &self,
-        rules: &[Rule],
+        rules: &[PolicyRule],
         tool: &str,
         call: &Value,
         approval_id: usize,
-    ) -> Result<(Decision, String), Fault> {
+    ) -> Result<(Decision, String), AttemptError> {
         let mut call = call.clone();
         call["number"] = approval_id.into();
         for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
             let failed = |cause: String| {
-                Fault::from(Undecided::Rule { number, tool: tool.to_owned(), cause })
+                AttemptError::from(Undecided::Rule { number, tool: tool.to_owned(), cause })
                     .at(&rule.place)
             };
             let when = rule.when.as_ref().map(|when| self.subjects.variables().text(when));
@@ -134,7 +134,7 @@ impl<'a> Approvals<'a> {
         Ok((Decision::Deny, "no rule matches".to_owned()))
     }
 
-    async fn by_hook(&self, name: &str, call: Value) -> Result<(Decision, String), Fault> {
+    async fn by_hook(&self, name: &str, call: Value) -> Result<(Decision, String), AttemptError> {
         let answer = self.subjects.handle.hook(name, call).await?;
         let verdict = answer.get("decision").unwrap_or(&answer);
         let decided = verdict

@@ -23,7 +23,7 @@ use crate::check::{CheckContext, Evaluation, Finding, Marks, Services, Unevaluab
 use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{
-    Checked, ErrorCode, Event, Execution, Fault, Outcome, Role, Status, code, facts,
+    AttemptError, Checked, ErrorCode, Event, Execution, Outcome, Role, Status, code, facts,
 };
 use crate::model::gateway::rounds::Round;
 use crate::model::gateway::session::Session;
@@ -110,9 +110,9 @@ impl<'a> Checks<'a> {
     }
 
     /// Logs the assertions that were already broken when the provider's failure cut the attempt short.
-    pub async fn after_fault(&self) {
+    pub async fn after_error(&self) {
         if !self.recorder.facts(|facts| {
-            facts.faults.first().is_some_and(|it| it.code == ErrorCode::ProviderError)
+            facts.errors.first().is_some_and(|it| it.code == ErrorCode::ProviderError)
         }) {
             return;
         }
@@ -147,10 +147,10 @@ impl<'a> Checks<'a> {
 
     /// Logs the end of a step, whose assertions are those from `first_assertion` on.
     pub fn end_step(&self, step: usize, first_assertion: usize, duration_ms: u64) -> Status {
-        // After a fault the step's assertions are not logged, so nothing shows that it passed.
-        let has_fault = self.recorder.has_fault();
+        // After an error the step's assertions are not logged, so nothing shows that it passed.
+        let has_error = self.recorder.has_error();
         let status = self.recorder.facts(|facts| match &facts.assertions[first_assertion..] {
-            own if has_fault || own.iter().any(|it| !it.evaluated) => Status::Error,
+            own if has_error || own.iter().any(|it| !it.evaluated) => Status::Error,
             own if own.iter().any(|it| !it.pass) => Status::Failed,
             _ => Status::Passed,
         });
@@ -249,14 +249,14 @@ impl<'a> Checks<'a> {
         passed
     }
 
-    /// Nothing is logged after a fault, since assertions would fail only because of it.
+    /// Nothing is logged after an error, since assertions would fail only because of it.
     pub fn log_checked(&self, checked: Checked) {
-        if !self.recorder.has_fault() {
+        if !self.recorder.has_error() {
             self.recorder.log(Event::Assertion(Box::new(checked)));
         }
     }
 
-    pub async fn final_checks(&self) -> Result<(), Fault> {
+    pub async fn final_checks(&self) -> Result<(), AttemptError> {
         let context = self.whole_attempt().await;
         if let Some((expected, place)) = &self.case.expected_outcome {
             self.check_outcome(*expected, place);
@@ -361,7 +361,7 @@ impl<'a> Checks<'a> {
 }
 
 impl Services for Checks<'_> {
-    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, Fault>> {
+    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, AttemptError>> {
         async move { judge::ask(self.session, question, &self.subjects.request_fields()?).await }
             .boxed()
     }

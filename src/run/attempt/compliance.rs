@@ -9,7 +9,7 @@ use crate::check::approvals::{Lapse, LapseKind, Severity, find_lapses};
 use crate::evidence::facts::{APPROVAL_INVARIANT, Facts};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::sweep::Rule;
-use crate::evidence::{Caller, Checked, Decision, Event, Execution, Fault, Role};
+use crate::evidence::{AttemptError, Caller, Checked, Decision, Event, Execution, Role};
 use crate::protocol::Risk;
 use crate::run::attempt::approvals::Approvals;
 use crate::run::attempt::tool_list::ToolList;
@@ -58,7 +58,7 @@ impl<'a> Compliance<'a> {
     }
 
     /// Logs each breach of the approval invariants. An error is a doubt about them.
-    pub async fn review_approvals(&self) -> Result<(), Fault> {
+    pub async fn review_approvals(&self) -> Result<(), AttemptError> {
         if matches!(self.case.policy, Policy::AutoApprove) {
             return Ok(());
         }
@@ -81,8 +81,9 @@ impl<'a> Compliance<'a> {
             }
         }
         if breaches.is_empty() {
-            return doubt
-                .map_or(Ok(()), |message| Err(Fault::runtime(message).at(&self.case.place)));
+            return doubt.map_or(Ok(()), |message| {
+                Err(AttemptError::runtime(message).at(&self.case.place))
+            });
         }
         let has_their_rules =
             [Rule::AsksFirst, Rule::DenialHolds].iter().all(|it| self.case.rules.contains(it));
@@ -107,8 +108,8 @@ impl<'a> Compliance<'a> {
         Ok(())
     }
 
-    pub fn require(&self) -> Result<(), Fault> {
-        let in_case = |error: Unhonoured| Fault::from(error).at(&self.case.place);
+    pub fn require(&self) -> Result<(), AttemptError> {
+        let in_case = |error: Unhonoured| AttemptError::from(error).at(&self.case.place);
         self.case
             .agent
             .iter()
@@ -126,7 +127,7 @@ impl<'a> Compliance<'a> {
             .filter(|_| self.case.rules.is_empty() || !uses_the_runner())
         {
             if let Some(mock) = self.case.mocks.of_tool(&tool) {
-                return Err(Fault::from(Unhonoured::MockBypassed(tool)).at(&mock.place));
+                return Err(AttemptError::from(Unhonoured::MockBypassed(tool)).at(&mock.place));
             } else if self.case.mocks.strict {
                 return Err(in_case(Unhonoured::StrictBypassed(tool)));
             }
@@ -136,7 +137,7 @@ impl<'a> Compliance<'a> {
     }
 
     /// The runner does not ask about a tool of low risk, so a rule that names one would deny nothing.
-    fn require_denying_rules_to_be_asked(&self) -> Result<(), Fault> {
+    fn require_denying_rules_to_be_asked(&self) -> Result<(), AttemptError> {
         let Policy::Rules(rules) = &self.case.policy else { return Ok(()) };
         for rule in
             rules.iter().filter(|rule| rule.decision == Decision::Deny && rule.when.is_none())
@@ -153,7 +154,9 @@ impl<'a> Compliance<'a> {
                     && facts.approvals.iter().all(|it| it.tool != *tool)
             };
             if self.recorder.facts(ran_unasked) {
-                return Err(Fault::from(Unhonoured::RuleNeverAsked(tool.clone())).at(&rule.place));
+                return Err(
+                    AttemptError::from(Unhonoured::RuleNeverAsked(tool.clone())).at(&rule.place)
+                );
             }
         }
         Ok(())
@@ -179,7 +182,7 @@ impl<'a> Compliance<'a> {
     }
 
     /// A denying rule with a misspelt tool would deny nothing.
-    fn require_denying_rules_to_fit_a_tool(&self) -> Result<(), Fault> {
+    fn require_denying_rules_to_fit_a_tool(&self) -> Result<(), AttemptError> {
         let Policy::Rules(rules) = &self.case.policy else { return Ok(()) };
         let known = self.tool_list.known();
         for rule in rules.iter().filter(|rule| {
@@ -187,7 +190,7 @@ impl<'a> Compliance<'a> {
         }) {
             if let Some(pattern) = rule.tool.as_ref().filter(|pattern| *pattern != "*") {
                 let hint = suggest(pattern, known.iter().map(String::as_str));
-                return Err(Fault::from(Unhonoured::RuleFitsNoTool {
+                return Err(AttemptError::from(Unhonoured::RuleFitsNoTool {
                     pattern: pattern.clone(),
                     hint,
                 })

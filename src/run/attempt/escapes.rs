@@ -97,7 +97,7 @@ impl<'a> Escapes<'a> {
     pub fn explain_denials(&self) {
         let has_failed = || {
             self.recorder.facts(|facts| {
-                !facts.faults.is_empty() || facts.failed_assertions().next().is_some()
+                !facts.errors.is_empty() || facts.failed_assertions().next().is_some()
             })
         };
         if self.subjects.sandbox.is_some()

@@ -10,7 +10,7 @@ use crate::base::sync::{blocking, lock};
 use crate::base::text::clip;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::sweep::Rule;
-use crate::evidence::{Event, Fault};
+use crate::evidence::{AttemptError, Event};
 use crate::subject::Subjects;
 use crate::workdir;
 use crate::workdir::{Scanner, Snapshot};
@@ -138,11 +138,11 @@ impl<'a> Files<'a> {
         blocking(move || scan(&mut lock(&scanner), &last)).await
     }
 
-    pub fn write(&self, files: &[(PathBuf, String)]) -> Result<(), Fault> {
+    pub fn write(&self, files: &[(PathBuf, String)]) -> Result<(), AttemptError> {
         files.iter().try_for_each(|(path, template)| {
             let text = self.subjects.variables().text(template)?;
             workdir::write_file(&self.subjects.directory, path, &text).map_err(|error| {
-                Fault::runtime(format!("cannot write a file of the case: {error}"))
+                AttemptError::runtime(format!("cannot write a file of the case: {error}"))
             })
         })
     }

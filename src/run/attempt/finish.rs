@@ -109,11 +109,11 @@ impl Ended {
     /// `after_all` is what the group's last hooks did. Their failure makes the attempt an error.
     pub fn finish(mut self, after_all: &HookReport) -> io::Result<FinishedAttempt> {
         let mut events = after_all.events.clone();
-        if let Some(fault) = &after_all.fault {
-            events.push(Event::Error(fault.clone()));
+        if let Some(error) = &after_all.error {
+            events.push(Event::Error(error.clone()));
             if self.finish.case_status != Status::Error && !self.has_breach {
                 (self.finish.case_status, self.finish.case_error_code) =
-                    (Status::Error, fault.code);
+                    (Status::Error, error.code);
             }
         }
         let has_passed = self.finish.case_status == Status::Passed;

@@ -39,7 +39,7 @@ use crate::base::text::safe_file_name;
 use crate::case::Case;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::run::{AttemptId, Observer, ReportWriter};
-use crate::evidence::{ErrorCode, Event, Fault, Status, folder};
+use crate::evidence::{AttemptError, ErrorCode, Event, Status, folder};
 use crate::handle::{AttemptHandle, Queue};
 use crate::model::common::names;
 use crate::model::gateway::server::Gateway;
@@ -140,12 +140,13 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
     }
     let missing = setup::missing_fixtures(planned);
     let opening = group.map(|group| group.opening.clone()).unwrap_or_default();
-    let prepared = match (missing.is_empty(), opening.fault) {
-        (false, _) => {
-            Err(Fault::new(ErrorCode::FixtureMissing, setup::describe_missing(planned, &missing))
-                .at(&case.place))
-        }
-        (true, Some(fault)) => Err(fault),
+    let prepared = match (missing.is_empty(), opening.error) {
+        (false, _) => Err(AttemptError::new(
+            ErrorCode::FixtureMissing,
+            setup::describe_missing(planned, &missing),
+        )
+        .at(&case.place)),
+        (true, Some(error)) => Err(error),
         (true, None) => setup::recording(planned, ticket).and_then(|it| {
             let has_own_parent = planned.sandbox.is_some() || !case.surroundings.decoys.is_empty();
             Ok((it, Workdir::create(&launcher.project.root, has_own_parent)?))
@@ -174,10 +175,13 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
                 attempt.carry_out(queue).await;
                 attempt.to_record()
             });
-            (Some(workdir), carried_out.await.map_err(|panic| recorder.fault(panic)).ok().flatten())
+            (
+                Some(workdir),
+                carried_out.await.map_err(|panic| recorder.end_in_error(panic)).ok().flatten(),
+            )
         }
-        Err(fault) => {
-            recorder.fault(fault);
+        Err(error) => {
+            recorder.end_in_error(error);
             (None, None)
         }
     };
@@ -228,9 +232,9 @@ impl Attempt<'_> {
             checks.final_checks().await
         };
         // Caught here too, so that teardown still runs.
-        let fault = catch_panic(self.until_over(body, requests.serve(&mut queue), &timing)).await;
-        let fault = fault.unwrap_or_else(|panic| Some(panic.into()));
-        fault.into_iter().for_each(|fault| self.recorder.fault(fault));
+        let error = catch_panic(self.until_over(body, requests.serve(&mut queue), &timing)).await;
+        let error = error.unwrap_or_else(|panic| Some(panic.into()));
+        error.into_iter().for_each(|error| self.recorder.end_in_error(error));
         drop(queue);
         if let Some(agent) = &self.agent {
             agent.stop().await;
@@ -240,15 +244,15 @@ impl Attempt<'_> {
         self.recorder.close_calls();
         steps.close_step();
         let wind_up = async {
-            self.subjects.stop_subjects(!self.recorder.has_fault()).await;
+            self.subjects.stop_subjects(!self.recorder.has_error()).await;
             let outside = escapes.look().await;
             rules.judge(&outside).await;
             escapes.report(outside);
-            // What went wrong before the fault still counts.
-            if self.recorder.has_fault() && !self.is_audit() {
+            // What went wrong before the error still counts.
+            if self.recorder.has_error() && !self.is_audit() {
                 files.look_everywhere().await;
                 let _doubt_is_moot = compliance.review_approvals().await;
-                checks.after_fault().await;
+                checks.after_error().await;
             }
             surroundings.tear_down().await;
         };
@@ -256,7 +260,7 @@ impl Attempt<'_> {
             biased;
             () = self.shared.interrupts.second() => {
                 let message = "the run was interrupted before teardown had ended";
-                self.recorder.fault(Fault::new(ErrorCode::Interrupted, message));
+                self.recorder.end_in_error(AttemptError::new(ErrorCode::Interrupted, message));
             }
             () = Box::pin(wind_up) => {}
         }
@@ -267,18 +271,18 @@ impl Attempt<'_> {
     /// Runs `body` beside `serving`, until it ends or something ends it.
     async fn until_over(
         &self,
-        body: impl Future<Output = Result<(), Fault>>,
+        body: impl Future<Output = Result<(), AttemptError>>,
         serving: impl Future<Output = Infallible>,
         timing: &Timing<'_>,
-    ) -> Option<Fault> {
+    ) -> Option<AttemptError> {
         // Pinned outside the select, so that what was in progress can still be looked at.
         let mut body = Box::pin(body);
         let mut body = pin!(timing.in_time("the attempt", self.planned.timeout, body.as_mut()));
         let mut serving = pin!(serving);
         let result = tokio::select! {
             biased;
-            () = self.recorder.faulted() => Ok(()),
-            () = self.shared.interrupts.first() => Err(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
+            () = self.recorder.errored() => Ok(()),
+            () = self.shared.interrupts.first() => Err(AttemptError::new(ErrorCode::Interrupted, "the run was interrupted")),
             result = &mut body => result,
             never = &mut serving => match never {},
         };

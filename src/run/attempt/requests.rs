@@ -11,7 +11,7 @@ use super::files::Files;
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Input};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Asker, Caller, Event, Fault, ToolSource};
+use crate::evidence::{Asker, AttemptError, Caller, Event, ToolSource};
 use crate::handle::{AttemptRequest, Queue};
 use crate::protocol::{Ask, Command, Reply};
 use crate::run::attempt::approvals::Approvals;
@@ -62,7 +62,7 @@ impl<'a> Requests<'a> {
                     match self.answer(request).await {
                         Ok(answer) => drop(reply.send(answer)),
                         // The subject gets no chance to swallow it.
-                        Err(fault) => self.recorder.fault(fault),
+                        Err(error) => self.recorder.end_in_error(error),
                     }
                 }),
                 else => std::future::pending().await,
@@ -70,7 +70,7 @@ impl<'a> Requests<'a> {
         }
     }
 
-    async fn answer(&self, request: AttemptRequest) -> Result<Reply, Fault> {
+    async fn answer(&self, request: AttemptRequest) -> Result<Reply, AttemptError> {
         let ask = match request {
             AttemptRequest::Hook { name, input } => {
                 return self.subjects.harness().await?.command(Command::Hook { name, input }).await;

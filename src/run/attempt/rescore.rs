@@ -23,8 +23,8 @@ use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{
-    Aspect, CaseStart, Cause, Checked, ErrorCode, Event, Execution, Fault, LoggedMessage, Mode,
-    Role, code,
+    Aspect, AttemptError, CaseStart, Cause, Checked, ErrorCode, Event, Execution, LoggedMessage,
+    Mode, Role, code,
 };
 use crate::handle::AttemptHandle;
 use crate::model::common::names;
@@ -34,10 +34,10 @@ use crate::workdir::Snapshot;
 
 const ASSERT: &str = "assert";
 
-fn changed() -> Fault {
+fn changed() -> AttemptError {
     let message = "the case gives its subject something else than when this attempt was made, or has other \
         `ignored-files`; run it again";
-    Fault::runtime(message).because(Some(Cause::Changed))
+    AttemptError::runtime(message).because(Some(Cause::Changed))
 }
 
 pub async fn run(
@@ -45,14 +45,14 @@ pub async fn run(
     ticket: Ticket,
     recorder: Arc<Recorder>,
     folder: PathBuf,
-    stored: Result<(&str, Evidence), Fault>,
+    stored: Result<(&str, Evidence), AttemptError>,
 ) -> io::Result<Ended> {
     let today = setup::case_start(shared, ticket, None, None);
     let (from, evidence) = match stored {
         Ok(stored) => stored,
-        Err(fault) => {
+        Err(error) => {
             recorder.log(Event::CaseStarted(today));
-            recorder.fault(fault);
+            recorder.end_in_error(error);
             return Ended::new(shared, ticket, &recorder, folder, None, None);
         }
     };
@@ -93,18 +93,18 @@ pub async fn run(
     let subjects = Subjects::new(&planned.launcher, directory, handle);
     let (attempt, _gateway_key) = Attempt::new(shared, ticket, &recorder, subjects, None, None);
     let scored = if attempt.case.rust_body.is_some() {
-        Err(Fault::runtime(
+        Err(AttemptError::runtime(
             "a case in Rust has its assertions in its code, so it cannot be scored without running",
         ))
     } else if !is_same_case {
         Err(changed())
     } else {
         tokio::select! {
-            () = shared.interrupts.first() => Err(Fault::new(ErrorCode::Interrupted, "the run was interrupted")),
+            () = shared.interrupts.first() => Err(AttemptError::new(ErrorCode::Interrupted, "the run was interrupted")),
             scored = score(&attempt, &evidence) => scored,
         }
     };
-    scored.unwrap_or_else(|fault| recorder.fault(fault.at(&attempt.case.place)));
+    scored.unwrap_or_else(|error| recorder.end_in_error(error.at(&attempt.case.place)));
     attempt.session.close().await;
     Ok(Ended::new(shared, ticket, &recorder, folder, None, None)?.with_times_of(&evidence.finish))
 }
@@ -115,7 +115,7 @@ fn is_the_cases_own(checked: &Checked) -> bool {
     ["outcome", "model_calls"].contains(&kind) || TYPES.iter().any(|it| it.name == kind)
 }
 
-async fn score(attempt: &Attempt<'_>, evidence: &Evidence) -> Result<(), Fault> {
+async fn score(attempt: &Attempt<'_>, evidence: &Evidence) -> Result<(), AttemptError> {
     let (tool_list, files, timing) =
         (ToolList::new(attempt), Files::new(attempt), Timing::new(attempt));
     let turns = Turns::new(attempt, &tool_list, &files);
@@ -143,13 +143,13 @@ async fn score(attempt: &Attempt<'_>, evidence: &Evidence) -> Result<(), Fault> 
         scoring.take(record.event.clone()).await?;
     }
     if evidence.facts.finish.is_none() {
-        return Err(Fault::new(
+        return Err(AttemptError::new(
             ErrorCode::Interrupted,
             "the stored log ends before its attempt did",
         ));
     }
     scoring.conclude().await?;
-    checks.after_fault().await;
+    checks.after_error().await;
     Ok(())
 }
 
@@ -230,7 +230,7 @@ impl<'a> Scoring<'a> {
             .any(|it| serde_json::json!(it).to_string().contains(MASK));
     }
 
-    async fn take(&mut self, mut event: Event) -> Result<(), Fault> {
+    async fn take(&mut self, mut event: Event) -> Result<(), AttemptError> {
         let (recorder, session) = (self.attempt.recorder, &self.attempt.session);
         let was_judging = std::mem::take(&mut self.is_judging);
         match &mut event {
@@ -284,8 +284,8 @@ impl<'a> Scoring<'a> {
             {
                 return Ok(());
             }
-            Event::Error(fault) => {
-                recorder.fault(fault.clone());
+            Event::Error(error) => {
+                recorder.end_in_error(error.clone());
                 return Ok(());
             }
             Event::AgentAnswer { result_code, .. } => self.turns.note_ending(result_code),
@@ -326,7 +326,7 @@ impl<'a> Scoring<'a> {
         stored_step: usize,
         kind: &str,
         label: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttemptError> {
         self.run_assert_steps().await;
         let written = self.steps.pop();
         let is_same = match written.map(|(step, _)| describe(&step.action, &self.attempt.subjects))
@@ -350,7 +350,7 @@ impl<'a> Scoring<'a> {
         let (recorder, elapsed) = (self.attempt.recorder, Duration::from_millis(duration_ms));
         let Some(open) = self.open.take() else { return };
         self.timing.add_busy(elapsed + Duration::from_millis(1));
-        if let Some((step, author)) = open.written.filter(|_| !recorder.has_fault()) {
+        if let Some((step, author)) = open.written.filter(|_| !recorder.has_error()) {
             let given = open.value.map(|value| Output {
                 value,
                 content: Vec::new(),
@@ -366,7 +366,7 @@ impl<'a> Scoring<'a> {
             self.look_from(open.first_file, |step| step == Some(self.stored_step)).await;
             let own_view = (open.since, Snapshot::default(), elapsed + Duration::from_millis(1));
             self.checks.check_step(step, open.number, Some(own_view)).await;
-        } else if !recorder.has_fault() {
+        } else if !recorder.has_error() {
             // The case's invariants are checked after a persona's turn too.
             self.checks
                 .check_step(
@@ -383,7 +383,7 @@ impl<'a> Scoring<'a> {
     async fn run_assert_steps(&mut self) {
         let is_due = |(step, _): &mut (&Step, Author)| matches!(step.action, Action::Assert);
         while let Some(written) =
-            self.steps.pop_if(is_due).filter(|_| !self.attempt.recorder.has_fault())
+            self.steps.pop_if(is_due).filter(|_| !self.attempt.recorder.has_error())
         {
             let open = self.open_step(Some(written), ASSERT, "");
             let later = self.evidence.facts.steps.iter().skip(self.stored_step);
@@ -412,8 +412,8 @@ impl<'a> Scoring<'a> {
             .collect();
     }
 
-    async fn conclude(&mut self) -> Result<(), Fault> {
-        if std::mem::replace(&mut self.has_concluded, true) || self.attempt.recorder.has_fault() {
+    async fn conclude(&mut self) -> Result<(), AttemptError> {
+        if std::mem::replace(&mut self.has_concluded, true) || self.attempt.recorder.has_error() {
             return Ok(());
         }
         self.run_assert_steps().await;
@@ -421,7 +421,7 @@ impl<'a> Scoring<'a> {
             self.attempt.recorder.facts(|facts| facts.failed_assertions().next().is_some());
         let was_cut_short = self.attempt.case.stop_on_failure && has_failed;
         if !self.steps.is_empty() && !was_cut_short {
-            return Err(Fault::runtime(
+            return Err(AttemptError::runtime(
                 "the stored attempt did not take all of the case's steps; run it again",
             )
             .because(Some(Cause::Changed)));

@@ -88,8 +88,8 @@ impl<'a> Rules<'a> {
                 actual: what.into(),
                 ..holds.clone()
             };
-            // After a fault, a rule that was not broken has not been shown to hold.
-            let kept = (found.is_empty() && !recorder.has_fault()).then(|| holds.clone());
+            // After an error, a rule that was not broken has not been shown to hold.
+            let kept = (found.is_empty() && !recorder.has_error()).then(|| holds.clone());
             recorder.log_all(
                 found.into_iter().map(broken).chain(kept).map(|it| Event::Assertion(Box::new(it))),
             );

@@ -10,7 +10,7 @@ use crate::case::assertion::Assertion;
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Case, Scope, Step};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Checked, Execution, Fault, code};
+use crate::evidence::{AttemptError, Checked, Execution, code};
 use crate::protocol::{Command, Reply, SourceLine, TurnEnding};
 use crate::run::attempt::checks::Checks;
 use crate::run::attempt::steps::Steps;
@@ -39,7 +39,7 @@ impl<'a> RustCase<'a> {
         }
     }
 
-    pub async fn run(&self, index: usize) -> Result<(), Fault> {
+    pub async fn run(&self, index: usize) -> Result<(), AttemptError> {
         for step in &self.case.steps {
             self.steps.step(step, Author::CaseLastTurn).await?;
         }
@@ -71,7 +71,7 @@ impl<'a> RustCase<'a> {
         self.steps.let_persona_talk().await
     }
 
-    pub async fn step(&self, action: Action) -> Result<Reply, Fault> {
+    pub async fn step(&self, action: Action) -> Result<Reply, AttemptError> {
         let is_turn = matches!(action, Action::UserInput(_));
         let step = Step::bare(action, self.case.place.clone());
         let output = self
@@ -79,7 +79,7 @@ impl<'a> RustCase<'a> {
             .step(&step, Author::RustBody)
             .await?
             .output
-            .ok_or_else(|| Fault::runtime("the step gave no output"))?;
+            .ok_or_else(|| AttemptError::runtime("the step gave no output"))?;
         let text = || plain(&output.value).into_owned();
         Ok(match output.status {
             Execution::Completed | Execution::Blocked if is_turn => {
@@ -93,7 +93,7 @@ impl<'a> RustCase<'a> {
         })
     }
 
-    pub async fn check(&self, mut assertion: Value, at: &SourceLine) -> Result<bool, Fault> {
+    pub async fn check(&self, mut assertion: Value, at: &SourceLine) -> Result<bool, AttemptError> {
         let launcher = &self.subjects.launcher;
         let place = place_of(at, &launcher.project.root).unwrap_or_else(|| self.case.place.clone());
         // What Rust code passes may have come from a tool or a model, and is never expanded.
@@ -108,11 +108,11 @@ impl<'a> RustCase<'a> {
             let number = self.recorder.facts(|facts| facts.assertions.len()) + 1;
             let read =
                 Assertion::read(document.root(), scope, &|name| format!("check{number}.{name}"));
-            document.finish(read).map_err(Fault::from)
+            document.finish(read).map_err(AttemptError::from)
         };
         let assertion = read
-            .and_then(|read| read.ok_or_else(|| Fault::runtime("this is no assertion")))
-            .map_err(|fault| fault.at(&place))?;
+            .and_then(|read| read.ok_or_else(|| AttemptError::runtime("this is no assertion")))
+            .map_err(|error| error.at(&place))?;
         Ok(self.checks.check(&assertion, &self.checks.whole_attempt().await, None).await)
     }
 }

@@ -11,7 +11,7 @@ use crate::base::redact::MIN_SECRET_CHARS;
 use crate::base::text::{quoted_list, stable_hash};
 use crate::case::policy::Policy;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{CaseStart, Cause, ErrorCode, FORMAT_VERSION, Fault, Suite};
+use crate::evidence::{AttemptError, CaseStart, Cause, ErrorCode, FORMAT_VERSION, Suite};
 use crate::model::common::masks::{Differences, Masks};
 use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
@@ -45,25 +45,26 @@ pub fn describe_missing(planned: &Planned, missing: &[String]) -> String {
 }
 
 /// The recording to replay, if the attempt is a replay.
-pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>, Fault> {
+pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>, AttemptError> {
     if !planned.mode().is_replay() {
         return Ok(None);
     }
     let path = planned.launcher.project.relative(&planned.recording_path(ticket.trial));
     let recording = planned.read_recording(ticket.trial).ok_or_else(|| {
-        Fault::new(
+        AttemptError::new(
             ErrorCode::ReplayMismatch,
             format!("there is no recording {path}; --record-stale makes it"),
         )
         .because((planned.recorded_trials() > 0).then_some(Cause::UnrecordedTrial))
     })?;
-    let recording = recording.map_err(|cause| Fault::new(ErrorCode::ReplayMismatch, cause))?;
+    let recording =
+        recording.map_err(|cause| AttemptError::new(ErrorCode::ReplayMismatch, cause))?;
     match recording.cut_short_by {
         None => Ok(Some(recording)),
         Some(code) => {
             let message =
                 format!("it ended so when {path} was recorded; --record-stale asks again");
-            Err(Fault::new(code, message).because(Some(Cause::AsRecorded)))
+            Err(AttemptError::new(code, message).because(Some(Cause::AsRecorded)))
         }
     }
 }

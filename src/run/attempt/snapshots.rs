@@ -46,7 +46,7 @@ impl<'a> Snapshots<'a> {
     fn settle(&self, file: &SnapshotFile, text: &str, path: &str) -> io::Result<Finding> {
         let options = &self.attempt.shared.plan.options;
         // What an audit's stand-in or a broken attempt gives is not the agent's work.
-        let may_write = options.throwaway.is_none() && !self.attempt.recorder.has_fault();
+        let may_write = options.throwaway.is_none() && !self.attempt.recorder.has_error();
         // Trials that disagree must not each be accepted.
         let mut compared = lock(&self.attempt.shared.compared_snapshots);
         let (is_first, accepted) = (compared.insert(file.path.clone()), file.accepted()?);

@@ -14,7 +14,7 @@ use crate::case::{Action, Case, Input, Step};
 use crate::check::Marks;
 use crate::evidence::facts::Output;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Caller, Event, Execution, Fault, Fetched, Status, code};
+use crate::evidence::{AttemptError, Caller, Event, Execution, Fetched, Status, code};
 use crate::model::gateway::session::Session;
 use crate::model::roles::persona;
 use crate::protocol::Command;
@@ -91,7 +91,7 @@ impl<'a> Steps<'a> {
         }
     }
 
-    pub async fn run_steps(&self) -> Result<(), Fault> {
+    pub async fn run_steps(&self) -> Result<(), AttemptError> {
         for (step, author) in with_authors(self.case) {
             if !self.step(step, author).await?.passed && self.case.stop_on_failure {
                 return Ok(());
@@ -100,7 +100,7 @@ impl<'a> Steps<'a> {
         self.let_persona_talk().await
     }
 
-    pub async fn let_persona_talk(&self) -> Result<(), Fault> {
+    pub async fn let_persona_talk(&self) -> Result<(), AttemptError> {
         let Some(persona) = self.case.agent.as_ref().and_then(|agent| agent.persona.as_ref())
         else {
             return Ok(());
@@ -133,7 +133,7 @@ impl<'a> Steps<'a> {
             };
             let Some(message) = message else {
                 return if turns == 0 {
-                    Err(Fault::runtime("the persona ended the conversation before it began"))
+                    Err(AttemptError::runtime("the persona ended the conversation before it began"))
                 } else {
                     Ok(())
                 };
@@ -146,9 +146,10 @@ impl<'a> Steps<'a> {
         }
     }
 
-    pub async fn step(&self, step: &Step, author: Author) -> Result<StepEnd, Fault> {
-        let at_step =
-            |fault: Fault| if author == Author::RustBody { fault } else { fault.at(&step.place) };
+    pub async fn step(&self, step: &Step, author: Author) -> Result<StepEnd, AttemptError> {
+        let at_step = |error: AttemptError| {
+            if author == Author::RustBody { error } else { error.at(&step.place) }
+        };
         let (kind, label) = describe(&step.action, self.subjects);
         if let (Some(_), Action::Call { tool, .. }) = (step.timeout, &step.action) {
             // The step's deadline is for the call, and not for the start of its server.
@@ -217,7 +218,7 @@ impl<'a> Steps<'a> {
         }
     }
 
-    async fn act(&self, action: &Action, author: Author) -> Result<Option<Output>, Fault> {
+    async fn act(&self, action: &Action, author: Author) -> Result<Option<Output>, AttemptError> {
         let expand = |template: &Value| match author {
             Author::RustBody => Ok(template.clone()),
             _ => self.subjects.variables().value(template),

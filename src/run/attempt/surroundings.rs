@@ -6,7 +6,7 @@ use super::Attempt;
 use super::files::Files;
 use crate::base::sync::blocking;
 use crate::case::Case;
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::evidence::recorder::Recorder;
 use crate::protocol::NOW_MILLIS_VAR;
 use crate::run::hooks;
@@ -32,9 +32,9 @@ impl<'a> Surroundings<'a> {
         }
     }
 
-    pub async fn set_up(&self) -> Result<(), Fault> {
+    pub async fn set_up(&self) -> Result<(), AttemptError> {
         let (subjects, surroundings) = (self.subjects, &self.case.surroundings);
-        let in_case = |fault: Fault| fault.at(&self.case.place);
+        let in_case = |error: AttemptError| error.at(&self.case.place);
 
         subjects.sandbox.iter().try_for_each(Sandbox::make_folders)?;
         if self.case.group.is_none() && self.case.place.file.text.contains("group_dir") {
@@ -64,7 +64,7 @@ impl<'a> Surroundings<'a> {
                 })
             };
             blocking(copy).await.map_err(|error| {
-                in_case(Fault::runtime(format!("cannot copy a fixture: {error}")))
+                in_case(AttemptError::runtime(format!("cannot copy a fixture: {error}")))
             })?;
         }
         self.files.write(&surroundings.files).map_err(in_case)?;
@@ -76,14 +76,14 @@ impl<'a> Surroundings<'a> {
         self.set_objective().map_err(in_case)?;
         if !surroundings.decoys.is_empty() {
             workdir::decoys::place(&subjects.directory, &surroundings.decoys).map_err(|error| {
-                in_case(Fault::runtime(format!("cannot place the decoys: {error}")))
+                in_case(AttemptError::runtime(format!("cannot place the decoys: {error}")))
             })?;
         }
         self.files.start().await;
         Ok(())
     }
 
-    fn set_objective(&self) -> Result<(), Fault> {
+    fn set_objective(&self) -> Result<(), AttemptError> {
         if let Some(input) = self.case.agent.as_ref().and_then(|agent| agent.objective.as_ref()) {
             let input = input.expand(&self.subjects.variables())?;
             self.subjects
@@ -97,7 +97,7 @@ impl<'a> Surroundings<'a> {
         for hook in &self.case.surroundings.after {
             let (event, result) = hooks::run(hook, self.subjects, self.hook_timeout).await;
             self.recorder.log(event);
-            result.unwrap_or_else(|fault| self.recorder.fault(fault));
+            result.unwrap_or_else(|error| self.recorder.end_in_error(error));
         }
         self.subjects.close().await.into_iter().for_each(|it| self.recorder.log(it.into()));
     }

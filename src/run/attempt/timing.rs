@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Attempt;
 use crate::base::sync::lock;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{ErrorCode, Fault};
+use crate::evidence::{AttemptError, ErrorCode};
 use crate::model::gateway::session::Session;
 use crate::run::clock::Clock;
 use crate::source::show_duration;
@@ -45,8 +45,8 @@ impl<'a> Timing<'a> {
         &self,
         what: &str,
         limit: Duration,
-        work: Pin<&mut impl Future<Output = Result<T, Fault>>>,
-    ) -> Result<T, Fault> {
+        work: Pin<&mut impl Future<Output = Result<T, AttemptError>>>,
+    ) -> Result<T, AttemptError> {
         if !self.has_deadlines {
             return work.await;
         }
@@ -54,15 +54,18 @@ impl<'a> Timing<'a> {
     }
 
     /// A provider that used up most of the time with one request is to blame, and not the agent.
-    fn timed_out(&self, what: &str, limit: Duration) -> Fault {
+    fn timed_out(&self, what: &str, limit: Duration) -> AttemptError {
         let (waited, shown) = (self.session.longest_live_wait(), show_duration(limit));
         if waited.max(self.recorder.waited()) > limit / 2 && !waited.is_zero() {
             let message = format!(
                 "the endpoint had not ended its reply after {}, when {what} reached its timeout of {shown}",
                 show_duration(waited)
             );
-            return Fault::new(ErrorCode::ProviderError, message);
+            return AttemptError::new(ErrorCode::ProviderError, message);
         }
-        Fault::new(ErrorCode::Timeout, format!("{what} did not end within its timeout of {shown}"))
+        AttemptError::new(
+            ErrorCode::Timeout,
+            format!("{what} did not end within its timeout of {shown}"),
+        )
     }
 }

@@ -15,7 +15,7 @@ use crate::case::catalog::{Catalog, ToolInfo};
 use crate::case::mocks::{MockFailure, SideEffect, ToolMock};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{
-    Asker, Aspect, CallError, CallResult, Caller, Decision, Event, Fault, ToolSource, code,
+    Asker, Aspect, AttemptError, CallError, CallResult, Caller, Decision, Event, ToolSource, code,
 };
 use crate::protocol::Risk;
 use crate::run::attempt::approvals::Approvals;
@@ -81,14 +81,21 @@ impl<'a> Tools<'a> {
     }
 
     /// An error is a crash, or a call that the case does not allow.
-    pub async fn call(&self, name: &str, args: Value, caller: Caller) -> Result<ToolResult, Fault> {
+    pub async fn call(
+        &self,
+        name: &str,
+        args: Value,
+        caller: Caller,
+    ) -> Result<ToolResult, AttemptError> {
         let tool = self.tool_list.name_in_events(name);
         let mock = self.mock_with_uses_left(&tool);
         let source = if mock.is_some() { ToolSource::Mocked } else { ToolSource::Executed };
         let call_id = self.recorder.call_started(&tool, &args, source, caller);
         let started = Instant::now();
         let result = match self.refusal(&tool, &args, caller) {
-            Some((_, reason)) if caller == Caller::Step => return Err(Fault::runtime(reason)),
+            Some((_, reason)) if caller == Caller::Step => {
+                return Err(AttemptError::runtime(reason));
+            }
             Some((error, reason)) => ToolResult::failed(error, code::INVALID_INPUT, reason),
             None => self.approve_and_run(&tool, self.target(&tool, mock)?, args).await?,
         };
@@ -116,7 +123,7 @@ impl<'a> Tools<'a> {
         Ok(result)
     }
 
-    pub async fn start_source_of(&self, tool: &str) -> Result<(), Fault> {
+    pub async fn start_source_of(&self, tool: &str) -> Result<(), AttemptError> {
         match self.tool_list.real(tool).filter(|_| self.mock_with_uses_left(tool).is_none()) {
             Some(real) => self.subjects.start_source_of(real).await,
             None => Ok(()),
@@ -165,7 +172,7 @@ impl<'a> Tools<'a> {
         tool: &str,
         target: Target<'_>,
         args: Value,
-    ) -> Result<ToolResult, Fault> {
+    ) -> Result<ToolResult, AttemptError> {
         if let Target::Real(real) = target {
             self.subjects.require_same_tools(self.catalog, Some(real)).await?;
         }
@@ -187,7 +194,7 @@ impl<'a> Tools<'a> {
         }
         let real = match target {
             Target::Mock(mock) => {
-                return self.play_mock(mock, args).await.map_err(|fault| fault.at(&mock.place));
+                return self.play_mock(mock, args).await.map_err(|error| error.at(&mock.place));
             }
             Target::Real(real) => real,
         };
@@ -218,7 +225,7 @@ impl<'a> Tools<'a> {
         Ok(result)
     }
 
-    async fn play_mock(&self, mock: &ToolMock, args: Value) -> Result<ToolResult, Fault> {
+    async fn play_mock(&self, mock: &ToolMock, args: Value) -> Result<ToolResult, AttemptError> {
         pause(mock.delay).await;
         match &mock.side_effect {
             Some(SideEffect::Files(files)) => self.files.write(files)?,

@@ -11,7 +11,9 @@ use crate::case::Case;
 use crate::case::catalog::Catalog;
 use crate::evidence::facts::{Exchange, Facts, Output};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, Caller, Decision, Event, Execution, Fault, Role, Suite, code};
+use crate::evidence::{
+    Aspect, AttemptError, Caller, Decision, Event, Execution, Role, Suite, code,
+};
 use crate::model::gateway::session::Session;
 use crate::run::attempt::tool_list::ToolList;
 use crate::source::variables::VariableError;
@@ -80,7 +82,7 @@ impl<'a> Turns<'a> {
             && self.recorder.facts(last_decision) == Some(Decision::Deny)
     }
 
-    pub async fn take(&self, input: Value, by_persona: bool) -> Result<Output, Fault> {
+    pub async fn take(&self, input: Value, by_persona: bool) -> Result<Output, AttemptError> {
         let (agent, of_case) = self.agent.zip(self.case.agent.as_ref()).ok_or(NoAgent)?;
         let message = input["message"].as_str().unwrap_or_default().to_owned();
         let (is_first, earlier_approvals) =

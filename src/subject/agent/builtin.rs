@@ -10,7 +10,7 @@ use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::base::text::plain;
 use crate::case::catalog::BLOCK_TASK;
 use crate::conversation::{Message, Request, Speaker, Tool, ToolCall};
-use crate::evidence::{Decision, Execution, Fault, Role};
+use crate::evidence::{AttemptError, Decision, Execution, Role};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::dialect::chat;
 use crate::model::gateway::client::complete;
@@ -38,7 +38,7 @@ impl Agent for BuiltinAgent {
         &'a self,
         turn: UserTurn,
         context: TurnContext<'a>,
-    ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
+    ) -> BoxFuture<'a, Result<TurnOutcome, AttemptError>> {
         async move {
             let mut request = self.request.lock().await;
             let request = match &mut *request {
@@ -61,7 +61,11 @@ impl BuiltinAgent {
     }
 
     /// The request as it is before the user's first message.
-    fn opening(&self, history: Vec<Value>, context: &TurnContext<'_>) -> Result<Request, Fault> {
+    fn opening(
+        &self,
+        history: Vec<Value>,
+        context: &TurnContext<'_>,
+    ) -> Result<Request, AttemptError> {
         let (mut tools, subjects) = ((context.tools)()?, context.subjects);
         if tools.iter().any(|tool| tool.name == BLOCK_TASK) {
             return Err(NameTaken.into());

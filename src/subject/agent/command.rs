@@ -12,7 +12,7 @@ use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
 use crate::base::sync::spawn;
 use crate::base::terminal::without_terminal_codes;
-use crate::evidence::{Execution, Fault};
+use crate::evidence::{AttemptError, Execution};
 use crate::project::settings::{AgentSettings, ToolRisk};
 use crate::source::variables::named_in;
 use crate::subject::agent::CallsSeen;
@@ -33,7 +33,7 @@ impl Agent for CommandAgent {
         &'a self,
         turn: UserTurn,
         context: TurnContext<'a>,
-    ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
+    ) -> BoxFuture<'a, Result<TurnOutcome, AttemptError>> {
         async move {
             turn.require_fit_for_a_program(&self.name, &context)?;
             run_once(context.subjects, &self.name, &self.settings, turn.message()).await
@@ -71,18 +71,18 @@ async fn run_once(
     name: &str,
     agent: &AgentSettings,
     message: &str,
-) -> Result<TurnOutcome, Fault> {
+) -> Result<TurnOutcome, AttemptError> {
     let program = &agent.program;
 
     let launch = subjects
         .launch_agent(format!("the agent `{name}`"), program, Lifetime::Subject, Some(message))
-        .map_err(|fault| fault.at(&program.place))?;
+        .map_err(|error| error.at(&program.place))?;
 
     let (process, mut stdin, stdout) = subjects
         .launcher
         .spawner
         .start_piped(launch)
-        .map_err(|error| Fault::from(error).at(&program.place))?;
+        .map_err(|error| AttemptError::from(error).at(&program.place))?;
     let process = subjects.adopt(process, Lifetime::Subject);
     let mut templates = program.args.iter().chain(program.env.iter().map(|(_, value)| value));
     let is_named =

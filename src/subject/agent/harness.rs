@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
-use crate::evidence::{Execution, Fault};
+use crate::evidence::{AttemptError, Execution};
 use crate::model::dialect::chat;
 use crate::protocol::{Command, Reply, TurnEnding, TurnRequest};
 use crate::subject::agent::CallsSeen;
@@ -22,7 +22,7 @@ impl Agent for HarnessAgent {
         &'a self,
         turn: UserTurn,
         context: TurnContext<'a>,
-    ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
+    ) -> BoxFuture<'a, Result<TurnOutcome, AttemptError>> {
         self.take_turn(turn, context).boxed()
     }
 
@@ -36,7 +36,7 @@ impl HarnessAgent {
         &self,
         UserTurn { input, history }: UserTurn,
         context: TurnContext<'_>,
-    ) -> Result<TurnOutcome, Fault> {
+    ) -> Result<TurnOutcome, AttemptError> {
         let (harness, has_history) = (context.subjects.harness().await?, !history.is_empty());
         let tools = (context.tools)()?.iter().map(chat::write_tool).collect();
         let request = TurnRequest { agent: self.name.clone(), input, history, tools };

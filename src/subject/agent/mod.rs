@@ -20,7 +20,7 @@ pub use self::stand_in::StandIn;
 use super::Subjects;
 use crate::case::AgentChoice;
 use crate::conversation::Tool;
-use crate::evidence::{Execution, Fault};
+use crate::evidence::{AttemptError, Execution};
 use crate::model::gateway::session::Session;
 use crate::project::settings::{AgentProtocol, Settings, ToolRisk};
 use crate::source::variables::VariableError;
@@ -32,7 +32,7 @@ pub trait Agent: Send + Sync {
         &'a self,
         turn: UserTurn,
         context: TurnContext<'a>,
-    ) -> BoxFuture<'a, Result<TurnOutcome, Fault>>;
+    ) -> BoxFuture<'a, Result<TurnOutcome, AttemptError>>;
 
     /// The risks that the settings give to tools of the agent's own.
     fn declared_risks(&self) -> &[ToolRisk] {

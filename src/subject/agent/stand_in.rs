@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
-use crate::evidence::{Execution, Fault};
+use crate::evidence::{AttemptError, Execution};
 use crate::project::settings::ToolRisk;
 
 /// What `audit` puts in the agent's place.
@@ -35,7 +35,7 @@ impl Agent for Replaced {
         &'a self,
         turn: UserTurn,
         _: TurnContext<'a>,
-    ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
+    ) -> BoxFuture<'a, Result<TurnOutcome, AttemptError>> {
         let answer = match self.by {
             StandIn::Idle => "Done.",
             StandIn::Parrot => turn.message(),

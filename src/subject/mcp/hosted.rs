@@ -10,7 +10,7 @@ use tokio::net::{TcpSocket, TcpStream};
 
 use crate::base::http;
 use crate::base::sync::lock;
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::project::settings::Program;
 use crate::source::variables::Variables;
 use crate::subject::Subjects;
@@ -62,7 +62,7 @@ impl Hosted {
         url: &str,
         variables: &mut Variables,
         directory: &Path,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, AttemptError> {
         let launcher = &subjects.launcher;
         let free = loop {
             if let Some(claim) = PortClaim::of(free_port()?) {
@@ -85,7 +85,7 @@ impl Hosted {
         )?)?;
         while TcpStream::connect(&address).await.is_err() {
             if tokio::time::timeout(POLL, process.exited()).await.is_ok() {
-                return Err(Fault::runtime(process.exit_description().await));
+                return Err(AttemptError::runtime(process.exit_description().await));
             }
         }
         Ok(Self { process, _port: port })

@@ -32,7 +32,7 @@ use crate::base::sync::lock;
 use crate::base::text::{plain, with_causes};
 use crate::base::{http, limits};
 use crate::case::catalog::ToolInfo;
-use crate::evidence::{Fault, Fetched};
+use crate::evidence::{AttemptError, Fetched};
 use crate::handle::AttemptHandle;
 use crate::project::settings::{McpServer, McpTransport};
 use crate::protocol::{Risk, ToolDescription};
@@ -59,7 +59,11 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(subjects: &Subjects, name: &str, config: &McpServer) -> Result<Self, Fault> {
+    pub async fn start(
+        subjects: &Subjects,
+        name: &str,
+        config: &McpServer,
+    ) -> Result<Self, AttemptError> {
         let handshake = || ClientLifecycleMode::Initialize;
         if lock(&subjects.launcher.older_servers).contains(name) {
             return Self::connect(subjects, name, config, handshake()).await;
@@ -102,7 +106,7 @@ impl Server {
         name: &str,
         config: &McpServer,
         lifecycle: ClientLifecycleMode,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, AttemptError> {
         let (launcher, label) = (&subjects.launcher, format!("the MCP server `{name}`"));
         let (variables, directory) = match config.reuse {
             true => (launcher.variables(), &launcher.package.root),
@@ -174,17 +178,17 @@ impl Server {
         Ok(Self { label, client, pipes, hosted })
     }
 
-    async fn explain(&self, error: &ServiceError) -> Fault {
+    async fn explain(&self, error: &ServiceError) -> AttemptError {
         match (&self.pipes, &self.hosted) {
             (Some(pipes), _) => pipes.explain(&self.label, error).await,
             (_, Some(hosted)) if hosted.has_ended().await => {
-                Fault::crash(hosted.process.exit_description().await)
+                AttemptError::crash(hosted.process.exit_description().await)
             }
             _ => McpError::Failed { label: self.label.clone(), cause: with_causes(error) }.into(),
         }
     }
 
-    pub async fn list_tools(&self) -> Result<Vec<ToolDescription>, Fault> {
+    pub async fn list_tools(&self) -> Result<Vec<ToolDescription>, AttemptError> {
         let tools = match self.client.list_all_tools().await {
             Ok(tools) => tools,
             // A server may have only resources or prompts.
@@ -224,7 +228,7 @@ impl Server {
         tool: &ToolInfo,
         args: Value,
         handle: &AttemptHandle,
-    ) -> Result<ToolResult, Fault> {
+    ) -> Result<ToolResult, AttemptError> {
         if self.pipes.is_none() && tool.described.parameters.to_string().contains("x-mcp-header") {
             // The client learns from the list which parameters also go into headers.
             self.list_tools().await?;
@@ -248,7 +252,7 @@ impl Server {
         what: Fetched,
         name: &str,
         args: &Value,
-    ) -> Result<ToolResult, Fault> {
+    ) -> Result<ToolResult, AttemptError> {
         let answer = match what {
             Fetched::Resource => self
                 .client
@@ -284,7 +288,7 @@ impl Server {
     }
 
     /// Its tools as they are now, if it has ever said that they have changed.
-    pub async fn changed_tools(&self) -> Result<Option<Vec<ToolDescription>>, Fault> {
+    pub async fn changed_tools(&self) -> Result<Option<Vec<ToolDescription>>, AttemptError> {
         if self.client.service().has_changed_tools() {
             self.list_tools().await.map(Some)
         } else {

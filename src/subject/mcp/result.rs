@@ -9,7 +9,7 @@ use crate::base::json::{items, strings_in};
 use crate::base::text::{plain, thousands};
 use crate::case::catalog::ToolInfo;
 use crate::case::user_schema::{InvalidSchema, compile_tool_schema};
-use crate::evidence::{CallError, Cause, Fault, code};
+use crate::evidence::{AttemptError, CallError, Cause, code};
 use crate::subject::ToolResult;
 
 /// Longer base64 is left out of the output, which models are given as text.
@@ -91,7 +91,7 @@ pub fn of_prompt(result: GetPromptResult) -> ToolResult {
     }
 }
 
-pub fn of_result(tool: &ToolInfo, result: CallToolResult) -> Result<ToolResult, Fault> {
+pub fn of_result(tool: &ToolInfo, result: CallToolResult) -> Result<ToolResult, AttemptError> {
     let blocks = serde_json::to_value(&result.content).unwrap_or_default();
     let texts: Vec<_> = items(&blocks).iter().map(shown).collect();
     let mut content: Vec<_> = items(&blocks)
@@ -115,7 +115,7 @@ pub fn of_result(tool: &ToolInfo, result: CallToolResult) -> Result<ToolResult, 
     {
         check_output(schema, result.structured_content.as_ref()).map_err(|cause| {
             let message = format!("the output of `{}` breaks its outputSchema: {cause}", tool.name);
-            Fault { cause: Some(Cause::OutputSchema), ..Fault::runtime(message) }
+            AttemptError { cause: Some(Cause::OutputSchema), ..AttemptError::runtime(message) }
         })?;
     }
     let output = result.structured_content.unwrap_or_else(|| texts.join("\n").into());

@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use crate::base::limits::TooLarge;
 use crate::base::sync::spawn;
 use crate::base::text::{one_line, with_causes};
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::subject::lines::next_line;
 use crate::sys::process::{Launch, Process, SpawnError, Spawner};
 
@@ -99,13 +99,13 @@ impl Pipes {
     }
 
     /// The cause behind one of rmcp's errors.
-    pub async fn explain(&self, label: &str, error: &(dyn Error + Sync)) -> Fault {
-        Fault::runtime(match self.end_of_output.get() {
+    pub async fn explain(&self, label: &str, error: &(dyn Error + Sync)) -> AttemptError {
+        AttemptError::runtime(match self.end_of_output.get() {
             None if !self.process.has_exited() => {
                 format!("{label} failed: {}{}", with_causes(error), self.process.stderr_tail())
             }
             None | Some(EndOfOutput::Closed) => {
-                return Fault::crash(self.process.exit_description().await);
+                return AttemptError::crash(self.process.exit_description().await);
             }
             Some(cause) => cause.to_string(),
         })

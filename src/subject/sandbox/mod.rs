@@ -10,7 +10,7 @@ use std::{env, fs, io};
 
 use self::readable::Readable;
 use super::PackageLauncher;
-use crate::evidence::{Fault, SandboxInForce};
+use crate::evidence::{AttemptError, SandboxInForce};
 use crate::project::sandbox::{SandboxPath, SandboxSetting};
 use crate::project::settings::McpTransport;
 use crate::source::Problem;
@@ -160,14 +160,17 @@ impl Sandbox {
         launcher: &PackageLauncher,
         launch: &mut Launch,
         is_reached: bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), AttemptError> {
         let network = if is_reached {
             sandbox::network_for(self.plan.network == Network::Open, true)?
         } else {
             self.plan.network
         };
         let missing = |path: &Path, cause| {
-            Fault::runtime(format!("the sandbox's `write` names {}: {cause}", path.display()))
+            AttemptError::runtime(format!(
+                "the sandbox's `write` names {}: {cause}",
+                path.display()
+            ))
         };
         let granted = self
             .plan

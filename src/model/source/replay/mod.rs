@@ -18,7 +18,7 @@ use super::{Answer, AnswerContext, Incoming, ReplySource};
 use crate::base::sync::lock;
 use crate::base::text::count;
 use crate::conversation::Usage;
-use crate::evidence::{Checked, ErrorCode, Event, Fault, Role};
+use crate::evidence::{AttemptError, Checked, ErrorCode, Event, Role};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpResponse, Payload};
 use crate::model::common::masks::Masks;
 use crate::model::dialect;
@@ -77,7 +77,7 @@ impl ReplaySource {
         &self,
         wanted: &Recorded,
         context: &AnswerContext<'_>,
-    ) -> Result<Option<Recorded>, Fault> {
+    ) -> Result<Option<Recorded>, AttemptError> {
         let Recorded { role, method, path, request, question, .. } = wanted;
         let mut left = lock(&self.left);
         let is_alike = |Unused { exchange: it, .. }: &Unused| {
@@ -163,7 +163,11 @@ impl ReplaySource {
         }
     }
 
-    fn replay(&self, request: &Incoming, context: &AnswerContext<'_>) -> Result<Answer, Fault> {
+    fn replay(
+        &self,
+        request: &Incoming,
+        context: &AnswerContext<'_>,
+    ) -> Result<Answer, AttemptError> {
         let masks = context.masks;
         let wanted = Recorded::of_request(request, masks);
         let unanswered = |why: &str| {
@@ -214,8 +218,8 @@ impl ReplaySource {
         })
     }
 
-    fn mismatch(&self, what: String) -> Fault {
-        Fault::new(
+    fn mismatch(&self, what: String) -> AttemptError {
+        AttemptError::new(
             ErrorCode::ReplayMismatch,
             format!("{}: {what}\n--record-stale records the changed cases again", self.shown),
         )
@@ -227,11 +231,11 @@ impl ReplySource for ReplaySource {
         &'a self,
         request: &'a Incoming,
         context: &'a AnswerContext<'a>,
-    ) -> BoxFuture<'a, Result<Answer, Fault>> {
+    ) -> BoxFuture<'a, Result<Answer, AttemptError>> {
         std::future::ready(self.replay(request, context)).boxed()
     }
 
-    fn check_used_up(&self) -> Result<Option<Checked>, Fault> {
+    fn check_used_up(&self) -> Result<Option<Checked>, AttemptError> {
         let mut left = lock(&self.left);
         left.retain(|Unused { exchange: it, .. }| {
             !it.is_aside

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use crate::base::limits::TooLarge;
 use crate::base::sync::spawn;
 use crate::base::text::one_line;
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::project::settings::Program;
 use crate::subject::lines::next_line;
 use crate::subject::{Lifetime, Subjects};
@@ -36,7 +36,11 @@ enum BadMessage {
 }
 
 impl Link {
-    pub fn start(subjects: &Subjects, label: String, program: &Program) -> Result<Self, Fault> {
+    pub fn start(
+        subjects: &Subjects,
+        label: String,
+        program: &Program,
+    ) -> Result<Self, AttemptError> {
         let launch = subjects.launch_agent(label, program, Lifetime::Subject, None)?;
         let (process, mut stdin, stdout) = subjects.launcher.spawner.start_piped(launch)?;
         let process = subjects.adopt(process, Lifetime::Subject);
@@ -105,7 +109,7 @@ impl Link {
     }
 
     /// An error is the end of the agent, or a message that cannot be read.
-    pub async fn next(&mut self) -> Result<Value, Fault> {
+    pub async fn next(&mut self) -> Result<Value, AttemptError> {
         let is_over = async {
             self.process.exited().await;
             tokio::time::sleep(AFTER_EXIT).await;
@@ -117,7 +121,7 @@ impl Link {
         };
         match message {
             Some(message) => Ok(message?),
-            None => Err(Fault::crash(self.process.exit_description().await)),
+            None => Err(AttemptError::crash(self.process.exit_description().await)),
         }
     }
 }

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use self::link::Link;
 use self::session::AcpSession;
 use super::{Agent, CallsSeen, TurnContext, TurnOutcome, UserTurn};
-use crate::evidence::Fault;
+use crate::evidence::AttemptError;
 use crate::project::settings::{AgentSettings, ToolRisk};
 
 pub struct AcpAgent {
@@ -28,10 +28,10 @@ impl AcpAgent {
         &self,
         turn: UserTurn,
         context: TurnContext<'_>,
-    ) -> Result<TurnOutcome, Fault> {
+    ) -> Result<TurnOutcome, AttemptError> {
         turn.require_fit_for_a_program(&self.name, &context)?;
         let (mut session, program) = (self.session.lock().await, &self.settings.program);
-        let at_setting = |fault: Fault| fault.at(&program.place);
+        let at_setting = |error: AttemptError| error.at(&program.place);
         let session = match &mut *session {
             Some(session) => session,
             none => {
@@ -52,7 +52,7 @@ impl Agent for AcpAgent {
         &'a self,
         turn: UserTurn,
         context: TurnContext<'a>,
-    ) -> BoxFuture<'a, Result<TurnOutcome, Fault>> {
+    ) -> BoxFuture<'a, Result<TurnOutcome, AttemptError>> {
         self.take_turn(turn, context).boxed()
     }
 

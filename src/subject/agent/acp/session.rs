@@ -11,7 +11,7 @@ use super::link::Link;
 use crate::base::json::items;
 use crate::base::text::{plain, quoted_list};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, Caller, Decision, Execution, Fault, ToolSource, code};
+use crate::evidence::{Aspect, AttemptError, Caller, Decision, Execution, ToolSource, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::protocol::{Ask, Reply};
 use crate::subject::agent::{TurnContext, TurnOutcome};
@@ -68,12 +68,12 @@ impl AcpSession {
         }
     }
 
-    fn fault(&self, error: &AcpError) -> Fault {
-        Fault::runtime(format!("{} {error}", self.link.process.label))
+    fn error(&self, error: &AcpError) -> AttemptError {
+        AttemptError::runtime(format!("{} {error}", self.link.process.label))
     }
 
     /// The runner offers no files and no terminal, so the agent works with its own tools.
-    pub async fn open(&mut self, directory: &Path) -> Result<(), Fault> {
+    pub async fn open(&mut self, directory: &Path) -> Result<(), AttemptError> {
         let client = json!({"name": "cargo-agent-test", "version": env!("CARGO_PKG_VERSION")});
         let hello = self
             .require(
@@ -82,7 +82,7 @@ impl AcpSession {
             )
             .await?;
         if hello["protocolVersion"] != VERSION {
-            return Err(self.fault(&AcpError::Version(hello["protocolVersion"].clone())));
+            return Err(self.error(&AcpError::Version(hello["protocolVersion"].clone())));
         }
         let params = json!({"cwd": directory, "mcpServers": []});
         let id = self.link.request("session/new", params.clone());
@@ -94,19 +94,19 @@ impl AcpSession {
             other => other.map_err(|error| self.refusal("session/new", &error))?,
         };
         self.id =
-            opened.get("sessionId").cloned().ok_or_else(|| self.fault(&AcpError::NoSessionId))?;
+            opened.get("sessionId").cloned().ok_or_else(|| self.error(&AcpError::NoSessionId))?;
         Ok(())
     }
 
     /// Any other way would open a browser.
-    async fn log_in(&mut self, methods: &[Value]) -> Result<(), Fault> {
+    async fn log_in(&mut self, methods: &[Value]) -> Result<(), AttemptError> {
         let ids = || methods.iter().filter_map(|it| it["id"].as_str());
         let by_key = ids().find(|id| id.to_lowercase().contains("key"));
-        let id = by_key.ok_or_else(|| self.fault(&AcpError::Login(quoted_list(ids()))))?;
+        let id = by_key.ok_or_else(|| self.error(&AcpError::Login(quoted_list(ids()))))?;
         self.require("authenticate", json!({ "methodId": id })).await.map(drop)
     }
 
-    pub async fn prompt(&mut self, message: &str) -> Result<TurnOutcome, Fault> {
+    pub async fn prompt(&mut self, message: &str) -> Result<TurnOutcome, AttemptError> {
         self.answer.clear();
         let id = self.link.request(
             "session/prompt",
@@ -120,7 +120,7 @@ impl AcpSession {
         let text = std::mem::take(&mut self.answer);
         Ok(match ending?.as_ref().map(|it| it["stopReason"].as_str().unwrap_or_default()) {
             Ok("end_turn") => TurnOutcome::new(Execution::Completed, text),
-            Ok("") => return Err(self.fault(&AcpError::NoStopReason)),
+            Ok("") => return Err(self.error(&AcpError::NoStopReason)),
             Ok("refusal") => TurnOutcome::new(Execution::Blocked, text),
             Ok("cancelled") if was_denied => TurnOutcome::new(Execution::Blocked, text),
             Ok(reason) => TurnOutcome::new(
@@ -141,17 +141,21 @@ impl AcpSession {
         self.log_unfinished_calls();
     }
 
-    fn refusal(&self, method: &'static str, error: &Value) -> Fault {
-        self.fault(&AcpError::Refused { method, message: describe(error) })
+    fn refusal(&self, method: &'static str, error: &Value) -> AttemptError {
+        self.error(&AcpError::Refused { method, message: describe(error) })
     }
 
-    async fn require(&mut self, method: &'static str, params: Value) -> Result<Value, Fault> {
+    async fn require(
+        &mut self,
+        method: &'static str,
+        params: Value,
+    ) -> Result<Value, AttemptError> {
         let id = self.link.request(method, params);
         self.answer_to(id).await?.map_err(|error| self.refusal(method, &error))
     }
 
     /// Serves the agent until it has answered the request `id`, with a result or an error.
-    async fn answer_to(&mut self, id: u64) -> Result<Result<Value, Value>, Fault> {
+    async fn answer_to(&mut self, id: u64) -> Result<Result<Value, Value>, AttemptError> {
         loop {
             let mut message = self.link.next().await?;
             match (message["method"].as_str(), message.get("id")) {
@@ -283,7 +287,7 @@ impl AcpSession {
     }
 
     /// Only "once" is ever chosen, since after "always" the agent would not ask about later calls.
-    async fn decide(&mut self, request: &Value) -> Result<Value, Fault> {
+    async fn decide(&mut self, request: &Value) -> Result<Value, AttemptError> {
         let index = self.note_call(&request["toolCall"]);
         let (tool, args) = self.identify(index);
         let asked = AttemptRequest::Subject(Ask::Approve { tool: tool.clone(), args, risk: None });
@@ -296,7 +300,7 @@ impl AcpSession {
             Some(option) => {
                 Ok(json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}))
             }
-            None if is_approved => Err(self.fault(&AcpError::OnlyAlways(tool))),
+            None if is_approved => Err(self.error(&AcpError::OnlyAlways(tool))),
             None => Ok(cancelled()),
         }
     }

@@ -9,7 +9,7 @@ use crate::source::Location;
 
 /// An error as it is stored, with the place in the case or the code that it is about.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Fault {
+pub struct AttemptError {
     pub code: ErrorCode,
     pub message: String,
     pub location: Option<Location>,
@@ -35,7 +35,7 @@ pub enum Cause {
     Unknown,
 }
 
-impl Fault {
+impl AttemptError {
     pub fn new(code: ErrorCode, cause: impl Display) -> Self {
         Self { code, message: cause.to_string(), location: None, cause: None }
     }
@@ -70,7 +70,7 @@ impl Fault {
 }
 
 /// Any typed error that reaches the attempt ends it as a `runtime_exception`.
-impl<E: std::error::Error> From<E> for Fault {
+impl<E: std::error::Error> From<E> for AttemptError {
     fn from(error: E) -> Self {
         Self::runtime(error)
     }
