@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::{Project, Run, call, repository, unruly};
 
 /// The commit of each release.
-const RELEASES: [&str; 1] = ["be4be1e"];
+const RELEASES: [&str; 2] = ["be4be1e", "be819e4"];
 
 /// A release's files, from git history. They stay in one place, so that they are built only once.
 fn source_of(release: &str) -> PathBuf {

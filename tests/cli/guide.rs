@@ -12,8 +12,7 @@ fn the_guide_finds_and_fixes_each_bug_and_its_workflow_passes_with_no_key() {
     let stub = Stub::calling("read_note", json!({"path": "shopping.txt"}));
     let guide = Page::read("guide.md").replacing("https://api.openai.com/v1", &stub.url);
     let project = Project::copy_of("guide");
-    // It also has the library's dependencies, so that the build after `init` takes known versions.
-    project.file("Cargo.lock", fs::read(repository().join("fixtures/recipes/Cargo.lock")).unwrap());
+
     let expected_exit_codes: [(_, &[i32]); 7] = [
         ("The agent", &[]),
         ("Set up", &[0, 0]),

@@ -1,10 +1,10 @@
 //! `init`, `new`, `schema` and `completions`.
 
-use crate::support::{Project, Run, fixture_target_dir, repository, unruly};
+use crate::support::{Project, Run, repository, unruly};
 
 #[test]
 fn init_gives_a_member_with_no_library_passing_cases_and_changes_nothing_the_second_time() {
-    let project = Project::empty().env("CARGO_TARGET_DIR", fixture_target_dir().to_str().unwrap());
+    let project = Project::empty().built_with_the_fixtures();
     project
         .file(
             "Cargo.toml",
@@ -19,10 +19,7 @@ fn init_gives_a_member_with_no_library_passing_cases_and_changes_nothing_the_sec
         project.file(&format!("{name}/src/main.rs"), "fn main() {}");
     }
     // Known versions, so that the build needs nothing that the other tests do not.
-    project.file(
-        "Cargo.lock",
-        std::fs::read(repository().join("fixtures/unruly/Cargo.lock")).unwrap(),
-    );
+    project.file("Cargo.lock", std::fs::read(repository().join("fixtures/Cargo.lock")).unwrap());
     project.run("init").exits(96).says("choose with -p");
     project.run("init -p app").exits(0);
     assert!(project.read("app/Cargo.toml").starts_with("# Mine\n[package]\nname = 'app' # too\n"));

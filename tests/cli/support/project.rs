@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
@@ -113,7 +114,29 @@ impl Project {
             );
         }
         project.edit("Cargo.toml", "\"../..\"", &format!("{library:?}"));
-        project.env("CARGO_TARGET_DIR", fixture_target_dir().to_str().unwrap())
+        // Cargo builds copies of one name and version over each other, and tests edit their copies.
+        let mut test = DefaultHasher::new();
+        (std::thread::current().name(), source, library).hash(&mut test);
+        project.edit(
+            "Cargo.toml",
+            "version = \"0.1.0\"",
+            &format!("version = \"0.1.{}\"", test.finish() as u32),
+        );
+        if !project.root.join("Cargo.lock").exists() {
+            project.use_locked_versions();
+        }
+        project.built_with_the_fixtures()
+    }
+
+    /// So that its dependencies are built once for all tests.
+    pub fn built_with_the_fixtures(self) -> Self {
+        self.env("CARGO_TARGET_DIR", fixture_target_dir().to_str().unwrap())
+            .env("CARGO_PROFILE_DEV_DEBUG", "false")
+    }
+
+    /// Cargo drops from the fixtures' lock file what this package does not need.
+    pub fn use_locked_versions(&self) -> &Self {
+        self.file("Cargo.lock", fs::read(repository().join("fixtures/Cargo.lock")).unwrap())
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
