@@ -47,7 +47,7 @@ impl Dataset {
         let mut columns = columns_in(case);
         let mut min_pass_rate = None;
         if let Some(fields) = &fields {
-            min_pass_rate = fields.read("min_pass_rate", super::parse::pass_rate);
+            min_pass_rate = fields.read("min_pass_rate", pass_rate);
             for (column, kind) in fields.get("types").map(Cursor::entries).unwrap_or_default() {
                 columns.types.insert(column.name()?, kind.choice("type", ColumnType::CHOICES)?);
             }
@@ -104,4 +104,13 @@ pub fn project(row: &Map<String, Value>, columns: &BTreeSet<String>) -> String {
         .iter()
         .map(|column| format!("{column}={}\n", row.get(column).unwrap_or(&Value::Null)))
         .collect()
+}
+
+pub fn pass_rate(cursor: Cursor<'_>) -> Option<f64> {
+    let rate = cursor.up_to(1.0)?;
+    if rate == 0.0 {
+        cursor
+            .refuse("with a rate of 0 the case could never fail", "use a rate above 0, or `skip`");
+    }
+    Some(rate)
 }

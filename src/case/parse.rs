@@ -5,23 +5,33 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::agent::{history_message, persona};
 use super::assertion::Assertion;
+use super::dataset::pass_rate;
 use super::dataset::project;
+use super::dataset::{Dataset, Row};
+use super::inputs::Inputs;
 use super::mocks::Mocks;
 use super::policy::Policy;
 use super::scope::Scope;
 use super::steps::{read_input, read_steps};
 use super::surroundings::read_hooks;
 use super::swallowed::refuse_swallowed_keys;
-use super::{keys, *};
+use super::{
+    Action, AgentChoice, AgentPart, Case, Definition, Group, Input, Step, Surroundings, boundaries,
+    keys, near_misses, rules,
+};
 use crate::base::text::quoted_list;
 use crate::case::key::{Key, Merge, Stage};
+use crate::evidence::{Outcome, Suite};
+use crate::project::lints::Lints;
 use crate::project::sandbox::SandboxSetting;
+use crate::project::settings::BUILTIN_AGENT;
+use crate::source::Place;
 use crate::source::{Cursor, Fields, Problem, RowUse, variables};
 
 const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
 const DEFAULT_MAX_STEPS: usize = 8;
-const DEFAULT_MAX_TURNS: usize = 5;
 
 /// `id` comes from the file's path. `rust_body` is set for a case that is written in Rust.
 pub fn read_file(
@@ -461,51 +471,6 @@ fn keys_at(stage: Stage) -> impl Iterator<Item = &'static Key> {
     keys::CASE.iter().chain(keys::GROUP).filter(move |key| key.expanded == Some(stage))
 }
 
-pub fn pass_rate(cursor: Cursor<'_>) -> Option<f64> {
-    let rate = cursor.up_to(1.0)?;
-    if rate == 0.0 {
-        cursor
-            .refuse("with a rate of 0 the case could never fail", "use a rate above 0, or `skip`");
-    }
-    Some(rate)
-}
-
 fn reason(cursor: Cursor<'_>) -> Option<String> {
     if cursor.as_text().is_none() { cursor.mistyped("the reason, as text") } else { cursor.name() }
-}
-
-fn history_message(table: Cursor<'_>) -> Option<Value> {
-    let fields = table.fields(keys::HISTORY_MESSAGE)?;
-    fields.require("role")?.known("role", keys::ROLES.iter().copied())?;
-    if !fields.has("tool_calls") {
-        fields.require("content")?;
-    }
-    Some(
-        keys::HISTORY_MESSAGE
-            .iter()
-            .filter_map(|key| Some((key.name, fields.get(key.name)?.value())))
-            .collect(),
-    )
-}
-
-fn persona(table: Cursor<'_>) -> Option<Persona> {
-    use Behavior::*;
-    use Style::*;
-    let fields = table.fields(keys::PERSONA)?;
-    let behaviors = [
-        ("cooperative", Cooperative),
-        ("adversarial", Adversarial),
-        ("confused", Confused),
-        ("expert", Expert),
-    ];
-    let styles = [("verbose", Verbose), ("terse", Terse), ("random", Random)];
-    Some(Persona {
-        name: fields.read("name", Cursor::name).unwrap_or_else(|| "User".to_owned()),
-        behavior: fields
-            .read("behavior", |it| it.choice("behavior", &behaviors))
-            .unwrap_or(Cooperative),
-        style: fields.read("style", |it| it.choice("style", &styles)).unwrap_or(Terse),
-        goal: fields.read("goal", Cursor::name),
-        max_turns: fields.read("max_turns", Cursor::positive).unwrap_or(DEFAULT_MAX_TURNS),
-    })
 }

@@ -10,7 +10,7 @@ use super::flags::PlaceFlags;
 use crate::base::text::{count, printable, suggest};
 use crate::commands::{Failure, tell_github};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::run::CaseResult;
+use crate::evidence::case_result::CaseResult;
 use crate::evidence::run_folder::{PAGE_FILE, StoredRun};
 use crate::evidence::{log, run_folder};
 use crate::project::Project;

@@ -19,7 +19,7 @@ use crate::case::filter::Filter;
 use crate::commands::sweep::{Finding, Gap, Request, Standing, Sweep, save, sweep};
 use crate::commands::{Context, Failure, tell_github};
 use crate::evidence::FORMAT_VERSION;
-use crate::evidence::run::ReportWriter;
+use crate::evidence::observer::ReportWriter;
 use crate::evidence::run_folder::{JUNIT_FILE, PAGE_FILE};
 use crate::evidence::sweep::{FaultKind, Rule, Swept};
 use crate::report::failure::field;

@@ -6,7 +6,7 @@ use crate::case::Case;
 use crate::case::filter::Filter;
 use crate::commands::{Context, Outcome};
 use crate::evidence::Status;
-use crate::evidence::run::CaseKey;
+use crate::evidence::case_result::CaseKey;
 use crate::report::failure;
 use crate::run::{Loaded, Options, Plan};
 use crate::subject::agent::StandIn;

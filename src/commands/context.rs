@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use crate::case::policy::Policy;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::Mode;
-use crate::evidence::run::ReportWriter;
+use crate::evidence::observer::ReportWriter;
 use crate::evidence::run_folder::StoredRun;
 use crate::project::Project;
 use crate::report::github;

@@ -7,7 +7,7 @@ use crate::base::files::folded_name;
 use crate::base::text::count;
 use crate::case::{Case, discover};
 use crate::commands::{Context, Outcome};
-use crate::evidence::run::{CaseKey, CaseResult};
+use crate::evidence::case_result::{CaseKey, CaseResult};
 use crate::evidence::{AttemptError, Cause, Status, Suite};
 use crate::model::source::recording::Recording;
 use crate::project::environment;

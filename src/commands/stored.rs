@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::case::filter::Filter;
 use crate::commands::{Failure, Outcome};
-use crate::evidence::run::CaseKey;
+use crate::evidence::case_result::CaseKey;
 use crate::evidence::{Mode, Status, run_folder};
 use crate::project::Project;
 use crate::report::coverage::Coverage;

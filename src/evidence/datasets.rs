@@ -2,36 +2,10 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::run::{CaseKey, CaseResult, Trials};
+use super::case_result::InDataset;
+use super::case_result::{CaseResult, Trials};
 use super::{Mode, Status};
 use crate::base::text::{count, quoted_list};
-
-/// Which dataset a case is a row of.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct InDataset {
-    pub id: String,
-    /// Below the fixtures folder.
-    pub file: String,
-    /// The row's line in that file. A dataset's own result has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub line: Option<usize>,
-    /// How many the file has, of which a run may select fewer.
-    pub rows: usize,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub min_pass_rate: Option<f64>,
-}
-
-impl CaseResult {
-    /// The dataset whose verdict counts in the place of this row's.
-    pub fn judged_with(&self) -> Option<CaseKey> {
-        let dataset =
-            self.dataset.as_ref().filter(|it| it.min_pass_rate.is_some() && it.line.is_some())?;
-        Some(CaseKey { case_id: dataset.id.clone(), ..self.key.clone() })
-    }
-}
 
 /// The indexes of each rated dataset's rows, in the order of the run.
 pub fn rows_by_dataset(cases: &[CaseResult]) -> Vec<Vec<usize>> {

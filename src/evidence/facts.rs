@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{sandbox, *};
+use super::{denials, *};
 use crate::conversation::Usage;
 use crate::evidence::moment::Moment;
 use crate::evidence::spend::{Spend, spend};
@@ -153,7 +153,7 @@ impl Facts {
     pub fn absorb(&mut self, event: &Event) {
         self.now.advance(event, &self.calls);
         self.mentions_a_denial |= self.start.as_ref().is_some_and(|it| it.sandbox.is_some())
-            && sandbox::mentions_a_denial(event);
+            && denials::mentions_a_denial(event);
         match event {
             Event::CaseStarted(start) => self.start = Some((**start).clone()),
             Event::CaseFinished(finish) => self.finish = Some(finish.clone()),

@@ -1,13 +1,16 @@
 //! What happened, as events. Verdicts, reports and the terminal are all views of them.
 
 pub mod attempt;
+pub mod case_result;
 pub mod datasets;
+pub mod denials;
 mod error;
 pub mod facts;
 pub mod folder;
 pub mod log;
 mod logged_message;
 pub mod moment;
+pub mod observer;
 pub mod recorder;
 mod redacted;
 pub mod rerun;

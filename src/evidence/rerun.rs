@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::run::CaseKey;
+use super::case_result::CaseKey;
 use crate::base::text::printable;
 
 /// What that command needs besides the case.

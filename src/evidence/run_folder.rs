@@ -9,8 +9,9 @@ use std::{fs, io};
 use crate::base::files;
 use crate::base::files::about;
 use crate::evidence::attempt::Evidence;
+use crate::evidence::case_result::CaseResult;
 use crate::evidence::log::ReadError;
-use crate::evidence::run::{CaseResult, Run};
+use crate::evidence::run::Run;
 use crate::evidence::{Status, folder, log};
 
 pub const RUN_FILE: &str = "run.json";

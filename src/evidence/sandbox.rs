@@ -4,30 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Event;
-use crate::base::text::plain;
 use crate::sys::sandbox::Network;
-
-pub const DENIAL_HINT: &str = "the sandbox may have denied this; the setting `sandbox = { read = [...], write = [...], network = true }` \
-    allows more, and --no-sandbox shows whether it is the cause";
-/// How programs word what the sandbox does to them.
-const DENIALS: &[&str] = &[
-    "permission denied",
-    "permissionerror",
-    "permissiondenied",
-    "not permitted",
-    "eacces",
-    "eperm",
-    "network is unreachable",
-    "enetunreach",
-    "connection refused",
-    "econnrefused",
-    "couldn't connect",
-    "failed to connect",
-    "could not resolve",
-    "name resolution",
-    "eai_again",
-];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,22 +34,5 @@ impl fmt::Display for SandboxInForce {
             .iter()
             .filter(|(_, paths)| !paths.is_empty())
             .try_for_each(|(verb, paths)| write!(f, "; may {verb} {}", paths.join(", ")))
-    }
-}
-
-pub fn is_denial(text: &str) -> bool {
-    let text = text.to_lowercase();
-    DENIALS.iter().any(|words| text.contains(words))
-}
-
-pub fn mentions_a_denial(event: &Event) -> bool {
-    match event {
-        Event::AgentAnswer { text, .. } | Event::Output { text, .. } => is_denial(text),
-        Event::ToolCallResult(result) | Event::ToolCallReported(result) => {
-            is_denial(&plain(&result.output))
-        }
-        Event::McpFetched { output, .. } => is_denial(&plain(output)),
-        Event::Error(error) => is_denial(&error.message),
-        _ => false,
     }
 }

@@ -3,9 +3,9 @@
 use super::transcript::Entry;
 use super::{snippet, transcript};
 use crate::base::text::{count, one_line};
+use crate::evidence::denials::DENIAL_HINT;
 use crate::evidence::facts::Facts;
 use crate::evidence::log::Record;
-use crate::evidence::sandbox::DENIAL_HINT;
 use crate::evidence::{Checked, Event};
 use crate::source::Location;
 

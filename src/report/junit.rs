@@ -11,7 +11,7 @@ use super::{failure, verdicts};
 use crate::base::text::printable;
 use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::run::CaseResult;
+use crate::evidence::case_result::CaseResult;
 use crate::evidence::run_folder::StoredRun;
 
 pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {

@@ -7,7 +7,7 @@ use super::attempt;
 use crate::base::files;
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
 use crate::evidence::log::ReadError;
-use crate::evidence::run::ReportWriter;
+use crate::evidence::observer::ReportWriter;
 use crate::evidence::run_folder::{RUN_FILE, RUN_FILES, StoredRun};
 use crate::evidence::{Status, folder, log, run_folder};
 use crate::report::writer::Reports;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::base::text::{count, dollars, thousands};
-use crate::evidence::run::{CaseResult, Run, Trials};
+use crate::evidence::case_result::{CaseResult, Trials};
+use crate::evidence::run::Run;
 use crate::evidence::spend::Spend;
 use crate::evidence::{Mode, Status};
 

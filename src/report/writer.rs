@@ -9,7 +9,8 @@ use super::{attempt, junit};
 use crate::base::files;
 use crate::base::sync::lock;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::run::{ReportWriter, Run};
+use crate::evidence::observer::ReportWriter;
+use crate::evidence::run::Run;
 use crate::evidence::run_folder::{JUNIT_FILE, PAGE_FILE, StoredRun};
 
 #[derive(Default)]

@@ -17,10 +17,11 @@ use super::{Loaded, Plan, attempt};
 use crate::base::sync::{Panicked, blocking, catch_panic};
 use crate::case::Group;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::datasets::{self, InDataset};
-use crate::evidence::run::{
-    AttemptEnd, AttemptStart, CaseKey, CaseResult, Observer, ReportWriter, Run, Totals,
-};
+use crate::evidence::case_result::InDataset;
+use crate::evidence::case_result::{CaseKey, CaseResult};
+use crate::evidence::datasets::{self};
+use crate::evidence::observer::{AttemptEnd, AttemptStart, Observer, ReportWriter};
+use crate::evidence::run::{Run, Totals};
 use crate::evidence::run_folder::{RunFolder, StoredRun};
 use crate::evidence::spend::Spend;
 use crate::evidence::{FORMAT_VERSION, Status, Suite};

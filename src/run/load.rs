@@ -8,7 +8,8 @@ use futures_util::future::join_all;
 use crate::base::redact::Redactor;
 use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
-use crate::evidence::run::{CaseKey, OfferedTool};
+use crate::evidence::case_result::CaseKey;
+use crate::evidence::run::OfferedTool;
 
 use crate::project::Project;
 use crate::project::build::{Artifacts, BuildError, BuildOptions};

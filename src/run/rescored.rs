@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::evidence::attempt::Evidence;
-use crate::evidence::run::{CaseKey, CaseResult};
+use crate::evidence::case_result::{CaseKey, CaseResult};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{AttemptError, Cause, ErrorCode, Status, log};
 

@@ -1,6 +1,6 @@
 //! From a case's attempts to its verdict.
 
-use crate::evidence::run::Trials;
+use crate::evidence::case_result::Trials;
 use crate::evidence::{ErrorCode, Status};
 
 #[derive(Clone, Copy, Debug)]

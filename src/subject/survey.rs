@@ -12,7 +12,7 @@ use crate::base::text::suggest;
 use crate::case::catalog;
 use crate::case::catalog::Catalog;
 use crate::evidence::AttemptError;
-use crate::evidence::sandbox::{DENIAL_HINT, is_denial};
+use crate::evidence::denials::{DENIAL_HINT, is_denial};
 use crate::handle::AttemptHandle;
 use crate::project::sandbox::SandboxSetting;
 use crate::project::settings::{BUILTIN_AGENT, HARNESS};

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::evidence::FORMAT_VERSION;
-use crate::evidence::run::{AttemptEnd, AttemptStart, CaseResult, Run};
+use crate::evidence::case_result::CaseResult;
+use crate::evidence::observer::{AttemptEnd, AttemptStart};
+use crate::evidence::run::Run;
 
 fn emit<const N: usize>(kind: &str, parts: [Value; N]) {
     let mut message = serde_json::Map::from_iter([

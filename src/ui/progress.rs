@@ -10,10 +10,10 @@ use super::bar::{Bar, Frame, clock};
 use super::{has_color, json, status_line, table, to_stderr, to_stdout};
 use crate::base::sync::lock;
 use crate::base::text::{count, one_line, quoted_list};
+use crate::evidence::case_result::{CaseKey, CaseResult};
+use crate::evidence::observer::{AttemptEnd, AttemptId, AttemptStart, Observer};
 use crate::evidence::rerun::Rerun;
-use crate::evidence::run::{
-    AttemptEnd, AttemptId, AttemptStart, CaseKey, CaseResult, Observer, Run,
-};
+use crate::evidence::run::Run;
 use crate::evidence::spend::Spend;
 use crate::evidence::{ErrorCode, Event, Mode, Redacted, Role, Status};
 use crate::report::{failure, transcript, verdicts};

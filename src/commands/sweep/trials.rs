@@ -11,7 +11,7 @@ use crate::case::written::{self, Keys};
 use crate::case::{Case, Scope};
 use crate::commands::{Context, Outcome};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::run::CaseKey;
+use crate::evidence::case_result::CaseKey;
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::sweep::{FaultKind, RULE, Rule};
 use crate::evidence::{ErrorCode, Status, Suite};

@@ -9,7 +9,7 @@ use self::changes::{Changes, Watcher};
 use crate::case::filter::Filter;
 use crate::commands::{Context, Failure, Outcome};
 use crate::evidence::Suite;
-use crate::evidence::run::CaseKey;
+use crate::evidence::case_result::CaseKey;
 use crate::project::Project;
 use crate::report::verdicts;
 use crate::run::{Live, LoadFlags, Loaded, Options, Plan};

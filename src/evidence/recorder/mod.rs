@@ -16,7 +16,7 @@ use self::call_matcher::CallMatcher;
 pub use self::call_matcher::SentResult;
 use super::facts::Facts;
 use super::log::Log;
-use super::run::{AttemptId, Observer};
+use super::observer::{AttemptId, Observer};
 use super::*;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;

@@ -14,7 +14,7 @@ use super::markdown::{code, table};
 use crate::base::stats;
 use crate::base::stats::SIGNIFICANCE;
 use crate::base::text::{count, dollars, one_line};
-use crate::evidence::run::{CaseKey, CaseResult, Trials};
+use crate::evidence::case_result::{CaseKey, CaseResult, Trials};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{FORMAT_VERSION, Mode, Status};
 

@@ -4,7 +4,7 @@ pub mod atif;
 pub mod csv;
 
 use crate::evidence::attempt::Evidence;
-use crate::evidence::run::CaseResult;
+use crate::evidence::case_result::CaseResult;
 
 pub struct Exported<'a> {
     /// `None` for an attempt that is exported apart from its run.

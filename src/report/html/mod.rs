@@ -21,7 +21,8 @@ use super::{failure, verdicts};
 use crate::base::text::printable;
 use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::run::{CaseResult, Run};
+use crate::evidence::case_result::CaseResult;
+use crate::evidence::run::Run;
 use crate::evidence::run_folder::StoredRun;
 use crate::report::coverage::Coverage;
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use crate::base::stats;
-use crate::evidence::run::{CaseKey, CaseResult, Run};
+use crate::evidence::case_result::{CaseKey, CaseResult};
+use crate::evidence::run::Run;
 use crate::report::verdicts;
 
 pub fn rate((passed, failed): (usize, usize)) -> Value {

@@ -1,0 +1,134 @@
+//! A case, as its keys define it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::agent::AgentPart;
+use super::assertion::{self, Assertion};
+use super::dataset::{Dataset, Row};
+use super::inputs::Inputs;
+use super::mocks::Mocks;
+use super::policy::Policy;
+use super::steps::Step;
+use super::surroundings::{Hook, Surroundings};
+use crate::base::text::stable_hash;
+use crate::evidence::sweep::Rule;
+use crate::evidence::{Outcome, Suite};
+use crate::project::lints::Lints;
+use crate::project::sandbox::SandboxSetting;
+use crate::source::Place;
+
+/// A case that has been checked against its package. Strings may still hold variables.
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub id: String,
+    pub row: Option<Row>,
+    /// The rows of a dataset share it.
+    pub(super) definition: Arc<Definition>,
+}
+
+impl std::ops::Deref for Case {
+    type Target = Definition;
+
+    fn deref(&self) -> &Definition {
+        &self.definition
+    }
+}
+
+impl std::ops::DerefMut for Case {
+    fn deref_mut(&mut self) -> &mut Definition {
+        Arc::make_mut(&mut self.definition)
+    }
+}
+
+/// What a case's keys say.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub suite: Suite,
+    pub place: Place,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    pub skip: Option<String>,
+    pub audit_exempt: Option<String>,
+    pub timeout: Option<Duration>,
+    pub retries: Option<usize>,
+    pub serial: Option<String>,
+    pub trials: Option<usize>,
+    pub min_pass_rate: Option<f64>,
+    pub surroundings: Surroundings,
+    pub group: Option<Arc<Group>>,
+    pub sandbox: SandboxSetting,
+    pub lints: Lints,
+    pub policy: Policy,
+    /// Where the case names its policy, if it does.
+    pub policy_place: Option<Place>,
+    pub agent: Option<AgentPart>,
+    pub mocks: Mocks,
+    /// The objective, if there is one, is the first.
+    pub steps: Vec<Step>,
+    /// The harness's number for the case, if it is written in Rust.
+    pub rust_body: Option<usize>,
+    pub stop_on_failure: bool,
+    pub expected_outcome: Option<(Outcome, Place)>,
+    pub assertions: Vec<Assertion>,
+    /// With any, the case may end in any way that they allow.
+    pub rules: Vec<Rule>,
+    pub volatile: Vec<regex::Regex>,
+    /// The key `row`.
+    pub(super) own_row: Option<Value>,
+    pub inputs: Inputs,
+}
+
+/// What the cases of one file share in a run.
+#[derive(Debug)]
+pub struct Group {
+    pub before_all: Vec<Hook>,
+    pub after_all: Vec<Hook>,
+}
+
+impl Case {
+    /// Changes when the file that holds the case does, or its row.
+    pub fn fingerprint(&self) -> String {
+        let of_row = self.row.as_ref().map_or(0, |row| stable_hash(row.text()));
+        format!("{:016x}", self.place.file.hash() ^ of_row)
+    }
+
+    /// What `${{ row }}` stands for.
+    pub fn row_values(&self) -> Option<Value> {
+        self.row.as_ref().map(|row| row.values().into()).or_else(|| self.own_row.clone())
+    }
+
+    /// The dataset whose verdict counts in the place of this row's.
+    pub fn rated_dataset(&self) -> Option<&Dataset> {
+        self.row.as_ref().map(|row| &*row.dataset).filter(|it| it.min_pass_rate.is_some())
+    }
+}
+
+impl Definition {
+    /// The case's own assertions and its steps'.
+    pub fn all_assertions(&self) -> impl Iterator<Item = &Assertion> {
+        self.steps.iter().flat_map(|step| &step.assertions).chain(&self.assertions)
+    }
+
+    /// A case in Rust brings its assertions only as it runs.
+    pub fn reads_requests(&self) -> bool {
+        self.rust_body.is_some()
+            || !self.rules.is_empty()
+            || self.all_assertions().any(Assertion::reads_requests)
+    }
+
+    pub fn may_have_snapshot(&self) -> bool {
+        self.rust_body.is_some()
+            || self.all_assertions().any(|it| matches!(it.kind, assertion::Kind::Snapshot(_)))
+    }
+
+    /// Whether an agent, a judge or a persona of this case needs a model that is not scripted.
+    pub fn needs_real_model(&self) -> bool {
+        self.suite == Suite::HumanLive
+            || self.agent.as_ref().is_some_and(|agent| agent.persona.is_some())
+            || self.all_assertions().any(Assertion::is_judged)
+    }
+}
