@@ -46,7 +46,7 @@ pub async fn check(
     let (setting, url) = (variables[2].trim_end_matches("_KEY"), variables[0]);
     let found = format!("the endpoint at {url} speaks {}", quoted_list(spoken.iter().copied()));
     match settings.api {
-        api if !spoken.contains(&api.unwrap_or("chat")) => {
+        api if !spoken.contains(&api.unwrap_or(DIALECTS[0].name())) => {
             checklist.problem(&found, &format!("set {setting}={first}"))
         }
         None if spoken.len() < DIALECTS.len() => checklist

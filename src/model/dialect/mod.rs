@@ -6,6 +6,7 @@
 
 mod anthropic;
 pub mod chat;
+pub mod demands;
 mod error;
 mod fields;
 mod gemini;
@@ -51,6 +52,23 @@ pub trait Dialect: Sync + std::fmt::Debug {
     /// What `route`, which has no version or query, is for in this API.
     fn purpose_of(&self, route: &str) -> Option<Purpose>;
 
+    fn demands(&self) -> demands::Demands;
+
+    /// Whether a call's arguments travel as text, which can be broken, and not as an object.
+    fn has_arguments_as_text(&self) -> bool {
+        true
+    }
+
+    /// Whether a reply with calls can say that it simply stopped, and can stream two calls at once.
+    fn has_loose_calls(&self) -> bool {
+        false
+    }
+
+    /// Whether its endpoints have the paths of OpenAI's that belong to no API, such as `/conversations`.
+    fn has_conversations(&self) -> bool {
+        false
+    }
+
     /// The version that its clients put between the base URL and the path.
     fn version(&self) -> Option<&'static str> {
         None
@@ -86,6 +104,11 @@ pub trait Dialect: Sync + std::fmt::Debug {
     /// The id by which a later request can continue from this reply, and the items that it can refer to.
     fn kept_of(&self, body: &Value) -> Option<(String, Vec<(String, Message)>)> {
         Some((body["id"].as_str()?.to_owned(), Vec::new()))
+    }
+
+    /// Whether `id` names a conversation, which goes on under that id, and not one reply.
+    fn is_conversation(&self, _id: &str) -> bool {
+        false
     }
 
     /// Whether a request that continues a kept conversation has its tools and system prompt without repeating them.

@@ -72,7 +72,7 @@ impl KeptConversations {
 
     pub fn keep(&mut self, api: Api, mut link: Link, body: &Value, said: &Message) {
         let Some((id, items)) = api.kept_of(body) else { return };
-        let conversation = link.continued.take().filter(|it| it.starts_with("conv"));
+        let conversation = link.continued.take().filter(|it| api.is_conversation(it));
         link.messages.push(Message { native: None, ..said.clone() });
         let link = Arc::new(link);
         self.by_id.extend([id].into_iter().chain(conversation).map(|id| (id, Arc::clone(&link))));

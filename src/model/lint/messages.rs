@@ -5,79 +5,82 @@ use serde_json::Value;
 use super::Flaw;
 use crate::base::text::clip;
 use crate::conversation::{Message, Part, Request, Speaker, ToolCall, ToolKind, ToolOutput};
+use crate::model::dialect::demands::{CallIds, Demands, Pairing, is_plain_name};
 use crate::model::dialect::{Api, openai};
 use crate::project::lints::Lint;
 
 pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
-    let mut pairs = Pairs { api, request, calls: Vec::new(), flaws: Vec::new() };
-    if is_whole(api, request) {
+    let demands = &api.demands();
+    let mut pairs = Pairs { demands, request, calls: Vec::new(), flaws: Vec::new() };
+    if is_whole(demands, request) {
         pairs.check();
     }
     let mut flaws = pairs.flaws;
     for (message, number) in request.messages.iter().zip(1..) {
         let is_last = number == request.messages.len();
         let lists_no_calls = openai::lists_no_calls(&body[api.messages_key()][number - 1]);
-        flaws.extend(emptiness(api, message, is_last, lists_no_calls).map(|(refused_by, what)| {
-            Flaw::in_api(api, refused_by, Lint::EmptyMessage, format!("message {number} {what}"))
-        }));
-        flaws.extend(message.calls().filter_map(|call| unfit_id(api, &call.id)).map(|what| {
-            Flaw::in_api(
-                api,
-                &[api.name()],
-                Lint::CallId,
-                format!("message {number} has a call whose id {what}"),
-            )
-        }));
+        if let Some((is_refused, what)) = emptiness(demands, message, is_last, lists_no_calls) {
+            let message = format!("message {number} {what}");
+            flaws.push(Flaw { lint: Lint::EmptyMessage, message, is_refused });
+        }
+        for what in message.calls().filter_map(|call| unfit_id(demands, &call.id)) {
+            let message = format!("message {number} has a call whose id {what}");
+            flaws.push(Flaw { lint: Lint::CallId, message, is_refused: true });
+        }
     }
     flaws
 }
 
 /// Otherwise the other half of a pair may be with the endpoint, or in a part that is not understood.
-fn is_whole(api: Api, request: &Request) -> bool {
+fn is_whole(demands: &Demands, request: &Request) -> bool {
     let hides = |part: &Part| matches!(part, Part::Reference(_) | Part::Unknown(_));
-    // In chat a user's message holds no half of a pair.
-    let mut holders =
-        request.messages.iter().filter(|it| api.name() != "chat" || it.speaker != Speaker::User);
+    // Where a result is a message of its own, a user's holds no half of a pair.
+    let mut holders = request
+        .messages
+        .iter()
+        .filter(|it| !demands.one_message_to_a_turn || it.speaker != Speaker::User);
     request.continues.is_none()
-        && !request.extra.contains_key("cachedContent")
+        && !demands.cache_field.is_some_and(|field| request.extra.contains_key(field))
         && !holders.any(|it| it.parts.iter().any(hides))
 }
 
+/// Whether the API refuses it, and what is missing.
 fn emptiness(
-    api: Api,
+    demands: &Demands,
     message: &Message,
     is_last: bool,
     lists_no_calls: bool,
-) -> Option<(&'static [&'static str], &'static str)> {
+) -> Option<(bool, &'static str)> {
     let is_blank = |part: &Part| matches!(part, Part::Text(text) if text.trim().is_empty());
+    let refuses_hollow = demands.refuses_hollow_calls;
     Some(match message.speaker {
         Speaker::System | Speaker::Unknown => return None,
-        _ if lists_no_calls => (&["chat"], "has an empty list of calls"),
-        _ if message.calls().any(|it| it.name.is_empty()) => (&["chat"], "has a call with no name"),
-        Speaker::Tool
-            if api.name() == "chat" && message.results().any(|it| it.content.is_empty()) =>
-        {
-            (&["chat"], "is a result whose content is null")
+        _ if lists_no_calls => (refuses_hollow, "has an empty list of calls"),
+        _ if message.calls().any(|it| it.name.is_empty()) => {
+            (refuses_hollow, "has a call with no name")
+        }
+        Speaker::Tool if refuses_hollow && message.results().any(|it| it.content.is_empty()) => {
+            (true, "is a result whose content is null")
         }
         Speaker::Assistant if is_last => return None,
-        _ if message.parts.is_empty() => (&["chat", "anthropic", "gemini"], "has no content"),
-        _ if message.parts.iter().all(is_blank) => (&["anthropic"], "is blank"),
+        _ if message.parts.is_empty() => (demands.refuses_no_content, "has no content"),
+        _ if message.parts.iter().all(is_blank) => (demands.refuses_blank_text, "is blank"),
         _ => return None,
     })
 }
 
-fn unfit_id(api: Api, id: &str) -> Option<&'static str> {
-    let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-    match api.name() {
-        "chat" if id.len() > 40 => Some("is longer than 40 characters"),
-        "responses" if id.len() > 64 => Some("is longer than 64 characters"),
-        "anthropic" if !is_plain => Some("has characters other than letters, digits, `_` and `-`"),
-        _ => None,
+fn unfit_id(demands: &Demands, id: &str) -> Option<String> {
+    if let Some(longest) = demands.longest_call_id.filter(|longest| id.len() > *longest) {
+        Some(format!("is longer than {longest} characters"))
+    } else if demands.plain_call_ids && !is_plain_name(id) {
+        Some("has characters other than letters, digits, `_` and `-`".to_owned())
+    } else {
+        None
     }
 }
 
 struct Pairs<'a> {
-    api: Api,
+    demands: &'a Demands,
     request: &'a Request,
     calls: Vec<Sent<'a>>,
     flaws: Vec<Flaw>,
@@ -124,7 +127,7 @@ impl<'a> Pairs<'a> {
             Some(tool) => is_providers(&tool.kind),
             None => {
                 self.request.tools.iter().any(|it| is_providers(&it.kind) && it.name.is_empty())
-                    || call.id.contains("toolu_") && !call.id.starts_with("toolu_")
+                    || (self.demands.is_providers_call)(&call.id)
             }
         };
         !may_be_providers
@@ -132,38 +135,31 @@ impl<'a> Pairs<'a> {
     }
 
     fn take_call(&mut self, call: &'a ToolCall, at: usize) {
-        // Only Anthropic minds an id that an earlier turn has used.
-        let clashes = |it: &Sent<'_>| {
-            it.call.id == call.id && (it.answered_at.is_none() || self.api.name() == "anthropic")
-        };
+        let is_for_good = self.demands.call_ids == CallIds::UniqueInTheConversation;
+        let clashes =
+            |it: &Sent<'_>| it.call.id == call.id && (it.answered_at.is_none() || is_for_good);
         if !call.id.is_empty() && self.calls.iter().any(clashes) {
             let message = format!("message {} has a second call{}", at + 1, with_id(&call.id));
-            self.flaws.push(Flaw::in_api(
-                self.api,
-                &["chat", "anthropic"],
-                Lint::DuplicateId,
-                message,
-            ));
+            self.note_duplicate(message);
         }
         self.calls.push(Sent { call, at, answered_at: None });
     }
 
     fn take_result(&mut self, result: &ToolOutput, at: usize) {
-        let (api, number) = (self.api, at + 1);
-        if api.name() == "chat" && result.call_id.is_empty() && result.tool.is_none() {
-            self.flaws.push(Flaw::in_api(
-                api,
-                &["chat"],
-                Lint::CallId,
-                format!("the result in message {number} has no id"),
-            ));
+        let (demands, number) = (self.demands, at + 1);
+        if demands.pairing == Pairing::ByRequiredId
+            && result.call_id.is_empty()
+            && result.tool.is_none()
+        {
+            let message = format!("the result in message {number} has no id");
+            self.flaws.push(Flaw { lint: Lint::CallId, message, is_refused: true });
         }
+        let goes_by_order = demands.pairing == Pairing::ByIdOrOrder && result.call_id.is_empty();
         let has_its_id = |it: &Sent<'_>| it.call.id == result.call_id;
-        // Gemini pairs by name and order, and the responses API lets a result leave its id out.
-        let may_be_its = |it: &Sent<'_>| match api.name() {
-            "gemini" => result.tool.as_ref() == Some(&it.call.name),
-            "responses" => result.call_id.is_empty(),
-            _ => false,
+        let may_be_its = |it: &Sent<'_>| {
+            goes_by_order
+                || demands.pairing == Pairing::ByNameAndOrder
+                    && result.tool.as_ref() == Some(&it.call.name)
         };
         let first_open = |fits: &dyn Fn(&Sent<'_>) -> bool| {
             self.calls.iter().position(|it| it.answered_at.is_none() && fits(it))
@@ -174,28 +170,19 @@ impl<'a> Pairs<'a> {
             if !is_providers && self.is_out_of_order(self.calls[index].at, at) {
                 let message =
                     format!("the result in message {number} does not follow its call at once");
-                self.flaws.push(Flaw::in_api(
-                    api,
-                    &["chat", "anthropic", "gemini"],
-                    Lint::Order,
-                    message,
-                ));
+                self.flaws.push(Flaw { lint: Lint::Order, message, is_refused: true });
             }
         } else if let Some(earlier) =
             self.calls.iter().rfind(|it| has_its_id(it) && !result.call_id.is_empty())
         {
-            // At Anthropic a call that is still running gets further results, in later messages.
-            if api.name() != "anthropic" || earlier.answered_at == Some(at) {
+            if demands.call_ids != CallIds::UniqueInTheConversation
+                || earlier.answered_at == Some(at)
+            {
                 let message =
                     format!("message {number} has a second result{}", with_id(&result.call_id));
-                self.flaws.push(Flaw::in_api(
-                    api,
-                    &["chat", "anthropic"],
-                    Lint::DuplicateId,
-                    message,
-                ));
+                self.note_duplicate(message);
             }
-        } else if !(is_providers || api.name() == "responses" && result.call_id.is_empty()) {
+        } else if !is_providers && !goes_by_order {
             let message = format!(
                 "message {number} has a result{}, and no earlier message has its call",
                 with_id(&result.call_id)
@@ -204,20 +191,26 @@ impl<'a> Pairs<'a> {
         }
     }
 
+    fn note_duplicate(&mut self, message: String) {
+        let is_refused = self.demands.call_ids != CallIds::MayRepeat;
+        self.flaws.push(Flaw { lint: Lint::DuplicateId, message, is_refused });
+    }
+
     /// Whether anything but the rest of the model's turn and other results comes between.
     fn is_out_of_order(&self, call_at: usize, result_at: usize) -> bool {
         let messages = &self.request.messages;
-        // Chat has one message to a turn. The other APIs merge neighbours of one role.
-        let merges = |it: &&Message| it.speaker == Speaker::Assistant && self.api.name() != "chat";
+
+        let merges =
+            |it: &&Message| it.speaker == Speaker::Assistant && !self.demands.one_message_to_a_turn;
         let between =
             messages.get(call_at + 1..result_at).unwrap_or_default().iter().skip_while(merges);
         let is_result = |part: &Part| matches!(part, Part::Result(_));
-        let opens_with_text = self.api.name() == "anthropic"
+        let opens_with_text = self.demands.results_come_first
             && messages[result_at].parts.iter().skip_while(|it| is_result(it)).any(is_result);
         let messages_between = between
             .filter(|it| it.speaker != Speaker::Unknown)
             .any(|it| !it.parts.iter().all(is_result));
-        self.api.name() != "responses" && (opens_with_text || messages_between)
+        self.demands.results_follow_at_once && (opens_with_text || messages_between)
     }
 }
 

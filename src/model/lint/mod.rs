@@ -31,11 +31,6 @@ impl Flaw {
     fn new(lint: Lint, message: String) -> Self {
         Self { lint, message, is_refused: lint.is_universal() }
     }
-
-    /// `refused_by` are the names of the APIs whose makers are known to refuse it.
-    fn in_api(api: Api, refused_by: &[&str], lint: Lint, message: String) -> Self {
-        Self { lint, message, is_refused: refused_by.contains(&api.name()) }
-    }
 }
 
 /// One attempt's lints.

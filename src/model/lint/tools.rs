@@ -34,7 +34,7 @@ pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
         if is_other_type || ["oneOf", "anyOf", "allOf"].iter().any(|key| schema.get(key).is_some())
         {
             add(Lint::ToolSchema, "has a schema whose root is not a plain object");
-        } else if api.name() != "anthropic"
+        } else if api.demands().closed_strict_schemas
             && strict.contains(&tool.name.as_str())
             && is_open(schema)
         {
@@ -44,10 +44,7 @@ pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
             );
         }
     }
-    let most = match api.name() {
-        "chat" => 128,
-        _ => 512,
-    };
+    let most = api.demands().most_tools;
     if request.tools.len() > most {
         flaws.push(Flaw::new(
             Lint::TooManyTools,
@@ -60,19 +57,16 @@ pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
 fn unfit_name(api: Api, name: &str) -> Option<(Lint, &'static str)> {
     let has_only =
         |signs: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c));
-    let is_unportable = match api.name() {
-        "gemini" => !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'),
-        "chat" => !has_only("_-") || name.len() > 64,
-        _ => !has_only("_-"),
-    };
+
     if name.is_empty() || name.len() > 128 || !has_only("_-.:") {
         Some((
             Lint::ToolName,
             "has a name that no provider takes; use up to 64 letters, digits, `_` and `-`",
         ))
+    } else if !(api.demands().takes_tool_name)(name) {
+        Some((Lint::UnportableToolName, "has a name that the maker of this API refuses"))
     } else {
-        is_unportable
-            .then_some((Lint::UnportableToolName, "has a name that the maker of this API refuses"))
+        None
     }
 }
 

@@ -83,7 +83,7 @@ impl LiveSource {
             }
             // The endpoint has no such path, unless it is one of its own API's.
             (Some((to, _)), None)
-                if (asked_in.is_some() || to.name() != "responses")
+                if (asked_in.is_some() || !to.has_conversations())
                     && let Some(answer) = request.answer_without_model(context.exchange) =>
             {
                 return Ok(answer);

@@ -19,7 +19,7 @@ fn first_half(text: &str) -> String {
 impl ScriptedReply {
     /// The other two APIs carry them as an object, which cannot be broken.
     fn has_arguments_as_text(&self) -> bool {
-        ["chat", "responses"].contains(&self.api.name())
+        self.api.has_arguments_as_text()
     }
 }
 
@@ -73,7 +73,7 @@ impl Maker<'_> {
         }
         let several = calling(reply.calls().iter().cloned().chain([self.companion_of(call)]));
         self.strike(ParallelCalls, index, several.clone(), Then::TheRest);
-        if reply.api.name() == "chat" {
+        if reply.api.has_loose_calls() {
             self.strike(
                 CallsWithStop,
                 index,

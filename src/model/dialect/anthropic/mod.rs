@@ -5,6 +5,7 @@ mod stream;
 
 use serde_json::{Value, json};
 
+use super::demands::{CallIds, Demands};
 use super::fields::{extra_fields, set, take, text, texts};
 use super::parts::StopWords;
 use super::stream::{StreamReader, WrittenStream, spoken};
@@ -33,6 +34,21 @@ pub struct Anthropic;
 impl Dialect for Anthropic {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn demands(&self) -> Demands {
+        Demands {
+            closed_strict_schemas: false,
+            plain_call_ids: true,
+            call_ids: CallIds::UniqueInTheConversation,
+            results_come_first: true,
+            refuses_blank_text: true,
+            ..Demands::USUAL
+        }
+    }
+
+    fn has_arguments_as_text(&self) -> bool {
+        false
     }
 
     fn path_for(&self, _: &str, _: bool) -> String {

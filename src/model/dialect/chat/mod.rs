@@ -5,6 +5,7 @@ pub mod usage;
 
 use serde_json::{Value, json};
 
+use super::demands::{CallIds, Demands, Pairing, is_plain_name};
 use crate::base::json::items;
 use crate::base::text::plain;
 use crate::conversation::{
@@ -34,6 +35,23 @@ pub struct Chat;
 impl Dialect for Chat {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn demands(&self) -> Demands {
+        Demands {
+            most_tools: 128,
+            takes_tool_name: |name| is_plain_name(name) && name.len() <= 64,
+            longest_call_id: Some(40),
+            call_ids: CallIds::UniqueWhileUnanswered,
+            pairing: Pairing::ByRequiredId,
+            one_message_to_a_turn: true,
+            refuses_hollow_calls: true,
+            ..Demands::USUAL
+        }
+    }
+
+    fn has_loose_calls(&self) -> bool {
+        true
     }
 
     fn path_for(&self, _: &str, _: bool) -> String {

@@ -6,6 +6,7 @@ mod stream;
 
 use serde_json::{Value, json};
 
+use super::demands::{Demands, Pairing};
 use super::fields::{extra_fields, set, text};
 use super::parts::StopWords;
 use super::stream::{StreamReader, WrittenStream, spoken};
@@ -25,6 +26,19 @@ pub struct Gemini;
 impl Dialect for Gemini {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn demands(&self) -> Demands {
+        Demands {
+            takes_tool_name: |name| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'),
+            pairing: Pairing::ByNameAndOrder,
+            cache_field: Some("cachedContent"),
+            ..Demands::USUAL
+        }
+    }
+
+    fn has_arguments_as_text(&self) -> bool {
+        false
     }
 
     fn path_for(&self, model: &str, is_streamed: bool) -> String {

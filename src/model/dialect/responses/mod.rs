@@ -6,6 +6,7 @@ mod tools;
 
 use serde_json::{Value, json};
 
+use super::demands::{Demands, Pairing};
 use crate::base::json::items;
 use crate::conversation::{Message, Native, Parameters, Reply, Request, Speaker, Stop};
 use crate::model::dialect::fields::{extra_fields, set, take, text, with};
@@ -23,6 +24,24 @@ pub struct Responses;
 impl Dialect for Responses {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn demands(&self) -> Demands {
+        Demands {
+            longest_call_id: Some(64),
+            pairing: Pairing::ByIdOrOrder,
+            results_follow_at_once: false,
+            refuses_no_content: false,
+            ..Demands::USUAL
+        }
+    }
+
+    fn has_conversations(&self) -> bool {
+        true
+    }
+
+    fn is_conversation(&self, id: &str) -> bool {
+        id.starts_with("conv")
     }
 
     fn path_for(&self, _: &str, _: bool) -> String {
