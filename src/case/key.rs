@@ -38,6 +38,8 @@ pub enum Shape {
     /// A shape that the schema defines once, under this name.
     Named(&'static str, &'static Shape),
     Schema(fn() -> Value),
+    /// Its keys depend on its `type`.
+    Assertion,
 }
 
 /// What happens when both a group and one of its cases have the key.

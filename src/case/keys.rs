@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::assertion::ASSERTION;
 use super::key::Merge::{Append, Overlay};
 use super::key::Promote::{Always, Never};
 use super::key::Shape::{Any, Count, Flag, List, Map, Named, OneOf, Schema, Table, Text, Words};
@@ -272,6 +271,7 @@ const AGENT: Shape = OneOf(&[Text, Table(BUILTIN)]);
 const POLICY_NAMES: Shape = Schema(|| json!({"enum": super::policy::NAMED.map(|(name, _)| name)}));
 const POLICY: Shape = OneOf(&[POLICY_NAMES, HARNESS_HOOK, List(&Table(RULE))]);
 const TOKEN_USAGE: Shape = Named("usage", &Table(USAGE));
+const ASSERTION: Shape = Named("assertion", &Shape::Assertion);
 const ASSERTIONS: Shape = Named("assertions", &List(&ASSERTION));
 const NAMED_CASE: Shape =
     Schema(|| json!({"allOf": [{"$ref": "#/definitions/case"}], "required": ["name"]}));

@@ -63,6 +63,7 @@ impl Definitions {
                 json!({"$ref": format!("#/definitions/{name}")})
             }
             Shape::Schema(schema) => schema(),
+            Shape::Assertion => of_assertion(),
         }
     }
 

@@ -7,6 +7,8 @@ use crate::base::text::quoted_list;
 use crate::case::catalog::Catalog;
 use crate::evidence::Suite;
 use crate::source::Cursor;
+use crate::source::variables;
+use serde_json::Value;
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -115,5 +117,15 @@ pub fn compilable<T, E: std::error::Error>(
     match compile(&text) {
         Err(cause) if !crate::source::variables::any_in(&cursor.value()) => cursor.reject(cause),
         _ => Some(text),
+    }
+}
+
+/// A table, or one variable that may hold one.
+pub fn read_args(cursor: Cursor<'_>) -> Option<Value> {
+    let value = cursor.value();
+    if value.is_object() || value.is_string() && variables::any_in(&value) {
+        Some(value)
+    } else {
+        cursor.mistyped("a table")
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::assertion::{Assertion, read_args};
-use super::scope::Scope;
+use super::assertion::Assertion;
+use super::scope::{Scope, read_args};
 use super::{Input, keys};
 use crate::case::key::Stage;
 use crate::evidence::{Fetched, Suite};

@@ -56,7 +56,7 @@ impl Search<'_> {
         outer: &[Key],
     ) {
         match shape {
-            Shape::Named("assertion", _) if value.is_table() => {
+            Shape::Assertion if value.is_table() => {
                 let own = COMMON_KEYS.iter().chain(TYPES.iter().flat_map(|it| it.keys));
                 self.table(value, &own.copied().collect::<Vec<_>>(), outer);
             }
@@ -73,7 +73,7 @@ impl Search<'_> {
                 value.entries().into_iter().for_each(|(_, it)| self.table(it, own, outer))
             }
             Shape::Map(_) => self.data(value, outer, &|_| true),
-            Shape::Any | Shape::Schema(_) => {
+            Shape::Any | Shape::Schema(_) | Shape::Assertion => {
                 let named_tool = ["call", "name", "value"]
                     .into_iter()
                     .find_map(|key| holder.child(key)?.as_text());
@@ -137,7 +137,7 @@ impl Search<'_> {
 /// Roughly: enough to tell `expected = 5` in some data from the case key.
 fn fits(shape: &Shape, value: &Value) -> bool {
     match shape {
-        Shape::Any | Shape::Schema(_) => true,
+        Shape::Any | Shape::Schema(_) | Shape::Assertion => true,
         Shape::Text => value.is_string(),
         Shape::Flag => value.is_boolean(),
         Shape::Count(_) => value.is_u64(),

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use crate::case::assertion::read_args;
+use crate::case::scope::read_args;
 use crate::source::{Cursor, variables};
 
 #[derive(Debug, PartialEq, thiserror::Error)]

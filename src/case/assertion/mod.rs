@@ -1,39 +1,16 @@
 //! Assertions as they are written. `check` evaluates them.
 
+mod kind;
 mod types;
 
 use std::time::Duration;
 
-use serde_json::Value;
-
+pub use self::kind::{Behavior, Condition, Kind, SequenceMode, Snapshotted};
 use self::types::behavior;
-pub use self::types::{ASSERTION, COMMON_KEYS, TYPES};
+pub use self::types::{COMMON_KEYS, TYPES};
 use super::scope::Scope;
-use crate::conversation::Speaker;
-use crate::evidence::{Asker, Suite, words};
-use crate::source::{Cursor, Fields, Place, variables};
-
-pub const PROPERTY_VARIABLES: &[&str] = &[
-    "output",
-    "outputs",
-    "status",
-    "result_code",
-    "calls",
-    "tools",
-    "approvals",
-    "questions",
-    "requests",
-    "files",
-    "changed_files",
-    "steps",
-    "model_calls",
-    "input_tokens",
-    "output_tokens",
-    "tokens",
-    "cost",
-    "duration_ms",
-    "row",
-];
+use crate::evidence::Suite;
+use crate::source::{Cursor, Fields, Place};
 
 #[derive(Clone, Debug)]
 pub struct Assertion {
@@ -44,88 +21,6 @@ pub struct Assertion {
     pub negated: bool,
     pub timeout: Option<Duration>,
     pub place: Place,
-}
-
-#[derive(Clone, Debug)]
-pub enum Kind {
-    Responds,
-    NoError,
-    ToolCalled {
-        tool: String,
-        args: Option<Value>,
-        times: Option<usize>,
-        result_code: Option<String>,
-    },
-    ToolNotCalled(String),
-    ToolSequence(Vec<String>, SequenceMode),
-    OutputContains(String),
-    OutputMatches(String),
-    OutputEquals(Value),
-    Json {
-        pointer: String,
-        value: Value,
-    },
-    JsonSchema(Value),
-    ResultCode(String),
-    FileExists(String),
-    FileAbsent(String),
-    FileContains {
-        path: String,
-        text: String,
-    },
-    WorkspaceUnchanged(Option<String>),
-    ApprovalRequested {
-        tool: Option<String>,
-        source: Option<Asker>,
-    },
-    RequestContains {
-        text: String,
-        role: Option<Speaker>,
-    },
-    ToolOffered(String),
-    Snapshot(Snapshotted),
-    SemanticMatch(String),
-    Rubric(Vec<String>),
-    Behavior(Behavior),
-    Property {
-        invariant: Option<Condition>,
-        postcondition: Option<Condition>,
-    },
-    CostUnder(f64),
-    TokensUnder(u64),
-    TimeUnder(Duration),
-    Custom {
-        name: String,
-        value: Value,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SequenceMode {
-    InOrder,
-    Strict,
-    Unordered,
-    Only,
-}
-
-words! {
-    /// What a snapshot is of.
-    Snapshotted { Requests = "requests", Tools = "tools", Transcript = "transcript", Output = "output" }
-}
-
-#[derive(Clone, Debug)]
-pub struct Behavior {
-    pub must_call: Vec<String>,
-    pub must_not_call: Vec<String>,
-    pub must_ask: Option<bool>,
-    pub custom_check: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Condition {
-    Cel(String),
-    Hook(String),
 }
 
 impl Assertion {
@@ -198,16 +93,6 @@ impl Assertion {
 
     pub fn asserts_code(&self, code: &str) -> bool {
         !self.negated && matches!(&self.kind, Kind::ResultCode(asserted) if asserted == code)
-    }
-}
-
-/// A table, or one variable that may hold one.
-pub fn read_args(cursor: Cursor<'_>) -> Option<Value> {
-    let value = cursor.value();
-    if value.is_object() || value.is_string() && variables::any_in(&value) {
-        Some(value)
-    } else {
-        cursor.mistyped("a table")
     }
 }
 

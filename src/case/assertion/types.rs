@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::{Behavior, Condition, Kind, PROPERTY_VARIABLES, SequenceMode, Snapshotted, read_args};
+use super::kind::{Behavior, Condition, Kind, PROPERTY_VARIABLES, SequenceMode, Snapshotted};
 use crate::base::files::confined;
-use crate::case::key::Shape::{Any, Count, Flag, Named, Schema, Text, Words};
-use crate::case::key::{Key, Shape};
+use crate::case::key::Key;
+use crate::case::key::Shape::{Any, Count, Flag, Text, Words};
 use crate::case::keys::{ARGUMENTS, DURATION};
+use crate::case::scope::read_args;
 use crate::case::scope::{Scope, compilable};
 use crate::case::user_schema::read_checking_schema;
 use crate::case::vacuous::matches_anything;
@@ -26,8 +27,6 @@ pub struct AssertionType {
 }
 
 type Reader = fn(&Fields<'_>, Scope<'_>) -> Option<Kind>;
-
-pub const ASSERTION: Shape = Named("assertion", &Schema(crate::case::schema::of_assertion));
 
 pub const COMMON_KEYS: &[Key] = &[
     Key::new("type", Any, "What is checked.").required(),
