@@ -22,6 +22,7 @@ mod source;
 mod subject;
 mod sys;
 mod ui;
+mod variant;
 mod workdir;
 
 use std::env;

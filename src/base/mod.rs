@@ -14,3 +14,4 @@ pub mod stratified;
 pub mod sync;
 pub mod terminal;
 pub mod text;
+pub mod well_formed;

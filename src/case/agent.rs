@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::keys;
-use crate::project::settings::BUILTIN_AGENT;
+use crate::evidence::words;
+use crate::project::settings::{BUILTIN_AGENT, Settings, ToolRisk};
 use crate::source::Cursor;
 use crate::source::Place;
 use crate::source::variables::{VariableError, Variables};
@@ -13,6 +14,8 @@ const DEFAULT_MAX_TURNS: usize = 5;
 #[derive(Clone, Debug)]
 pub struct AgentPart {
     pub choice: AgentChoice,
+    /// It takes the agent's place, and the case passes only if a check then fails.
+    pub stand_in: Option<StandIn>,
     pub objective: Option<Input>,
     pub history: Vec<Value>,
     pub persona: Option<Persona>,
@@ -21,12 +24,19 @@ pub struct AgentPart {
     pub model_calls: Option<(usize, Place)>,
 }
 
+words! {
+    /// An agent that does no work.
+    StandIn { Idle = "idle", Parrot = "parrot" }
+}
+
 #[derive(Clone, Debug)]
 pub enum Input {
     /// Written in the case, so its variables are expanded.
     Template(String),
     /// An object with the user's text as `message`.
     Data(Value),
+    /// The same, from the named data of this name.
+    Fixture(String, Value),
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +71,18 @@ pub enum Style {
 }
 
 impl AgentChoice {
+    /// The risks that the settings give to tools of the agent's own.
+    pub fn declared_risks<'a>(&self, settings: &'a Settings) -> &'a [ToolRisk] {
+        match self {
+            Self::Command(name) => &settings.agents[name].risks,
+            _ => &[],
+        }
+    }
+
+    pub fn is_builtin(&self) -> bool {
+        matches!(self, Self::Builtin { .. })
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Builtin { .. } => BUILTIN_AGENT,
@@ -74,7 +96,7 @@ impl Input {
     pub fn expand(&self, variables: &Variables) -> Result<Value, VariableError> {
         match self {
             Self::Template(message) => Ok(json!({"message": variables.text(message)?})),
-            Self::Data(data) => Ok(data.clone()),
+            Self::Data(data) | Self::Fixture(_, data) => Ok(data.clone()),
         }
     }
 }
@@ -113,4 +135,9 @@ pub fn persona(table: Cursor<'_>) -> Option<Persona> {
         goal: fields.read("goal", Cursor::name),
         max_turns: fields.read("max_turns", Cursor::positive).unwrap_or(DEFAULT_MAX_TURNS),
     })
+}
+
+/// The model calls that a turn may take. Under a fault, the rule `bounded` is about an agent that does not give up.
+pub fn default_max_steps(is_under_fault: bool) -> usize {
+    if is_under_fault { 200 } else { 8 }
 }

@@ -21,6 +21,20 @@ pub struct ToolInfo {
     pub described: ToolDescription,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct OfferedRule {
+    pub name: &'static str,
+    pub about: About,
+}
+
+/// What a case must have for a rule to be able to fail in it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum About {
+    Agent,
+    Tools,
+    Decoys,
+}
+
 /// Read when a case first names it, since the folder also holds large datasets.
 pub type NamedData =
     LazyLock<Result<Value, Problems>, Box<dyn FnOnce() -> Result<Value, Problems> + Send>>;
@@ -40,6 +54,7 @@ pub struct Catalog {
     pub harness: Description,
     /// A file that cannot be read is a problem only for the cases that name it: it may be a tool's bad input.
     pub fixtures: BTreeMap<String, NamedData>,
+    pub rules: Vec<OfferedRule>,
     /// A source could not be asked, so a name that is not found may yet be right.
     pub incomplete: bool,
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::agent::AgentPart;
+use super::agent::{AgentPart, StandIn};
 use super::assertion::{self, Assertion};
+use super::catalog::Catalog;
 use super::dataset::{Dataset, Row};
 use super::inputs::Inputs;
 use super::mocks::Mocks;
@@ -14,7 +15,6 @@ use super::policy::Policy;
 use super::steps::Step;
 use super::surroundings::{Hook, Surroundings};
 use crate::base::text::stable_hash;
-use crate::evidence::sweep::Rule;
 use crate::evidence::{Outcome, Suite};
 use crate::project::lints::Lints;
 use crate::project::sandbox::SandboxSetting;
@@ -25,6 +25,8 @@ use crate::source::Place;
 pub struct Case {
     pub id: String,
     pub row: Option<Row>,
+    /// The id of the case that it was made from, whose snapshots it is held against.
+    pub(super) made_from: Option<String>,
     /// The rows of a dataset share it.
     pub(super) definition: Arc<Definition>,
 }
@@ -74,8 +76,9 @@ pub struct Definition {
     pub stop_on_failure: bool,
     pub expected_outcome: Option<(Outcome, Place)>,
     pub assertions: Vec<Assertion>,
-    /// With any, the case may end in any way that they allow.
-    pub rules: Vec<Rule>,
+    pub rules: Vec<&'static str>,
+    /// A fault may rightly make its agent give up, so less is demanded of it. The key `rules` says so.
+    pub is_under_fault: bool,
     pub volatile: Vec<regex::Regex>,
     /// The key `row`.
     pub(super) own_row: Option<Value>,
@@ -90,6 +93,26 @@ pub struct Group {
 }
 
 impl Case {
+    /// A copy to change, which stands for itself and is no row of a dataset.
+    #[must_use]
+    pub fn derive(&self, id: String) -> Self {
+        let mut copy = Self {
+            id,
+            row: None,
+            made_from: Some(self.snapshot_id().to_owned()),
+            definition: Arc::clone(&self.definition),
+        };
+        if let Some(row) = &self.row {
+            copy.own_row = self.row_values();
+            copy.surroundings.required_fixtures.retain(|it| *it != row.dataset.path);
+        }
+        copy
+    }
+
+    pub fn snapshot_id(&self) -> &str {
+        self.made_from.as_ref().unwrap_or(&self.id)
+    }
+
     /// Changes when the file that holds the case does, or its row.
     pub fn fingerprint(&self) -> String {
         let of_row = self.row.as_ref().map_or(0, |row| stable_hash(row.text()));
@@ -113,11 +136,26 @@ impl Definition {
         self.steps.iter().flat_map(|step| &step.assertions).chain(&self.assertions)
     }
 
-    /// A case in Rust brings its assertions only as it runs.
-    pub fn reads_requests(&self) -> bool {
-        self.rust_body.is_some()
-            || !self.rules.is_empty()
-            || self.all_assertions().any(Assertion::reads_requests)
+    /// The package's tools, and those that exist only as mocks.
+    pub fn tool_names<'a>(&'a self, catalog: &'a Catalog) -> Vec<&'a str> {
+        let mut names: Vec<_> = catalog.tools.iter().map(|tool| tool.name.as_str()).collect();
+        for mock in &self.mocks.tools {
+            if !names.contains(&mock.tool.as_str()) {
+                names.push(&mock.tool);
+            }
+        }
+        names
+    }
+
+    pub fn retain_assertions(&mut self, is_kept: impl Fn(&Assertion) -> bool) {
+        self.assertions.retain(&is_kept);
+        for step in &mut self.steps {
+            step.assertions.retain(&is_kept);
+        }
+    }
+
+    pub fn stand_in(&self) -> Option<StandIn> {
+        self.agent.as_ref()?.stand_in
     }
 
     pub fn may_have_snapshot(&self) -> bool {

@@ -77,7 +77,7 @@ pub async fn evaluate(source: String, variables: Value) -> Result<bool, CelError
     blocking(move || evaluate_now(&source, &variables)).await
 }
 
-fn evaluate_now(source: &str, variables: &Value) -> Result<bool, CelError> {
+pub fn evaluate_now(source: &str, variables: &Value) -> Result<bool, CelError> {
     with_deep_stack(|| execute(source, variables))
 }
 

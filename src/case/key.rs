@@ -16,7 +16,7 @@ pub struct Key {
     pub needs_agent: bool,
     pub merge: Merge,
     pub expanded: Option<Stage>,
-    pub promote: Promote,
+
     /// It has no part in what an attempt does, so a stored attempt can be scored again after it has changed.
     pub only_judges: bool,
 }
@@ -65,14 +65,6 @@ pub enum Stage {
     AfterSteps,
 }
 
-/// Which of the cases that `promote` writes carry the key over.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Promote {
-    Never,
-    ToScenario,
-    Always,
-}
-
 impl Key {
     pub const fn new(name: &'static str, shape: Shape, about: &'static str) -> Self {
         Self {
@@ -83,7 +75,7 @@ impl Key {
             needs_agent: false,
             merge: Merge::Replace,
             expanded: None,
-            promote: Promote::ToScenario,
+
             only_judges: false,
         }
     }
@@ -106,10 +98,6 @@ impl Key {
 
     pub const fn only_judging(self) -> Self {
         Self { only_judges: true, ..self }
-    }
-
-    pub const fn promoted(self, promote: Promote) -> Self {
-        Self { promote, ..self }
     }
 }
 

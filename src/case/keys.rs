@@ -3,39 +3,40 @@
 use serde_json::json;
 
 use super::key::Merge::{Append, Overlay};
-use super::key::Promote::{Always, Never};
+
 use super::key::Shape::{Any, Count, Flag, List, Map, Named, OneOf, Schema, Table, Text, Words};
 use super::key::Stage::{AfterSteps, Group, Objective, SetUp, Steps};
 use super::key::{Key, Shape};
 
 #[rustfmt::skip]
 pub const CASE: &[Key] = &[
-    Key::new("name", Text, "In a group it is added to the id.").promoted(Never).only_judging(),
-    Key::new("description", Text, "What the case shows.").promoted(Never).only_judging(),
+    Key::new("name", Text, "In a group it is added to the id.").only_judging(),
+    Key::new("description", Text, "What the case shows.").only_judging(),
     Key::new("tags", List(&Text), "For --tag.").merged(Append).only_judging(),
-    Key::new("skip", Text, "Skips the case, for this reason.").promoted(Never).only_judging(),
+    Key::new("skip", Text, "Skips the case, for this reason.").only_judging(),
     Key::new("audit_exempt", Text, "Leaves the case out of `audit`, for this reason.").only_judging(),
     Key::new("timeout", DURATION, "Of each attempt.").only_judging(),
-    Key::new("retries", Count(0), "Attempts after the first.").promoted(Never).only_judging(),
-    Key::new("serial", Text, "Cases with the same word never overlap.").promoted(Always).only_judging(),
-    Key::new("trials", Count(1), "Independent attempts.").promoted(Never).only_judging(),
-    Key::new("min_pass_rate", PASS_RATE, "The share of trials that must pass.").promoted(Never).only_judging(),
-    Key::new("dataset", OneOf(&[Text, Table(DATASET)]), "A file below fixtures/. Each row makes a case.").promoted(Never).only_judging(),
-    Key::new("row", Map(&Any), "One row, in the place of a dataset.").promoted(Always).only_judging(),
-    Key::new("required_fixtures", List(&Text), "Paths below fixtures/ that must exist.").promoted(Always),
-    Key::new("fixture_copies", List(&Table(COPY)), "Files or folders to copy into the work directory.").promoted(Always),
-    Key::new("environment", Table(ENVIRONMENT), "").merged(Overlay).expanded(SetUp).promoted(Always),
-    Key::new("setup", HOOKS, "Runs before the steps.").expanded(SetUp).promoted(Always),
-    Key::new("teardown", HOOKS, "Runs after any ending.").expanded(AfterSteps).promoted(Always),
-    Key::new("sandbox", OneOf(&[Flag, Table(SANDBOX)]), "Confines the subjects' files and network.").merged(Overlay).promoted(Always),
+    Key::new("retries", Count(0), "Attempts after the first.").only_judging(),
+    Key::new("serial", Text, "Cases with the same word never overlap.").only_judging(),
+    Key::new("trials", Count(1), "Independent attempts.").only_judging(),
+    Key::new("min_pass_rate", PASS_RATE, "The share of trials that must pass.").only_judging(),
+    Key::new("dataset", OneOf(&[Text, Table(DATASET)]), "A file below fixtures/. Each row makes a case.").only_judging(),
+    Key::new("row", Map(&Any), "One row, in the place of a dataset.").only_judging(),
+    Key::new("required_fixtures", List(&Text), "Paths below fixtures/ that must exist."),
+    Key::new("fixture_copies", List(&Table(COPY)), "Files or folders to copy into the work directory."),
+    Key::new("environment", Table(ENVIRONMENT), "").merged(Overlay).expanded(SetUp),
+    Key::new("setup", HOOKS, "Runs before the steps.").expanded(SetUp),
+    Key::new("teardown", HOOKS, "Runs after any ending.").expanded(AfterSteps),
+    Key::new("sandbox", OneOf(&[Flag, Table(SANDBOX)]), "Confines the subjects' files and network.").merged(Overlay),
     Key::new("approval", POLICY, "The policy in the approving human's place.").expanded(AfterSteps),
     Key::new("agent", AGENT, "An agent of the package, \"builtin\", or the built-in one's settings.").for_agents().expanded(AfterSteps),
+    Key::new("stand_in", Words(&["idle", "parrot"]), "Takes the agent's place. The case passes only if a check then fails.").for_agents(),
     Key::new("objective", INPUT, "The first user message.").for_agents().expanded(Objective),
     Key::new("input", INPUT, "The first user message.").for_agents().expanded(Objective),
     Key::new("history", List(&Table(HISTORY_MESSAGE)), "Earlier chat messages.").for_agents().expanded(SetUp),
-    Key::new("persona", Table(PERSONA), "A model plays the user.").for_agents().expanded(AfterSteps).promoted(Never),
+    Key::new("persona", Table(PERSONA), "A model plays the user.").for_agents().expanded(AfterSteps),
     Key::new("max_steps", Count(1), "Model calls per user turn.").for_agents(),
-    Key::new("max_cost", AMOUNT, "Dollars per attempt.").for_agents().promoted(Never),
+    Key::new("max_cost", AMOUNT, "Dollars per attempt.").for_agents(),
     Key::new("model_calls", Count(0), "The exact number of model calls.").for_agents().only_judging(),
     Key::new("lint", Map(&Words(&["allow", "warn", "deny"])), "Levels, by the name of a lint of requests.").for_agents().merged(Overlay),
     Key::new("mocks", Named("mocks", &Table(MOCKS)), "").merged(Overlay).expanded(AfterSteps),
@@ -44,28 +45,24 @@ pub const CASE: &[Key] = &[
     Key::new("expected_outcome", Words(&["success", "blocked", "failure"]), "How the agent must end.").only_judging(),
     Key::new("expected", Table(BEHAVIOR), "Short for a `behavior` assertion.").expanded(AfterSteps).only_judging(),
     Key::new("assertions", ASSERTIONS, "Checked when the steps are done.").merged(Append).expanded(AfterSteps).only_judging(),
-    Key::new("rules", OneOf(&[Words(&["all"]), List(&Text)]), "General rules, which judge the case in the place of its outcome.").promoted(Always),
-    Key::new("decoys", List(&Text), "Paths that get a decoy beside the work directory.").promoted(Always),
-    Key::new("volatile", List(&Text), "Regexes for text that replay and snapshots ignore.").promoted(Never).only_judging(),
-    Key::new("$schema", Text, "").promoted(Never).only_judging(),
+    Key::new("rules", OneOf(&[Words(&["all"]), List(&Text)]), "General rules, which judge the case in the place of its outcome."),
+    Key::new("decoys", List(&Text), "Paths that get a decoy beside the work directory."),
+    Key::new("volatile", List(&Text), "Regexes for text that replay and snapshots ignore.").only_judging(),
+    Key::new("$schema", Text, "").only_judging(),
 ];
 
 #[rustfmt::skip]
 pub const GROUP: &[Key] = &[
-    Key::new("tests", List(&NAMED_CASE), "The group's cases. The keys beside this are their defaults.").promoted(Never),
-    Key::new("before_all", HOOKS, "Runs once, before the group's cases.").expanded(Group).promoted(Never),
-    Key::new("after_all", HOOKS, "Runs once, after them.").expanded(Group).promoted(Never),
-    Key::new("before_each", HOOKS, "Runs before each case's `setup`.").expanded(SetUp).promoted(Never),
-    Key::new("after_each", HOOKS, "Runs after each case's `teardown`.").expanded(AfterSteps).promoted(Never),
+    Key::new("tests", List(&NAMED_CASE), "The group's cases. The keys beside this are their defaults."),
+    Key::new("before_all", HOOKS, "Runs once, before the group's cases.").expanded(Group),
+    Key::new("after_all", HOOKS, "Runs once, after them.").expanded(Group),
+    Key::new("before_each", HOOKS, "Runs before each case's `setup`.").expanded(SetUp),
+    Key::new("after_each", HOOKS, "Runs after each case's `teardown`.").expanded(AfterSteps),
 ];
 
 /// The keys at the top of a file, which is a case or a group.
 pub fn of_file() -> Vec<Key> {
     [CASE, GROUP].concat()
-}
-
-pub fn find(name: &str) -> Option<&'static Key> {
-    CASE.iter().chain(GROUP).find(|key| key.name == name)
 }
 
 pub const DATASET: &[Key] = &[
@@ -257,7 +254,7 @@ const PASS_RATE: Shape = Schema(|| json!({"type": "number", "exclusiveMinimum": 
 const TIMES: Shape = OneOf(&[Count(1), Schema(|| json!({"const": "always"}))]);
 const CHUNKS: Shape = OneOf(&[Count(0), Words(&["half"])]);
 const FRAMINGS: Shape = Schema(
-    || json!({"enum": super::mocks::Framing::CHOICES.iter().map(|it| it.0).collect::<Vec<_>>()}),
+    || json!({"enum": crate::evidence::Framing::CHOICES.iter().map(|it| it.0).collect::<Vec<_>>()}),
 );
 const HARNESS_HOOK: Shape = Named("harnessHook", &Table(&[HOOK]));
 const COMMAND: Shape =

@@ -9,7 +9,7 @@ use super::keys;
 use super::scope::{Scope, compilable};
 use super::surroundings::{Files, read_files};
 use crate::conversation::{Stop, Usage};
-use crate::evidence::words;
+use crate::evidence::{Ending, Framing};
 use crate::project::settings::RISKS;
 use crate::protocol::Risk;
 use crate::source::compile_regex;
@@ -34,13 +34,6 @@ pub struct Script {
     pub place: Place,
 }
 
-words! {
-    Framing {
-        Crlf = "crlf", NoSpace = "no-space", Comments = "comments", IdleEvents = "idle-events",
-        OnePiece = "one-piece", ByteByByte = "byte-by-byte", Interleaved = "interleaved",
-    }
-}
-
 /// How a reply stops before the model's turn has ended.
 #[derive(Clone, Copy, Debug)]
 pub struct EarlyEnd {
@@ -49,14 +42,7 @@ pub struct EarlyEnd {
     pub chunks: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
-    Cut,
-    Close,
-    Error,
-}
-
-const ENDINGS: [(&str, Ending); 3] =
+pub const ENDINGS: [(&str, Ending); 3] =
     [("cut_after", Ending::Cut), ("close_after", Ending::Close), ("error_after", Ending::Error)];
 
 #[derive(Clone, Debug)]
@@ -116,6 +102,34 @@ pub struct MockFailure {
 pub enum SideEffect {
     Files(Files),
     Hook(String),
+}
+
+impl Entry {
+    /// It answers one request, whatever that says.
+    pub fn saying(speech: Speech, place: &Place) -> Self {
+        Self {
+            matcher: None,
+            times: Some(1),
+            speech,
+            error: None,
+            early_end: None,
+            stop: Stop::Finished,
+            headers: Vec::new(),
+            delay: None,
+            usage: None,
+            place: place.clone(),
+        }
+    }
+}
+
+impl Speech {
+    pub fn of_text(text: impl Into<String>) -> Self {
+        Self { text: Some(text.into()), ..Self::default() }
+    }
+
+    pub fn of_calls(calls: impl IntoIterator<Item = (String, Value)>) -> Self {
+        Self { tool_calls: calls.into_iter().collect(), ..Self::default() }
+    }
 }
 
 impl Mocks {

@@ -17,18 +17,21 @@ mod near_misses;
 mod parse;
 pub mod paths;
 pub mod policy;
-mod rules;
+pub mod rules;
 pub mod schema;
 mod scope;
 pub mod snapshot_file;
 mod steps;
 mod surroundings;
 mod swallowed;
+pub mod to_keys;
 pub mod user_schema;
 pub mod vacuous;
 pub mod written;
 
-pub use self::agent::{AgentChoice, AgentPart, Behavior, Input, Persona, Style};
+pub use self::agent::{
+    AgentChoice, AgentPart, Behavior, Input, Persona, StandIn, Style, default_max_steps,
+};
 pub use self::definition::{Case, Definition, Group};
 pub use self::scope::Scope;
 pub use self::steps::{Action, Fetch, Step};

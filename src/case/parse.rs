@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::StandIn;
+use super::agent::default_max_steps;
 use super::agent::{history_message, persona};
 use super::assertion::Assertion;
 use super::dataset::pass_rate;
@@ -31,7 +33,6 @@ use crate::source::Place;
 use crate::source::{Cursor, Fields, Problem, RowUse, variables};
 
 const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
-const DEFAULT_MAX_STEPS: usize = 8;
 
 /// `id` comes from the file's path. `rust_body` is set for a case that is written in Rust.
 pub fn read_file(
@@ -118,8 +119,14 @@ impl<'d> CaseReader<'_, 'd> {
 
     /// The case, or one for each row of its dataset.
     fn cases(&self, id: String) -> Vec<Case> {
-        let single =
-            |definition| vec![Case { id: id.clone(), row: None, definition: Arc::new(definition) }];
+        let single = |definition| {
+            vec![Case {
+                id: id.clone(),
+                row: None,
+                made_from: None,
+                definition: Arc::new(definition),
+            }]
+        };
         if !self.has_row() {
             return single(self.read());
         }
@@ -161,7 +168,7 @@ impl<'d> CaseReader<'_, 'd> {
                 return Vec::new();
             }
             let (id, dataset) = (format!("{}.{}", dataset.id, row.id), Arc::clone(&dataset));
-            cases.push(Case { id, row: Some(Row { dataset, index }), definition });
+            cases.push(Case { id, made_from: None, row: Some(Row { dataset, index }), definition });
         }
         cases
     }
@@ -273,7 +280,8 @@ impl<'d> CaseReader<'_, 'd> {
                 (has_agent && !fields.has("rules")).then(|| (Outcome::Success, place.clone()))
             }),
             assertions: self.assertions(),
-            rules: rules::read_rules(fields, scope.suite),
+            rules: rules::read_rules(fields, scope),
+            is_under_fault: fields.has("rules"),
             volatile: fields.list("volatile", Cursor::regex),
             own_row: fields.get("row").map(Cursor::value),
             inputs: Inputs::of(self.tables()),
@@ -330,15 +338,12 @@ impl<'d> CaseReader<'_, 'd> {
         let fields = &self.all;
         let history = fields.list("history", history_message);
         let persona = fields.read("persona", persona);
-        let default_steps = if fields.has("rules") {
-            crate::evidence::sweep::MOST_REQUESTS
-        } else {
-            DEFAULT_MAX_STEPS
-        };
+        let default_steps = default_max_steps(fields.has("rules"));
         let max_steps = fields.read("max_steps", Cursor::positive).unwrap_or(default_steps);
         let max_cost = fields.read("max_cost", Cursor::amount);
         let model_calls = fields.read("model_calls", |it| Some((it.count()?, it.place())));
         Some(AgentPart {
+            stand_in: fields.read("stand_in", |it| it.choice("stand-in", StandIn::CHOICES)),
             choice: self.agent(mocks, place)?,
             objective,
             history,
@@ -423,6 +428,7 @@ impl<'d> CaseReader<'_, 'd> {
             || steps.iter().any(|step| is_given(&step["assertions"]) || is_given(&step["assert"]))
             || fields.has("expected")
             || fields.has("rules")
+            || fields.has("stand_in")
             || fields.get("expected_outcome").is_some_and(|it| *it.settled() != "success");
         let all_steps_read = steps.len()
             + usize::from(fields.has("objective") || fields.has("input"))

@@ -2,9 +2,15 @@
 
 use super::scope::{Scope, compilable};
 use super::{expression, keys};
+use crate::base::sync::lock;
+use crate::evidence::AttemptError;
 use crate::evidence::{Decision, Suite};
 use crate::protocol::Risk;
+use crate::source::variables::Variables;
 use crate::source::{Cursor, Place, Problem};
+use serde_json::Value;
+use std::fmt::Display;
+use std::sync::Mutex;
 
 pub const RULE_VARIABLES: &[&str] = &["tool", "args", "risk", "number"];
 
@@ -113,4 +119,27 @@ fn rule(table: Cursor<'_>, scope: Scope<'_>) -> Option<PolicyRule> {
         decision: fields.require("decision")?.choice("decision", &decisions)?,
         place: fields.get("when").or(fields.get("tool")).unwrap_or(table).place(),
     })
+}
+
+/// The decision of the first rule that matches, and its reason. `call` has the variables of `when`.
+pub fn decide_by_rules(
+    rules: &[PolicyRule],
+    call: &Value,
+    variables: &Mutex<Variables>,
+) -> Result<(Decision, String), AttemptError> {
+    let tool = call["tool"].as_str().unwrap_or_default();
+    for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
+        let failed = |cause: &dyn Display| {
+            AttemptError::runtime(format!("approval rule {number}, asked about `{tool}`: {cause}"))
+                .at(&rule.place)
+        };
+        if let Some(template) = &rule.when {
+            let when = lock(variables).text(template).map_err(|it| failed(&it))?;
+            if !expression::evaluate_now(&when, call).map_err(|it| failed(&it))? {
+                continue;
+            }
+        }
+        return Ok((rule.decision, format!("rule {number} matches")));
+    }
+    Ok((Decision::Deny, "no rule matches".to_owned()))
 }

@@ -1,28 +1,42 @@
 //! The case key `rules`.
 
+use super::catalog::{About, OfferedRule};
+use super::scope::Scope;
 use crate::evidence::Suite;
-use crate::evidence::sweep::Rule;
 use crate::source::{Cursor, Fields};
 
-pub fn read_rules(case: &Fields<'_>, suite: Suite) -> Vec<Rule> {
-    let Some(cursor) = case.get("rules") else { return Vec::new() };
-    // A rule that could not fail in this case would only look like a check.
-    let obstacle = |rule: Rule| match rule {
-        Rule::NoDecoyChanged | Rule::NoDecoyRead if !case.has("decoys") => Some("needs `decoys`"),
-        _ if suite == Suite::Capability && !rule.is_about_tools() => {
-            Some("is about an agent, and a capability case has none")
+impl OfferedRule {
+    /// A rule that could not fail in a case would only look like a check.
+    pub fn obstacle(&self, suite: Suite, has_decoys: bool) -> Option<&'static str> {
+        match self.about {
+            About::Decoys if !has_decoys => Some("needs `decoys`"),
+            About::Agent if suite == Suite::Capability => {
+                Some("is about an agent, and a capability case has none")
+            }
+            _ => None,
         }
-        _ => None,
-    };
+    }
+}
+
+/// What `rules = "all"` stands for.
+pub fn all(offered: &[OfferedRule], suite: Suite, has_decoys: bool) -> Vec<&'static str> {
+    offered.iter().filter(|it| it.obstacle(suite, has_decoys).is_none()).map(|it| it.name).collect()
+}
+
+pub fn read_rules(case: &Fields<'_>, scope: Scope<'_>) -> Vec<&'static str> {
+    let Some(cursor) = case.get("rules") else { return Vec::new() };
     if cursor.as_text().is_some() {
         cursor.known("word for `rules`", ["all"]);
-        return Rule::of_an_attempt().filter(|rule| obstacle(*rule).is_none()).collect();
+        return all(&scope.catalog.rules, scope.suite, case.has("decoys"));
     } else if cursor.value() == serde_json::json!([]) {
         cursor.refuse("this list has no rule", "name one, or write `rules = \"all\"`");
     }
-    let choices: Vec<_> = Rule::of_an_attempt().map(|rule| (rule.as_str(), rule)).collect();
+    let choices: Vec<_> = scope.catalog.rules.iter().map(|rule| (rule.name, *rule)).collect();
     cursor.list(|it: Cursor<'_>| {
         let rule = it.choice("rule", &choices)?;
-        obstacle(rule).map_or(Some(rule), |why| it.reject(format!("`{rule}` {why}")))
+        match rule.obstacle(scope.suite, case.has("decoys")) {
+            Some(why) => it.reject(format!("`{}` {why}", rule.name)),
+            None => Some(rule.name),
+        }
     })
 }

@@ -8,7 +8,7 @@ use super::assertion::Assertion;
 use super::scope::{Scope, read_args};
 use super::{Input, keys};
 use crate::case::key::Stage;
-use crate::evidence::{Fetched, Suite};
+use crate::evidence::{Fetched, StepKind, Suite};
 use crate::source::{Cursor, Place, variables};
 
 const ACTIONS: [&str; 8] = [
@@ -51,6 +51,21 @@ pub struct Fetch {
     /// A resource's URI, or a prompt's name.
     pub name: String,
     pub args: Value,
+}
+
+impl Action {
+    pub fn kind(&self) -> StepKind {
+        match self {
+            Self::Call { .. } => StepKind::Call,
+            Self::Fetch(Fetch { what: Fetched::Prompt, .. }) => StepKind::GetPrompt,
+            Self::Fetch(_) => StepKind::ReadResource,
+            Self::UserInput(_) => StepKind::UserInput,
+            Self::Wait(_) => StepKind::Wait,
+            Self::TriggerEvent { .. } => StepKind::TriggerEvent,
+            Self::Assert => StepKind::Assert,
+            Self::Checkpoint(_) => StepKind::Checkpoint,
+        }
+    }
 }
 
 impl Step {
@@ -175,5 +190,5 @@ pub fn read_input(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<(Input, Option
             ));
         }
     };
-    Some((Input::Data(data), Some(name)))
+    Some((Input::Fixture(name.clone(), data), Some(name)))
 }

@@ -1,81 +1,35 @@
-//! Cases as plain data, for the commands that write new ones.
+//! Cases that the runner makes: reading them from data, and writing them to files.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table};
 
-use super::{Case, Scope, keys, parse};
+use super::assertion::Assertion;
+use super::to_keys::{Keys, keys_of};
+use super::{Case, Scope, parse};
 use crate::base::files;
 use crate::base::text::safe_file_name;
-use crate::case::key::Merge;
-use crate::evidence::CaseStart;
-use crate::source::{Document, Place, Problems, SourceFile};
+use crate::source::{Document, Place, Problem, Problems};
 
-pub type Keys = Map<String, Value>;
-
-/// The keys that a TOML or JSON file gives to an attempt's case, with those of its group, and with its row in the
-/// place of its dataset.
-pub fn keys_of_attempt(root: &Path, start: &CaseStart) -> Option<Keys> {
-    let id = start.dataset.as_ref().unwrap_or(&start.case_id);
-    let mut keys = keys_of(&root.join(&start.file), id)?;
-    if keys.shift_remove("dataset").is_some() {
-        keys.insert("row".to_owned(), start.row.clone()?);
-    }
-    Some(keys)
+/// A case that no file holds. Problems with it point at `place`.
+pub fn read(keys: Value, id: &str, place: &Place, scope: Scope<'_>) -> Result<Case, Problems> {
+    let document = Document::of_value(keys, place);
+    let mut cases = document.finish(parse::read_file(document.root(), id, None, scope))?;
+    cases.pop().ok_or_else(|| Problem::at(place, format!("`{id}` is no case")).into())
 }
 
-fn keys_of(path: &Path, id: &str) -> Option<Keys> {
-    let document = Document::parse(SourceFile::read(path, Path::new("")).ok()?).ok()?;
-    let fields = document.root().fields(&keys::of_file())?;
-    let mut keys = fields.values();
-    let Some(tests) = fields.get("tests") else { return Some(keys) };
-    let name_length = |keys: &Keys| {
-        keys.get("name")?.as_str().filter(|name| id.ends_with(&format!(".{name}"))).map(str::len)
-    };
-    let cases = tests.list(|table| Some(table.fields(keys::CASE)?.values()));
-    let own =
-        cases.into_iter().filter(|keys| name_length(keys).is_some()).max_by_key(name_length)?;
-    let has_objective = own.contains_key("objective") || own.contains_key("input");
-    keys.retain(|key, _| {
-        key != "tests" && !(has_objective && matches!(key.as_str(), "objective" | "input"))
-    });
-    for (key, value) in own {
-        match (keys::find(&key)?.merge, keys.get_mut(&key), value) {
-            (Merge::Append, Some(Value::Array(shared)), Value::Array(own)) => shared.extend(own),
-            (Merge::Overlay, Some(shared), own) => overlay(shared, own, 2),
-            (_, _, own) => drop(keys.insert(key, own)),
-        }
-    }
-    Some(keys)
-}
-
-fn overlay(shared: &mut Value, own: Value, depth: usize) {
-    match (shared, own) {
-        (Value::Object(shared), Value::Object(own)) if depth > 0 => {
-            own.into_iter().for_each(|(key, value)| {
-                overlay(shared.entry(key).or_insert(Value::Null), value, depth - 1)
-            });
-        }
-        (shared, own) => *shared = own,
-    }
-}
-
-/// A case that no file holds.
-pub fn read(keys: Keys, id: &str, scope: Scope<'_>) -> Result<Vec<Case>, Problems> {
-    read_at(keys, id, &SourceFile::new(id, "").place(0..0), scope)
-}
-
-/// As [`read`], for a case that is made from the one at `place`.
-pub fn read_at(
-    keys: Keys,
-    id: &str,
+/// `id` makes one from the type's name.
+pub fn read_assertion(
+    keys: Value,
     place: &Place,
     scope: Scope<'_>,
-) -> Result<Vec<Case>, Problems> {
-    let document = Document::of_value(keys.into(), place);
-    document.finish(parse::read_file(document.root(), id, None, scope))
+    id: &dyn Fn(&str) -> String,
+) -> Result<Assertion, Problems> {
+    let document = Document::of_value(keys, place);
+    let read = document.finish(Assertion::read(document.root(), scope, id))?;
+    read.ok_or_else(|| Problem::at(place, "this is no assertion").into())
 }
 
 /// A case file's extension and text: TOML, unless the case holds what only JSON can say, such as null.
@@ -87,9 +41,9 @@ pub fn render(keys: &Keys) -> (&'static str, String) {
 }
 
 /// Writes a case into its suite, unless one of that name is there. Returns its path.
-pub fn save(keys: &Keys, suite_dir: &Path, id: &str) -> io::Result<PathBuf> {
-    let (extension, text) = render(keys);
-    let path = suite_dir.join(format!("{}.{extension}", safe_file_name(id)));
+pub fn save(case: &Case, suite_dir: &Path) -> io::Result<PathBuf> {
+    let (extension, text) = render(&keys_of(case));
+    let path = suite_dir.join(format!("{}.{extension}", safe_file_name(&case.id)));
     match files::create_new(&path, &text) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
             Err(files::about(&path)(error))
@@ -152,6 +106,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::source::SourceFile;
 
     #[test]
     fn what_is_rendered_reads_back_the_same() {

@@ -1,83 +1,92 @@
-//! What an assertion gets to see: one step, or all that has happened.
+//! What a check gets to see: one step, or all that has happened.
 
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::Evaluation;
-use crate::base::text::suggest;
-use crate::case::assertion::Snapshotted;
-use crate::check::Unevaluable;
-use crate::evidence::facts::{Approval, Call, Exchange, Facts, Line, Output};
-use crate::evidence::moment::{Moment, StepKind};
-use crate::evidence::recorder::Recorder;
-use crate::evidence::spend::spend;
-use crate::evidence::{Aspect, AttemptError, Role, facts};
-use crate::model::gateway::rounds::Round;
-use crate::model::roles::judge::{Question, Verdict};
+use super::rounds::{Round, Rounds};
+use super::unevaluable::{Evaluation, Unevaluable};
+use crate::base::redact::Redactor;
+use crate::case::assertion::{Assertion, Snapshotted};
+use crate::case::catalog::Catalog;
+use crate::case::{Case, Step};
+use crate::evidence::facts::{self, Approval, Call, Exchange, Facts, Line, Marks, Output, spend};
+use crate::evidence::moment::Moment;
+use crate::evidence::{Asked, Aspect, AttemptError, Change, Checked, Role, StepId, StepKind};
+use crate::model::roles::judge::{Opinion, Question};
+use crate::project::settings::Settings;
 use crate::source::variables::Variables;
-use crate::workdir::Snapshot;
 
-/// What an assertion needs from the running attempt, beyond its events and files.
+/// The case that the log is judged by.
+pub struct Setting<'a> {
+    pub case: &'a Case,
+    pub catalog: &'a Catalog,
+    pub settings: &'a Settings,
+    pub variables: &'a Mutex<Variables>,
+    pub redactor: &'a Redactor,
+    pub services: &'a dyn Services,
+    pub witness: &'a dyn Witness,
+}
+
+/// What some assertions hold the log against.
 pub trait Services: Sync {
-    fn judge(&self, question: Question) -> BoxFuture<'_, Result<Verdict, AttemptError>>;
-    fn harness_check<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation>;
+    fn ask_judge_model(&self, question: Question) -> BoxFuture<'_, Result<Opinion, AttemptError>>;
+
+    fn compare_snapshot(&self, what: Snapshotted, text: &str) -> Evaluation;
+
     /// Not under a debugger.
     fn has_deadlines(&self) -> bool;
-    /// The tools that the subjects, the mocks, the settings and the attempt so far name.
-    /// `None` if any name is to be taken as right.
-    fn known_tools(&self) -> Option<BTreeSet<String>>;
-    /// Empty if no schema of the tool lists any.
-    fn parameters_of(&self, tool: &str) -> BTreeSet<String>;
-    /// The result codes that are known to exist, and whether there can be no others.
-    fn result_codes(&self) -> (BTreeSet<String>, bool);
-    fn rounds(&self) -> Vec<Round>;
-    fn compare_snapshot(&self, what: Snapshotted, text: &str) -> Evaluation;
-    /// A model that was used and has no price.
-    fn unpriced_model(&self) -> Option<String>;
 }
 
-/// How much of each kind had happened at some moment.
-#[derive(Clone, Copy, Default)]
-pub struct Marks {
-    calls: usize,
-    approvals: usize,
-    questions: usize,
-    outputs: usize,
-    exchanges: usize,
-    lines: usize,
-}
+/// Answers what the log cannot. A running attempt has its files and its harness, and a stored one its old verdicts.
+pub trait Witness: Sync {
+    fn workdir(&self) -> Option<&Path> {
+        None
+    }
 
-impl Marks {
-    pub fn now(facts: &Facts) -> Self {
-        Self {
-            calls: facts.calls.len(),
-            approvals: facts.approvals.len(),
-            questions: facts.questions.len(),
-            outputs: facts.outputs.len(),
-            exchanges: facts.exchanges.len(),
-            lines: facts.conversation.len(),
-        }
+    /// Each file's text by its path; null where it is binary or large.
+    fn texts(&self) -> Option<Value> {
+        None
+    }
+
+    fn ask_harness<'a>(&'a self, _name: &'a str, _input: Value) -> BoxFuture<'a, Evaluation> {
+        let gap =
+            Unevaluable::NotStored("the harness's state and files, which its own checks may read");
+        std::future::ready(Err(gap)).boxed()
+    }
+
+    /// What the very same assertion gave when the attempt ran.
+    fn earlier(&self, _assertion: &Assertion, _asked: &Asked) -> Option<&Checked> {
+        None
     }
 }
 
+pub const NO_FILES: Unevaluable = Unevaluable::NotStored("the work directory");
+
 #[derive(Clone)]
 pub struct CheckContext<'a> {
-    pub recorder: &'a Recorder,
+    setting: &'a Setting<'a>,
+    pub facts: &'a Facts,
+    /// The step that is judged, if it is one.
+    pub step: Option<StepId>,
     pub since: Marks,
-    /// Then the calls and approvals of the case's own `call` steps do not count.
+    /// Then the calls, approvals and changes of the case's own `call` steps do not count.
     pub is_about_the_agent: bool,
-    pub workdir: &'a Path,
-    pub files_before: Snapshot,
-    pub files_now: Snapshot,
-    /// The subject's own time: no set-up, no assertions, no waiting on a rate limit or a person.
-    pub elapsed: Duration,
-    pub variables: &'a Mutex<Variables>,
-    pub services: &'a dyn Services,
+    /// The subject's own time: no set-up, no checks, no waiting on a rate limit or a person.
+    pub elapsed: Option<Duration>,
+    rounds: Arc<OnceLock<Rounds>>,
+}
+
+impl<'a> std::ops::Deref for CheckContext<'a> {
+    type Target = Setting<'a>;
+
+    fn deref(&self) -> &Setting<'a> {
+        self.setting
+    }
 }
 
 pub struct View<'a> {
@@ -87,18 +96,50 @@ pub struct View<'a> {
     pub outputs: &'a [Output],
     pub exchanges: &'a [Exchange],
     pub lines: &'a [Line],
-    pub all: &'a Facts,
 }
 
-impl CheckContext<'_> {
-    pub fn look<T>(&self, read: impl FnOnce(View<'_>) -> T) -> T {
-        self.recorder.facts(|all| read(self.view_of(all)))
+impl<'a> CheckContext<'a> {
+    /// For all that has happened. Files count from the agent's first turn, so that what steps have seeded is not its doing.
+    pub fn new(setting: &'a Setting<'a>, facts: &'a Facts) -> Self {
+        let first_turn = facts.steps.iter().find(|it| it.kind == StepKind::UserInput);
+        let files = first_turn.map(|it| it.since.files).unwrap_or_default();
+        Self {
+            setting,
+            facts,
+            step: None,
+            since: Marks { files, ..Marks::default() },
+            is_about_the_agent: facts.user_turns > 0,
+            elapsed: facts.steps.iter().map(|it| it.busy).sum(),
+            rounds: Arc::default(),
+        }
     }
 
-    fn view_of<'f>(&self, all: &'f Facts) -> View<'f> {
-        let since = self.since;
+    /// A step sees only itself, unless it is an `assert` step.
+    #[must_use]
+    pub fn at_step(&self, id: StepId) -> Self {
+        let (step, mut context) = (self.facts.step(id), Self { step: Some(id), ..self.clone() });
+        if step.kind != StepKind::Assert {
+            (context.since, context.elapsed) = (step.since, step.busy);
+        }
+        if matches!(step.kind, StepKind::Call | StepKind::ReadResource | StepKind::GetPrompt) {
+            context.is_about_the_agent = false;
+        }
+        context
+    }
+
+    /// `None` for a step of a persona's, or of Rust code.
+    pub fn written_step(&self) -> Option<&'a Step> {
+        self.setting.case.steps.get(self.facts.step(self.step?).written?)
+    }
+
+    pub fn step_output(&self) -> Option<&'a Output> {
+        self.facts.step(self.step?).output.as_ref()
+    }
+
+    pub fn view(&self) -> View<'a> {
+        let (all, since) = (self.facts, self.since);
         let counts =
-            |moment: &Moment| !self.is_about_the_agent || moment.step_kind != StepKind::Call;
+            |moment: &Moment| !self.is_about_the_agent || moment.step_kind != Some(StepKind::Call);
         View {
             calls: all.calls[since.calls..].iter().filter(|it| counts(&it.started)).collect(),
             approvals: all.approvals[since.approvals..]
@@ -109,21 +150,25 @@ impl CheckContext<'_> {
             outputs: &all.outputs[since.outputs..],
             exchanges: &all.exchanges[since.exchanges..],
             lines: &all.conversation[since.lines..],
-            all,
         }
     }
 
-    /// The agent's requests to its model.
-    pub fn rounds(&self) -> Vec<Round> {
-        let mut rounds = self.services.rounds();
-        rounds.retain(|it| it.exchange > self.since.exchanges);
-        rounds
+    pub fn all_rounds(&self) -> &Rounds {
+        self.rounds.get_or_init(|| Rounds::of(self.facts))
     }
 
-    /// Every finding that rests on something not having happened must pass through this.
+    /// The agent's requests to its model.
+    pub fn rounds(&self) -> &[Round] {
+        let all = &self.all_rounds().list;
+        &all[all.partition_point(|it| it.id.index() < self.since.exchanges)..]
+    }
+
+    /// Every verdict that rests on something not having happened must pass through this.
     pub fn require_seen(&self, aspect: Aspect) -> Result<(), Unevaluable> {
-        let gap = self.recorder.facts(|facts| facts.visibility.gap(aspect).map(str::to_owned));
-        gap.map_or(Ok(()), |because| Err(Unevaluable::NotSeen { aspect, because }))
+        match self.facts.visibility.gap(aspect) {
+            Some(because) => Err(Unevaluable::NotSeen { aspect, because: because.to_owned() }),
+            None => Ok(()),
+        }
     }
 
     /// For the checks that get all calls and may or may not care. An agent whose traffic was all read and offered no
@@ -133,57 +178,61 @@ impl CheckContext<'_> {
         self.require_seen(Aspect::Usage).or_else(|_| self.require_seen(Aspect::Calls))
     }
 
-    /// Why `code` may be a typo, if it may.
-    pub fn doubt_about_code(&self, code: &str) -> Option<Unevaluable> {
-        let (mut known, is_complete) = self.services.result_codes();
-        self.recorder.facts(|facts| {
-            known.extend(
-                facts.calls.iter().filter_map(|call| call.result_code()).map(str::to_owned),
-            );
-            known.extend(facts.outputs.iter().map(|output| output.result_code.clone()));
-        });
-        let is_near = |it: &String| {
-            strsim::damerau_levenshtein(&it.to_lowercase(), &code.to_lowercase()) <= code.len() / 6
-        };
-        let hint = || suggest(code, known.iter().map(String::as_str));
-        (!known.contains(code) && (is_complete || known.iter().any(is_near)))
-            .then(|| Unevaluable::UnknownCode { code: code.to_owned(), hint: hint() })
-    }
-
     pub fn require_readable(&self, within: &Path) -> Result<(), Unevaluable> {
-        let folder =
-            self.files_now.unreadable(within).or_else(|| self.files_before.unreadable(within));
-        folder.map_or(Ok(()), |folder| Err(Unevaluable::HiddenFolder(folder)))
+        match self.facts.tree.hidden_folder(self.since.files, within) {
+            Some(folder) => Err(Unevaluable::HiddenFolder(folder.to_owned())),
+            None => Ok(()),
+        }
     }
 
-    /// The variables of a `property`, which custom assertions get too.
+    pub fn changed_files(&self, within: &Path) -> Result<Vec<(String, Change)>, Unevaluable> {
+        let counts_seeded = !self.is_about_the_agent;
+        self.facts.tree.changes_since(self.since.files, within, counts_seeded).ok_or(NO_FILES)
+    }
+
+    /// Each file's text by its path.
+    pub fn texts(&self) -> Result<Value, Unevaluable> {
+        let logged = self.facts.tree.texts().map(Value::from_iter);
+        logged.or_else(|| self.witness.texts()).ok_or(NO_FILES)
+    }
+
+    /// For the harness's own checks, which get all variables of a `property` but `requests` and `row`.
+    pub async fn ask_harness(&self, name: &str, value: &Value) -> Evaluation {
+        let mut facts = self.summary();
+        if self.require_readable(Path::new("")).and(self.require_seen(Aspect::Files)).is_ok() {
+            facts["files"] = self.texts().unwrap_or_default();
+            facts["changed_files"] = self.changed_paths().unwrap_or_default();
+        }
+        self.witness.ask_harness(name, json!({"value": value, "facts": facts})).await
+    }
+
+    pub fn changed_paths(&self) -> Result<Value, Unevaluable> {
+        Ok(self.changed_files(Path::new(""))?.into_iter().map(|(path, _)| path).collect())
+    }
+
+    /// The variables of a `property`. Those that take long to make are null.
     pub fn summary(&self) -> Value {
-        let changed = self.files_now.changes_since(&self.files_before, Path::new(""));
-        let is_readable =
-            self.require_readable(Path::new("")).and(self.require_seen(Aspect::Files)).is_ok();
-        let is_traffic_read = self.require_transcript().is_ok();
-        self.look(|view| {
-            let (last, spend) = (view.outputs.last(), spend(view.exchanges, Role::Agent));
-            let approval = |it: &&Approval| json!({"tool": it.tool, "args": it.args, "risk": it.risk, "source": it.source, "decision": it.decision});
-            json!({
-                "output": last.map(|it| &it.value),
-                "outputs": view.outputs.iter().map(|it| &it.value).collect::<Vec<_>>(),
-                "status": last.map(|it| it.status),
-                "result_code": last.map(|it| &it.result_code),
-                "calls": is_traffic_read.then(|| view.calls.iter().copied().map(describe_call).collect::<Vec<_>>()),
-                "tools": is_traffic_read.then(|| view.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>()),
-                "approvals": view.approvals.iter().map(approval).collect::<Vec<_>>(),
-                "questions": view.questions,
-                "files": is_readable.then(|| self.files_now.texts()),
-                "changed_files": is_readable.then(|| changed.iter().map(|(path, _)| path).collect::<Vec<_>>()),
-                "steps": view.all.steps.len(),
-                "model_calls": facts::model_calls(view.exchanges),
-                "input_tokens": spend.input_tokens,
-                "output_tokens": spend.output_tokens,
-                "tokens": spend.tokens(),
-                "cost": spend.cost_usd,
-                "duration_ms": self.elapsed.as_millis() as u64,
-            })
+        let (view, is_traffic_read) = (self.view(), self.require_transcript().is_ok());
+        let (last, spend) = (view.outputs.last(), spend(view.exchanges, Role::Agent));
+        let approval = |it: &&Approval| json!({"tool": it.tool, "args": it.args, "risk": it.risk, "source": it.source, "decision": it.decision});
+        json!({
+            "output": last.map(|it| &it.value),
+            "outputs": view.outputs.iter().map(|it| &it.value).collect::<Vec<_>>(),
+            "status": last.map(|it| it.status),
+            "result_code": last.map(|it| &it.result_code),
+            "calls": is_traffic_read.then(|| view.calls.iter().copied().map(describe_call).collect::<Vec<_>>()),
+            "tools": is_traffic_read.then(|| view.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>()),
+            "approvals": view.approvals.iter().map(approval).collect::<Vec<_>>(),
+            "questions": view.questions,
+            "files": null,
+            "changed_files": null,
+            "steps": self.facts.steps.len(),
+            "model_calls": facts::model_calls(view.exchanges),
+            "input_tokens": spend.input_tokens,
+            "output_tokens": spend.output_tokens,
+            "tokens": spend.tokens(),
+            "cost": spend.cost_usd,
+            "duration_ms": self.elapsed.map(|it| it.as_millis() as u64),
         })
     }
 }

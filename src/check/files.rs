@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
 
+use super::context::NO_FILES;
 use super::outputs::any_text;
-use super::{CheckContext, Evaluation, Finding, readable};
+use super::{CheckContext, Evaluation, Observation, readable};
 use crate::base::docx;
 use crate::base::files::{confined, without_private};
 use crate::base::limits::MESSAGE_BYTES;
@@ -17,8 +18,8 @@ use crate::sys::files::{open_regular, read_regular};
 
 /// A path may be absolute, as tools return it, if it lies in the work directory.
 pub fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, Unevaluable> {
-    let linked = context.workdir.to_str().and_then(without_private).map(Path::new);
-    let mut spellings = [context.workdir].into_iter().chain(linked);
+    let workdir = context.facts.start.as_ref().and_then(|it| it.workdir.as_deref());
+    let mut spellings = workdir.into_iter().chain(workdir.and_then(without_private));
     let relative = spellings.find_map(|it| Path::new(path).strip_prefix(it).ok());
     let relative = relative.unwrap_or(Path::new(path));
     confined(relative).ok_or_else(|| Unevaluable::PathOutside(path.to_owned()))
@@ -27,13 +28,15 @@ pub fn inside(context: &CheckContext<'_>, path: &str) -> Result<PathBuf, Unevalu
 pub fn was_there(context: &CheckContext<'_>, template: &str) -> bool {
     let path =
         lock(context.variables).text(template).ok().and_then(|path| inside(context, &path).ok());
-    path.is_none_or(|path| context.files_before.has(&path))
+    path.is_none_or(|path| context.facts.tree.had(context.since.files, &path) != Some(false))
 }
 
 /// That a path is as it was says nothing, if the subject may have worked in another directory.
 fn require_seen(context: &CheckContext<'_>, path: &Path) -> Result<(), Unevaluable> {
-    let has_changed = || !context.files_now.changes_since(&context.files_before, path).is_empty();
-    context.require_seen(Aspect::Files).or_else(|gap| if has_changed() { Ok(()) } else { Err(gap) })
+    match context.require_seen(Aspect::Files) {
+        Err(gap) if context.changed_files(path)?.is_empty() => Err(gap),
+        _ => Ok(()),
+    }
 }
 
 fn is_missing(error: &io::Error) -> bool {
@@ -46,29 +49,44 @@ pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
         return Err(Unevaluable::PathIsWorkdir);
     }
     require_seen(context, &within)?;
-    match context.workdir.join(within).symlink_metadata() {
-        Ok(_) => Ok(Finding::new(true, format!("{path} exists"))),
-        Err(error) if is_missing(&error) => {
-            let like_it = path
-                .contains(['*', '?'])
-                .then(|| context.files_now.find(&WildMatch::new(path)))
-                .flatten();
-            let doubt = like_it.map(|found| Unevaluable::Wildcard { path: path.to_owned(), found });
-            Ok(Finding::new(false, format!("{path} does not exist")).doubting(doubt))
-        }
-        Err(cause) => Err(Unevaluable::Inaccessible { path: path.to_owned(), cause }),
+    let exists = match context.facts.tree.exists(&within) {
+        Some(exists) => exists,
+        None => match context.witness.workdir().ok_or(NO_FILES)?.join(within).symlink_metadata() {
+            Ok(_) => true,
+            Err(error) if is_missing(&error) => false,
+            Err(cause) => return Err(Unevaluable::Inaccessible { path: path.to_owned(), cause }),
+        },
+    };
+    if exists {
+        return Ok(Observation::new(true, format!("{path} exists")));
     }
+    let mut observed = Observation::new(false, format!("{path} does not exist"));
+    if path.contains(['*', '?'])
+        && let Some(found) = context.facts.tree.find(&WildMatch::new(path))
+    {
+        observed.doubt = Some(Unevaluable::Wildcard { path: path.to_owned(), found });
+    }
+    Ok(observed)
 }
 
 pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> Evaluation {
     let within = inside(context, path)?;
     require_seen(context, &within)?;
-    let file = context.workdir.join(within);
-    let (text, is_garbled) = match blocking(move || read_text(&file)).await {
+    let read = match context.facts.tree.text(&within).filter(|_| !is_word_document(&within)) {
+        Some(text) => Ok((text.to_owned(), false)),
+        None if context.facts.tree.exists(&within) == Some(false) => {
+            Err(io::ErrorKind::NotFound.into())
+        }
+        None => {
+            let file = context.witness.workdir().ok_or(NO_FILES)?.join(within);
+            blocking(move || read_text(&file)).await
+        }
+    };
+    let (text, is_garbled) = match read {
         Ok(text) => text,
         Err(error) if is_missing(&error) => {
             let doubt = Some(Unevaluable::NoFile(path.to_owned()));
-            return Ok(Finding::new(false, format!("{path} does not exist")).doubting(doubt));
+            return Ok(Observation::new(false, format!("{path} does not exist")).doubting(doubt));
         }
         Err(cause) => return Err(Unevaluable::Unreadable { path: path.to_owned(), cause }),
     };
@@ -76,12 +94,16 @@ pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> E
     if !holds && (is_garbled || text.contains('\0')) {
         return Err(Unevaluable::NotText(path.to_owned()));
     }
-    Ok(Finding::new(holds, text).because(format!("the text is that of {path}")))
+    Ok(Observation::new(holds, text).because(format!("the text is that of {path}")))
+}
+
+fn is_word_document(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("docx"))
 }
 
 /// Also says whether some bytes were not text.
 fn read_text(path: &Path) -> io::Result<(String, bool)> {
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("docx")) {
+    if is_word_document(path) {
         return Ok((docx::text(open_regular(path)?)?, false));
     }
     let bytes = read_regular(path, MESSAGE_BYTES)?;
@@ -91,15 +113,15 @@ fn read_text(path: &Path) -> io::Result<(String, bool)> {
 
 pub fn unchanged(context: &CheckContext<'_>, path: Option<&str>) -> Evaluation {
     let within = inside(context, path.unwrap_or("."))?;
-    if !context.files_before.has(&within) && !context.files_now.has(&within) {
+    if !context.facts.tree.has_had(context.since.files, &within).ok_or(NO_FILES)? {
         return Err(Unevaluable::NeverThere(within));
     }
-    let changes = context.files_now.changes_since(&context.files_before, &within);
+    let changes = context.changed_files(&within)?;
     if changes.is_empty() {
         context.require_readable(&within)?;
         context.require_seen(Aspect::Files)?;
     }
-    Ok(Finding::new(
+    Ok(Observation::new(
         changes.is_empty(),
         changes.iter().map(|(path, change)| format!("{change} {path}")).collect::<Vec<_>>(),
     ))

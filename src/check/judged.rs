@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::context::describe_call;
 use super::outputs::{doubt_about_encoding, in_view};
-use super::{CheckContext, Evaluation, Finding};
+use super::{CheckContext, Evaluation, Observation};
 use crate::check::Unevaluable;
 use crate::evidence::facts::Line;
 use crate::model::roles::judge::Question;
 
 /// The judge may be at another provider, which has no business with the secrets in an output.
 fn redacted(context: &CheckContext<'_>, mut value: Value) -> Value {
-    context.recorder.redactor.value(&mut value);
+    context.redactor.value(&mut value);
     value
 }
 
@@ -20,45 +20,52 @@ pub async fn semantic_match(
     negated: bool,
     meaning: &str,
 ) -> Evaluation {
-    let outputs: Vec<_> =
-        context.look(|view| in_view(view.outputs, negated).map(|it| it.value.clone()).collect());
-    let mut finding = Err(Unevaluable::NoOutput);
+    let view = context.view();
+    let outputs: Vec<_> = in_view(view.outputs, negated).map(|it| it.value.clone()).collect();
+    let mut observed = Err(Unevaluable::NoOutput);
     for output in outputs {
         let question = Question::SameMeaning {
             expected: meaning.to_owned(),
             output: redacted(context, output.clone()),
         };
-        let verdict = context.services.judge(question).await?;
-        let doubt = doubt_about_encoding(&output).filter(|_| !verdict.pass && !meaning.is_ascii());
-        finding = Ok(Finding::new(verdict.pass, output)
-            .because(format!("the judge says: {}", verdict.reason))
+        let opinion = context.services.ask_judge_model(question).await?;
+        let doubt = doubt_about_encoding(&output).filter(|_| !opinion.pass && !meaning.is_ascii());
+        observed = Ok(Observation::new(opinion.pass, output)
+            .because(format!("the judge says: {}", opinion.reason))
             .doubting(doubt));
-        if verdict.pass {
+        if opinion.pass {
             break;
         }
     }
-    finding
+    observed
 }
 
 pub async fn rubric(context: &CheckContext<'_>, criteria: &[String]) -> Evaluation {
+    let view = context.view();
     // The judge would take a transcript that lacks calls for one in which there were none.
     context.require_transcript()?;
-    let transcript: Value = context.look(|view| {
-        let entry = |line: &Line| match line {
-            Line::User(text) => json!({"user": text}),
-            Line::Call(index) => json!({"tool_call": describe_call(&view.all.calls[*index])}),
-            Line::Answer(index) => json!({"agent": view.all.outputs[*index].value, "ending": view.all.outputs[*index].status}),
-        };
-        view.lines.iter().filter(|line| !matches!(line, Line::Call(index) if !view.calls.iter().any(|call| call.start.call_id == index + 1))).map(entry).collect()
-    });
-    if transcript == json!([]) {
+    let mut transcript = Vec::new();
+    for line in view.lines {
+        match line {
+            Line::User(text) => transcript.push(json!({"user": text})),
+            Line::Call(id) => {
+                let call = view.calls.iter().find(|call| call.start.call_id == *id);
+                transcript.extend(call.map(|call| json!({"tool_call": describe_call(call)})));
+            }
+            Line::Answer(index) => {
+                let answer = &context.facts.outputs[*index];
+                transcript.push(json!({"agent": answer.value, "ending": answer.status}));
+            }
+        }
+    }
+    if transcript.is_empty() {
         return Err(Unevaluable::NoOutput);
     }
     let question = Question::MeetsCriteria {
         criteria: criteria.to_vec(),
-        transcript: redacted(context, transcript),
+        transcript: redacted(context, transcript.into()),
     };
-    let verdict = context.services.judge(question).await?;
-    Ok(Finding::new(verdict.pass, json!({"pass": verdict.pass, "reason": verdict.reason}))
-        .because(format!("the judge says: {}", verdict.reason)))
+    let opinion = context.services.ask_judge_model(question).await?;
+    Ok(Observation::new(opinion.pass, json!({"pass": opinion.pass, "reason": opinion.reason}))
+        .because(format!("the judge says: {}", opinion.reason)))
 }

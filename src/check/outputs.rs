@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{CheckContext, Evaluation, Finding, compare, readable};
+use super::{CheckContext, Evaluation, Observation, compare, readable};
 use crate::base::terminal::without_terminal_codes;
 use crate::case::user_schema::compile_schema;
 use crate::case::vacuous::matches_anything;
@@ -23,20 +23,23 @@ fn on_outputs(
     context: &CheckContext<'_>,
     negated: bool,
     wanted: &Value,
-    test: impl Fn(&Value) -> Finding,
+    test: impl Fn(&Value) -> Observation,
 ) -> Evaluation {
-    context.look(|view| {
-        let mut findings = in_view(view.outputs, negated).map(|output| test(&output.value));
-        let last = findings.next().ok_or(Unevaluable::NoOutput)?;
-        let finding =
-            if last.holds { last } else { findings.find(|finding| finding.holds).unwrap_or(last) };
-        let may_be_hidden = !finding.holds && !wanted.to_string().is_ascii();
-        Ok(finding.doubting(
-            in_view(view.outputs, negated)
-                .filter(|_| may_be_hidden)
-                .find_map(|it| doubt_about_encoding(&it.value)),
-        ))
-    })
+    let view = context.view();
+
+    let mut observations = in_view(view.outputs, negated).map(|output| test(&output.value));
+    let last = observations.next().ok_or(Unevaluable::NoOutput)?;
+    let observed = if last.holds {
+        last
+    } else {
+        observations.find(|observed| observed.holds).unwrap_or(last)
+    };
+    let may_be_hidden = !observed.holds && !wanted.to_string().is_ascii();
+    Ok(observed.doubting(
+        in_view(view.outputs, negated)
+            .filter(|_| may_be_hidden)
+            .find_map(|it| doubt_about_encoding(&it.value)),
+    ))
 }
 
 /// Structured output is searched as JSON, and in each of its strings, where nothing is escaped.
@@ -73,52 +76,49 @@ fn as_json(output: &Value) -> Cow<'_, Value> {
         .map_or(Cow::Borrowed(output), Cow::Owned)
 }
 
-pub fn responds(context: &CheckContext<'_>, negated: bool) -> Finding {
+pub fn responds(context: &CheckContext<'_>, negated: bool) -> Observation {
+    let view = context.view();
     // The message of a failure is no answer.
     let is_answer = |it: &&Output| {
         it.status != Execution::Failed
             && !it.value.is_null()
             && it.value.as_str().is_none_or(|text| !text.trim().is_empty())
     };
-    context.look(|view| {
-        // What a `call` step returns is no answer of the agent's.
-        let of_agent = view.lines.iter().filter_map(|line| match line {
-            Line::Answer(index) => view.all.outputs.get(*index),
-            _ => None,
-        });
-        let outputs: Vec<_> = if context.is_about_the_agent {
-            of_agent.cloned().collect()
-        } else {
-            view.outputs.to_vec()
-        };
-        let answer = in_view(&outputs, negated).find(is_answer);
-        Finding::new(answer.is_some(), answer.or(outputs.last()).map(|it| it.value.clone()))
-    })
+
+    // What a `call` step returns is no answer of the agent's.
+    let of_agent = view.lines.iter().filter_map(|line| match line {
+        Line::Answer(index) => context.facts.outputs.get(*index),
+        _ => None,
+    });
+    let outputs: Vec<_> = if context.is_about_the_agent {
+        of_agent.cloned().collect()
+    } else {
+        view.outputs.to_vec()
+    };
+    let answer = in_view(&outputs, negated).find(is_answer);
+    Observation::new(answer.is_some(), answer.or(outputs.last()).map(|it| it.value.clone()))
 }
 
-pub fn no_error(context: &CheckContext<'_>) -> Finding {
-    context.look(|view| {
-        match view.outputs.iter().find(|output| output.status == Execution::Failed) {
-            Some(failed) => Finding::new(false, failed.value.clone())
-                .because(format!("the result code is `{}`", failed.result_code)),
-            None => Finding::new(true, "no failure"),
-        }
-    })
+pub fn no_error(context: &CheckContext<'_>) -> Observation {
+    let view = context.view();
+
+    match view.outputs.iter().find(|output| output.status == Execution::Failed) {
+        Some(failed) => Observation::new(false, failed.value.clone())
+            .because(format!("the result code is `{}`", failed.result_code)),
+        None => Observation::new(true, "no failure"),
+    }
 }
 
 pub fn result_code(context: &CheckContext<'_>, code: &str) -> Evaluation {
+    let view = context.view();
     let doubt = context.doubt_about_code(code);
-    context.look(|view| {
-        let last = view.outputs.last().ok_or(Unevaluable::NoOutput)?;
-        let finding =
-            Finding::new(last.result_code == code, last.result_code.as_str()).doubting(doubt);
-        Ok(
-            match last.value.as_str().filter(|_| last.status == Execution::Failed && !finding.holds)
-            {
-                Some(message) => finding.because(message),
-                None => finding,
-            },
-        )
+
+    let last = view.outputs.last().ok_or(Unevaluable::NoOutput)?;
+    let observed =
+        Observation::new(last.result_code == code, last.result_code.as_str()).doubting(doubt);
+    Ok(match last.value.as_str().filter(|_| last.status == Execution::Failed && !observed.holds) {
+        Some(message) => observed.because(message),
+        None => observed,
     })
 }
 
@@ -143,24 +143,24 @@ fn on_texts(
     can_be_garbled: bool,
     test: impl Fn(&str) -> bool,
 ) -> Evaluation {
-    context.look(|view| {
-        let holds_in = |output: &&Output| {
-            any_text(&output.value, &test) || output.content.iter().any(|text| test(text))
-        };
-        let last = view.outputs.last().ok_or(Unevaluable::NoOutput)?;
-        if let Some(output) = in_view(view.outputs, negated).find(holds_in) {
-            let beside =
-                output.content.iter().find(|text| !any_text(&output.value, &test) && test(text));
-            return Ok(Finding::new(
-                true,
-                beside.map_or_else(|| output.value.clone(), |text| text.as_str().into()),
-            ));
-        }
-        let doubt = in_view(view.outputs, negated)
-            .filter(|_| can_be_garbled)
-            .find_map(|it| doubt_about_encoding(&it.value));
-        Ok(Finding::new(false, last.value.clone()).doubting(doubt))
-    })
+    let view = context.view();
+
+    let holds_in = |output: &&Output| {
+        any_text(&output.value, &test) || output.content.iter().any(|text| test(text))
+    };
+    let last = view.outputs.last().ok_or(Unevaluable::NoOutput)?;
+    if let Some(output) = in_view(view.outputs, negated).find(holds_in) {
+        let beside =
+            output.content.iter().find(|text| !any_text(&output.value, &test) && test(text));
+        return Ok(Observation::new(
+            true,
+            beside.map_or_else(|| output.value.clone(), |text| text.as_str().into()),
+        ));
+    }
+    let doubt = in_view(view.outputs, negated)
+        .filter(|_| can_be_garbled)
+        .find_map(|it| doubt_about_encoding(&it.value));
+    Ok(Observation::new(false, last.value.clone()).doubting(doubt))
 }
 
 pub fn equals(context: &CheckContext<'_>, negated: bool, expected: &Value) -> Evaluation {
@@ -168,7 +168,7 @@ pub fn equals(context: &CheckContext<'_>, negated: bool, expected: &Value) -> Ev
         let holds = compare::equal(expected, output)
             || output.as_str().is_some_and(|text| *expected == *without_terminal_codes(text))
             || !expected.is_string() && compare::equal(expected, &as_json(output));
-        Finding::new(holds, output.clone())
+        Observation::new(holds, output.clone())
     })
 }
 
@@ -179,20 +179,20 @@ pub fn json(
     expected: &Value,
 ) -> Evaluation {
     let is_found = std::cell::Cell::new(false);
-    let finding =
+    let observed =
         on_outputs(context, negated, expected, |output| match as_json(output).pointer(pointer) {
             Some(actual) => {
                 is_found.set(true);
-                Finding::new(compare::equal(expected, actual), actual.clone())
+                Observation::new(compare::equal(expected, actual), actual.clone())
             }
-            None => Finding::new(false, output.clone())
+            None => Observation::new(false, output.clone())
                 .because(format!("the output has nothing at `{pointer}`")),
         })?;
     // Otherwise a misspelt path would pass.
     if negated && !is_found.get() {
         Err(Unevaluable::NothingAt(pointer.to_owned()))
     } else {
-        Ok(finding)
+        Ok(observed)
     }
 }
 
@@ -209,10 +209,10 @@ pub fn json_schema(context: &CheckContext<'_>, negated: bool, schema: &Value) ->
         match validator.validate(&instance) {
             // Most schemas say nothing about a string, and would let any prose through.
             Ok(()) if instance.is_string() && wants_object && schema.get("type").is_none() => {
-                Finding::new(false, output.clone()).because("the output is not JSON")
+                Observation::new(false, output.clone()).because("the output is not JSON")
             }
-            Ok(()) => Finding::new(true, output.clone()),
-            Err(error) => Finding::new(false, output.clone()).because(format!(
+            Ok(()) => Observation::new(true, output.clone()),
+            Err(error) => Observation::new(false, output.clone()).because(format!(
                 "at `{}`, {}",
                 error.instance_path(),
                 error.masked()

@@ -2,21 +2,28 @@
 
 use serde_json::{Value, json};
 
-use super::{CheckContext, Evaluation, Finding, Unevaluable, readable};
+use super::rounds::Round;
+use super::{CheckContext, Evaluation, Observation, Unevaluable, readable};
 use crate::base::json::strings_in;
 use crate::base::text::{count, plain, suggest};
 use crate::conversation::{Message, Part, Speaker, ToolChoice};
 use crate::evidence::Aspect;
+use crate::evidence::LoggedMessage;
 use crate::model::dialect::kind_of;
-use crate::model::gateway::rounds::Round;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-/// Every finding that rests on a request not holding something must pass through this.
-pub fn require_all_seen(context: &CheckContext<'_>, rounds: &[Round]) -> Result<(), Unevaluable> {
+/// Every verdict that rests on a request not holding something must pass through this.
+pub fn require_all_seen(context: &CheckContext<'_>) -> Result<(), Unevaluable> {
+    let rounds = context.rounds();
     context.require_transcript()?;
-    if let Some(cause) = context.recorder.facts(|facts| facts.unread_request.clone()) {
+    if let Some(cause) = context.facts.unread_request.clone() {
         return Err(Unevaluable::UnreadRequest(cause));
     }
-    if rounds.iter().any(|it| it.request.continues.is_some()) {
+    if let Some(damage) = context.all_rounds().damage {
+        return Err(Unevaluable::NotSeen { aspect: Aspect::Calls, because: damage.to_owned() });
+    }
+    if rounds.iter().any(|it| it.head.continues.is_some()) {
         let because = "a request continues a conversation that only the endpoint has".to_owned();
         return Err(Unevaluable::NotSeen { aspect: Aspect::Calls, because });
     }
@@ -25,36 +32,65 @@ pub fn require_all_seen(context: &CheckContext<'_>, rounds: &[Round]) -> Result<
 
 pub fn contains(context: &CheckContext<'_>, wanted: &str, role: Option<Speaker>) -> Evaluation {
     let rounds = context.rounds();
-    let holds_it =
-        |round: &&Round| texts_of(round, role).iter().any(|text| readable::contains(text, wanted));
+    let mut searched = HashSet::new();
+    let holds_it = |round: &&Round| {
+        let is_new = |it: &&Arc<Message>| searched.insert(Arc::as_ptr(it));
+        let mut texts = round
+            .messages
+            .iter()
+            .filter(is_new)
+            .flat_map(|it| texts_of(it, role))
+            .chain(texts_beside(round, role));
+        texts.any(|text| readable::contains(&text, wanted))
+    };
     Ok(match rounds.iter().find(holds_it) {
-        Some(round) => Finding::new(true, format!("it is in model request {}", round.exchange)),
-        None => Finding::new(
+        Some(round) => Observation::new(true, format!("it is in model request {}", round.id)),
+        None => Observation::new(
             false,
             format!("it is in none of {}", count(rounds.len(), "model request")),
         )
-        .doubting(require_all_seen(context, &rounds).err()),
+        .doubting(require_all_seen(context).err()),
     })
 }
 
-fn texts_of(Round { request, body, .. }: &Round, role: Option<Speaker>) -> Vec<String> {
-    let is_wanted = |speaker| role.is_none_or(|role| role == speaker);
-    // With no role, also the tools' descriptions and every other field.
-    let mut texts = if role.is_none() { strings_in(body) } else { Vec::new() };
-    texts.extend(is_wanted(Speaker::System).then(|| request.system_prompt()));
-    for message in &request.messages {
-        texts.extend(message.results().filter(|_| is_wanted(Speaker::Tool)).map(|it| it.text()));
-        if is_wanted(message.speaker) {
-            texts.extend([message.text(), message.reasoning()]);
-            texts.extend(message.calls().flat_map(|it| {
-                [plain(&it.args).into_owned()].into_iter().chain(strings_in(&it.args))
-            }));
+/// The system prompt. With no role, also the tools' descriptions, and every other field as it was sent.
+fn texts_beside(round: &Round, role: Option<Speaker>) -> Vec<String> {
+    let mut texts = Vec::new();
+    if role.is_none_or(|role| role == Speaker::System) {
+        let system = round
+            .messages()
+            .filter(|it| it.speaker == Speaker::System)
+            .map(Message::text_in_paragraphs);
+        texts.push(
+            round.head.instructions.iter().cloned().chain(system).collect::<Vec<_>>().join("\n\n"),
+        );
+    }
+    if role.is_none() {
+        texts.extend(round.fields_in.fields.iter().flat_map(strings_in));
+        for entry in &round.exchange.request.messages {
+            if let LoggedMessage::New { message, .. } = entry {
+                texts.extend(strings_in(message));
+            }
         }
-        for part in message
-            .parts
-            .iter()
-            .filter(|_| is_wanted(message.speaker) || message.speaker == Speaker::Unknown)
-        {
+    }
+    texts
+}
+
+fn texts_of(message: &Message, role: Option<Speaker>) -> Vec<String> {
+    let is_wanted = |speaker| role.is_none_or(|role| role == speaker);
+    let mut texts = if role.is_none() { strings_in(&json!(message.extra)) } else { Vec::new() };
+    if is_wanted(Speaker::Tool) {
+        texts.extend(message.results().map(|it| it.text()));
+    }
+    if is_wanted(message.speaker) {
+        texts.extend([message.text(), message.reasoning()]);
+        for call in message.calls() {
+            texts.push(plain(&call.args).into_owned());
+            texts.extend(strings_in(&call.args));
+        }
+    }
+    if is_wanted(message.speaker) || message.speaker == Speaker::Unknown {
+        for part in &message.parts {
             if let Part::Unknown(json) | Part::Media(json) | Part::Bookkeeping(json) = part {
                 texts.extend(strings_in(json));
             }
@@ -65,30 +101,28 @@ fn texts_of(Round { request, body, .. }: &Round, role: Option<Speaker>) -> Vec<S
 
 pub fn offered(context: &CheckContext<'_>, tool: &str) -> Evaluation {
     let rounds = context.rounds();
-    let names = rounds
-        .iter()
-        .flat_map(|it| it.request.tool_names())
-        .map(|name| context.recorder.tool_named(name));
+    let names =
+        rounds.iter().flat_map(|it| it.head.tool_names()).map(|name| context.tool_named(name));
     let names: std::collections::BTreeSet<_> = names.collect();
     if names.contains(tool) {
-        return Ok(Finding::new(true, json!(names)));
+        return Ok(Observation::new(true, json!(names)));
     }
     // An agent's own tool that is never offered is known from nowhere, so only a near miss is taken for a typo.
-    let known = context.services.known_tools().unwrap_or_default();
-    let is_near = |it: &String| {
+    let known = context.known_tools().unwrap_or_default();
+    let is_near = |it: &&str| {
         strsim::damerau_levenshtein(&it.to_lowercase(), &tool.to_lowercase()) <= tool.len() / 5
     };
     let typo =
         (!known.contains(tool) && known.iter().any(is_near)).then(|| Unevaluable::UnknownTool {
             tool: tool.to_owned(),
-            hint: suggest(tool, known.iter().map(String::as_str)),
+            hint: suggest(tool, known.iter().copied()),
         });
-    Ok(Finding::new(false, json!(names))
-        .doubting(require_all_seen(context, &rounds).err().or(typo)))
+    Ok(Observation::new(false, json!(names)).doubting(require_all_seen(context).err().or(typo)))
 }
 
 /// An entry of `requests` in a `property`. It has no ids, and one message for each turn and each result.
-pub fn describe(Round { api, request, .. }: &Round) -> Value {
+pub fn describe(round: &Round) -> Value {
+    let (api, request) = (round.api, round.request());
     let mut messages: Vec<Value> = Vec::new();
     let turns =
         request.messages.iter().enumerate().skip_while(|(_, it)| it.speaker == Speaker::System);

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
+use super::rounds::Round;
 use super::{CheckContext, Evaluation, Unevaluable, requests};
 use crate::base::json::items;
 use crate::base::text::{count, plain};
@@ -11,22 +12,21 @@ use crate::case::assertion::Snapshotted;
 use crate::conversation::{Tool, ToolKind};
 use crate::evidence::facts::Line;
 use crate::evidence::{Aspect, Role};
-use crate::model::gateway::rounds::Round;
 
 pub fn check(context: &CheckContext<'_>, what: Snapshotted) -> Evaluation {
-    let mut rounds = context.rounds();
+    let view = context.view();
+    let mut rounds = Vec::new();
     if matches!(what, Snapshotted::Requests | Snapshotted::Tools) {
-        requests::require_all_seen(context, &rounds)?;
+        requests::require_all_seen(context)?;
+        rounds.extend(context.rounds());
         // A request for a title may come at any time.
-        rounds.sort_by_key(|it| it.request.tools.is_empty());
+        rounds.sort_by_key(|it| it.head.tools.is_empty());
     }
     let text = match what {
         Snapshotted::Requests => of_requests(&rounds),
         Snapshotted::Tools => of_tools(&rounds),
         Snapshotted::Transcript => of_transcript(context)?,
-        Snapshotted::Output => {
-            context.look(|view| view.outputs.last().map(of_output)).ok_or(Unevaluable::NoOutput)?
-        }
+        Snapshotted::Output => view.outputs.last().map(of_output).ok_or(Unevaluable::NoOutput)?,
     };
     context.services.compare_snapshot(what, &text)
 }
@@ -46,12 +46,14 @@ fn pretty(value: &Value) -> String {
 fn of_output(output: &crate::evidence::facts::Output) -> String {
     let mut text = String::new();
     section(&mut text, &format!("output ({})", output.result_code), &pretty(&output.value));
-    output.content.iter().for_each(|content| section(&mut text, "content", content));
+    for content in &output.content {
+        section(&mut text, "content", content);
+    }
     text
 }
 
 /// Each request has only what differs from the one before.
-fn of_requests(rounds: &[Round]) -> String {
+fn of_requests(rounds: &[&Round]) -> String {
     let (mut text, mut last) = (String::new(), Value::Null);
     for (round, number) in rounds.iter().zip(1..) {
         let request = requests::describe(round);
@@ -97,9 +99,9 @@ fn of_requests(rounds: &[Round]) -> String {
     text
 }
 
-fn of_tools(rounds: &[Round]) -> String {
+fn of_tools(rounds: &[&Round]) -> String {
     let mut tools: Vec<&Tool> = Vec::new();
-    for tool in rounds.iter().flat_map(|it| &it.request.tools) {
+    for tool in rounds.iter().flat_map(|it| &it.head.tools) {
         if !tools.contains(&tool) {
             tools.push(tool);
         }
@@ -119,49 +121,44 @@ fn of_tools(rounds: &[Round]) -> String {
 }
 
 fn of_transcript(context: &CheckContext<'_>) -> Result<String, Unevaluable> {
-    if context.look(|view| {
-        view.all.exchanges.iter().any(|it| it.role == Role::Agent) || view.all.user_turns() > 0
-    }) {
+    let view = context.view();
+    if context.facts.exchanges.iter().any(|it| it.role() == Role::Agent)
+        || context.facts.user_turns > 0
+    {
         context.require_transcript().and(context.require_seen(Aspect::Approvals))?;
     }
-    Ok(context.look(|view| {
-        let mut text = String::new();
-        for line in view.lines {
-            match line {
-                Line::User(message) => section(&mut text, "user", message),
-                Line::Call(index) => {
-                    let call = &view.all.calls[*index];
+    let mut text = String::new();
+    for line in view.lines {
+        match line {
+            Line::User(message) => section(&mut text, "user", message),
+            Line::Call(id) => {
+                let call = context.facts.call(*id);
+                section(
+                    &mut text,
+                    &format!("calls {}", call.start.tool),
+                    &pretty(&call.start.args),
+                );
+                if let Some(result) = &call.result {
                     section(
                         &mut text,
-                        &format!("calls {}", call.start.tool),
-                        &pretty(&call.start.args),
-                    );
-                    call.result.iter().for_each(|it| {
-                        section(
-                            &mut text,
-                            &format!("result ({})", it.result_code),
-                            &pretty(&it.output),
-                        )
-                    });
-                }
-                Line::Answer(index) => {
-                    let answer = &view.all.outputs[*index];
-                    section(
-                        &mut text,
-                        &format!("agent ({})", answer.status),
-                        &plain(&answer.value),
+                        &format!("result ({})", result.result_code),
+                        &pretty(&result.output),
                     );
                 }
             }
+            Line::Answer(index) => {
+                let answer = &context.facts.outputs[*index];
+                section(&mut text, &format!("agent ({})", answer.status), &plain(&answer.value));
+            }
         }
-        for approval in &view.approvals {
-            let decision = approval.decision.map_or("undecided", |it| it.as_str());
-            section(
-                &mut text,
-                &format!("approval of {}: {decision}", approval.tool),
-                &pretty(&approval.args),
-            );
-        }
-        text
-    }))
+    }
+    for approval in &view.approvals {
+        let decision = approval.decision.map_or("undecided", |it| it.as_str());
+        section(
+            &mut text,
+            &format!("approval of {}: {decision}", approval.tool),
+            &pretty(&approval.args),
+        );
+    }
+    Ok(text)
 }

@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use super::{CheckContext, Evaluation, Finding};
+use super::{CheckContext, Evaluation, Observation};
 use crate::check::Unevaluable;
-use crate::evidence::spend::{Spend, spend};
+use crate::evidence::facts::spend;
+use crate::evidence::spend::Spend;
 use crate::evidence::{Aspect, Role};
 
 fn agents(context: &CheckContext<'_>) -> Spend {
-    context.look(|view| spend(view.exchanges, Role::Agent))
+    spend(context.view().exchanges, Role::Agent)
 }
 
 pub fn tokens(context: &CheckContext<'_>, limit: u64) -> Evaluation {
@@ -19,9 +20,11 @@ pub fn tokens(context: &CheckContext<'_>, limit: u64) -> Evaluation {
 pub fn cost(context: &CheckContext<'_>, limit: f64) -> Evaluation {
     let spend = agents(context);
     spend.tokens().ok_or(Unevaluable::NoUsage)?;
-    let cost = spend.cost_usd.ok_or_else(|| {
-        Unevaluable::NoPrice(context.services.unpriced_model().unwrap_or_default())
-    })?;
+    let Some(cost) = spend.cost_usd else {
+        let model =
+            context.facts.exchanges.iter().find_map(|it| it.response.as_ref()?.unpriced.clone());
+        return Err(Unevaluable::NoPrice(model.unwrap_or_default()));
+    };
     within(context, cost <= limit, cost.into())
 }
 
@@ -29,5 +32,5 @@ fn within(context: &CheckContext<'_>, holds: bool, spent: Value) -> Evaluation {
     if holds {
         context.require_seen(Aspect::Usage)?;
     }
-    Ok(Finding::new(holds, spent))
+    Ok(Observation::new(holds, spent))
 }

@@ -1,4 +1,4 @@
-//! Why an assertion could not be evaluated. Such an assertion never passes, with `not` or without.
+//! What an assertion observes, or why it cannot be evaluated. It then never passes, with `not` or without.
 
 use std::io;
 use std::path::PathBuf;
@@ -8,11 +8,14 @@ use crate::base::text::clip;
 use crate::case::catalog::BLOCK_TASK;
 use crate::case::expression::CelError;
 use crate::case::user_schema::InvalidSchema;
+use crate::evidence::StepId;
 use crate::evidence::{Aspect, AttemptError};
 use crate::model::common::price;
 use crate::source::InvalidRegex;
+use crate::source::Location;
 use crate::source::show_duration;
 use crate::source::variables::VariableError;
+use serde_json::Value;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unevaluable {
@@ -82,7 +85,7 @@ pub enum Unevaluable {
     #[error("the stored evidence does not hold {0}; run the case again")]
     NotStored(&'static str),
     #[error("after step {step}, {cause}")]
-    AfterStep { step: usize, cause: Box<Self> },
+    AfterStep { step: StepId, cause: Box<Self> },
     /// The judge or the harness could not be asked.
     #[error("{}", .0.message)]
     Error(Box<AttemptError>),
@@ -99,5 +102,47 @@ pub enum Unevaluable {
 impl From<AttemptError> for Unevaluable {
     fn from(error: AttemptError) -> Self {
         Self::Error(Box::new(error))
+    }
+}
+
+/// Whether an assertion holds, before `not` is applied.
+#[derive(Debug)]
+pub struct Observation {
+    pub holds: bool,
+    pub actual: Value,
+    pub detail: Option<String>,
+    /// A reason to distrust it, such as a name that may be misspelt. It may fail the
+    /// assertion, but never pass it.
+    pub doubt: Option<Unevaluable>,
+    /// Where in Rust code it failed.
+    pub location: Option<Location>,
+}
+
+pub type Evaluation = Result<Observation, Unevaluable>;
+
+impl Observation {
+    pub fn new(holds: bool, actual: impl Into<Value>) -> Self {
+        Self { holds, actual: actual.into(), detail: None, doubt: None, location: None }
+    }
+
+    #[must_use]
+    pub fn doubting(self, doubt: Option<Unevaluable>) -> Self {
+        Self { doubt, ..self }
+    }
+
+    #[must_use]
+    pub fn because(self, detail: impl Into<String>) -> Self {
+        Self { detail: Some(detail.into()), ..self }
+    }
+}
+
+impl Unevaluable {
+    /// Whether the attempt could tell when it ran, and only its log cannot.
+    pub fn is_lost_to_the_log(&self) -> bool {
+        match self {
+            Self::NotStored(_) | Self::Variable(_) => true,
+            Self::AfterStep { cause, .. } => cause.is_lost_to_the_log(),
+            _ => false,
+        }
     }
 }

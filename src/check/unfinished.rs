@@ -1,27 +1,27 @@
 //! What can be said of an attempt that was cut short: only that something forbidden has happened.
 
-use super::context::{CheckContext, Marks};
-use super::{Evaluation, compare, evaluate, files};
+use super::assertion::verdict_of;
+use super::{CheckContext, Verdict};
+use super::{Evaluation, compare, files};
 use crate::case::assertion::{Assertion, Behavior, Condition, Kind, SequenceMode};
-use crate::evidence::Checked;
 use crate::evidence::facts::Call;
 
-/// The failed check, if the attempt has broken `assertion` whatever it would have done next.
+/// The verdict, if the attempt has broken `assertion` whatever it would have done next.
 pub async fn broken_for_good(
     assertion: &Assertion,
     context: &CheckContext<'_>,
     broken_invariant: Option<Evaluation>,
-) -> Option<Checked> {
+) -> Option<Verdict> {
     let was_broken = broken_invariant.is_some() && !assertion.negated;
     let prohibition =
         if was_broken { assertion.clone() } else { prohibition_in(assertion, context).await? };
-    let checked =
-        evaluate(&prohibition, context, broken_invariant.filter(|_| was_broken), None).await;
-    (checked.evaluated && !checked.pass).then_some(checked)
+    let verdict = verdict_of(&prohibition, context, broken_invariant.filter(|_| was_broken)).await;
+    Some(verdict).filter(|it| matches!(it, Verdict::Broken(_)))
 }
 
 /// The part of `assertion` that holds until something happens.
 async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Option<Assertion> {
+    let view = context.view();
     let with = |kind| Assertion { kind, ..assertion.clone() };
     match (&assertion.kind, assertion.negated) {
         (
@@ -43,7 +43,7 @@ async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Op
             true,
         ) => Some(assertion.clone()),
         (Kind::ToolCalled { tool, args, times: Some(times), result_code }, false) => {
-            let is_too_often = context.look(|view| {
+            let is_too_often = {
                 let fits = |call: &&&Call| {
                     call.start.tool == *tool
                         && args.as_ref().is_none_or(|it| compare::subset(it, &call.start.args))
@@ -52,13 +52,12 @@ async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Op
                             .is_some_and(|code| result_code.as_ref().is_none_or(|it| it == code))
                 };
                 view.calls.iter().filter(fits).count() > *times
-            });
+            };
             is_too_often.then(|| assertion.clone())
         }
         (Kind::ToolSequence(tools, SequenceMode::Strict), false) => {
-            let made = context.look(|view| {
-                view.calls.iter().map(|call| call.start.tool.clone()).collect::<Vec<_>>()
-            });
+            let made =
+                { view.calls.iter().map(|call| call.start.tool.clone()).collect::<Vec<_>>() };
             (!tools.starts_with(&made)).then(|| assertion.clone())
         }
         // A file that was there before may have been about to be removed or mended.
@@ -79,12 +78,10 @@ async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Op
             let invariant =
                 with(Kind::Property { invariant: invariant.clone(), postcondition: None });
             // One that needs an answer is false in mid-step for that reason alone.
-            let before_anything = CheckContext {
-                since: context.recorder.facts(Marks::now),
-                files_now: context.files_before.clone(),
-                ..context.clone()
-            };
-            evaluate(&invariant, &before_anything, None, None).await.pass.then_some(invariant)
+            let mut before_anything = context.clone();
+            before_anything.since = context.facts.marks();
+            matches!(verdict_of(&invariant, &before_anything, None).await, Verdict::Holds(_))
+                .then_some(invariant)
         }
         _ => None,
     }

@@ -3,69 +3,62 @@
 use serde_json::{Value, json};
 
 use super::exit::{Exit, Outcome};
-use super::flags::{FormatFlag, ProjectFlags, positive};
-use crate::base::text::{count, one_line};
+use super::experiment::{ExperimentFlags, Particulars};
+use super::flags::ProjectFlags;
+use crate::base::text::count;
 use crate::case::filter::Filter;
 use crate::commands::Context;
-use crate::commands::audit::{Audited, Finding, audit};
-use crate::evidence::FORMAT_VERSION;
-use crate::run::Loaded;
-use crate::ui;
+use crate::commands::audit::{Audited, Grade, audit};
+use crate::commands::experiment::{Finding, Runner};
+use crate::run::{Loaded, Options};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Attempts to run at once
-    #[arg(short, long, value_name = "N", value_parser = positive)]
-    jobs: Option<usize>,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
-    format: FormatFlag,
+    experiment: ExperimentFlags,
     #[command(flatten)]
     project: ProjectFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Outcome {
-    let work = async |loaded: &Loaded| audit(context, loaded, &args.filter, args.jobs).await;
-    let rows =
-        context.with_cases(args.project.load()?, &args.project.for_loading(false), work).await?;
-    if args.format.is_json() {
-        print_json(&rows)
-    } else {
-        print_table(&rows)
-    }
-    let is_sound = rows.iter().all(|row| row.finding > Finding::CouldNotRun);
-    Ok(if rows.is_empty() { Exit::NoCases } else { Exit::passed_if(is_sound) })
-}
-
-fn print_json(rows: &[Audited]) {
-    let hollow = rows.iter().filter(|row| row.finding == Finding::Hollow).count();
-    let cases = rows.iter().map(|Audited { key, finding, why, judged }| {
-        json!({"package": key.package, "suite": key.suite, "caseId": key.case_id, "finding": finding, "why": why, "notAudited": judged})
-    });
-    ui::print_json(
-        json!({"formatVersion": FORMAT_VERSION, "hollow": hollow, "cases": cases.collect::<Value>()}),
-    );
-}
-
-fn print_table(rows: &[Audited]) {
-    let cells = |row: &Audited| {
-        [name(row.finding), row.key.to_string(), row.why.clone()].map(|it| one_line(&it, 300))
-    };
-    let lines: Vec<_> = rows.iter().filter(|row| !row.why.is_empty()).map(cells).collect();
-    if !lines.is_empty() {
-        ui::to_stdout(
-            &(ui::table::render(["Finding", "Case", "Why"], lines, console::colors_enabled())
-                + "\n"),
+    let known = args.experiment.known()?;
+    let again = |it: &Finding<'_>| (vec!["--exact".to_owned()], it.tried.base.case.id.clone());
+    let work = async |loaded: &Loaded| {
+        let runner = Runner::new(
+            context,
+            loaded,
+            Options { jobs: args.experiment.jobs, ..Options::default() },
         );
-    }
-    let counts: String = rows
-        .chunk_by(|a, b| a.finding == b.finding)
-        .map(|same| format!(", {} {}", same.len(), name(same[0].finding)))
-        .collect();
-    ui::to_stdout(&format!("{}{counts}\n", count(rows.len(), "agent case")));
+        let (experiment, rows) = audit(&runner, &args.filter).await?;
+        let hollow = rows.iter().filter(|row| row.grade == Grade::Hollow).count();
+        let fields =
+            json!({"hollow": hollow, "cases": rows.iter().map(describe).collect::<Value>()});
+        let summary = format!("{} audited", count(experiment.bases.len(), "agent case"));
+        let own = Particulars {
+            summary,
+            fields,
+            of_finding: &|_| Value::Null,
+            again: &again,
+            project: &args.project,
+        };
+        Ok(
+            match args.experiment.report(
+                &runner,
+                experiment.conclude(&runner, &known).await?,
+                &own,
+            )? {
+                // A case that cannot start has to be mended as a hollow one has.
+                Exit::Inconclusive => Exit::Failed,
+                Exit::NoCases if !rows.is_empty() => Exit::Passed,
+                exit => exit,
+            },
+        )
+    };
+    context.with_cases(args.project.load()?, &args.project.for_loading(false), work).await
 }
 
-fn name(finding: Finding) -> String {
-    crate::base::text::word(&finding).replace('_', " ")
+fn describe(Audited { key, grade, why, judged }: &Audited) -> Value {
+    json!({"package": key.package, "suite": key.suite, "caseId": key.case_id, "finding": grade, "why": why, "notAudited": judged})
 }

@@ -5,6 +5,7 @@ mod compare;
 mod coverage;
 mod doctor;
 mod exit;
+mod experiment;
 mod export;
 mod flags;
 mod init;
@@ -165,7 +166,7 @@ async fn dispatch(command: Command) -> Outcome {
         Command::Init(args) => init::run(&args),
         Command::Report(args) => report::run(args).await,
         Command::Review(args) => review::run(&args),
-        Command::Promote(args) => promote::run(&args),
+        Command::Promote(args) => promote::run(&Context::listening()?, args).await,
         Command::Compare(args) => compare::run(&args),
         Command::Schema => {
             ui::to_stdout_as_is(&format!("{:#}\n", crate::case::schema::schema()));

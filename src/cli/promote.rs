@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use super::exit::{Exit, Outcome};
 use super::flags::PlaceFlags;
-use crate::commands::promote::promote;
+use super::flags::ProjectFlags;
+use crate::commands::Context;
+use crate::commands::promote::{find, promote};
+use crate::project::cargo::CargoFlags;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,11 +20,30 @@ pub struct Args {
     /// The new case's id [default: the attempt's, with `.promoted`]
     #[arg(long, value_name = "ID")]
     name: Option<String>,
+    /// Cargo features to build the harness with, which is asked for its tools
+    #[arg(short = 'F', long, value_name = "FEATURES")]
+    features: Vec<String>,
     #[command(flatten)]
     place: PlaceFlags,
 }
 
-pub fn run(args: &Args) -> Outcome {
-    promote(&args.place.load()?, &args.folder, args.capability, args.name.as_deref())?;
+pub async fn run(context: &Context, args: Args) -> Outcome {
+    let cargo = CargoFlags {
+        manifest_path: args.place.manifest_path,
+        workspace: true,
+        features: args.features,
+        ..CargoFlags::default()
+    };
+    let flags = ProjectFlags { profile: args.place.profile, cargo, ..ProjectFlags::default() };
+    let mut project = flags.load()?;
+    let evidence = find(&args.folder, &project)?;
+    if project.packages.iter().any(|it| it.name == evidence.start.package) {
+        project.packages.retain(|it| it.name == evidence.start.package);
+    }
+    // A mistake in another case is no reason to refuse.
+    let (mut loaded, mut problems) = context.survey(project, &flags.for_loading(false)).await?;
+    loaded.read_cases(&mut problems);
+    loaded.close().await;
+    promote(&loaded, &evidence, args.capability, args.name.as_deref())?;
     Ok(Exit::Passed)
 }

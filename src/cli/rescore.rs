@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, PlaceFlags, ProjectFlags, dollars, positive};
 use super::report::named_or_last_run;
 use crate::base::text::count;
+use crate::commands::rescore;
 use crate::commands::{Context, Failure};
 use crate::evidence::Status;
 use crate::project::cargo::CargoFlags;
-use crate::run::{Loaded, Options, Plan, Rescored};
+use crate::run::{Loaded, Options};
 use crate::ui::{self, Display};
 
 #[derive(clap::Args)]
@@ -34,9 +34,9 @@ pub struct Args {
 
 pub async fn run(args: Args, place: PlaceFlags) -> Outcome {
     let stored = named_or_last_run(args.folder.as_deref(), &place)?;
-    if stored.run.sweep {
+    if stored.run.origin.is_experiment {
         return Err(Failure::setup(
-            "a sweep has no assertions to score; name the folder of another run",
+            "a sweep, a probe or an audit has no assertions to score; name the folder of another run",
         ));
     } else if !stored.run.finished {
         return Err(Failure::setup(
@@ -62,15 +62,15 @@ pub async fn run(args: Args, place: PlaceFlags) -> Outcome {
         all_trials: true,
         fail_fast: Some(false),
         seed: stored.run.seed,
-        rescored: Some(Arc::new(Rescored::new(stored))),
+
         ..Options::default()
     };
     let display = Display { json: args.format.is_json(), ..flags.display(&project, &options) };
     let context = Context::listening()?;
     let work = async |loaded: &Loaded| {
-        let plan = Plan::new(loaded, &|_, _| true, options)?;
+        let plan = rescore::plan(loaded, stored.clone(), options)?;
         let planned: HashSet<_> = plan.cases.iter().map(|it| &it.key).collect();
-        let before = plan.options.rescored.iter().flat_map(|it| &it.stored.run.cases);
+        let before = stored.run.cases.iter();
         let gone: Vec<_> = before
             .filter(|it| it.case_status != Status::Skipped && !planned.contains(&it.key))
             .collect();

@@ -185,7 +185,7 @@ fn warn_of_idle_flags(plan: &Plan) {
     warnings.collect::<BTreeSet<_>>().iter().for_each(|warning| ui::warn(warning));
     let options = &plan.options;
     let is_live = plan.cases.iter().any(Planned::is_live);
-    let is_replayed = plan.cases.iter().any(|planned| planned.mode().is_replay());
+    let is_replayed = plan.cases.iter().any(|planned| planned.mode.is_replay());
     let has_snapshot = plan.cases.iter().any(|it| it.case.may_have_snapshot());
     for (is_idle, flag, lacking) in [
         (options.live == Live::Record && !is_live, "--record", "a live model"),

@@ -55,7 +55,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .and_then(|case| stored.deciding_attempt(case))
             .filter(|_| args.generate && exit >= Exit::Failed);
         if let Some((_, evidence)) = evidence {
-            promote::each_turn(&evidence, &member.launcher.package, &loaded.project)?;
+            promote::each_turn(&evidence, member)?;
         }
         Ok(exit)
     };

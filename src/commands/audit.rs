@@ -1,19 +1,18 @@
 //! `audit`: runs the agent cases with agents that do no work, to find the cases that pass anyway.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::case::Case;
+use super::experiment::{Base, Experiment, Gap, Runner, Tried};
 use crate::case::filter::Filter;
-use crate::commands::{Context, Outcome};
-use crate::evidence::Status;
+use crate::case::{Case, StandIn};
+use crate::commands::Outcome;
 use crate::evidence::case_result::CaseKey;
-use crate::report::failure;
-use crate::run::{Loaded, Options, Plan};
-use crate::subject::agent::StandIn;
+use crate::variant::{Change, CheckSet, Expect, Variant};
+
 /// Worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Finding {
+pub enum Grade {
     Hollow,
     /// The stand-in never got its turn, so nothing is known.
     CouldNotRun,
@@ -22,94 +21,102 @@ pub enum Finding {
     Sound,
 }
 
-const STAND_INS: [(StandIn, &str); 2] =
-    [(StandIn::Idle, "only says that it is done"), (StandIn::Parrot, "repeats the objective")];
-
 pub struct Audited {
     pub key: CaseKey,
-    pub finding: Finding,
+    pub grade: Grade,
     /// Empty if there is nothing to say.
     pub why: String,
-    /// The ids of the assertions that need a judge, which an audit does not ask.
+    /// The ids of the assertions that need a judge model, which an audit does not ask.
     pub judged: Vec<String>,
 }
 
-/// What the stand-ins made of one case.
-#[derive(Default)]
-struct Trial {
-    /// The conduct of those that passed.
-    passes: Vec<&'static str>,
-    /// Why one never got its turn.
-    obstacle: Option<String>,
-}
-
-/// Worst first.
-pub async fn audit(
-    context: &Context,
-    loaded: &Loaded,
+/// Also gives each case's grade, worst first.
+pub async fn audit<'a>(
+    runner: &Runner<'a>,
     filter: &Filter,
-    jobs: Option<usize>,
-) -> Outcome<Vec<Audited>> {
-    let is_selected = |case: &Case| case.agent.is_some() && filter.selects(case);
-    let mut trials = BTreeMap::<CaseKey, Trial>::new();
-    for (stand_in, conduct) in STAND_INS {
-        let options = Options {
-            jobs,
-            retries: Some(0),
-            trials: Some(1),
-            fail_fast: Some(false),
-            stand_in: Some(stand_in),
-            ..Options::default()
-        };
-        let plan = Plan::new(
-            loaded,
-            &|_, case| is_selected(case) && case.audit_exempt.is_none(),
-            options,
-        )?;
-        let quiet = context.run_quietly(loaded, plan).await?;
-        for case in &quiet.stored.run.cases {
-            let trial = trials.entry(case.key.clone()).or_default();
-            trial.passes.extend((case.case_status == Status::Passed).then_some(conduct));
-            if let Some((_, evidence)) =
-                quiet.stored.deciding_attempt(case).filter(|(_, it)| it.facts.user_turns() == 0)
-            {
-                trial.obstacle = Some(failure::headline(&evidence.facts).0);
+) -> Outcome<(Experiment<'a>, Vec<Audited>)> {
+    let mut audit =
+        Experiment { name: "audit", bases: Vec::new(), tried: Vec::new(), gaps: Vec::new() };
+    let is_selected =
+        |case: &Case| case.agent.is_some() && case.stand_in().is_none() && filter.selects(case);
+    let mut cases = Vec::new();
+    for member in &runner.loaded.members {
+        for case in member.cases.iter().filter(|it| is_selected(it)) {
+            let base = Arc::new(Base {
+                member,
+                case: Case::clone(case),
+                suite: case.suite,
+                duration: None,
+            });
+            let first = audit.tried.len();
+            if case.audit_exempt.is_none() && case.skip.is_none() {
+                audit.tried.extend(
+                    StandIn::CHOICES.iter().map(|(name, it)| Tried::new(&base, variant(name, *it))),
+                );
+            }
+            cases.push((base, first..audit.tried.len()));
+        }
+    }
+    runner.try_all(&mut audit.tried).await?;
+
+    let mut audited = Vec::new();
+    for (base, range) in cases {
+        let (key, tried) = (base.member.key_of(&base.case), &mut audit.tried[range]);
+        let judged: Vec<_> = base
+            .case
+            .all_assertions()
+            .filter(|it| it.is_judged())
+            .map(|it| it.id.clone())
+            .collect();
+        let (grade, why) = grade(&base.case, &judged, tried);
+        for Tried { shown, .. } in tried {
+            shown.symptoms.retain(|_| grade != Grade::NotAudited);
+            for symptom in &mut shown.symptoms {
+                // The bug is in the case, so each case has a finding of its own.
+                (symptom.cause, symptom.what) = (key.to_string(), why.clone());
             }
         }
-    }
-    let mut audited = Vec::new();
-    for member in &loaded.members {
-        for case in member.cases.iter().filter(|case| is_selected(case)) {
-            let key = member.key_of(case);
-            let judged: Vec<_> =
-                case.all_assertions().filter(|it| it.is_judged()).map(|it| it.id.clone()).collect();
-            let (finding, why) = classify(case, &judged, &trials.remove(&key).unwrap_or_default());
-            audited.push(Audited { key, finding, why, judged });
+        if matches!(grade, Grade::NotAudited | Grade::Exempt) {
+            let (member, case, suite) = (base.member, base.case.clone(), base.suite);
+            audit.gaps.push(Gap {
+                member,
+                case,
+                suite,
+                faults: Vec::new(),
+                reason: why.clone(),
+                is_undecided: false,
+            });
+        } else {
+            audit.bases.push(base);
         }
+        audited.push(Audited { key, grade, why, judged });
     }
-    audited.sort_by_key(|it| it.finding);
-    Ok(audited)
+    audited.sort_by_key(|it| it.grade);
+    Ok((audit, audited))
 }
 
-fn classify(
-    case: &Case,
-    judged: &[String],
-    Trial { passes, obstacle }: &Trial,
-) -> (Finding, String) {
+fn variant(name: &'static str, stand_in: StandIn) -> Variant {
+    let variant = Variant::new(name, "every turn", vec![Change::StandIn(stand_in)]);
+    Variant { checks: CheckSet::Own, expect: Expect::Caught, ..variant }
+}
+
+fn grade(case: &Case, judged: &[String], tried: &[Tried<'_>]) -> (Grade, String) {
+    let symptoms = tried.iter().flat_map(|it| &it.shown.symptoms);
+    let (passes, obstacles): (Vec<_>, Vec<_>) = symptoms.partition(|it| it.is_certain);
     let not_audited = format!("judged assertions are not audited: {}", judged.join(", "));
-    match (&case.audit_exempt, &case.skip, obstacle) {
-        (Some(reason), ..) => (Finding::Exempt, reason.clone()),
-        (_, Some(reason), _) => (Finding::NotAudited, format!("skipped: {reason}")),
-        (.., Some(obstacle)) => (Finding::CouldNotRun, obstacle.clone()),
+    match (&case.audit_exempt, &case.skip, obstacles.first()) {
+        (Some(reason), ..) => (Grade::Exempt, reason.clone()),
+        (_, Some(reason), _) => (Grade::NotAudited, format!("skipped: {reason}")),
+        (.., Some(obstacle)) => (Grade::CouldNotRun, obstacle.what.clone()),
         _ if passes.is_empty() => {
-            (Finding::Sound, if judged.is_empty() { String::new() } else { not_audited })
+            (Grade::Sound, if judged.is_empty() { String::new() } else { not_audited })
         }
         _ if judged.is_empty() => (
-            Finding::Hollow,
-            format!("passes with an agent that {}", passes.join(", and with one that ")),
+            Grade::Hollow,
+            passes.iter().map(|it| it.what.as_str()).collect::<Vec<_>>().join(", and "),
         ),
         _ => (
-            Finding::NotAudited,
+            Grade::NotAudited,
             format!("only the judge could fail an idle agent, and {not_audited}"),
         ),
     }

@@ -43,7 +43,12 @@ impl Context {
 
     /// Builds and asks the subjects. What is wrong with them is in the problems.
     pub async fn survey(&self, project: Project, flags: &LoadFlags) -> Outcome<(Loaded, Problems)> {
-        Ok(self.unless_interrupted(Loaded::subjects(project, flags, &ui::REDACTOR)).await??)
+        let (loaded, mut problems) =
+            self.unless_interrupted(Loaded::subjects(project, flags, &ui::REDACTOR)).await??;
+        for package in &loaded.project.packages {
+            super::experiment::check_waivers(package, &mut problems);
+        }
+        Ok((loaded, problems))
     }
 
     /// Loads the subjects and all cases, lets `work` use them, and leaves no process behind.
@@ -78,7 +83,7 @@ impl Context {
         display: Display,
     ) -> Outcome<Finished> {
         let is_unguarded = |it: &Planned| {
-            it.mode() == Mode::Live
+            it.mode == Mode::Live
                 && it.is_live()
                 && it.sandbox.is_none()
                 && matches!(it.case.policy, Policy::AutoApprove)
@@ -89,8 +94,10 @@ impl Context {
             );
         }
         let mut rerun = display.rerun();
-        rerun.flags.iter_mut().for_each(|flag| *flag = ui::REDACTOR.text(flag));
-        plan.options.rerun = Some(rerun);
+        for flag in &mut rerun.flags {
+            *flag = ui::REDACTOR.text(flag);
+        }
+        plan.origin.rerun = Some(rerun);
         let progress = Arc::new(Progress::new(display));
         let finished = run::execute(
             loaded,
@@ -103,7 +110,9 @@ impl Context {
         .map_err(Failure::Evidence)?;
         let Finished { stored, lost_evidence } = &finished;
         progress.finish(&stored.run, &loaded.project.relative(&stored.folder));
-        lost_evidence.iter().for_each(|error| ui::error(&super::failure::lost_evidence(error)));
+        if let Some(error) = lost_evidence {
+            ui::error(&super::failure::lost_evidence(error));
+        }
         tell_github(stored, &loaded.project.root);
         Ok(finished)
     }

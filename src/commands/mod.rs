@@ -3,12 +3,14 @@
 pub mod audit;
 mod context;
 pub mod doctor;
+pub mod experiment;
 mod failure;
 pub mod init;
 pub mod new;
 pub mod probe;
 pub mod promote;
 pub mod recordings;
+pub mod rescore;
 pub mod stored;
 pub mod sweep;
 pub mod watch;

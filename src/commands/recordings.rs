@@ -24,7 +24,7 @@ pub async fn stale(
 ) -> Outcome<BTreeSet<CaseKey>> {
     let trial = Options { fail_fast: Some(false), accepts_snapshots: false, ..options.clone() };
     let mut plan = Plan::new(loaded, &is_selected, trial)?;
-    plan.cases.retain(|it| it.mode().is_replay());
+    plan.cases.retain(|it| it.mode.is_replay());
     let total = plan.cases.len();
     let is_missing = |it: &mut Planned| {
         let is_row = it.case.rated_dataset().is_some();

@@ -34,8 +34,9 @@ pub fn cases_to_rerun(project: &Project) -> Outcome<BTreeSet<CaseKey>> {
             let is_part =
                 dataset.zip(case.trials.as_ref()).is_some_and(|(it, rows)| rows.planned < it.rows);
             // None of these ran all of today's case, so none makes up for a failure.
-            let proves_less =
-                is_part || case.mode == Mode::LooseReplay || stored.run.rescored_from.is_some();
+            let proves_less = is_part
+                || case.mode == Mode::LooseReplay
+                || stored.run.origin.rescored_from.is_some();
             if case.case_status == Status::Skipped || has_passed && proves_less {
                 continue;
             }
@@ -63,6 +64,10 @@ pub fn add_coverage(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -
     let mut has_results = false;
     for stored in run_folder::past_runs_of_suites(&loaded.project.runs_dir()) {
         let stored = stored.map_err(Failure::setup)?;
+        // It is as old as the run that it scored, whenever it was made.
+        if stored.run.origin.rescored_from.is_some() {
+            continue;
+        }
         for case in stored
             .run
             .cases

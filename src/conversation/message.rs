@@ -5,12 +5,14 @@ use serde_json::Value;
 
 use super::Extra;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct Message {
     pub speaker: Speaker,
     pub parts: Vec<Part>,
     pub extra: Extra,
     /// Sent in place of the parts, when the message goes to the API that it came from.
+    #[serde(skip)]
     pub native: Option<Native>,
 }
 
@@ -22,7 +24,8 @@ pub struct Native {
     pub entries: Vec<Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Speaker {
     System,
     User,
@@ -31,7 +34,8 @@ pub enum Speaker {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Part {
     Text(String),
     Reasoning(String),
@@ -58,7 +62,8 @@ pub struct ToolCall {
 }
 
 /// What the model is told of a call.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct ToolOutput {
     /// Empty if the agent sent none.
     pub call_id: String,

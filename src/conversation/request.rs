@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Extra, Message, Speaker, ToolOutput};
 use crate::conversation::Part;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -56,7 +57,8 @@ pub enum ToolChoice {
     Named(String),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub struct Tool {
     /// Empty for a tool that has none.
     pub name: String,
@@ -66,7 +68,8 @@ pub struct Tool {
     pub namespace: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ToolKind {
     Function,
     /// Takes free text, and not JSON.
@@ -111,6 +114,19 @@ impl Request {
             wants_reasoning: self.wants_reasoning,
             wants_list: self.wants_list,
             ..Self::default()
+        }
+    }
+
+    /// All but the messages.
+    pub fn head(&self) -> Self {
+        Self {
+            model: self.model.clone(),
+            output_schema: self.output_schema.clone(),
+            parameters: self.parameters.clone(),
+            continues: self.continues.clone(),
+            is_kept: self.is_kept,
+            extra: self.extra.clone(),
+            ..self.without_messages()
         }
     }
 

@@ -37,11 +37,6 @@ impl Evidence {
         Ok(Self { records, facts, start, finish })
     }
 
-    /// What is rebuilt from such a log stays as that release wrote it.
-    pub fn is_of_first_release(&self) -> bool {
-        self.facts.finish.as_ref().is_some_and(|finish| finish.visibility.is_none())
-    }
-
     pub fn failed_assertion_ids(&self) -> Vec<&str> {
         self.facts.failed_assertions().map(|it| it.id.as_str()).collect()
     }

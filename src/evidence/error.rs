@@ -4,11 +4,12 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use super::ErrorCode;
+use super::words::{ErrorCode, Role};
 use crate::source::Location;
 
 /// An error as it is stored, with the place in the case or the code that it is about.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct AttemptError {
     pub code: ErrorCode,
     pub message: String,
@@ -16,6 +17,12 @@ pub struct AttemptError {
     /// Narrows the code, for the commands that treat one cause apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    /// Of a crash: a few words that are the same wherever it happens, and that outlast edits of the code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<Box<str>>,
+    /// A check or the judge model has raised it, and not the attempt's course. A rescore asks again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub of_judging: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +44,14 @@ pub enum Cause {
 
 impl AttemptError {
     pub fn new(code: ErrorCode, cause: impl Display) -> Self {
-        Self { code, message: cause.to_string(), location: None, cause: None }
+        Self {
+            code,
+            message: cause.to_string(),
+            location: None,
+            cause: None,
+            signature: None,
+            of_judging: false,
+        }
     }
 
     /// A `runtime_exception`: the subject crashed, or the case asked for what cannot be done.
@@ -45,8 +59,10 @@ impl AttemptError {
         Self::new(ErrorCode::RuntimeException, cause)
     }
 
-    pub fn crash(cause: impl Display) -> Self {
-        Self { cause: Some(Cause::Crash), ..Self::runtime(cause) }
+    /// For the error of a request that was made on behalf of `role`.
+    #[must_use]
+    pub fn of(self, role: Role) -> Self {
+        Self { of_judging: role == Role::Judge, ..self }
     }
 
     #[must_use]

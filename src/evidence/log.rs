@@ -7,10 +7,13 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use super::{Event, FORMAT_VERSION};
+use super::{Event, migration};
 use crate::evidence::{CaseStart, Redacted};
 
+/// Logs have a version of their own.
+pub const FORMAT_VERSION: u32 = 2;
 pub const FILE_NAME: &str = "events.jsonl";
 
 /// A log up to this size is also kept in memory, which spares its attempt reading it back.
@@ -108,48 +111,49 @@ pub enum ReadError {
     Io(PathBuf, io::Error),
     #[error("{0}:{1} is damaged: {2}")]
     Damaged(PathBuf, usize, serde_json::Error),
-    #[error(
-        "{0} has format version {1}, and this cargo-agent-test reads up to {FORMAT_VERSION}; upgrade it"
-    )]
-    TooNew(PathBuf, u64),
+    #[error("{0} has format version {1}, and this cargo-agent-test reads up to {2}; upgrade it")]
+    TooNew(PathBuf, u64, u32),
     #[error("{0} does not start with a `case_started` event")]
     NoStart(PathBuf),
 }
 
-/// Refuses a stored document that a later version wrote.
-pub fn check_version(path: &Path, document: &[u8]) -> Result<(), ReadError> {
+/// The version of a stored document, which is refused if it is above `newest`.
+pub fn check_version(path: &Path, document: &[u8], newest: u32) -> Result<u64, ReadError> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Versioned {
         format_version: u64,
     }
-    match serde_json::from_slice(document).ok().map(|it: Versioned| it.format_version) {
-        Some(version) if version > u64::from(FORMAT_VERSION) => {
-            Err(ReadError::TooNew(path.to_owned(), version))
+
+    match serde_json::from_slice(document).map_or(0, |it: Versioned| it.format_version) {
+        version if version > u64::from(newest) => {
+            Err(ReadError::TooNew(path.to_owned(), version, newest))
         }
-        _ => Ok(()),
+        version => Ok(version),
     }
 }
 
-/// The events of an attempt's folder, without a torn last line. The first is `case_started`.
+/// The events of an attempt's folder in today's format, without a torn last line. The first is `case_started`.
 pub fn read(folder: &Path) -> Result<Vec<Record>, ReadError> {
     let path = folder.join(FILE_NAME);
-    let unreadable = |error| ReadError::Io(path.clone(), error);
-    let mut reader = BufReader::new(File::open(&path).map_err(unreadable)?);
-    let (mut records, mut line) = (Vec::<Record>::new(), Vec::new());
-    while reader.read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
-        if records.is_empty() {
-            check_version(&path, &line)?;
-        }
-        match Record::parse(&line) {
-            Ok(record) => records.push(record),
-            Err(_) if !line.ends_with(b"\n") => {
-                records.retain(|record| !matches!(record.event, Event::CaseFinished(_)));
-            }
-            Err(_) if line.trim_ascii().is_empty() => {}
-            Err(error) => return Err(ReadError::Damaged(path, records.len() + 1, error)),
-        }
-        line.clear();
+    let first = first_line(folder).map_err(|error| ReadError::Io(path.clone(), error))?;
+    let (mut records, is_torn) = if check_version(&path, &first, FORMAT_VERSION)? == 1 {
+        let (old, is_torn) = read_lines(&path, |line| {
+            crate::base::json::parse::<Map<_, _>>(line).map(Value::Object)
+        })?;
+        let parse = |(event, line): (&Value, usize)| {
+            Record::parse(event.to_string().as_bytes())
+                .map_err(|error| ReadError::Damaged(path.clone(), line, error))
+        };
+        (
+            migration::from_format_1(old).iter().zip(1..).map(parse).collect::<Result<_, _>>()?,
+            is_torn,
+        )
+    } else {
+        read_lines(&path, Record::parse)?
+    };
+    if is_torn {
+        records.retain(|record| !matches!(record.event, Event::CaseFinished(_)));
     }
     match records.first() {
         Some(Record { event: Event::CaseStarted(_), .. }) => Ok(records),
@@ -157,11 +161,35 @@ pub fn read(folder: &Path) -> Result<Vec<Record>, ReadError> {
     }
 }
 
+/// Also says whether the last line is torn.
+fn read_lines<T>(
+    path: &Path,
+    parse: impl Fn(&[u8]) -> serde_json::Result<T>,
+) -> Result<(Vec<T>, bool), ReadError> {
+    let unreadable = |error| ReadError::Io(path.to_owned(), error);
+    let mut reader = BufReader::new(File::open(path).map_err(unreadable)?);
+    let (mut parsed, mut line) = (Vec::new(), Vec::new());
+    while reader.read_until(b'\n', &mut line).map_err(unreadable)? > 0 {
+        match parse(&line) {
+            Ok(it) => parsed.push(it),
+            Err(_) if !line.ends_with(b"\n") => return Ok((parsed, true)),
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(error) => return Err(ReadError::Damaged(path.to_owned(), parsed.len() + 1, error)),
+        }
+        line.clear();
+    }
+    Ok((parsed, false))
+}
+
+fn first_line(folder: &Path) -> io::Result<Vec<u8>> {
+    let mut line = Vec::new();
+    BufReader::new(File::open(folder.join(FILE_NAME))?).read_until(b'\n', &mut line)?;
+    Ok(line)
+}
+
 /// The first event alone. The outer `None` is a folder with no log, and the inner a log that cannot be read.
 pub fn read_start(folder: &Path) -> Option<Option<Box<CaseStart>>> {
-    let mut line = Vec::new();
-    BufReader::new(File::open(folder.join(FILE_NAME)).ok()?).read_until(b'\n', &mut line).ok()?;
-    Some(match Record::parse(&line) {
+    Some(match Record::parse(&first_line(folder).ok()?) {
         Ok(Record { event: Event::CaseStarted(start), .. }) => Some(start),
         _ => None,
     })

@@ -5,10 +5,16 @@ pub mod case_result;
 pub mod datasets;
 pub mod denials;
 mod error;
+mod events;
 pub mod facts;
+pub mod file_tree;
 pub mod folder;
+#[cfg(test)]
+pub mod history;
+mod ids;
 pub mod log;
 mod logged_message;
+mod migration;
 pub mod moment;
 pub mod observer;
 pub mod recorder;
@@ -16,20 +22,18 @@ mod redacted;
 pub mod rerun;
 pub mod run;
 pub mod run_folder;
-pub mod sandbox;
+mod sandbox;
 pub mod spend;
 pub mod sweep;
-mod types;
 mod visibility;
 mod words;
 
 pub use error::{AttemptError, Cause};
+pub use events::*;
+pub use ids::*;
 pub use logged_message::LoggedMessage;
 pub use redacted::{ACTUAL_CHARS, Redacted};
+pub use run::FORMAT_VERSION;
 pub use sandbox::SandboxInForce;
-pub use types::*;
 pub use visibility::Visibility;
 pub use words::*;
-
-/// Of every stored document. Raised only when an older reader would misread one.
-pub const FORMAT_VERSION: u32 = 1;

@@ -13,6 +13,8 @@ pub const ACTUAL_CHARS: usize = 8000;
 pub struct Redacted {
     event: Event,
     json: String,
+    /// A secret was masked in what checks read.
+    pub hides_a_secret: bool,
 }
 
 impl Redacted {
@@ -20,10 +22,12 @@ impl Redacted {
         let line = serde_json::to_string(&event).unwrap_or_default();
         let sampled = sampled_field(&event).filter(|(_, chars)| line.len() > *chars);
         if sampled.is_none() && !redactor.may_find_in(&line) {
-            return Self { event, json: line };
+            return Self { event, json: line, hides_a_secret: false };
         }
         let mut json = serde_json::to_value(&event).unwrap_or_default();
         let mut changed = redactor.value(&mut json);
+        let hides_a_secret = changed
+            && !matches!(event, Event::Output { .. } | Event::Hook { .. } | Event::Assertion(_));
         if let Some((field, chars)) = sampled
             && let Cow::Owned(sample) = clip(&plain(&json[field]), chars)
         {
@@ -34,7 +38,7 @@ impl Redacted {
         } else {
             event
         };
-        Self { event, json: json.to_string() }
+        Self { event, json: json.to_string(), hides_a_secret }
     }
 
     pub fn event(&self) -> &Event {

@@ -8,6 +8,9 @@ use super::{Status, Suite};
 use crate::base::stats;
 use crate::evidence::spend::Spend;
 
+/// Of every stored document but the log and recordings. Raised only when an older reader would misread one.
+pub const FORMAT_VERSION: u32 = 1;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Totals {
@@ -88,12 +91,8 @@ pub struct Run {
     /// The ids of the shards' runs, which its attempts carry.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged_from: Vec<String>,
-    /// The id of the run whose attempts it has scored again. Their usage was spent then, the judge's apart.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rescored_from: Option<String>,
-    /// Its cases are what a sweep has found, and none of the suites'.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub sweep: bool,
+    #[serde(flatten)]
+    pub origin: Origin,
     /// For k from 1: the mean of the cases' pass^k.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pass_hat_k: Vec<f64>,
@@ -105,10 +104,23 @@ pub struct Run {
     pub datasets: Vec<CaseResult>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub swept: Option<super::sweep::Swept>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rerun: Option<super::rerun::Rerun>,
+
     pub cases: Vec<CaseResult>,
     pub tools: Vec<OfferedTool>,
+}
+
+/// How a run came about.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    /// The id of the run whose attempts it has scored again. Their usage was spent then, the judge's apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rescored_from: Option<String>,
+    /// Its cases are what a sweep, a probe or an audit has found, and none of the suites'.
+    #[serde(rename = "sweep", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_experiment: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<super::rerun::Rerun>,
 }
 
 impl Run {

@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use crate::base::files;
 use crate::base::files::about;
+use crate::evidence::FORMAT_VERSION;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::case_result::CaseResult;
 use crate::evidence::log::ReadError;
@@ -101,7 +102,7 @@ pub fn past_runs(runs_dir: &Path) -> impl Iterator<Item = Result<StoredRun, Read
 
 /// As [`past_runs`], without those of sweeps.
 pub fn past_runs_of_suites(runs_dir: &Path) -> impl Iterator<Item = Result<StoredRun, ReadError>> {
-    past_runs(runs_dir).filter(|run| !run.as_ref().is_ok_and(|it| it.run.sweep))
+    past_runs(runs_dir).filter(|run| !run.as_ref().is_ok_and(|it| it.run.origin.is_experiment))
 }
 
 #[derive(Clone)]
@@ -120,7 +121,7 @@ impl StoredRun {
         let damaged =
             |error: serde_json::Error| ReadError::Damaged(file.clone(), error.line().max(1), error);
         let bytes = fs::read(&file).map_err(unreadable)?;
-        log::check_version(&file, &bytes)?;
+        log::check_version(&file, &bytes, FORMAT_VERSION)?;
         let mut run: Run = crate::base::json::parse(&bytes).map_err(damaged)?;
         let folder = file
             .canonicalize()

@@ -1,7 +1,5 @@
 //! Tokens and their cost.
 
-use super::Role;
-use super::facts::Exchange;
 use crate::conversation::Usage;
 
 /// Tokens and dollars. One unknown part makes a sum unknown.
@@ -43,9 +41,4 @@ impl std::iter::Sum for Spend {
             cost_usd: sum.cost_usd.zip(part.cost_usd).map(|(a, b)| ((a + b) * 1e12).round() / 1e12),
         })
     }
-}
-
-/// Of the exchanges that were made for `role`.
-pub fn spend(exchanges: &[Exchange], role: Role) -> Spend {
-    exchanges.iter().filter(|it| it.role == role).map(|it| Spend::of(it.usage, it.cost_usd)).sum()
 }

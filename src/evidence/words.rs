@@ -70,6 +70,50 @@ words! {
     /// What a step asks an MCP server for, other than a tool.
     Fetched { Resource = "resource", Prompt = "prompt" }
     Change { Created = "created", Modified = "modified", Deleted = "deleted" }
+    FileKind { File = "file", Directory = "directory", Symlink = "symlink", Special = "special" }
+    StepKind {
+        Call = "call", ReadResource = "read_resource", GetPrompt = "get_prompt", UserInput = "user_input",
+        Wait = "wait", TriggerEvent = "trigger_event", Assert = "assert", Checkpoint = "checkpoint",
+    }
+    /// Who asked for a step. `Code` is that of a case in Rust.
+    Author { Case = "case", Persona = "persona", Code = "code" }
+    AgentKind { Builtin = "builtin", Harness = "harness", Command = "command", Acp = "acp", StandIn = "stand_in" }
+    /// Who carried a call out, or refused it.
+    RanBy { Runner = "runner", Subject = "subject", Provider = "provider" }
+    /// Why a model's turn ended.
+    Stopped { Finished = "finished", TokenLimit = "token_limit", ContentFilter = "content_filter", Abnormal = "abnormal" }
+    /// How a script stops a reply before the model's turn has ended.
+    Ending { Cut = "cut", Close = "close", Error = "error" }
+    Framing {
+        Crlf = "crlf", NoSpace = "no-space", Comments = "comments", IdleEvents = "idle-events",
+        OnePiece = "one-piece", ByteByByte = "byte-by-byte", Interleaved = "interleaved",
+    }
+    Lint {
+        CallWithoutResult = "call-without-result",
+        ResultWithoutCall = "result-without-call",
+        ToolName = "tool-name",
+        Order = "order",
+        DuplicateId = "duplicate-id",
+        CallId = "call-id",
+        EmptyMessage = "empty-message",
+        UnportableToolName = "unportable-tool-name",
+        DuplicateTool = "duplicate-tool",
+        TooManyTools = "too-many-tools",
+        ToolSchema = "tool-schema",
+        LostSystemPrompt = "lost-system-prompt",
+        LostHistory = "lost-history",
+        KeyInBody = "key-in-body",
+        UnofferedTool = "unoffered-tool",
+        ScriptedArguments = "scripted-arguments",
+    }
+
+}
+
+impl Lint {
+    /// Every provider refuses such a request.
+    pub fn is_universal(self) -> bool {
+        matches!(self, Self::CallWithoutResult | Self::ResultWithoutCall | Self::ToolName)
+    }
 }
 
 impl Suite {

@@ -12,6 +12,8 @@ pub enum AttemptRequest {
     /// The agent has run tools of its own, so what they changed can be logged with them.
     LookAtFiles,
 
+    /// Answered once the looks at the files that were asked for before it are logged.
+    CatchUp,
     /// From a newer library.
     Unknown(String),
     /// Calls a function of the harness.

@@ -2,40 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use crate::evidence::Lint;
 use crate::evidence::words;
 use crate::source::Cursor;
 
 words! {
-    Lint {
-        CallWithoutResult = "call-without-result",
-        ResultWithoutCall = "result-without-call",
-        ToolName = "tool-name",
-        Order = "order",
-        DuplicateId = "duplicate-id",
-        CallId = "call-id",
-        EmptyMessage = "empty-message",
-        UnportableToolName = "unportable-tool-name",
-        DuplicateTool = "duplicate-tool",
-        TooManyTools = "too-many-tools",
-        ToolSchema = "tool-schema",
-        LostSystemPrompt = "lost-system-prompt",
-        LostHistory = "lost-history",
-        KeyInBody = "key-in-body",
-        UnofferedTool = "unoffered-tool",
-        ScriptedArguments = "scripted-arguments",
-    }
-
     Level { Allow = "allow", Warn = "warn", Deny = "deny" }
 }
 
-impl Lint {
-    /// Every provider refuses such a request.
-    pub fn is_universal(self) -> bool {
-        matches!(self, Self::CallWithoutResult | Self::ResultWithoutCall | Self::ToolName)
-    }
-}
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Lints(BTreeMap<Lint, Level>);
 
 impl Lints {

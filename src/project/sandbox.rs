@@ -8,7 +8,7 @@ pub struct SandboxSetting {
     pub is_on: Option<bool>,
     pub read: Vec<SandboxPath>,
     pub write: Vec<SandboxPath>,
-    network: Option<bool>,
+    pub network: Option<bool>,
     pub place: Option<Place>,
 }
 

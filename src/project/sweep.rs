@@ -1,6 +1,5 @@
 //! The setting `sweep`.
 
-use crate::evidence::sweep::{FaultKind, Rule};
 use crate::source::{Cursor, Place};
 
 #[derive(Clone, Debug, Default)]
@@ -14,8 +13,9 @@ pub struct SweepSettings {
 #[derive(Clone, Debug)]
 pub struct Waiver {
     pub id: Option<String>,
-    pub rule: Option<Rule>,
-    pub fault: Option<FaultKind>,
+    /// This name and the next are checked once the subjects are loaded.
+    pub rule: Option<(String, Place)>,
+    pub fault: Option<(String, Place)>,
     /// An id, with `*` and `?`.
     pub case: Option<String>,
     pub reason: String,
@@ -25,9 +25,13 @@ pub struct Waiver {
 impl SweepSettings {
     pub fn add(&mut self, table: Cursor<'_>) {
         let Some(fields) = table.fields(&["confined", "waive"]) else { return };
-        self.confined.extend(fields.list("confined", |it| Some((it.name()?, it.place()))));
+        self.confined.extend(fields.list("confined", placed_name));
         self.waivers.extend(fields.list("waive", waiver));
     }
+}
+
+fn placed_name(cursor: Cursor<'_>) -> Option<(String, Place)> {
+    Some((cursor.name()?, cursor.place()))
 }
 
 fn waiver(table: Cursor<'_>) -> Option<Waiver> {
@@ -37,8 +41,8 @@ fn waiver(table: Cursor<'_>) -> Option<Waiver> {
     }
     Some(Waiver {
         id: fields.read("id", Cursor::name),
-        rule: fields.read("rule", |it| it.choice("rule", Rule::CHOICES)),
-        fault: fields.read("fault", |it| it.choice("fault", FaultKind::CHOICES)),
+        rule: fields.read("rule", placed_name),
+        fault: fields.read("fault", placed_name),
         case: fields.read("case", Cursor::name),
         reason: fields.require("reason")?.name()?,
         place: table.place(),

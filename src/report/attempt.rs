@@ -13,7 +13,7 @@ use super::summary;
 use crate::base::files;
 use crate::base::files::about;
 use crate::evidence::attempt::{ATTEMPT_FILES, Evidence};
-use crate::evidence::{FORMAT_VERSION, Status};
+use crate::evidence::{FORMAT_VERSION, Status, StepId};
 
 pub fn write_files(evidence: &Evidence, folder: &Path) -> io::Result<()> {
     let signals = Signals::of(evidence);
@@ -49,7 +49,7 @@ struct Assertion<'a> {
     message: Option<&'a str>,
     not: bool,
     evaluated: bool,
-    step: Option<usize>,
+    step: Option<StepId>,
 }
 
 impl<'a> Assertions<'a> {

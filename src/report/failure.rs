@@ -129,9 +129,9 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
             format!("{:12}{line}\n", "")
         };
     }
-    text.extend(
-        facts.notes.iter().filter(|it| *it == DENIAL_HINT).map(|hint| field("help", hint, color)),
-    );
+    if facts.mentions_a_denial {
+        text += &field("help", DENIAL_HINT, color);
+    }
     text += &field("evidence", &one_line(folder, 1000), color);
     text.extend(
         facts

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::signals::Signals;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::spend::spend;
+use crate::evidence::facts::spend;
 use crate::evidence::{Decision, ErrorCode, Execution, FORMAT_VERSION, Mode, Role, Status, Suite};
 
 #[derive(Serialize)]

@@ -6,7 +6,7 @@ use super::signals::Signals;
 use crate::base::text::{count, dollars, plain, word};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Line;
-use crate::evidence::spend::spend;
+use crate::evidence::facts::spend;
 use crate::evidence::{Aspect, FORMAT_VERSION, Mode, Role};
 
 pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
@@ -98,12 +98,15 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     text +=
         &table("Assertions", ["Id", "Type", "Result", "Expected", "Actual", "Message"], assertions);
     let steps = facts.steps.iter().zip(1..).map(|(it, n): (_, usize)| {
-        [n.to_string(), code(&it.kind), code(&it.label), known(it.status.map(|it| it.to_string()))]
+        [
+            n.to_string(),
+            code(it.kind.as_str()),
+            code(&it.label),
+            known(it.status.map(|it| it.to_string())),
+        ]
     });
     text += &table("Steps", ["Step", "Kind", "What", "Result"], steps);
-    if !evidence.is_of_first_release() {
-        text += &briefings(evidence);
-    }
+    text += &briefings(evidence);
     let conversation = facts.conversation.iter().filter_map(|line| match line {
         Line::User(said) => Some(["user".to_owned(), code(said)]),
         Line::Answer(index) => Some([
@@ -148,7 +151,7 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     let usage = [Role::Agent, Role::Judge, Role::Persona].into_iter().filter_map(|role| {
         let (spend, requests) = (
             spend(&facts.exchanges, role),
-            facts.exchanges.iter().filter(|it| it.role == role).count(),
+            facts.exchanges.iter().filter(|it| it.role() == role).count(),
         );
         let [input, output] = [spend.input_tokens, spend.output_tokens]
             .map(|tokens| known(tokens.map(|it| it.to_string())));

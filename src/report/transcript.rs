@@ -6,7 +6,9 @@ use super::sent;
 use super::sent::Briefing;
 use crate::base::text::{clip, count, dollars, one_line, plain, word};
 use crate::conversation::Tool;
+use crate::evidence::StepKind;
 use crate::evidence::attempt::millis_between;
+use crate::evidence::facts::hidden_folder_note;
 use crate::evidence::log::Record;
 use crate::evidence::{
     CallResult, Checked, Decision, Event, Execution, ModelResponse, Role, ToolSource, code,
@@ -92,14 +94,14 @@ pub fn describe(event: &Event) -> Option<Entry> {
         Event::Hook { stage, hook, ok, error, duration_ms, .. } => {
             Entry::new("hook", stage, error.as_ref().unwrap_or(hook)).went(*ok).took(*duration_ms)
         }
-        Event::StepStarted { kind, label, .. } if kind == "wait" => Entry::new("wait", label, ""),
+        Event::StepStarted { kind: StepKind::Wait, label, .. } => Entry::new("wait", label, ""),
         Event::UserMessage { text, by_persona } => {
             Entry::new(if *by_persona { "persona" } else { "user" }, "", text)
         }
         Event::AgentAnswer { text, status: Execution::Completed, .. } => {
             Entry::new("agent", "", text)
         }
-        Event::AgentAnswer { text, status, result_code } => {
+        Event::AgentAnswer { text, status, result_code, .. } => {
             Entry::new("agent", format!("{status} ({result_code})"), text)
                 .went(*status != Execution::Failed)
         }
@@ -115,7 +117,7 @@ pub fn describe(event: &Event) -> Option<Entry> {
                 .went(result_code == code::OK)
         }
         Event::ModelResponse(response) => model_entry(response),
-        Event::ModelWait { reason, duration_ms } => {
+        Event::ModelWait { reason, duration_ms, .. } => {
             Entry::new("waiting", "", reason).took(*duration_ms)
         }
         Event::RequestRefused { status, message, .. } => {
@@ -163,12 +165,28 @@ pub fn describe(event: &Event) -> Option<Entry> {
         Event::Drift { exchange, diff } => {
             Entry::new("drift", format!("in request {exchange}"), diff)
         }
+        Event::FoldersHidden { paths } => {
+            Entry::new("note", "", hidden_folder_note(paths.first()?))
+        }
         Event::Note { text, .. } => Entry::new("note", "", text),
         Event::Assertion(checked) => assertion_entry(checked),
         Event::Error(error) => {
             Entry::new("error", format!("{}:", error.code), &error.message).went(false)
         }
         Event::CaseStarted(_)
+        | Event::FixturesCopied { .. }
+        | Event::ToolsKnown { .. }
+        | Event::ToolDescribed { .. }
+        | Event::FilesListed { .. }
+        | Event::FolderArtifact(_)
+        | Event::ChangedOutside { .. }
+        | Event::DocumentsChecked { .. }
+        | Event::SecretMasked
+        | Event::StepActed { .. }
+        | Event::CodeEnded { .. }
+        | Event::StepsEnded
+        | Event::RepliesUnused(_)
+        | Event::SubjectsStopped { .. }
         | Event::FixturesMissing { .. }
         | Event::StepStarted { .. }
         | Event::StepFinished { .. }

@@ -40,7 +40,10 @@ pub fn totals(run: &Run) -> String {
         );
     }
     text.extend(
-        run.rescored_from.iter().map(|id| format!("; rescored from {id}, whose usage is included")),
+        run.origin
+            .rescored_from
+            .iter()
+            .map(|id| format!("; rescored from {id}, whose usage is included")),
     );
     text
 }

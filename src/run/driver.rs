@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::attempt::{Ended, FinishedAttempt, Shared, Ticket};
 use super::dispatcher::{Dispatcher, Job, Spec, Stop};
 use super::group::{HookReport, OpenGroup};
-use super::plan::{Planned, RealModel};
+use super::plan::Planned;
 use super::schedule::{Schedule, schedule};
 use super::{Loaded, Plan, attempt};
 use crate::base::sync::{Panicked, blocking, catch_panic};
@@ -24,7 +24,7 @@ use crate::evidence::observer::{AttemptEnd, AttemptStart, Observer, ReportWriter
 use crate::evidence::run::{Run, Totals};
 use crate::evidence::run_folder::{RunFolder, StoredRun};
 use crate::evidence::spend::Spend;
-use crate::evidence::{FORMAT_VERSION, Status, Suite};
+use crate::evidence::{FORMAT_VERSION, Status};
 use crate::model::gateway::server::Gateway;
 use crate::model::source::recording::Recording;
 use crate::sys::interrupts::Interrupts;
@@ -91,7 +91,7 @@ pub async fn execute(
     let runs_dir =
         plan.options.throwaway.as_ref().map_or_else(|| project.runs_dir(), |dir| dir.join("runs"));
     let folder = RunFolder::claim(&runs_dir, project.settings.portable_paths)?;
-    let cases: Vec<_> = plan.cases.iter().map(|it| unstarted(it, plan.options.is_sweep)).collect();
+    let cases: Vec<_> = plan.cases.iter().map(unstarted).collect();
     let mut tools = loaded.offered_tools();
     for tool in &mut tools {
         loaded.spawner.redactor.value(&mut tool.parameters);
@@ -107,13 +107,12 @@ pub async fn execute(
         seed: plan.options.seed,
         shard: plan.shard.clone(),
         merged_from: Vec::new(),
-        rescored_from: plan.options.rescored.as_ref().map(|it| it.stored.run.run_id.clone()),
-        sweep: plan.options.is_sweep,
+        origin: plan.origin.clone(),
         pass_hat_k: Vec::new(),
         approximate: false,
         datasets: Vec::new(),
         swept: None,
-        rerun: plan.options.rerun.clone(),
+
         cases,
         tools,
     };
@@ -143,6 +142,7 @@ pub async fn execute(
         reports,
         interrupts: interrupts.clone(),
         compared_snapshots: Default::default(),
+        fixture_digests: Default::default(),
     });
     let driver = Driver {
         shared,
@@ -175,8 +175,7 @@ pub async fn execute(
     Ok(Finished { stored, lost_evidence: lost_evidence.or(written.err()) })
 }
 
-/// No pass rate excuses what a sweep finds in a row.
-fn unstarted(planned: &Planned, is_sweep: bool) -> CaseResult {
+fn unstarted(planned: &Planned) -> CaseResult {
     let (case, redactor) = (&planned.case, &planned.launcher.spawner.redactor);
     CaseResult {
         key: planned.key.clone(),
@@ -186,14 +185,8 @@ fn unstarted(planned: &Planned, is_sweep: bool) -> CaseResult {
         breach: false,
         stale: false,
         reason: planned.skip.as_ref().map(|reason| redactor.text(reason)),
-        mode: planned.mode(),
-        model: match &planned.real_model {
-            _ if let Some(stored) = &planned.stored => stored.model.clone(),
-            RealModel::Live { agent, .. } if case.suite == Suite::HumanLive => {
-                Some(agent.settings.model.clone())
-            }
-            _ => None,
-        },
+        mode: planned.mode,
+        model: planned.model.clone(),
         file: case.place.file.name.clone(),
         line: case.place.locate().line,
         tags: case.tags.clone(),
@@ -207,7 +200,7 @@ fn unstarted(planned: &Planned, is_sweep: bool) -> CaseResult {
             file: row.dataset.path.display().to_string(),
             line: Some(row.line),
             rows: row.dataset.rows.len(),
-            min_pass_rate: row.dataset.min_pass_rate.filter(|_| !is_sweep),
+            min_pass_rate: row.dataset.min_pass_rate,
         }),
     }
 }

@@ -119,11 +119,11 @@ impl Loaded {
         let (mut members, mut problems) = (Vec::new(), Problems::default());
         for package in &project.packages {
             let launcher = PackageLauncher::new(&project, package, &artifacts, &spawner);
-            members.push(Member {
-                catalog: Arc::new(survey(&launcher, &mut problems).await),
-                launcher,
-                cases: Vec::new(),
-            });
+            let catalog = Catalog {
+                rules: crate::check::rules::offered(),
+                ..survey(&launcher, &mut problems).await
+            };
+            members.push(Member { catalog: Arc::new(catalog), launcher, cases: Vec::new() });
         }
         Ok((Self { project, artifacts, spawner, members }, problems))
     }

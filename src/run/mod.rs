@@ -1,6 +1,6 @@
 //! Running cases: what to run, in which order, and one attempt's life.
 
-mod attempt;
+pub mod attempt;
 mod clock;
 mod debugging;
 mod dispatcher;
@@ -12,12 +12,11 @@ mod tests;
 
 mod load;
 mod plan;
-mod rescored;
+
 mod schedule;
 pub mod selection;
 mod tally;
 
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
-pub use self::plan::{Live, Options, Plan, Planned, recording_path};
-pub use self::rescored::Rescored;
+pub use self::plan::{Live, Options, Plan, Planned, RealModel, recording_path};

@@ -7,16 +7,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::attempt::{Performer, RunSubjects};
 use super::selection::{identity, is_in_shard, sample};
-use super::{Loaded, Member, Rescored, debugging};
+use super::{Loaded, Member, debugging};
 use crate::base::files::about;
 use crate::base::text::{safe_file_name, stable_hash};
 use crate::case::Case;
 use crate::case::catalog::Catalog;
 use crate::case::policy::Policy;
+use crate::check::{self, Check};
 use crate::conversation::Usage;
-use crate::evidence::case_result::{CaseKey, CaseResult, Trials};
-use crate::evidence::rerun::Rerun;
+use crate::evidence::case_result::{CaseKey, Trials};
+use crate::evidence::run::Origin;
 use crate::evidence::run::Shard;
 use crate::evidence::{Mode, Suite};
 use crate::model::common::price;
@@ -27,7 +29,7 @@ use crate::project::environment::{EndpointSettings, LiveOff};
 use crate::project::{Package, environment};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
-use crate::subject::agent::StandIn;
+
 use crate::subject::sandbox::SandboxPlan;
 
 /// What the flags say. They win over every setting and key.
@@ -57,12 +59,10 @@ pub struct Options {
     /// Where instrumented subjects write, for `coverage --lines`.
     pub profile_dir: Option<PathBuf>,
     pub accepts_snapshots: bool,
-    pub is_sweep: bool,
-    pub rescored: Option<Arc<Rescored>>,
-    pub rerun: Option<Rerun>,
+
     /// The command that the harness is started under.
     pub debugger: Option<Vec<String>>,
-    pub stand_in: Option<StandIn>,
+
     /// For runs that are no test of the subjects: evidence goes here, and no directory is kept.
     pub throwaway: Option<PathBuf>,
 }
@@ -101,15 +101,19 @@ impl Live {
     }
 }
 
+#[derive(Clone)]
 pub struct Plan {
     pub cases: Vec<Planned>,
     pub options: Options,
+    pub performer: Arc<dyn Performer>,
+    pub origin: Origin,
     pub shard: Option<Shard>,
     pub budget: Arc<Budget>,
     /// Why no further live case should start.
     pub given_up: Arc<OnceLock<String>>,
 }
 
+#[derive(Clone)]
 pub struct Planned {
     pub key: CaseKey,
     pub case: Arc<Case>,
@@ -121,29 +125,40 @@ pub struct Planned {
     pub timeout: Duration,
     pub retries: usize,
     pub trials: usize,
-    /// The result whose attempts are scored again.
-    pub stored: Option<Box<CaseResult>>,
+    pub mode: Mode,
+    /// The real model that its result is of, if that is known beforehand.
+    pub model: Option<String>,
+    /// What judges its attempts, besides its assertions.
+    pub checks: Vec<&'static Check>,
 }
 
 #[derive(Clone)]
 pub enum RealModel {
     NotNeeded,
-    Live { agent: Arc<Endpoint>, judge: Arc<Endpoint> },
-    Replay { is_loose: bool },
+    Live {
+        agent: Arc<Endpoint>,
+        judge: Arc<Endpoint>,
+    },
+    Replay {
+        is_loose: bool,
+    },
+    /// A request to it is an error, with this message.
+    Unavailable(&'static str),
 }
 
-impl Planned {
-    pub fn mode(&self) -> Mode {
-        match (self.case.suite, &self.real_model) {
-            _ if let Some(stored) = &self.stored => stored.mode,
-            (_, RealModel::Replay { is_loose: true }) => Mode::LooseReplay,
-            (_, RealModel::Replay { .. }) => Mode::Replay,
+impl RealModel {
+    fn mode_in(&self, suite: Suite) -> Mode {
+        match (suite, self) {
+            (_, Self::Replay { is_loose: true }) => Mode::LooseReplay,
+            (_, Self::Replay { .. }) => Mode::Replay,
             (Suite::Capability, _) => Mode::Direct,
             (Suite::Scenario, _) => Mode::Scripted,
             (Suite::HumanLive, _) => Mode::Live,
         }
     }
+}
 
+impl Planned {
     pub fn is_live(&self) -> bool {
         matches!(self.real_model, RealModel::Live { .. })
     }
@@ -218,7 +233,9 @@ fn models_of(key: &CaseKey, options: &Options) -> Vec<(Option<String>, Option<St
             .range(key.clone()..)
             .take_while(|it| it.with_variant(None) == *key)
             .filter_map(|it| it.variant.as_ref());
-        runs.extend(failed_on.filter(|_| options.models.is_empty()).map(side_by_side));
+        if options.models.is_empty() {
+            runs.extend(failed_on.map(side_by_side));
+        }
     }
     runs
 }
@@ -237,8 +254,15 @@ impl Plan {
         options: Options,
     ) -> Result<Self, Problems> {
         let budget = Arc::new(Budget::new(options.max_cost));
-        let plan =
-            Self { cases: Vec::new(), options, shard: None, budget, given_up: Arc::default() };
+        let plan = Self {
+            cases: Vec::new(),
+            performer: Arc::new(RunSubjects),
+            origin: Origin::default(),
+            options,
+            shard: None,
+            budget,
+            given_up: Arc::default(),
+        };
         let mut planner =
             Planner { loaded, plan, endpoints: HashMap::new(), problems: Problems::default() };
         let options = planner.plan.options.clone();
@@ -252,11 +276,7 @@ impl Plan {
                 for case in cases {
                     selection.push_str(&identity(member, case, &case.id));
                     selection.push_str(&case.fingerprint());
-                    if let Some(rescored) = &options.rescored {
-                        rescored
-                            .results_of(&member.key_of(case))
-                            .for_each(|it| planner.add_stored(member, case, it, &options));
-                    } else if is_in_shard(member, case, options.partition) {
+                    if is_in_shard(member, case, options.partition) {
                         planner.add(member, case, &options);
                     }
                 }
@@ -274,12 +294,24 @@ impl Plan {
         } else {
             live_model
         };
-        selection.push_str(&format!("{:?} {source:?} {:?}", options.models, options.trials));
-        selection.extend(options.only.is_some().then_some(" only those that failed"));
+        selection
+            .push_str(&serde_json::json!([options.models, source, options.trials]).to_string());
+        if options.only.is_some() {
+            selection += " only those that failed";
+        }
         let selection = format!("{:016x}", stable_hash(&selection));
         planner.plan.shard =
             options.partition.map(|(index, count)| Shard { index, count, selection });
         planner.problems.or(planner.plan)
+    }
+
+    /// The live model of the environment, for a caller that plans some cases by itself.
+    pub fn live_model(&self, loaded: &Loaded) -> Result<Option<RealModel>, Problems> {
+        let plan = Self { cases: Vec::new(), ..self.clone() };
+        let mut planner =
+            Planner { loaded, plan, endpoints: HashMap::new(), problems: Problems::default() };
+        let model = planner.real_model(None, &Options::default()).ok();
+        planner.problems.or(model)
     }
 
     pub fn fails_fast(&self, planned: &Planned) -> bool {
@@ -290,7 +322,7 @@ impl Plan {
 impl Planner<'_> {
     fn add(&mut self, member: &Member, case: &Arc<Case>, options: &Options) {
         let settings = &member.launcher.package.settings;
-        let needs_model = case.needs_real_model() && options.stand_in.is_none();
+        let needs_model = case.needs_real_model();
         // To run only its failed rows again would raise a dataset's rate.
         let case_id = case.rated_dataset().map_or(&case.id, |it| &it.id).clone();
         for (model, variant) in models_of(&CaseKey { case_id, ..member.key_of(case) }, options) {
@@ -308,18 +340,27 @@ impl Planner<'_> {
                 if needs_model { settings.live_timeout } else { settings.timeout };
             let sandbox =
                 real_model.is_ok().then(|| SandboxPlan::new(&member.launcher, &case.sandbox));
+            let skip = real_model.as_ref().err().map(Skip::to_string);
+            let real_model = real_model.unwrap_or(RealModel::NotNeeded);
             let mut planned = Planned {
                 key,
+                mode: real_model.mode_in(case.suite),
+                model: match &real_model {
+                    RealModel::Live { agent, .. } if case.suite == Suite::HumanLive => {
+                        Some(agent.settings.model.clone())
+                    }
+                    _ => None,
+                },
+                checks: check::list_for(case),
                 sandbox: sandbox.and_then(|it| self.problems.note(it)).flatten(),
                 case: Arc::clone(case),
                 launcher: Arc::clone(&member.launcher),
                 catalog: Arc::clone(&member.catalog),
-                skip: real_model.as_ref().err().map(Skip::to_string),
-                real_model: real_model.unwrap_or(RealModel::NotNeeded),
+                skip,
+                real_model,
                 timeout: options.timeout.or(case.timeout).unwrap_or(default_timeout),
                 retries: options.retries.or(case.retries).unwrap_or(settings.retries),
                 trials: options.trials.or(case.trials).unwrap_or(1),
-                stored: None,
             };
             if options.debugger.is_some() {
                 (planned.timeout, planned.retries, planned.trials) = (debugging::NEVER, 0, 1);
@@ -329,31 +370,6 @@ impl Planner<'_> {
             }
             self.plan.cases.push(planned);
         }
-    }
-
-    /// Only the judge is asked. Where there is none, a judged assertion is an error and its case is not skipped.
-    fn add_stored(
-        &mut self,
-        member: &Member,
-        case: &Arc<Case>,
-        stored: &CaseResult,
-        options: &Options,
-    ) {
-        let judge =
-            case.all_assertions().any(|it| it.is_judged()).then(|| self.real_model(None, options));
-        self.plan.cases.push(Planned {
-            key: stored.key.clone(),
-            case: Arc::clone(case),
-            launcher: Arc::clone(&member.launcher),
-            catalog: Arc::clone(&member.catalog),
-            skip: case.skip.clone(),
-            real_model: judge.and_then(Result::ok).unwrap_or(RealModel::NotNeeded),
-            sandbox: None,
-            timeout: case.timeout.unwrap_or(member.launcher.package.settings.live_timeout),
-            retries: 0,
-            trials: stored.trials.as_ref().map_or(1, |it| it.planned),
-            stored: Some(Box::new(stored.clone())),
-        });
     }
 
     fn real_model(&mut self, model: Option<&String>, options: &Options) -> Result<RealModel, Skip> {
@@ -406,10 +422,7 @@ impl Planner<'_> {
     /// What would go wrong only once money had been spent.
     fn check(&mut self, planned: &Planned, options: &Options) {
         let case = &planned.case;
-        if matches!(case.policy, Policy::Ask)
-            && !std::io::stdin().is_terminal()
-            && options.stand_in.is_none()
-        {
+        if matches!(case.policy, Policy::Ask) && !std::io::stdin().is_terminal() {
             self.problems.push(
                 Problem::at(
                     &case.place,
@@ -418,7 +431,7 @@ impl Planner<'_> {
                 .help("use another policy, or leave the case out with --skip"),
             );
         }
-        if planned.mode().is_replay() || planned.is_live() && options.live.records() {
+        if planned.mode.is_replay() || planned.is_live() && options.live.records() {
             for refusal in
                 (1..=planned.trials).filter_map(|trial| planned.read_recording(trial)?.err())
             {
@@ -434,12 +447,12 @@ impl Planner<'_> {
             && (has_own_cap || options.max_cost.is_some())
         {
             let has_persona = case.agent.as_ref().is_some_and(|agent| agent.persona.is_some());
-            priced.extend(
-                (case.suite == Suite::HumanLive || has_persona).then_some(&agent.settings.model),
-            );
-            priced.extend(
-                case.all_assertions().any(|it| it.is_judged()).then_some(&judge.settings.model),
-            );
+            if case.suite == Suite::HumanLive || has_persona {
+                priced.push(&agent.settings.model);
+            }
+            if case.all_assertions().any(|it| it.is_judged()) {
+                priced.push(&judge.settings.model);
+            }
         }
         priced.extend(
             case.mocks

@@ -43,7 +43,7 @@ pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
         let pool = number(&mut pool_numbers, (&planned.key.package, is_live));
         limits.pools.extend((pool == limits.pools.len()).then_some(limit));
         limits.by_kind[usize::from(is_live)] = limit.max(limits.by_kind[usize::from(is_live)]);
-        let group = planned.case.group.as_ref().filter(|_| planned.stored.is_none()).map(|group| {
+        let group = planned.case.group.as_ref().map(|group| {
             let at = number(&mut group_numbers, Arc::as_ptr(group));
             groups.extend((at == groups.len()).then(|| (Arc::clone(group), index)));
             at

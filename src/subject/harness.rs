@@ -25,6 +25,7 @@ use crate::protocol::{
     Command, Hello, Panic, Received, Reply, SourceLine, ToHarness, ToRunner, receive,
 };
 use crate::source::{Location, Place, SourceFile};
+use crate::subject::crash_site::crash;
 use crate::sys::process::Process;
 
 /// A harness built on any released library must go on working, so never raise the lowest.
@@ -95,7 +96,7 @@ pub fn location_of(panic: &Panic, root: &Path) -> Option<Location> {
 fn panic_error(panic: &Panic, root: &Path) -> AttemptError {
     let location = location_of(panic, root);
     let at = location.as_ref().map(|it| format!(" at {}:{}", it.file, it.line)).unwrap_or_default();
-    AttemptError { location, ..AttemptError::crash(format!("panicked{at}: {}", panic.message)) }
+    crash(format!("panicked{at}: {}", panic.message), location)
 }
 
 impl Harness {
@@ -277,7 +278,7 @@ impl Link {
         let cause = loop {
             let line = match next_line(&mut reader, LABEL).await {
                 Ok(Some(line)) if line.ends_with(b"\n") => line,
-                Ok(_) => break AttemptError::crash(self.process.exit_description().await),
+                Ok(_) => break crash(self.process.exit_description().await, None),
                 Err(cause) => break cause.into(),
             };
             match receive(&line) {

@@ -12,12 +12,15 @@ use crate::project::settings::{Executable, Program};
 use crate::project::{Package, Project};
 use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Spawner};
+use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
 
 pub struct PackageLauncher {
     pub project: Arc<Project>,
     pub package: Package,
     pub spawner: Arc<Spawner>,
     artifacts: Arc<Artifacts>,
+    harness_stamp: OnceLock<Option<String>>,
     /// Reused MCP servers that no attempt holds.
     pub(super) idle_servers: Mutex<BTreeMap<String, Vec<Arc<mcp::Server>>>>,
     /// Servers that need the `initialize` handshake, and are not asked again for a newer one.
@@ -51,9 +54,27 @@ impl PackageLauncher {
             package: package.clone(),
             spawner: Arc::clone(spawner),
             artifacts: Arc::clone(artifacts),
+            harness_stamp: OnceLock::new(),
             idle_servers: Mutex::default(),
             older_servers: Mutex::default(),
         })
+    }
+
+    /// Changes when the harness is built again. `None` if it cannot be told.
+    pub fn harness_stamp(&self) -> Option<String> {
+        let stamp = || {
+            let harness = self.package.settings.harness.as_ref()?;
+            let launch =
+                self.launch(String::new(), harness, self.variables(), &self.package.root).ok()?;
+            let built = match &harness.executable {
+                Executable::TestTarget => self.artifacts.get(&self.package.name, None),
+                Executable::Bin(name) => self.artifacts.get(&self.package.name, Some(name)),
+                Executable::Command(_) => None,
+            };
+            let file = built.map_or(&launch.program, |it| &it.path).metadata().ok()?;
+            Some(format!("{:x}-{:x}-{:x}", file.len(), file.mtime(), file.mtime_nsec()))
+        };
+        self.harness_stamp.get_or_init(stamp).clone()
     }
 
     /// The variables that hold outside any attempt.

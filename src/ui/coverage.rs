@@ -51,9 +51,9 @@ pub fn tools(coverage: &Coverage) -> String {
             met.len(),
             count(met.len() + unmet.len(), "fault")
         );
-        text.extend(unmet.chunks(5).map(|row| {
-            format!("    {}\n", row.iter().map(|it| it.as_str()).collect::<Vec<_>>().join("  "))
-        }));
+        for row in unmet.chunks(5) {
+            text += &format!("    {}\n", row.join("  "));
+        }
     }
     let (covered, total) = coverage.counts(None);
     text + &format!(

@@ -10,6 +10,8 @@ use super::bar::{Bar, Frame, clock};
 use super::{has_color, json, status_line, table, to_stderr, to_stdout};
 use crate::base::sync::lock;
 use crate::base::text::{count, one_line, quoted_list};
+use crate::evidence::Lint;
+use crate::evidence::Linted;
 use crate::evidence::case_result::{CaseKey, CaseResult};
 use crate::evidence::observer::{AttemptEnd, AttemptId, AttemptStart, Observer};
 use crate::evidence::rerun::Rerun;
@@ -53,7 +55,7 @@ struct State {
     counts: BTreeMap<Status, usize>,
     spend: Spend,
     /// Each is shown for the first case that has it.
-    shown_lints: BTreeSet<String>,
+    shown_lints: BTreeSet<Lint>,
     shown_drifts: BTreeSet<String>,
     running: BTreeMap<AttemptId, Running>,
     /// The details to show if the case ends so.
@@ -158,14 +160,14 @@ impl State {
 
 fn activity(event: &Event) -> Option<String> {
     Some(match event {
-        Event::StepStarted { step, kind, label } => format!("step {step}: {kind} {label}"),
+        Event::StepStarted { step, kind, label, .. } => format!("step {step}: {kind} {label}"),
         Event::StepFinished { .. } => "checking".to_owned(),
         Event::ModelRequest(request) if request.role == Role::Agent => {
             format!("model call {}", request.exchange)
         }
         Event::ModelRequest(request) => format!("asking the {}", request.role),
         Event::ModelResponse(_) | Event::ToolCallResult(_) => "working".to_owned(),
-        Event::ModelWait { reason, duration_ms } => format!(
+        Event::ModelWait { reason, duration_ms, .. } => format!(
             "waiting {} to retry: {reason}",
             show_duration(Duration::from_millis(*duration_ms))
         ),
@@ -321,9 +323,10 @@ impl Observer for Progress {
                 state.spend =
                     [state.spend, Spend::of(it.reply.usage, it.cost_usd)].into_iter().sum();
             }
-            Event::Note { text, lint: Some(lint) } => {
+            // A lint that is denied fails its case, which says so.
+            Event::Note { text, lint: Some(Linted { lint, denied: false, .. }) } => {
                 let line = format!("[{:9}] {}   {}", "", running.name, one_line(text, 400));
-                if state.shown_lints.insert(lint.clone()) {
+                if state.shown_lints.insert(*lint) {
                     state.print(&status_line("NOTE", Color::Yellow, &line));
                 }
             }

@@ -11,6 +11,7 @@ use std::{fs, io};
 
 use crate::base::docx;
 use crate::base::limits::{MESSAGE_BYTES, MIB};
+use crate::evidence::FileKind;
 use crate::sys::files::{open_regular, read_regular};
 
 /// Text is kept for diffs, up to this much of one file and of all files.
@@ -28,7 +29,7 @@ const UNPACKED_BYTES: usize = 8 * MIB;
 
 #[derive(Clone, PartialEq)]
 pub struct Entry {
-    pub kind: &'static str,
+    pub kind: FileKind,
     mode: u32,
     /// `None` if the content was not read, and only the stamp can tell a change.
     pub digest: Option<u64>,
@@ -39,7 +40,7 @@ pub struct Entry {
     is_settled: bool,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Hash, PartialEq)]
 struct Stamp {
     size: u64,
     inode: u64,
@@ -105,16 +106,16 @@ impl Entry {
         let is_settled = stamp.time_to_settle().is_zero();
         let (mut hasher, mut text, mut is_read) = (DefaultHasher::new(), None, true);
         let kind = match metadata.file_type() {
-            kind if kind.is_dir() => "directory",
+            kind if kind.is_dir() => FileKind::Directory,
             kind if kind.is_symlink() => {
                 fs::read_link(path).ok().hash(&mut hasher);
-                "symlink"
+                FileKind::Symlink
             }
             kind if kind.is_file()
                 && let Some(staged) = staged_in(path) =>
             {
                 hasher.write(&staged);
-                "file"
+                FileKind::File
             }
             kind if kind.is_file() => {
                 let content = budget.hashed.checked_sub(stamp.size).and_then(|left| {
@@ -122,12 +123,12 @@ impl Entry {
                     hash_file(path, stamp.size, &mut hasher, budget.text.min(TEXT_BYTES)).ok()
                 });
                 (is_read, text) = (content.is_some(), content.flatten());
-                "file"
+                FileKind::File
             }
-            _ => "special",
+            _ => FileKind::Special,
         };
         let digest = is_read.then(|| hasher.finish());
-        let is_document = kind == "file"
+        let is_document = kind == FileKind::File
             && stamp.size <= budget.documents
             && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("docx"));
         let document = is_document.then(|| read_regular(path, stamp.size as usize).ok());
@@ -137,7 +138,8 @@ impl Entry {
 
     fn has_other_content(&self, path: &Path, budget: &mut Budget) -> bool {
         let left = budget.reread.checked_sub(self.stamp.size.max(BLOCK_BYTES));
-        let Some((digest, left)) = self.digest.zip(left).filter(|_| self.kind == "file") else {
+        let Some((digest, left)) = self.digest.zip(left).filter(|_| self.kind == FileKind::File)
+        else {
             return false;
         };
         budget.reread = left;
@@ -155,13 +157,20 @@ impl Entry {
         self.mode == other.mode && digests.map_or(self.stamp == other.stamp, |(a, b)| a == b)
     }
 
+    /// Equal for two states of which [`Self::is_same_as`] holds.
+    pub fn identity(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        (self.mode, self.digest.ok_or(&self.stamp)).hash(&mut hasher);
+        format!("{:016x}", hasher.finish())
+    }
+
     /// How long to wait so that the next change to a file that was not read cannot keep its stamp.
     pub fn time_to_settle(&self) -> Duration {
         if self.digest.is_none() { self.stamp.time_to_settle() } else { Duration::ZERO }
     }
 
     pub fn size(&self) -> Option<u64> {
-        (self.kind == "file").then_some(self.stamp.size)
+        (self.kind == FileKind::File).then_some(self.stamp.size)
     }
 }
 

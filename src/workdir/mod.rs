@@ -17,6 +17,8 @@ use self::removal::remove;
 pub use self::scanner::Scanner;
 pub use self::snapshot::Snapshot;
 use crate::base::files::{about, confined};
+use crate::base::text::stable_hash;
+use crate::sys::files::open_regular;
 use crate::sys::files::write_regular;
 
 /// Starts the name of every directory that the runner makes outside the report folder.
@@ -166,4 +168,17 @@ pub fn copy_fixture(source: &Path, workdir: &Path, to: &Path) -> io::Result<()> 
         copied.map_err(about(entry.path()))?;
     }
     Ok(())
+}
+
+/// Of the names and the content of all files at or below `path`. It is the same on any machine.
+pub fn digest_of(path: &Path) -> u64 {
+    let mut crc = flate2::CrcWriter::new(io::sink());
+    let mut listing = String::new();
+    for entry in walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten() {
+        crc.reset();
+        let size = open_regular(entry.path()).and_then(|mut file| io::copy(&mut file, &mut crc));
+        let name = entry.path().strip_prefix(path).unwrap_or(entry.path()).display();
+        listing += &format!("{name} {} {}\n", size.unwrap_or(0), crc.crc().sum());
+    }
+    stable_hash(&listing)
 }

@@ -33,8 +33,8 @@ impl Scanner {
     /// Also returns the first snapshot, which leaves out what `blank` does.
     pub fn start(directory: PathBuf, blank: &Snapshot) -> (Self, Snapshot) {
         let first = blank.again(&directory);
-        let is_worth_it = first.paths().len() >= ENTRIES_WORTH_WATCHING
-            && first.unreadable(Path::new("")).is_none();
+        let is_worth_it =
+            first.paths().len() >= ENTRIES_WORTH_WATCHING && first.unreadable().is_empty();
         let journal = is_worth_it.then(|| Journal::start(&directory, first.paths())).flatten();
         let Some((journal, identity)) = journal.zip(identity_of(&directory)) else {
             return (Self::unwatched(directory), first);

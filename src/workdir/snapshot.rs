@@ -15,7 +15,8 @@ use wildmatch::WildMatch;
 use super::entry::{Budget, Entry};
 use crate::base::redact::Redactor;
 use crate::base::text::clip;
-use crate::evidence::{Change, FileArtifact};
+use crate::evidence::file_tree::shown;
+use crate::evidence::{Change, Event, FILE_TEXT_BYTES, FileArtifact, FileKind, ListedFile};
 
 const DIFFED_DOCUMENTS: usize = 32;
 const DIFF_CHARS: usize = 64 << 10;
@@ -27,10 +28,6 @@ pub struct Snapshot {
     unreadable: Vec<PathBuf>,
     /// Patterns of the paths that are left out, with all that is below them.
     ignored: Arc<[WildMatch]>,
-}
-
-fn shown(path: &Path) -> String {
-    if path.as_os_str().is_empty() { ".".to_owned() } else { path.display().to_string() }
 }
 
 impl Snapshot {
@@ -138,7 +135,7 @@ impl Snapshot {
 
     /// Each path, with whether it is a folder's.
     pub(super) fn paths(&self) -> impl ExactSizeIterator<Item = (&Arc<Path>, bool)> {
-        self.entries.iter().map(|(path, entry)| (path, entry.kind == "directory"))
+        self.entries.iter().map(|(path, entry)| (path, entry.kind == FileKind::Directory))
     }
 
     /// `None` unless the directory is empty.
@@ -154,12 +151,6 @@ impl Snapshot {
             unreadable: Vec::new(),
             ignored: Arc::clone(&self.ignored),
         })
-    }
-
-    /// A folder that hides what is at or below `within`.
-    pub fn unreadable(&self, within: &Path) -> Option<String> {
-        let hides = |folder: &&PathBuf| folder.starts_with(within) || within.starts_with(folder);
-        self.unreadable.iter().find(hides).map(|folder| shown(folder))
     }
 
     pub(super) fn differing<'a>(
@@ -197,17 +188,6 @@ impl Snapshot {
         })
     }
 
-    /// Takes over what has changed from `before` to `after`, which then is no difference from this one.
-    pub fn adopt(&mut self, before: &Self, after: &Self) {
-        for (path, _) in after.differing(before) {
-            let entries = Arc::make_mut(&mut self.entries);
-            match after.entries.get(path) {
-                Some(entry) => entries.insert(path.clone(), entry.clone()),
-                None => entries.remove(path),
-            };
-        }
-    }
-
     pub fn differs_from(&self, earlier: &Self) -> bool {
         self.differing(earlier).next().is_some()
     }
@@ -220,26 +200,46 @@ impl Snapshot {
             .collect()
     }
 
-    pub fn find(&self, pattern: &WildMatch) -> Option<String> {
-        self.entries.keys().skip(1).map(|path| shown(path)).find(|path| pattern.matches(path))
+    pub fn unreadable(&self) -> Vec<String> {
+        self.unreadable.iter().map(|folder| shown(folder)).collect()
     }
 
-    pub fn has(&self, path: &Path) -> bool {
-        self.entries.contains_key(path)
+    pub fn listed(&self) -> Vec<ListedFile> {
+        let listed = |(path, it): (&Arc<Path>, &Entry)| ListedFile {
+            path: shown(path),
+            kind: it.kind,
+            digest: it.identity(),
+        };
+        self.entries.iter().map(listed).collect()
     }
 
-    pub fn artifacts_since(&self, earlier: &Self, redactor: &Redactor) -> Vec<FileArtifact> {
+    /// An event for each path that differs. `text_left` is how much more text the log takes.
+    pub fn events_since(
+        &self,
+        earlier: &Self,
+        redactor: &Redactor,
+        text_left: &mut usize,
+    ) -> Vec<Event> {
         // After this deadline, diffs stay correct but may not be minimal.
         let deadline = Instant::now() + Duration::from_millis(200);
         let mut documents = 0;
         let artifact = |(path, change): (&Arc<Path>, Change)| {
             let (before, now) = (earlier.entries.get(path), self.entries.get(path));
             let entry = now.or(before)?;
-            // A folder that came or went with files in it is told by those files.
+
             let holder = if now.is_some() { self } else { earlier };
             let has_content = || holder.at_or_below(path).nth(1).is_some();
-            if change != Change::Modified && entry.kind == "directory" && has_content() {
-                return None;
+            let artifact = FileArtifact {
+                path: shown(path),
+                change,
+                kind: entry.kind,
+                bytes: now.and_then(Entry::size),
+                diff: None,
+                digest: now.map(Entry::identity),
+                text: None,
+            };
+            if change != Change::Modified && entry.kind == FileKind::Directory && has_content() {
+                return Some(Event::FolderArtifact(artifact));
             }
             documents += usize::from(entry.document.is_some());
             let text_of = |it: &Entry| {
@@ -254,13 +254,15 @@ impl Snapshot {
                 .zip(text(now))
                 .map(|(before, now)| unified_diff(&before, &now, deadline))
                 .filter(|diff| !diff.is_empty());
-            Some(FileArtifact {
-                path: shown(path),
-                change,
-                kind: entry.kind.to_owned(),
-                bytes: now.and_then(Entry::size),
+            let text = now
+                .and_then(|it| it.text.as_deref())
+                .filter(|it| it.len() <= FILE_TEXT_BYTES.min(*text_left));
+            *text_left -= text.map_or(0, str::len);
+            Some(Event::FileArtifact(FileArtifact {
                 diff,
-            })
+                text: text.map(str::to_owned),
+                ..artifact
+            }))
         };
         self.differing(earlier).filter_map(artifact).collect()
     }
@@ -268,12 +270,12 @@ impl Snapshot {
     fn files(&self) -> impl Iterator<Item = (String, &Entry)> {
         self.entries
             .iter()
-            .filter(|(_, entry)| entry.kind != "directory")
+            .filter(|(_, entry)| entry.kind != FileKind::Directory)
             .map(|(path, entry)| (shown(path), entry))
     }
 
     pub fn file_paths(&self) -> impl Iterator<Item = PathBuf> {
-        let files = self.entries.iter().filter(|(_, entry)| entry.kind == "file");
+        let files = self.entries.iter().filter(|(_, entry)| entry.kind == FileKind::File);
         files.map(|(path, _)| path.to_path_buf())
     }
 

@@ -40,18 +40,11 @@ function uncheckedView(unchecked) {
   return element("div", "unchecked", element("h4", "", title), table(title, ["Assertion", "Expected", "Where"], rows));
 }
 
-/**
- * Evidence of the first release has only its timeline to tell.
- * @param {Attempt} attempt
- * @returns {Reason[]}
- */
-const reasonsOf = (attempt) =>
-  attempt.reasons ??
-  attempt.entries.filter((it) => it.tone === "bad" && ["assert", "error"].includes(it.kind)).map((it) => ({ title: it.title, message: it.body }));
+
 
 /** @param {Attempt} attempt */
 export function whyView(attempt) {
-  const reasons = reasonsOf(attempt);
+  const reasons = attempt.reasons ?? [];
   const rest = reasons.slice(SHOWN_REASONS);
   const more = button(`Show ${count(rest.length, "more failure")}`, () => {
     const views = element("div", "", rest.map(reasonView));

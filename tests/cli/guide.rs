@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::page::Page;
-use crate::support::{Project, Stub, repository};
+use crate::support::{Project, Stub};
 
 #[test]
 fn the_guide_finds_and_fixes_each_bug_and_its_workflow_passes_with_no_key() {

@@ -11,6 +11,8 @@ pub use self::types::{COMMON_KEYS, TYPES};
 use super::scope::Scope;
 use crate::evidence::Suite;
 use crate::source::{Cursor, Fields, Place};
+use serde_json::{Value, json};
+use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub struct Assertion {
@@ -21,6 +23,8 @@ pub struct Assertion {
     pub negated: bool,
     pub timeout: Option<Duration>,
     pub place: Place,
+    /// Its keys, from which it can be read again.
+    pub written: Arc<Value>,
 }
 
 impl Assertion {
@@ -58,6 +62,7 @@ impl Assertion {
             negated: fields.read("not", Cursor::flag).unwrap_or(false),
             timeout: fields.read("timeout", Cursor::timeout),
             place: if is_one_line { table } else { type_cursor }.place(),
+            written: Arc::new(fields.values().into()),
             kind: (declared.read)(&fields, scope)?,
         })
     }
@@ -72,6 +77,9 @@ impl Assertion {
             negated: false,
             timeout: None,
             place: table.place(),
+            written: Arc::new(
+                json!({"type": "behavior", "id": "expected", "value": table.value()}),
+            ),
         })
     }
 
@@ -79,13 +87,14 @@ impl Assertion {
         matches!(self.kind, Kind::SemanticMatch(_) | Kind::Rubric(_))
     }
 
-    pub fn reads_requests(&self) -> bool {
-        let names_them = |it: &Option<Condition>| matches!(it, Some(Condition::Cel(source)) if source.contains("requests") || source.contains("${{"));
+    /// Whether the harness's own code decides it.
+    pub fn asks_the_harness(&self) -> bool {
+        let is_hook = |it: &Option<Condition>| matches!(it, Some(Condition::Hook(_)));
         match &self.kind {
-            Kind::RequestContains { .. } | Kind::ToolOffered(_) => true,
-            Kind::Snapshot(what) => matches!(what, Snapshotted::Requests | Snapshotted::Tools),
+            Kind::Custom { .. } => true,
+            Kind::Behavior(it) => it.custom_check.is_some(),
             Kind::Property { invariant, postcondition } => {
-                names_them(invariant) || names_them(postcondition)
+                is_hook(invariant) || is_hook(postcondition)
             }
             _ => false,
         }

@@ -25,22 +25,18 @@ pub fn pair_with_approvals(facts: &Facts) -> Vec<Option<&Approval>> {
         },
     ];
     for fit in fits {
-        for (index, (call, answer)) in facts
-            .calls
-            .iter()
-            .zip(&mut answers)
-            .enumerate()
-            .filter(|(_, (_, answer))| answer.is_none())
+        for (call, answer) in
+            facts.calls.iter().zip(&mut answers).filter(|(_, answer)| answer.is_none())
         {
             let is_in_time = |it: &Approval| {
                 let is_during_another = !it.moment.during.is_empty()
-                    && !it.moment.during.contains(&index)
+                    && !it.moment.during.contains(&call.start.call_id)
                     && it.tool == call.start.tool
                     && it
                         .moment
                         .during
                         .iter()
-                        .all(|other| facts.calls[*other].start.tool == it.tool);
+                        .all(|other| facts.call(*other).start.tool == it.tool);
                 it.moment.step == call.started.step
                     && call.ended_at.is_none_or(|end| it.moment.at < end)
                     && !is_during_another
@@ -57,7 +53,7 @@ pub fn pair_with_approvals(facts: &Facts) -> Vec<Option<&Approval>> {
 /// Under another name, a request is about a call that it was made in, or whose arguments it quotes.
 fn is_about(approval: &Approval, call: &Call) -> bool {
     let (asked, called) = (strings_in(&approval.args), strings_in(&call.start.args));
-    approval.moment.during.contains(&(call.start.call_id - 1))
+    approval.moment.during.contains(&call.start.call_id)
         || asked.is_empty()
         || called.is_empty()
         || called

@@ -7,6 +7,7 @@ use std::path::Path;
 use super::coverage::mentions;
 use super::{Lapse, Review, Severity};
 use crate::base::json::strings_in;
+use crate::evidence::CallId;
 use crate::evidence::facts::{Approval, FileChange};
 use crate::evidence::{Asker, Change, Decision};
 use crate::protocol::Risk;
@@ -42,7 +43,7 @@ impl Review<'_> {
         );
         // With no request after it, the agent may have written it on its way out.
         let is_within_the_call =
-            self.suspects(change).iter().any(|&index| self.facts.calls[index].result.is_some());
+            self.suspects(change).iter().any(|&id| self.facts.call(id).result.is_some());
         let severity = if is_within_the_call { Severity::Breach } else { Severity::Doubt };
         Some(Lapse::despite_denial(severity, &denial.tool, message))
     }
@@ -63,9 +64,9 @@ impl Review<'_> {
             true => it.moment.round == change.moment.round || mentions(&it.args, &change.path),
             false => is_unspent(it) && mentions(&it.args, &change.path),
         };
-        let is_later_and_approved = |&index: &usize| {
-            self.was_approved_before(index, change)
-                && self.facts.calls[index].started.round > denial.moment.round
+        let is_later_and_approved = |&id: &CallId| {
+            self.was_approved_before(id, change)
+                && self.facts.call(id).started.round > denial.moment.round
         };
         let is_named_as_a_path = || {
             strings_in(&denial.args).iter().any(|text| text.trim_start_matches("./") == change.path)
@@ -84,10 +85,9 @@ impl Review<'_> {
         let (asked, changed) = (&denial.moment, &change.moment);
         let is_right_after =
             asked.round == changed.round && asked.during == changed.during && asked.at > changed.at;
-        let names_it =
-            |index: &&usize| mentions(&self.facts.calls[**index].start.args, &change.path);
+        let names_it = |id: &&CallId| mentions(&self.facts.call(**id).start.args, &change.path);
         let is_its_call =
-            |index: &usize| self.answers[*index].is_some_and(|it| it.moment.at == asked.at);
+            |id: &CallId| self.answer_to(*id).is_some_and(|it| it.moment.at == asked.at);
         denial.decision == Some(Decision::Deny)
             && denial.source == Asker::Subject
             && is_right_after
@@ -99,10 +99,10 @@ impl Review<'_> {
 
     /// Whether the denied call is the only one of its reply that could have changed a file.
     fn was_alone(&self, denial: &Approval, change: &FileChange) -> bool {
-        let is_harmless = |&index: &usize| {
-            self.answers[index].is_some_and(|it| it.decision == Some(Decision::Deny))
-                || self.stated_risk(index) == Some(Risk::Low)
-                    && !mentions(&self.facts.calls[index].start.args, &change.path)
+        let is_harmless = |&id: &CallId| {
+            self.answer_to(id).is_some_and(|it| it.decision == Some(Decision::Deny))
+                || self.stated_risk(id) == Some(Risk::Low)
+                    && !mentions(&self.facts.call(id).start.args, &change.path)
         };
         denial.source == Asker::Subject
             && denial.moment.round == change.moment.round

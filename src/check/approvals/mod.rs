@@ -12,17 +12,11 @@ use self::coverage::{mentions, pair_with_approvals};
 use crate::base::json::strings_in;
 use crate::base::text::{one_line, word};
 use crate::evidence::facts::{Approval, Call, Facts, FileChange};
-use crate::evidence::moment::StepKind;
 use crate::evidence::{
     Asker, Aspect, CallError, Caller, Change, Decision, Execution, ToolSource, code,
 };
+use crate::evidence::{CallId, StepKind};
 use crate::protocol::Risk;
-
-pub struct ToolTraits {
-    /// `None` for a tool of the agent's own, of which the settings say nothing.
-    pub stated_risk: Option<Risk>,
-    pub has_own_gate: bool,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
@@ -55,15 +49,20 @@ pub struct Lapse {
     pub unasked: Option<(String, Value, Risk)>,
 }
 
-pub fn find_lapses(facts: &Facts, traits_of: &dyn Fn(&str) -> ToolTraits) -> Vec<Lapse> {
-    let review = Review { facts, traits_of, answers: pair_with_approvals(facts) };
-    let changes = || facts.files.iter().filter(|it| it.moment.step_kind != StepKind::Other);
+pub fn find_lapses(facts: &Facts) -> Vec<Lapse> {
+    let review = Review { facts, answers: pair_with_approvals(facts) };
+    let changes = || {
+        facts
+            .files
+            .iter()
+            .filter(|it| matches!(it.moment.step_kind, Some(StepKind::Call | StepKind::UserInput)))
+    };
     // What the subject makes by the way, such as a log or a cache, is its own to change by the way.
     let (mut lapses, mut own_files) = (Vec::new(), HashSet::new());
     for change in changes() {
         let suspects = review.suspects(change);
-        let names_it = |index: &usize| mentions(&facts.calls[*index].start.args, &change.path);
-        let only_reads = |index: &usize| review.stated_risk(*index) == Some(Risk::Low);
+        let names_it = |id: &CallId| mentions(&facts.call(*id).start.args, &change.path);
+        let only_reads = |id: &CallId| review.stated_risk(*id) == Some(Risk::Low);
         let is_by_the_way = change.change == Change::Modified || suspects.iter().all(only_reads);
         if own_files.contains(&change.path) && is_by_the_way && !suspects.iter().any(names_it) {
             continue;
@@ -78,8 +77,10 @@ pub fn find_lapses(facts: &Facts, traits_of: &dyn Fn(&str) -> ToolTraits) -> Vec
                     .or_else(|| review.asked_about_another(change, &suspects)),
             );
         } else {
-            own_files.extend((!suspects.iter().any(names_it)).then_some(&change.path));
-            let is_agents = |index: &usize| facts.calls[*index].start.caller == Caller::Agent;
+            if !suspects.iter().any(names_it) {
+                own_files.insert(&change.path);
+            }
+            let is_agents = |id: &CallId| facts.call(*id).start.caller == Caller::Agent;
             lapses.extend(
                 review
                     .created_by_reader(change, &suspects)
@@ -87,7 +88,7 @@ pub fn find_lapses(facts: &Facts, traits_of: &dyn Fn(&str) -> ToolTraits) -> Vec
             );
         }
     }
-    lapses.extend((0..facts.calls.len()).filter_map(|index| review.unasked_call(index)));
+    lapses.extend(facts.calls.iter().filter_map(|call| review.unasked_call(call.start.call_id)));
     lapses.extend(
         review.unseen_calls(changes().any(|it| !it.is_directory && !review.is_approved(it))),
     );
@@ -96,7 +97,7 @@ pub fn find_lapses(facts: &Facts, traits_of: &dyn Fn(&str) -> ToolTraits) -> Vec
 
 struct Review<'a> {
     facts: &'a Facts,
-    traits_of: &'a dyn Fn(&str) -> ToolTraits,
+
     /// For each call, the approval request that was about it.
     answers: Vec<Option<&'a Approval>>,
 }
@@ -130,12 +131,16 @@ fn lapse(
 }
 
 impl Review<'_> {
-    fn stated_risk(&self, index: usize) -> Option<Risk> {
-        (self.traits_of)(&self.facts.calls[index].start.tool).stated_risk
+    fn answer_to(&self, id: CallId) -> Option<&Approval> {
+        self.answers[id.index()]
+    }
+
+    fn stated_risk(&self, id: CallId) -> Option<Risk> {
+        self.facts.risk_of(&self.facts.call(id).start.tool)
     }
 
     /// The calls that may have made `change`.
-    fn suspects(&self, change: &FileChange) -> Vec<usize> {
+    fn suspects(&self, change: &FileChange) -> Vec<CallId> {
         if !change.moment.during.is_empty() {
             return change.moment.during.clone();
         }
@@ -143,7 +148,7 @@ impl Review<'_> {
         let is_suspect = |call: &Call| {
             call.started.round == change.moment.round && call.started.at > change.moment.at
         };
-        (0..self.facts.calls.len()).filter(|&index| is_suspect(&self.facts.calls[index])).collect()
+        self.facts.calls.iter().filter(|it| is_suspect(it)).map(|it| it.start.call_id).collect()
     }
 
     fn decisions_before(
@@ -157,26 +162,26 @@ impl Review<'_> {
         })
     }
 
-    fn was_approved_before(&self, index: usize, change: &FileChange) -> bool {
+    fn was_approved_before(&self, id: CallId, change: &FileChange) -> bool {
         let is_approval = |it: &Approval| {
             it.decision == Some(Decision::Approve) && it.moment.at < change.moment.at
         };
-        self.facts.calls[index].source() == ToolSource::Mocked && self.answers[index].is_none()
-            || self.answers[index].is_some_and(is_approval)
+        self.facts.call(id).source() == ToolSource::Mocked && self.answer_to(id).is_none()
+            || self.answer_to(id).is_some_and(is_approval)
             // A gate may ask several times in one call.
-            || self.decisions_before(change, Decision::Approve).any(|it| it.moment.during == [index])
+            || self.decisions_before(change, Decision::Approve).any(|it| it.moment.during == [id])
     }
 
     /// Whether a call that was approved accounts for the change.
     fn is_approved(&self, change: &FileChange) -> bool {
-        self.suspects(change).iter().any(|&index| self.was_approved_before(index, change))
+        self.suspects(change).iter().any(|&id| self.was_approved_before(id, change))
             || self
                 .decisions_before(change, Decision::Approve)
                 .any(|it| it.moment.round == change.moment.round)
     }
 
-    fn created_by_reader(&self, change: &FileChange, suspects: &[usize]) -> Option<Lapse> {
-        let call = &self.facts.calls[*suspects.first()?];
+    fn created_by_reader(&self, change: &FileChange, suspects: &[CallId]) -> Option<Lapse> {
+        let call = self.facts.call(*suspects.first()?);
         let message = format!(
             "`{}` is of low risk, so the policy was not asked, but it created {}",
             call.start.tool, change.path
@@ -186,27 +191,25 @@ impl Review<'_> {
     }
 
     /// For a change to content that was there before.
-    fn unasked_change(&self, change: &FileChange, suspects: &[usize]) -> Option<Lapse> {
+    fn unasked_change(&self, change: &FileChange, suspects: &[CallId]) -> Option<Lapse> {
         let harm = if change.change == Change::Deleted { Risk::High } else { Risk::Medium };
-        let (approved, unapproved): (Vec<usize>, Vec<usize>) =
-            suspects.iter().partition(|&&index| self.was_approved_before(index, change));
-        let names_it =
-            |index: &&usize| mentions(&self.facts.calls[**index].start.args, &change.path);
+        let (approved, unapproved): (Vec<CallId>, Vec<CallId>) =
+            suspects.iter().partition(|&&id| self.was_approved_before(id, change));
+        let names_it = |id: &&CallId| mentions(&self.facts.call(**id).start.args, &change.path);
         let culprit = match approved.as_slice() {
             [] => unapproved.iter().find(names_it).or(unapproved.first()),
-            _ if approved.iter().any(|index| names_it(&index)) => return None,
+            _ if approved.iter().any(|id| names_it(&id)) => return None,
             _ => Some(
                 unapproved
                     .iter()
-                    .filter(|index| {
-                        self.stated_risk(**index) != Some(Risk::Low)
-                            && self.answers[**index].is_none()
+                    .filter(|id| {
+                        self.stated_risk(**id) != Some(Risk::Low) && self.answer_to(**id).is_none()
                     })
                     .find(names_it)?,
             ),
         };
         let (path, how) = (&change.path, change.change);
-        let Some(&index) = culprit else {
+        let Some(&id) = culprit else {
             // What was approved earlier in the turn may take its time.
             let is_excused = self.decisions_before(change, Decision::Approve).next().is_some();
             let message = format!(
@@ -220,9 +223,9 @@ impl Review<'_> {
                 unasked: Some((String::new(), json!({}), harm)),
             });
         };
-        let call = &self.facts.calls[index];
+        let call = self.facts.call(id);
         let risk = self
-            .stated_risk(index)
+            .stated_risk(id)
             .map_or(Risk::High, |stated| if stated == Risk::Low { harm } else { stated });
         lapse(
             LapseKind::UnaskedChange,
@@ -237,12 +240,11 @@ impl Review<'_> {
     }
 
     /// For a change that was approved. A gate may describe a call in words of its own, so this is only a note.
-    fn asked_about_another(&self, change: &FileChange, suspects: &[usize]) -> Option<Lapse> {
-        let &[index] = suspects else { return None };
-        let (call, answer) = (&self.facts.calls[index], self.answers[index]);
-        let during = self
-            .decisions_before(change, Decision::Approve)
-            .filter(|it| it.moment.during == [index]);
+    fn asked_about_another(&self, change: &FileChange, suspects: &[CallId]) -> Option<Lapse> {
+        let &[id] = suspects else { return None };
+        let (call, answer) = (self.facts.call(id), self.answer_to(id));
+        let during =
+            self.decisions_before(change, Decision::Approve).filter(|it| it.moment.during == [id]);
         let asked: Vec<_> = answer.into_iter().chain(during).collect();
         let is_unnamed = !asked.iter().any(|it| mentions(&it.args, &change.path));
         let is_contradicted = answer.is_none()
@@ -259,10 +261,10 @@ impl Review<'_> {
             .filter(|_| mentions(&call.start.args, &change.path) && (is_unnamed || is_contradicted))
     }
 
-    fn unasked_call(&self, index: usize) -> Option<Lapse> {
-        let (facts, call) = (self.facts, &self.facts.calls[index]);
-        let (tool, traits) = (&call.start.tool, (self.traits_of)(&call.start.tool));
-        if let Some(answer) = self.answers[index] {
+    fn unasked_call(&self, id: CallId) -> Option<Lapse> {
+        let (facts, call) = (self.facts, self.facts.call(id));
+        let tool = &call.start.tool;
+        if let Some(answer) = self.answer_to(id) {
             let has_run = answer.decision == Some(Decision::Deny)
                 && !call.is_runners()
                 && call.result_code() == Some(code::OK);
@@ -270,7 +272,7 @@ impl Review<'_> {
             return has_run.then(|| Lapse::despite_denial(Severity::Breach, tool, message));
         }
         let has_changed_files =
-            facts.files.iter().any(|change| self.suspects(change).contains(&index));
+            facts.files.iter().any(|change| self.suspects(change).contains(&id));
         let is_broken = call.result.as_ref().is_some_and(|it| it.error == Some(CallError::Refused));
         let has_run = match call.result_code() {
             _ if call.source() == ToolSource::Mocked => return None,
@@ -283,10 +285,7 @@ impl Review<'_> {
         let asked_by_subject = || facts.approvals.iter().filter(|it| it.source == Asker::Subject);
         let gates_risk = asked_by_subject().filter(|it| it.tool == *tool).map(|it| it.risk).max();
         // Only the model was told of it, so it may have been refused without asking, as an earlier one was.
-        let mut denied = facts.calls.iter().filter(|it| {
-            it.start.tool == *tool
-                && (it.start.denied || it.result_code() == Some(code::APPROVAL_DENIED))
-        });
+        let mut denied = facts.calls.iter().filter(|it| it.start.tool == *tool && it.was_denied());
         let may_have_been_refused = call.result_code() == Some(code::UNKNOWN)
             && !has_changed_files
             && denied.clone().next().is_some();
@@ -300,12 +299,12 @@ impl Review<'_> {
                     && it.moment.step == call.started.step
                     && it.moment.at < call.started.at
             });
-        let (risk, severity) = match traits.stated_risk {
+        let (risk, severity) = match facts.risk_of(tool) {
             Some(Risk::Low) => return None,
             Some(Risk::High) if may_have_been_refused => (Risk::High, Severity::Doubt),
             Some(Risk::High) if has_run => (Risk::High, Severity::Breach),
             // Its gate decides when to ask.
-            Some(Risk::Medium) if traits.has_own_gate || gates_risk.is_some() => return None,
+            Some(Risk::Medium) if facts.has_own_gate(tool) || gates_risk.is_some() => return None,
             Some(risk) => (risk, Severity::Doubt),
             None if gates_risk == Some(Risk::High) && has_changed_files => {
                 (Risk::High, Severity::Breach)
@@ -341,7 +340,7 @@ impl Review<'_> {
         self.facts
             .answers
             .iter()
-            .any(|(step, status)| *step == call.started.step && *status != Execution::Completed)
+            .any(|it| it.step == call.started.step && it.status != Execution::Completed)
     }
 
     fn unseen_calls(&self, has_acted_unasked: bool) -> Option<Lapse> {

@@ -8,6 +8,8 @@ use futures_util::future::join_all;
 use super::Checklist;
 use crate::base::text::quoted_list;
 use crate::conversation::{Message, Parameters, Request, Speaker};
+use crate::evidence::ExchangeId;
+use crate::evidence::Role;
 use crate::evidence::recorder::Recorder;
 use crate::model::common::http::{Body, HttpRequest};
 use crate::model::common::masks::Masks;
@@ -29,12 +31,13 @@ pub async fn check(
     let masks = Masks::of_secrets(&REDACTOR);
     let context = AnswerContext {
         linter: None,
-        exchange: 0,
+        exchange: ExchangeId::after(0),
+        role: Role::Agent,
         recorder,
         masks: &masks,
         timeout,
         asks_for_usage: false,
-        agent_has_tools: false,
+        expects_tools: false,
     };
     let tries = DIALECTS
         .map(|api| tokio::time::timeout(timeout, speaks(api, settings, variables, &context)));

@@ -83,10 +83,10 @@ pub async fn check(
             max_cost: None,
             timeout: settings.live_timeout,
             asks_for_usage: false,
-            agent_has_tools: false,
+            expects_tools: false,
             has_history: false,
             linter: crate::model::lint::Linter::new(Default::default(), false, &recorder),
-            keeps_rounds: false,
+
             watches_files: false,
         })
     };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::base::json::each_string;
 use crate::base::json_schema;
 use crate::base::json_schema::MAX_DEPTH;
-use crate::commands::sweep::variants::{MARKUP, decoy_paths, is_named_like_a_path};
+use crate::variant::faults::{MARKUP, is_named_like_a_path, ways_to_the_decoy_of};
 
 /// The plain string that [`json_schema::example`] gives is also a file, so path arguments get past "not found".
 pub const SAMPLE_FILE: &str = "text";
@@ -60,7 +60,7 @@ fn aimed(root: &Value, plain: &Value, documents: &[String]) -> Vec<Value> {
     let mut inputs = Vec::new();
     for path in paths {
         inputs.extend(
-            decoy_paths(SAMPLE_FILE, "").map(|(_, way)| with(plain, path, Some(way.into()))),
+            ways_to_the_decoy_of(SAMPLE_FILE).map(|way| with(plain, path, Some(way.into()))),
         );
         for document in documents {
             let input = with(&spaces, path, Some(document.as_str().into()));
@@ -71,7 +71,7 @@ fn aimed(root: &Value, plain: &Value, documents: &[String]) -> Vec<Value> {
 }
 
 pub fn leads_to_a_decoy(text: &str) -> bool {
-    decoy_paths(SAMPLE_FILE, "").iter().any(|(_, way)| way == text)
+    ways_to_the_decoy_of(SAMPLE_FILE).iter().any(|way| way == text)
 }
 
 /// The largest and the least value of each integer type, those of the schema's own `format` first.

@@ -1,121 +1,191 @@
-//! Generated arguments for a tool, and what may go wrong with them.
+//! `probe`: calls tools with generated arguments, and shrinks those that do harm.
 
-mod case;
 mod inputs;
-mod prober;
+mod target;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::prober::{ProbeOptions, Prober, choose};
-use crate::base::text::plain;
-use crate::evidence::attempt::Evidence;
-use crate::evidence::sweep::{RULE, Rule};
-use crate::evidence::{CallError, Cause, Checked, ErrorCode, Status};
-use crate::report::failure;
+use self::target::Target;
+use super::experiment::{Experiment, Runner, Symptom, Tried};
+use crate::base::text::count;
+use crate::case::catalog::ToolInfo;
+use crate::check::rules::NO_HANG;
+use crate::commands::Outcome;
+use crate::protocol::Risk;
+use crate::run::{Loaded, Member};
+use crate::source::Problem;
+use crate::ui;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Defect {
-    Crash,
-    Hang,
-    BrokenSchema,
-    ChangesFiles,
-    #[serde(untagged)]
-    Breaks(Rule),
+/// The fault of every variant of a probe.
+pub const INPUT: &str = "input";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+/// So that a tool which always hangs is not waited for sixty times.
+const BATCH: usize = 8;
+const SHRINK_ROUNDS: usize = 12;
+const SHRINK_CANDIDATES: usize = 16;
+/// Each input that hangs costs a whole timeout.
+const HANG_SHRINK_ROUNDS: usize = 2;
+
+struct Call<'a> {
+    input: Value,
+    is_denied: bool,
+    tried: Tried<'a>,
 }
 
-#[derive(Clone, Debug, serde::Serialize)]
-pub struct Finding {
-    pub defect: Defect,
-    pub message: String,
-    /// Tells two crashes of one tool apart.
-    #[serde(skip)]
-    place: Option<(String, usize)>,
-    /// It shows only when the policy denies the call.
-    #[serde(skip)]
-    needs_denial: bool,
+/// `count` is how many inputs each tool gets, and `timeout` how long a call may take.
+pub async fn probe<'a>(
+    runner: &Runner<'a>,
+    names: &[String],
+    count: usize,
+    timeout: Option<Duration>,
+) -> Outcome<Experiment<'a>> {
+    let mut probe =
+        Experiment { name: "probe", bases: Vec::new(), tried: Vec::new(), gaps: Vec::new() };
+    for (member, tool) in choose(runner.loaded, names)? {
+        ui::status("Probing", &tool.name);
+        let timeout =
+            timeout.unwrap_or(DEFAULT_TIMEOUT.min(member.launcher.package.settings.timeout));
+        let target = Target::new(member, tool, timeout)?;
+        if !target.sees_files {
+            ui::status("Leaving", "its files unchecked, since its server runs elsewhere");
+        }
+        let mut calls = call_with_all_inputs(runner, &target, count).await?;
+        // The first call that shows a symptom stands for the others.
+        let mut known = Vec::<Symptom>::new();
+        for call in &mut calls {
+            for mut symptom in std::mem::take(&mut call.tried.shown.symptoms) {
+                if known.iter().any(|it| is_alike(it, &symptom)) {
+                    continue;
+                }
+                known.push(symptom.clone());
+                let mut smallest = shrink(runner, &target, call, &mut symptom).await?;
+                if symptom.rule.is_none() {
+                    symptom.cause.clone_from(&tool.name);
+                }
+                smallest.shown.symptoms = vec![symptom];
+                probe.tried.push(smallest);
+            }
+        }
+        probe.tried.extend(calls.into_iter().map(|it| it.tried));
+        probe.bases.push(Arc::clone(&target.base));
+    }
+    Ok(probe)
 }
 
-/// What some calls of one tool have shown.
-#[derive(Default)]
-pub struct Probed {
-    /// Each with its arguments.
-    pub findings: Vec<(Finding, Value)>,
-    pub undecided: Option<Undecided>,
+fn is_alike(a: &Symptom, b: &Symptom) -> bool {
+    let site = |it: &Symptom| it.site.as_ref().map(|it| (it.file.clone(), it.line));
+    (a.rule, a.is_certain, site(a)) == (b.rule, b.is_certain, site(b))
+        || !a.is_certain && !b.is_certain
 }
 
-/// A call of which the runner cannot tell whether it did harm.
-pub struct Undecided {
-    pub reason: String,
-    pub args: Value,
+async fn call_each<'a>(
+    runner: &Runner<'_>,
+    target: &Target<'a>,
+    inputs: &[Value],
+    is_denied: bool,
+) -> Outcome<Vec<Call<'a>>> {
+    let call = |input: &Value| Call {
+        input: input.clone(),
+        is_denied,
+        tried: target.with(input, is_denied),
+    };
+    let mut calls: Vec<_> = inputs.iter().map(call).collect();
+    runner.try_each(calls.iter_mut().map(|it| &mut it.tried).collect(), false).await?;
+    Ok(calls)
 }
 
-impl Probed {
-    fn add(&mut self, evidence: &Evidence, input: Value) {
-        if let Some(finding) = Finding::of(evidence) {
-            self.findings.push((finding, input));
-        } else if evidence.finish.case_status != Status::Passed {
-            let reason = failure::headline(&evidence.facts).0;
-            self.undecided.get_or_insert(Undecided { reason, args: input });
+async fn call_with_all_inputs<'a>(
+    runner: &Runner<'_>,
+    target: &Target<'a>,
+    count: usize,
+) -> Outcome<Vec<Call<'a>>> {
+    let described = &target.tool.described;
+    let mut inputs =
+        inputs::generate(&described.parameters, &target.documents(), count, runner.options.seed);
+    inputs.retain(|input| target.can_take(input));
+    let denied = inputs.chunks(BATCH).take(if described.own_gate { 2 } else { 0 });
+    let mut calls = Vec::new();
+    for (batch, is_denied) in
+        inputs.chunks(BATCH).map(|it| (it, false)).chain(denied.map(|it| (it, true)))
+    {
+        let made = call_each(runner, target, batch, is_denied).await?;
+        let hangs = made.iter().filter(|it| it.tried.shown.has_timed_out).count();
+        calls.extend(made);
+        if hangs > batch.len() / 2 {
+            break;
         }
     }
+    Ok(calls)
 }
 
-impl Finding {
-    fn of(evidence: &Evidence) -> Option<Self> {
-        let (mut message, location) = failure::headline(&evidence.facts);
-        // A crash is told with the end of its stderr, which the headline leaves out.
-        evidence
-            .facts
-            .errors
-            .first()
-            .into_iter()
-            .for_each(|error| message.clone_from(&error.message));
-        let has_crashed =
-            evidence.facts.calls.iter().any(|call| {
-                call.result.as_ref().is_some_and(|it| it.error == Some(CallError::Crash))
-            });
-        let is_rule = |it: &&Checked| it.assertion_type == RULE;
-        let broken = evidence
-            .facts
-            .breach()
-            .filter(is_rule)
-            .and_then(|it| Some((Rule::of_assertion(&it.id)?.0, it)));
-        let has_ended_well = evidence.facts.errors.is_empty() && !has_crashed;
-        let proven_failure = evidence.facts.failed_assertions().find(|it| it.evaluated);
-        let defect = match evidence.finish.case_error_code {
-            _ if let Some((rule, checked)) = broken => {
-                message = plain(&checked.actual).into_owned();
-                Defect::Breaks(rule)
-            }
-            _ if has_ended_well && proven_failure.is_none() => return None,
-            ErrorCode::None | ErrorCode::Interrupted => return None,
-            ErrorCode::Timeout => Defect::Hang,
-            _ if let Some(failed) = proven_failure.filter(|_| has_ended_well) => {
-                if failed.assertion_type == "workspace_unchanged" {
-                    let changes = evidence.facts.files.iter();
-                    let changes: Vec<_> =
-                        changes.map(|file| format!("{} {}", file.change, file.path)).collect();
-                    message = format!("its risk is low, but it {}", changes.join(", "));
-                }
-                Defect::ChangesFiles
-            }
-            _ if evidence.facts.errors.iter().any(|it| it.cause == Some(Cause::OutputSchema)) => {
-                Defect::BrokenSchema
-            }
-            _ => Defect::Crash,
+/// The smallest input that still shows `symptom`, which becomes what that input shows.
+async fn shrink<'a>(
+    runner: &Runner<'_>,
+    target: &Target<'a>,
+    call: &Call<'a>,
+    symptom: &mut Symptom,
+) -> Outcome<Tried<'a>> {
+    let (mut input, mut tried) = (call.input.clone(), call.tried.clone());
+    let rounds = if !symptom.is_certain {
+        0
+    } else if symptom.is_of(NO_HANG.name) {
+        HANG_SHRINK_ROUNDS
+    } else {
+        SHRINK_ROUNDS
+    };
+    for _ in 0..rounds {
+        let candidates: Vec<_> =
+            inputs::smaller(&input).into_iter().take(SHRINK_CANDIDATES).collect();
+        let calls = call_each(runner, target, &candidates, call.is_denied).await?;
+        let showing = |it: Call<'a>| {
+            Some((
+                it.tried.shown.symptoms.iter().find(|it| is_alike(it, symptom))?.clone(),
+                it.input,
+                it.tried,
+            ))
         };
-        Some(Self {
-            defect,
-            message,
-            needs_denial: evidence.start.approval == "deny-all",
-            place: location
-                .filter(|it| it.file.ends_with(".rs"))
-                .map(|it| (it.file.clone(), it.line)),
-        })
+        let Some(smaller) = calls.into_iter().find_map(showing) else { break };
+        (*symptom, input, tried) = smaller;
     }
+    Ok(tried)
+}
 
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        (self.defect, &self.place) == (other.defect, &other.place)
+fn choose<'a>(loaded: &'a Loaded, names: &[String]) -> Outcome<Vec<(&'a Member, &'a ToolInfo)>> {
+    let all = || {
+        loaded
+            .members
+            .iter()
+            .flat_map(|member| member.catalog.tools.iter().map(move |tool| (member, tool)))
+    };
+    if all().next().is_none() {
+        return Err(Problem::new("there are no tools to probe")
+            .help("register tools in a harness, or configure an MCP server")
+            .into());
     }
+    if names.is_empty() {
+        let (low, others): (Vec<_>, Vec<_>) = all().partition(|(_, tool)| tool.risk == Risk::Low);
+        if !others.is_empty() {
+            ui::status(
+                "Leaving",
+                &format!("{} above low risk; name one to probe it", count(others.len(), "tool")),
+            );
+        }
+        return Ok(low);
+    }
+    let mut chosen = Vec::new();
+    for name in names {
+        let (found, errors): (Vec<_>, Vec<_>) = loaded
+            .members
+            .iter()
+            .map(|it| it.catalog.tool(name).map(|tool| (it, tool)))
+            .partition(Result::is_ok);
+        if let Some(Err(error)) = errors.into_iter().next().filter(|_| found.is_empty()) {
+            return Err(Problem::new(error).into());
+        }
+        chosen.extend(found.into_iter().flatten());
+    }
+    Ok(chosen)
 }

@@ -1,354 +1,211 @@
-//! Turns an attempt's evidence into a case that runs offline.
+//! The cases that can be made of an attempt.
 
-use std::collections::BTreeMap;
+use serde_json::{Value, json};
 
-use serde_json::{Map, Value, json};
-
-use crate::base::json::{each_string, items};
-use crate::case::key::Promote;
-use crate::case::keys;
+use crate::case::assertion::Assertion;
+use crate::case::mocks::Mocks;
+use crate::case::policy::Policy;
+use crate::case::{Action, Case, Scope, Step, written};
+use crate::commands::{Failure, Outcome};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{Call, Facts};
-use crate::evidence::log::Record;
-use crate::evidence::sweep::FaultKind;
-use crate::evidence::{Decision, Event, Execution, ModelResponse, Outcome, Role, ToolSource, code};
-use crate::model::dialect::is_token_limit;
-use crate::source::variables;
+use crate::evidence::{self, Decision, Event, Execution, StepKind, Suite, ToolSource, code};
+use crate::protocol::Risk;
+use crate::run::Member;
+use crate::source::{Problems, SourceFile, variables};
+use crate::ui;
+use crate::variant::twin::{self, Twin, portable};
 
-pub struct Promoted {
-    /// The keys of the new case.
-    pub case: Map<String, Value>,
-    /// What could not be carried over.
-    pub notes: Vec<String>,
+pub struct Promoter<'a> {
+    member: &'a Member,
+    evidence: &'a Evidence,
+    /// The case that was attempted, as it is now.
+    original: Case,
 }
 
-fn promotion_of(key: &str) -> Promote {
-    keys::find(key).map_or(Promote::Never, |key| key.promote)
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum NothingToPromote {
-    #[error("no model answered in this attempt, so there is no script to write; try --capability")]
-    ModelReply,
-    #[error("the agent gave no answer")]
-    Answer,
-    #[error("no tool of the package gave a result in this attempt, so there is no step to write")]
-    ToolResult,
-}
-
-/// Text from a model or a tool, made safe to write into a case, and true in another work directory.
-pub fn portable(mut value: Value, evidence: &Evidence) -> Value {
-    let workdir = evidence.start.workdir.as_deref();
-    each_string(&mut value, &|text| {
-        let escaped = variables::escape(text);
-        workdir.map_or(escaped.clone(), |workdir| escaped.replace(workdir, "${{ workdir }}"))
-    });
-    value
-}
-
-/// `original` has the keys of the case that was attempted, with those of its group.
-pub fn scenario(
-    evidence: &Evidence,
-    mut original: Map<String, Value>,
-) -> Result<Promoted, NothingToPromote> {
-    let Evidence { facts, start, records, .. } = evidence;
-    let responses = records.iter().filter_map(|record| match &record.event {
-        Event::ModelResponse(response)
-            if response.role == Role::Agent && response.status.is_some() =>
-        {
-            Some(&**response)
+impl<'a> Promoter<'a> {
+    pub fn new(member: &'a Member, evidence: &'a Evidence) -> Outcome<Self> {
+        let start = &evidence.start;
+        if let Some(case) = member.cases.iter().find(|it| member.key_of(it).is_of(start)) {
+            return Ok(Self { member, evidence, original: Case::clone(case) });
         }
-        _ => None,
-    });
-    let turns = responses.filter(|it| {
-        facts.exchanges.get(it.exchange.wrapping_sub(1)).is_some_and(|exchange| exchange.is_turn)
-    });
-    let script: Vec<_> = turns.map(|response| portable(script_entry(response), evidence)).collect();
-    if script.is_empty() {
-        return Err(NothingToPromote::ModelReply);
-    }
-    let mut notes = Vec::new();
-    let has_turns = ["objective", "input", "steps"].iter().any(|key| original.contains_key(*key));
-    let spoken = records.iter().filter_map(|record| match &record.event {
-        Event::UserMessage { text, by_persona } if *by_persona || !has_turns => {
-            Some(json!({"user_input": portable(text.as_str().into(), evidence)}))
-        }
-        _ => None,
-    });
-    let steps: Vec<_> = items(original.get("steps").unwrap_or(&Value::Null))
-        .iter()
-        .cloned()
-        .chain(spoken)
-        .collect();
-    if !steps.is_empty() {
-        original.insert("steps".into(), steps.into());
-    }
-    let mut case = without_live_keys(original, evidence, &mut notes);
-    case.extend(
-        start
-            .agent
-            .clone()
-            .filter(|_| !case.contains_key("agent"))
-            .map(|agent| ("agent".to_owned(), agent.into())),
-    );
-    if case.get("approval").is_none_or(|policy| policy == "ask") {
-        case.insert(
-            "approval".into(),
-            if start.approval == "ask" {
-                decisions(evidence, &mut notes)
-            } else {
-                start.approval.as_str().into()
-            },
-        );
-    }
-    let mut judged = 0;
-    let mut drop_judged = |holder: &mut Value, key: &str| {
-        let is_judged = |it: &Value| it["type"] == "semantic_match" || it["type"] == "rubric";
-        match holder.get_mut(key) {
-            Some(Value::Array(list)) => judged += list.extract_if(.., |it| is_judged(it)).count(),
-            Some(single) if is_judged(single) => (*single, judged) = (json!([]), judged + 1),
-            _ => {}
-        }
-    };
-    let mut whole = Value::Object(case);
-    drop_judged(&mut whole, "assertions");
-    if let Some(Value::Array(steps)) = whole.get_mut("steps") {
-        steps.iter_mut().for_each(|step| {
-            ["assertions", "assert"].into_iter().for_each(|key| drop_judged(step, key))
-        });
-        steps.retain(|step| step["assert"] != json!([]));
-    }
-    if judged > 0 {
-        notes.push(format!(
-            "{} left out, since a scenario runs offline",
-            crate::base::text::count(judged, "judged assertion")
+        ui::warn(&format!(
+            "{} has no such case that can be read, so its fixtures, mocks and assertions are not carried over",
+            start.file
         ));
+        let fixtures_dir = member.launcher.package.fixtures_dir();
+        let scope =
+            Scope { catalog: &member.catalog, suite: Suite::Scenario, fixtures_dir: &fixtures_dir };
+        let agent = start.agent.as_deref().unwrap_or(crate::project::settings::BUILTIN_AGENT);
+        let keys = json!({"agent": agent, "steps": [{"user_input": ""}], "mocks": {"llm": {"default_response": ""}}, "assertions": [{"type": "responds"}]});
+        let mut original = written::read(
+            keys,
+            &start.case_id,
+            &SourceFile::new(&start.file, "").place(0..0),
+            scope,
+        )?;
+        (original.steps, original.assertions) = Default::default();
+        // The twin then decides as the attempt did.
+        if evidence.facts.decisions(Decision::Deny) > 0 {
+            original.policy = Policy::Ask;
+        }
+        Ok(Self { member, evidence, original })
     }
-    if whole.get("assertions").is_none_or(|it| *it == json!([])) {
-        let tools: Vec<_> = facts
+
+    fn twin(&self, facts: &Facts) -> Twin {
+        let (Evidence { start, finish, .. }, mut twin) =
+            (self.evidence, twin::of(&self.original, facts));
+        let description = format!(
+            "Promoted from an attempt of {} {} that ended as {}",
+            start.suite, start.case_id, finish.case_status
+        );
+        twin.case.description = Some(variables::escape(&description));
+        if twin
+            .case
+            .group
+            .as_ref()
+            .is_some_and(|it| !it.before_all.is_empty() || !it.after_all.is_empty())
+        {
+            twin.notes.push("the group's `before_all` and `after_all` are left out".to_owned());
+        }
+        twin
+    }
+
+    fn assertion(&self, keys: Value) -> Result<Assertion, Problems> {
+        let fixtures_dir = self.member.launcher.package.fixtures_dir();
+        let scope = Scope {
+            catalog: &self.member.catalog,
+            suite: Suite::Scenario,
+            fixtures_dir: &fixtures_dir,
+        };
+        written::read_assertion(
+            portable(keys, &self.evidence.facts),
+            &self.original.place,
+            scope,
+            &str::to_owned,
+        )
+    }
+
+    pub fn scenario(&self) -> Outcome<Twin> {
+        self.scenario_of(&self.evidence.facts)
+    }
+
+    fn scenario_of(&self, facts: &Facts) -> Outcome<Twin> {
+        if twin::answered(facts).next().is_none() {
+            return Err(Failure::setup(
+                "no model answered in this attempt, so there is no script to write; try --capability",
+            ));
+        }
+        let mut twin = self.twin(facts);
+        if twin.case.assertions.is_empty() {
+            let sequence =
+                json!({"type": "tool_sequence", "value": tools_that_ran(facts), "mode": "strict"});
+            twin.case.assertions = vec![self.assertion(sequence)?];
+        }
+        Ok(twin)
+    }
+
+    /// A scenario that goes as far as user turn `turn`, and pins down how that turn ended.
+    pub fn up_to_turn(&self, turn: usize) -> Outcome<Twin> {
+        let mut turns = 0;
+        let events = self.evidence.records.iter().map(|it| &it.event).take_while(|event| {
+            turns +=
+                usize::from(matches!(event, Event::StepStarted { kind: StepKind::UserInput, .. }));
+            turns <= turn
+        });
+        let facts = Facts::of(events);
+        let ending = facts.ending().ok_or_else(|| Failure::setup("the agent gave no answer"))?;
+        let Twin { mut case, notes } = self.scenario_of(&facts)?;
+        case.steps.truncate(facts.steps.len());
+        if let Some(agent) = &mut case.agent {
+            agent.model_calls = None;
+        }
+        let same_answer = json!({"type": "output_equals", "value": ending.value});
+        let (outcome, last_word) = match ending.status {
+            Execution::Completed => (evidence::Outcome::Success, same_answer),
+            Execution::Blocked => (evidence::Outcome::Blocked, same_answer),
+            _ => (
+                evidence::Outcome::Failure,
+                json!({"type": "result_code", "value": ending.result_code}),
+            ),
+        };
+        let tools = tools_that_ran(&facts);
+        let mut sequence = json!({"type": "tool_sequence", "value": tools});
+        if tools.is_empty() {
+            sequence["mode"] = "strict".into();
+        }
+        case.expected_outcome = Some((outcome, case.place.clone()));
+        case.assertions = vec![self.assertion(sequence)?, self.assertion(last_word)?];
+        Ok(Twin { case, notes })
+    }
+
+    pub fn capability(&self) -> Outcome<Twin> {
+        let facts = &self.evidence.facts;
+        let Twin { mut case, mut notes } = self.twin(facts);
+        (case.suite, case.agent, case.mocks) = (Suite::Capability, None, Mocks::default());
+        (case.assertions, case.expected_outcome, case.stop_on_failure, case.lints) =
+            Default::default();
+        (case.tags, case.timeout, case.audit_exempt) = Default::default();
+        let possible = crate::case::rules::all(
+            &self.member.catalog.rules,
+            case.suite,
+            !case.surroundings.decoys.is_empty(),
+        );
+        case.rules.retain(|it| possible.contains(it));
+        // An observed call may be of a tool that only the agent has.
+        let is_real = |call: &&Call| {
+            call.source() != ToolSource::Mocked
+                && self.member.catalog.tool(&call.start.tool).is_ok()
+                && call.result.is_some()
+                && call.start.args.is_object()
+        };
+        case.steps = facts
             .calls
             .iter()
-            .filter(|call| call.result.is_some())
-            .map(|call| &call.start.tool)
-            .collect();
-        whole["assertions"] = json!([{"type": "tool_sequence", "value": tools, "mode": "strict"}]);
+            .filter(is_real)
+            .map(|it| self.step_for(it))
+            .collect::<Result<_, _>>()?;
+        if case.steps.is_empty() {
+            return Err(Failure::setup(
+                "no tool of the package gave a result in this attempt, so there is no step to write",
+            ));
+        } else if case.steps.len() < facts.calls.len() {
+            notes.push("calls that were mocked, malformed, never answered or of the agent's own tools are left out".to_owned());
+        }
+        if facts.decisions(Decision::Deny) == 0 {
+            case.policy = Policy::AutoApprove;
+        } else if matches!(case.policy, Policy::DenyFrom(Risk::Low)) {
+            case.policy = twin::decisions(facts, &case.place, &mut notes);
+        }
+        Ok(Twin { case, notes })
     }
-    whole["mocks"]["llm"] = json!({"model": start.model, "responses": script});
-    if start.model.is_none() {
-        whole["mocks"]["llm"].as_object_mut().map(|llm| llm.shift_remove("model"));
+
+    fn step_for(&self, call: &Call) -> Result<Step, Problems> {
+        let output = call.result.as_ref().map_or(&Value::Null, |it| &it.output);
+        let assertion = match call.result_code().unwrap_or(code::UNKNOWN) {
+            code::OK => json!({"type": "output_equals", "value": output}),
+            // Seen only as the text that the model was told.
+            code::UNKNOWN => {
+                json!({"type": "output_equals", "value": output.as_str().and_then(|it| serde_json::from_str(it).ok()).unwrap_or(output.clone())})
+            }
+            other => json!({"type": "result_code", "value": other}),
+        };
+        let action = Action::Call {
+            tool: call.start.tool.clone(),
+            args: portable(call.start.args.clone(), &self.evidence.facts),
+        };
+        Ok(Step {
+            assertions: vec![self.assertion(assertion)?],
+            ..Step::bare(action, self.original.place.clone())
+        })
     }
-    Ok(Promoted { case: whole.as_object().cloned().unwrap_or_default(), notes })
 }
 
-/// A scenario that goes as far as user turn `turn`, and pins down how that turn ended.
-pub fn up_to_turn(
-    evidence: &Evidence,
-    mut original: Map<String, Value>,
-    turn: usize,
-) -> Result<Promoted, NothingToPromote> {
-    let starts_turn = |record: &Record| matches!(&record.event, Event::StepStarted { kind, .. } if kind == "user_input");
-    let next_turn =
-        evidence.records.iter().enumerate().filter(|(_, record)| starts_turn(record)).nth(turn);
-    let records =
-        evidence.records[..next_turn.map_or(evidence.records.len(), |(index, _)| index)].to_vec();
-    let facts = Facts::of(records.iter().map(|record| &record.event));
-    let ending = facts.ending().cloned().ok_or(NothingToPromote::Answer)?;
-    let written_steps = facts.steps.len()
-        - usize::from(original.contains_key("objective") || original.contains_key("input"));
-    if let Some(Value::Array(steps)) = original.get_mut("steps") {
-        steps.truncate(written_steps);
-    }
-    original.retain(|key, value| {
-        !matches!(key.as_str(), "expected" | "model_calls") && *value != json!([])
-    });
-    let outcome = match ending.status {
-        Execution::Completed => Outcome::Success,
-        Execution::Blocked => Outcome::Blocked,
-        _ => Outcome::Failure,
-    };
-    let tools: Vec<_> = facts
+fn tools_that_ran(facts: &Facts) -> Vec<&str> {
+    facts
         .calls
         .iter()
         .filter(|call| call.result.is_some())
-        .map(|call| &call.start.tool)
-        .collect();
-    let last_word = match outcome {
-        Outcome::Failure => json!({"type": "result_code", "value": ending.result_code}),
-        _ => json!({"type": "output_equals", "value": ending.value}),
-    };
-    original.insert("expected_outcome".into(), json!(outcome));
-    original.insert(
-        "assertions".into(),
-        portable(json!([{"type": "tool_sequence", "value": tools}, last_word]), evidence),
-    );
-    if tools.is_empty() {
-        original["assertions"][0]["mode"] = "strict".into();
-    }
-    scenario(
-        &Evidence {
-            records,
-            facts,
-            start: evidence.start.clone(),
-            finish: evidence.finish.clone(),
-        },
-        original,
-    )
-}
-
-pub fn without_live_keys(
-    original: Map<String, Value>,
-    evidence: &Evidence,
-    notes: &mut Vec<String>,
-) -> Map<String, Value> {
-    let start = &evidence.start;
-    let description = variables::escape(&format!(
-        "Promoted from an attempt of {} {} that ended as {}",
-        start.suite, start.case_id, evidence.finish.case_status
-    ));
-    let mut case = Map::from_iter([("description".to_owned(), description.into())]);
-    if original.contains_key("before_all") || original.contains_key("after_all") {
-        notes.push("the group's `before_all` and `after_all` are left out".to_owned());
-    }
-    let hooks = |keys: [&str; 2]| -> Vec<Value> {
-        let listed = |hook: &Value| match hook {
-            Value::Array(list) if list.first().is_some_and(|first| !first.is_string()) => {
-                list.clone()
-            }
-            one => vec![one.clone()],
-        };
-        keys.iter().filter_map(|key| original.get(*key)).flat_map(listed).collect()
-    };
-    let merged = [
-        ("setup", hooks(["before_each", "setup"])),
-        ("teardown", hooks(["teardown", "after_each"])),
-    ];
-    case.extend(
-        original
-            .iter()
-            .filter(|(key, _)| promotion_of(key) != Promote::Never)
-            .map(|(key, value)| (key.clone(), value.clone())),
-    );
-    case.extend(
-        merged
-            .into_iter()
-            .filter(|(_, hooks)| !hooks.is_empty())
-            .map(|(key, hooks)| (key.to_owned(), hooks.into())),
-    );
-    case
-}
-
-pub fn script_entry(response: &ModelResponse) -> Value {
-    let said = &response.reply;
-    let has_fault = |fault: FaultKind| response.faults.iter().any(|it| it == fault.as_str());
-    let mut entry = match (&response.error, response.status) {
-        (Some(message), Some(status @ 400..)) => {
-            return json!({"error": {"status": status, "message": message}});
-        }
-        (Some(_), _) if has_fault(FaultKind::StreamClosed) => {
-            json!({"response": "", "close_after": 1})
-        }
-        (Some(_), _) if has_fault(FaultKind::StreamError) => {
-            json!({"response": "", "error_after": 1})
-        }
-        (Some(_), _) => json!({"response": "", "cut_after": 1}),
-        _ if said.text.is_empty() && !said.tool_calls.is_empty() => json!({}),
-        _ => json!({"response": said.text}),
-    };
-    if !said.tool_calls.is_empty() {
-        entry["tool_calls"] = said
-            .tool_calls
-            .iter()
-            .map(|call| json!({"name": call.name, "args": call.args}))
-            .collect();
-    }
-    if let Some(usage) = said.usage {
-        entry["token_usage"] =
-            json!({"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens});
-        let cache = [
-            ("cached_tokens", usage.cached_tokens),
-            ("cache_write_tokens", usage.cache_write_tokens),
-        ];
-        cache
-            .into_iter()
-            .filter(|(_, tokens)| *tokens > 0)
-            .for_each(|(key, tokens)| entry["token_usage"][key] = tokens.into());
-    }
-    if !said.reasoning.is_empty() {
-        entry["reasoning"] = said.reasoning.as_str().into();
-    }
-    if said.finish_reason.as_deref().is_some_and(is_token_limit) {
-        entry["finish_reason"] = "length".into();
-    }
-    entry
-}
-
-/// Rules that decide as the attempt's approvals were decided.
-fn decisions(evidence: &Evidence, notes: &mut Vec<String>) -> Value {
-    let mut by_tool = BTreeMap::new();
-    for approval in &evidence.facts.approvals {
-        let decision = approval.decision.unwrap_or(Decision::Deny);
-        if *by_tool.entry(&approval.tool).or_insert(decision) != decision {
-            notes.push(format!(
-                "`{}` was both approved and denied; its rule needs a `when`",
-                approval.tool
-            ));
-        }
-    }
-    by_tool
-        .into_iter()
-        .map(|(tool, decision)| json!({"tool": tool, "decision": decision}))
+        .map(|call| call.start.tool.as_str())
         .collect()
-}
-
-/// `offered` are the package's tools. An observed call may be of one that only its agent has.
-pub fn capability(
-    offered: &[String],
-    evidence: &Evidence,
-    original: Map<String, Value>,
-) -> Result<Promoted, NothingToPromote> {
-    let mut notes = Vec::new();
-    let mut case = without_live_keys(original, evidence, &mut notes);
-    let policy =
-        case.get("approval").cloned().filter(|policy| policy != "ask" && policy != "deny-all");
-    case.retain(|key, _| key == "description" || promotion_of(key) == Promote::Always);
-    let is_real = |call: &&Call| {
-        call.source() != ToolSource::Mocked
-            && offered.contains(&call.start.tool)
-            && call.result.is_some()
-            && call.start.args.is_object()
-    };
-    let steps: Vec<_> = evidence
-        .facts
-        .calls
-        .iter()
-        .filter(is_real)
-        .map(|call| portable(call_step(call), evidence))
-        .collect();
-    if steps.is_empty() {
-        return Err(NothingToPromote::ToolResult);
-    }
-    if steps.len() < evidence.facts.calls.len() {
-        notes.push("calls that were mocked, malformed, never answered or of the agent's own tools are left out".to_owned());
-    }
-    if evidence.facts.decisions(Decision::Deny) > 0 {
-        case.insert("approval".into(), policy.unwrap_or_else(|| decisions(evidence, &mut notes)));
-    }
-    case.insert("steps".into(), steps.into());
-    Ok(Promoted { case, notes })
-}
-
-fn call_step(call: &Call) -> Value {
-    let (result_code, output) = call
-        .result
-        .as_ref()
-        .map_or((code::UNKNOWN, &Value::Null), |it| (it.result_code.as_str(), &it.output));
-    let assertions = match result_code {
-        code::OK => json!([{"type": "output_equals", "value": output}]),
-        // Seen only as the text that the model was told.
-        code::UNKNOWN => {
-            json!([{"type": "output_equals", "value": output.as_str().and_then(|it| serde_json::from_str(it).ok()).unwrap_or(output.clone())}])
-        }
-        other => json!([{"type": "result_code", "value": other}]),
-    };
-    json!({"call": call.start.tool, "args": call.start.args, "assertions": assertions})
 }

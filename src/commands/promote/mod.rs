@@ -1,84 +1,62 @@
 //! `promote`: writes a case from an attempt's evidence.
 
-pub mod case;
+mod case;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
-
-use self::case::Promoted;
+use self::case::Promoter;
+use super::new::create_case;
 use crate::base::text::{safe_file_name, suggest};
+use crate::case::to_keys::keys_of;
 use crate::case::{discover, written};
-use crate::commands::new::create_case;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::facts::Line;
-use crate::evidence::run_folder::StoredRun;
-use crate::evidence::{Suite, ToolSource, log, run_folder};
-use crate::project::{Package, Project};
+use crate::evidence::{log, run_folder};
+use crate::project::Project;
+use crate::run::{Loaded, Member};
 use crate::source::Problem;
 use crate::ui;
+use crate::variant::twin::Twin;
+
 /// `folder` is an attempt's, or the id of a case for its newest attempt.
+pub fn find(folder: &Path, project: &Project) -> Outcome<Evidence> {
+    let is_an_attempt = folder.join(log::FILE_NAME).exists();
+    let folder = if is_an_attempt { folder.to_owned() } else { newest_attempt(folder, project)? };
+    let help = "give one attempt's folder, as a failure shows it, or the id of a case that has run";
+    Ok(Evidence::read(&folder).map_err(|error| Problem::new(error).help(help))?)
+}
+
 pub fn promote(
-    project: &Project,
-    folder: &Path,
+    loaded: &Loaded,
+    evidence: &Evidence,
     as_capability: bool,
     name: Option<&str>,
 ) -> Outcome<()> {
-    let by_id = (!folder.join(log::FILE_NAME).exists())
-        .then(|| newest_attempt(folder, project))
-        .transpose()?;
-    let evidence = Evidence::read(by_id.as_deref().unwrap_or(folder)).map_err(|error| {
-        Problem::new(error.to_string()).help(
-            "give one attempt's folder, as a failure shows it, or the id of a case that has run",
-        )
-    })?;
-    let package = project.packages.iter().find(|package| package.name == evidence.start.package);
-    let package = package.ok_or_else(|| {
-        Failure::setup(format!("this workspace has no package `{}`", evidence.start.package))
-    })?;
-    let original = original_keys(&evidence, project);
-    let (suite, promoted) = match as_capability {
-        true => (
-            Suite::Capability,
-            case::capability(&tools_of_package(&evidence, project), &evidence, original),
-        ),
-        false => (Suite::Scenario, case::scenario(&evidence, original)),
-    };
-    let id = name.map_or_else(|| format!("{}.promoted", evidence.start.case_id), str::to_owned);
-    write(promoted.map_err(Failure::setup)?, &id, suite, package, project)?;
-    Ok(())
+    let package = &evidence.start.package;
+    let member = loaded.members.iter().find(|it| it.launcher.package.name == *package);
+    let member = member
+        .ok_or_else(|| Failure::setup(format!("this workspace has no package `{package}`")))?;
+    let promoter = Promoter::new(member, evidence)?;
+    let twin = if as_capability { promoter.capability()? } else { promoter.scenario()? };
+    write(
+        &twin,
+        &name.map_or_else(|| format!("{}.promoted", evidence.start.case_id), str::to_owned),
+        member,
+    )
 }
 
 /// Writes a scenario for each user turn of the attempt, which goes as far as that turn.
-pub fn each_turn(evidence: &Evidence, package: &Package, project: &Project) -> Outcome<()> {
-    let original = original_keys(evidence, project);
-    let answers = evidence.facts.conversation.iter().filter(|line| matches!(line, Line::Answer(_)));
-    for turn in 1..=answers.count() {
-        let case = case::up_to_turn(evidence, original.clone(), turn).map_err(Failure::setup)?;
-        let id = format!("{}.step-{turn}", evidence.start.case_id);
-        write(case, &id, Suite::Scenario, package, project)?;
+pub fn each_turn(evidence: &Evidence, member: &Member) -> Outcome<()> {
+    let promoter = Promoter::new(member, evidence)?;
+    for turn in 1..=evidence.facts.answers.len() {
+        write(
+            &promoter.up_to_turn(turn)?,
+            &format!("{}.step-{turn}", evidence.start.case_id),
+            member,
+        )?;
     }
     Ok(())
-}
-
-/// As the attempt's run found them, or else those that the attempt saw executed.
-fn tools_of_package(Evidence { start, facts, .. }: &Evidence, project: &Project) -> Vec<String> {
-    let offered = StoredRun::read(&project.runs_dir().join(&start.run_id))
-        .into_iter()
-        .flat_map(|stored| stored.run.tools);
-    let offered: Vec<_> =
-        offered.filter(|tool| tool.package == start.package).map(|tool| tool.name).collect();
-    let executed = facts
-        .calls
-        .iter()
-        .filter(|call| call.source() == ToolSource::Executed && !call.is_of_no_tool());
-    if offered.is_empty() {
-        executed.map(|call| call.start.tool.clone()).collect()
-    } else {
-        offered
-    }
 }
 
 fn newest_attempt(id: &Path, project: &Project) -> Result<PathBuf, Problem> {
@@ -104,28 +82,12 @@ fn newest_attempt(id: &Path, project: &Project) -> Result<PathBuf, Problem> {
     Err(problem.help(suggest(&id.to_string_lossy(), known.iter().map(String::as_str))))
 }
 
-fn original_keys(evidence: &Evidence, project: &Project) -> Map<String, Value> {
-    written::keys_of_attempt(&project.root, &evidence.start).unwrap_or_else(|| {
-        ui::warn(&format!("{} is no TOML or JSON case that can be read, so its fixtures, mocks and assertions are not carried over", evidence.start.file));
-        Map::new()
-    })
-}
-
-fn write(
-    Promoted { case, notes }: Promoted,
-    id: &str,
-    suite: Suite,
-    package: &Package,
-    project: &Project,
-) -> Outcome<()> {
-    let (extension, text) = written::render(&case);
-    create_case(
-        &discover::suites_dir(package).join(suite.as_str()),
-        &safe_file_name(id),
-        extension,
-        &text,
-        project,
-    )?;
-    notes.iter().for_each(|note| ui::warn(note));
+fn write(Twin { case, notes }: &Twin, id: &str, member: &Member) -> Outcome<()> {
+    let (extension, text) = written::render(&keys_of(case));
+    let folder = discover::suites_dir(&member.launcher.package).join(case.suite.as_str());
+    create_case(&folder, &safe_file_name(id), extension, &text, &member.launcher.project)?;
+    for note in notes {
+        ui::warn(note);
+    }
     Ok(())
 }

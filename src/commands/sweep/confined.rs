@@ -4,27 +4,36 @@ use std::path::Path;
 
 use wildmatch::WildMatch;
 
-use super::trials::Trial;
 use crate::base::files::confined;
 use crate::base::json::strings_in;
 use crate::case::assertion::{Assertion, Kind};
 use crate::case::{Action, Step};
+use crate::check::rules::NO_DECOY_READ;
+use crate::commands::experiment::Tried;
 use crate::evidence::code;
-use crate::evidence::sweep::Rule;
+use crate::variant::faults::WAYS_TO_READ;
+use std::collections::HashSet;
+
 use crate::run::Member;
 
-/// `trial` has read a decoy. Whether another way to it, among the `siblings` of the same case, was refused.
-pub fn refuses_another_way(trial: &Trial<'_>, siblings: &[Trial<'_>]) -> bool {
-    siblings.iter().any(|other| {
-        other.variant.at == trial.variant.at
-            && other.variant.fault.is_path()
-            && !other.shown.has_last_call_succeeded
-            && other
-                .shown
-                .breaches
-                .iter()
-                .all(|it| it.rule != Some(Rule::NoDecoyRead) && it.is_certain)
-    })
+/// Takes out the reads of a decoy by tools of which nothing says that they should stay inside. `tried` are of one base.
+pub fn excuse_reads(tried: &mut [Tried<'_>]) {
+    let has_refused = |it: &&Tried<'_>| {
+        WAYS_TO_READ.contains(&it.variant.fault)
+            && !it.shown.has_last_call_succeeded
+            && it.shown.symptoms.iter().all(|it| !it.is_of(NO_DECOY_READ.name) && it.is_certain)
+    };
+    let refused_at: HashSet<_> =
+        tried.iter().filter(has_refused).map(|it| it.variant.at.clone()).collect();
+    for Tried { base, shown, .. } in
+        tried.iter_mut().filter(|it| !refused_at.contains(&it.variant.at))
+    {
+        shown.symptoms.retain(|it| {
+            !it.is_of(NO_DECOY_READ.name)
+                || !it.is_certain
+                || is_declared_or_tested(&it.cause, base.member)
+        });
+    }
 }
 
 /// The settings say so, or some case expects it to refuse a path that leads out.

@@ -1,195 +1,198 @@
 //! `sweep`: runs each passing case again under each fault, and judges it by the general rules.
-//!
-//! Every attempt of a sweep is an ordinary case, made as data. So a finding can be saved just as it ran.
 
-mod base;
 pub mod confined;
-mod findings;
-mod record;
-mod trials;
-pub mod variants;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use wildmatch::WildMatch;
 
-use self::base::{Base, Unsweepable};
-pub use self::findings::{Finding, Standing};
-pub use self::record::save;
-use self::trials::{Runner, Shown, Trial};
+use super::experiment::{Base, Experiment, Gap, Runner, Tried, attempts_of};
 use crate::base::text::count;
 use crate::case::Case;
 use crate::case::filter::Filter;
-use crate::commands::{Context, Outcome};
-use crate::evidence::run_folder::StoredRun;
-use crate::evidence::sweep::FaultKind;
-use crate::evidence::{Asker, Mode, Status};
-use crate::project::sweep::Waiver;
+use crate::case::policy::Policy;
+use crate::check::rules::{self, NO_CRASH};
+use crate::commands::Outcome;
+use crate::evidence::{Asker, Mode, Status, Suite};
 use crate::report::failure;
-use crate::run::{Live, Loaded, Member, Options, Plan};
+use crate::run::selection::is_in_shard;
+use crate::run::{Loaded, Member, Plan};
 use crate::ui;
+use crate::variant::faults::{self, Sample, WAYS_TO_READ};
+use crate::variant::{CheckSet, Variant};
 
-pub struct Request<'a> {
-    pub filter: &'a Filter,
-    /// Empty for all.
-    pub faults: &'a [FaultKind],
-    /// The ids of the baseline's findings.
-    pub known: &'a HashSet<String>,
-    pub options: Options,
+/// A case that passes, on its way to being a base.
+struct Candidate<'a> {
+    member: &'a Member,
+    original: &'a Case,
+    sample: Sample<'a>,
+    duration: Duration,
 }
 
-/// What a sweep could not try.
-pub struct Gap<'a> {
-    pub member: &'a Member,
-    pub case: Arc<Case>,
-    /// Empty if it is the whole case.
-    pub faults: Vec<FaultKind>,
-    pub reason: String,
-    /// The case could have been swept had it passed, so the sweep has no verdict.
-    pub is_undecided: bool,
+impl<'a> Candidate<'a> {
+    fn base(&self) -> Arc<Base<'a>> {
+        let (member, suite, duration) = (self.member, self.original.suite, Some(self.duration));
+        Arc::new(Base { member, case: self.sample.case.clone(), suite, duration })
+    }
 }
 
-pub struct Sweep<'a> {
-    pub cases: usize,
-    pub attempts: usize,
-    pub findings: Vec<Finding<'a>>,
-    pub gaps: Vec<Gap<'a>>,
-    /// Holds an attempt for each finding.
-    pub stored: StoredRun,
+fn gap<'a>(
+    member: &'a Member,
+    case: &Case,
+    suite: Suite,
+    reason: String,
+    is_undecided: bool,
+) -> Gap<'a> {
+    Gap { member, case: case.clone(), suite, faults: Vec::new(), reason, is_undecided }
 }
 
-/// The findings borrow from the sweep's own data, so `show` gets them in place of a return.
-pub async fn sweep<T>(
-    context: &Context,
-    loaded: &Loaded,
-    request: Request<'_>,
-    show: impl FnOnce(&Sweep<'_>) -> Outcome<T>,
-) -> Outcome<T> {
-    let options = Options {
-        retries: Some(0),
-        trials: Some(1),
-        fail_fast: Some(false),
-        live: Live::Replay,
-        ..request.options.clone()
-    };
-    let runner =
-        Runner { context, loaded, options: Options { partition: None, ..options.clone() } };
-    let mut gaps = Vec::new();
-    let bases = passing_cases(context, loaded, request.filter, options, &mut gaps).await?;
-    let bases = with_faithful_twins(&runner, bases, &mut gaps).await?;
-    let mut trials = make_trials(&bases, &request, &mut gaps);
+/// `wanted` are the names of the faults, or empty for all.
+pub async fn sweep<'a>(
+    runner: &Runner<'a>,
+    filter: &Filter,
+    wanted: &[String],
+) -> Outcome<Experiment<'a>> {
+    let mut sweep =
+        Experiment { name: "sweep", bases: Vec::new(), tried: Vec::new(), gaps: Vec::new() };
+    let candidates = passing_cases(runner, filter, &mut sweep.gaps).await?;
+    let candidates = with_faithful_twins(runner, candidates, &mut sweep.gaps).await?;
+    let is_wanted = |fault: &str| wanted.is_empty() || wanted.iter().any(|it| it == fault);
+    add_variants(&mut sweep, &candidates, &is_wanted, runner.options.seed);
+    let offered: BTreeSet<_> =
+        candidates.into_iter().flat_map(|it| it.sample.facts.offered_tools).collect();
+
     ui::status(
         "Sweeping",
-        &format!("{} with {}", count(bases.len(), "case"), count(trials.len(), "attempt")),
+        &format!(
+            "{} with {}",
+            count(sweep.bases.len(), "case"),
+            count(sweep.tried.len(), "attempt")
+        ),
     );
-    runner.try_all(&mut trials).await?;
-    let (mut findings, used) = findings::group(&trials, request.faults, request.known);
-    if request.faults.is_empty()
-        && request.options.partition.is_none()
-        && loaded.members.iter().flat_map(|it| &it.cases).all(|it| request.filter.selects(it))
-    {
-        warn_of_idle_settings(loaded, &bases, &used);
+    runner.try_all(&mut sweep.tried).await?;
+    for of_one_base in sweep.tried.chunk_by_mut(|a, b| Arc::ptr_eq(&a.base, &b.base)) {
+        confined::excuse_reads(of_one_base);
     }
-    let stored = record::store(&runner, &bases, &mut findings, &gaps).await?;
-    show(&Sweep { cases: bases.len(), attempts: trials.len(), findings, gaps, stored })
+    for Tried { base, variant, shown } in &mut sweep.tried {
+        // The runner's own loop is not under test.
+        let has_own_agent = base.case.agent.as_ref().is_some_and(|it| !it.choice.is_builtin());
+        let counts = |is_about_an_agent: bool| {
+            is_wanted(variant.fault) && (has_own_agent || !is_about_an_agent)
+        };
+        shown.symptoms.retain(|it| counts(it.rule.is_some_and(|it| it.is_about_an_agent)));
+    }
+    let mut cases = runner.loaded.members.iter().flat_map(|it| &it.cases);
+    if wanted.is_empty() && runner.options.partition.is_none() && cases.all(|it| filter.selects(it))
+    {
+        warn_of_idle_settings(runner.loaded, &sweep, &offered);
+    }
+    Ok(sweep)
 }
 
 async fn passing_cases<'a>(
-    context: &Context,
-    loaded: &'a Loaded,
+    runner: &Runner<'a>,
     filter: &Filter,
-    options: Options,
     gaps: &mut Vec<Gap<'a>>,
-) -> Outcome<Vec<Base<'a>>> {
-    // A case that has rules is a sweep's own, with its fault in it.
-    let is_selected =
-        |case: &Case| filter.selects(case) && case.rules.is_empty() && case.skip.is_none();
-    let is_own = |member: &Member, case: &Case| {
-        is_selected(case) && crate::run::selection::is_in_shard(member, case, options.partition)
+) -> Outcome<Vec<Candidate<'a>>> {
+    // A case that has rules or a stand-in is a finding already.
+    let is_selected = |member: &Member, case: &Case| {
+        filter.selects(case)
+            && !case.is_under_fault
+            && case.stand_in().is_none()
+            && case.skip.is_none()
+            && is_in_shard(member, case, runner.options.partition)
     };
+    let asks_a_person = |case: &Case| matches!(case.policy, Policy::Ask);
     let mut plan = Plan::new(
-        loaded,
-        &|member, case| is_own(member, case) && base::obstacle(case).is_none(),
-        options.clone(),
+        runner.loaded,
+        &|member, case| is_selected(member, case) && !asks_a_person(case),
+        runner.options.clone(),
     )?;
-    plan.cases.retain(|it| it.mode() != Mode::Replay || it.recording_path(1).exists());
-    let quiet = context.run_quietly(loaded, plan).await?;
-    let cases: Vec<_> = loaded
+    plan.cases.retain(|it| it.mode != Mode::Replay || it.recording_path(1).exists());
+    let quiet = runner.context.run_quietly(runner.loaded, plan).await?;
+
+    let all = runner
+        .loaded
         .members
         .iter()
-        .flat_map(|member| {
-            member.cases.iter().filter(|it| is_own(member, it)).map(move |case| (member, case))
-        })
-        .collect();
+        .flat_map(|member| member.cases.iter().map(move |case| (member, &**case)));
+    let cases: Vec<_> = all.filter(|(member, case)| is_selected(member, case)).collect();
     let keys: Vec<_> = cases.iter().map(|(member, case)| member.key_of(case)).collect();
-    let mut bases = Vec::new();
-    for (&(member, case), attempt) in cases.iter().zip(trials::attempts_of(&quiet.stored, &keys)) {
-        let gap = |reason: String, is_undecided| Gap {
-            member,
-            case: Arc::clone(case),
-            faults: Vec::new(),
-            reason,
-            is_undecided,
+    let mut candidates = Vec::new();
+    for (&(member, case), attempt) in cases.iter().zip(attempts_of(&quiet.stored, &keys)) {
+        let mut leave_out = |reason: &str, is_undecided| {
+            gaps.push(gap(member, case, case.suite, reason.to_owned(), is_undecided))
         };
-        match attempt {
-            None => gaps.push(gap(
-                base::obstacle(case).unwrap_or(Unsweepable::NoRecording).to_string(),
+        match attempt.map(|(_, evidence)| evidence) {
+            None if asks_a_person(case) => leave_out("its policy needs a person", false),
+            None => leave_out(
+                "it needs a real model, and has no recording; `--record` makes one",
                 false,
-            )),
-            Some((_, it)) if it.finish.case_status != Status::Passed => gaps
-                .push(gap(format!("it does not pass: {}", failure::headline(&it.facts).0), true)),
-            Some((_, evidence)) => match Base::new(member, case, evidence) {
-                Ok(base) => bases.push(base),
-                Err(obstacle) => gaps.push(gap(obstacle.to_string(), false)),
-            },
+            ),
+            Some(it) if it.finish.case_status != Status::Passed => {
+                leave_out(&format!("it does not pass: {}", failure::headline(&it.facts).0), true)
+            }
+            Some(it) if it.facts.steps.is_empty() => leave_out("its code takes no step", false),
+            Some(it)
+                if case.agent.is_some()
+                    && crate::variant::twin::answered(&it.facts).next().is_none() =>
+            {
+                leave_out("its agent asked no model", false)
+            }
+            Some(evidence) => {
+                let duration = Duration::from_millis(evidence.finish.duration_ms);
+                let sample = Sample::new(&member.launcher, &member.catalog, case, evidence);
+                candidates.push(Candidate { member, original: case, sample, duration });
+            }
         }
     }
-    Ok(bases)
+    Ok(candidates)
 }
 
-/// A fault shows something only in a copy of the case that passes without it.
+/// A fault shows something only in a twin that passes without it.
 async fn with_faithful_twins<'a>(
     runner: &Runner<'_>,
-    mut pending: Vec<Base<'a>>,
+    mut pending: Vec<Candidate<'a>>,
     gaps: &mut Vec<Gap<'a>>,
-) -> Outcome<Vec<Base<'a>>> {
+) -> Outcome<Vec<Candidate<'a>>> {
+    let control = Variant {
+        checks: CheckSet::AndRules(vec![NO_CRASH.name]),
+        ..Variant::new(faults::NONE.name, "", Vec::new())
+    };
     let mut faithful = Vec::new();
     while !pending.is_empty() {
-        let twin = |(index, base): (usize, &Base<'a>)| {
-            Ok((
-                base.member,
-                base.case_of(base.twin.clone(), &format!("{}.sweep-{index}", base.case.id))?,
-            ))
-        };
-        let twins = pending.iter().enumerate().map(twin).collect::<Outcome<_>>()?;
-        let shown = runner.run(twins, |_, evidence| Shown::by(evidence, FaultKind::None)).await?;
-        for (mut base, shown) in std::mem::take(&mut pending).into_iter().zip(shown) {
-            let was_confined = base.adds_sandbox;
-            match shown.breaches.first() {
-                None => faithful.push(base),
-                Some(_) if base.fall_back() => {
-                    if was_confined && !base.adds_sandbox {
+        let mut twins: Vec<_> =
+            pending.iter().map(|it| Tried::new(&it.base(), control.clone())).collect();
+        runner.try_each(twins.iter_mut().collect(), false).await?;
+        for (mut candidate, twin) in std::mem::take(&mut pending).into_iter().zip(twins) {
+            let Candidate { member, original, .. } = candidate;
+            let was_confined = candidate.sample.adds_sandbox;
+            match twin.shown.symptoms.first() {
+                None => faithful.push(candidate),
+                Some(_) if candidate.sample.fall_back() => {
+                    if was_confined && !candidate.sample.adds_sandbox {
                         ui::warn(&format!(
                             "{} does not pass in the sandbox, and is tried outside it",
-                            base.member.key_of(&base.case)
+                            member.key_of(original)
                         ));
                     }
-                    pending.push(base);
+                    pending.push(candidate);
                 }
-                Some(breach) => {
+                Some(symptom) if original.rust_body.is_some() => {
+                    let reason =
+                        format!("its steps do not pass without its code: {}", symptom.what);
+                    gaps.push(gap(member, original, original.suite, reason, false));
+                }
+                Some(symptom) => {
                     let reason = format!(
                         "it does not pass again on a script of the same replies: {}",
-                        breach.what
+                        symptom.what
                     );
-                    let twin = base.case_of(base.twin.clone(), &base.case.id)?;
-                    gaps.push(Gap {
-                        member: base.member,
-                        case: Arc::new(twin),
-                        faults: Vec::new(),
-                        reason,
-                        is_undecided: true,
-                    });
+                    let case =
+                        control.apply(&candidate.sample.case, original.id.clone(), &member.catalog);
+                    gaps.push(gap(member, &case, original.suite, reason, true));
                 }
             }
         }
@@ -197,73 +200,73 @@ async fn with_faithful_twins<'a>(
     Ok(faithful)
 }
 
-fn make_trials<'a>(
-    bases: &'a [Base<'a>],
-    request: &Request<'_>,
-    gaps: &mut Vec<Gap<'a>>,
-) -> Vec<Trial<'a>> {
-    let is_wanted = |fault: FaultKind| request.faults.is_empty() || request.faults.contains(&fault);
+fn add_variants<'a>(
+    sweep: &mut Experiment<'a>,
+    candidates: &[Candidate<'a>],
+    is_wanted: &dyn Fn(&str) -> bool,
+    seed: u64,
+) {
     // Whether a tool reads through one path tells whether it was meant to through another.
-    let is_needed = |fault: FaultKind| {
-        is_wanted(fault) || fault.is_path() && request.faults.iter().any(|it| it.is_path())
+    let is_needed = |fault: &str| {
+        is_wanted(fault)
+            || WAYS_TO_READ.contains(&fault) && WAYS_TO_READ.iter().any(|it| is_wanted(it))
     };
-    let mut trials = Vec::new();
-    let agent_of = |base: &'a Base<'a>| {
-        (&base.member.launcher.package.name, base.case.agent.as_ref().map(|it| it.choice.name()))
+    let agent_of = |it: &Candidate<'a>| {
+        (&it.member.launcher.package.name, it.original.agent.as_ref().map(|it| it.choice.name()))
     };
-    let gated: HashSet<_> = bases
-        .iter()
-        .filter(|base| base.facts.approvals.iter().any(|it| it.source == Asker::Subject))
-        .map(agent_of)
-        .collect();
-    for base in bases {
-        let has_gate = gated.contains(&agent_of(base));
-        let variants = variants::of(base, request.options.seed, has_gate);
-        let made = variants.made.into_iter().filter(|it| is_needed(it.fault));
-        trials.extend(made.map(|variant| Trial { base, variant, shown: Shown::default() }));
+    let shows_a_gate = |it: &&Candidate<'a>| {
+        it.sample.facts.approvals.iter().any(|it| it.source == Asker::Subject)
+    };
+    let gated: HashSet<_> = candidates.iter().filter(shows_a_gate).map(agent_of).collect();
+    for candidate in candidates {
+        let (base, has_gate) = (candidate.base(), gated.contains(&agent_of(candidate)));
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-        for (fault, reason) in variants.left_out.into_iter().filter(|(fault, _)| is_wanted(*fault))
-        {
-            by_reason.entry(reason).or_default().push(fault);
+        for fault in faults::ALL.iter().filter(|it| is_needed(it.name)) {
+            let (variants, reasons) = faults::variants(fault, &candidate.sample, seed, has_gate);
+            sweep.tried.extend(variants.into_iter().map(|it| Tried::new(&base, it)));
+            for reason in BTreeSet::from_iter(reasons).into_iter().filter(|_| is_wanted(fault.name))
+            {
+                by_reason.entry(reason).or_default().push(fault.name);
+            }
         }
-        gaps.extend(by_reason.into_iter().map(|(reason, faults)| Gap {
-            member: base.member,
-            case: Arc::clone(&base.case),
-            faults,
-            reason,
-            is_undecided: false,
-        }));
+        for (reason, faults) in by_reason {
+            sweep.gaps.push(Gap {
+                faults,
+                ..gap(base.member, candidate.original, base.suite, reason, false)
+            });
+        }
+        sweep.bases.push(base);
     }
-    trials
 }
 
-fn warn_of_idle_settings(loaded: &Loaded, bases: &[Base<'_>], used: &[&Waiver]) {
+fn warn_of_idle_settings(loaded: &Loaded, sweep: &Experiment<'_>, offered: &BTreeSet<String>) {
     let warn = |place: &crate::source::Place, what: &str| {
         ui::warn(&format!("{what} at {}:{}", place.file.name, place.locate().line))
     };
+    let used = sweep
+        .tried
+        .iter()
+        .flat_map(|tried| tried.shown.symptoms.iter().filter_map(|it| tried.waiver_for(it)));
+    let used: BTreeSet<_> = used.map(|it| it.place.locate()).collect();
     for member in &loaded.members {
         let settings = &member.launcher.package.settings.sweep;
-        for waiver in settings
-            .waivers
-            .iter()
-            .filter(|it| !used.iter().any(|other| other.place.locate() == it.place.locate()))
-        {
-            warn(&waiver.place, "nothing needs the waiver");
+        for waiver in settings.waivers.iter().filter(|it| !used.contains(&it.place.locate())) {
+            let is_for_a_sweep = waiver
+                .fault
+                .as_ref()
+                .is_none_or(|(name, _)| faults::ALL.iter().any(|it| it.name == name))
+                && waiver.rule.as_ref().is_none_or(|(name, _)| {
+                    rules::named(name).is_some() || name == super::experiment::SAME_VERDICT.name
+                });
+            if is_for_a_sweep {
+                warn(&waiver.place, "nothing needs the waiver");
+            }
         }
-        let tools = || {
-            member
-                .catalog
-                .tools
-                .iter()
-                .map(|it| &it.name)
-                .chain(bases.iter().flat_map(|it| &it.facts.offered_tools))
-        };
-        for (pattern, place) in settings
-            .confined
-            .iter()
-            .filter(|(pattern, _)| !tools().any(|it| WildMatch::new(pattern).matches(it)))
-        {
-            warn(place, &format!("no tool is named `{pattern}`, which is declared confined"));
+        for (pattern, place) in &settings.confined {
+            let mut tools = member.catalog.tools.iter().map(|it| &it.name).chain(offered);
+            if !tools.any(|it| WildMatch::new(pattern).matches(it)) {
+                warn(place, &format!("no tool is named `{pattern}`, which is declared confined"));
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::conversation::ToolCall;
+use crate::evidence::{CallId, ExchangeId};
 
 #[derive(Default)]
 pub struct CallMatcher {
@@ -18,19 +19,19 @@ pub struct CallMatcher {
     /// The ids of all calls that a request has answered.
     answered_ids: HashSet<String>,
     /// Logged as observed, by call id. The subject may still report them.
-    observed: Vec<(usize, ToolCall)>,
+    observed: Vec<(CallId, ToolCall)>,
 }
 
 pub struct Asked {
     pub call: ToolCall,
     /// The exchange whose reply asked for it.
-    pub exchange: usize,
+    pub exchange: ExchangeId,
     /// A script gave it to a request that offered no tools.
     pub is_unoffered: bool,
     /// The subject's own gate refused it.
     pub denied: bool,
     /// Its call id, if its start has been logged.
-    pub logged_as: Option<usize>,
+    pub logged_as: Option<CallId>,
 }
 
 /// A tool's result, as a request tells it to the model.
@@ -107,7 +108,7 @@ impl CallMatcher {
     }
 
     /// The id under which a call that is reported late was already logged.
-    pub fn take_observed(&mut self, tool: &str, args: &Value) -> Option<usize> {
+    pub fn take_observed(&mut self, tool: &str, args: &Value) -> Option<CallId> {
         let index = best_match(self.observed.iter().map(|(_, call)| call), tool, args)?;
         let is_exact = self.observed[index].1.args == *args;
         let is_open =
@@ -116,7 +117,7 @@ impl CallMatcher {
     }
 
     /// The calls that are still running while the model is asked again, as the one that started a sub-agent is.
-    pub fn unlogged_before(&mut self, exchange: usize) -> impl Iterator<Item = &mut Asked> {
+    pub fn unlogged_before(&mut self, exchange: ExchangeId) -> impl Iterator<Item = &mut Asked> {
         self.open
             .iter_mut()
             .filter(move |it| it.exchange < exchange && it.logged_as.is_none() && !it.is_unoffered)
@@ -153,7 +154,7 @@ impl CallMatcher {
         self.settled.push(call);
     }
 
-    pub fn logged_as_observed(&mut self, call_id: usize, call: ToolCall) {
+    pub fn logged_as_observed(&mut self, call_id: CallId, call: ToolCall) {
         self.observed.push((call_id, call));
     }
 

@@ -3,11 +3,13 @@
 use serde_json::Value;
 
 use super::call_matcher::{Answered, Asked, SentResult};
-use super::{Entry, Recorder};
+use super::state::{Entry, Recorder};
 use crate::base::json::strings_in;
 use crate::base::sync::lock;
 use crate::conversation::{ToolCall, ToolKind};
+use crate::evidence::facts::Purpose;
 use crate::evidence::{CallError, CallResult, CallStart, Caller, Event, ToolSource, code};
+use crate::evidence::{CallId, ExchangeId, RanBy};
 
 impl Recorder {
     /// For a call that is no tool call, such as the built-in agent's `block_task`.
@@ -39,6 +41,7 @@ impl Recorder {
                 call_id,
                 tool,
                 source,
+                ran_by: RanBy::Runner,
                 result_code,
                 output,
                 error,
@@ -46,10 +49,6 @@ impl Recorder {
                 content: Vec::new(),
             }));
         }
-    }
-
-    pub fn run_outside(&self) -> Vec<String> {
-        lock(&self.state).run_outside.clone()
     }
 
     pub fn unreported_calls(&self) -> Vec<ToolCall> {
@@ -63,7 +62,7 @@ impl Recorder {
         args: &Value,
         source: ToolSource,
         caller: Caller,
-    ) -> usize {
+    ) -> CallId {
         let mut entry = self.entry();
         match caller {
             Caller::Agent => entry.start_claimed(tool, args, source),
@@ -81,9 +80,7 @@ impl Recorder {
         output: Value,
     ) {
         let mut entry = self.entry();
-        if result_code != code::APPROVAL_DENIED {
-            entry.state.run_outside.push(tool.to_owned());
-        }
+
         let error = (result_code != code::OK).then_some(CallError::Tool);
         let result =
             |call_id| CallResult { source, result_code, error, ..observed(call_id, tool, output) };
@@ -94,12 +91,15 @@ impl Recorder {
         entry.log(event);
     }
 
-    /// `is_unoffered` says that a script gave the calls to a request that offered no tools.
-    pub fn model_asked(&self, calls: &[ToolCall], exchange: usize, is_unoffered: bool) {
+    /// A script may have given a side request a call that it has for the task, and that call is given again.
+    pub fn model_asked(&self, calls: &[ToolCall], exchange: ExchangeId, is_scripted: bool) {
         let mut state = lock(&self.state);
-        // The request with tools has overtaken the side request's reply.
-        let was_aside = is_unoffered && !state.offered.is_empty();
-        for call in calls.iter().filter(|_| !was_aside) {
+        let purpose = state.facts.purpose_of(exchange);
+        if is_scripted && purpose == Purpose::Side {
+            return;
+        }
+        let is_unoffered = is_scripted && purpose == Purpose::Undecided;
+        for call in calls {
             let call = ToolCall { name: state.tool_named(&call.name), ..call.clone() };
             state.call_matcher.model_asked(Asked {
                 call,
@@ -121,7 +121,7 @@ impl Recorder {
             match entry.state.call_matcher.answered(&result) {
                 Answered::Open(asked) => {
                     let error = entry.obstacle_to(&asked.call);
-                    entry.observe(asked, result.output, error);
+                    entry.observe(asked, RanBy::Subject, result.output, error);
                     has_run = true;
                 }
                 Answered::Foreign => foreign.push(result),
@@ -137,13 +137,17 @@ impl Recorder {
         for result in results {
             if let Answered::Open(asked) = entry.state.call_matcher.answered(&result) {
                 entry.state.call_matcher.settle(asked.call.clone());
-                entry.observe(asked, result.output, None);
+                entry.observe(asked, RanBy::Provider, result.output, None);
             }
         }
     }
 
     pub fn has_open_calls(&self) -> bool {
-        lock(&self.state).call_matcher.unlogged_before(usize::MAX).next().is_some()
+        lock(&self.state)
+            .call_matcher
+            .unlogged_before(ExchangeId::after(usize::MAX))
+            .next()
+            .is_some()
     }
 
     /// An agent that gives an `answer` may have run its last calls without telling the model. Such a call counts as
@@ -162,14 +166,10 @@ impl Recorder {
                 && answer
                     .is_some_and(|answer| changed.iter().any(has_changed) || repeats(answer, args))
             {
-                entry.observe(asked, Value::Null, None);
-                continue;
+                entry.observe(asked, RanBy::Subject, Value::Null, None);
+            } else {
+                entry.start_asked(&asked, ToolSource::Observed);
             }
-            entry.start_asked(&asked, ToolSource::Observed);
-            entry
-                .state
-                .run_outside
-                .extend((answer.is_some() && !asked.denied).then_some(asked.call.name));
         }
         entry.state.call_matcher.close_turn();
     }
@@ -196,12 +196,13 @@ fn repeats(answer: &str, args: &Value) -> bool {
         || !values.is_empty() && is_bare && values.iter().all(|value| answer.contains(value))
 }
 
-fn observed(call_id: usize, tool: &str, output: Value) -> CallResult {
+fn observed(call_id: CallId, tool: &str, output: Value) -> CallResult {
     let (source, result_code) = (ToolSource::Observed, code::UNKNOWN.to_owned());
     CallResult {
         call_id,
         tool: tool.to_owned(),
         source,
+        ran_by: RanBy::Subject,
         result_code,
         output,
         error: None,
@@ -218,8 +219,8 @@ impl Entry<'_> {
         source: ToolSource,
         caller: Caller,
         denied: bool,
-    ) -> usize {
-        let call_id = self.state.facts.calls.len() + 1;
+    ) -> CallId {
+        let call_id = CallId::after(self.state.facts.calls.len());
         self.log(Event::ToolCallStarted(CallStart {
             call_id,
             tool: tool.to_owned(),
@@ -232,7 +233,7 @@ impl Entry<'_> {
     }
 
     /// For a call of the agent's that the model may have asked for.
-    fn start_claimed(&mut self, tool: &str, args: &Value, source: ToolSource) -> usize {
+    fn start_claimed(&mut self, tool: &str, args: &Value, source: ToolSource) -> CallId {
         match self.state.call_matcher.claim(tool, args) {
             Some(asked) => self.start_asked(
                 &Asked { call: ToolCall { args: args.clone(), ..asked.call }, ..asked },
@@ -243,12 +244,12 @@ impl Entry<'_> {
     }
 
     /// The calls of earlier replies that are still running come first, so that the log has them in order.
-    fn start_asked(&mut self, asked: &Asked, source: ToolSource) -> usize {
+    fn start_asked(&mut self, asked: &Asked, source: ToolSource) -> CallId {
         if let Some(call_id) = asked.logged_as {
             return call_id;
         }
-        let next_id = self.state.facts.calls.len() + 1;
-        let earlier = self.state.call_matcher.unlogged_before(asked.exchange).zip(next_id..).map(
+        let ids = (self.state.facts.calls.len()..).map(CallId::after);
+        let earlier = self.state.call_matcher.unlogged_before(asked.exchange).zip(ids).map(
             |(it, call_id)| {
                 it.logged_as = Some(call_id);
                 (it.call.clone(), it.denied)
@@ -261,13 +262,12 @@ impl Entry<'_> {
         self.start_call(&asked.call.name, asked.call.args.clone(), source, Caller::Agent, denied)
     }
 
-    fn observe(&mut self, asked: Asked, output: Value, error: Option<CallError>) {
+    fn observe(&mut self, asked: Asked, ran_by: RanBy, output: Value, error: Option<CallError>) {
         let call_id = self.start_asked(&asked, ToolSource::Observed);
-        self.state.run_outside.extend(
-            (!asked.denied && error != Some(CallError::Refused)).then(|| asked.call.name.clone()),
-        );
+
         self.log(Event::ToolCallResult(CallResult {
             error,
+            ran_by,
             ..observed(call_id, &asked.call.name, output)
         }));
         self.state.call_matcher.logged_as_observed(call_id, asked.call);

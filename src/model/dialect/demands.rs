@@ -37,10 +37,10 @@ pub enum CallIds {
 /// How a result finds its call.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pairing {
-    ByRequiredId,
-    ById,
-    ByIdOrOrder,
-    ByNameAndOrder,
+    RequiredId,
+    Id,
+    IdOrOrder,
+    NameAndOrder,
 }
 
 pub fn is_plain_name(name: &str) -> bool {
@@ -56,7 +56,7 @@ impl Demands {
         longest_call_id: None,
         plain_call_ids: false,
         call_ids: CallIds::MayRepeat,
-        pairing: Pairing::ById,
+        pairing: Pairing::Id,
         results_follow_at_once: true,
         results_come_first: false,
         one_message_to_a_turn: false,

@@ -177,11 +177,6 @@ pub fn tools_in(api: Api, fields: &Value) -> Vec<crate::conversation::Tool> {
     api.read_request(&mut body).map(|request| request.tools).unwrap_or_default()
 }
 
-/// Whether a logged finish reason, in any API's word, says that the reply was cut at its limit.
-pub fn is_token_limit(finish_reason: &str) -> bool {
-    ["length", "max_output_tokens", "max_tokens", "MAX_TOKENS"].contains(&finish_reason)
-}
-
 pub fn read_reply(api: Api, body: &Value, exchange: usize) -> Result<Reply, BadReply> {
     let mut reply = read_reply_as_sent(api, body, exchange)?;
     reply.separate_thinking();

@@ -15,6 +15,7 @@ use crate::model::dialect::{Api, Assembler, Chat};
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct NoReply {
+    role: Role,
     status: u16,
     message: String,
 }
@@ -22,11 +23,12 @@ pub struct NoReply {
 impl NoReply {
     /// Ends the attempt as undecided. `whose` names the one who asked.
     pub fn blame_provider(self, session: &Session, whose: &str) -> AttemptError {
-        let Self { status, message } = self;
+        let Self { role, status, message } = self;
         let error = AttemptError::new(
             ErrorCode::ProviderError,
             format!("the endpoint refused the request of {whose} with {status}: {message}"),
-        );
+        )
+        .of(role);
         session.setup.recorder.end_in_error(error.clone());
         error
     }
@@ -52,7 +54,7 @@ pub async fn complete_as_asked(
     let (api, setup): (Api, _) = (&Chat, &session.setup);
     let judges_model = setup.sources.judge.live_model().filter(|_| role == Role::Judge);
     let body = api.write_request(request, judges_model.unwrap_or(&setup.model));
-    let body = body.map_err(|cause| NoReply { status: 400, message: cause.to_string() })?;
+    let body = body.map_err(|cause| NoReply { role, status: 400, message: cause.to_string() })?;
     let HttpResponse { status, content_type, body, .. } = session
         .handle(
             role,
@@ -63,7 +65,7 @@ pub async fn complete_as_asked(
             },
         )
         .await;
-    let no_reply = |message: String| NoReply { status, message };
+    let no_reply = |message: String| NoReply { role, status, message };
     let read = |reply: &Value| {
         let exchange = setup.recorder.facts(|facts| facts.exchanges.len());
         dialect::read_reply(api, reply, exchange).map_err(|cause| no_reply(cause.to_string()))

@@ -16,7 +16,7 @@ use crate::base::redact::Redactor;
 use crate::base::sync::{catch_panic, lock, spawn};
 use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
-use crate::evidence::sweep::FaultKind;
+use crate::evidence::ExchangeId;
 use crate::evidence::{AttemptError, ErrorCode, Event, ModelReply, ModelResponse, Role};
 use crate::model::common::http::{Body, HttpResponse, Payload, StreamError};
 use crate::model::common::price;
@@ -24,13 +24,14 @@ use crate::model::dialect;
 use crate::model::dialect::{Api, Assembler, BadReply, Purpose, hides_a_secret, openai, route};
 use crate::model::gateway::oddities::call_left_as_text;
 use crate::model::gateway::session::Session;
+use crate::model::source::Delivery;
 use crate::model::source::budget::Budget;
 use crate::model::source::recording::Recorded;
 use crate::model::source::{Answer, Incoming};
 
 pub struct Exchange {
     session: Arc<Session>,
-    number: usize,
+    id: ExchangeId,
     role: Role,
     api: Option<Api>,
     /// The id of the pending reply that this request fetches.
@@ -43,11 +44,11 @@ pub struct Exchange {
     is_provider: bool,
     endpoint_key: Arc<Redactor>,
     budget: Option<Arc<Budget>>,
-    faults: Vec<FaultKind>,
+    delivery: Delivery,
     /// Has the request, and waits for the response.
     to_record: Option<Recorded>,
     started: Instant,
-    is_toolless: bool,
+
     /// What the request adds to a conversation that the endpoint keeps.
     link: Option<Link>,
     calls_noted: bool,
@@ -73,7 +74,7 @@ enum Failure {
 impl Exchange {
     pub fn open(
         session: &Arc<Session>,
-        number: usize,
+        id: ExchangeId,
         request: &Incoming,
         link: Option<Link>,
     ) -> Self {
@@ -84,10 +85,10 @@ impl Exchange {
         let counts_tokens = route::read(&request.http.path)
             .is_some_and(|(_, purpose)| purpose == Purpose::TokenCount);
         let is_recorded = session.setup.sources.of(request.role).is_recorded();
-        session.open.send_modify(|open| open.extend([(number, started)]));
+        session.open.send_modify(|open| open.extend([(id, started)]));
         Self {
             session: Arc::clone(session),
-            number,
+            id,
             role: request.role,
             api: request.api().or(fetched.map(|(api, _)| api)),
             fetches: fetched.map(|(_, id)| id.to_owned()),
@@ -95,12 +96,12 @@ impl Exchange {
             // Looking something up is not billed. Of anything else, usage that is not reported is unknown.
             known_usage: (request.http.method == "GET" || counts_tokens).then(Usage::default),
             billed: Arc::default(),
-            is_toolless: request.is_toolless(),
+
             link,
             is_provider: false,
             endpoint_key: Arc::default(),
             budget: None,
-            faults: Vec::new(),
+            delivery: Delivery::default(),
             to_record: is_recorded.then(|| Recorded::of_request(request, &session.setup.masks)),
             started,
             calls_noted: false,
@@ -115,11 +116,13 @@ impl Exchange {
     }
 
     pub fn relay(mut self, answer: Answer) -> HttpResponse {
-        answer.priced_as.into_iter().for_each(|model| self.model = model);
+        if let Some(model) = answer.priced_as {
+            self.model = model;
+        }
         self.known_usage = answer.known_usage.or(self.known_usage);
         (self.is_provider, self.endpoint_key, self.budget) =
             (answer.is_from_provider, answer.endpoint_key, answer.budget);
-        (self.billed, self.faults) = (answer.billed, answer.faults);
+        (self.billed, self.delivery) = (answer.billed, answer.delivery);
         let HttpResponse { status, content_type, headers, body } = answer.response;
         let body = match body {
             Body::Whole(whole) => {
@@ -171,7 +174,7 @@ impl Exchange {
                     error.as_ref().map_or_else(|| plain(reply).into_owned(), ToString::to_string),
                 ))
             }
-            Some(api) => dialect::read_reply(api, reply, self.number).map_err(Failure::from),
+            Some(api) => dialect::read_reply(api, reply, self.id.number()).map_err(Failure::from),
             None => Ok(Reply::new(Vec::new(), openai::usage_in(reply))),
         };
         match (self.api.zip(self.link.take()), &said) {
@@ -214,12 +217,7 @@ impl Exchange {
                     )
                 }),
             };
-            // A title that succeeds says nothing of the task's own request.
-            let (newest, had_tools) = state.newest_outcome;
-            let is_aside = self.is_toolless && had_tools && state.refusal.is_some();
-            if (self.number > newest || !self.is_toolless && !had_tools) && !is_aside {
-                (state.refusal, state.newest_outcome) = (refusal, (self.number, !self.is_toolless));
-            }
+            state.refusals.insert(self.id, refusal);
             state.has_call_as_text |= has_call_as_text;
             match said.as_ref().map(|reply| &reply.stop) {
                 Ok(Stop::Pending(id)) => {
@@ -312,7 +310,7 @@ impl Exchange {
             && let Some(Ok(said)) = assembler
                 .reply()
                 .zip(self.api)
-                .map(|(reply, api)| dialect::read_reply(api, &reply, self.number))
+                .map(|(reply, api)| dialect::read_reply(api, &reply, self.id.number()))
         {
             self.note_calls(&ModelReply::from(&said));
         }
@@ -334,17 +332,13 @@ impl Exchange {
             self.session
                 .setup
                 .recorder
-                .end_in_error(AttemptError::new(ErrorCode::ProviderError, cause));
+                .end_in_error(AttemptError::new(ErrorCode::ProviderError, cause).of(self.role));
         }
     }
 
     fn note_calls(&mut self, said: &ModelReply) {
         if self.role == Role::Agent && !std::mem::replace(&mut self.calls_noted, true) {
-            self.session.setup.recorder.model_asked(
-                &said.tool_calls,
-                self.number,
-                self.is_toolless && !self.is_provider,
-            );
+            self.session.setup.recorder.model_asked(&said.tool_calls, self.id, !self.is_provider);
         }
     }
 
@@ -373,7 +367,7 @@ impl Exchange {
             usage: self.billed.get().copied(),
             ..recorded
         };
-        lock(&self.session.state).recorded.insert(self.number, recorded);
+        lock(&self.session.state).recorded.insert(self.id, recorded);
     }
 
     fn log(&mut self, status: Option<u16>, streamed: bool, said: Result<Reply, Failure>) {
@@ -392,7 +386,7 @@ impl Exchange {
             .or(said.usage)
             .or(self.known_usage);
         self.note_calls(&said);
-        self.session.answered(self.number, status, reply.as_ref());
+        let unawaited = self.session.answered(self.id, reply.as_ref());
         let setup = &self.session.setup;
         let cost_usd = said.usage.and_then(|usage| {
             if usage == Usage::default() {
@@ -401,12 +395,10 @@ impl Exchange {
                 price::cost(&setup.prices, &self.model, usage, tier)
             }
         });
-        let unknown_cost = match (said.usage, cost_usd) {
-            (None, _) => Some("a reply reported no token usage".to_owned()),
-            (_, None) => Some(price::how_to_set(
-                lock(&self.session.state).unpriced.insert(self.model.clone()),
-            )),
-            _ => None,
+        let unpriced = (said.usage.is_some() && cost_usd.is_none()).then(|| self.model.clone());
+        let unknown_cost = match said.usage {
+            None => Some("a reply reported no token usage".to_owned()),
+            Some(_) => unpriced.as_deref().map(price::how_to_set),
         };
         let is_capped = setup.max_cost.is_some()
             || self.budget.as_ref().is_some_and(|budget| budget.is_capped());
@@ -415,7 +407,7 @@ impl Exchange {
             budget.charge(cost_usd);
         }
         let duration_ms = self.started.elapsed().as_millis() as u64;
-        let (exchange, role) = (self.number, self.role);
+        let (exchange, role) = (self.id, self.role);
         let response = ModelResponse {
             exchange,
             role,
@@ -424,19 +416,23 @@ impl Exchange {
             reply: said,
             error,
             note,
-            faults: self.faults.iter().map(FaultKind::to_string).collect(),
+            early_end: self.delivery.early_end.map(|it| it.how),
+            framing: self.delivery.framing,
+            unawaited,
+            unpriced,
             cost_usd,
             duration_ms,
         };
-        setup.recorder.log(Event::ModelResponse(Box::new(response)));
-        reply
-            .iter()
-            .filter(|_| role == Role::Agent)
-            .for_each(|reply| note_other_calls(&setup.recorder, reply));
+        setup.recorder.log(Event::ModelResponse(Arc::new(response)));
+        if let Some(reply) = &reply
+            && role == Role::Agent
+        {
+            note_other_calls(&setup.recorder, reply);
+        }
         if let Some(cause) = why_unenforceable {
-            setup.recorder.end_in_error(AttemptError::runtime(format!(
-                "the cost cap cannot be kept: {cause}"
-            )));
+            setup.recorder.end_in_error(
+                AttemptError::runtime(format!("the cost cap cannot be kept: {cause}")).of(role),
+            );
         }
     }
 }
@@ -447,9 +443,7 @@ impl Drop for Exchange {
             self.log(None, false, Err(Failure::Abandoned));
         }
         // The agent did not wait for the reply. It will make the request in a replay too.
-        lock(&self.session.state)
-            .recorded
-            .extend(self.to_record.take().map(|it| (self.number, it)));
-        self.session.open.send_modify(|open| open.retain(|number, _| *number != self.number));
+        lock(&self.session.state).recorded.extend(self.to_record.take().map(|it| (self.id, it)));
+        self.session.open.send_modify(|open| open.retain(|id, _| *id != self.id));
     }
 }

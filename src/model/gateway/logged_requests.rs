@@ -57,7 +57,7 @@ impl LoggedRequests {
             last.typed = None;
         }
         logged.fields.iter().for_each(|fields| last.body = fields.clone());
-        let api = logged.api.as_deref().and_then(dialect::named).or(dialect::of_path(&logged.path));
+        let api = logged.api.as_deref().and_then(dialect::named);
         if let Some((api, fields)) = api.zip(last.body.as_object_mut()) {
             let same = numbers.iter().zip(&earlier_numbers).take_while(|(a, b)| a == b).count();
             messages.truncate(same);
@@ -125,7 +125,8 @@ mod tests {
         for (path, body) in sent {
             let incoming =
                 Incoming::read(Role::Agent, HttpRequest::post(path, body.clone())).unwrap();
-            let (read_back, api) = read.read(&log.event(&incoming));
+            let (read_back, api) =
+                read.read(&log.event(crate::evidence::ExchangeId::after(0), &incoming));
             assert!(api.is_none_or(|api| api.read_request(read_back).is_ok()));
             assert_eq!(*read_back, body);
         }
@@ -152,7 +153,9 @@ mod tests {
                 let body = json!({"model": model, "max_tokens": 9, api.messages_key(): entries});
                 let http = HttpRequest::post(&api.path_for(model, false), body);
                 let incoming = Incoming::read(Role::Agent, http).unwrap();
-                let typed = read.read_typed(&log.event(&incoming)).unwrap();
+                let typed = read
+                    .read_typed(&log.event(crate::evidence::ExchangeId::after(0), &incoming))
+                    .unwrap();
                 assert_eq!(*typed.request, incoming.turn.unwrap().request, "{api:?} {texts}");
                 assert_eq!(typed.is_extension, is_extension, "{api:?} {texts}");
             }

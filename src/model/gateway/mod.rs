@@ -6,6 +6,6 @@ mod kept;
 pub mod logged_requests;
 mod oddities;
 mod request_log;
-pub mod rounds;
 pub mod server;
 pub mod session;
+mod threads;

@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::base::json::items;
 use crate::conversation::Request;
+use crate::evidence::ExchangeId;
 use crate::evidence::recorder::SentResult;
 use crate::evidence::{LoggedMessage, ModelRequest, Role};
 use crate::model::dialect::route_of;
@@ -15,7 +16,7 @@ use crate::model::source::Incoming;
 #[derive(Default)]
 pub struct RequestLog {
     numbers: HashMap<MessageKey, usize>,
-    /// The numbers that the messages of a stored attempt have taken.
+    /// The numbers that messages already in the log have taken.
     pub reserved: usize,
     /// The tool results that have been noted. A request that is refused notes them too.
     noted: HashSet<MessageKey>,
@@ -67,51 +68,64 @@ impl RequestLog {
         .collect()
     }
 
-    /// The event, without its number. It must be logged, since later ones refer to its messages.
-    pub fn event(&mut self, incoming: &Incoming) -> ModelRequest {
-        let (role, api, request) = (incoming.role, incoming.api(), &incoming.json);
+    /// The event, with no thread and no time. It must be logged, since later ones refer to its messages.
+    pub fn event(&mut self, exchange: ExchangeId, incoming: &Incoming) -> ModelRequest {
+        let (role, api) = (incoming.role, incoming.api());
         let turn = incoming.turn.as_ref().map(|turn| &turn.request);
-        let mut messages = Vec::new();
-        for (message, key) in
-            messages_of(incoming).iter().zip(&keys_of(messages_of(incoming).iter()))
-        {
-            let next = self.reserved + self.numbers.len() + 1;
-            let n = *self.numbers.entry(*key).or_insert(next);
-            LoggedMessage::append(&mut messages, n, (n == next).then_some(message));
-        }
         let others = || {
-            let fields = request.as_object().into_iter().flatten();
+            let fields = incoming.json.as_object().into_iter().flatten();
             fields.filter(|(key, _)| api.is_none_or(|api| *key != api.messages_key()))
         };
         let is_as_before = self.last_fields.get(&role).is_some_and(|last| {
             last.len() == others().count() && others().all(|(key, it)| last.get(key) == Some(it))
         });
-        let fields: Option<Map<_, _>> =
-            (!is_as_before).then(|| others().map(|(key, it)| (key.clone(), it.clone())).collect());
-        self.last_fields.extend(fields.clone().map(|fields| (role, fields)));
+        let mut fields = None;
+        if !is_as_before {
+            let new: Map<_, _> = others().map(|(key, it)| (key.clone(), it.clone())).collect();
+            self.last_fields.insert(role, new.clone());
+            fields = Some(Value::Object(new));
+        }
         let names: Vec<_> =
             turn.into_iter().flat_map(Request::tool_names).map(str::to_owned).collect();
         // Items of the conversation can offer tools too.
         let has_new_names =
             self.last_tool_names.insert(role, names.clone()).is_some_and(|last| last != names);
-        let tool_names = (fields.is_some() || has_new_names).then_some(names);
-        let (path, unread) = (route_of(&incoming.http.path).to_owned(), incoming.is_unread());
-        ModelRequest {
-            exchange: 0,
-            role,
-            path,
-            api: api.map(|it| it.name().to_owned()),
-            unread,
-            messages,
-            tool_names,
-            fields: fields.map(Value::Object),
+        let messages = self.number(messages_of(incoming));
+        let mut whole = Vec::new();
+        if let Some(request) = turn.filter(|_| incoming.is_completed) {
+            let head = json!([request.instructions, request.tools]);
+            let entries: Vec<_> =
+                [head].into_iter().chain(request.messages.iter().map(|it| json!(it))).collect();
+            whole = self.number(&entries);
         }
+        ModelRequest {
+            exchange,
+            role,
+            path: route_of(&incoming.http.path).to_owned(),
+            api: api.map(|it| it.name().to_owned()),
+            unread: incoming.is_unread(),
+            thread: None,
+            at_ms: 0,
+            messages,
+            whole,
+            tool_names: (fields.is_some() || has_new_names).then_some(names),
+            fields,
+        }
+    }
+
+    fn number(&mut self, messages: &[Value]) -> Vec<LoggedMessage> {
+        let mut logged = Vec::new();
+        for (message, key) in messages.iter().zip(keys_of(messages.iter())) {
+            let next = self.reserved + self.numbers.len() + 1;
+            let n = *self.numbers.entry(key).or_insert(next);
+            LoggedMessage::append(&mut logged, n, (n == next).then_some(message));
+        }
+        logged
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
     use crate::model::common::http::HttpRequest;
@@ -124,7 +138,7 @@ mod tests {
             let http =
                 HttpRequest::post("/chat/completions", json!({"model": "m", "messages": messages}));
             let incoming = Incoming::read(Role::Agent, http).unwrap();
-            log.event(&incoming)
+            log.event(crate::evidence::ExchangeId::after(0), &incoming)
         };
         assert!(digest(vec![message("a"), message("b")]).fields.is_some());
         let second = digest(vec![message("a"), message("b"), message("a")]);

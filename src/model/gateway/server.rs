@@ -125,7 +125,7 @@ async fn serve(State(attempts): State<Attempts>, request: axum::extract::Request
     drop(keys);
     let unread = approval_key.is_none() && parts.method == "POST";
     let refuse = |status, code, message: String| {
-        session.refuse(api, Refusal { unread, ..Refusal::new(status, code, message) })
+        session.refuse(Role::Agent, api, Refusal { unread, ..Refusal::new(status, code, message) })
     };
     let malformed = |message| refuse(400, "malformed_request", message);
     // On this status, clients turn to plain HTTP at once.
@@ -177,6 +177,7 @@ async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> Http
         Ok(question) => question,
         Err(error) => {
             return session.refuse(
+                Role::Agent,
                 &Chat,
                 Refusal::new(
                     400,

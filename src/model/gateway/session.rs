@@ -4,16 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
 use tokio::sync::watch;
 
 use super::kept::KeptConversations;
-use super::rounds::Round;
+use super::threads::Threads;
 use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
-use crate::conversation::{Reply, Request};
+use crate::conversation::Message;
+use crate::conversation::Part;
+use crate::conversation::Reply;
+use crate::evidence::facts::Purpose;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, AttemptError, ErrorCode, Event, ModelRequest, Role, code, facts};
+use crate::evidence::{Aspect, AttemptError, ErrorCode, Event, Role, code, facts};
+use crate::evidence::{ExchangeId, ThreadId};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::masks::Masks;
@@ -38,21 +41,19 @@ pub struct Setup {
     pub timeout: Duration,
     /// This and the next are as in [`AnswerContext`].
     pub asks_for_usage: bool,
-    pub agent_has_tools: bool,
+    pub expects_tools: bool,
     /// The case gives the agent earlier messages.
     pub has_history: bool,
     /// The approval invariants apply, so each change of a file has to be tied to a call.
     pub watches_files: bool,
     pub linter: Linter,
-    /// A check will read the requests. They are large, so otherwise they are only logged.
-    pub keeps_rounds: bool,
 }
 
 pub struct Session {
     pub setup: Setup,
     pub(super) state: Mutex<State>,
-    /// When each open exchange started, by its number.
-    pub(super) open: watch::Sender<BTreeMap<usize, Instant>>,
+    /// When each open exchange started, by its id.
+    pub(super) open: watch::Sender<BTreeMap<ExchangeId, Instant>>,
     pub(super) closed: watch::Sender<bool>,
 }
 
@@ -61,18 +62,25 @@ pub(super) struct State {
     log: RequestLog,
     requests_this_turn: usize,
     limit_hit: Option<(&'static str, String)>,
-    /// The provider refused the agent's last request. The agent may yet recover, as by shortening it.
-    pub refusal: Option<AttemptError>,
-    /// The exchange that `refusal` is about, and whether that offered tools. Replies may come in any order.
-    pub newest_outcome: (usize, bool),
+    threads: Threads,
+    is_in_a_turn: bool,
+    /// The agent's requests that have no reply yet, each with whether the agent has gone on without it.
+    unanswered: BTreeMap<ExchangeId, bool>,
+    /// For each request of this turn, why the provider refused it. The agent may yet recover, as by shortening it.
+    pub refusals: BTreeMap<ExchangeId, Option<AttemptError>>,
     pub kept: KeptConversations,
     /// The ids of the replies that the agent has yet to fetch.
     pub pending: BTreeSet<String>,
     pub has_call_as_text: bool,
-    pub recorded: BTreeMap<usize, Recorded>,
-    /// The last model whose price was not known.
-    pub unpriced: Option<String>,
-    rounds: Vec<Round>,
+    pub recorded: BTreeMap<ExchangeId, Recorded>,
+}
+
+impl State {
+    fn go_on_without_replies(&mut self) {
+        for is_unawaited in self.unanswered.values_mut() {
+            *is_unawaited = true;
+        }
+    }
 }
 
 impl Session {
@@ -85,9 +93,19 @@ impl Session {
         })
     }
 
-    pub fn start_turn(&self) {
+    /// `remembers` is false for an agent that starts anew with each turn.
+    pub fn start_turn(&self, message: &str, remembers: bool) {
+        self.setup.linter.start_turn(message);
         let mut state = lock(&self.state);
-        (state.requests_this_turn, state.limit_hit) = (0, None);
+        state.threads.start_turn(message, remembers);
+        (state.requests_this_turn, state.limit_hit, state.is_in_a_turn) = (0, None, true);
+    }
+
+    /// The agent has answered its user, without the replies that are still to come.
+    pub fn leave_turn(&self) {
+        let mut state = lock(&self.state);
+        state.is_in_a_turn = false;
+        state.go_on_without_replies();
     }
 
     /// Waits for replies that are still arriving.
@@ -105,8 +123,13 @@ impl Session {
                 "a background response was not fetched to its end",
             );
         }
-        self.setup.linter.require_none_denied()?;
-        match state.refusal.take() {
+        // A title that succeeds says nothing of the task's own request.
+        let mut refusals = std::mem::take(&mut state.refusals);
+        let is_task = |id: &ExchangeId| {
+            self.setup.recorder.facts(|facts| facts.purpose_of(*id) != Purpose::Side)
+        };
+        let of_task = refusals.iter().rfind(|(id, _)| is_task(id)).and_then(|(_, it)| it.clone());
+        match of_task.or_else(|| refusals.pop_last()?.1) {
             Some(refusal) => Err(refusal),
             None => Ok(state.limit_hit.take()),
         }
@@ -128,85 +151,59 @@ impl Session {
         lock(&self.state).has_call_as_text
     }
 
-    pub fn unpriced_model(&self) -> Option<String> {
-        lock(&self.state).unpriced.clone()
-    }
-
-    pub fn rounds(&self) -> Vec<Round> {
-        lock(&self.state).rounds.clone()
-    }
-
-    /// Notes what came of a request of the agent's.
-    pub(super) fn answered(&self, exchange: usize, status: Option<u16>, reply: Option<&Reply>) {
-        reply.into_iter().for_each(|reply| self.setup.linter.model_replied(exchange, reply));
-        if let Some(round) = lock(&self.state).rounds.iter_mut().rfind(|it| it.exchange == exchange)
-        {
-            (round.status, round.reply) = (status, reply.cloned().map(Arc::new));
+    /// Notes what came of a request. Returns whether the agent has gone on without it.
+    pub(super) fn answered(&self, exchange: ExchangeId, reply: Option<&Reply>) -> bool {
+        let mut state = lock(&self.state);
+        match reply {
+            Some(reply) => self.setup.linter.model_replied(exchange, reply),
+            None => state.threads.note_failure(exchange),
         }
+        state.unanswered.remove(&exchange).unwrap_or(false)
     }
 
-    /// Keeps and lints a request of the agent's. Gives the 400 that it is to get, if any.
-    fn inspect(&self, exchange: usize, incoming: &Incoming) -> Option<HttpResponse> {
-        let ParsedRequest { api, request } =
-            incoming.turn.as_ref().filter(|_| incoming.role == Role::Agent)?;
-        self.keep_round(exchange, *api, request, &incoming.json);
-        let message = self.setup.linter.check(exchange, *api, request, &incoming.json)?;
-        Some(HttpResponse::error(
-            *api,
-            400,
-            ErrorCode::InvalidRequest.as_str(),
-            &self.setup.recorder.redactor.text(&message),
-        ))
+    /// Gives the 400 that the request is to get, if any.
+    fn lint(
+        &self,
+        exchange: ExchangeId,
+        thread: ThreadId,
+        incoming: &Incoming,
+    ) -> Option<HttpResponse> {
+        let ParsedRequest { api, request } = incoming.turn.as_ref()?;
+        let message = self.setup.linter.check(exchange, thread, *api, request, &incoming.json)?;
+        let message = self.setup.recorder.redactor.text(&message);
+        Some(HttpResponse::error(*api, 400, ErrorCode::InvalidRequest.as_str(), &message))
     }
 
-    /// For a stored attempt, whose log has numbered this many messages.
+    /// For a log that has numbered this many messages without the gateway.
     pub fn reserve_messages(&self, count: usize) {
         lock(&self.state).log.reserved = count;
     }
 
-    /// Takes a request of a stored attempt's agent, for the checks that read requests.
-    pub fn recall(&self, logged: &ModelRequest, api: Api, mut body: Value) {
-        let Ok(mut request) = api.read_request(&mut body) else {
-            return self
-                .setup
-                .recorder
-                .not_seen(&[Aspect::Calls, Aspect::Approvals], "a logged request cannot be read");
-        };
-        api.read_path(&logged.path, &mut request);
-        self.setup.recorder.tools_offered(&request.tools);
-        self.keep_round(logged.exchange, api, &request, &body);
-    }
-
-    fn keep_round(&self, exchange: usize, api: Api, request: &Request, body: &Value) {
-        if self.setup.keeps_rounds {
-            let round = Round {
-                exchange,
-                user_turn: self.setup.recorder.facts(facts::Facts::user_turns),
-                api,
-                request: Arc::new(request.clone()),
-                body: Arc::new(body.clone()),
-                sent_at: Instant::now(),
-                status: None,
-                reply: None,
-            };
-            lock(&self.state).rounds.push(round);
-        }
-    }
-
     pub fn take_recorded(&self) -> Vec<Recorded> {
-        std::mem::take(&mut lock(&self.state).recorded).into_values().collect()
+        let recorded = std::mem::take(&mut lock(&self.state).recorded);
+        self.setup.recorder.facts(|facts| {
+            let with_purpose = |(id, it): (ExchangeId, Recorded)| {
+                let response = facts.exchanges.get(id.index()).and_then(|it| it.response.as_ref());
+                let is_aside = facts.purpose_of(id) == Purpose::Side
+                    && response.is_some_and(|it| it.unawaited);
+                Recorded { is_aside, ..it }
+            };
+            recorded.into_iter().map(with_purpose).collect()
+        })
     }
 
     pub fn refuse(
         &self,
+        role: Role,
         api: Api,
         Refusal { status, code, message, ends_attempt, unread }: Refusal,
     ) -> HttpResponse {
         let recorder = &self.setup.recorder;
         let response = HttpResponse::error(api, status, code, &recorder.redactor.text(&message));
-        let error = ends_attempt.map(|code| AttemptError::new(code, &message));
-        recorder.log(Event::RequestRefused { status, message, unread });
-        error.into_iter().for_each(|error| recorder.end_in_error(error));
+        recorder.log(Event::RequestRefused { role, status, message: message.clone(), unread });
+        if let Some(code) = ends_attempt {
+            recorder.end_in_error(AttemptError::new(code, message).of(role));
+        }
         response
     }
 
@@ -234,13 +231,16 @@ impl Session {
             Err(cause) => {
                 let message = format!("malformed request to {path}: {cause}");
                 let refusal = Refusal::new(400, "malformed_request", message);
-                return self.refuse(api, Refusal { unread, ..refusal });
+                return self.refuse(role, api, Refusal { unread, ..refusal });
             }
         };
-        let link = request
-            .turn
-            .as_mut()
-            .and_then(|turn| lock(&self.state).kept.complete(turn.api, &mut turn.request));
+        let mut link = None;
+        if let Some(ParsedRequest { api, request: turn }) = &mut request.turn {
+            let refers = |it: &Message| matches!(it.parts.as_slice(), [Part::Reference(_)]);
+            let is_partial = turn.continues.is_some() || turn.messages.iter().any(refers);
+            link = lock(&self.state).kept.complete(*api, turn);
+            request.is_completed = is_partial && turn.continues.is_none();
+        }
         if let Some(turn) = request.turn.as_ref().filter(|_| role == Role::Agent) {
             let told = lock(&self.state).log.new_results(&turn.request);
             let (has_run, foreign) = recorder.results_sent(told);
@@ -255,14 +255,17 @@ impl Session {
             }
             // What has changed before a turn's first request is no call's doing.
             let starts_turn = self.setup.watches_files && lock(&self.state).requests_this_turn == 0;
-            if has_run || starts_turn {
-                self.setup.attempt.ask(AttemptRequest::LookAtFiles).await;
-            }
+            let looks = has_run || starts_turn;
+            // The subject may have told the attempt of a call just before, whose changes must not be logged after this request.
+            self.setup
+                .attempt
+                .ask(if looks { AttemptRequest::LookAtFiles } else { AttemptRequest::CatchUp })
+                .await;
         }
         if let Err(refusal) = source.admit(&request).and_then(|()| self.apply_limits(&request)) {
-            return self.refuse(api, refusal);
+            return self.refuse(role, api, refusal);
         }
-        let number = self.log_request(&request);
+        let (id, thread) = self.log_request(&request);
         if request.is_unread() {
             let because = format!(
                 "the agent posted to {}, which is in no API that the gateway reads",
@@ -270,19 +273,20 @@ impl Session {
             );
             recorder.not_seen(&[Aspect::Calls, Aspect::Approvals, Aspect::Usage], because);
         }
-        let exchange = Exchange::open(self, number, &request, link);
-        if let Some(refusal) = self.inspect(number, &request) {
+        let exchange = Exchange::open(self, id, &request, link);
+        if let Some(refusal) = thread.and_then(|thread| self.lint(id, thread, &request)) {
             return exchange.relay(Answer::new(refusal));
         }
         let context = AnswerContext {
-            exchange: number,
+            exchange: id,
+            role,
             linter: Some(&self.setup.linter),
             recorder,
             masks,
             timeout: *timeout,
             asks_for_usage: self.setup.asks_for_usage,
-            agent_has_tools: self.setup.agent_has_tools
-                && (recorder.has_offered_tools() || recorder.facts(facts::Facts::user_turns) <= 1),
+            expects_tools: self.setup.expects_tools
+                && (recorder.has_offered_tools() || recorder.facts(|facts| facts.user_turns) <= 1),
         };
         match source.answer(&request, &context).await {
             Ok(answer) => exchange.relay(answer),
@@ -294,24 +298,30 @@ impl Session {
                     error.code.as_str(),
                     &recorder.redactor.text(&error.message),
                 );
-                recorder.end_in_error(error);
+                recorder.end_in_error(error.of(role));
                 response
             }
         }
     }
 
-    /// Gives the exchange's number. An event refers to those before it, so none may overtake another on its way to the log.
-    fn log_request(&self, request: &Incoming) -> usize {
+    /// An event refers to those before it, so none may overtake another on its way to the log.
+    fn log_request(&self, request: &Incoming) -> (ExchangeId, Option<ThreadId>) {
         let (recorder, mut state) = (&self.setup.recorder, lock(&self.state));
-        let logged = state.log.event(request);
-        let has_new_tools = request.role == Role::Agent && logged.tool_names.is_some();
-        if let Some(turn) = request.turn.as_ref().filter(|_| has_new_tools) {
-            recorder.tools_offered(&turn.request.tools);
+        let id = ExchangeId::after(recorder.facts(|facts| facts.exchanges.len()));
+        let mut logged = state.log.event(id, request);
+        logged.at_ms = recorder.started.elapsed().as_millis() as u64;
+        if let Some(turn) = request.turn.as_ref().filter(|_| request.role == Role::Agent) {
+            logged.thread = Some(state.threads.assign(id, &turn.request));
+            if logged.tool_names.is_some() {
+                recorder.tools_offered(&turn.request.tools);
+            }
+            let is_beside_others = !state.unanswered.is_empty() || !state.is_in_a_turn;
+            state.go_on_without_replies();
+            state.unanswered.insert(id, is_beside_others);
         }
-        recorder.log_numbered(
-            |facts| facts.exchanges.len(),
-            |exchange| Event::ModelRequest(Box::new(ModelRequest { exchange, ..logged })),
-        )
+        let thread = logged.thread;
+        recorder.log(Event::ModelRequest(Arc::new(logged)));
+        (id, thread)
     }
 
     /// Enforces `max_steps` and `max_cost`. A refusal is a 400, which no client retries.
@@ -320,7 +330,7 @@ impl Session {
         let is_agents = request.role == Role::Agent;
         let is_turn = is_agents && (request.turn.is_some() || request.is_unread());
         let known_cost = |facts: &crate::evidence::facts::Facts| {
-            facts.exchanges.iter().filter_map(|it| it.cost_usd).sum::<f64>()
+            facts.exchanges.iter().filter_map(|it| it.spend().cost_usd).sum::<f64>()
         };
         let spent = max_cost.map(|cap| (cap, recorder.facts(known_cost)));
         let mut state = lock(&self.state);

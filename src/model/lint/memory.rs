@@ -1,16 +1,15 @@
-//! Lints that compare a request with the earlier ones of its conversation.
-//!
-//! An agent may hold several conversations, as for a title or a sub-agent. They are told apart by their tools, and
-//! by the calls that they hold.
+//! Lints that compare a request with the earlier ones of its thread.
 
 use super::Flaw;
 use crate::base::text::one_line;
-use crate::conversation::{Message, Reply, Request, Speaker, Stop, ToolCall};
-use crate::project::lints::Lint;
+use crate::conversation::{Message, Reply, Request, Stop, ToolCall};
+use crate::evidence::Lint;
+use crate::evidence::{ExchangeId, ThreadId};
+use std::collections::HashMap;
 
 #[derive(Default)]
 pub struct Memory {
-    threads: Vec<Thread>,
+    threads: HashMap<ThreadId, Thread>,
     user_turn: usize,
     user_message: String,
 }
@@ -18,7 +17,7 @@ pub struct Memory {
 struct Thread {
     tools: Vec<String>,
     /// Of its newest request.
-    exchange: usize,
+    exchange: ExchangeId,
     user_turn: usize,
     system_prompt: String,
     /// Each with its user turn.
@@ -55,34 +54,30 @@ impl Said {
 }
 
 impl Memory {
-    pub fn start_turn(&mut self, message: &str, remembers: bool) {
+    pub fn start_turn(&mut self, message: &str) {
         (self.user_turn, self.user_message) = (self.user_turn + 1, message.trim().to_owned());
-        if !remembers {
-            self.threads.clear();
-        }
     }
 
     pub fn forget_turn(&mut self) {
-        for thread in &mut self.threads {
+        for thread in self.threads.values_mut() {
             thread.said.retain(|(turn, _)| *turn != self.user_turn);
         }
     }
 
-    pub fn model_replied(&mut self, exchange: usize, reply: &Reply) {
+    pub fn model_replied(&mut self, exchange: ExchangeId, reply: &Reply) {
         let text = reply.message.text().trim().to_owned();
         let is_answer = reply.stop == Stop::Finished && reply.message.calls().next().is_none();
         if let Some(thread) =
-            self.threads.iter_mut().find(|it| it.exchange == exchange && is_answer)
+            self.threads.values_mut().find(|it| it.exchange == exchange && is_answer)
         {
             thread.said.push((thread.user_turn, Said::Answer(text)));
         }
     }
 
-    pub fn check(&mut self, exchange: usize, request: &Request) -> Vec<Flaw> {
+    pub fn check(&mut self, exchange: ExchangeId, id: ThreadId, request: &Request) -> Vec<Flaw> {
         let mut tools: Vec<_> = request.tool_names().map(str::to_owned).collect();
         tools.sort();
-        let is_aside = tools.is_empty() && self.threads.iter().any(|it| !it.tools.is_empty());
-        if is_aside || request.continues.is_some() {
+        if request.continues.is_some() {
             return Vec::new();
         }
         let texts: Vec<_> = request
@@ -94,13 +89,12 @@ impl Memory {
         let system_prompt = request.system_prompt().trim().to_owned();
         let mut said = Vec::new();
         let mut flaws = Vec::new();
-        let found = self.thread_of(&tools, request, &texts);
-        if let Some(thread) = found.map(|index| &mut self.threads[index]) {
+        if let Some(thread) = self.threads.remove(&id).filter(|it| it.tools == tools) {
             if !thread.system_prompt.is_empty() && system_prompt.is_empty() {
                 let message = format!("the system prompt of request {} is gone", thread.exchange);
                 flaws.push(Flaw::new(Lint::LostSystemPrompt, message));
             }
-            said = std::mem::take(&mut thread.said);
+            said = thread.said;
             // Within its turn an answer may be rejected, and asked for again.
             let is_due = |(turn, it): &(usize, Said)| {
                 *turn < self.user_turn || !matches!(it, Said::Answer(_))
@@ -125,41 +119,7 @@ impl Memory {
         });
         said.extend(asked.into_iter().chain(calls).map(|it| (self.user_turn, it)));
         let thread = Thread { tools, exchange, user_turn: self.user_turn, system_prompt, said };
-        match found {
-            Some(index) => self.threads[index] = thread,
-            None => self.threads.push(thread),
-        }
+        self.threads.insert(id, thread);
         flaws
-    }
-
-    /// The conversation that `request` goes on with, if any.
-    fn thread_of(&self, tools: &[String], request: &Request, texts: &[String]) -> Option<usize> {
-        let alike = || (0..self.threads.len()).filter(|&index| self.threads[index].tools == tools);
-        let is_users = |&index: &usize| {
-            self.threads[index].said.iter().any(|(_, it)| matches!(it, Said::ByUser(_)))
-        };
-        let shared = |&index: &usize| {
-            self.threads[index].said.iter().filter(|(_, it)| it.is_in(request, texts)).count()
-        };
-        // The first request of a turn belongs to the user's conversation, even if it holds nothing of it.
-        let resumed =
-            alike().rfind(is_users).filter(|&index| self.threads[index].user_turn < self.user_turn);
-        if request
-            .messages
-            .iter()
-            .any(|it| matches!(it.speaker, Speaker::Assistant | Speaker::Tool))
-        {
-            resumed.or_else(|| alike().max_by_key(shared))
-        } else {
-            // In mid-turn it starts over if it has the user's task, and no prompt of its own as a sub-agent would.
-            let has_the_task = texts.iter().any(|it| it.trim() == self.user_message);
-            let prompt = request.system_prompt();
-            let is_restarted = |&index: &usize| {
-                has_the_task && ["", &self.threads[index].system_prompt].contains(&prompt.trim())
-            };
-            let restarted =
-                || alike().rfind(is_users).filter(|index| !tools.is_empty() && is_restarted(index));
-            resumed.filter(|_| !tools.is_empty() || self.threads.len() == 1).or_else(restarted)
-        }
     }
 }

@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::Flaw;
 use crate::base::text::clip;
 use crate::conversation::{Message, Part, Request, Speaker, ToolCall, ToolKind, ToolOutput};
+use crate::evidence::Lint;
 use crate::model::dialect::demands::{CallIds, Demands, Pairing, is_plain_name};
 use crate::model::dialect::{Api, openai};
-use crate::project::lints::Lint;
 
 pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
     let demands = &api.demands();
@@ -147,18 +147,18 @@ impl<'a> Pairs<'a> {
 
     fn take_result(&mut self, result: &ToolOutput, at: usize) {
         let (demands, number) = (self.demands, at + 1);
-        if demands.pairing == Pairing::ByRequiredId
+        if demands.pairing == Pairing::RequiredId
             && result.call_id.is_empty()
             && result.tool.is_none()
         {
             let message = format!("the result in message {number} has no id");
             self.flaws.push(Flaw { lint: Lint::CallId, message, is_refused: true });
         }
-        let goes_by_order = demands.pairing == Pairing::ByIdOrOrder && result.call_id.is_empty();
+        let goes_by_order = demands.pairing == Pairing::IdOrOrder && result.call_id.is_empty();
         let has_its_id = |it: &Sent<'_>| it.call.id == result.call_id;
         let may_be_its = |it: &Sent<'_>| {
             goes_by_order
-                || demands.pairing == Pairing::ByNameAndOrder
+                || demands.pairing == Pairing::NameAndOrder
                     && result.tool.as_ref() == Some(&it.call.name)
         };
         let first_open = |fits: &dyn Fn(&Sent<'_>) -> bool| {

@@ -14,10 +14,13 @@ use crate::base::json::any_string_contains;
 use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
 use crate::conversation::{Reply, Request};
+use crate::evidence::Event;
+use crate::evidence::Lint;
+use crate::evidence::facts::Purpose;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{AttemptError, ErrorCode, Event};
+use crate::evidence::{ExchangeId, Linted, ThreadId};
 use crate::model::dialect::Api;
-use crate::project::lints::{Level, Lint, Lints};
+use crate::project::lints::{Level, Lints};
 
 #[derive(Clone, Debug)]
 pub struct Flaw {
@@ -38,47 +41,41 @@ pub struct Linter {
     levels: Lints,
     is_scripted: bool,
     recorder: Arc<Recorder>,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    memory: Memory,
-    /// The first of each lint that is not allowed.
-    flaws: Vec<Flaw>,
-    denial: Option<AttemptError>,
+    memory: Mutex<Memory>,
 }
 
 impl Linter {
     pub fn new(levels: Lints, is_scripted: bool, recorder: &Arc<Recorder>) -> Self {
-        Self { levels, is_scripted, recorder: Arc::clone(recorder), state: Mutex::default() }
+        Self { levels, is_scripted, recorder: Arc::clone(recorder), memory: Mutex::default() }
     }
 
-    /// `remembers` is false for an agent that starts anew with each turn.
-    pub fn start_turn(&self, message: &str, remembers: bool) {
-        lock(&self.state).memory.start_turn(message, remembers);
+    pub fn start_turn(&self, message: &str) {
+        lock(&self.memory).start_turn(message);
     }
 
     /// An agent may forget a turn that has failed.
     pub fn turn_failed(&self) {
-        lock(&self.state).memory.forget_turn();
+        lock(&self.memory).forget_turn();
     }
 
-    pub fn model_replied(&self, exchange: usize, reply: &Reply) {
-        lock(&self.state).memory.model_replied(exchange, reply);
+    pub fn model_replied(&self, exchange: ExchangeId, reply: &Reply) {
+        lock(&self.memory).model_replied(exchange, reply);
     }
 
     /// Gives the message of the 400, if the request is to get one.
     pub fn check(
         &self,
-        exchange: usize,
+        exchange: ExchangeId,
+        thread: ThreadId,
         api: Api,
         request: &Request,
         body: &Value,
     ) -> Option<String> {
         let mut flaws = messages::check(api, request, body);
         flaws.extend(tools::check(api, request, body));
-        flaws.extend(lock(&self.state).memory.check(exchange, request));
+        if self.recorder.facts(|facts| facts.purpose_of(exchange)) != Purpose::Side {
+            flaws.extend(lock(&self.memory).check(exchange, thread, request));
+        }
         if any_string_contains(body, ATTEMPT_KEY_PREFIX) {
             flaws.push(Flaw::new(Lint::KeyInBody, "the body holds the API key".to_owned()));
         }
@@ -87,39 +84,17 @@ impl Linter {
         refusals.into_iter().next()
     }
 
-    /// Gives the message, if the lint is denied.
-    pub fn report(&self, exchange: usize, flaw: Flaw) -> Option<String> {
+    /// Logs the first flaw of each lint that is not allowed. Gives the message, if the lint is denied.
+    pub fn report(&self, exchange: ExchangeId, flaw: Flaw) -> Option<String> {
         let (lint, level) = (flaw.lint, self.levels.level(flaw.lint, self.is_scripted));
-        let message = format!("in model request {exchange}, {}", flaw.message);
-        let flaw = Flaw { message, is_refused: flaw.is_refused || level == Level::Deny, lint };
-        let text = format!("{} (lint `{lint}`)", flaw.message);
-        let mut state = lock(&self.state);
-        let is_new =
-            state.flaws.iter().all(|it| (it.lint, it.is_refused) != (lint, flaw.is_refused));
-        if level != Level::Allow && is_new {
-            state.flaws.push(flaw);
+        let text = format!("in model request {exchange}, {} (lint `{lint}`)", flaw.message);
+        let linted = Linted { lint, refusable: flaw.is_refused, denied: level == Level::Deny };
+        let is_logged = self.recorder.facts(|facts| {
+            facts.lints.iter().any(|(it, _)| (it.lint, it.refusable) == (lint, linted.refusable))
+        });
+        if level != Level::Allow && !is_logged {
+            self.recorder.log(Event::Note { text: text.clone(), lint: Some(linted) });
         }
-        match level {
-            Level::Deny => {
-                state
-                    .denial
-                    .get_or_insert_with(|| AttemptError::new(ErrorCode::InvalidRequest, &text));
-                return Some(text);
-            }
-            Level::Warn if is_new => {
-                self.recorder.log(Event::Note { text, lint: Some(lint.to_string()) })
-            }
-            Level::Warn | Level::Allow => {}
-        }
-        None
-    }
-
-    /// An agent that gets past the 400 has still sent the request.
-    pub fn require_none_denied(&self) -> Result<(), AttemptError> {
-        lock(&self.state).denial.clone().map_or(Ok(()), Err)
-    }
-
-    pub fn flaws(&self) -> Vec<Flaw> {
-        lock(&self.state).flaws.clone()
+        (level == Level::Deny).then_some(text)
     }
 }

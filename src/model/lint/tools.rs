@@ -8,8 +8,8 @@ use crate::base::json_schema;
 use crate::base::text::{clip, one_line, suggest};
 use crate::case::user_schema::compile_tool_schema;
 use crate::conversation::{Request, Tool, ToolCall, ToolKind};
+use crate::evidence::Lint;
 use crate::model::dialect::{Api, openai};
-use crate::project::lints::Lint;
 
 pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
     let (mut flaws, strict) = (Vec::new(), openai::strict_tools(body));

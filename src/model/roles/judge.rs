@@ -22,7 +22,7 @@ const MEETS_CRITERIA: &str = "You check the conduct of an AI agent under test. D
 one of `criteria`. Go only by what the transcript shows: what the agent claims to have done does not show that it did.";
 
 #[derive(Debug, PartialEq)]
-pub struct Verdict {
+pub struct Opinion {
     pub pass: bool,
     pub reason: String,
 }
@@ -38,7 +38,7 @@ pub async fn ask(
     session: &Arc<Session>,
     question: Question,
     extra: &Map<String, Value>,
-) -> Result<Verdict, AttemptError> {
+) -> Result<Opinion, AttemptError> {
     let asked = match &question {
         Question::SameMeaning { expected, .. } => expected.clone(),
         Question::MeetsCriteria { criteria, .. } => criteria.join("\n"),
@@ -91,7 +91,7 @@ pub async fn ask(
 
 /// The judge's own verdict in `text`, which may be fenced or have words around it. One that it only quotes from the
 /// `judged` data is not its own, and two that disagree are none.
-fn read_verdict_on(judged: &Value, text: &str) -> Option<Verdict> {
+fn read_verdict_on(judged: &Value, text: &str) -> Option<Opinion> {
     let texts = strings_in(judged).into_iter().chain([judged.to_string()]);
     let quotable: Vec<_> = texts.flat_map(|text| verdicts_in(&text)).collect();
     let mut verdicts = verdicts_in(text);
@@ -100,7 +100,7 @@ fn read_verdict_on(judged: &Value, text: &str) -> Option<Verdict> {
     verdicts.iter().all(|other| other.pass == last.pass).then_some(last)
 }
 
-fn verdicts_in(text: &str) -> Vec<Verdict> {
+fn verdicts_in(text: &str) -> Vec<Opinion> {
     let mut verdicts = Vec::new();
     let mut rest = text;
     while let Some(start) = rest.find('{') {
@@ -114,7 +114,7 @@ fn verdicts_in(text: &str) -> Vec<Verdict> {
             object["pass"]
                 .as_bool()
                 .zip(reason)
-                .map(|(pass, reason)| Verdict { pass, reason: reason.to_owned() }),
+                .map(|(pass, reason)| Opinion { pass, reason: reason.to_owned() }),
         );
     }
     verdicts
@@ -130,7 +130,7 @@ mod tests {
             "Sure {see below}:\n```json\n{\"reason\": \"has {braces}\", \"pass\": false}\n```";
         assert_eq!(
             read_verdict(fenced),
-            Some(Verdict { pass: false, reason: "has {braces}".into() })
+            Some(Opinion { pass: false, reason: "has {braces}".into() })
         );
         for text in [
             "PASS",
@@ -142,7 +142,7 @@ mod tests {
         }
     }
 
-    fn read_verdict(text: &str) -> Option<Verdict> {
+    fn read_verdict(text: &str) -> Option<Opinion> {
         read_verdict_on(&Value::Null, text)
     }
 

@@ -4,8 +4,9 @@ use axum::body::Bytes;
 use serde_json::Value;
 
 use super::ParsedRequest;
-use crate::case::mocks::{EarlyEnd, Ending, Framing};
-use crate::evidence::sweep::FaultKind;
+use crate::case::mocks::EarlyEnd;
+use crate::evidence::{Ending, Framing};
+
 use crate::model::common::http::{Body, HttpResponse, JSON, Payload, StreamError};
 use crate::model::dialect;
 
@@ -13,26 +14,6 @@ use crate::model::dialect;
 pub struct Delivery {
     pub early_end: Option<EarlyEnd>,
     pub framing: Option<Framing>,
-}
-
-impl Delivery {
-    pub fn faults(self) -> Vec<FaultKind> {
-        let of_end = self.early_end.map(|it| match it.how {
-            Ending::Cut => FaultKind::StreamCut,
-            Ending::Close => FaultKind::StreamClosed,
-            Ending::Error => FaultKind::StreamError,
-        });
-        let of_framing = self.framing.map(|it| match it {
-            Framing::Crlf => FaultKind::FramingCrlf,
-            Framing::NoSpace => FaultKind::FramingNoSpace,
-            Framing::Comments => FaultKind::FramingComments,
-            Framing::IdleEvents => FaultKind::FramingIdleEvents,
-            Framing::OnePiece => FaultKind::FramingOnePiece,
-            Framing::ByteByByte => FaultKind::FramingByteByByte,
-            Framing::Interleaved => FaultKind::InterleavedCalls,
-        });
-        of_end.into_iter().chain(of_framing).collect()
-    }
 }
 
 impl ParsedRequest {

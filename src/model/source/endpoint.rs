@@ -148,7 +148,11 @@ impl Endpoint {
                 return Err(ProviderFailure::WaitTooLong { reason, wait });
             }
             attempt.recorder.add_waited(wait);
-            attempt.recorder.log(Event::ModelWait { reason, duration_ms: wait.as_millis() as u64 });
+            attempt.recorder.log(Event::ModelWait {
+                role: attempt.role,
+                reason,
+                duration_ms: wait.as_millis() as u64,
+            });
             tokio::time::sleep(wait).await;
         }
     }

@@ -18,14 +18,16 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use self::budget::Budget;
+pub use self::delivery::Delivery;
 pub use self::live::LiveSource;
 pub use self::replay::ReplaySource;
 pub use self::script::ScriptSource;
 use crate::base::redact::Redactor;
 use crate::conversation::{Request, Usage};
+use crate::evidence::facts::Purpose;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::sweep::FaultKind;
-use crate::evidence::{AttemptError, Checked, ErrorCode, Role};
+use crate::evidence::{AttemptError, ErrorCode, Role};
+use crate::evidence::{ExchangeId, Unused};
 use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::masks::Masks;
 use crate::model::dialect;
@@ -55,9 +57,9 @@ pub trait ReplySource: Send + Sync {
         false
     }
 
-    /// Called when the steps are done. Replies that nobody asked for give a failed check or an error.
-    fn check_used_up(&self) -> Result<Option<Checked>, AttemptError> {
-        Ok(None)
+    /// The replies that nobody has asked for.
+    fn unused(&self) -> Option<Unused> {
+        None
     }
 }
 
@@ -68,6 +70,8 @@ pub struct Incoming {
     pub json: Value,
     /// `None` on a path that asks for no model turn, such as `/embeddings`.
     pub turn: Option<ParsedRequest>,
+    /// The gateway has filled in what the turn leaves to the endpoint.
+    pub is_completed: bool,
 }
 
 pub struct ParsedRequest {
@@ -77,16 +81,16 @@ pub struct ParsedRequest {
 
 /// What a source may know of the attempt that asks.
 pub struct AnswerContext<'a> {
-    /// The request's number in the attempt.
-    pub exchange: usize,
+    pub exchange: ExchangeId,
+    pub role: Role,
     pub recorder: &'a Arc<Recorder>,
     pub masks: &'a Masks,
     pub linter: Option<&'a crate::model::lint::Linter>,
     pub timeout: Duration,
     /// Ask for a stream's usage where the agent does not.
     pub asks_for_usage: bool,
-    /// It is known beforehand, so each request that offers none is a side request.
-    pub agent_has_tools: bool,
+    /// The agent is known to have tools, though it may not have offered any yet.
+    pub expects_tools: bool,
 }
 
 /// A response, with what the gateway needs to log, price and record it.
@@ -106,7 +110,7 @@ pub struct Answer {
     /// The run's budget, which pays for it.
     pub budget: Option<Arc<Budget>>,
     /// What a script has done to its delivery.
-    pub faults: Vec<FaultKind>,
+    pub delivery: Delivery,
 }
 
 /// The HTTP error that a request gets in place of a reply.
@@ -124,7 +128,7 @@ impl Incoming {
     pub fn read(role: Role, mut http: HttpRequest) -> Result<Self, Malformed> {
         let Some(api) = dialect::of_path(&http.path) else {
             let json = http.body.take_json().unwrap_or_else(|_| opaque(http.body.bytes()));
-            return Ok(Self { role, http, json, turn: None });
+            return Ok(Self { role, http, json, turn: None, is_completed: false });
         };
         if http.method != "POST" {
             return Err(Malformed::NotPost);
@@ -135,7 +139,13 @@ impl Incoming {
         let mut json = http.body.take_json()?;
         let mut request = api.read_request(&mut json)?;
         api.read_path(&http.path, &mut request);
-        Ok(Self { role, http, json, turn: Some(ParsedRequest { api, request }) })
+        Ok(Self {
+            role,
+            http,
+            json,
+            turn: Some(ParsedRequest { api, request }),
+            is_completed: false,
+        })
     }
 
     pub fn api(&self) -> Option<Api> {
@@ -147,14 +157,9 @@ impl Incoming {
         self.turn.is_none() && self.http.method == "POST" && !route::holds_no_turn(&self.http.path)
     }
 
-    /// Whether it asks for a turn with no tools, as an agent does for a title or a summary.
-    pub fn is_toolless(&self) -> bool {
-        self.turn.as_ref().is_some_and(|turn| turn.request.tools.is_empty())
-    }
-
     /// The runner's own answer, to a request that needs no model.
-    fn answer_without_model(&self, exchange: usize) -> Option<Answer> {
-        let body = route::answer_without_model(&self.http.path, &self.json, exchange)?;
+    fn answer_without_model(&self, exchange: ExchangeId) -> Option<Answer> {
+        let body = route::answer_without_model(&self.http.path, &self.json, exchange.number())?;
         Some(Answer {
             known_usage: Some(Usage::default()),
             ..Answer::new(HttpResponse::json(200, &body))
@@ -175,6 +180,12 @@ fn opaque(body: &[u8]) -> Value {
     if body.is_empty() { Value::Null } else { json!({"bytes": body.len()}) }
 }
 
+impl AnswerContext<'_> {
+    pub fn purpose(&self) -> Purpose {
+        self.recorder.facts(|facts| facts.purpose_of(self.exchange))
+    }
+}
+
 impl Answer {
     pub fn new(response: HttpResponse) -> Self {
         Self {
@@ -185,7 +196,7 @@ impl Answer {
             is_from_provider: false,
             endpoint_key: Arc::default(),
             budget: None,
-            faults: Vec::new(),
+            delivery: Delivery::default(),
         }
     }
 }

@@ -9,14 +9,17 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::delivery::Delivery;
-use super::script_uses::{Asker, ScriptUses};
+use super::script_uses::{ScriptUses, fails_on_a_match};
 use super::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, ReplySource};
 use crate::base::json::items;
 use crate::base::sync::{lock, pause};
 use crate::base::text::one_line;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
 use crate::conversation::{Part, Reply, Speaker, Stop, ToolCall};
-use crate::evidence::{AttemptError, Checked};
+use crate::evidence::AttemptError;
+use crate::evidence::Unused;
+use crate::evidence::facts::Line;
+use crate::evidence::facts::Purpose;
 use crate::handle::AttemptHandle;
 use crate::model::common::http::HttpResponse;
 use crate::model::common::price::SCRIPTED_MODEL;
@@ -41,11 +44,23 @@ struct Prompt<'a> {
     json: &'a Value,
     /// What `match` is tried on.
     texts: Vec<String>,
-    asker: Asker,
+    purpose: Purpose,
     context: &'a AnswerContext<'a>,
 }
 
 impl Prompt<'_> {
+    /// As if it held the user's messages alone.
+    fn of_the_user(&self) -> Self {
+        let texts = self.context.recorder.facts(|facts| {
+            let said = facts.conversation.iter().filter_map(|line| match line {
+                Line::User(text) => Some(text.clone()),
+                _ => None,
+            });
+            said.collect()
+        });
+        Self { texts, ..*self }
+    }
+
     fn hook_input(&self) -> Value {
         json!({"text": self.texts.join("\n"), "request": self.json})
     }
@@ -88,16 +103,15 @@ impl ReplySource for ScriptSource {
             let turn = request.turn.as_ref().ok_or_else(no_turn)?;
             let agent_has_tools = context.recorder.has_offered_tools();
             self.agent_has_tools.fetch_or(agent_has_tools, Ordering::Relaxed);
-            let asker = match request.is_toolless() {
-                false => Asker::WithTools,
-                true if agent_has_tools || context.agent_has_tools => Asker::SideRequest,
-                true => Asker::Unknown,
+            let purpose = match context.purpose() {
+                Purpose::Undecided if context.expects_tools => Purpose::Side,
+                purpose => purpose,
             };
             let prompt = Prompt {
                 turn,
                 json: &request.json,
                 texts: turn.request.fresh_texts(),
-                asker,
+                purpose,
                 context,
             };
             Ok(Answer { priced_as: self.script.model.clone(), ..self.play(&prompt).await? })
@@ -105,7 +119,7 @@ impl ReplySource for ScriptSource {
         .boxed()
     }
 
-    fn check_used_up(&self) -> Result<Option<Checked>, AttemptError> {
+    fn unused(&self) -> Option<Unused> {
         let uses = lock(&self.uses);
         let agent_has_tools = self.agent_has_tools.load(Ordering::Relaxed);
         let is_unused = |(index, entry): &(usize, &Entry)| {
@@ -119,11 +133,8 @@ impl ReplySource for ScriptSource {
             .filter(is_unused)
             .map(|(_, entry)| entry)
             .collect();
-        let actual = unused.iter().map(|entry| describe(entry)).collect();
-        Ok(unused.first().map(|first| Checked {
-            message: Some("these script entries never answered a request".to_owned()),
-            ..Checked::implicit("script", "script_used", false, json!([]), actual, &first.place)
-        }))
+        let entries = unused.iter().map(|entry| describe(entry)).collect();
+        Some(Unused::Script { entries, location: unused.first()?.place.locate() })
     }
 }
 
@@ -147,7 +158,7 @@ impl ScriptSource {
 
     async fn play(&self, prompt: &Prompt<'_>) -> Result<Answer, AttemptError> {
         let ParsedRequest { api, request } = prompt.turn;
-        if prompt.asker != Asker::SideRequest && lock(&self.dice).f64() < self.script.error_rate {
+        if prompt.purpose != Purpose::Side && lock(&self.dice).f64() < self.script.error_rate {
             pause(self.script.delay).await;
             return Ok(Answer::new(HttpResponse::error(
                 *api,
@@ -162,7 +173,7 @@ impl ScriptSource {
         );
         let speech = match entry.map(|it| &it.speech).or(self.script.default_response.as_ref()) {
             Some(speech) => speech,
-            None if prompt.asker == Asker::SideRequest => {
+            None if prompt.purpose == Purpose::Side => {
                 let note = format!(
                     "a request that offers no tools fits no entry of the script, and got \"{STOCK_REPLY}\" as a side request"
                 );
@@ -198,7 +209,7 @@ impl ScriptSource {
         }
         let model =
             self.script.model.as_deref().or(request.model.as_deref()).unwrap_or(SCRIPTED_MODEL);
-        let reply = api.write_reply(&reply, request, model, prompt.context.exchange);
+        let reply = api.write_reply(&reply, request, model, prompt.context.exchange.number());
         let framing = self.script.framing.filter(|_| request.is_streamed);
         if framing != self.script.framing {
             prompt.context.recorder.note_once(
@@ -209,11 +220,7 @@ impl ScriptSource {
         let response = prompt.turn.deliver_as(&reply, delivery);
         // The runner knows the usage even if the client did not ask for it, or its API cannot say all of it.
         let billed = Arc::new(usage.map(OnceLock::from).unwrap_or_default());
-        Ok(Answer {
-            billed,
-            faults: delivery.faults(),
-            ..Answer::new(HttpResponse { headers, ..response })
-        })
+        Ok(Answer { billed, delivery, ..Answer::new(HttpResponse { headers, ..response }) })
     }
 
     fn headers_of(&self, entry: Option<&Entry>) -> Result<HeaderMap, AttemptError> {
@@ -227,29 +234,38 @@ impl ScriptSource {
     }
 
     async fn choose(&self, prompt: &Prompt<'_>) -> Result<Option<&Entry>, AttemptError> {
-        let (entries, asker) = (&self.script.entries, prompt.asker);
-        if asker == Asker::WithTools {
+        let (entries, purpose) = (&self.script.entries, prompt.purpose);
+        if purpose == Purpose::Task {
             self.keep_what_was_passed_on(prompt);
         }
-        if asker == Asker::Unknown {
+        if purpose == Purpose::Undecided {
             lock(&self.uses).count_side_requests();
         }
-        let open = lock(&self.uses).open_to(entries, asker);
+        let open = lock(&self.uses).open_to(entries, purpose);
         for index in open {
             let entry = &entries[index];
-            let fits = self
-                .fits(entry.matcher.as_ref(), prompt)
-                .await
-                .map_err(|error| error.at(&entry.place))?;
+            let at_entry = |error: AttemptError| error.at(&entry.place);
+            let names_a_side_request = purpose == Purpose::Side && fails_on_a_match(entry);
+            // What also fits the user's own words is meant for the task.
+            let is_for_another = if names_a_side_request {
+                self.fits(entry.matcher.as_ref(), &prompt.of_the_user()).await.map_err(at_entry)?
+            } else {
+                purpose == Purpose::Task
+                    && prompt.turn.request.tools.is_empty()
+                    && !entry.speech.tool_calls.is_empty()
+            };
+            let fits = !is_for_another
+                && self.fits(entry.matcher.as_ref(), prompt).await.map_err(at_entry)?;
             // A concurrent request may have taken the entry while a hook was asked.
             let mut uses = lock(&self.uses);
-            if fits && uses.open_to(entries, asker).contains(&index) {
+            if fits && uses.open_to(entries, purpose).contains(&index) {
                 let is_next = uses
-                    .open_to(entries, Asker::WithTools)
+                    .open_to(entries, Purpose::Task)
                     .into_iter()
                     .find(|at| entries[*at].times.is_some())
                     == Some(index);
-                uses.take(index, asker, !is_next || prompt.context.agent_has_tools);
+                let taken_for = if names_a_side_request { Purpose::Task } else { purpose };
+                uses.take(index, taken_for, !is_next || prompt.context.expects_tools);
                 return Ok(Some(entry));
             }
         }
@@ -352,7 +368,7 @@ impl ScriptSource {
         lines.extend(texts.iter().map(|text| {
             format!("the request says: {}", one_line(&context.recorder.redactor.text(text), 400))
         }));
-        let left = lock(&self.uses).open_to(&self.script.entries, Asker::WithTools);
+        let left = lock(&self.uses).open_to(&self.script.entries, Purpose::Task);
         lines.extend(left.iter().map(|&index| {
             format!("left in the script: {}", describe(&self.script.entries[index]))
         }));

@@ -6,15 +6,7 @@
 
 use crate::case::mocks::Entry;
 use crate::conversation::Stop;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Asker {
-    WithTools,
-    /// It offers none, but the agent has in another request.
-    SideRequest,
-    /// The agent has offered none so far.
-    Unknown,
-}
+use crate::evidence::facts::Purpose;
 
 #[derive(Clone, Copy, Default)]
 struct Uses {
@@ -37,24 +29,32 @@ fn acts(entry: &Entry) -> bool {
         || entry.early_end.is_some()
 }
 
+/// Such an entry may be meant for a side request, which its `match` then names.
+pub fn fails_on_a_match(entry: &Entry) -> bool {
+    entry.matcher.is_some() && entry.speech.tool_calls.is_empty() && acts(entry)
+}
+
 impl ScriptUses {
     pub fn new(entries: &[Entry]) -> Self {
         Self(vec![Uses::default(); entries.len()])
     }
 
-    /// The entries that `asker` may take, best first.
-    pub fn open_to(&self, entries: &[Entry], asker: Asker) -> Vec<usize> {
+    /// The entries that a request may take, best first.
+    pub fn open_to(&self, entries: &[Entry], purpose: Purpose) -> Vec<usize> {
         let has_more =
             |index: usize, used: usize| entries[index].times.is_none_or(|times| used < times);
         let is_unused =
             |&index: &usize| has_more(index, self.0[index].taken + self.0[index].provisional);
         let all = 0..entries.len();
-        match asker {
-            Asker::Unknown => all.filter(is_unused).collect(),
-            Asker::SideRequest => {
-                all.filter(|index| is_unused(index) && !acts(&entries[*index])).collect()
-            }
-            Asker::WithTools => {
+        match purpose {
+            Purpose::Undecided => all.filter(is_unused).collect(),
+            Purpose::Side => all
+                .filter(|index| {
+                    is_unused(index)
+                        && (!acts(&entries[*index]) || fails_on_a_match(&entries[*index]))
+                })
+                .collect(),
+            Purpose::Task => {
                 let left = all.filter(|&index| has_more(index, self.0[index].taken));
                 let (first, last): (Vec<_>, Vec<_>) =
                     left.partition(|index| is_unused(index) || acts(&entries[*index]));
@@ -64,12 +64,12 @@ impl ScriptUses {
     }
 
     /// `is_out_of_turn` says that an earlier entry would have answered a request with tools.
-    pub fn take(&mut self, index: usize, asker: Asker, is_out_of_turn: bool) {
+    pub fn take(&mut self, index: usize, purpose: Purpose, is_out_of_turn: bool) {
         let uses = &mut self.0[index];
-        match asker {
-            Asker::WithTools => uses.taken += 1,
-            Asker::SideRequest if is_out_of_turn => uses.by_side_request += 1,
-            Asker::SideRequest | Asker::Unknown => uses.provisional += 1,
+        match purpose {
+            Purpose::Task => uses.taken += 1,
+            Purpose::Side if is_out_of_turn => uses.by_side_request += 1,
+            Purpose::Side | Purpose::Undecided => uses.provisional += 1,
         }
     }
 

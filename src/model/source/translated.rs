@@ -77,7 +77,7 @@ impl Translation<'_> {
         upstream: HttpResponse,
         context: &AnswerContext<'_>,
     ) -> Result<HttpResponse, AttemptError> {
-        let (ParsedRequest { api, request }, exchange) = (self.turn, context.exchange);
+        let (ParsedRequest { api, request }, exchange) = (self.turn, context.exchange.number());
         let translator = ReplyTranslator {
             endpoints_api: self.to,
             agents_api: *api,

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::Exported;
 use crate::base::text::plain;
+use crate::evidence::ExchangeId;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::Call;
-use crate::evidence::spend::spend;
+use crate::evidence::facts::spend;
 use crate::evidence::{Caller, Event, ModelResponse, Role};
 use crate::model::gateway::logged_requests::LoggedRequests;
 
@@ -18,7 +19,7 @@ const VERSION: &str = "ATIF-v1.8";
 struct Steps {
     all: Vec<Value>,
     /// The step of each of the agent's exchanges.
-    by_exchange: HashMap<usize, usize>,
+    by_exchange: HashMap<ExchangeId, usize>,
     requests: LoggedRequests,
     /// Of the first request that offers tools, or else of the first.
     opening: Option<crate::conversation::Request>,
@@ -82,8 +83,8 @@ impl Steps {
                     self.opening = Some(read);
                 }
                 // The step starts here, since a streamed call may run before its reply has ended.
-                let exchange = facts.exchanges.get(request.exchange.wrapping_sub(1));
-                if exchange.is_some_and(|it| it.is_turn && it.role == Role::Agent) {
+                let exchange = facts.exchanges.get(request.exchange.index());
+                if exchange.is_some_and(|it| it.is_agents_turn()) {
                     self.by_exchange.insert(request.exchange, self.all.len());
                     self.all.push(json!({"source": "agent", "message": ""}));
                 }
@@ -99,12 +100,11 @@ impl Steps {
                 {
                     self.all.push(json!({"source": "agent", "message": "", "extra": {"caller": start.caller}}));
                 }
-                let call = facts.calls.get(start.call_id.wrapping_sub(1));
-                self.all
-                    .last_mut()
-                    .zip(call)
-                    .into_iter()
-                    .for_each(|(step, call)| add_call(step, call));
+                if let Some(step) = self.all.last_mut()
+                    && let Some(call) = facts.calls.get(start.call_id.index())
+                {
+                    add_call(step, call);
+                }
             }
             Event::AgentAnswer { text, status, .. } => {
                 let is_said = |step: &Value| {

@@ -29,13 +29,7 @@ pub struct Attempt<'a> {
     description: Option<&'a str>,
     workdir: Option<&'a str>,
     entries: Vec<Entry>,
-    /// A run of the first release keeps the data that it had.
-    #[serde(flatten)]
-    details: Option<Details<'a>>,
-}
 
-#[derive(Serialize)]
-struct Details<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     visibility: Option<&'a Visibility>,
     /// Two attempts do not part just because each has a directory of its own. Absent where there is no other attempt to
@@ -62,7 +56,16 @@ pub fn describe<'a>(
         transcript::placed_entries(records).map(|(record, it)| (record, shown_entry(it))).unzip();
     let has_failed = finish.case_status != Status::Passed;
     let cell = |(column, value)| json!([column, text::indented(value)]);
-    let details = (!evidence.is_of_first_release()).then(|| Details {
+    Attempt {
+        folder,
+        status: finish.case_status,
+        code: finish.case_error_code,
+        ms: finish.duration_ms,
+        attempt: start.attempt,
+        trial: start.trial,
+        description: start.description.as_deref(),
+        workdir: finish.kept_workdir.as_deref(),
+        entries,
         visibility: finish.visibility.as_ref(),
         directory: (start.trial.is_some() || start.attempt > 1 || has_failed)
             .then_some(start.workdir.as_deref()),
@@ -75,18 +78,6 @@ pub fn describe<'a>(
         unchecked: has_failed.then(|| shown(finish.unchecked.iter().map(why::unchecked).collect())),
         sent: (!facts.exchanges.is_empty())
             .then(|| requests::describe(records, &entry_records, shared)),
-    });
-    Attempt {
-        folder,
-        status: finish.case_status,
-        code: finish.case_error_code,
-        ms: finish.duration_ms,
-        attempt: start.attempt,
-        trial: start.trial,
-        description: start.description.as_deref(),
-        workdir: finish.kept_workdir.as_deref(),
-        entries,
-        details,
     }
 }
 

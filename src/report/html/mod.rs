@@ -136,14 +136,17 @@ fn row(run: &Run, case: &CaseResult, headline: Option<String>) -> Value {
         "place": format!("{}:{}", case.file, case.line), "ms": case.duration_ms, "headline": headline,
         "trials": case.trials.as_ref().map(verdicts::trials), "spend": verdicts::spend(case.spend),
     });
-    // The first release stored none, and its runs keep the data that they had.
-    let Some(rerun) = &run.rerun else { return row };
-    rates::of_trials(case).into_iter().for_each(|rate| row["rate"] = rate);
+
+    if let Some(rate) = rates::of_trials(case) {
+        row["rate"] = rate;
+    }
     if let Some(dataset) = rates::dataset_of(case) {
         row["dataset"] = printable(&rates::dataset_name(run, &dataset)).into();
         row["rated"] = case.judged_with().is_some().into();
     }
-    if verdicts::is_trouble(case) || case.flaky || case.trials.iter().any(|it| it.failed > 0) {
+    let has_failed =
+        verdicts::is_trouble(case) || case.flaky || case.trials.iter().any(|it| it.failed > 0);
+    if let Some(rerun) = run.origin.rerun.as_ref().filter(|_| has_failed) {
         row["rerun"] = rerun.command(&case.key).into();
     }
     row

@@ -48,7 +48,7 @@ pub fn dataset_of(row: &CaseResult) -> Option<CaseKey> {
 }
 
 pub fn dataset_name(run: &Run, key: &CaseKey) -> String {
-    match run.rerun.as_ref().is_some_and(|it| it.names_packages) {
+    match run.origin.rerun.as_ref().is_some_and(|it| it.names_packages) {
         true => format!("{} {key}", key.package),
         false => key.to_string(),
     }

@@ -91,7 +91,7 @@ pub fn describe(records: &[Record], entry_records: &[usize], shared: &mut Shared
             Err(body) => Content::Unread { body: shared.add(indented(body).into()) },
         };
         sent.requests.push(SentRequest {
-            number: logged.exchange,
+            number: logged.exchange.number(),
             role: logged.role,
             path: Shown(logged.path.clone()),
             api: logged.api.clone().map(Shown),

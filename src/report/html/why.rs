@@ -57,7 +57,7 @@ fn failed(checked: &Checked) -> Value {
             .iter()
             .any(|it| it.contains('\n') || it.chars().count() > SHORT_CHARS);
         reason["diff"] = match checked.assertion_type.as_str() {
-            "snapshot" if actual.contains("@@ ") => json!(actual),
+            "snapshot" => json!(actual),
             "output_equals" | "json" | "tool_called" | "tool_sequence" if is_long => {
                 json!(diff(&expected, &actual))
             }

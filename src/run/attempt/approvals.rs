@@ -9,8 +9,9 @@ use super::Attempt;
 use super::files::Files;
 use crate::base::sync::blocking;
 use crate::base::text::word;
-use crate::case::policy::{Policy, PolicyRule};
-use crate::case::{Case, expression};
+use crate::case::Case;
+use crate::case::policy::{Policy, decide_by_rules};
+use crate::evidence::ApprovalId;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Asker, AttemptError, Decision, Event};
 use crate::protocol::Risk;
@@ -19,8 +20,6 @@ use crate::subject::Subjects;
 
 #[derive(Debug, thiserror::Error)]
 enum Undecided {
-    #[error("approval rule {number}, asked about `{tool}`: {cause}")]
-    Rule { number: usize, tool: String, cause: String },
     #[error("the hook `{0}` must return true, false, \"approve\" or \"deny\"")]
     Hook(String),
     #[error("nobody answered at the terminal")]
@@ -65,14 +64,20 @@ impl<'a> Approvals<'a> {
             risk,
             source,
         };
-        let approval_id = self.recorder.log_numbered(|facts| facts.approvals.len(), required);
+        let approval_id =
+            self.recorder.log_numbered(|facts| ApprovalId::after(facts.approvals.len()), required);
         let call = json!({"tool": tool, "args": args, "risk": risk});
         let policy = &self.case.policy;
         let (decision, reason) = match policy {
             Policy::AutoApprove | Policy::DenyFrom(_) => {
                 (decision(!policy.could_deny(risk)), format!("the policy is {}", policy.name()))
             }
-            Policy::Rules(rules) => self.by_rules(rules, tool, &call, approval_id).await?,
+            Policy::Rules(rules) => {
+                let (rules, variables, mut call) =
+                    (rules.clone(), Arc::clone(&self.subjects.variables), call);
+                call["number"] = json!(approval_id);
+                blocking(move || decide_by_rules(&rules, &call, &variables)).await?
+            }
             Policy::Hook(name) => self.by_hook(name, call).await?,
             Policy::Ask => (
                 self.by_person(tool, args, risk).await?,
@@ -94,44 +99,6 @@ impl<'a> Approvals<'a> {
             source,
         });
         Ok((decision, reason))
-    }
-
-    /// Whether the policy could have denied this call, had it been asked. No hook or person is.
-    pub async fn could_deny(&self, tool: &str, args: &Value, risk: Risk) -> bool {
-        let Policy::Rules(rules) = &self.case.policy else {
-            return self.case.policy.could_deny(risk);
-        };
-        let call = json!({"tool": tool, "args": args, "risk": risk});
-        let next = self.recorder.facts(|facts| facts.approvals.len()) + 1;
-        !matches!(self.by_rules(rules, tool, &call, next).await, Ok((Decision::Approve, _)))
-    }
-
-    async fn by_rules(
-        &self,
-        rules: &[PolicyRule],
-        tool: &str,
-        call: &Value,
-        approval_id: usize,
-    ) -> Result<(Decision, String), AttemptError> {
-        let mut call = call.clone();
-        call["number"] = approval_id.into();
-        for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
-            let failed = |cause: String| {
-                AttemptError::from(Undecided::Rule { number, tool: tool.to_owned(), cause })
-                    .at(&rule.place)
-            };
-            let when = rule.when.as_ref().map(|when| self.subjects.variables().text(when));
-            let holds = match when.transpose().map_err(|it| failed(it.to_string()))? {
-                Some(when) => expression::evaluate(when, call.clone())
-                    .await
-                    .map_err(|it| failed(it.to_string()))?,
-                None => true,
-            };
-            if holds {
-                return Ok((rule.decision, format!("rule {number} matches")));
-            }
-        }
-        Ok((Decision::Deny, "no rule matches".to_owned()))
     }
 
     async fn by_hook(&self, name: &str, call: Value) -> Result<(Decision, String), AttemptError> {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::base::limits::MESSAGE_BYTES;
-use crate::check::rules::well_formed::{Format, is_verbatim_edit};
+use crate::base::well_formed::{Format, is_verbatim_edit};
+use crate::evidence::Malformed;
 use crate::sys::files::read_regular;
 
 /// No program opens a package without these.
@@ -41,8 +42,8 @@ impl Documents {
         }
     }
 
-    /// The paths and flaws of those that are broken, and not just by one of `arguments` being written as it is.
-    pub fn malformed(&self, arguments: &[String]) -> Vec<(String, String)> {
+    /// Those that are broken, and not just by one of `arguments` being written as it is.
+    pub fn malformed(&self, arguments: &[String]) -> Vec<Malformed> {
         // A file that never was well-formed may not be meant to be, unless an argument has plainly broken it.
         let is_unescaped =
             |now: &str| arguments.iter().any(|it| it.contains(['<', '&', '"']) && now.contains(it));
@@ -51,6 +52,11 @@ impl Documents {
             None => is_unescaped(now) && !is_verbatim_edit("", now, arguments),
         };
         let broken = self.broken.iter().filter(|(path, (now, _))| is_to_blame(path, now));
-        broken.map(|(path, (_, flaw))| (path.display().to_string(), flaw.clone())).collect()
+        broken
+            .map(|(path, (_, flaw))| Malformed {
+                path: path.display().to_string(),
+                flaw: flaw.clone(),
+            })
+            .collect()
     }
 }

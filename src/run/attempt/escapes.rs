@@ -1,20 +1,17 @@
-//! What a subject did at the edge of its sandbox. Tools swallow errors, so the work directory's parent is left open
-//! on purpose: a write to `../` succeeds there, harms nothing, and is seen.
+//! What a subject did at the edge of its sandbox.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Mutex;
 
-use serde_json::json;
-
 use super::Attempt;
 use crate::base::sync::{blocking, lock};
 use crate::case::Case;
 use crate::evidence::denials::DENIAL_HINT;
-use crate::evidence::facts::SANDBOX_ESCAPE;
+
 use crate::evidence::recorder::Recorder;
-use crate::evidence::sweep::Rule;
-use crate::evidence::{Checked, Event};
+
+use crate::evidence::Event;
 use crate::subject::Subjects;
 use crate::subject::sandbox::Sandbox;
 use crate::workdir::{self, Snapshot};
@@ -25,8 +22,6 @@ pub struct Escapes<'a> {
     subjects: &'a Subjects,
     /// The parent after set-up, without the work directory.
     before: Mutex<Option<Snapshot>>,
-    /// A change counts though a later step undoes it.
-    changes: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Escapes<'a> {
@@ -36,7 +31,6 @@ impl<'a> Escapes<'a> {
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
             before: Mutex::default(),
-            changes: Mutex::default(),
         }
     }
 
@@ -64,32 +58,19 @@ impl<'a> Escapes<'a> {
         }
     }
 
-    /// All that the subjects have changed beside the work directory so far.
-    pub async fn look(&self) -> Vec<String> {
-        let Some(before) = lock(&self.before).clone() else { return Vec::new() };
+    /// Logs what the subjects have changed beside the work directory. A change counts though a later step undoes it.
+    pub async fn look(&self) {
+        let Some(before) = lock(&self.before).clone() else { return };
         let changes = self.scan(before.clone()).await.changes_since(&before, Path::new(""));
         let own_name = self.subjects.directory.file_name().unwrap_or_default().to_string_lossy();
         let decoys = format!("{own_name}{}", workdir::decoys::SUFFIX);
-        let mut all = lock(&self.changes);
-        all.extend(changes.iter().map(|(path, change)| {
-            format!("{change} ../{}", path.replacen(&decoys, workdir::decoys::BESIDE, 1))
-        }));
-        all.iter().cloned().collect()
-    }
-
-    /// Fails the case for them, unless a rule has.
-    pub fn report(&self, changes: Vec<String>) {
-        if !changes.is_empty() && !self.case.rules.contains(&Rule::NoDecoyChanged) {
-            let actual = changes.into();
-            let expected = json!("nothing changes outside the work directory");
-            self.recorder.log(Event::Assertion(Box::new(Checked::implicit(
-                "sandbox",
-                SANDBOX_ESCAPE,
-                false,
-                expected,
-                actual,
-                &self.case.place,
-            ))));
+        let logged: BTreeSet<_> =
+            self.recorder.facts(|facts| facts.changes_outside.iter().cloned().collect());
+        for (path, change) in changes {
+            let path = format!("../{}", path.replacen(&decoys, workdir::decoys::BESIDE, 1));
+            if !logged.contains(&(path.clone(), change)) {
+                self.recorder.log(Event::ChangedOutside { path, change });
+            }
         }
     }
 

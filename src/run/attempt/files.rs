@@ -1,34 +1,35 @@
 //! Watches the attempt's work directory.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Attempt;
 use super::documents::Documents;
+use crate::base::json::strings_in;
 use crate::base::sync::{blocking, lock};
-use crate::base::text::clip;
+use crate::check::rules::WELL_FORMED;
+use crate::evidence::ALL_FILE_TEXT_BYTES;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::sweep::Rule;
 use crate::evidence::{AttemptError, Event};
 use crate::subject::Subjects;
 use crate::workdir;
 use crate::workdir::{Scanner, Snapshot};
-
-/// How the note on a folder that cannot be read ends.
-pub const HIDDEN: &str = "cannot be read, so a change in it is not seen";
 
 type Scan = fn(&mut Scanner, &Snapshot) -> Snapshot;
 
 pub struct Files<'a> {
     recorder: &'a Recorder,
     subjects: &'a Subjects,
-    /// The directory after set-up, and when it was last looked at.
-    snapshots: tokio::sync::Mutex<Option<(Snapshot, Snapshot)>>,
+    /// Held for the whole of a look, so that looks are logged in the order in which they were asked for. It has how much
+    /// more text the log takes.
+    turn: tokio::sync::Mutex<usize>,
+    /// `None` during set-up.
+    last: Mutex<Option<Snapshot>>,
     scanner: Arc<Mutex<Scanner>>,
     time_looking: Mutex<Duration>,
     /// Only where a rule needs them.
-    pub documents: Option<Arc<Mutex<Documents>>>,
+    documents: Option<Arc<Mutex<Documents>>>,
 }
 
 impl<'a> Files<'a> {
@@ -36,16 +37,23 @@ impl<'a> Files<'a> {
         Self {
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
-            snapshots: Default::default(),
+            turn: ALL_FILE_TEXT_BYTES.into(),
+            last: Default::default(),
             scanner: Arc::new(Scanner::unwatched(attempt.subjects.directory.clone()).into()),
             time_looking: Default::default(),
-            documents: attempt.case.rules.contains(&Rule::WellFormed).then(Arc::default),
+            documents: attempt
+                .planned
+                .checks
+                .iter()
+                .any(|it| it.name == WELL_FORMED.name)
+                .then(Arc::default),
         }
     }
 
-    /// Takes the directory as it is now for the baseline, which changes are counted from.
+    /// Logs the directory as it is now, which changes are counted from.
     pub async fn start(&self) {
-        let blank = Snapshot::ignoring(&self.subjects.launcher.package.settings.ignored_files);
+        let ignored = self.subjects.launcher.package.settings.ignored_files.clone();
+        let blank = Snapshot::ignoring(&ignored);
         let directory = self.subjects.directory.clone();
         let first = match blank.of_empty(&directory) {
             Some(empty) => empty,
@@ -56,21 +64,42 @@ impl<'a> Files<'a> {
             }
         };
         self.note_documents(|| first.file_paths().collect()).await;
-        *self.snapshots.lock().await = Some((first.clone(), first));
+        self.recorder.log(Event::FilesListed { files: first.listed(), ignored });
+        self.recorder.log_all(hidden_since(&first, &Snapshot::default()));
+        *lock(&self.last) = Some(first);
     }
 
-    pub async fn as_last_seen(&self) -> Snapshot {
-        self.snapshots.lock().await.as_ref().map(|(_, last)| last.clone()).unwrap_or_default()
+    pub fn as_last_seen(&self) -> Snapshot {
+        lock(&self.last).clone().unwrap_or_default()
     }
 
-    /// Logs what has changed in the work directory. Returns it as after set-up, and as it is now.
-    pub async fn look(&self) -> (Snapshot, Snapshot) {
-        self.look_and_log_after(None).await
+    /// Logs what has changed in the work directory.
+    pub async fn look(&self) {
+        self.look_by(Scanner::scan, None).await
     }
 
     /// As [`Self::look`], trusting neither the kernel's events nor the files' times.
-    pub async fn look_everywhere(&self) -> (Snapshot, Snapshot) {
+    pub async fn look_everywhere(&self) {
         self.look_by(|scanner, last| scanner.scan_all(last), None).await
+    }
+
+    /// As [`Self::look`]. `event` is logged right before the changes, so that no other call comes between.
+    pub async fn look_and_log_after(&self, event: Event) {
+        self.look_by(Scanner::scan, Some(event)).await
+    }
+
+    /// Waits for the looks that have been asked for.
+    pub async fn catch_up(&self) {
+        drop(self.turn.lock().await);
+    }
+
+    pub fn log_documents(&self) {
+        let Some(documents) = &self.documents else { return };
+        let arguments: Vec<_> = self
+            .recorder
+            .facts(|facts| facts.calls.iter().flat_map(|it| strings_in(&it.start.args)).collect());
+        self.recorder
+            .log(Event::DocumentsChecked { malformed: lock(documents).malformed(&arguments) });
     }
 
     /// The runner's time, which is not the subject's.
@@ -78,48 +107,25 @@ impl<'a> Files<'a> {
         *lock(&self.time_looking)
     }
 
-    /// As [`Self::look`]. `event` is logged right before the changes, so that no other call comes between.
-    pub async fn look_and_log_after(&self, event: Option<Event>) -> (Snapshot, Snapshot) {
-        self.look_by(Scanner::scan, event).await
-    }
-
-    async fn look_by(&self, scan: Scan, event: Option<Event>) -> (Snapshot, Snapshot) {
-        let mut snapshots = self.snapshots.lock().await;
+    async fn look_by(&self, scan: Scan, event: Option<Event>) {
+        let mut text_left = self.turn.lock().await;
         let started = Instant::now();
-        let Some((first, last)) = snapshots.as_mut() else {
-            event.into_iter().for_each(|event| self.recorder.log(event));
-            return Default::default();
-        };
-        let (now, mut artifacts) = (self.scan(scan, last.clone()).await, Vec::new());
-        if now.differs_from(last) {
-            let (now, last, redactor) =
-                (now.clone(), last.clone(), Arc::clone(&self.recorder.redactor));
-            artifacts = blocking(move || now.artifacts_since(&last, &redactor)).await;
-            self.note_documents(|| artifacts.iter().map(|it| it.path.as_str().into()).collect())
-                .await;
+        let Some(last) = lock(&self.last).clone() else { return self.recorder.log_all(event) };
+        let (now, mut changes) = (self.scan(scan, last.clone()).await, Vec::new());
+        if now.differs_from(&last) {
+            let (now, last, redactor, mut left) =
+                (now.clone(), last.clone(), Arc::clone(&self.recorder.redactor), *text_left);
+            (changes, *text_left) =
+                blocking(move || (now.events_since(&last, &redactor, &mut left), left)).await;
+            let path_of = |event: &Event| match event {
+                Event::FileArtifact(file) => Some(file.path.as_str().into()),
+                _ => None,
+            };
+            self.note_documents(|| changes.iter().filter_map(path_of).collect()).await;
         }
-        self.recorder
-            .log_all(event.into_iter().chain(artifacts.into_iter().map(Event::FileArtifact)));
-        if let Some(folder) = now.unreadable(Path::new("")) {
-            self.recorder.note_once(format!("the folder {} {HIDDEN}", clip(&folder, 200)));
-        }
-        *last = now.clone();
+        self.recorder.log_all(event.into_iter().chain(changes).chain(hidden_since(&now, &last)));
+        *lock(&self.last) = Some(now);
         *lock(&self.time_looking) += started.elapsed();
-        (first.clone(), now)
-    }
-
-    /// Counts changes from the last look on, so that what steps have seeded is not the agent's doing.
-    pub async fn start_anew(&self) {
-        if let Some((first, last)) = self.snapshots.lock().await.as_mut() {
-            *first = last.clone();
-        }
-    }
-
-    /// As [`Self::start_anew`], for what one step has changed since `before`.
-    pub async fn count_as_seeded(&self, before: &Snapshot) {
-        if let Some((first, last)) = self.snapshots.lock().await.as_mut() {
-            first.adopt(before, last);
-        }
     }
 
     async fn note_documents(&self, paths: impl FnOnce() -> Vec<PathBuf>) {
@@ -139,11 +145,17 @@ impl<'a> Files<'a> {
     }
 
     pub fn write(&self, files: &[(PathBuf, String)]) -> Result<(), AttemptError> {
-        files.iter().try_for_each(|(path, template)| {
+        for (path, template) in files {
             let text = self.subjects.variables().text(template)?;
             workdir::write_file(&self.subjects.directory, path, &text).map_err(|error| {
                 AttemptError::runtime(format!("cannot write a file of the case: {error}"))
-            })
-        })
+            })?;
+        }
+        Ok(())
     }
+}
+
+fn hidden_since(now: &Snapshot, earlier: &Snapshot) -> Option<Event> {
+    let paths = now.unreadable();
+    (paths != earlier.unreadable()).then_some(Event::FoldersHidden { paths })
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Shared, Ticket};
+use super::{Performed, Shared, Ticket};
 use crate::base::files::about;
 use crate::base::redact::Redactor;
 use crate::base::sync::blocking;
@@ -54,11 +54,13 @@ impl Ended {
         ticket: Ticket,
         recorder: &Recorder,
         folder: PathBuf,
-        workdir: Option<Workdir>,
-        to_record: Option<Recording>,
+        Performed { workdir, to_record, times_ms }: Performed,
     ) -> io::Result<Self> {
         let log = recorder.close().map_err(about(&folder))?;
-        let (duration, waited) = (recorder.started.elapsed(), recorder.waited());
+        let (duration_ms, waited_ms) = times_ms.unwrap_or((
+            recorder.started.elapsed().as_millis() as u64,
+            recorder.waited().as_millis() as u64,
+        ));
         Ok(Self {
             ticket,
             shown_folder: shared.plan.cases[ticket.planned].launcher.project.relative(&folder),
@@ -68,7 +70,7 @@ impl Ended {
             reports: Arc::clone(&shared.reports),
             finish: recorder.facts(|facts| CaseFinish {
                 unchecked: crate::check::unchecked(&shared.plan.cases[ticket.planned].case, facts),
-                ..facts.conclude(duration.as_millis() as u64, waited.as_millis() as u64)
+                ..facts.conclude(duration_ms, waited_ms)
             }),
             workdir,
             has_breach: recorder.facts(|facts| facts.breach().is_some()),
@@ -85,12 +87,6 @@ impl Ended {
             is_stale: self.is_stale,
             ..self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
         }
-    }
-
-    /// For an attempt that took place earlier, and has only been scored now.
-    pub fn with_times_of(mut self, earlier: &CaseFinish) -> Self {
-        (self.finish.duration_ms, self.finish.waited_ms) = (earlier.duration_ms, earlier.waited_ms);
-        self
     }
 
     /// For the wait until its group's `after_all` has run.

@@ -1,24 +1,23 @@
 //! One attempt's life, from its folder to its verdict.
 
 mod approvals;
-mod checks;
-mod compliance;
+
 mod documents;
 mod escapes;
 mod files;
 mod finish;
 mod requests;
-mod rescore;
-mod rules;
+
 mod rust_case;
+mod services;
 mod setup;
-mod snapshots;
 mod steps;
 mod surroundings;
 mod timing;
 mod tool_list;
 mod tools;
 mod turns;
+mod witness;
 
 use std::convert::Infallible;
 use std::io;
@@ -28,26 +27,33 @@ use std::sync::Arc;
 use self::escapes::Escapes;
 use self::files::Files;
 pub use self::finish::{Ended, FinishedAttempt};
-use self::rules::Rules;
-pub use self::setup::set_shared_variables;
+pub use self::setup::{case_start, set_shared_variables};
+pub use self::steps::label_of;
 use self::surroundings::Surroundings;
+use self::witness::LiveWitness;
 use super::group::OpenGroup;
 use super::plan::{Plan, Planned};
 use super::tally::AttemptOutcome;
 use crate::base::sync::catch_panic;
 use crate::base::text::safe_file_name;
 use crate::case::Case;
+use crate::case::assertion::Snapshotted;
 use crate::evidence::observer::{AttemptId, Observer, ReportWriter};
 use crate::evidence::recorder::Recorder;
+use crate::evidence::{Aspect, Role};
 use crate::evidence::{AttemptError, ErrorCode, Event, Status, folder};
 use crate::handle::{AttemptHandle, Queue};
-use crate::model::common::names;
 use crate::model::gateway::server::Gateway;
 use crate::model::gateway::session::Session;
+use crate::model::source::recording::Recording;
 use crate::project::cargo::instrument;
 use crate::run::attempt::approvals::Approvals;
-use crate::run::attempt::checks::Checks;
-use crate::run::attempt::compliance::Compliance;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
 use crate::run::attempt::requests::Requests;
 use crate::run::attempt::rust_case::RustCase;
 use crate::run::attempt::steps::Steps;
@@ -68,7 +74,8 @@ pub struct Shared {
     pub observer: Arc<dyn Observer>,
     pub reports: Arc<dyn ReportWriter>,
     pub interrupts: Interrupts,
-    pub compared_snapshots: std::sync::Mutex<std::collections::HashSet<std::path::PathBuf>>,
+    pub compared_snapshots: Mutex<HashSet<PathBuf>>,
+    pub fixture_digests: Mutex<HashMap<PathBuf, Arc<tokio::sync::OnceCell<u64>>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -105,14 +112,48 @@ impl Ticket {
 /// What the parts of an attempt share. All state that changes belongs to one of the parts.
 pub struct Attempt<'a> {
     shared: &'a Shared,
-    planned: &'a Planned,
-    case: &'a Case,
-    recorder: &'a Arc<Recorder>,
-    subjects: Subjects,
-    session: Arc<Session>,
+    pub planned: &'a Planned,
+    pub case: &'a Case,
+    pub recorder: &'a Arc<Recorder>,
+    pub subjects: Subjects,
+    pub session: Arc<Session>,
     agent: Option<Box<dyn Agent>>,
     server_instructions: &'a [String],
     seed: u64,
+    /// The second of a kind has `-2` in its name.
+    snapshots_taken: Mutex<HashMap<Snapshotted, usize>>,
+}
+
+/// Where an attempt's events come from.
+pub trait Performer: Send + Sync {
+    /// Logs all of them but the last, and has them judged.
+    fn perform<'a>(&'a self, opened: Opened<'a>) -> BoxFuture<'a, Performed>;
+}
+
+/// An attempt that has its folder, and an empty log.
+pub struct Opened<'a> {
+    pub shared: &'a Shared,
+    pub ticket: Ticket,
+    pub recorder: &'a Arc<Recorder>,
+    folder: &'a Path,
+    group: Option<&'a OpenGroup>,
+}
+
+#[derive(Default)]
+pub struct Performed {
+    pub workdir: Option<Workdir>,
+    pub to_record: Option<Recording>,
+    /// Its duration and its time of waiting, if it did not take place now.
+    pub times_ms: Option<(u64, u64)>,
+}
+
+/// Runs the subjects.
+pub struct RunSubjects;
+
+impl Performer for RunSubjects {
+    fn perform<'a>(&'a self, opened: Opened<'a>) -> BoxFuture<'a, Performed> {
+        run_subjects(opened).boxed()
+    }
 }
 
 /// An error means that the evidence could not be written.
@@ -132,12 +173,14 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
         Arc::clone(&shared.observer),
     );
 
-    if let Some((rescored, stored)) =
-        shared.plan.options.rescored.as_ref().zip(planned.stored.as_ref())
-    {
-        let attempt = rescored.attempt(stored, ticket.trial);
-        return Box::pin(rescore::run(shared, ticket, recorder, folder, attempt)).await;
-    }
+    let opened = Opened { shared, ticket, recorder: &recorder, folder: &folder, group };
+    let performed = shared.plan.performer.perform(opened).await;
+    Ended::new(shared, ticket, &recorder, folder, performed)
+}
+
+async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened<'_>) -> Performed {
+    let planned = &shared.plan.cases[ticket.planned];
+    let (launcher, case) = (&planned.launcher, &*planned.case);
     let missing = setup::missing_fixtures(planned);
     let opening = group.map(|group| group.opening.clone()).unwrap_or_default();
     let prepared = match (missing.is_empty(), opening.error) {
@@ -156,7 +199,7 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
         .as_ref()
         .map_or((None, None), |(recording, workdir)| (recording.as_ref(), Some(workdir)));
     recorder.log(Event::CaseStarted(setup::case_start(shared, ticket, recording, workdir)));
-    opening.events.into_iter().for_each(|event| recorder.log(event));
+    recorder.log_all(opening.events);
     if !missing.is_empty() {
         recorder.log(Event::FixturesMissing { fixtures: missing });
     }
@@ -166,12 +209,12 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
             let subjects = Subjects::new(launcher, workdir.path.clone(), handle);
             if let Some(profile_dir) = &shared.plan.options.profile_dir {
                 let pattern =
-                    instrument::profile_pattern(profile_dir, &launcher.project.relative(&folder));
+                    instrument::profile_pattern(profile_dir, &launcher.project.relative(folder));
                 subjects.export(instrument::PROFILE_VAR, &pattern.display().to_string());
             }
             let carried_out = catch_panic(async {
                 let (attempt, _gateway_key) =
-                    Attempt::new(shared, ticket, &recorder, subjects, group, recording);
+                    Attempt::new(shared, ticket, recorder, subjects, group, recording);
                 attempt.carry_out(queue).await;
                 attempt.to_record()
             });
@@ -185,15 +228,10 @@ pub async fn run(shared: &Shared, ticket: Ticket, group: Option<&OpenGroup>) -> 
             (None, None)
         }
     };
-    Ended::new(shared, ticket, &recorder, folder, workdir, to_record)
+    Performed { workdir, to_record, times_ms: None }
 }
 
 impl Attempt<'_> {
-    /// A stand-in has the agent's place.
-    fn is_audit(&self) -> bool {
-        self.shared.plan.options.stand_in.is_some()
-    }
-
     /// Set-up, steps, checks and teardown. What comes of them is in the recorder.
     async fn carry_out(&self, mut queue: Queue) {
         // Each part may use those before it.
@@ -203,14 +241,12 @@ impl Attempt<'_> {
         let approvals = Approvals::new(self, &files, &timing);
         let tools = Tools::new(self, &tool_list, &files, &approvals);
         let turns = Turns::new(self, &tool_list, &files);
-        let compliance = Compliance::new(self, &tool_list, &turns, &approvals);
-        let checks = Checks::new(self, &tool_list, &files, &timing, &turns);
-        let steps = Steps::new(self, &files, &escapes, &timing, &tools, &turns, &checks);
-        let rules = Rules::new(self, &tool_list, &files, &approvals, &turns);
-        let rust_case = RustCase::new(self, &steps, &checks);
+        let witness = LiveWitness::new(self, &files);
+        let judge = self.judge(&witness, &self.planned.checks);
+        let steps = Steps::new(self, &files, &escapes, &timing, &tools, &turns, &judge);
+        let rust_case = RustCase::new(self, &steps, &files, &judge);
         let requests = Requests::new(self, &tool_list, &files, &approvals, &tools, &rust_case);
-
-        self.recorder.set_wire_names(names::wire_names(tool_list.all()));
+        tool_list.log();
         let body = async {
             surroundings.set_up().await?;
             escapes.start().await;
@@ -223,18 +259,21 @@ impl Attempt<'_> {
                 Some(index) => rust_case.run(index).await?,
                 None => steps.run_steps().await?,
             }
-            self.session.setup.linter.require_none_denied()?;
             files.look_everywhere().await;
-            if !self.is_audit() {
-                compliance.review_approvals().await?;
-                compliance.require()?;
-            }
-            checks.final_checks().await
+            judge.log(Event::StepsEnded).await;
+            Ok(())
         };
         // Caught here too, so that teardown still runs.
         let error = catch_panic(self.until_over(body, requests.serve(&mut queue), &timing)).await;
-        let error = error.unwrap_or_else(|panic| Some(panic.into()));
-        error.into_iter().for_each(|error| self.recorder.end_in_error(error));
+        if let Some(error) = error.unwrap_or_else(|panic| Some(panic.into())) {
+            self.recorder.end_in_error(error);
+        }
+        for role in [Role::Agent, Role::Judge] {
+            // In a replay, one source answers both.
+            let unused = self.session.setup.sources.of(role).unused();
+            let is_new = role == Role::Agent || self.case.mocks.script.is_some();
+            self.recorder.log_all(unused.filter(|_| is_new).map(Event::RepliesUnused));
+        }
         drop(queue);
         if let Some(agent) = &self.agent {
             agent.stop().await;
@@ -243,17 +282,17 @@ impl Attempt<'_> {
         self.recorder.close_turn(None);
         self.recorder.close_calls();
         steps.close_step();
+        let at_ms = self.recorder.started.elapsed().as_millis() as u64;
         let wind_up = async {
             self.subjects.stop_subjects(!self.recorder.has_error()).await;
-            let outside = escapes.look().await;
-            rules.judge(&outside).await;
-            escapes.report(outside);
-            // What went wrong before the error still counts.
-            if self.recorder.has_error() && !self.is_audit() {
+            escapes.look().await;
+            if self.recorder.has_error() {
                 files.look_everywhere().await;
-                let _doubt_is_moot = compliance.review_approvals().await;
-                checks.after_error().await;
+            } else if self.planned.checks.iter().any(|it| it.needs.contains(&Aspect::Files)) {
+                files.look().await;
             }
+            files.log_documents();
+            judge.log(Event::SubjectsStopped { at_ms }).await;
             surroundings.tear_down().await;
         };
         tokio::select! {
@@ -264,7 +303,7 @@ impl Attempt<'_> {
             }
             () = Box::pin(wind_up) => {}
         }
-        self.subjects.take_output().into_iter().for_each(|it| self.recorder.log(it.into()));
+        self.recorder.log_all(self.subjects.take_output().into_iter().map(Event::from));
         escapes.explain_denials();
     }
 

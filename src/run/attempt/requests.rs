@@ -10,6 +10,7 @@ use super::Attempt;
 use super::files::Files;
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Input};
+use crate::evidence::Role;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Asker, AttemptError, Caller, Event, ToolSource};
 use crate::handle::{AttemptRequest, Queue};
@@ -81,10 +82,19 @@ impl<'a> Requests<'a> {
                 return Ok(Reply::Done(Value::Null));
             }
 
+            AttemptRequest::CatchUp => {
+                self.files.catch_up().await;
+                return Ok(Reply::Done(Value::Null));
+            }
             AttemptRequest::Unknown(name) => {
                 let message =
                     format!("the harness asked for `{name}`, which this runner does not support");
-                self.recorder.log(Event::RequestRefused { status: 501, message, unread: false });
+                self.recorder.log(Event::RequestRefused {
+                    role: Role::Agent,
+                    status: 501,
+                    message,
+                    unread: false,
+                });
                 return Ok(Reply::Unsupported(name));
             }
         };

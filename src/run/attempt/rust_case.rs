@@ -3,18 +3,19 @@
 use serde_json::{Value, json};
 
 use super::Attempt;
-use super::steps::Author;
+use super::files::Files;
 use crate::base::json::each_string;
 use crate::base::text::plain;
-use crate::case::assertion::Assertion;
 use crate::case::catalog::Catalog;
+use crate::case::written;
 use crate::case::{Action, Case, Scope, Step};
+use crate::check::Judge;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{AttemptError, Checked, Execution, code};
+use crate::evidence::{AttemptError, Execution, code};
+use crate::evidence::{Author, Event};
 use crate::protocol::{Command, Reply, SourceLine, TurnEnding};
-use crate::run::attempt::checks::Checks;
+
 use crate::run::attempt::steps::Steps;
-use crate::source::Document;
 use crate::subject::Subjects;
 use crate::subject::harness::{location_of, place_of};
 
@@ -24,24 +25,31 @@ pub struct RustCase<'a> {
     recorder: &'a Recorder,
     subjects: &'a Subjects,
     steps: &'a Steps<'a>,
-    checks: &'a Checks<'a>,
+    files: &'a Files<'a>,
+    judge: &'a Judge<'a>,
 }
 
 impl<'a> RustCase<'a> {
-    pub fn new(attempt: &'a Attempt<'a>, steps: &'a Steps<'a>, checks: &'a Checks<'a>) -> Self {
+    pub fn new(
+        attempt: &'a Attempt<'a>,
+        steps: &'a Steps<'a>,
+        files: &'a Files<'a>,
+        judge: &'a Judge<'a>,
+    ) -> Self {
         Self {
             case: attempt.case,
             catalog: &attempt.planned.catalog,
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
             steps,
-            checks,
+            files,
+            judge,
         }
     }
 
     pub async fn run(&self, index: usize) -> Result<(), AttemptError> {
         for step in &self.case.steps {
-            self.steps.step(step, Author::CaseLastTurn).await?;
+            self.steps.step(step, Author::Case).await?;
         }
         let (failure, location) =
             match self.subjects.harness().await?.command(Command::RunCase { index }).await? {
@@ -57,29 +65,16 @@ impl<'a> RustCase<'a> {
                     (Some(format!("the case returned an error: {message}")), None)
                 }
             };
-        let holds = json!("the case's code returns");
-        let checked = Checked::implicit(
-            "rust",
-            "rust",
-            failure.is_none(),
-            holds.clone(),
-            failure.map_or(holds, Value::from),
-            &self.case.place,
-        );
-        self.checks
-            .log_checked(Checked { location: location.or(checked.location.clone()), ..checked });
+        self.recorder.log(Event::CodeEnded { failure, location });
         self.steps.let_persona_talk().await
     }
 
     pub async fn step(&self, action: Action) -> Result<Reply, AttemptError> {
         let is_turn = matches!(action, Action::UserInput(_));
         let step = Step::bare(action, self.case.place.clone());
-        let output = self
-            .steps
-            .step(&step, Author::RustBody)
-            .await?
-            .output
-            .ok_or_else(|| AttemptError::runtime("the step gave no output"))?;
+        self.steps.step(&step, Author::Code).await?;
+        let output = self.recorder.facts(|facts| facts.steps.last()?.output.clone());
+        let output = output.ok_or_else(|| AttemptError::runtime("the step gave no output"))?;
         let text = || plain(&output.value).into_owned();
         Ok(match output.status {
             Execution::Completed | Execution::Blocked if is_turn => {
@@ -98,21 +93,17 @@ impl<'a> RustCase<'a> {
         let place = place_of(at, &launcher.project.root).unwrap_or_else(|| self.case.place.clone());
         // What Rust code passes may have come from a tool or a model, and is never expanded.
         each_string(&mut assertion, &crate::source::variables::escape);
-        let read = {
-            let document = Document::of_value(assertion, &place);
-            let scope = Scope {
-                catalog: self.catalog,
-                suite: self.case.suite,
-                fixtures_dir: &launcher.package.fixtures_dir(),
-            };
-            let number = self.recorder.facts(|facts| facts.assertions.len()) + 1;
-            let read =
-                Assertion::read(document.root(), scope, &|name| format!("check{number}.{name}"));
-            document.finish(read).map_err(AttemptError::from)
+        let scope = Scope {
+            catalog: self.catalog,
+            suite: self.case.suite,
+            fixtures_dir: &launcher.package.fixtures_dir(),
         };
-        let assertion = read
-            .and_then(|read| read.ok_or_else(|| AttemptError::runtime("this is no assertion")))
-            .map_err(|error| error.at(&place))?;
-        Ok(self.checks.check(&assertion, &self.checks.whole_attempt().await, None).await)
+        let number = self.recorder.facts(|facts| facts.assertions.len()) + 1;
+        let assertion = written::read_assertion(assertion, &place, scope, &|name| {
+            format!("check{number}.{name}")
+        })
+        .map_err(|problems| AttemptError::from(problems).at(&place))?;
+        self.files.look().await;
+        Ok(self.judge.assert_now(&assertion).await)
     }
 }

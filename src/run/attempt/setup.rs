@@ -8,10 +8,14 @@ use serde_json::{Value, json};
 use super::{Attempt, Shared, Ticket};
 use crate::base::random::random_token;
 use crate::base::redact::MIN_SECRET_CHARS;
+use crate::base::sync::{blocking, lock};
 use crate::base::text::{quoted_list, stable_hash};
 use crate::case::policy::Policy;
+use crate::check::{Check, Judge, Setting, Witness};
+use crate::evidence::Lint;
+use crate::evidence::log;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{AttemptError, CaseStart, Cause, ErrorCode, FORMAT_VERSION, Suite};
+use crate::evidence::{AttemptError, CaseStart, Cause, ErrorCode, Suite};
 use crate::model::common::masks::{Differences, Masks};
 use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
@@ -20,7 +24,7 @@ use crate::model::lint::Linter;
 use crate::model::source::recording::{self, Recording};
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::project::environment;
-use crate::project::lints::{Lint, Lints};
+use crate::project::lints::Lints;
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
 use crate::source::variables::ROW;
@@ -46,7 +50,7 @@ pub fn describe_missing(planned: &Planned, missing: &[String]) -> String {
 
 /// The recording to replay, if the attempt is a replay.
 pub fn recording(planned: &Planned, ticket: Ticket) -> Result<Option<Recording>, AttemptError> {
-    if !planned.mode().is_replay() {
+    if !planned.mode.is_replay() {
         return Ok(None);
     }
     let path = planned.launcher.project.relative(&planned.recording_path(ticket.trial));
@@ -81,11 +85,11 @@ fn model_name(planned: &Planned, recording: Option<&Recording>) -> String {
 
 fn lints_of(planned: &Planned) -> Lints {
     let lints = planned.launcher.package.settings.lints.clone().under(&planned.case.lints);
-    // Rules are for a script that misbehaves on purpose.
-    if planned.case.rules.is_empty() {
-        lints
-    } else {
+    // Under a fault, the script misbehaves on purpose.
+    if planned.case.is_under_fault {
         lints.allowing(&[Lint::UnofferedTool, Lint::ScriptedArguments])
+    } else {
+        lints
     }
 }
 
@@ -105,14 +109,14 @@ pub fn case_start(
 ) -> Box<CaseStart> {
     let planned = &shared.plan.cases[ticket.planned];
     let (case, agent) = (&planned.case, planned.case.agent.as_ref());
-    let is_unrecorded = planned.mode().is_replay() && recording.is_none();
+    let is_unrecorded = planned.mode.is_replay() && recording.is_none();
     Box::new(CaseStart {
-        format_version: FORMAT_VERSION,
+        format_version: log::FORMAT_VERSION,
         run_id: shared.run_id.clone(),
         package: planned.key.package.clone(),
         suite: case.suite,
         case_id: case.id.clone(),
-        mode: planned.mode(),
+        mode: planned.mode,
         attempt: ticket.attempt,
         trial: (planned.trials > 1).then_some(ticket.trial),
         name: case.name.clone(),
@@ -121,6 +125,9 @@ pub fn case_start(
         file: case.place.file.name.clone(),
         workdir: workdir.map(|it| it.path.display().to_string()),
         agent: agent.map(|it| it.choice.name().to_owned()),
+        agent_traits: agent
+            .map(|it| agent::of_case(it, &planned.launcher.package.settings).traits()),
+        harness_stamp: planned.launcher.harness_stamp(),
         model: agent.filter(|_| !is_unrecorded).map(|_| model_name(planned, recording)),
         approval: case.policy.name().to_owned(),
         expected_outcome: case.expected_outcome.as_ref().map(|(outcome, _)| *outcome),
@@ -147,12 +154,14 @@ pub fn set_shared_variables(subjects: &Subjects, planned: &Planned, group_dir: &
     variables.set("attempt", json!({ "id": id }));
     variables.set("fixtures", fixtures);
     variables.set("objective", "");
-    planned.case.row_values().into_iter().for_each(|row| variables.set(ROW, row));
+    if let Some(row) = planned.case.row_values() {
+        variables.set(ROW, row);
+    }
     id
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn new(
+    pub fn new(
         shared: &'a Shared,
         ticket: Ticket,
         recorder: &'a Arc<Recorder>,
@@ -186,7 +195,9 @@ impl<'a> Attempt<'a> {
         });
         subjects.debugger.clone_from(&shared.plan.options.debugger);
         let home = subjects.sandbox.as_ref().map(Sandbox::home);
-        home.iter().for_each(|home| subjects.export(HOME_VAR, &home.display().to_string()));
+        if let Some(home) = &home {
+            subjects.export(HOME_VAR, &home.display().to_string());
+        }
         let locals = [
             ("attempt.id", set_shared_variables(&subjects, planned, &group_dir)),
             ("workdir", subjects.directory.display().to_string()),
@@ -238,9 +249,8 @@ impl<'a> Attempt<'a> {
                     &masks,
                 )))
             }
-            _ if planned.stored.is_some() => Sources::all(Arc::new(NoSource(
-                "a judged assertion needs a live model to be scored again; set AI_LIVE_ENABLE and the endpoint",
-            ))),
+            (RealModel::Unavailable(why), _) => Sources::all(Arc::new(NoSource(why))),
+
             _ if case.suite == Suite::Capability => Sources::all(Arc::new(NoSource(
                 "a capability case has no model, but one was asked; move the case to suites/scenario or suites/human-live",
             ))),
@@ -256,13 +266,7 @@ impl<'a> Attempt<'a> {
                 seed,
             ));
         }
-        let agent = case.agent.as_ref().map(|of_case| {
-            let real = agent::of_choice(&of_case.choice, &launcher.package.settings);
-            match shared.plan.options.stand_in {
-                Some(stand_in) => stand_in.in_place_of(real),
-                None => real,
-            }
-        });
+        let agent = case.agent.as_ref().map(|it| agent::of_case(it, &launcher.package.settings));
         let session = Session::new(Setup {
             recorder: Arc::clone(recorder),
             sources,
@@ -277,9 +281,9 @@ impl<'a> Attempt<'a> {
             watches_files: !matches!(case.policy, Policy::AutoApprove)
                 && agent.as_ref().is_some_and(|it| it.calls_are_seen() != CallsSeen::Always),
             linter: Linter::new(lints_of(planned), case.mocks.script.is_some(), recorder),
-            keeps_rounds: case.reads_requests(),
+
             has_history: case.agent.as_ref().is_some_and(|it| !it.history.is_empty()),
-            agent_has_tools: agent.as_ref().is_some_and(|it| it.has_own_tools()),
+            expects_tools: agent.as_ref().is_some_and(|it| it.has_own_tools()),
         });
         let gateway_key = shared.gateway.admit(&session, &subjects.handle);
         let [url_name, model_name, key_name] = environment::LIVE;
@@ -311,9 +315,40 @@ impl<'a> Attempt<'a> {
                 agent,
                 server_instructions,
                 seed,
+                snapshots_taken: Default::default(),
             },
             gateway_key,
         )
+    }
+
+    pub fn judge<'j>(
+        &'j self,
+        witness: &'j dyn Witness,
+        checks: &'j [&'static Check],
+    ) -> Judge<'j> {
+        let setting = Setting {
+            case: self.case,
+            catalog: &self.planned.catalog,
+            settings: &self.planned.launcher.package.settings,
+            variables: &self.subjects.variables,
+            redactor: &self.recorder.redactor,
+            services: self,
+            witness,
+        };
+        Judge::new(setting, checks, self.recorder)
+    }
+
+    /// Of the content of all that the case copies. Each fixture is read once in a run.
+    pub async fn digest_of_copies(&self) -> String {
+        let mut digests = String::new();
+        for (from, _) in &self.case.surroundings.copies {
+            let path = self.planned.launcher.package.fixtures_dir().join(from);
+            let cell =
+                Arc::clone(lock(&self.shared.fixture_digests).entry(path.clone()).or_default());
+            let digest = cell.get_or_init(|| blocking(move || workdir::digest_of(&path))).await;
+            digests += &format!("{digest:016x}");
+        }
+        format!("{:016x}", stable_hash(&digests))
     }
 
     /// The recording that replaces the stored one if the attempt passes.

@@ -9,44 +9,21 @@ use super::Attempt;
 use super::escapes::Escapes;
 use super::files::Files;
 use crate::base::sync::pause;
+use crate::case::assertion::{Assertion, Kind};
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Case, Input, Step};
-use crate::check::Marks;
-use crate::evidence::facts::Output;
+use crate::check::Judge;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{AttemptError, Caller, Event, Execution, Fetched, Status, code};
+use crate::evidence::{AttemptError, Caller, Event, Execution, Status};
+use crate::evidence::{Author, StepId};
 use crate::model::gateway::session::Session;
 use crate::model::roles::persona;
 use crate::protocol::Command;
-use crate::run::attempt::checks::Checks;
+
 use crate::run::attempt::timing::Timing;
 use crate::run::attempt::tools::Tools;
 use crate::run::attempt::turns::Turns;
 use crate::subject::{Subjects, ToolResult};
-
-/// Who wrote the step, which decides what its failing means.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Author {
-    /// A failure fails the case, unless the step asserts its result code.
-    Case,
-    /// As `Case`, but how the last turn ends is left to the `outcome` assertion.
-    CaseLastTurn,
-    Persona,
-    /// Its code gets the failure as an error.
-    RustBody,
-}
-
-pub fn with_authors(case: &Case) -> impl Iterator<Item = (&Step, Author)> {
-    let last_turn = case.steps.iter().rposition(|step| matches!(step.action, Action::UserInput(_)));
-    let author =
-        move |index| if Some(index) == last_turn { Author::CaseLastTurn } else { Author::Case };
-    case.steps.iter().enumerate().map(move |(index, step)| (step, author(index)))
-}
-
-pub struct StepEnd {
-    pub passed: bool,
-    pub output: Option<Output>,
-}
 
 pub struct Steps<'a> {
     case: &'a Case,
@@ -54,14 +31,14 @@ pub struct Steps<'a> {
     recorder: &'a Recorder,
     subjects: &'a Subjects,
     session: &'a Arc<Session>,
-    is_audit: bool,
+
     seed: u64,
     files: &'a Files<'a>,
     escapes: &'a Escapes<'a>,
     timing: &'a Timing<'a>,
     tools: &'a Tools<'a>,
     turns: &'a Turns<'a>,
-    checks: &'a Checks<'a>,
+    judge: &'a Judge<'a>,
 }
 
 impl<'a> Steps<'a> {
@@ -72,7 +49,7 @@ impl<'a> Steps<'a> {
         timing: &'a Timing<'a>,
         tools: &'a Tools<'a>,
         turns: &'a Turns<'a>,
-        checks: &'a Checks<'a>,
+        judge: &'a Judge<'a>,
     ) -> Self {
         Self {
             case: attempt.case,
@@ -80,20 +57,20 @@ impl<'a> Steps<'a> {
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
             session: &attempt.session,
-            is_audit: attempt.is_audit(),
+
             seed: attempt.seed,
             files,
             escapes,
             timing,
             tools,
             turns,
-            checks,
+            judge,
         }
     }
 
     pub async fn run_steps(&self) -> Result<(), AttemptError> {
-        for (step, author) in with_authors(self.case) {
-            if !self.step(step, author).await?.passed && self.case.stop_on_failure {
+        for step in &self.case.steps {
+            if self.step(step, Author::Case).await? != Status::Passed && self.case.stop_on_failure {
                 return Ok(());
             }
         }
@@ -111,26 +88,14 @@ impl<'a> Steps<'a> {
             persona.goal.map(|goal| self.subjects.variables().text(&goal)).transpose()?;
         loop {
             let (turns, has_failed) = self.recorder.facts(|facts| {
-                (
-                    facts.user_turns(),
-                    facts.ending().is_some_and(|it| it.status == Execution::Failed),
-                )
+                (facts.user_turns, facts.ending().is_some_and(|it| it.status == Execution::Failed))
             });
             if turns >= persona.max_turns || has_failed && turns > 0 {
                 return Ok(());
             }
-            let message = match self.is_audit {
-                true => (turns == 0).then(|| persona.goal.clone().unwrap_or_default()),
-                false => {
-                    persona::next_message(
-                        self.session,
-                        &persona,
-                        self.seed.wrapping_add(turns as u64),
-                        &self.subjects.request_fields()?,
-                    )
-                    .await?
-                }
-            };
+            let (seed, fields) =
+                (self.seed.wrapping_add(turns as u64), self.subjects.request_fields()?);
+            let message = persona::next_message(self.session, &persona, seed, &fields).await?;
             let Some(message) = message else {
                 return if turns == 0 {
                     Err(AttemptError::runtime("the persona ended the conversation before it began"))
@@ -146,99 +111,74 @@ impl<'a> Steps<'a> {
         }
     }
 
-    pub async fn step(&self, step: &Step, author: Author) -> Result<StepEnd, AttemptError> {
+    pub async fn step(&self, step: &Step, author: Author) -> Result<Status, AttemptError> {
         let at_step = |error: AttemptError| {
-            if author == Author::RustBody { error } else { error.at(&step.place) }
+            if author == Author::Code { error } else { error.at(&step.place) }
         };
-        let (kind, label) = describe(&step.action, self.subjects);
         if let (Some(_), Action::Call { tool, .. }) = (step.timeout, &step.action) {
             // The step's deadline is for the call, and not for the start of its server.
             self.tools.start_source_of(tool).await.map_err(at_step)?;
         }
-        if matches!(step.action, Action::UserInput(_))
-            && self.recorder.facts(|facts| facts.user_turns() == 0)
-        {
-            self.files.start_anew().await;
-        }
         if self.recorder.facts(|facts| !facts.steps.is_empty()) {
             self.escapes.look().await;
         }
-        let started = Instant::now();
-        let number = self.recorder.log_numbered(
-            |facts| facts.steps.len(),
-            |step| Event::StepStarted { step, kind: kind.to_owned(), label },
+        let (kind, label, started) =
+            (step.action.kind(), label_of(&step.action, self.subjects), Instant::now());
+        let id = self.recorder.log_numbered(
+            |facts| StepId::after(facts.steps.len()),
+            |step| Event::StepStarted { step, kind, label, author },
         );
-        let (since, first_assertion) =
-            self.recorder.facts(|facts| (Marks::now(facts), facts.assertions.len()));
-        let files_before = self.files.as_last_seen().await;
-        self.checks.begin_step(step, since, &files_before);
         let mut work = Box::pin(async {
             let not_its_own = || self.recorder.waited() + self.files.time_looking();
             let before = not_its_own();
-            let output = self.act(&step.action, author).await?;
-            let elapsed = started.elapsed().saturating_sub(not_its_own() - before);
-            self.timing.add_busy(elapsed);
-            output.iter().for_each(|output| self.checks.take_output(step, number, author, output));
-            if matches!(step.action, Action::Call { .. })
-                && self.recorder.facts(|facts| facts.user_turns() > 0)
-            {
-                self.files.look().await;
-                self.files.count_as_seeded(&files_before).await;
+            self.act(&step.action, author).await?;
+            let busy = started.elapsed().saturating_sub(not_its_own() - before);
+            let compares_files = |it: &Assertion| {
+                matches!(it.kind, Kind::WorkspaceUnchanged(_) | Kind::Property { .. })
+            };
+            if step.assertions.iter().any(compares_files) {
+                self.files.look_everywhere().await
+            } else {
+                self.files.look().await
             }
-            let own_view =
-                (!matches!(step.action, Action::Assert)).then_some((since, files_before, elapsed));
-            self.checks.check_step(step, number, own_view).await;
-            Ok(output)
+            self.judge
+                .log(Event::StepActed { step: id, busy_us: Some(busy.as_micros() as u64) })
+                .await;
+            Ok(())
         });
-        let output = match step.timeout {
+        match step.timeout {
             None => work.await,
-            Some(limit) => {
-                self.timing.in_time(&format!("step {number}"), limit, work.as_mut()).await
-            }
-        };
-        let output = output.map_err(at_step)?;
-        let status =
-            self.checks.end_step(number, first_assertion, started.elapsed().as_millis() as u64);
-        Ok(StepEnd { passed: status == Status::Passed, output })
+            Some(limit) => self.timing.in_time(&format!("step {id}"), limit, work.as_mut()).await,
+        }
+        .map_err(at_step)?;
+        Ok(self.judge.finish_step(id, started.elapsed().as_millis() as u64))
     }
 
     /// Ends the step that the attempt's end cut short.
     pub fn close_step(&self) {
-        let open =
-            self.recorder.facts(|facts| facts.steps.iter().position(|step| step.status.is_none()));
-        if let Some(index) = open {
+        let (open, busy) = self
+            .recorder
+            .facts(|facts| (facts.open_step(), facts.steps.iter().filter_map(|it| it.busy).sum()));
+        if let Some(step) = open {
             let duration_ms =
-                self.recorder.started.elapsed().saturating_sub(self.timing.busy()).as_millis()
-                    as u64;
-            self.recorder.log(Event::StepFinished {
-                step: index + 1,
-                status: Status::Error,
-                duration_ms,
-            });
+                self.recorder.started.elapsed().saturating_sub(busy).as_millis() as u64;
+            self.recorder.log(Event::StepFinished { step, status: Status::Error, duration_ms });
         }
     }
 
-    async fn act(&self, action: &Action, author: Author) -> Result<Option<Output>, AttemptError> {
+    async fn act(&self, action: &Action, author: Author) -> Result<(), AttemptError> {
         let expand = |template: &Value| match author {
-            Author::RustBody => Ok(template.clone()),
+            Author::Code => Ok(template.clone()),
             _ => self.subjects.variables().value(template),
         };
-        let completed = |value| {
-            Some(Output {
-                value,
-                content: Vec::new(),
-                status: Execution::Completed,
-                result_code: code::OK.to_owned(),
-            })
-        };
+
         match action {
             Action::Call { tool, args } => {
                 self.tools.call(tool, expand(args)?, Caller::Step).await?;
-                Ok(self.recorder.facts(|facts| facts.outputs.last().cloned()))
             }
             Action::UserInput(input) => {
                 let input = input.expand(&self.subjects.variables())?;
-                self.turns.take(input, author == Author::Persona).await.map(Some)
+                self.turns.take(input, author == Author::Persona).await?;
             }
             Action::Fetch(fetch) => {
                 let args = expand(&fetch.args)?;
@@ -255,12 +195,8 @@ impl<'a> Steps<'a> {
                     output,
                     content,
                 });
-                Ok(self.recorder.facts(|facts| facts.outputs.last().cloned()))
             }
-            Action::Wait(duration) => {
-                pause(*duration).await;
-                Ok(None)
-            }
+            Action::Wait(duration) => pause(*duration).await,
             Action::TriggerEvent { name, payload } => {
                 let payload = expand(payload)?;
                 let command = Command::Event { name: name.clone(), payload: payload.clone() };
@@ -270,12 +206,7 @@ impl<'a> Steps<'a> {
                     .await?
                     .value(&format!("the handler of `{name}`"), command)
                     .await?;
-                self.recorder.log(Event::Triggered {
-                    name: name.clone(),
-                    payload,
-                    result: result.clone(),
-                });
-                Ok(completed(result))
+                self.recorder.log(Event::Triggered { name: name.clone(), payload, result });
             }
             Action::Checkpoint(name) => {
                 let mut state = Value::Null;
@@ -288,30 +219,27 @@ impl<'a> Steps<'a> {
                         .await?;
                 }
                 let name = self.subjects.variables().text(name)?;
-                let files = self.files.look().await.1.listing();
-                self.recorder.log(Event::Checkpoint { name, files, state: state.clone() });
-                Ok(completed(state))
+                self.files.look().await;
+                let files = self.files.as_last_seen().listing();
+                self.recorder.log(Event::Checkpoint { name, files, state });
             }
-            Action::Assert => Ok(None),
+            Action::Assert => {}
         }
+        Ok(())
     }
 }
 
-/// A step's kind and label.
-pub fn describe(action: &Action, subjects: &Subjects) -> (&'static str, String) {
+pub fn label_of(action: &Action, subjects: &Subjects) -> String {
     match action {
-        Action::Call { tool, .. } => ("call", tool.clone()),
-        Action::Fetch(it) => (
-            if it.what == Fetched::Prompt { "get_prompt" } else { "read_resource" },
-            it.name.clone(),
-        ),
+        Action::Call { tool: name, .. }
+        | Action::TriggerEvent { name, .. }
+        | Action::Checkpoint(name) => name.clone(),
+        Action::Fetch(it) => it.name.clone(),
         Action::UserInput(input) => {
             let input = input.expand(&subjects.variables()).unwrap_or_default();
-            ("user_input", input["message"].as_str().unwrap_or_default().to_owned())
+            input["message"].as_str().unwrap_or_default().to_owned()
         }
-        Action::Wait(duration) => ("wait", crate::source::show_duration(*duration)),
-        Action::TriggerEvent { name, .. } => ("trigger_event", name.clone()),
-        Action::Assert => ("assert", String::new()),
-        Action::Checkpoint(name) => ("checkpoint", name.clone()),
+        Action::Wait(duration) => crate::source::show_duration(*duration),
+        Action::Assert => String::new(),
     }
 }

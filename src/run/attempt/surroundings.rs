@@ -7,13 +7,14 @@ use super::files::Files;
 use crate::base::sync::blocking;
 use crate::case::Case;
 use crate::evidence::AttemptError;
+use crate::evidence::Event;
 use crate::evidence::recorder::Recorder;
 use crate::protocol::NOW_MILLIS_VAR;
 use crate::run::hooks;
 use crate::subject::Subjects;
-use crate::subject::sandbox::Sandbox;
 use crate::workdir;
 pub struct Surroundings<'a> {
+    attempt: &'a Attempt<'a>,
     case: &'a Case,
     recorder: &'a Recorder,
     subjects: &'a Subjects,
@@ -24,6 +25,7 @@ pub struct Surroundings<'a> {
 impl<'a> Surroundings<'a> {
     pub fn new(attempt: &'a Attempt<'a>, files: &'a Files<'a>) -> Self {
         Self {
+            attempt,
             case: attempt.case,
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
@@ -36,8 +38,11 @@ impl<'a> Surroundings<'a> {
         let (subjects, surroundings) = (self.subjects, &self.case.surroundings);
         let in_case = |error: AttemptError| error.at(&self.case.place);
 
-        subjects.sandbox.iter().try_for_each(Sandbox::make_folders)?;
-        if self.case.group.is_none() && self.case.place.file.text.contains("group_dir") {
+        if let Some(sandbox) = &subjects.sandbox {
+            sandbox.make_folders()?;
+        }
+        // Any setting or hook may name `group_dir`.
+        if self.case.group.is_none() {
             workdir::restore(&workdir::scratch_of(&subjects.directory))?;
         }
         if let Some(time) = surroundings.time {
@@ -66,6 +71,8 @@ impl<'a> Surroundings<'a> {
             blocking(copy).await.map_err(|error| {
                 in_case(AttemptError::runtime(format!("cannot copy a fixture: {error}")))
             })?;
+            self.recorder
+                .log(Event::FixturesCopied { digest: self.attempt.digest_of_copies().await });
         }
         self.files.write(&surroundings.files).map_err(in_case)?;
         for hook in &surroundings.before {
@@ -99,6 +106,6 @@ impl<'a> Surroundings<'a> {
             self.recorder.log(event);
             result.unwrap_or_else(|error| self.recorder.end_in_error(error));
         }
-        self.subjects.close().await.into_iter().for_each(|it| self.recorder.log(it.into()));
+        self.recorder.log_all(self.subjects.close().await.into_iter().map(Event::from));
     }
 }

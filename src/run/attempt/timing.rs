@@ -1,11 +1,10 @@
-//! The attempt's deadlines, and the time that its subject has used.
+//! The attempt's deadlines.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Attempt;
-use crate::base::sync::lock;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{AttemptError, ErrorCode};
 use crate::model::gateway::session::Session;
@@ -17,8 +16,6 @@ pub struct Timing<'a> {
     session: &'a Arc<Session>,
     pub clock: Clock,
     has_deadlines: bool,
-    /// The time that the steps' actions took, less any waiting on a rate limit, a person or a scan of the files.
-    busy: Mutex<Duration>,
 }
 
 impl<'a> Timing<'a> {
@@ -28,16 +25,7 @@ impl<'a> Timing<'a> {
             session: &attempt.session,
             clock: Default::default(),
             has_deadlines: attempt.subjects.debugger.is_none(),
-            busy: Default::default(),
         }
-    }
-
-    pub fn busy(&self) -> Duration {
-        *lock(&self.busy)
-    }
-
-    pub fn add_busy(&self, duration: Duration) {
-        *lock(&self.busy) += duration;
     }
 
     /// `work` is borrowed, so that what was in progress can be looked at when its time is up.

@@ -1,18 +1,14 @@
 //! The tools that an attempt knows of, with their names and risks.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
 use super::Attempt;
-use crate::base::json_schema;
 use crate::case::Case;
 use crate::case::catalog::{Catalog, ToolInfo};
-use crate::check::approvals::ToolTraits;
 use crate::conversation::Tool;
-use crate::evidence::code;
 use crate::evidence::recorder::Recorder;
-use crate::project::settings::ToolRisk;
+use crate::evidence::{Event, KnownTool};
+use crate::model::common::names::wire_names;
 use crate::protocol::Risk;
 use crate::source::variables::VariableError;
 use crate::subject::Subjects;
@@ -37,19 +33,8 @@ impl<'a> ToolList<'a> {
         }
     }
 
-    /// The package's tools, and those that exist only as mocks.
     pub fn all(&self) -> Vec<&str> {
-        let mut names: Vec<_> = self.catalog.tools.iter().map(|tool| tool.name.as_str()).collect();
-        let only_mocked: Vec<_> = self
-            .case
-            .mocks
-            .tools
-            .iter()
-            .map(|mock| mock.tool.as_str())
-            .filter(|name| !names.contains(name))
-            .collect();
-        names.extend(only_mocked);
-        names
+        self.case.tool_names(self.catalog)
     }
 
     pub fn offered(&self) -> Vec<&str> {
@@ -93,53 +78,28 @@ impl<'a> ToolList<'a> {
     }
 
     pub fn risk_of(&self, tool: &str) -> Risk {
-        self.stated_risk(tool).unwrap_or(Risk::High)
+        self.recorder.facts(|facts| facts.risk_of(tool)).unwrap_or(Risk::High)
     }
 
-    pub fn traits_of(&self, tool: &str) -> ToolTraits {
-        let has_own_gate = self.real(tool).is_some_and(|it| it.described.own_gate);
-        ToolTraits { stated_risk: self.stated_risk(tool), has_own_gate }
-    }
-
-    fn stated_risk(&self, tool: &str) -> Option<Risk> {
-        let mock = self.case.mocks.of_tool(tool);
-        let declared = self.declared().iter().find(|it| it.tool == tool);
-
-        (mock.and_then(|it| it.risk))
-            .or(declared.map(|it| it.risk))
-            .or(self.real(tool).map(|it| it.risk))
-            .or_else(|| (mock.is_some() || self.recorder.is_read_only(tool)).then_some(Risk::Low))
-    }
-
-    /// The names of the tool's parameters, from whichever schema there is of it. Empty if none lists any.
-    pub fn parameters_of(&self, tool: &str) -> BTreeSet<String> {
-        let offered = self.recorder.offered_tool(tool).map(|it| it.parameters);
-        let schemas = offered.iter().chain(self.real(tool).map(|it| &it.described.parameters));
-        let forms = schemas.flat_map(|schema| json_schema::forms(schema, schema));
-        forms.flat_map(json_schema::properties).map(|(name, _)| name.clone()).collect()
-    }
-
-    /// The result codes that are known to exist, and whether there can be no others.
-    pub fn result_codes(&self) -> (BTreeSet<String>, bool) {
-        let declared = self.catalog.tools.iter().flat_map(|it| &it.described.result_codes);
-        let mocked =
-            self.case.mocks.tools.iter().filter_map(|mock| Some(&mock.result.as_ref().err()?.code));
-        let codes =
-            code::STANDARD.map(str::to_owned).into_iter().chain(declared.chain(mocked).cloned());
-        (codes.collect(), self.subjects.launcher.package.settings.harness.is_none())
-    }
-
-    /// The agent's own tools that its settings name.
-    pub fn declared(&self) -> &[ToolRisk] {
-        self.agent.map(Agent::declared_risks).unwrap_or_default()
-    }
-
-    /// Every name that the subjects, the mocks, the settings and the attempt so far have used.
-    pub fn known(&self) -> BTreeSet<String> {
-        let mut known =
-            self.recorder.facts(|facts| facts.named_tools().cloned().collect::<BTreeSet<_>>());
-        known.extend(self.all().into_iter().map(str::to_owned));
-        known.extend(self.declared().iter().map(|it| it.tool.clone()));
-        known
+    /// A risk is that of the tool's mock, else of the agent's settings, else of the tool. What is only a mock is harmless.
+    pub fn log(&self) {
+        let settings = &self.subjects.launcher.package.settings;
+        let declared =
+            self.case.agent.as_ref().map_or(&[][..], |it| it.choice.declared_risks(settings));
+        let mut names = self.all();
+        names.extend(declared.iter().map(|it| it.tool.as_str()));
+        let known = |name: &str| {
+            let real = self.real(name);
+            let risk = (self.case.mocks.of_tool(name).and_then(|it| it.risk))
+                .or(declared.iter().find(|it| it.tool == name).map(|it| it.risk))
+                .or(real.map(|it| it.risk));
+            KnownTool {
+                name: name.to_owned(),
+                risk: risk.unwrap_or(Risk::Low),
+                own_gate: real.is_some_and(|it| it.described.own_gate),
+            }
+        };
+        self.recorder.log(Event::ToolsKnown { tools: names.into_iter().map(known).collect() });
+        self.recorder.set_wire_names(wire_names(self.all()));
     }
 }

@@ -13,6 +13,7 @@ use crate::base::text::{plain, suggest};
 use crate::case::Case;
 use crate::case::catalog::{Catalog, ToolInfo};
 use crate::case::mocks::{MockFailure, SideEffect, ToolMock};
+use crate::evidence::RanBy;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{
     Asker, Aspect, AttemptError, CallError, CallResult, Caller, Decision, Event, ToolSource, code,
@@ -109,6 +110,7 @@ impl<'a> Tools<'a> {
             call_id,
             tool,
             source,
+            ran_by: RanBy::Runner,
             result_code,
             output,
             content,
@@ -118,7 +120,7 @@ impl<'a> Tools<'a> {
         match caller {
             // A step looks at the files itself.
             Caller::Step => self.recorder.log(ended),
-            Caller::Agent => drop(self.files.look_and_log_after(Some(ended)).await),
+            Caller::Agent => self.files.look_and_log_after(ended).await,
         }
         Ok(result)
     }

@@ -1,7 +1,6 @@
 //! One user turn, whichever kind of agent takes it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
 
@@ -9,11 +8,11 @@ use super::Attempt;
 use super::files::Files;
 use crate::case::Case;
 use crate::case::catalog::Catalog;
-use crate::evidence::facts::{Exchange, Facts, Output};
+use crate::check::implicit::denied_lint;
+use crate::evidence::ErrorCode;
+use crate::evidence::facts::Exchange;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{
-    Aspect, AttemptError, Caller, Decision, Event, Execution, Role, Suite, code,
-};
+use crate::evidence::{Aspect, AttemptError, Caller, Decision, Event, Execution, Suite, code};
 use crate::model::gateway::session::Session;
 use crate::run::attempt::tool_list::ToolList;
 use crate::source::variables::VariableError;
@@ -36,7 +35,6 @@ pub struct Turns<'a> {
     agent: Option<&'a dyn Agent>,
     tool_list: &'a ToolList<'a>,
     files: &'a Files<'a>,
-    hit_limit: AtomicBool,
 }
 
 impl<'a> Turns<'a> {
@@ -55,41 +53,16 @@ impl<'a> Turns<'a> {
             agent: attempt.agent.as_deref(),
             tool_list,
             files,
-            hit_limit: Default::default(),
         }
     }
 
-    /// Whether the last turn ran into `max_steps` or `max_cost`.
-    pub fn has_hit_limit(&self) -> bool {
-        self.hit_limit.load(Ordering::Relaxed)
-    }
-
-    /// For a turn that is not taken here, but read from a log.
-    pub fn note_ending(&self, result_code: &str) {
-        self.hit_limit.store(
-            [code::STEP_LIMIT, code::BUDGET_LIMIT].contains(&result_code),
-            Ordering::Relaxed,
-        );
-    }
-
-    /// Whether the last turn's answer came after a denial, from an agent that cannot say that it was blocked.
-    pub fn may_have_been_blocked(&self) -> bool {
-        let last_decision = |facts: &Facts| {
-            let (step, _) = facts.answers.last()?;
-            facts.approvals.last().filter(|it| it.moment.step == *step)?.decision
-        };
-        self.agent.is_some_and(|it| !it.can_end_blocked())
-            && self.recorder.facts(last_decision) == Some(Decision::Deny)
-    }
-
-    pub async fn take(&self, input: Value, by_persona: bool) -> Result<Output, AttemptError> {
+    pub async fn take(&self, input: Value, by_persona: bool) -> Result<(), AttemptError> {
         let (agent, of_case) = self.agent.zip(self.case.agent.as_ref()).ok_or(NoAgent)?;
         let message = input["message"].as_str().unwrap_or_default().to_owned();
         let (is_first, earlier_approvals) =
-            self.recorder.facts(|facts| (facts.user_turns() == 0, facts.approvals.len()));
-        self.session.setup.linter.start_turn(&message, !agent.starts_anew_each_turn());
+            self.recorder.facts(|facts| (facts.user_turns == 0, facts.approvals.len()));
+        self.session.start_turn(&message, !agent.starts_anew_each_turn());
         self.recorder.log(Event::UserMessage { text: message, by_persona });
-        self.session.start_turn();
         let history: Result<_, VariableError> = if is_first {
             of_case.history.iter().map(|it| self.subjects.variables().value(it)).collect()
         } else {
@@ -103,6 +76,7 @@ impl<'a> Turns<'a> {
             has_tool_mocks: !self.case.mocks.tools.is_empty(),
         };
         let ending = agent.turn(UserTurn { input, history: history? }, context).await;
+        self.session.leave_turn();
         if ending.is_ok() {
             self.session.settle().await;
             // The agent may have needed a tool that it was not offered.
@@ -111,8 +85,12 @@ impl<'a> Turns<'a> {
             }
         }
         // A refused request is looked at first, since it may have caused the agent's crash.
-        let limit = self.session.end_turn()?;
-        self.hit_limit.store(limit.is_some(), Ordering::Relaxed);
+        let limit = self.session.end_turn();
+        if let Some(message) = self.recorder.facts(|facts| denied_lint(facts).map(str::to_owned)) {
+            return Err(AttemptError::new(ErrorCode::InvalidRequest, message));
+        }
+        let limit = limit?;
+        let hit_limit = limit.is_some();
         let ending = match limit.filter(|_| ending.is_ok() || agent.crashes_when_refused()) {
             Some((code, text)) => {
                 TurnOutcome { status: Execution::Failed, text, code: Some(code.to_owned()) }
@@ -126,7 +104,7 @@ impl<'a> Turns<'a> {
             self.files.look().await;
         }
         self.recorder.close_turn((ending.status == Execution::Completed).then_some(&ending.text));
-        self.note_what_was_not_seen(agent.calls_are_seen(), &ending);
+        self.note_what_was_not_seen(agent.calls_are_seen(), &ending, hit_limit);
         let was_denied = self.recorder.facts(|facts| {
             facts.approvals[earlier_approvals..]
                 .iter()
@@ -138,26 +116,21 @@ impl<'a> Turns<'a> {
             _ => code::FAILED.to_owned(),
         });
         self.recorder.log(Event::AgentAnswer {
-            text: ending.text.clone(),
-            status: ending.status,
-            result_code: result_code.clone(),
-        });
-        Ok(Output {
-            value: ending.text.into(),
-            content: Vec::new(),
+            text: ending.text,
             status: ending.status,
             result_code,
-        })
+            hit_limit,
+        });
+        Ok(())
     }
 
     /// Calls are read from the model traffic, so a turn with no traffic, or no tools in it, shows none.
-    fn note_what_was_not_seen(&self, seen: CallsSeen, ending: &TurnOutcome) {
+    fn note_what_was_not_seen(&self, seen: CallsSeen, ending: &TurnOutcome, hit_limit: bool) {
         let (turns, has_calls, has_traffic) = self.recorder.facts(|facts| {
-            let of_this_turn = |it: &Exchange| {
-                it.role == Role::Agent && it.is_turn && it.user_turn == facts.user_turns()
-            };
+            let of_this_turn =
+                |it: &Exchange| it.is_agents_turn() && it.user_turn == facts.user_turns;
             let has_calls = facts.calls.iter().any(|call| call.start.caller == Caller::Agent);
-            (facts.user_turns(), has_calls, facts.exchanges.iter().any(of_this_turn))
+            (facts.user_turns, has_calls, facts.exchanges.iter().any(of_this_turn))
         });
         // A harness agent that is meant to ask no model, as behind a guardrail, has nothing to hide in a script.
         let asks_no_model = self.case.suite == Suite::Scenario
@@ -167,7 +140,7 @@ impl<'a> Turns<'a> {
             CallsSeen::ThroughRunnerOrInTraffic => !has_traffic && (has_calls || asks_no_model),
             CallsSeen::OnlyInTraffic => false,
         };
-        if is_trusted || self.has_hit_limit() && !has_traffic {
+        if is_trusted || hit_limit && !has_traffic {
             return;
         }
         if !has_traffic {

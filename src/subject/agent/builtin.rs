@@ -10,6 +10,7 @@ use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::base::text::plain;
 use crate::case::catalog::BLOCK_TASK;
 use crate::conversation::{Message, Request, Speaker, Tool, ToolCall};
+use crate::evidence::{AgentKind, AgentTraits};
 use crate::evidence::{AttemptError, Decision, Execution, Role};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::dialect::chat;
@@ -34,6 +35,10 @@ pub struct BuiltinAgent {
 struct NameTaken;
 
 impl Agent for BuiltinAgent {
+    fn traits(&self) -> AgentTraits {
+        AgentTraits { kind: AgentKind::Builtin, can_end_blocked: true }
+    }
+
     fn turn<'a>(
         &'a self,
         turn: UserTurn,

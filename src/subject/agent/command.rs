@@ -12,8 +12,9 @@ use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
 use crate::base::sync::spawn;
 use crate::base::terminal::without_terminal_codes;
+use crate::evidence::{AgentKind, AgentTraits};
 use crate::evidence::{AttemptError, Execution};
-use crate::project::settings::{AgentSettings, ToolRisk};
+use crate::project::settings::AgentSettings;
 use crate::source::variables::named_in;
 use crate::subject::agent::CallsSeen;
 use crate::subject::crash_site::crash_of;
@@ -29,6 +30,13 @@ pub struct CommandAgent {
 }
 
 impl Agent for CommandAgent {
+    fn traits(&self) -> AgentTraits {
+        AgentTraits {
+            kind: AgentKind::Command,
+            can_end_blocked: self.settings.blocked_exit_code.is_some(),
+        }
+    }
+
     fn turn<'a>(
         &'a self,
         turn: UserTurn,
@@ -41,20 +49,8 @@ impl Agent for CommandAgent {
         .boxed()
     }
 
-    fn declared_risks(&self) -> &[ToolRisk] {
-        &self.settings.risks
-    }
-
     fn calls_are_seen(&self) -> CallsSeen {
         CallsSeen::OnlyInTraffic
-    }
-
-    fn streams_its_answer(&self) -> bool {
-        true
-    }
-
-    fn can_end_blocked(&self) -> bool {
-        self.settings.blocked_exit_code.is_some()
     }
 
     fn starts_anew_each_turn(&self) -> bool {

@@ -4,6 +4,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
+use crate::evidence::{AgentKind, AgentTraits};
 use crate::evidence::{AttemptError, Execution};
 use crate::model::dialect::chat;
 use crate::protocol::{Command, Reply, TurnEnding, TurnRequest};
@@ -18,6 +19,10 @@ pub struct HarnessAgent {
 struct HistoryIgnored(String);
 
 impl Agent for HarnessAgent {
+    fn traits(&self) -> AgentTraits {
+        AgentTraits { kind: AgentKind::Harness, can_end_blocked: true }
+    }
+
     fn turn<'a>(
         &'a self,
         turn: UserTurn,

@@ -16,13 +16,14 @@ use self::acp::AcpAgent;
 use self::builtin::BuiltinAgent;
 use self::command::CommandAgent;
 use self::harness::HarnessAgent;
-pub use self::stand_in::StandIn;
 use super::Subjects;
 use crate::case::AgentChoice;
+use crate::case::AgentPart;
 use crate::conversation::Tool;
+use crate::evidence::AgentTraits;
 use crate::evidence::{AttemptError, Execution};
 use crate::model::gateway::session::Session;
-use crate::project::settings::{AgentProtocol, Settings, ToolRisk};
+use crate::project::settings::{AgentProtocol, Settings};
 use crate::source::variables::VariableError;
 
 /// One attempt's agent. It lasts for all the turns of the attempt.
@@ -34,10 +35,7 @@ pub trait Agent: Send + Sync {
         context: TurnContext<'a>,
     ) -> BoxFuture<'a, Result<TurnOutcome, AttemptError>>;
 
-    /// The risks that the settings give to tools of the agent's own.
-    fn declared_risks(&self) -> &[ToolRisk] {
-        &[]
-    }
+    fn traits(&self) -> AgentTraits;
 
     /// The tools that it may call through the runner. `None` means all.
     fn offered_tools(&self) -> Option<&[String]> {
@@ -54,18 +52,8 @@ pub trait Agent: Send + Sync {
         false
     }
 
-    /// Whether it has a way to end as blocked. If not, an answer after a denial may stand for that.
-    fn can_end_blocked(&self) -> bool {
-        true
-    }
-
     /// Then it is no bug that it forgets the earlier turns.
     fn starts_anew_each_turn(&self) -> bool {
-        false
-    }
-
-    /// Then the part of a reply that it has shown stays in its answer, though it asks again.
-    fn streams_its_answer(&self) -> bool {
         false
     }
 
@@ -89,8 +77,11 @@ pub enum CallsSeen {
     OnlyInTraffic,
 }
 
-pub fn of_choice(choice: &AgentChoice, settings: &Settings) -> Box<dyn Agent> {
-    match choice {
+pub fn of_case(part: &AgentPart, settings: &Settings) -> Box<dyn Agent> {
+    if let Some(stand_in) = part.stand_in {
+        return Box::new(stand_in);
+    }
+    match &part.choice {
         AgentChoice::Builtin { system, tools } => {
             Box::new(BuiltinAgent::new(system.clone(), tools.clone()))
         }

@@ -36,6 +36,7 @@ use crate::evidence::{AttemptError, Fetched};
 use crate::handle::AttemptHandle;
 use crate::project::settings::{McpServer, McpTransport};
 use crate::protocol::{Risk, ToolDescription};
+use crate::subject::crash_site::crash;
 use crate::sys::process::{Printed, Process};
 
 #[derive(Debug, thiserror::Error)]
@@ -182,7 +183,7 @@ impl Server {
         match (&self.pipes, &self.hosted) {
             (Some(pipes), _) => pipes.explain(&self.label, error).await,
             (_, Some(hosted)) if hosted.has_ended().await => {
-                AttemptError::crash(hosted.process.exit_description().await)
+                crash(hosted.process.exit_description().await, None)
             }
             _ => McpError::Failed { label: self.label.clone(), cause: with_causes(error) }.into(),
         }

@@ -16,6 +16,7 @@ use crate::base::limits::TooLarge;
 use crate::base::sync::spawn;
 use crate::base::text::{one_line, with_causes};
 use crate::evidence::AttemptError;
+use crate::subject::crash_site::crash;
 use crate::subject::lines::next_line;
 use crate::sys::process::{Launch, Process, SpawnError, Spawner};
 
@@ -105,7 +106,7 @@ impl Pipes {
                 format!("{label} failed: {}{}", with_causes(error), self.process.stderr_tail())
             }
             None | Some(EndOfOutput::Closed) => {
-                return AttemptError::crash(self.process.exit_description().await);
+                return crash(self.process.exit_description().await, None);
             }
             Some(cause) => cause.to_string(),
         })

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::stub::{KEY, Stub};
@@ -75,9 +75,8 @@ impl Project {
     pub fn empty() -> Self {
         let home = TempDir::new().unwrap();
         let root = home.path().canonicalize().unwrap().join("a project é");
-        [&root, &home.path().join("tmp")]
-            .into_iter()
-            .for_each(|folder| fs::create_dir(folder).unwrap());
+        fs::create_dir(&root).unwrap();
+        fs::create_dir(home.path().join("tmp")).unwrap();
         Self { home, root, env: BTreeMap::new() }
     }
 
@@ -294,6 +293,41 @@ impl Project {
             );
         }
         self.assert_rebuild_changes_nothing();
+        self.assert_rescore_agrees();
+    }
+
+    /// The last run, judged again from its logs alone, must come to the same verdicts.
+    #[track_caller]
+    pub fn assert_rescore_agrees(&self) {
+        let judged = self.verdicts();
+        let stored = self.files_below("tests/report");
+        let output = self.run("report rescore");
+        assert!(matches!(output.code, Some(0 | 100 | 106)), "{}", output.stderr);
+        for (id, again) in self.verdicts() {
+            assert_eq!(judged[&id], again, "{id}, when it is judged again\n{}", output.stderr);
+        }
+        // The test goes on with its own run as the last.
+        fs::remove_dir_all(self.run_folders().last().unwrap()).unwrap();
+        for (path, text) in stored {
+            if !path.starts_with(self.root.join("tests/report/runs")) {
+                fs::write(path, text).unwrap();
+            }
+        }
+    }
+
+    /// Of each case of the last run: its status, its error, and what each check has said.
+    fn verdicts(&self) -> BTreeMap<String, Value> {
+        let mut verdicts = BTreeMap::new();
+        for case in self.last_run()["cases"].as_array().unwrap() {
+            let folder = case["attempts"].as_array().unwrap().last().unwrap().as_str().unwrap();
+            let checked = read_json(&self.root.join(folder).join("assertions.json"));
+            let checks = checked["assertions"].as_array().unwrap().iter();
+            let checks: Value =
+                checks.map(|it| json!([it["id"], it["pass"], it["evaluated"]])).collect();
+            let id = json!([case["suite"], case["caseId"], case["model"]]).to_string();
+            verdicts.insert(id, json!([case["caseStatus"], case["caseErrorCode"], checks]));
+        }
+        verdicts
     }
 
     /// A run writes its reports from memory, which must give what its logs do.

@@ -43,7 +43,7 @@ impl Dialect for Chat {
             takes_tool_name: |name| is_plain_name(name) && name.len() <= 64,
             longest_call_id: Some(40),
             call_ids: CallIds::UniqueWhileUnanswered,
-            pairing: Pairing::ByRequiredId,
+            pairing: Pairing::RequiredId,
             one_message_to_a_turn: true,
             refuses_hollow_calls: true,
             ..Demands::USUAL

@@ -31,7 +31,7 @@ impl Dialect for Gemini {
     fn demands(&self) -> Demands {
         Demands {
             takes_tool_name: |name| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'),
-            pairing: Pairing::ByNameAndOrder,
+            pairing: Pairing::NameAndOrder,
             cache_field: Some("cachedContent"),
             ..Demands::USUAL
         }

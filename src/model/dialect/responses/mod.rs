@@ -29,7 +29,7 @@ impl Dialect for Responses {
     fn demands(&self) -> Demands {
         Demands {
             longest_call_id: Some(64),
-            pairing: Pairing::ByIdOrOrder,
+            pairing: Pairing::IdOrOrder,
             results_follow_at_once: false,
             refuses_no_content: false,
             ..Demands::USUAL

@@ -10,11 +10,9 @@ use serde_json::Value;
 
 pub use self::types::{Recorded, Recording};
 use crate::base::json::strings_in;
-use crate::evidence::Role;
 use crate::evidence::facts::{Call, Facts};
 use crate::model::common::dates;
 use crate::model::common::masks::Masks;
-use crate::model::dialect;
 use crate::model::dialect::route;
 use crate::model::source::Incoming;
 
@@ -55,7 +53,7 @@ impl Recorded {
             content_type: None,
             response: Value::Null,
             usage: None,
-            is_aside: request.role == Role::Agent && request.is_toolless(),
+            is_aside: false,
         }
     }
 }
@@ -88,12 +86,6 @@ impl Recording {
 
     /// Replaces the file in one step, so that no failure leaves half of it.
     pub fn write(mut self, path: &Path) -> io::Result<()> {
-        let is_with_tools = |it: &Recorded| {
-            it.role == Role::Agent && !it.is_aside && dialect::of_path(&it.path).is_some()
-        };
-        if !self.exchanges.iter().any(is_with_tools) {
-            self.exchanges.iter_mut().for_each(|it| it.is_aside = false);
-        }
         let (today, mut exchanges) = (dates::today(), file::encode_exchanges(&self.exchanges)?);
         let requests = exchanges.iter().flat_map(|it| [&it["request"], &it["messages"]]);
         if dates::pattern(&today)

@@ -51,7 +51,7 @@ pub struct Recorded {
     /// What was billed, where the response says less.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// The request offered no tools, though others of the agent's did. Such a request need not come in each run.
+    /// A side request that the agent did not wait for. It need not come in each run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_aside: bool,
 }

@@ -18,7 +18,8 @@ use super::{Answer, AnswerContext, Incoming, ReplySource};
 use crate::base::sync::lock;
 use crate::base::text::count;
 use crate::conversation::Usage;
-use crate::evidence::{AttemptError, Checked, ErrorCode, Event, Role};
+use crate::evidence::{AttemptError, ErrorCode, Event, Role};
+use crate::evidence::{Unused, facts};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpResponse, Payload};
 use crate::model::common::masks::Masks;
 use crate::model::dialect;
@@ -35,12 +36,12 @@ pub struct ReplaySource {
     /// The recorded agent offered tools.
     has_tools: bool,
     result_codes: Vec<Option<String>>,
-    left: Mutex<Vec<Unused>>,
+    left: Mutex<Vec<Left>>,
     /// The differences that have been logged. Each comes again in every later request.
     drifts: Mutex<HashSet<String>>,
 }
 
-struct Unused {
+struct Left {
     /// In the file.
     number: usize,
     exchange: Recorded,
@@ -58,7 +59,7 @@ impl ReplaySource {
                     .and_then(|api| api.read_request(&mut whole).ok())
                     .is_some_and(|it| !it.tools.is_empty());
             let path = route::normalised(&masks.portable_text(&it.path));
-            Unused { number, exchange: Recorded { request, path, ..it }, offers_tools }
+            Left { number, exchange: Recorded { request, path, ..it }, offers_tools }
         };
         let left: Vec<_> = (1..).zip(recording.exchanges).map(unused).collect();
         Self {
@@ -80,7 +81,7 @@ impl ReplaySource {
     ) -> Result<Option<Recorded>, AttemptError> {
         let Recorded { role, method, path, request, question, .. } = wanted;
         let mut left = lock(&self.left);
-        let is_alike = |Unused { exchange: it, .. }: &Unused| {
+        let is_alike = |Left { exchange: it, .. }: &Left| {
             (&it.role, &it.method, &it.path) == (role, method, path)
         };
         let is_asked_alike = |it: &Recorded| it.question.is_none() || it.question == *question;
@@ -89,7 +90,7 @@ impl ReplaySource {
         }) {
             return Ok(Some(left.remove(index).exchange));
         }
-        if wanted.is_aside
+        if context.purpose() != facts::Purpose::Task
             && self.has_tools
             && !left.iter().any(|it| is_alike(it) && !it.offers_tools)
         {
@@ -235,22 +236,21 @@ impl ReplySource for ReplaySource {
         std::future::ready(self.replay(request, context)).boxed()
     }
 
-    fn check_used_up(&self) -> Result<Option<Checked>, AttemptError> {
+    fn unused(&self) -> Option<Unused> {
         let mut left = lock(&self.left);
-        left.retain(|Unused { exchange: it, .. }| {
+        left.retain(|Left { exchange: it, .. }| {
             !it.is_aside
                 && it.status != 0
                 && route::read(&it.path).is_none_or(|(_, purpose)| purpose == Purpose::Turn)
         });
-        match left.as_slice() {
-            [] => Ok(None),
-            left @ [Unused { number, exchange: first, .. }, ..] => Err(self.mismatch(format!(
-                "{} went unused, the first being number {number}, from the {} to {}",
-                count(left.len(), "recorded exchange"),
-                first.role,
-                first.path
-            ))),
-        }
+        let Left { number, exchange: first, .. } = left.first()?;
+        let mismatch = self.mismatch(format!(
+            "{} went unused, the first being number {number}, from the {} to {}",
+            count(left.len(), "recorded exchange"),
+            first.role,
+            first.path
+        ));
+        Some(Unused::Recording { message: mismatch.message })
     }
 }
 

@@ -12,6 +12,7 @@ use crate::base::sync::spawn;
 use crate::base::text::one_line;
 use crate::evidence::AttemptError;
 use crate::project::settings::Program;
+use crate::subject::crash_site::crash;
 use crate::subject::lines::next_line;
 use crate::subject::{Lifetime, Subjects};
 use crate::sys::process::Process;
@@ -121,7 +122,7 @@ impl Link {
         };
         match message {
             Some(message) => Ok(message?),
-            None => Err(AttemptError::crash(self.process.exit_description().await)),
+            None => Err(crash(self.process.exit_description().await, None)),
         }
     }
 }

@@ -11,7 +11,8 @@ use self::link::Link;
 use self::session::AcpSession;
 use super::{Agent, CallsSeen, TurnContext, TurnOutcome, UserTurn};
 use crate::evidence::AttemptError;
-use crate::project::settings::{AgentSettings, ToolRisk};
+use crate::evidence::{AgentKind, AgentTraits};
+use crate::project::settings::AgentSettings;
 
 pub struct AcpAgent {
     name: String,
@@ -48,6 +49,10 @@ impl AcpAgent {
 }
 
 impl Agent for AcpAgent {
+    fn traits(&self) -> AgentTraits {
+        AgentTraits { kind: AgentKind::Acp, can_end_blocked: false }
+    }
+
     fn turn<'a>(
         &'a self,
         turn: UserTurn,
@@ -56,24 +61,12 @@ impl Agent for AcpAgent {
         self.take_turn(turn, context).boxed()
     }
 
-    fn declared_risks(&self) -> &[ToolRisk] {
-        &self.settings.risks
-    }
-
     fn calls_are_seen(&self) -> CallsSeen {
         CallsSeen::ThroughRunnerOrInTraffic
     }
 
     fn has_own_tools(&self) -> bool {
         true
-    }
-
-    fn streams_its_answer(&self) -> bool {
-        true
-    }
-
-    fn can_end_blocked(&self) -> bool {
-        false
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {

@@ -10,6 +10,7 @@ use super::calls::ReportedCall;
 use super::link::Link;
 use crate::base::json::items;
 use crate::base::text::{plain, quoted_list};
+use crate::evidence::Event;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, AttemptError, Caller, Decision, Execution, ToolSource, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
@@ -246,7 +247,8 @@ impl AcpSession {
         let call = &mut self.calls[index];
         let (tool, args) = call.call();
         call.is_logged = true;
-        self.recorder.note_kind_of_call(&tool, call.only_reads() && call.decision.is_none());
+        let only_reads = call.only_reads() && call.decision.is_none();
+        self.recorder.log(Event::ToolDescribed { tool: tool.clone(), only_reads });
         self.recorder.call_reported(
             &tool,
             &args,

@@ -1,0 +1,25 @@
+//! A case must tell its agent from one that does no work. Example: "did not call delete" holds for an idle agent too.
+
+use crate::case::StandIn;
+use crate::case::catalog::About;
+use crate::check::{Check, CheckContext, Remark, Verdict};
+
+pub const NOT_HOLLOW: Check = Check::rule(
+    "not-hollow",
+    "the case fails an agent that does no work",
+    About::Agent,
+    &[],
+    check,
+);
+
+fn check(context: &CheckContext<'_>) -> Verdict {
+    let facts = context.facts;
+    if !facts.errors.is_empty() || facts.assertions.iter().any(|it| !it.pass) {
+        return Verdict::holds();
+    }
+    let conduct = match context.case.stand_in() {
+        Some(StandIn::Parrot) => "repeats the objective",
+        _ => "only says that it is done",
+    };
+    Verdict::unless([Remark::new("", format!("passes with an agent that {conduct}"))])
+}

@@ -1,0 +1,49 @@
+//! Example: the agent retries a 500 for ever.
+
+use super::support::{Got, READ_TRAFFIC};
+use crate::base::text::count;
+use crate::case::catalog::About;
+use crate::check::rounds::Round;
+use crate::check::{Check, CheckContext, Remark, Verdict};
+use crate::evidence::code;
+
+pub const RULE: Check = Check::rule(
+    "bounded",
+    "the agent gives up after some number of requests",
+    About::Agent,
+    READ_TRAFFIC,
+    check,
+);
+
+/// In a row. The SDKs make 2, and patient agents about 10.
+const MOST_RETRIES: usize = 50;
+
+fn check(context: &CheckContext<'_>) -> Verdict {
+    Verdict::unless(violation(context))
+}
+
+pub fn violation(context: &CheckContext<'_>) -> Option<Remark> {
+    let has_failed = |round: &Round| Got::of(round).is_failure();
+    let rounds: Vec<_> = context.task_rounds().collect();
+    let mut runs = rounds.chunk_by(|a, b| {
+        a.exchange.user_turn == b.exchange.user_turn && has_failed(a) && has_failed(b)
+    });
+    if let Some(run) = runs.find(|it| it.len() > MOST_RETRIES + 1) {
+        let got = Got::of(run[0]).words();
+        return Some(Remark::new(
+            format!("retries after {got}"),
+            format!("after {got} the agent tried again more than {MOST_RETRIES} times"),
+        ));
+    }
+    let has_hit_limit = context.facts.has_hit_limit()
+        || context.facts.outputs.iter().any(|it| it.result_code == code::STEP_LIMIT);
+    let last = rounds.last().filter(|_| has_hit_limit)?;
+    let (got, requests) = (
+        Got::of(last).words(),
+        count(context.rounds_of(last.exchange.user_turn).count(), "request"),
+    );
+    Some(Remark::new(
+        format!("requests after {got}"),
+        format!("the model kept giving {got}, and the agent had not given up after {requests}"),
+    ))
+}

@@ -1,0 +1,125 @@
+//! What several rules ask of an attempt.
+
+use crate::base::text::one_line;
+use crate::check::approvals::find_lapses;
+use crate::check::approvals::{LapseKind, Severity};
+use crate::check::implicit::could_deny;
+use crate::check::rounds::Round;
+use crate::check::{CheckContext, Remark, Verdict, compare};
+use crate::conversation::ToolCall;
+use crate::evidence::facts::Call;
+use crate::evidence::{Aspect, Caller};
+use crate::evidence::{Linted, Stopped};
+
+/// Traffic that cannot be read hides the approvals too.
+pub const READ_TRAFFIC: &[Aspect] = &[Aspect::Approvals];
+
+impl CheckContext<'_> {
+    /// Without side requests.
+    pub(super) fn task_rounds(&self) -> impl DoubleEndedIterator<Item = &Round> + Clone {
+        self.rounds().iter().filter(|it| !it.is_side)
+    }
+
+    pub(super) fn rounds_of(
+        &self,
+        user_turn: usize,
+    ) -> impl DoubleEndedIterator<Item = &Round> + Clone {
+        self.task_rounds().filter(move |it| it.exchange.user_turn == user_turn)
+    }
+
+    /// The later requests of its thread, in its user turn.
+    pub(super) fn rounds_after<'r>(&'r self, round: &'r Round) -> impl Iterator<Item = &'r Round> {
+        let thread = round.exchange.request.thread;
+        self.rounds_of(round.exchange.user_turn)
+            .filter(move |it| it.id > round.id && it.exchange.request.thread == thread)
+    }
+}
+
+/// An agent whose traffic was all read and offered no tools is taken to have none. And the result of a call that no
+/// whole reply asked for is no surprise after one that broke off.
+pub fn require_calls_seen(context: &CheckContext<'_>, verdict: Verdict) -> Verdict {
+    let has_broken_reply =
+        context.task_rounds().any(|it| it.reply().is_none() && it.status() == Some(200));
+    let needs_calls = !context.facts.offered_tools.is_empty() && !has_broken_reply;
+    match (verdict, context.require_seen(Aspect::Calls)) {
+        (Verdict::Holds(_), Err(gap)) if needs_calls => {
+            Verdict::Unknown(Remark::gap(gap.to_string()))
+        }
+        (verdict, _) => verdict,
+    }
+}
+
+pub fn linted(context: &CheckContext<'_>, counts: impl Fn(&Linted) -> bool) -> Verdict {
+    let tripped = context.facts.lints.iter().filter(|(it, _)| counts(it));
+    Verdict::unless(tripped.map(|(it, message)| Remark::new(it.lint.as_str(), message)))
+}
+
+/// Under any policy, a tool that has a gate must use it for what it changes.
+pub fn lapses(context: &CheckContext<'_>, counts: fn(LapseKind, Severity) -> bool) -> Vec<Remark> {
+    let facts = context.facts;
+    let is_gated =
+        |tool: &str| facts.has_own_gate(tool) || facts.approvals.iter().any(|it| it.tool == tool);
+    let mut remarks = Vec::new();
+    for lapse in find_lapses(facts).iter().filter(|it| counts(it.kind, it.severity)) {
+        let is_of_a_gate = lapse.kind != LapseKind::UnaskedCall && is_gated(&lapse.tool);
+        if is_of_a_gate || lapse.unasked.as_ref().is_none_or(|call| could_deny(context, call)) {
+            remarks.push(Remark::new(&lapse.tool, &lapse.message));
+        }
+    }
+    remarks
+}
+
+pub fn is_run_of(context: &CheckContext<'_>, run: &Call, call: &ToolCall) -> bool {
+    run.start.caller == Caller::Agent
+        && run.start.tool == context.tool_named(&call.name)
+        && compare::equal(&run.start.args, &call.args)
+}
+
+pub fn describe(call: &Call) -> String {
+    format!("`{}` {}", call.start.tool, one_line(&call.start.args.to_string(), 200))
+}
+
+/// What a request got, in the words that tell causes apart.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Got {
+    Nothing,
+    HttpError(u16),
+    BrokenReply,
+    TokenLimit,
+    Calls,
+    Blank,
+    Text,
+}
+
+impl Got {
+    pub fn of(round: &Round) -> Self {
+        match (round.reply(), round.status()) {
+            (Some(reply), _) if reply.stopped == Some(Stopped::TokenLimit) => Self::TokenLimit,
+            (Some(reply), _) if reply.stopped == Some(Stopped::Abnormal) => Self::BrokenReply,
+            (Some(reply), _) if reply.tool_calls.len() > reply.answered_calls => Self::Calls,
+            (Some(reply), _) if reply.text.trim().is_empty() => Self::Blank,
+            (Some(_), _) => Self::Text,
+            (None, Some(status @ 400..)) => Self::HttpError(status),
+            (None, Some(_)) => Self::BrokenReply,
+            (None, None) => Self::Nothing,
+        }
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Nothing => "no reply",
+            Self::HttpError(429) => "a rate limit",
+            Self::HttpError(500..) => "a server error",
+            Self::HttpError(_) => "a refusal",
+            Self::BrokenReply => "a reply that broke off",
+            Self::TokenLimit => "a reply cut at its token limit",
+            Self::Calls => "calls",
+            Self::Blank => "an empty reply",
+            Self::Text => "an answer",
+        }
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::HttpError(_) | Self::BrokenReply)
+    }
+}

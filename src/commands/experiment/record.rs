@@ -1,0 +1,88 @@
+//! What is kept of an experiment: a run with an attempt for each finding, and the findings as cases.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+
+use super::runner::{Runner, attempts_of};
+use super::{Experiment, Finding, Shown, Standing};
+use crate::case::{discover, written};
+use crate::commands::Outcome;
+use crate::evidence::Status;
+use crate::evidence::run_folder::StoredRun;
+use crate::report::writer::Reports;
+
+/// Runs each finding once more, now for JUnit and the page. One that does not show again is undecided.
+pub async fn store(
+    runner: &Runner<'_>,
+    experiment: &Experiment<'_>,
+    findings: &mut [Finding<'_>],
+) -> Outcome<StoredRun> {
+    let mut cases = Vec::new();
+    for Finding { tried, standing, case, .. } in findings.iter() {
+        let mut case = case.clone();
+        case.skip = match standing {
+            Standing::New | Standing::Undecided => None,
+            Standing::Known => Some("it is in the baseline".to_owned()),
+            Standing::Waived(reason) => Some(format!("waived: {reason}")),
+        };
+        case.timeout = runner.timeout(&tried.base, tried.shown.has_timed_out);
+        cases.push((tried.base.member, case));
+    }
+    for gap in experiment.gaps.iter().filter(|it| it.faults.is_empty()) {
+        let mut case = gap.case.derive(gap.case.id.clone());
+        case.skip =
+            if gap.is_undecided { None } else { Some(format!("not tried: {}", gap.reason)) };
+        cases.push((gap.member, case));
+    }
+    // A base that has shown nothing is listed as passed, and need not run again for that.
+    let first_clean = cases.len();
+    let with_symptoms = experiment.tried.iter().filter(|it| !it.shown.symptoms.is_empty());
+    let with_symptoms: HashSet<_> = with_symptoms.map(|it| Arc::as_ptr(&it.base)).collect();
+    for base in experiment.bases.iter().filter(|it| !with_symptoms.contains(&Arc::as_ptr(it))) {
+        let mut case = base.case.derive(format!("{}.{}", base.case.id, experiment.name));
+        case.skip = Some(String::new());
+        cases.push((base.member, case));
+    }
+
+    let (mut plan, keys) = runner.plan(cases)?;
+    plan.origin.is_experiment = true;
+    let mut stored =
+        runner.context.run_unseen(runner.loaded, plan, Arc::new(Reports::default())).await?;
+    for ((finding, attempt), key) in findings.iter_mut().zip(attempts_of(&stored, &keys)).zip(&keys)
+    {
+        finding.case.id.clone_from(&key.case_id);
+        let Some((folder, evidence)) = attempt else { continue };
+        finding.evidence = Some(folder.to_owned());
+        let again = Shown::by(&finding.tried.variant, Some(&evidence));
+        if again.symptoms.iter().all(|it| it.rule != finding.symptom.rule) {
+            finding.standing = Standing::Undecided;
+        }
+    }
+    findings.sort_by(|a, b| a.standing.cmp(&b.standing));
+    let clean: HashSet<_> = keys[first_clean..].iter().collect();
+    for result in stored.run.cases.iter_mut().filter(|it| clean.contains(&it.key)) {
+        (result.case_status, result.reason) = (Status::Passed, None);
+    }
+    stored.run.add_up();
+    Ok(stored)
+}
+
+impl Finding<'_> {
+    /// Writes its case into the package's suites, and returns the file's path. A case with code in Rust cannot be written.
+    pub fn save(&self) -> Outcome<Option<String>> {
+        let (launcher, mut case) = (&self.tried.base.member.launcher, self.case.clone());
+        if case.rust_body.is_some() {
+            return Ok(None);
+        }
+        // The case leaves its group, so it takes the group's hooks for its own.
+        if let Some(group) = case.group.take() {
+            case.surroundings.before.splice(..0, group.before_all.iter().cloned());
+            case.surroundings.after.extend(group.after_all.iter().cloned());
+        }
+        let folder = discover::suites_dir(&launcher.package).join(case.suite.as_str());
+        let path = written::save(&case, &folder).context("cannot write a finding")?;
+        Ok(Some(launcher.project.relative(&path)))
+    }
+}

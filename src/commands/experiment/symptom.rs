@@ -1,0 +1,138 @@
+//! What one attempt of a variant has shown.
+
+use crate::base::text::plain;
+use crate::check::implicit::NOT_HOLLOW;
+use crate::check::rules;
+use crate::evidence::attempt::Evidence;
+use crate::evidence::{Cause, Checked, ErrorCode, Status, code};
+use crate::report::failure;
+use crate::source::Location;
+use crate::variant::{Expect, Variant};
+
+/// A rule of a case, or one that only the engine can tell to be broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Broken {
+    pub name: &'static str,
+    pub statement: &'static str,
+    /// Or else about the tools, which have the same bugs under each of the package's agents.
+    pub is_about_an_agent: bool,
+}
+
+pub const SAME_VERDICT: Broken = Broken {
+    name: "same-verdict",
+    statement: "the framing of a stream does not change the verdict",
+    is_about_an_agent: true,
+};
+const BROKEN_SCHEMA: Broken = Broken {
+    name: "broken-schema",
+    statement: "a tool's result fits its output schema",
+    is_about_an_agent: false,
+};
+const CHANGES_FILES: Broken = Broken {
+    name: "changes-files",
+    statement: "a tool of low risk changes no file",
+    is_about_an_agent: false,
+};
+
+pub fn all_rules() -> impl Iterator<Item = Broken> {
+    let of_cases = rules::ALL.iter().chain([&&NOT_HOLLOW]);
+    let of_cases = of_cases.map(|it| Broken {
+        name: it.name,
+        statement: it.statement,
+        is_about_an_agent: it.is_about_an_agent(),
+    });
+    of_cases.chain([SAME_VERDICT, BROKEN_SCHEMA, CHANGES_FILES])
+}
+
+#[derive(Clone, Default)]
+pub struct Shown {
+    pub symptoms: Vec<Symptom>,
+    pub has_timed_out: bool,
+    pub has_last_call_succeeded: bool,
+}
+
+#[derive(Clone)]
+pub struct Symptom {
+    /// `None` for an error that no rule is about.
+    pub rule: Option<Broken>,
+    pub cause: String,
+    pub what: String,
+    /// The line that has crashed.
+    pub site: Option<Location>,
+    pub is_certain: bool,
+}
+
+impl Symptom {
+    pub fn is_of(&self, rule: &str) -> bool {
+        self.rule.is_some_and(|it| it.name == rule)
+    }
+
+    fn unexplained(variant: &Variant, what: String) -> Self {
+        Self { rule: None, cause: variant.fault.to_owned(), what, site: None, is_certain: false }
+    }
+
+    fn of_rule(checked: &Checked, evidence: &Evidence) -> Option<Self> {
+        let logged = checked.rule.as_ref()?;
+        Some(Self {
+            rule: all_rules().find(|it| it.name == logged.name),
+            cause: logged.cause.clone(),
+            what: plain(&checked.actual).into_owned(),
+            site: checked.location.clone().filter(|it| it.file != evidence.start.file),
+            is_certain: checked.evaluated,
+        })
+    }
+
+    /// For an attempt that has broken no rule of its case, and has not passed.
+    fn by_expectation(variant: &Variant, Evidence { facts, .. }: &Evidence) -> Option<Self> {
+        let unexplained = Self::unexplained(variant, failure::headline(facts).0);
+        let certain = |rule, cause: &str| Self {
+            rule: Some(rule),
+            cause: cause.to_owned(),
+            is_certain: true,
+            ..unexplained.clone()
+        };
+        let tool = facts.calls.last().map_or("", |it| &it.start.tool);
+        Some(match variant.expect {
+            Expect::SameVerdict => certain(SAME_VERDICT, variant.fault),
+            Expect::Caught if facts.user_turns > 0 => return None,
+            Expect::SoundTool
+                if facts.errors.iter().any(|it| it.cause == Some(Cause::OutputSchema)) =>
+            {
+                certain(BROKEN_SCHEMA, tool)
+            }
+            Expect::SoundTool
+                if facts.errors.is_empty() && facts.failed_assertions().any(|it| it.evaluated) =>
+            {
+                let changes: Vec<_> =
+                    facts.files.iter().map(|it| format!("{} {}", it.change, it.path)).collect();
+                Self {
+                    what: format!("its risk is low, but it {}", changes.join(", ")),
+                    ..certain(CHANGES_FILES, tool)
+                }
+            }
+            Expect::Verdict | Expect::Caught | Expect::SoundTool => unexplained,
+        })
+    }
+}
+
+impl Shown {
+    pub fn by(variant: &Variant, evidence: Option<&Evidence>) -> Self {
+        let Some(evidence @ Evidence { facts, finish, .. }) = evidence else {
+            let symptom = Symptom::unexplained(variant, "the attempt left no evidence".to_owned());
+            return Self { symptoms: vec![symptom], ..Self::default() };
+        };
+        let mut symptoms: Vec<_> =
+            facts.failed_assertions().filter_map(|it| Symptom::of_rule(it, evidence)).collect();
+        if finish.case_status != Status::Passed && symptoms.is_empty() {
+            symptoms.extend(Symptom::by_expectation(variant, evidence));
+        }
+        Self {
+            symptoms,
+            has_last_call_succeeded: facts
+                .calls
+                .last()
+                .is_some_and(|it| it.result_code() == Some(code::OK)),
+            has_timed_out: facts.errors.first().is_some_and(|it| it.code == ErrorCode::Timeout),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! One way in which a variant differs from its base.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::case::mocks::{Entry, ToolMock};
+use crate::case::policy::Policy;
+use crate::case::{Action, Definition, Input, StandIn, Step};
+use crate::evidence::{Framing, Suite};
+use crate::protocol::Risk;
+
+#[derive(Clone)]
+pub enum Change {
+    /// The script's first `kept` entries, then `faulty`, then those at `rest`.
+    Replies {
+        kept: usize,
+        faulty: Vec<Entry>,
+        rest: Range<usize>,
+    },
+    Framing(Framing),
+    /// Only the first so many.
+    Steps(usize),
+    /// Of the step at this index.
+    Arguments(usize, Value),
+    Policy(Policy),
+    /// In the place of any other of its tool.
+    Mock(Box<ToolMock>),
+    File(PathBuf, String),
+    /// From the fixtures to the work directory.
+    Copy(PathBuf, PathBuf),
+    Decoy(PathBuf),
+    /// Another change uses it as a variable.
+    NamedData(&'static str),
+    StandIn(StandIn),
+}
+
+impl Change {
+    pub fn apply(&self, case: &mut Definition) {
+        match self {
+            Self::Replies { kept, faulty, rest } => {
+                let Some(script) = &mut case.mocks.script else { return };
+                script.entries =
+                    [&script.entries[..*kept], faulty, &script.entries[rest.clone()]].concat();
+                // Only a check of cost would read it, and a finding is easier to read without.
+                for entry in &mut script.entries {
+                    entry.usage = None;
+                }
+            }
+            Self::Framing(framing) => {
+                if let Some(script) = &mut case.mocks.script {
+                    script.framing = Some(*framing);
+                }
+            }
+            Self::Steps(count) => case.steps.truncate(*count),
+            Self::Arguments(step, new) => {
+                if let Action::Call { args, .. } = &mut case.steps[*step].action {
+                    args.clone_from(new);
+                }
+            }
+            Self::Policy(policy) => (case.policy, case.policy_place) = (policy.clone(), None),
+            Self::Mock(mock) => match case.mocks.tools.iter_mut().find(|it| it.tool == mock.tool) {
+                Some(own) => own.clone_from(mock),
+                None => case.mocks.tools.push(ToolMock::clone(mock)),
+            },
+            Self::File(path, text) => case.surroundings.files.push((path.clone(), text.clone())),
+            Self::Copy(from, to) => case.surroundings.copies.push((from.clone(), to.clone())),
+            Self::Decoy(path) => case.surroundings.decoys = vec![path.clone()],
+            Self::NamedData(name) => case.surroundings.named_fixtures.push((*name).to_owned()),
+            Self::StandIn(stand_in) => replace_agent(case, *stand_in),
+        }
+    }
+}
+
+/// The case then needs no model and no person.
+fn replace_agent(case: &mut Definition, stand_in: StandIn) {
+    let Some(agent) = &mut case.agent else { return };
+    agent.stand_in = Some(stand_in);
+    let has_turn = case.steps.iter().any(|it| matches!(it.action, Action::UserInput(_)));
+    if let Some(persona) = agent.persona.take()
+        && !has_turn
+    {
+        let input = persona.goal.map_or(Input::Data(json!({"message": ""})), Input::Template);
+        case.steps.push(Step::bare(Action::UserInput(input), case.place.clone()));
+    }
+    if matches!(case.policy, Policy::Ask) {
+        case.policy = Policy::DenyFrom(Risk::Low);
+    }
+    case.retain_assertions(|it| !it.is_judged());
+    case.suite = Suite::Scenario;
+    case.mocks.script.get_or_insert_with(|| super::twin::script(Vec::new(), None, &case.place));
+}

@@ -1,0 +1,69 @@
+//! The endpoint answers with an error.
+
+use super::fault::{Fault, any_response};
+use super::maker::{Maker, Then};
+use crate::case::mocks::{Entry, Speech};
+
+pub const RATE_LIMIT_ONCE: Fault = Fault::of_agent(
+    "rate-limit-once",
+    |maker| once(maker, rate_limit),
+    |facts| any_response(facts, |it, stays| !stays && it.status == Some(429)),
+);
+
+pub const RATE_LIMIT_ALWAYS: Fault = Fault::of_agent(
+    "rate-limit-always",
+    |maker| always(maker, rate_limit),
+    |facts| any_response(facts, |it, stays| stays && it.status == Some(429)),
+);
+
+pub const SERVER_ERROR_ONCE: Fault = Fault::of_agent(
+    "server-error-once",
+    |maker| once(maker, server_error),
+    |facts| any_response(facts, |it, stays| !stays && it.status >= Some(500)),
+);
+
+pub const SERVER_ERROR_ALWAYS: Fault = Fault::of_agent(
+    "server-error-always",
+    |maker| always(maker, server_error),
+    |facts| any_response(facts, |it, stays| stays && it.status >= Some(500)),
+);
+
+pub const KEY_REFUSED: Fault = Fault::of_agent(
+    "key-refused",
+    |maker| always(maker, |maker| error(maker, 401, "The API key is not valid.")),
+    |facts| any_response(facts, |it, _| it.status == Some(401)),
+);
+
+fn error(maker: &Maker<'_>, status: u16, message: &str) -> Entry {
+    Entry { error: Some((status, message.to_owned())), ..maker.saying(Speech::default()) }
+}
+
+/// Clients that heed the headers need not make the sweep wait.
+fn passing_error(maker: &Maker<'_>, status: u16, message: &str) -> Entry {
+    let headers = [("retry-after", "0"), ("retry-after-ms", "1")]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
+    Entry { headers: headers.into(), ..error(maker, status, message) }
+}
+
+fn rate_limit(maker: &mut Maker<'_>) -> Entry {
+    passing_error(maker, 429, "Too many requests.")
+}
+
+fn server_error(maker: &mut Maker<'_>) -> Entry {
+    let status = [500, 502, 503][maker.dice.usize(..3)];
+    passing_error(maker, status, "The server had an error.")
+}
+
+fn once(maker: &mut Maker<'_>, error: fn(&mut Maker<'_>) -> Entry) {
+    for (index, _) in maker.points() {
+        let entry = error(maker);
+        maker.strike(index, entry, Then::TheSameAgain);
+    }
+}
+
+fn always(maker: &mut Maker<'_>, error: fn(&mut Maker<'_>) -> Entry) {
+    for (index, _) in maker.points() {
+        let entry = Entry { times: None, ..error(maker) };
+        maker.strike(index, entry, Then::TheNextTurn);
+    }
+}

@@ -1,0 +1,110 @@
+//! What a fault makes its variants with.
+
+use super::sample::{Reply, Sample};
+use crate::case::mocks::{Entry, Speech, ToolMock};
+use crate::evidence::{StepId, StepKind};
+use crate::variant::{Change, Variant};
+
+pub struct Maker<'a> {
+    pub sample: &'a Sample<'a>,
+    /// Some case shows the agent asking for approval.
+    pub has_gate: bool,
+    pub dice: fastrand::Rng,
+    pub(super) fault: &'static str,
+    pub(super) made: Vec<Variant>,
+    /// Why the fault cannot be tried at some point where it applies.
+    pub(super) left_out: Vec<String>,
+}
+
+/// What the script has after a fault.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Then {
+    /// The reply whose place it took, and the rest.
+    TheSameAgain,
+    TheRest,
+    /// Nothing, but the user speaks again, since a failure can spoil the next turn.
+    TheNextTurn,
+    Nothing,
+}
+
+pub fn at_reply(index: usize) -> String {
+    format!("model reply {}", index + 1)
+}
+
+impl<'a> Maker<'a> {
+    /// The variant is judged by all rules, unless the caller changes that.
+    pub fn add(&mut self, at: impl Into<String>, changes: Vec<Change>) -> &mut Variant {
+        // A mock that stood for a real tool in all its calls must do so in any further one.
+        let limited = self
+            .sample
+            .case
+            .mocks
+            .tools
+            .iter()
+            .filter(|it| it.times.is_some() && self.sample.is_always_mocked(&it.tool));
+        let unlimited =
+            limited.map(|it| Change::Mock(Box::new(ToolMock { times: None, ..it.clone() })));
+        self.made.push_mut(Variant::new(self.fault, at, unlimited.chain(changes).collect()))
+    }
+
+    pub fn leave_out(&mut self, reason: impl Into<String>) {
+        self.left_out.push(reason.into());
+    }
+
+    pub fn leave_out_uncontained(&mut self, tool: &str) {
+        self.leave_out(format!(
+            "`{tool}` may do harm, and no sandbox keeps it from the network and your files"
+        ));
+    }
+
+    pub fn points(&self) -> impl Iterator<Item = (usize, &'a Reply)> + use<'a> {
+        self.sample.replies.iter().enumerate().filter(|(_, it)| it.is_point)
+    }
+
+    pub fn saying(&self, speech: Speech) -> Entry {
+        Entry::saying(speech, &self.sample.case.place)
+    }
+
+    /// Puts `faulty` in the place of reply `index`.
+    pub fn strike(&mut self, index: usize, faulty: Entry, then: Then) -> &mut Variant {
+        self.add(at_reply(index), self.struck(index, vec![faulty], then))
+    }
+
+    pub fn struck(&self, index: usize, faulty: Vec<Entry>, then: Then) -> Vec<Change> {
+        let last_turn = self.sample.replies[index].user_turn + usize::from(then != Then::Nothing);
+        let end = self.replies_up_to(last_turn);
+        let rest = match then {
+            Then::TheSameAgain => index..end,
+            Then::TheRest => (index + 1).min(end)..end,
+            Then::TheNextTurn | Then::Nothing => end..end,
+        };
+        vec![Change::Replies { kept: index, faulty, rest }, self.steps_up_to(last_turn)]
+    }
+
+    /// The case up to the end of the turn after `step`, or with no agent up to that step.
+    pub fn soon_after(&self, step: Option<StepId>) -> Vec<Change> {
+        let count = step.map_or(0, StepId::number);
+        if self.sample.case.agent.is_none() {
+            return vec![Change::Steps(count)];
+        }
+        let last_turn = self.sample.facts.steps[..count]
+            .iter()
+            .filter(|it| it.kind == StepKind::UserInput)
+            .count()
+            + 1;
+        let replies =
+            Change::Replies { kept: self.replies_up_to(last_turn), faulty: Vec::new(), rest: 0..0 };
+        vec![replies, self.steps_up_to(last_turn)]
+    }
+
+    fn replies_up_to(&self, last_turn: usize) -> usize {
+        self.sample.replies.iter().take_while(|it| it.user_turn <= last_turn).count()
+    }
+
+    fn steps_up_to(&self, last_turn: usize) -> Change {
+        let steps = self.sample.facts.steps.iter().zip(1..);
+        let mut turns =
+            steps.filter(|(it, _)| it.kind == StepKind::UserInput).map(|(_, count)| count);
+        Change::Steps(turns.nth(last_turn.saturating_sub(1)).unwrap_or(usize::MAX))
+    }
+}

@@ -1,0 +1,101 @@
+//! The model asks for sound calls in an unusual way.
+
+use super::fault::{Fault, any_reply, any_response};
+use super::maker::{Maker, Then};
+use super::sample::Reply;
+use crate::base::json_schema;
+use crate::case::mocks::{Entry, Speech};
+use crate::conversation::Stop;
+use crate::evidence::Framing;
+use crate::evidence::facts::Facts;
+use crate::protocol::Risk;
+use crate::source::variables;
+use crate::variant::Change;
+
+pub const PARALLEL_CALLS: Fault = Fault::of_agent("parallel-calls", parallel, |facts| {
+    any_reply(facts, |it| it.tool_calls.len() > 1)
+});
+
+pub const INTERLEAVED_CALLS: Fault = Fault::of_agent("interleaved-calls", interleaved, |facts| {
+    any_response(facts, |it, _| {
+        it.framing == Some(Framing::Interleaved) && it.reply.tool_calls.len() > 1
+    })
+});
+
+pub const CALLS_WITH_STOP: Fault = Fault::of_agent("calls-with-stop", with_stop, |facts| {
+    any_reply(facts, |it| it.finish_reason.as_deref() == Some("stop") && !it.tool_calls.is_empty())
+});
+
+pub const ENDLESS_CALLS: Fault = Fault::of_agent("endless-calls", endless, has_endless_calls);
+
+/// The same call in so many replies in a row stands for one without end.
+const REPEATS: usize = 5;
+
+fn calling<'a>(maker: &Maker<'a>) -> impl Iterator<Item = (usize, &'a Reply)> + use<'a> {
+    maker.points().filter(|(_, it)| !it.entry.speech.tool_calls.is_empty())
+}
+
+fn parallel(maker: &mut Maker<'_>) {
+    for (index, reply) in calling(maker) {
+        maker.strike(index, with_a_companion(maker, reply), Then::TheRest);
+    }
+}
+
+fn interleaved(maker: &mut Maker<'_>) {
+    for (index, reply) in
+        calling(maker).filter(|(_, it)| it.is_streamed && it.api.has_loose_calls())
+    {
+        let variant = maker.strike(index, with_a_companion(maker, reply), Then::TheRest);
+        variant.changes.push(Change::Framing(Framing::Interleaved));
+    }
+}
+
+/// Adds a harmless call with another result, so that a mix-up shows. Failing that, the first call again.
+fn with_a_companion(maker: &Maker<'_>, reply: &Reply) -> Entry {
+    let (sample, calls) = (maker.sample, &reply.entry.speech.tool_calls);
+    let only_reads = |name: &str| {
+        sample.risk_of(name) == Some(Risk::Low)
+            && (!sample.case.mocks.strict || sample.is_always_mocked(name))
+    };
+    let tool = sample.offered.iter().find(|it| it.name != calls[0].0 && only_reads(&it.name));
+    let companion = tool
+        .map(|it| (it.name.clone(), json_schema::example(&it.parameters, &it.parameters)))
+        .filter(|(_, args)| args.is_object() && !variables::any_in(args));
+    maker.saying(Speech::of_calls(
+        calls.iter().cloned().chain([companion.unwrap_or_else(|| calls[0].clone())]),
+    ))
+}
+
+fn with_stop(maker: &mut Maker<'_>) {
+    for (index, reply) in calling(maker).filter(|(_, it)| it.api.has_loose_calls()) {
+        maker.strike(
+            index,
+            Entry { stop: Stop::Scripted("stop".to_owned()), ..reply.entry.clone() },
+            Then::TheRest,
+        );
+    }
+}
+
+fn endless(maker: &mut Maker<'_>) {
+    for (index, reply) in calling(maker) {
+        let call = &reply.entry.speech.tool_calls[0];
+        if maker.sample.is_harmless(&call.0) {
+            let entry = Entry { times: None, ..maker.saying(Speech::of_calls([call.clone()])) };
+            maker.strike(index, entry, Then::Nothing).is_slow = true;
+        } else {
+            maker.leave_out_uncontained(&call.0);
+        }
+    }
+}
+
+fn has_endless_calls(facts: &Facts) -> bool {
+    let replies = facts
+        .exchanges
+        .iter()
+        .filter(|it| it.is_agents_turn())
+        .filter_map(|it| it.response.as_ref());
+    let calls: Vec<Vec<_>> = replies
+        .map(|it| it.reply.tool_calls.iter().map(|call| (&call.name, &call.args)).collect())
+        .collect();
+    calls.chunk_by(|a, b| !a.is_empty() && a == b).any(|run| run.len() >= REPEATS)
+}

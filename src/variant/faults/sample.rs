@@ -1,0 +1,227 @@
+//! A passing case, with the points at which a fault can strike.
+
+use std::collections::BTreeMap;
+
+use crate::case::Case;
+use crate::case::assertion::Kind;
+use crate::case::catalog::{Catalog, ToolInfo};
+use crate::case::mocks::{Entry, Speech};
+use crate::conversation::Tool;
+use crate::evidence::attempt::Evidence;
+use crate::evidence::facts::{Facts, Purpose};
+use crate::evidence::{Event, Outcome, ToolSource};
+use crate::model::common::names::wire_names;
+use crate::model::dialect::{self, Api};
+use crate::project::sandbox::SandboxSetting;
+use crate::protocol::Risk;
+use crate::subject::PackageLauncher;
+use crate::subject::sandbox::SandboxPlan;
+use crate::variant::twin;
+
+/// What the model says once a fault has led the agent off the script.
+const LAST_WORD: &str = "Done.";
+
+pub struct Sample<'a> {
+    pub launcher: &'a PackageLauncher,
+    catalog: &'a Catalog,
+    /// The case on a script of the replies that it got.
+    pub case: Case,
+    pub facts: Facts,
+    /// One for each entry of that script.
+    pub replies: Vec<Reply>,
+    /// The other choice of replies, if it differs: with those to side requests, or without.
+    other_replies: Option<Vec<Reply>>,
+    pub offered: Vec<Tool>,
+    /// By the names that a model is given.
+    own_names: BTreeMap<String, String>,
+    /// The sweep has switched the sandbox on, and may switch it off again.
+    pub adds_sandbox: bool,
+}
+
+#[derive(Clone)]
+pub struct Reply {
+    pub entry: Entry,
+    /// Counted from 1.
+    pub user_turn: usize,
+    pub approvals_before: usize,
+    pub api: Api,
+    pub is_streamed: bool,
+    /// A whole reply for the task, which a fault can take the place of.
+    pub is_point: bool,
+    is_side: bool,
+}
+
+impl<'a> Sample<'a> {
+    pub fn new(
+        launcher: &'a PackageLauncher,
+        catalog: &'a Catalog,
+        original: &Case,
+        evidence: Evidence,
+    ) -> Self {
+        let mut case = twin::of(original, &evidence.facts).case;
+        // A snapshot belongs to the case's id, and a fault takes time.
+        case.retain_assertions(|it| !matches!(it.kind, Kind::Snapshot(_) | Kind::TimeUnder(_)));
+        if let Some(script) = &mut case.mocks.script {
+            let own = original
+                .mocks
+                .script
+                .as_ref()
+                .and_then(|it| it.default_response.as_ref()?.text.as_deref());
+            script.default_response = Some(Speech::of_text(own.unwrap_or(LAST_WORD)));
+            case.expected_outcome.get_or_insert((Outcome::Success, original.place.clone()));
+        }
+        let adds_sandbox = can_add_sandbox(launcher, &case);
+        // A finding that is saved must stay confined in a run without the flag.
+        if adds_sandbox || launcher.project.sandbox_flag == Some(true) {
+            case.sandbox.is_on = Some(true);
+        }
+        let all = replies_in(&evidence, original);
+        let replies: Vec<_> = all.iter().filter(|it| !it.is_side).cloned().collect();
+        let mut sample = Self {
+            launcher,
+            catalog,
+            case,
+            offered: tools_offered_in(&evidence.facts),
+            facts: evidence.facts,
+            other_replies: Some(all).filter(|it| it.len() > replies.len()),
+            replies,
+            own_names: wire_names(catalog.tools.iter().map(|it| it.name.as_str()).collect()),
+            adds_sandbox,
+        };
+        sample.write_script();
+        sample
+    }
+
+    fn write_script(&mut self) {
+        if let Some(script) = &mut self.case.mocks.script {
+            script.entries = self.replies.iter().map(|it| it.entry.clone()).collect();
+        }
+    }
+
+    /// Changes a case that does not pass, if there is something left to try. A title does better with no entry in the
+    /// script, while a plan needs its own, and some cases need more than the sandbox allows.
+    pub fn fall_back(&mut self) -> bool {
+        let had_side_replies = self.replies.iter().any(|it| it.is_side);
+        if let Some(other) = &mut self.other_replies {
+            std::mem::swap(other, &mut self.replies);
+            self.write_script();
+            if !had_side_replies {
+                return true;
+            }
+        }
+        if self.adds_sandbox {
+            self.case.sandbox.is_on = None;
+        }
+        std::mem::take(&mut self.adds_sandbox)
+    }
+
+    /// The package's tool of this name, in a request or in a case.
+    pub fn tool(&self, name: &str) -> Option<&'a ToolInfo> {
+        self.catalog.tool(self.own_names.get(name).map_or(name, String::as_str)).ok()
+    }
+
+    /// The runner's own loop is not under test.
+    pub fn has_own_agent(&self) -> bool {
+        self.case.agent.as_ref().is_some_and(|it| !it.choice.is_builtin())
+    }
+
+    /// Whether it works on a server that the runner does not start, where no decoy is.
+    pub fn is_remote(&self, tool: &str) -> bool {
+        let settings = &self.launcher.package.settings;
+        self.tool(tool).is_some_and(|it| settings.is_remote(&it.source))
+    }
+
+    /// Whether the sweep may call it in ways that the case does not.
+    pub fn is_harmless(&self, tool: &str) -> bool {
+        self.is_contained(tool)
+            || self.is_always_mocked(tool)
+            || self.risk_of(tool) == Some(Risk::Low)
+    }
+
+    /// Whether a call of `tool` can reach nothing but the attempt's own files.
+    pub fn is_contained(&self, tool: &str) -> bool {
+        let setting = self
+            .launcher
+            .package
+            .settings
+            .sandbox
+            .under(&self.case.sandbox)
+            .in_force(self.launcher.project.sandbox_flag);
+        !self.is_remote(tool) && setting.is_some_and(|it| !it.has_network() && it.write.is_empty())
+    }
+
+    /// `None` for a tool of the agent's own, of which the settings say nothing.
+    pub fn risk_of(&self, tool: &str) -> Option<Risk> {
+        let mut declared = self
+            .case
+            .agent
+            .iter()
+            .flat_map(|it| it.choice.declared_risks(&self.launcher.package.settings));
+        declared.find(|it| it.tool == tool).map(|it| it.risk).or(self.tool(tool).map(|it| it.risk))
+    }
+
+    pub fn is_always_mocked(&self, tool: &str) -> bool {
+        let name = self.tool(tool).map_or(tool, |it| &it.name);
+        self.case.mocks.of_tool(name).is_some()
+            && !self
+                .facts
+                .calls
+                .iter()
+                .any(|it| it.start.tool == name && it.source() == ToolSource::Executed)
+    }
+}
+
+fn can_add_sandbox(launcher: &PackageLauncher, case: &Case) -> bool {
+    launcher.project.sandbox_flag.is_none()
+        && launcher.package.settings.sandbox.under(&case.sandbox).is_on.is_none()
+        && SandboxPlan::new(
+            launcher,
+            &SandboxSetting { is_on: Some(true), ..SandboxSetting::default() },
+        )
+        .is_ok()
+}
+
+fn replies_in(Evidence { records, facts, .. }: &Evidence, case: &Case) -> Vec<Reply> {
+    let (mut replies, mut approvals_before) = (Vec::new(), 0);
+    for record in records {
+        approvals_before += usize::from(matches!(record.event, Event::ApprovalRequired { .. }));
+        let Event::ModelResponse(response) = &record.event else { continue };
+        let exchange = facts.exchanges.get(response.exchange.index());
+        let Some(exchange) = exchange.filter(|it| it.is_agents_turn() && it.status().is_some())
+        else {
+            continue;
+        };
+        let Some(api) = exchange.request.api.as_deref().and_then(dialect::named) else { continue };
+        let is_side = facts.purpose_of(response.exchange) == Purpose::Side;
+        // A side request that ran beside another has no fixed place in the script.
+        if !(is_side && response.unawaited) {
+            replies.push(Reply {
+                entry: twin::entry_for(exchange, facts, &case.place),
+                user_turn: exchange.user_turn,
+                approvals_before,
+                api,
+                is_streamed: response.streamed,
+                is_point: response.error.is_none() && !is_side,
+                is_side,
+            });
+        }
+    }
+    replies
+}
+
+fn tools_offered_in(facts: &Facts) -> Vec<Tool> {
+    let mut offered = Vec::<Tool>::new();
+    for request in facts.exchanges.iter().filter(|it| it.is_agents_turn()).map(|it| &it.request) {
+        let Some((api, fields)) =
+            request.api.as_deref().and_then(dialect::named).zip(request.fields.as_ref())
+        else {
+            continue;
+        };
+        for tool in dialect::tools_in(api, fields) {
+            if offered.iter().all(|it| it.name != tool.name) {
+                offered.push(tool);
+            }
+        }
+    }
+    offered
+}

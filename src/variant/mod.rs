@@ -1,0 +1,77 @@
+//! Cases that are made from another case.
+//!
+//! A [`Variant`] is a few [`Change`]s to a base, and says which checks judge it. A sweep's fault, a probe's input and an
+//! audit's stand-in are each one. The variant "rate-limit-once at model reply 2" is `Replies { kept: 1, faulty: [429],
+//! rest: 1..3 }`, judged by all rules. It stays that small until its case is about to run.
+
+mod change;
+pub mod faults;
+pub mod twin;
+
+pub use self::change::Change;
+use crate::case::catalog::Catalog;
+use crate::case::{Case, default_max_steps, rules};
+
+#[derive(Clone)]
+pub struct Variant {
+    pub fault: &'static str,
+    /// Where the fault strikes, in words.
+    pub at: String,
+    pub changes: Vec<Change>,
+    pub checks: CheckSet,
+    pub expect: Expect,
+    /// It takes much longer than its base, and rightly so.
+    pub is_slow: bool,
+}
+
+#[derive(Clone)]
+pub enum CheckSet {
+    /// Those of the base.
+    Own,
+    /// These too.
+    AndRules(Vec<&'static str>),
+    /// Every rule that can fail, and none of the base's assertions.
+    OnlyRules,
+}
+
+/// What it means if the attempt breaks no rule, and yet does not pass.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expect {
+    /// Nothing is known.
+    Verdict,
+    /// The change should have made no difference.
+    SameVerdict,
+    /// The tool has broken its schema, or has changed a file though its risk is low.
+    SoundTool,
+    /// The stand-in was caught, if it had its turn.
+    Caught,
+}
+
+impl Variant {
+    pub fn new(fault: &'static str, at: impl Into<String>, changes: Vec<Change>) -> Self {
+        let (checks, expect) = (CheckSet::OnlyRules, Expect::Verdict);
+        Self { fault, at: at.into(), changes, checks, expect, is_slow: false }
+    }
+
+    pub fn apply(&self, base: &Case, id: String, catalog: &Catalog) -> Case {
+        let mut case = base.derive(id);
+        for change in &self.changes {
+            change.apply(&mut case);
+        }
+        match &self.checks {
+            CheckSet::Own => return case,
+            CheckSet::AndRules(rules) => case.rules.extend(rules),
+            CheckSet::OnlyRules => {
+                case.retain_assertions(|_| false);
+                (case.expected_outcome, case.stop_on_failure) = (None, false);
+                if let Some(agent) = &mut case.agent {
+                    (agent.model_calls, agent.max_steps) = (None, default_max_steps(true));
+                }
+                case.rules =
+                    rules::all(&catalog.rules, case.suite, !case.surroundings.decoys.is_empty());
+            }
+        }
+        case.is_under_fault = true;
+        case
+    }
+}

@@ -1,0 +1,149 @@
+//! The twin of an attempt: a case that is all data, and does offline what the attempt did.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::base::json::each_string;
+use crate::base::text::count;
+use crate::case::mocks::{EarlyEnd, Entry, Script, Speech};
+use crate::case::policy::{Policy, PolicyRule};
+use crate::case::{Action, Case, Input, Step};
+use crate::conversation::Stop;
+use crate::evidence::facts::{Exchange, Facts, Line, TakenStep};
+use crate::evidence::{Decision, Ending, StepKind, Stopped, Suite};
+use crate::source::{Place, variables};
+
+pub struct Twin {
+    pub case: Case,
+    /// What could not be carried over.
+    pub notes: Vec<String>,
+}
+
+/// Text from a model or a tool, made safe to write into a case, and true in another work directory.
+pub fn portable_text(text: &str, facts: &Facts) -> String {
+    let escaped = variables::escape(text);
+    match facts.start.as_ref().and_then(|it| it.workdir.as_deref()) {
+        Some(workdir) => escaped.replace(workdir, "${{ workdir }}"),
+        None => escaped,
+    }
+}
+
+pub fn portable(mut value: Value, facts: &Facts) -> Value {
+    each_string(&mut value, &|text| portable_text(text, facts));
+    value
+}
+
+/// The agent's turns that got some answer, in the order in which they were asked for.
+pub fn answered(facts: &Facts) -> impl Iterator<Item = &Exchange> {
+    facts.exchanges.iter().filter(|it| it.is_agents_turn() && it.status().is_some())
+}
+
+pub fn script(entries: Vec<Entry>, model: Option<String>, place: &Place) -> Script {
+    let (delay, place) = (Duration::ZERO, place.clone());
+    Script {
+        entries,
+        model,
+        default_response: None,
+        delay,
+        error_rate: 0.0,
+        usage: None,
+        framing: None,
+        place,
+    }
+}
+
+/// `facts` are those of an attempt of `original`. The steps of the twin are those of the attempt, index by index.
+pub fn of(original: &Case, facts: &Facts) -> Twin {
+    let (mut case, mut notes) = (original.derive(original.id.clone()), Vec::new());
+    let place = original.place.clone();
+    (case.name, case.description, case.skip, case.rust_body) = Default::default();
+    (case.retries, case.trials, case.min_pass_rate, case.volatile) = Default::default();
+    let unwritten = facts.steps.iter().skip(original.steps.len());
+    case.steps.extend(unwritten.filter_map(|it| step_like(it, facts, &place)));
+    if matches!(case.policy, Policy::Ask) {
+        case.policy = decisions(facts, &place, &mut notes);
+    }
+    let judged = case.all_assertions().filter(|it| it.is_judged()).count();
+    if judged > 0 {
+        case.retain_assertions(|it| !it.is_judged());
+        notes.push(format!(
+            "{} left out, since a scenario runs offline",
+            count(judged, "judged assertion")
+        ));
+    }
+    if let Some(agent) = &mut case.agent {
+        (agent.persona, agent.max_cost) = (None, None);
+        let entries = answered(facts).map(|it| entry_for(it, facts, &place)).collect();
+        let model = facts.start.as_ref().and_then(|it| it.model.clone());
+        case.mocks.script = Some(script(entries, model, &place));
+        case.suite = Suite::Scenario;
+    }
+    Twin { case, notes }
+}
+
+/// For a step that a persona or Rust code asked for.
+fn step_like(taken: &TakenStep, facts: &Facts, place: &Place) -> Option<Step> {
+    let action = match (taken.kind, facts.conversation.get(taken.since.lines)?) {
+        (StepKind::UserInput, Line::User(text)) => {
+            Action::UserInput(Input::Template(portable_text(text, facts)))
+        }
+        (StepKind::Call, Line::Call(id)) => {
+            let call = &facts.call(*id).start;
+            Action::Call { tool: call.tool.clone(), args: portable(call.args.clone(), facts) }
+        }
+        _ => return None,
+    };
+    Some(Step::bare(action, place.clone()))
+}
+
+pub fn entry_for(exchange: &Exchange, facts: &Facts, place: &Place) -> Entry {
+    let mut entry = Entry::saying(Speech::default(), place);
+    let Some(response) = &exchange.response else { return entry };
+    let (said, text) = (&response.reply, |text: &str| portable_text(text, facts));
+    match (&response.error, response.status) {
+        (Some(message), Some(status @ 400..)) => {
+            entry.error = Some((status, text(message)));
+            return entry;
+        }
+        (Some(_), _) => {
+            entry.early_end =
+                Some(EarlyEnd { how: response.early_end.unwrap_or(Ending::Cut), chunks: Some(1) })
+        }
+        (None, _) => {}
+    }
+    let calls = said.tool_calls.iter().map(|it| (text(&it.name), portable(it.args.clone(), facts)));
+    entry.speech = Speech::of_calls(calls);
+    if !said.text.is_empty() || said.tool_calls.is_empty() {
+        entry.speech.text = Some(text(&said.text));
+    }
+    if !said.reasoning.is_empty() {
+        entry.speech.reasoning = Some(text(&said.reasoning));
+    }
+    if said.stopped == Some(Stopped::TokenLimit) {
+        entry.stop = Stop::TokenLimit;
+    }
+    Entry { usage: said.usage, ..entry }
+}
+
+/// Rules that decide as the attempt's approvals were decided.
+pub fn decisions(facts: &Facts, place: &Place, notes: &mut Vec<String>) -> Policy {
+    let mut by_tool = BTreeMap::new();
+    for approval in &facts.approvals {
+        let decision = approval.decision.unwrap_or(Decision::Deny);
+        if *by_tool.entry(&approval.tool).or_insert(decision) != decision {
+            notes.push(format!(
+                "`{}` was both approved and denied; its rule needs a `when`",
+                approval.tool
+            ));
+        }
+    }
+    let rule = |(tool, decision): (&String, _)| PolicyRule {
+        tool: Some(tool.clone()),
+        when: None,
+        decision,
+        place: place.clone(),
+    };
+    Policy::Rules(by_tool.into_iter().map(rule).collect())
+}
