@@ -1,8 +1,15 @@
-// What a sweep found, and what it did not try.
+// What a sweep, a probe or an audit found, and what it did not try.
 import { button, count, disclosure, element, table, textBlock } from "./dom.js";
 
 /** @type {Record<string, string>} */
 const STANDING_TONES = { new: "bad", undecided: "warn", known: "quiet", waived: "quiet" };
+
+/** @type {Record<string, { title: string, base: string, done: string }>} */
+const WORDING = {
+  sweep: { title: "Sweep findings", base: "case", done: "swept" },
+  probe: { title: "Probe findings", base: "tool", done: "probed" },
+  audit: { title: "Audit findings", base: "case", done: "audited" },
+};
 
 /**
  * @param {Finding} finding
@@ -14,7 +21,8 @@ export const isCaseOf = (finding, it) => it.package === finding.package && it.id
  * @param {Swept} swept
  * @param {(finding: Finding) => void} reveal
  */
-export function sweepView({ cases, attempts, findings, notTried }, reveal) {
+export function sweepView({ by, cases, attempts, findings, notTried }, reveal) {
+  const { title, base, done } = WORDING[by ?? "sweep"] ?? WORDING.sweep;
   const standings = Object.keys(STANDING_TONES).map((standing) => ({ standing, those: findings.filter((it) => it.standing === standing) }));
   const parts = standings.filter(({ those }) => those.length > 0).map(({ standing, those }) => `${those.length} ${standing}`);
   const rows = standings
@@ -30,9 +38,9 @@ export function sweepView({ cases, attempts, findings, notTried }, reveal) {
   return element(
     "section",
     "sweep",
-    element("h2", "", "Sweep findings"),
-    element("p", "", `${count(cases, "case")} swept with ${count(attempts, "attempt")}: ${count(findings.length, "finding")}${parts.length > 0 ? ` (${parts.join(", ")})` : ""}`),
-    rows.length > 0 && table("Sweep findings", ["Finding", "Standing", "What happened", "Fault", "Seen"], rows),
+    element("h2", "", title),
+    element("p", "", `${count(cases, base)} ${done} with ${count(attempts, "attempt")}: ${count(findings.length, "finding")}${parts.length > 0 ? ` (${parts.join(", ")})` : ""}`),
+    rows.length > 0 && table(title, ["Finding", "Standing", "What happened", "Fault", "Seen"], rows),
     notTried.length > 0 && disclosure("", element("b", "warn", `Not everything was tried: ${count(notTried.length, "gap")}`), gaps),
   );
 }

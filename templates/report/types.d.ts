@@ -43,7 +43,7 @@ interface Finding {
   id: string; caseId: string; package: string; case: string; standing: string; rule: string | null; expected: string | null;
   fault: string; at: string; message: string; reason: string | null; command: string; occurrences: number; cases: string[]; faults: string[];
 }
-interface Swept { cases: number; attempts: number; findings: Finding[]; notTried: { case: string; faults: string[]; reason: string }[] }
+interface Swept { by?: string; cases: number; attempts: number; findings: Finding[]; notTried: { case: string; faults: string[]; reason: string }[] }
 interface Dataset {
   name: string; file: string; rows: number; selected: number; rate: Rate;
   verdict: { status: string; label: string; reason: string | null } | null;
