@@ -83,7 +83,9 @@ pub fn replies(bytes: &[u8]) {
         let written = api.write_reply(&reply, &Default::default(), "model", 1);
         let mut assembler = Assembler::new(api);
         let chunks = dialect::write_stream(api, &written, &Default::default()).into_chunks();
-        chunks.for_each(|chunk| assembler.push(&chunk));
+        for chunk in chunks {
+            assembler.push(&chunk);
+        }
         assembler.end_of_bytes();
         let gist = |body: &Value| {
             let message = dialect::read_reply_as_sent(api, body, 1).ok()?.message;
@@ -106,7 +108,9 @@ pub fn recording(bytes: &[u8]) {
     };
     for first in [1, 2].into_iter().filter_map(|version| open(version, &exchanges).ok()) {
         let mut written = file::encode_exchanges(&first.exchanges).unwrap();
-        written.iter_mut().for_each(file::split_lines);
+        for item in &mut written {
+            file::split_lines(item);
+        }
         assert_eq!(traffic(&open(2, &written.into()).unwrap()), traffic(&first));
     }
 }

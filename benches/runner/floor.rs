@@ -29,7 +29,11 @@ fn start_harnesses(harness: &str) {
             write_evidence(attempt);
         }
     };
-    std::thread::scope(|scope| (0..jobs).for_each(|job| drop(scope.spawn(move || work(job)))));
+    std::thread::scope(|scope| {
+        for job in 0..jobs {
+            scope.spawn(move || work(job));
+        }
+    });
 }
 
 fn send_requests(endpoint: &str) {

@@ -167,8 +167,9 @@ fn calls_in_checkout(calls: usize) -> Usage {
     let case =
         format!("fixture_copies = [{{ from = 'tree', to = 'tree' }}]\n{}", scenario_of(calls + 1));
     let package = Package::with_harness().files("scenario", &case, 1);
-    (0..10_000)
-        .for_each(|n| package.write(&format!("tests/ai/fixtures/tree/{}/{n}.txt", n % 100), "x"));
+    for n in 0..10_000 {
+        package.write(&format!("tests/ai/fixtures/tree/{}/{n}.txt", n % 100), "x");
+    }
     package.run(&[])
 }
 
@@ -189,8 +190,8 @@ fn fixture(megabytes: usize) -> Usage {
         "fixture_copies = [{{ from = 'big', to = 'big' }}]\nassertions = [{{ type = 'workspace_unchanged' }}]\n{CAPABILITY}"
     );
     let package = Package::with_harness().files("capability", &case, 1);
-    (0..megabytes * 10).for_each(|n| {
+    for n in 0..megabytes * 10 {
         package.write(&format!("tests/ai/fixtures/big/{n}.txt"), format!("{n:>99}\n").repeat(1000))
-    });
+    }
     package.run(&[])
 }

@@ -113,8 +113,9 @@ impl Package {
     }
 
     pub fn files(self, suite: &str, case: &str, count: usize) -> Self {
-        (0..count)
-            .for_each(|n| self.write(&format!("tests/ai/suites/{suite}/c{n}.test.toml"), case));
+        for n in 0..count {
+            self.write(&format!("tests/ai/suites/{suite}/c{n}.test.toml"), case);
+        }
         self
     }
 

@@ -43,7 +43,9 @@ fn read(file: &mut dyn Packed, limit: usize, repeats_capitals: bool) -> io::Resu
     while let Some(name) = parts.get(next).cloned() {
         let xml = package.read(&name)?.ok_or_else(|| not_a_docx(format!("it has no {name}")))?;
         let in_capitals = append_text(&xml, &mut text).map_err(not_a_docx)?;
-        text.extend(repeats_capitals.then_some(in_capitals));
+        if repeats_capitals {
+            text.push_str(&in_capitals);
+        }
         let mut related = package.related_to(&name)?;
         related.sort_by(|a, b| a.1.cmp(&b.1));
         for (kind, target) in related {
@@ -177,7 +179,9 @@ fn append_text(xml: &str, text: &mut String) -> Result<String, Box<dyn Error>> {
             }
             Event::Text(content) if is_in("t") || is_in("v") => {
                 text.push_str(&content.decode()?);
-                in_capitals.extend(is_run_in_capitals.then_some(content.decode()?.to_uppercase()));
+                if is_run_in_capitals {
+                    in_capitals.push_str(&content.decode()?.to_uppercase());
+                }
             }
             Event::CData(content) if is_in("t") => text.push_str(&content.decode()?),
             Event::GeneralRef(name) if is_in("t") => {
@@ -201,7 +205,9 @@ mod tests {
         archive
             .start_file(BODY, zip::write::SimpleFileOptions::default().compression_level(Some(1)))
             .unwrap();
-        (0..copies).for_each(|_| archive.write_all(body).unwrap());
+        for _ in 0..copies {
+            archive.write_all(body).unwrap();
+        }
         archive.finish().unwrap()
     }
 

@@ -48,8 +48,16 @@ pub fn items(value: &Value) -> &[Value] {
 pub fn each_string(value: &mut Value, change: &impl Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = change(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, change)),
-        Value::Object(entries) => entries.values_mut().for_each(|value| each_string(value, change)),
+        Value::Array(items) => {
+            for item in items {
+                each_string(item, change);
+            }
+        }
+        Value::Object(entries) => {
+            for value in entries.values_mut() {
+                each_string(value, change);
+            }
+        }
         _ => {}
     }
 }
@@ -70,8 +78,16 @@ pub fn any_string_contains(value: &Value, part: &str) -> bool {
 fn visit_strings(value: &Value, visit: &mut dyn FnMut(&str)) {
     match value {
         Value::String(text) => visit(text),
-        Value::Array(items) => items.iter().for_each(|item| visit_strings(item, visit)),
-        Value::Object(entries) => entries.values().for_each(|value| visit_strings(value, visit)),
+        Value::Array(items) => {
+            for item in items {
+                visit_strings(item, visit);
+            }
+        }
+        Value::Object(entries) => {
+            for value in entries.values() {
+                visit_strings(value, visit);
+            }
+        }
         _ => {}
     }
 }

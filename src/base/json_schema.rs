@@ -22,7 +22,9 @@ pub fn forms<'a>(schema: &'a Value, root: &'a Value) -> Vec<&'a Value> {
             found.push(schema);
         }
         if depth < MAX_DEPTH {
-            branches.into_iter().for_each(|branch| collect(branch, root, depth + 1, found));
+            for branch in branches {
+                collect(branch, root, depth + 1, found);
+            }
         }
     }
     let mut found = Vec::new();

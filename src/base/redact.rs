@@ -214,7 +214,9 @@ impl StreamRedactor {
     fn release(&mut self, is_end: bool) -> Vec<u8> {
         let spellings = || self.secrets.spellings.iter().map(String::as_bytes);
         let mut starts_a_secret = [false; 256];
-        spellings().for_each(|spelling| starts_a_secret[usize::from(spelling[0])] = true);
+        for spelling in spellings() {
+            starts_a_secret[usize::from(spelling[0])] = true;
+        }
         let (mut released, mut rest) = (Vec::with_capacity(self.held.len()), &self.held[..]);
         while let Some(&byte) = rest.first() {
             let mut taken = 1;

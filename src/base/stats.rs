@@ -132,9 +132,8 @@ mod tests {
 
     #[test]
     fn holm_multiplies_by_the_tests_that_are_left_and_never_falls() {
-        holm(&[0.04, 0.01, 0.03])
-            .into_iter()
-            .zip([0.06, 0.03, 0.06])
-            .for_each(|(actual, expected)| assert_close(actual, expected));
+        for (actual, expected) in holm(&[0.04, 0.01, 0.03]).into_iter().zip([0.06, 0.03, 0.06]) {
+            assert_close(actual, expected);
+        }
     }
 }

@@ -15,7 +15,9 @@ pub fn drop_p_value(strata: &[Stratum]) -> f64 {
         if own.len() > 1 {
             let mut sums = vec![0.0; chances.len() + own.len() - 1];
             for (shift, weight) in own.iter().enumerate() {
-                sums[shift..].iter_mut().zip(&chances).for_each(|(sum, it)| *sum += it * weight);
+                for (sum, it) in sums[shift..].iter_mut().zip(&chances) {
+                    *sum += it * weight;
+                }
             }
             chances = sums;
         }

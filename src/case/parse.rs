@@ -213,7 +213,9 @@ impl<'d> CaseReader<'_, 'd> {
             Surroundings::read(fields, group_fields, &self.layers("environment"), scope);
 
         let mut known: Vec<_> = VARIABLES.map(str::to_owned).into();
-        known.extend(self.has_row().then(|| format!("{}.", variables::ROW)));
+        if self.has_row() {
+            known.push(format!("{}.", variables::ROW));
+        }
         self.check_variables(Stage::Objective, &known);
         let objective = self.objective(&mut surroundings);
         if fields.has("objective") || fields.has("input") {
@@ -288,9 +290,9 @@ impl<'d> CaseReader<'_, 'd> {
             place,
         };
         self.check_whole(&case);
-        near_misses::find(&case, scope.catalog)
-            .into_iter()
-            .for_each(|problem| self.own.table.note(problem));
+        for problem in near_misses::find(&case, scope.catalog) {
+            self.own.table.note(problem);
+        }
         case
     }
 

@@ -17,7 +17,9 @@ pub fn schema() -> Value {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A cargo agent-test case, or a group of cases",
     });
-    file.as_object().into_iter().flatten().for_each(|(key, value)| schema[key] = value.clone());
+    for (key, value) in file.as_object().into_iter().flatten() {
+        schema[key] = value.clone();
+    }
     schema["definitions"] = definitions.0.into();
     add_camel_case(&mut schema);
     schema
@@ -99,9 +101,15 @@ pub(super) fn camel_case(key: &str) -> String {
 
 fn add_camel_case(schema: &mut Value) {
     match schema {
-        Value::Array(items) => items.iter_mut().for_each(add_camel_case),
+        Value::Array(items) => {
+            for item in items {
+                add_camel_case(item);
+            }
+        }
         Value::Object(entries) => {
-            entries.values_mut().for_each(add_camel_case);
+            for item in entries.values_mut() {
+                add_camel_case(item);
+            }
             if let Some(Value::Object(properties)) = entries.get_mut("properties") {
                 let twins: Vec<_> = properties
                     .iter()

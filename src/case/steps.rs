@@ -86,11 +86,13 @@ pub fn read_steps(
         let Some(fields) = table.fields(keys::STEP) else { continue };
         let check_variables = |stage, known: &[String]| {
             let known: Vec<_> = known.iter().map(String::as_str).collect();
-            keys::STEP
+            for it in keys::STEP
                 .iter()
                 .filter(|key| key.expanded == Some(stage))
                 .filter_map(|key| fields.get(key.name))
-                .for_each(|it| variables::check(it, &known));
+            {
+                variables::check(it, &known);
+            }
         };
         check_variables(Stage::Steps, known_variables);
         let save = fields.read("save", |it| saved_name(it, known_variables));

@@ -40,7 +40,9 @@ impl Search<'_> {
                 "tests" if value.is_list() => {
                     let of_case: Vec<_> =
                         own.iter().filter(|it| it.name != "tests").copied().collect();
-                    value.items().into_iter().for_each(|case| self.table(case, &of_case, &all))
+                    for case in value.items() {
+                        self.table(case, &of_case, &all);
+                    }
                 }
                 _ => self.value(value, &key.shape, key, table, &all),
             }
@@ -62,15 +64,20 @@ impl Search<'_> {
             }
             Shape::Named(_, shape) => self.value(value, shape, key, holder, outer),
             Shape::OneOf(shapes) => {
-                shapes.iter().for_each(|shape| self.value(value, shape, key, holder, outer))
+                for shape in *shapes {
+                    self.value(value, shape, key, holder, outer);
+                }
             }
-            Shape::List(shape) if value.is_list() => value
-                .items()
-                .into_iter()
-                .for_each(|item| self.value(item, shape, key, holder, outer)),
+            Shape::List(shape) if value.is_list() => {
+                for item in value.items() {
+                    self.value(item, shape, key, holder, outer);
+                }
+            }
             Shape::Table(own) if value.is_table() => self.table(value, own, outer),
             Shape::Map(Shape::Table(own)) if value.is_table() => {
-                value.entries().into_iter().for_each(|(_, it)| self.table(it, own, outer))
+                for (_, it) in value.entries() {
+                    self.table(it, own, outer);
+                }
             }
             Shape::Map(_) => self.data(value, outer, &|_| true),
             Shape::Any | Shape::Schema(_) | Shape::Assertion => {
@@ -105,7 +112,10 @@ impl Search<'_> {
         is_foreign: &dyn Fn((&str, Cursor<'_>)) -> bool,
     ) {
         if value.is_list() {
-            return value.items().into_iter().for_each(|item| self.data(item, outer, is_foreign));
+            for item in value.items() {
+                self.data(item, outer, is_foreign);
+            }
+            return;
         }
         let header = value.place();
         for (name, inner) in

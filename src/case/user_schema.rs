@@ -87,7 +87,10 @@ fn is_among(word: &str, words: &str) -> bool {
 /// JSON Schema ignores a keyword that its draft does not know, so a misspelt one would check nothing.
 fn refuse_idle_keywords(schema: Cursor<'_>, draft: u8) {
     if schema.is_list() {
-        return schema.items().into_iter().for_each(|item| refuse_idle_keywords(item, draft));
+        for item in schema.items() {
+            refuse_idle_keywords(item, draft);
+        }
+        return;
     }
     let of_draft = KEYWORDS
         .iter()
@@ -123,7 +126,9 @@ fn refuse_idle_keywords(schema: Cursor<'_>, draft: u8) {
         {
             refuse_idle_keywords(value, draft);
         } else if is_among(word, BY_NAME) && value.is_table() {
-            value.entries().into_iter().for_each(|(_, it)| refuse_idle_keywords(it, draft));
+            for (_, it) in value.entries() {
+                refuse_idle_keywords(it, draft);
+            }
         }
     }
 }

@@ -172,7 +172,9 @@ fn show(coverage: &Coverage, lines: Option<(Lines, String)>, loaded: &Loaded, ar
         let mut document = json!({"formatVersion": FORMAT_VERSION, "thresholdsMet": shortfalls.is_empty(), "tools": coverage.to_json()});
         document["tools"]["unregistered"] = coverage.unregistered().into();
         document["faults"] = coverage.faults.to_json();
-        lines.iter().for_each(|(lines, path)| document["lines"] = lines.to_json(path));
+        if let Some((lines, path)) = &lines {
+            document["lines"] = lines.to_json(path);
+        }
         ui::print_json(document);
     } else {
         let lines =

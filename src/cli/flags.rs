@@ -222,18 +222,26 @@ pub fn rerun_flags(project: &ProjectFlags, options: &Options) -> Vec<String> {
         ("--seed", Some(options.seed).filter(|seed| *seed != 0).map(|seed| seed.to_string())),
         ("--model", options.models.first().filter(|_| options.models.len() == 1).cloned()),
     ];
-    let values =
-        values.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten();
-    values
-        .chain(project.cargo.build_args("--cargo-profile"))
-        .chain(
-            (options.live == Live::Replay)
-                .then(|| if options.is_loose { "--replay-loose" } else { "--replay" }.to_owned()),
-        )
-        .chain((options.live == Live::RecordStale).then(|| "--record-stale".to_owned()))
-        .chain(project.sandbox.then(|| "--sandbox".to_owned()))
-        .chain(project.no_sandbox.then(|| "--no-sandbox".to_owned()))
-        .collect()
+    let mut words = Vec::new();
+    for (flag, value) in values {
+        if let Some(value) = value {
+            words.extend([flag.to_owned(), value]);
+        }
+    }
+    words.extend(project.cargo.build_args("--cargo-profile"));
+    let switches = [
+        ("--replay", options.live == Live::Replay && !options.is_loose),
+        ("--replay-loose", options.live == Live::Replay && options.is_loose),
+        ("--record-stale", options.live == Live::RecordStale),
+        ("--sandbox", project.sandbox),
+        ("--no-sandbox", project.no_sandbox),
+    ];
+    for (switch, is_on) in switches {
+        if is_on {
+            words.push(switch.to_owned());
+        }
+    }
+    words
 }
 
 pub fn positive(text: &str) -> Result<usize, &'static str> {

@@ -217,7 +217,9 @@ fn rebuild(folder: Option<PathBuf>, place: &PlaceFlags) -> Outcome {
     let rebuilt = rebuild::rebuild(&folders, runs_dir.as_deref(), root.as_deref())
         .map_err(Failure::Evidence)?;
     let mut problems = Problems::default();
-    rebuilt.refused.iter().for_each(|error| problems.push(Problem::new(error.to_string())));
+    for error in &rebuilt.refused {
+        problems.push(Problem::new(error.to_string()));
+    }
     if rebuilt.attempts + rebuilt.runs > 0 {
         ui::status(
             "Rebuilt",
@@ -245,7 +247,9 @@ fn merge(paths: &[PathBuf], project: &Project) -> Outcome {
     let display = Display { names_packages: project.has_several_packages(), ..Display::default() };
     ui::to_stderr(&ui::summary(&merged.run, &project.relative(&merged.folder), &display));
     let mut coverage = Coverage::new(&merged.run.tools);
-    merged.run.cases.iter().for_each(|case| drop(coverage.add_case(&merged, case)));
+    for case in &merged.run.cases {
+        coverage.add_case(&merged, case);
+    }
     if !coverage.tools.is_empty() {
         ui::to_stdout(&ui::coverage::tools(&coverage));
     }

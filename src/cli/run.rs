@@ -147,7 +147,9 @@ fn warn_of_idle_filters(loaded: &Loaded, filter: &Filter) {
         .texts
         .iter()
         .filter(|text| filter.texts.len() > 1 && !cases().any(|case| filter.fits(text, case)));
-    idle.for_each(|text| ui::warn(&format!("the filter `{text}` matches no case")));
+    for text in idle {
+        ui::warn(&format!("the filter `{text}` matches no case"));
+    }
 }
 
 fn warn_of_unrecorded(run: &Run) {
@@ -182,7 +184,9 @@ fn warn_of_idle_flags(plan: &Plan) {
             key.suite, row.dataset.id
         ),
     });
-    warnings.collect::<BTreeSet<_>>().iter().for_each(|warning| ui::warn(warning));
+    for warning in &warnings.collect::<BTreeSet<_>>() {
+        ui::warn(warning);
+    }
     let options = &plan.options;
     let is_live = plan.cases.iter().any(Planned::is_live);
     let is_replayed = plan.cases.iter().any(|planned| planned.mode.is_replay());

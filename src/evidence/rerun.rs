@@ -17,15 +17,18 @@ pub struct Rerun {
 impl Rerun {
     pub fn command(&self, key: &CaseKey) -> String {
         let mut words = vec!["cargo", "agent-test", key.suite.as_str()];
-        words.extend(self.names_packages.then_some(["-p", &key.package]).into_iter().flatten());
-        words.extend(key.variant.iter().flat_map(|model| ["--model", model]));
+        if self.names_packages {
+            words.extend(["-p", &key.package]);
+        }
+        if let Some(model) = &key.variant {
+            words.extend(["--model", model]);
+        }
         words.extend(self.flags.iter().map(String::as_str));
-        words.extend(
-            ["--exact"]
-                .into_iter()
-                .chain(key.case_id.starts_with('-').then_some("--"))
-                .chain([key.case_id.as_str()]),
-        );
+        words.push("--exact");
+        if key.case_id.starts_with('-') {
+            words.push("--");
+        }
+        words.push(&key.case_id);
         printable(&shlex::try_join(words).unwrap_or_default()).into_owned()
     }
 }

@@ -137,7 +137,9 @@ impl StoredRun {
                 .filter_map(|line| serde_json::from_slice::<CaseResult>(line.as_bytes()).ok());
             let mut results: HashMap<_, _> = results.map(|case| (case.key.clone(), case)).collect();
             for case in &mut run.cases {
-                results.remove(&case.key).into_iter().for_each(|result| *case = result);
+                if let Some(result) = results.remove(&case.key) {
+                    *case = result;
+                }
             }
             run.add_up();
         }

@@ -40,10 +40,10 @@ impl Project {
 
     /// Switches `reuse` off.
     pub fn start_servers_per_attempt(&mut self) {
-        self.packages
-            .iter_mut()
-            .flat_map(|package| package.settings.mcp.values_mut())
-            .for_each(|server| server.reuse = false);
+        for server in self.packages.iter_mut().flat_map(|package| package.settings.mcp.values_mut())
+        {
+            server.reuse = false;
+        }
     }
 
     pub fn report_dir(&self) -> PathBuf {

@@ -241,7 +241,9 @@ impl Settings {
             self.sandbox.under(&fields.read("sandbox", SandboxSetting::read).unwrap_or_default());
         self.lints =
             self.lints.clone().under(&fields.get("lint").map(Lints::read).unwrap_or_default());
-        fields.get("sweep").into_iter().for_each(|table| self.sweep.add(table));
+        if let Some(table) = fields.get("sweep") {
+            self.sweep.add(table);
+        }
         self.secrets.extend(fields.list("secrets", Cursor::name));
         let harness = fields.read("harness", |it| it.fields(&["bin", "command", "args", "env"]));
         set(&mut self.harness, harness.and_then(|it| program(&it, ATTEMPT_VARIABLES)).map(Some));

@@ -63,7 +63,9 @@ pub fn clean(runs_dir: &Path, report_dirs: &BTreeSet<PathBuf>, keep: usize) -> i
         }
         if !kept_ids.contains(&start.run_id) && !kept_attempts.contains(&folder.canonicalize()?) {
             remove(&folder, &ATTEMPT_FILES)?;
-            folder.parent().into_iter().for_each(|case_folder| drop(fs::remove_dir(case_folder)));
+            if let Some(case_folder) = folder.parent() {
+                let _ = fs::remove_dir(case_folder);
+            }
             cleaned.attempts += 1;
         }
     }

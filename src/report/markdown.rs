@@ -32,7 +32,9 @@ pub fn table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let mut text = String::new();
-    rows.into_iter().for_each(|cells| add_row(&mut text, title, &header, &cells));
+    for cells in rows {
+        add_row(&mut text, title, &header, &cells);
+    }
     text
 }
 
@@ -41,7 +43,9 @@ fn add_row(table: &mut String, title: &str, header: &[&str], cells: &[String]) {
         let rule = "---|".repeat(header.len());
         *table = ["\n## ", title, "\n\n| ", &header.join(" | "), " |\n|", &rule, "\n"].concat();
     }
-    cells.iter().for_each(|cell| table.extend(["| ", cell, " "]));
+    for cell in cells {
+        table.extend(["| ", cell, " "]);
+    }
     table.push_str("|\n");
 }
 

@@ -108,11 +108,9 @@ fn repeated_calls(facts: &Facts) -> Vec<Repeated<'_>> {
     let (mut calls, mut positions) = (Vec::new(), HashMap::new());
     for Call { start, .. } in &facts.calls {
         let position = *positions.entry((&start.tool, &start.args)).or_insert(calls.len());
-        calls.extend((position == calls.len()).then_some(Repeated {
-            tool: &start.tool,
-            args: &start.args,
-            count: 0,
-        }));
+        if position == calls.len() {
+            calls.push(Repeated { tool: &start.tool, args: &start.args, count: 0 });
+        }
         calls[position].count += 1;
     }
     calls.retain(|call| call.count > 1);

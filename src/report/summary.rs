@@ -18,7 +18,9 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         finish.case_status
     );
     let mut say = |sentence: String| text += &format!("\n{sentence}\n");
-    start.description.iter().for_each(|description| say(code(description)));
+    if let Some(description) = &start.description {
+        say(code(description));
+    }
     say(format!(
         "Attempt {}{} took {} ms. Its error code is `{}`. The execution status is `{}`, with the result code {}.",
         start.attempt,

@@ -133,7 +133,9 @@ pub const MODEL_COLUMNS: [&str; 6] = ["Model", "Pass rate", "Steps", "Time", "To
 pub fn by_model(run: &Run) -> Vec<[String; 6]> {
     let mut models = BTreeMap::<_, Vec<_>>::new();
     for case in &run.cases {
-        case.key.variant.iter().for_each(|model| models.entry(model).or_default().push(case));
+        if let Some(model) = &case.key.variant {
+            models.entry(model).or_default().push(case);
+        }
     }
     let row = |(model, cases): (&String, Vec<&CaseResult>)| {
         let sum = |of: fn(&CaseResult) -> usize| cases.iter().map(|case| of(case)).sum::<usize>();

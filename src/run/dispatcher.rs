@@ -95,7 +95,9 @@ impl Dispatcher {
             ];
         for (case, spec) in specs.iter().enumerate() {
             waiting[spec.pool].insert(case);
-            spec.group.into_iter().for_each(|group| groups[group].1 += 1);
+            if let Some(group) = spec.group {
+                groups[group].1 += 1;
+            }
         }
         let entry = |spec: Spec| Entry {
             spec,
@@ -283,7 +285,9 @@ impl Dispatcher {
             self.waiting[self.entries[case].spec.pool].remove(&case);
             self.entries[case].stopped_by = Some(why.clone());
         }
-        affected.into_iter().for_each(|case| self.conclude_if_over(case));
+        for case in affected {
+            self.conclude_if_over(case);
+        }
     }
 }
 

@@ -119,10 +119,9 @@ pub async fn execute(
     run.add_up();
     folder.begin(&run)?;
     observer.run_started(&run);
-    run.cases
-        .iter()
-        .filter(|case| case.case_status == Status::Skipped)
-        .for_each(|case| observer.case_ended(case));
+    for case in run.cases.iter().filter(|case| case.case_status == Status::Skipped) {
+        observer.case_ended(case);
+    }
     let mut open_datasets = HashMap::new();
     for (dataset, rows) in run.datasets.iter().zip(datasets::rows_by_dataset(&run.cases)) {
         match rows.iter().filter(|&&row| plan.cases[row].skip.is_none()).count() {

@@ -73,17 +73,13 @@ impl Loaded {
         redactor: &Arc<Redactor>,
     ) -> Result<(Self, Problems), LoadError> {
         let named = project.packages.iter().flat_map(|package| &package.settings.secrets);
-        project
-            .env
-            .secrets(&named.map(String::as_str).collect::<Vec<_>>())
-            .iter()
-            .for_each(|secret| redactor.add(secret));
+        for secret in &project.env.secrets(&named.map(String::as_str).collect::<Vec<_>>()) {
+            redactor.add(secret);
+        }
         for package in &project.packages {
-            project
-                .env
-                .secrets_in(&package.settings)?
-                .iter()
-                .for_each(|secret| redactor.add(secret));
+            for secret in &project.env.secrets_in(&package.settings)? {
+                redactor.add(secret);
+            }
         }
         let selected: Vec<_> =
             project.packages.iter().map(|it| project.relative(&discover::suites_dir(it))).collect();

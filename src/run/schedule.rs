@@ -41,11 +41,15 @@ pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
         };
         let limit = plan.options.jobs.unwrap_or(own_limit);
         let pool = number(&mut pool_numbers, (&planned.key.package, is_live));
-        limits.pools.extend((pool == limits.pools.len()).then_some(limit));
+        if pool == limits.pools.len() {
+            limits.pools.push(limit);
+        }
         limits.by_kind[usize::from(is_live)] = limit.max(limits.by_kind[usize::from(is_live)]);
         let group = planned.case.group.as_ref().map(|group| {
             let at = number(&mut group_numbers, Arc::as_ptr(group));
-            groups.extend((at == groups.len()).then(|| (Arc::clone(group), index)));
+            if at == groups.len() {
+                groups.push((Arc::clone(group), index));
+            }
             at
         });
         let is_rated_row = planned.case.rated_dataset().is_some();

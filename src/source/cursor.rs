@@ -339,10 +339,20 @@ impl<'a> Cursor<'a> {
     /// Calls `visit` on every text value below here.
     pub fn each_text(self, visit: &mut impl FnMut(Self, &'a str)) {
         match &self.node.kind {
-            Kind::Scalar(value) => value.as_str().into_iter().for_each(|text| visit(self, text)),
-            Kind::List(items) => items.iter().for_each(|item| self.to(item).each_text(visit)),
+            Kind::Scalar(value) => {
+                if let Some(text) = value.as_str() {
+                    visit(self, text);
+                }
+            }
+            Kind::List(items) => {
+                for item in items {
+                    self.to(item).each_text(visit);
+                }
+            }
             Kind::Table(entries) => {
-                entries.iter().for_each(|(_, value)| self.to(value).each_text(visit))
+                for (_, value) in entries {
+                    self.to(value).each_text(visit);
+                }
             }
         }
     }

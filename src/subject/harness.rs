@@ -118,7 +118,9 @@ impl Harness {
         let token = random_token();
         let mut launch = subjects.launch_agent(LABEL.to_owned(), program, lifetime, None)?;
         let address = listener.local_addr().map_err(HarnessError::Listen)?;
-        launch.confinement.iter_mut().for_each(|it| it.rules.ports.push(address.port()));
+        if let Some(it) = &mut launch.confinement {
+            it.rules.ports.push(address.port());
+        }
         let channel = format!("{address} {token}");
         launch.env.extend(
             extra_env.into_iter().chain([(protocol::CHANNEL_VAR.to_owned(), channel.into())]),

@@ -119,7 +119,9 @@ impl Subjects {
             let env = &self.launcher.project.env;
             providers::name_the_gateway(&mut variables, program, env, origin, key);
         }
-        objective.into_iter().for_each(|text| variables.set("objective", text));
+        if let Some(text) = objective {
+            variables.set("objective", text);
+        }
         let launch = self.launcher.launch(label, program, variables, &self.directory)?;
         match lifetime {
             Lifetime::Hook => Ok(launch),
@@ -281,7 +283,9 @@ impl Subjects {
 
     /// After an orderly end the subjects may exit by themselves, and reused servers are handed on.
     pub async fn stop_subjects(&self, is_orderly: bool) {
-        self.harness.get().into_iter().for_each(Harness::hang_up);
+        if let Some(harness) = self.harness.get() {
+            harness.hang_up();
+        }
         let servers = self.servers.iter().filter_map(|(name, server)| Some((name, server.get()?)));
         let stop_server = |(name, server): (&String, &Arc<mcp::Server>)| {
             let (name, server) = (name.clone(), Arc::clone(server));

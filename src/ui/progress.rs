@@ -92,10 +92,14 @@ impl Display {
     fn case_line(&self, case: &CaseResult) -> String {
         let has_run = !case.attempts.is_empty() || case.tally() != (0, 0) && case.trials.is_some();
         let mut notes = Vec::from_iter(verdicts::rate(case).filter(|_| has_run));
-        notes.extend(case.flaky.then(|| format!("passed on try {}", case.attempts.len())));
-        notes.extend((case.mode.is_replay() && has_run).then(|| {
-            if case.mode == Mode::Replay { "replayed" } else { "replayed loosely" }.to_owned()
-        }));
+        if case.flaky {
+            notes.push(format!("passed on try {}", case.attempts.len()));
+        }
+        if case.mode.is_replay() && has_run {
+            notes.push(
+                if case.mode == Mode::Replay { "replayed" } else { "replayed loosely" }.to_owned(),
+            );
+        }
         notes.extend(
             verdicts::spend(case.spend)
                 .filter(|_| case.mode == Mode::Live || case.mode.is_replay()),
@@ -316,7 +320,9 @@ impl Observer for Progress {
         }
         let mut state = lock(&self.state);
         let Some(running) = state.running.get_mut(&id) else { return };
-        activity(event).into_iter().for_each(|text| running.activity = one_line(&text, 200));
+        if let Some(text) = activity(event) {
+            running.activity = one_line(&text, 200);
+        }
         match event {
             Event::CaseStarted(start) => running.is_live = start.mode == Mode::Live,
             Event::ModelResponse(it) if running.is_live || it.role != Role::Agent => {
@@ -426,7 +432,9 @@ impl Observer for Progress {
                     && (row.breach || row.stale == dataset.stale)
             };
             let shown: Vec<_> = rows.iter().filter(is_shown).take(DETAILED_ROWS).collect();
-            shown.into_iter().for_each(|row| self.show_result(&mut state, row));
+            for row in shown {
+                self.show_result(&mut state, row);
+            }
         } else {
             let errors = rows.iter().filter(|row| row.case_status == Status::Error);
             let ids: Vec<_> = errors.map(|row| row.key.case_id.as_str()).collect();
@@ -470,7 +478,9 @@ impl Observer for Progress {
         }
         state.print(&notices);
         let frame = state.bar.is_some().then(|| state.frame());
-        state.bar.iter_mut().zip(frame).for_each(|(bar, frame)| bar.draw(&frame));
+        for (bar, frame) in state.bar.iter_mut().zip(frame) {
+            bar.draw(&frame);
+        }
     }
 
     fn ask(&self, id: AttemptId, question: &str) -> Option<bool> {

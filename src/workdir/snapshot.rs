@@ -68,7 +68,9 @@ impl Snapshot {
                 now.entries = Arc::new(found.into_iter().collect());
             } else {
                 let entries = Arc::make_mut(&mut now.entries);
-                self.at_or_below(path).for_each(|(path, _)| drop(entries.remove(path)));
+                for (path, _) in self.at_or_below(path) {
+                    entries.remove(path);
+                }
                 entries.extend(found);
             }
         }

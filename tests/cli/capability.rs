@@ -38,11 +38,9 @@ fn an_attempt_leaves_five_files_that_tell_what_changed() {
         "caseErrorCode": "none", "executionStatus": "completed", "executionResultCode": "ok", "stepCount": 5, "toolCallCount": 5,
         "approvalRequiredCount": 3, "approvalApprovedCount": 3, "approvalDeniedCount": 0, "fileArtifactCount": 3, "inputTokens": 0,
     });
-    expected
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(key, value)| assert_eq!(&metrics[key], value, "{key}"));
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&metrics[key], value, "{key}");
+    }
     assert_eq!(
         attempt.signals()["toolCounts"],
         json!({"count": 1, "echo": 1, "edit": 2, "erase": 1})

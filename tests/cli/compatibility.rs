@@ -77,7 +77,9 @@ fn the_library_answers_an_unknown_command_with_unsupported_and_goes_on() {
         json!({"command": {"id": 1, "command": {"teleport": {"to": "mars"}}}}),
         json!({"command": {"id": 2, "command": {"call_tool": {"name": "echo", "args": {"value": 7}, "new_field": 1}}}}),
     ];
-    sent.iter().for_each(|message| writeln!(link, "{message}").unwrap());
+    for message in &sent {
+        writeln!(link, "{message}").unwrap();
+    }
     let lines = BufReader::new(link).lines().take(3);
     let received: Vec<Value> =
         lines.map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect();

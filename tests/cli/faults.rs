@@ -96,14 +96,15 @@ fn after_a_kill_at_any_moment_nothing_is_left_running_and_rebuild_recovers_the_r
             .filter(|(path, text)| path.ends_with("events.jsonl") && text.contains('\n'));
         let attempts: Vec<_> =
             logs.map(|(path, _)| Attempt(path.parent().unwrap().to_owned())).collect();
-        attempts
-            .iter()
-            .filter(|attempt| attempt.0.join("summary.md").exists())
-            .for_each(Attempt::assert_whole);
+        for item in attempts.iter().filter(|attempt| attempt.0.join("summary.md").exists()) {
+            Attempt::assert_whole(item);
+        }
         project.run("report show").says("`cargo agent-test report rebuild` recovers");
         project.run("report rebuild").exits(0);
         project.run("report show b").exits(0).prints("the log ends before the attempt did");
-        attempts.iter().for_each(Attempt::assert_whole);
+        for item in &attempts {
+            Attempt::assert_whole(item);
+        }
         assert_eq!(project.attempt("b").metrics()["caseErrorCode"], "interrupted");
         let run = project.last_run();
         assert_eq!(run["interrupted"], true);
@@ -171,7 +172,9 @@ fn closed_pipes_few_descriptors_and_runs_side_by_side_change_no_result() {
     assert_eq!((project.read("code").as_str(), &project.last_run()["passed"]), ("0\n", &json!(80)));
     project.shell("ulimit -n 100; exec \"$0\" -j 64").exits(0).says("80 passed");
     let runners = [(); 3].map(|()| project.start(""));
-    runners.into_iter().for_each(|runner| drop(runner.finish().exits(0)));
+    for runner in runners {
+        runner.finish().exits(0);
+    }
     assert_eq!(
         (project.run_folders().len(), project.files_below("tests/report/capability").len()),
         (5, 5 * 80 * 5)

@@ -116,10 +116,9 @@ fn what_format_1_stored_is_still_read_whole() {
     {
         let (old, new): (serde_json::Value, _) =
             (serde_json::from_str(old_text).unwrap(), read_json(path));
-        old.as_object()
-            .unwrap()
-            .iter()
-            .for_each(|(key, value)| assert_eq!(&new[key], value, "{key} in {}", path.display()));
+        for (key, value) in old.as_object().unwrap() {
+            assert_eq!(&new[key], value, "{key} in {}", path.display());
+        }
     }
     for (old_run, passed) in old_runs.iter().zip(["recorded", "reported"]) {
         project.run(&format!("report rescore '{}'", old_run.display())).exits(100);

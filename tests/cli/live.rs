@@ -124,9 +124,9 @@ fn a_key_that_is_echoed_is_in_no_file_and_on_no_screen() {
     }
     let stored = project.files_below("tests");
     assert!(stored.keys().any(|path| path.ends_with("recordings/human-live/stream.json")));
-    stored
-        .iter()
-        .for_each(|(path, text)| assert!(!text.contains("0123456789"), "{}", path.display()));
+    for (path, text) in &stored {
+        assert!(!text.contains("0123456789"), "{}", path.display());
+    }
     project.run("run tool").exits(100).says("[REDACTED]");
 }
 

@@ -85,10 +85,11 @@ fn rebuild_gives_the_same_bytes_and_reads_a_torn_log_as_interrupted() {
         .run("")
         .exits(100);
     let (before, attempt) = (project.files_below("tests/report"), project.attempt("a"));
-    before
-        .keys()
-        .filter(|path| !path.ends_with("events.jsonl") && !path.ends_with("run.json"))
-        .for_each(|path| fs::remove_file(path).unwrap());
+    for path in
+        before.keys().filter(|path| !path.ends_with("events.jsonl") && !path.ends_with("run.json"))
+    {
+        fs::remove_file(path).unwrap();
+    }
     fs::remove_dir_all(project.root.join("tests/ai")).unwrap();
     project.run("report rebuild").exits(0);
     assert_eq!(project.files_below("tests/report"), before);

@@ -239,10 +239,9 @@ fn toolchains_in_the_home_work_and_a_subject_may_have_a_server_of_its_own() {
     let nvm = home.join(".nvm/versions/node/v20");
     let node = Run::of(Command::new("node").args(["-p", "process.execPath"])).stdout;
     let script = nvm.join("lib/node_modules/tool/cli.js");
-    [&nvm.join("bin"), script.parent().unwrap()]
-        .map(fs::create_dir_all)
-        .into_iter()
-        .for_each(Result::unwrap);
+    for item in [&nvm.join("bin"), script.parent().unwrap()].map(fs::create_dir_all) {
+        Result::unwrap(item);
+    }
     fs::copy(node.trim(), nvm.join("bin/node")).unwrap();
     fs::write(&script, "console.log(require('os').homedir())").unwrap();
     symlink(Path::new("../lib/node_modules/tool/cli.js"), nvm.join("bin/tool")).unwrap();

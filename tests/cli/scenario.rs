@@ -274,11 +274,11 @@ fn the_same_seed_gives_the_same_events_in_20_runs_at_16_jobs() {
         let mut events: Vec<_> =
             (0..16).flat_map(|n| project.attempt(&format!("g.{n}")).events()).collect();
         std::fs::remove_dir_all(project.root.join("tests/report")).unwrap();
-        events.iter_mut().for_each(|event| {
+        for event in &mut events {
             event.as_object_mut().unwrap().retain(|key, _| {
                 !["ts", "durationMs", "runId", "workdir", "seed"].contains(&key.as_str())
             })
-        });
+        }
         events
     };
     let first = events_with_seed(1);
@@ -286,6 +286,8 @@ fn the_same_seed_gives_the_same_events_in_20_runs_at_16_jobs() {
         first.iter().any(|event| event["status"] == 500)
             && first.iter().any(|event| event["text"] == "y")
     );
-    (1..20).for_each(|_| assert_eq!(events_with_seed(1), first));
+    for _ in 1..20 {
+        assert_eq!(events_with_seed(1), first);
+    }
     assert_ne!(events_with_seed(2), first);
 }

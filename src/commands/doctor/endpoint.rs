@@ -218,9 +218,9 @@ async fn try_judge(session: &Arc<Session>, extra: &Map<String, Value>) -> anyhow
         )
         .await
         .map_err(|error| anyhow!(error.message))?;
-        wrong.extend(
-            (verdict.pass != is_same).then(|| format!("\"{expected}\" against \"{output}\"")),
-        );
+        if verdict.pass != is_same {
+            wrong.push(format!("\"{expected}\" against \"{output}\""));
+        }
     }
     match wrong.first() {
         None => Ok(()),

@@ -43,9 +43,9 @@ pub async fn examine(
             loaded.close().await;
             describe_subjects(&loaded, checklist);
             for member in &loaded.members {
-                member.cases.iter().for_each(|case| {
+                for case in &member.cases {
                     drop(problems.note(SandboxPlan::new(&member.launcher, &case.sandbox)))
-                });
+                }
             }
             uses_judge = loaded
                 .members
@@ -167,7 +167,9 @@ fn check_git(project: &Project, checklist: &mut Checklist) {
 
 fn describe_live_settings(project: &Project, checklist: &mut Checklist) {
     let env = &project.env;
-    env.secrets(&[]).iter().for_each(|secret| ui::REDACTOR.add(secret));
+    for secret in &env.secrets(&[]) {
+        ui::REDACTOR.add(secret);
+    }
     for name in [ENABLE].into_iter().chain(LIVE).chain([LIVE_API]).chain(JUDGE).chain([JUDGE_API]) {
         match env.get(name).zip(env.origin(name)) {
             Some((_, origin)) if name.ends_with("KEY") => {

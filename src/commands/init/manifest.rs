@@ -195,8 +195,12 @@ pub fn with_library(text: &str, library: &str) -> Result<String, Problem> {
             Some(entry)
                 if KEYS.iter().any(|key| entry.get(key).and_then(Item::as_str) != wanted(key)) =>
             {
-                KEYS.iter().for_each(|key| drop(entry.remove(key)));
-                source.iter().for_each(|(key, it)| drop(entry.insert(key, value(it.clone()))));
+                for key in &KEYS {
+                    entry.remove(key);
+                }
+                for (key, it) in &source {
+                    entry.insert(key, value(it.clone()));
+                }
                 entry.fmt();
             }
             Some(_) => {}

@@ -83,7 +83,9 @@ impl Watcher {
             |error: notify::Error| Problem::new(format!("cannot watch for changes: {error}"));
         let (sender, notices) = mpsc::unbounded_channel();
         let watcher = notify::recommended_watcher(move |event| {
-            notices_of(event).into_iter().for_each(|notice| drop(sender.send(notice)));
+            for notice in notices_of(event) {
+                let _ = sender.send(notice);
+            }
         });
         let members = project.package_roots.iter().cloned();
         let outside = members.filter(|folder| !folder.starts_with(&project.root));
@@ -107,8 +109,9 @@ impl Watcher {
         for package in &project.packages {
             self.test_dirs.insert(package.test_dir());
             self.ignored.insert(package.report_dir());
-            self.ignored
-                .extend((!self.heeds_recordings).then(|| package.test_dir().join("recordings")));
+            if !self.heeds_recordings {
+                self.ignored.insert(package.test_dir().join("recordings"));
+            }
         }
     }
 
@@ -179,7 +182,9 @@ impl Watcher {
                 .add(&path, changes)
                 .then(|| path.strip_prefix(&self.root).unwrap_or(&path).display().to_string()),
             Notice::Lost => {
-                self.tops.clone().iter().for_each(|top| self.watch_below_or_warn(top));
+                for top in &self.tops.clone() {
+                    self.watch_below_or_warn(top);
+                }
                 changes.source = true;
                 Some("more than the system could report, so everything runs".to_owned())
             }

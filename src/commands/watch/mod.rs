@@ -51,7 +51,9 @@ pub async fn watch(context: &Context, selection: Selection<'_>) -> Outcome<Infal
                 changes
             }
         };
-        watch.loaded.iter().for_each(|loaded| watcher.learn(&loaded.project));
+        if let Some(loaded) = &watch.loaded {
+            watcher.learn(&loaded.project);
+        }
         ui::status("Watching", "for changes; Ctrl-C ends this");
         match context.unless_interrupted(watcher.next(&mut changes)).await {
             Ok(first) => ui::status("Changed", &first),

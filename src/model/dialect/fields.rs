@@ -95,7 +95,11 @@ pub fn sort_tools(tools: &mut Value) {
 /// Agents make up ids where the endpoint gives none, so ids count only by their order.
 fn number_ids(value: &mut Value, seen: &mut Vec<String>) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| number_ids(item, seen)),
+        Value::Array(items) => {
+            for item in items {
+                number_ids(item, seen);
+            }
+        }
         Value::Object(entries) => {
             for (key, value) in entries {
                 match value {

@@ -39,7 +39,7 @@ prop_compose! {
             messages.push(Message::new(Speaker::User, [Part::Text(question)].into_iter().chain(image).collect()));
             let calls = numbered(calls, round);
             let parts: Vec<_> = answer.map(Part::Text).into_iter().chain(calls.iter().cloned().map(Part::Call)).collect();
-            messages.extend((!parts.is_empty()).then(|| Message::new(Speaker::Assistant, parts)));
+            if !parts.is_empty() { messages.push(Message::new(Speaker::Assistant, parts)); }
             messages.extend(calls.iter().map(|call| Message::of_result(call, &result)));
         }
         messages

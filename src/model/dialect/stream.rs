@@ -66,7 +66,9 @@ impl Assembler {
 
     /// `watch` sees each event that is part of the reply.
     pub fn push_and_watch(&mut self, bytes: &[u8], mut watch: impl FnMut(&Value)) {
-        self.events.push(bytes).into_iter().for_each(|data| self.take(&data, &mut watch));
+        for data in self.events.push(bytes) {
+            self.take(&data, &mut watch);
+        }
     }
 
     /// The response, as [`Self::reply`] gives it once the stream has ended or broken.
@@ -92,7 +94,9 @@ impl Assembler {
             .finish()
             .into_iter()
             .filter(|data| data == "[DONE]" || serde_json::from_str::<Value>(data).is_ok());
-        whole.for_each(|data| self.take(&data, |_| {}));
+        for data in whole {
+            self.take(&data, |_| {});
+        }
     }
 
     fn take(&mut self, data: &str, watch: impl FnOnce(&Value)) {
@@ -134,7 +138,9 @@ impl Assembler {
 
 /// An event that has a type is named for it, since some clients drop one that has no name.
 pub fn encode(mut event: Value, number: usize) -> Bytes {
-    event.get_mut("sequence_number").into_iter().for_each(|it| *it = number.into());
+    if let Some(it) = event.get_mut("sequence_number") {
+        *it = number.into();
+    }
     match event["type"].as_str() {
         Some(name) => format!("event: {name}\ndata: {event}\n\n").into(),
         None => format!("data: {}\n\n", plain(&event)).into(),
@@ -162,9 +168,15 @@ pub fn hides_a_secret(stream: &str, redactor: &Redactor) -> bool {
     fn join(value: &Value, place: String, joined: &mut HashMap<String, String>) {
         match value {
             Value::String(text) => joined.entry(place).or_default().push_str(text),
-            Value::Array(items) => items.iter().for_each(|item| join(item, place.clone(), joined)),
+            Value::Array(items) => {
+                for item in items {
+                    join(item, place.clone(), joined);
+                }
+            }
             Value::Object(entries) => {
-                entries.iter().for_each(|(key, it)| join(it, format!("{place}/{key}"), joined))
+                for (key, it) in entries {
+                    join(it, format!("{place}/{key}"), joined);
+                }
             }
             _ => {}
         }

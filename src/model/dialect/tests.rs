@@ -7,11 +7,14 @@ use super::*;
 use crate::base::json::items;
 use crate::conversation::{Part, ToolCall, Usage};
 use crate::evidence::ModelReply;
+use crate::evidence::Stopped;
 use crate::model::dialect::fields::text;
 
 fn assembled<'a>(api: Api, reads: impl IntoIterator<Item = &'a [u8]>) -> Option<Value> {
     let mut assembler = Assembler::new(api);
-    reads.into_iter().for_each(|read| assembler.push(read));
+    for read in reads {
+        assembler.push(read);
+    }
     assembler.end_of_bytes();
     assembler.reply()
 }
@@ -220,6 +223,6 @@ proptest! {
         let chunks = write_stream(api, &api.write_reply(&Reply::new(parts.collect(), usage), &request, "m", 1), &request).into_chunks().collect::<Vec<_>>();
         let stream = String::from_utf8(chunks.concat()).unwrap().replace("\n\n", "\n\n: ping\n\n").replace('\n', line_end);
         let found = read(api, &assembled(api, stream.as_bytes().chunks(read_size)).unwrap(), 1).unwrap();
-        prop_assert_eq!(ModelReply { finish_reason: None, ..found }, said);
+        prop_assert_eq!(ModelReply { finish_reason: None, ..found }, ModelReply { stopped: Some(Stopped::Finished), ..said });
     }
 }

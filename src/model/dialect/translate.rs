@@ -215,9 +215,9 @@ fn joined(messages: &[Message], left_out: &mut BTreeSet<String>) -> Vec<Message>
         let mut parts = message.parts.clone();
         // The tools that such a part adds are among the request's.
         parts.retain(|part| !matches!(part, Part::Bookkeeping(json) if parts::kind_of(json) == "additional_tools"));
-        left_out.extend(
-            message.extra.contains_key("name").then(|| "the `name` of a message".to_owned()),
-        );
+        if message.extra.contains_key("name") {
+            left_out.insert("the `name` of a message".to_owned());
+        }
         match joined.last_mut() {
             _ if parts.is_empty() && !message.parts.is_empty() => {}
             Some(last)

@@ -287,7 +287,9 @@ impl Exchange {
             _ if self.logged => {}
             (None, None) => self.take_whole(200, &content_type, &Payload::new(unparsed)),
             (assembler, _) => {
-                assembler.iter_mut().for_each(Assembler::end_of_bytes);
+                if let Some(assembler) = assembler.as_mut() {
+                    assembler.end_of_bytes();
+                }
                 self.end_stream(assembler.as_ref().and_then(Assembler::reply), broken.as_ref());
             }
         }

@@ -56,7 +56,9 @@ impl LoggedRequests {
         if logged.fields.is_some() || !numbers.starts_with(&earlier_numbers) {
             last.typed = None;
         }
-        logged.fields.iter().for_each(|fields| last.body = fields.clone());
+        if let Some(fields) = &logged.fields {
+            last.body = fields.clone();
+        }
         let api = logged.api.as_deref().and_then(dialect::named);
         if let Some((api, fields)) = api.zip(last.body.as_object_mut()) {
             let same = numbers.iter().zip(&earlier_numbers).take_while(|(a, b)| a == b).count();
@@ -77,7 +79,9 @@ impl LoggedRequests {
         let Some(api) = api else { return Err(body) };
         let extended = earlier.and_then(|(_, mut request)| {
             let added = items(&body[api.messages_key()]).get(request.messages.len()..)?;
-            added.iter().for_each(|entry| api.read_further(entry, &mut request));
+            for entry in added {
+                api.read_further(entry, &mut request);
+            }
             added.iter().all(Value::is_object).then_some(request)
         });
         let is_extension = extended.is_some();

@@ -81,7 +81,9 @@ impl Endpoint {
         given_up: Arc<OnceLock<String>>,
     ) -> Self {
         let own_key = Arc::new(Redactor::default());
-        settings.key.iter().for_each(|key| own_key.add(key));
+        if let Some(key) = &settings.key {
+            own_key.add(key);
+        }
         Self {
             own_key,
             settings,
@@ -221,7 +223,9 @@ impl Endpoint {
             .map(|(api, _)| api)
             .or(self.api())
             .unwrap_or_else(|| request.client_api());
-        NOT_FORWARDED.into_iter().for_each(|name| drop(headers.remove(name)));
+        for name in NOT_FORWARDED {
+            headers.remove(name);
+        }
         for name in KEY_HEADERS {
             let is_wanted = headers.remove(name).is_some() || name == api.key_header();
             let scheme = if name == "authorization" { "Bearer " } else { "" };

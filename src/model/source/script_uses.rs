@@ -81,9 +81,9 @@ impl ScriptUses {
 
     /// An agent that was expected to offer tools has turned out to have none, so it made no side requests.
     pub fn count_side_requests(&mut self) {
-        self.0
-            .iter_mut()
-            .for_each(|uses| uses.provisional += std::mem::take(&mut uses.by_side_request));
+        for uses in &mut self.0 {
+            uses.provisional += std::mem::take(&mut uses.by_side_request);
+        }
     }
 
     pub fn provisional(&self) -> Vec<usize> {

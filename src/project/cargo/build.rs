@@ -74,9 +74,9 @@ impl Builder for Workspace {
         let mut child = cargo.spawn().map_err(cannot_run)?;
         let mut output = BuildOutput::default();
         if let Some(stdout) = child.stdout.take() {
-            Message::parse_stream(BufReader::new(stdout))
-                .map_while(Result::ok)
-                .for_each(|message| output.note(message));
+            for message in Message::parse_stream(BufReader::new(stdout)).map_while(Result::ok) {
+                output.note(message);
+            }
         }
         let status = child.wait().map_err(cannot_run)?;
         // What a build that ran to its end leaves, such as sccache's server, is meant to stay.

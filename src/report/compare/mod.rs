@@ -232,9 +232,9 @@ impl Comparison {
             if !stored.run.finished {
                 return Err(Incomparable::Unfinished(stored.folder.clone()));
             }
-            stored.run.cases.iter().for_each(|case| {
+            for case in &stored.run.cases {
                 sides.entry(case.key.clone()).or_default()[index] = Some(Side::of(stored, case))
-            });
+            }
         }
         let rows = sides.into_iter().map(|(key, [before, after])| Row {
             key,
@@ -269,12 +269,12 @@ impl Comparison {
         let alone = tested.iter().map(|(a, b)| stats::fisher_drop(a.counts(), b.counts()));
         let p_values = stats::holm(&alone.collect::<Vec<_>>());
         let suite = SuiteChange::of(&tested, drop);
-        cases
-            .iter_mut()
-            .filter(|row| row.is_tested())
-            .zip(&p_values)
-            .for_each(|(row, p)| row.p_value = Some(*p));
-        cases.iter_mut().for_each(|row| row.change = row.classify(p_values.len()));
+        for (row, p) in cases.iter_mut().filter(|row| row.is_tested()).zip(&p_values) {
+            row.p_value = Some(*p);
+        }
+        for row in &mut cases {
+            row.change = row.classify(p_values.len());
+        }
         cases.sort_by_key(|row| row.change);
         Ok(Self {
             format_version: FORMAT_VERSION,

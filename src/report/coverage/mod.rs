@@ -92,9 +92,9 @@ impl Coverage {
                 if result.ran() {
                     tool.calls += 1;
                     tool.suites.insert(case.key.suite);
-                    tool.parameters
-                        .iter_mut()
-                        .for_each(|parameter| parameter.note(&call.start.args));
+                    for parameter in &mut tool.parameters {
+                        parameter.note(&call.start.args);
+                    }
                 }
             }
             let approvals =

@@ -62,7 +62,11 @@ impl Parameter {
     fn visit(&mut self, value: &Value, depth: usize) {
         self.is_used |= depth == self.path.len() && !value.is_null();
         match (value, self.path.get(depth)) {
-            (Value::Array(items), _) => items.iter().for_each(|item| self.visit(item, depth)),
+            (Value::Array(items), _) => {
+                for item in items {
+                    self.visit(item, depth);
+                }
+            }
             (_, Some(key)) => self.visit(&value[key.as_str()], depth + 1),
             (_, None) => self.unused_values.retain(|unused| unused != value),
         }
@@ -90,9 +94,9 @@ mod tests {
         let edit = json!({"properties": {"mode": {"enum": ["a", "b"]}, "note": {"type": ["string", "null"]}}});
         let mut parameters =
             of_schema(&json!({"properties": {"edits": {"type": "array", "items": edit}}}));
-        parameters
-            .iter_mut()
-            .for_each(|it| it.note(&json!({"edits": [{"mode": "a", "note": null}]})));
+        for it in &mut parameters {
+            it.note(&json!({"edits": [{"mode": "a", "note": null}]}));
+        }
         let gaps: Vec<_> = parameters.iter().flat_map(Parameter::gaps).collect();
         assert_eq!(gaps, ["`edits.mode` is never `b`", "`edits.note` is never passed"]);
     }

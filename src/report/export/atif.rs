@@ -31,7 +31,9 @@ pub fn trajectory(Exported { case, folder, evidence }: &Exported<'_>) -> Value {
     for record in records {
         let before = steps.all.len();
         steps.add(&record.event, evidence);
-        steps.all[before..].iter_mut().for_each(|step| step["timestamp"] = json!(record.ts));
+        for step in &mut steps.all[before..] {
+            step["timestamp"] = json!(record.ts);
+        }
     }
     let Steps { mut all, opening, .. } = steps;
     let opening = opening.unwrap_or_default();
@@ -39,7 +41,9 @@ pub fn trajectory(Exported { case, folder, evidence }: &Exported<'_>) -> Value {
     if !opening.system_prompt().is_empty() || all.is_empty() {
         all.insert(0, json!({"source": "system", "message": opening.system_prompt()}));
     }
-    all.iter_mut().zip(1..).for_each(|(step, id)| step["step_id"] = json!(id));
+    for (step, id) in all.iter_mut().zip(1..) {
+        step["step_id"] = json!(id);
+    }
     let tools: Vec<_> = opening.tools.iter().map(crate::model::dialect::chat::write_tool).collect();
     let spent = spend(&facts.exchanges, Role::Agent);
     let assertions = facts
@@ -132,7 +136,9 @@ fn add_reply(step: &mut Value, ModelResponse { reply, error, cost_usd, .. }: &Mo
             "completion_tokens": usage.output_tokens, "cost_usd": cost_usd,
         });
     }
-    error.iter().for_each(|error| step["extra"]["error"] = json!(error));
+    if let Some(error) = error {
+        step["extra"]["error"] = json!(error);
+    }
 }
 
 fn add_call(step: &mut Value, Call { start, result, .. }: &Call) {

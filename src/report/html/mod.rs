@@ -117,14 +117,18 @@ impl Page {
         if !unregistered.is_empty() {
             summary["coverage"]["unregistered"] = shown(unregistered.into());
         }
-        run.swept.iter().for_each(|swept| summary["swept"] = shown(json!(swept)));
+        if let Some(swept) = &run.swept {
+            summary["swept"] = shown(json!(swept));
+        }
         if run.cases.iter().any(|case| case.key.variant.is_some()) {
             summary["modelRates"] = rates::by_model(run);
         }
         if run.cases.iter().any(|case| case.dataset.is_some()) {
             summary["datasets"] = shown(rates::datasets(run).into());
         }
-        verdicts::pass_hat_k(run).into_iter().for_each(|it| summary["passHatK"] = it.into());
+        if let Some(it) = verdicts::pass_hat_k(run) {
+            summary["passHatK"] = it.into();
+        }
         out.write_all(data_block("run", &summary).as_bytes())
     }
 }

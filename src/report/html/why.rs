@@ -103,9 +103,11 @@ fn keep_keys_of(expected: &Value, actual: &mut Value) {
         if expected.keys().all(|key| actual.contains_key(key)) {
             actual.retain(|key, _| expected.contains_key(key));
         }
-        actual.iter_mut().for_each(|(key, value)| {
-            expected.get(key).into_iter().for_each(|wanted| keep_keys_of(wanted, value));
-        });
+        for (key, value) in actual {
+            if let Some(wanted) = expected.get(key) {
+                keep_keys_of(wanted, value);
+            }
+        }
     }
 }
 

@@ -87,9 +87,9 @@ impl Readable {
 fn carve(path: &Path, hidden: &[&PathBuf], read: &mut Vec<PathBuf>, list: &mut Vec<PathBuf>) {
     if !hidden.iter().any(|it| it.starts_with(path)) {
         // In order, so a folder comes right before what is in it.
-        read.extend(
-            read.last().is_none_or(|last| !path.starts_with(last)).then(|| path.to_owned()),
-        );
+        if read.last().is_none_or(|last| !path.starts_with(last)) {
+            read.push(path.to_owned());
+        }
     } else if !hidden.iter().any(|it| *it == path) {
         list.push(path.to_owned());
         // A rule on a link would be one on its target, wherever that is.

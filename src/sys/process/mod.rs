@@ -170,7 +170,9 @@ impl Spawner {
         });
         let stdout = child.stdout.take();
         let stderr = Capture::new(self);
-        child.stderr.take().into_iter().for_each(|pipe| stderr.follow(pipe));
+        if let Some(pipe) = child.stderr.take() {
+            stderr.follow(pipe);
+        }
         let (exited, status) = watch::channel(None);
         let waited_group = Arc::clone(&group);
         spawn(async move {

@@ -246,7 +246,9 @@ impl Dialect for Chat {
             })
             .collect();
         ranked.sort_by_key(|(rank, _)| *rank);
-        events.iter_mut().zip(ranked).for_each(|(place, (_, event))| *place = event);
+        for (place, (_, event)) in events.iter_mut().zip(ranked) {
+            *place = event;
+        }
     }
 
     fn normalise(&self, request: &mut Value) {

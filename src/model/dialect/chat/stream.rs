@@ -42,7 +42,9 @@ fn merge(fields: &mut Object, key: &str, delta: &Value) {
         (Some(Value::String(text)), Value::String(more)) => text.push_str(more),
         (Some(Value::Array(items)), Value::Array(more)) => items.extend_from_slice(more),
         (Some(Value::Object(fields)), Value::Object(_)) if JOINED_OBJECTS.contains(&key) => {
-            entries(delta).for_each(|(key, more)| merge(fields, key, more))
+            for (key, more) in entries(delta) {
+                merge(fields, key, more);
+            }
         }
         _ => drop(fields.insert(key.to_owned(), delta.clone())),
     }
@@ -65,7 +67,9 @@ impl Reader {
         {
             merge(message, key, delta);
         }
-        items(&choice["delta"]["tool_calls"]).iter().for_each(|delta| self.take_call(delta));
+        for delta in items(&choice["delta"]["tool_calls"]) {
+            self.take_call(delta);
+        }
         if let Some(reason) = choice["finish_reason"].as_str().filter(|it| !it.is_empty()) {
             self.finish_reason = Some(reason.to_owned());
         }
@@ -122,13 +126,17 @@ impl StreamReader for Reader {
 
     fn reply(&self) -> Option<Value> {
         let mut message = json!({"role": "assistant", "content": null});
-        self.message.as_ref()?.iter().for_each(|(key, value)| message[key] = value.clone());
+        for (key, value) in self.message.as_ref()? {
+            message[key] = value.clone();
+        }
         let whole_call = |call: &PartialCall| {
             let mut whole = json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
             if call.extra.contains_key("custom") {
                 whole = json!({"id": call.id, "type": "custom"});
             }
-            call.extra.iter().for_each(|(key, value)| whole[key] = value.clone());
+            for (key, value) in &call.extra {
+                whole[key] = value.clone();
+            }
             whole
         };
         if !self.calls.is_empty() {
@@ -137,11 +145,11 @@ impl StreamReader for Reader {
         let mut reply = Value::Object(self.envelope.clone());
         reply["object"] = "chat.completion".into();
         let first = json!({"index": 0, "message": message, "finish_reason": self.finish_reason});
-        let further = json!({"index": 1, "message": {"tool_calls": self.further_calls}});
-        reply["choices"] = [first]
-            .into_iter()
-            .chain((!self.further_calls.is_empty()).then_some(further))
-            .collect();
+        let mut choices = vec![first];
+        if !self.further_calls.is_empty() {
+            choices.push(json!({"index": 1, "message": {"tool_calls": self.further_calls}}));
+        }
+        reply["choices"] = choices.into();
         Some(reply)
     }
 }

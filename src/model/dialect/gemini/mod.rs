@@ -121,7 +121,9 @@ impl Dialect for Gemini {
     fn read_turn(&self, body: &Value, exchange: usize) -> Option<Reply> {
         if let Value::Array(chunks) = body {
             let mut reader = stream::Reader::default();
-            chunks.iter().for_each(|chunk| _ = reader.take(chunk.clone()));
+            for chunk in chunks {
+                _ = reader.take(chunk.clone());
+            }
             return self.read_turn(&reader.reply()?, exchange);
         }
         let (candidate, blocked) =
@@ -219,8 +221,9 @@ impl Dialect for Gemini {
 
     fn set_model(&self, request: &mut Value, model: &str) {
         let in_body = request.get_mut("model").into_iter();
-        in_body
-            .for_each(|it| *it = format!("models/{}", model.trim_start_matches("models/")).into());
+        for it in in_body {
+            *it = format!("models/{}", model.trim_start_matches("models/")).into();
+        }
     }
 
     fn path_with_model(&self, path: &str, model: &str) -> String {
@@ -233,7 +236,9 @@ impl Dialect for Gemini {
     fn normalise(&self, request: &mut Value) {
         fields::normalise(request, self.messages_key());
         let tools = request.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten();
-        tools.filter_map(|it| it.get_mut("functionDeclarations")).for_each(fields::sort_tools);
+        for item in tools.filter_map(|it| it.get_mut("functionDeclarations")) {
+            fields::sort_tools(item);
+        }
     }
 }
 

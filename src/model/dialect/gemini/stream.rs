@@ -62,11 +62,11 @@ impl StreamReader for Reader {
                 &json!({"content": {"role": "model", "parts": self.parts}}),
                 candidate.clone().into(),
             );
-            let further = json!({"index": 1, "content": {"parts": self.further_parts}});
-            reply["candidates"] = [first]
-                .into_iter()
-                .chain((!self.further_parts.is_empty()).then_some(further))
-                .collect();
+            let mut candidates = vec![first];
+            if !self.further_parts.is_empty() {
+                candidates.push(json!({"index": 1, "content": {"parts": self.further_parts}}));
+            }
+            reply["candidates"] = candidates.into();
         }
         Some(reply)
     }

@@ -63,12 +63,11 @@ pub fn read(item: &Value) -> Message {
         }
         "mcp_call" | "mcp_approval_request" => {
             let call = Part::Call(openai::read_call(call_id, &item["name"], &item["arguments"]));
-            of_model(
-                [call]
-                    .into_iter()
-                    .chain((kind == "mcp_call").then(|| result(call_id, item)))
-                    .collect(),
-            )
+            let mut parts = vec![call];
+            if kind == "mcp_call" {
+                parts.push(result(call_id, item));
+            }
+            of_model(parts)
         }
         _ if kind.ends_with("_call") || kind == "program" => {
             of_model(builtin_call(kind.trim_end_matches("_call"), call_id, item))

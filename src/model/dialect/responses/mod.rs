@@ -110,7 +110,9 @@ impl Dialect for Responses {
         }
         let mut body = json!({"model": model});
         body["input"] = input.into();
-        request.instructions.iter().for_each(|text| body["instructions"] = text.as_str().into());
+        if let Some(text) = &request.instructions {
+            body["instructions"] = text.as_str().into();
+        }
         parts::require_functions(&request.tools, NAME)?;
         if !request.tools.is_empty() {
             body["tools"] = request.tools.iter().map(tools::write).collect();
@@ -237,8 +239,8 @@ impl Dialect for Responses {
         fields::normalise(request, self.messages_key());
         // Codex adds ids and clock readings of its own to each item, which no model reads.
         let input = request.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten();
-        input
-            .filter_map(Value::as_object_mut)
-            .for_each(|item| item.retain(|key, _| !key.contains("metadata")));
+        for item in input.filter_map(Value::as_object_mut) {
+            item.retain(|key, _| !key.contains("metadata"));
+        }
     }
 }

@@ -163,8 +163,16 @@ pub fn split_lines(value: &mut Value) {
         Value::String(text) if text.trim_end().contains('\n') => {
             *value = json!({ LINES: text.split('\n').collect::<Vec<_>>() });
         }
-        Value::Array(items) => items.iter_mut().for_each(split_lines),
-        Value::Object(entries) => entries.values_mut().for_each(split_lines),
+        Value::Array(items) => {
+            for item in items {
+                split_lines(item);
+            }
+        }
+        Value::Object(entries) => {
+            for item in entries.values_mut() {
+                split_lines(item);
+            }
+        }
         _ => {}
     }
 }
@@ -178,8 +186,16 @@ fn join_lines(value: &mut Value) {
         }
     }
     match value {
-        Value::Array(items) => items.iter_mut().for_each(join_lines),
-        Value::Object(entries) => entries.values_mut().for_each(join_lines),
+        Value::Array(items) => {
+            for item in items {
+                join_lines(item);
+            }
+        }
+        Value::Object(entries) => {
+            for item in entries.values_mut() {
+                join_lines(item);
+            }
+        }
         _ => {}
     }
 }

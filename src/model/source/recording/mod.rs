@@ -93,7 +93,9 @@ impl Recording {
         {
             self.today = today;
         }
-        exchanges.iter_mut().for_each(file::split_lines);
+        for item in &mut exchanges {
+            file::split_lines(item);
+        }
         let mut document = serde_json::to_value(&self)?;
         document["exchanges"] = exchanges.into();
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;

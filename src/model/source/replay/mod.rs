@@ -140,10 +140,9 @@ impl ReplaySource {
                     left[index].number
                 )];
                 lines.extend(found.iter().take(SHOWN).map(Difference::to_string));
-                lines.extend(
-                    (found.len() > SHOWN)
-                        .then(|| format!("and {}", count(found.len() - SHOWN, "more difference"))),
-                );
+                if found.len() > SHOWN {
+                    lines.push(format!("and {}", count(found.len() - SHOWN, "more difference")));
+                }
                 lines.extend(self.advice(&found, reshaped));
                 Err(self.mismatch(lines.join("\n")))
             }

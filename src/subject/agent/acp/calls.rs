@@ -42,7 +42,9 @@ impl ReportedCall {
     /// An update carries only what has changed.
     pub fn update(&mut self, changes: &Value) {
         let given = changes.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        given.for_each(|(key, value)| self.fields[key] = value.clone());
+        for (key, value) in given {
+            self.fields[key] = value.clone();
+        }
     }
 
     fn text(&self, key: &str) -> &str {

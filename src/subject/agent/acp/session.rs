@@ -136,7 +136,9 @@ impl AcpSession {
     pub async fn close(mut self) {
         let Some(id) = self.open_prompt.take() else { return };
         self.link.notify("session/cancel", json!({"sessionId": self.id}));
-        self.open_permission.take().iter().for_each(|id| self.link.answer(id, cancelled()));
+        if let Some(id) = &self.open_permission.take() {
+            self.link.answer(id, cancelled());
+        }
         // The attempt takes no more requests, so a permission that is asked for now gets `cancelled` too.
         let _ = tokio::time::timeout(CANCEL_GRACE, self.answer_to(id)).await;
         self.log_unfinished_calls();
