@@ -25,6 +25,8 @@ pub mod run_folder;
 mod sandbox;
 pub mod spend;
 pub mod sweep;
+#[cfg(test)]
+mod tests;
 mod visibility;
 mod words;
 
