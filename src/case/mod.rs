@@ -17,6 +17,7 @@ mod near_misses;
 mod parse;
 pub mod paths;
 pub mod policy;
+mod read_policy;
 pub mod rules;
 pub mod schema;
 mod scope;

@@ -15,6 +15,7 @@ use super::dataset::{Dataset, Row};
 use super::inputs::Inputs;
 use super::mocks::Mocks;
 use super::policy::Policy;
+use super::read_policy::read_policy;
 use super::scope::Scope;
 use super::steps::{read_input, read_steps};
 use super::surroundings::read_hooks;
@@ -266,7 +267,7 @@ impl<'d> CaseReader<'_, 'd> {
                 .into_iter()
                 .fold(Lints::default(), |group, own| group.under(&Lints::read(own))),
             policy: fields
-                .read("approval", |it| Policy::read(it, scope))
+                .read("approval", |it| read_policy(it, scope))
                 .unwrap_or(Policy::default_for(scope.suite)),
             policy_place: fields.get("approval").map(Cursor::place),
             agent: if has_agent {

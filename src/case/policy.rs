@@ -1,18 +1,16 @@
 //! The approval policy, which stands in for the human.
 
-use super::scope::{Scope, compilable};
-use super::{expression, keys};
-use crate::base::sync::lock;
-use crate::evidence::AttemptError;
-use crate::evidence::{Decision, Suite};
-use crate::protocol::Risk;
-use crate::source::variables::Variables;
-use crate::source::{Cursor, Place, Problem};
-use serde_json::Value;
 use std::fmt::Display;
 use std::sync::Mutex;
 
-pub const RULE_VARIABLES: &[&str] = &["tool", "args", "risk", "number"];
+use serde_json::Value;
+
+use super::expression;
+use crate::base::sync::lock;
+use crate::evidence::{AttemptError, Decision, Suite};
+use crate::protocol::Risk;
+use crate::source::Place;
+use crate::source::variables::Variables;
 
 #[derive(Clone, Debug)]
 pub enum Policy {
@@ -56,19 +54,6 @@ impl Policy {
         if suite == Suite::HumanLive { Self::DenyFrom(Risk::Low) } else { Self::AutoApprove }
     }
 
-    pub fn read(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Self> {
-        if cursor.is_table() {
-            return scope.hook(cursor).map(Self::Hook);
-        }
-        if cursor.is_list() {
-            let rules = cursor.list(|it| rule(it, scope));
-            refuse_shadowed_denials(&rules, cursor);
-            return Some(Self::Rules(rules));
-        }
-        let word = cursor.known("approval policy", NAMED.map(|(word, _)| word))?;
-        NAMED.into_iter().find(|(known, _)| *known == word).map(|(_, policy)| policy)
-    }
-
     pub fn name(&self) -> &'static str {
         match self {
             Self::AutoApprove => NAMED[0].0,
@@ -88,37 +73,6 @@ impl Policy {
             Self::Ask | Self::Hook(_) | Self::Rules(_) => true,
         }
     }
-}
-
-/// The first rule that matches decides, so a denial behind a wider approval would never deny.
-fn refuse_shadowed_denials(rules: &[PolicyRule], list: Cursor<'_>) {
-    for (index, denial) in rules.iter().enumerate().filter(|(_, it)| it.decision == Decision::Deny)
-    {
-        let covers = |it: &PolicyRule| {
-            it.decision == Decision::Approve
-                && it.when.is_none()
-                && denial.tool.as_ref().is_some_and(|tool| it.is_about(tool))
-        };
-        if let Some(earlier) = rules[..index].iter().position(covers) {
-            let message = format!(
-                "this rule never denies, since rule {} approves all that it is about",
-                earlier + 1
-            );
-            list.note(Problem::at(&denial.place, message).help("move it above that rule"));
-        }
-    }
-}
-
-fn rule(table: Cursor<'_>, scope: Scope<'_>) -> Option<PolicyRule> {
-    let fields = table.fields(keys::RULE)?;
-    let decisions = [("approve", Decision::Approve), ("deny", Decision::Deny)];
-    Some(PolicyRule {
-        tool: fields.read("tool", |it| scope.any_tool(it)),
-        when: fields
-            .read("when", |it| compilable(it, |text| expression::check(text, RULE_VARIABLES))),
-        decision: fields.require("decision")?.choice("decision", &decisions)?,
-        place: fields.get("when").or(fields.get("tool")).unwrap_or(table).place(),
-    })
 }
 
 /// The decision of the first rule that matches, and its reason. `call` has the variables of `when`.

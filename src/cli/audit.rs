@@ -32,10 +32,14 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             Options { jobs: args.experiment.jobs, ..Options::default() },
         );
         let (experiment, rows) = audit(&runner, &args.filter).await?;
-        let hollow = rows.iter().filter(|row| row.grade == Grade::Hollow).count();
+        let graded = |grade| rows.iter().filter(|row| row.grade == grade).count();
+        let (hollow, sound) = (graded(Grade::Hollow), graded(Grade::Sound));
         let fields =
             json!({"hollow": hollow, "cases": rows.iter().map(describe).collect::<Value>()});
-        let summary = format!("{} audited", count(experiment.bases.len(), "agent case"));
+        let summary = format!(
+            "{} audited ({sound} sound, {hollow} hollow)",
+            count(experiment.bases.len(), "agent case")
+        );
         let own = Particulars {
             summary,
             fields,

@@ -18,6 +18,7 @@ use crate::evidence::run_folder::{JUNIT_FILE, PAGE_FILE};
 use crate::evidence::sweep::Swept;
 use crate::report::failure::field;
 use crate::report::writer::Reports;
+use crate::run::Options;
 use crate::source::{Problem, SourceFile};
 use crate::ui;
 
@@ -149,7 +150,10 @@ fn command_for(
     if runner.loaded.project.has_several_packages() {
         words.extend(["-p".to_owned(), finding.tried.base.member.launcher.package.name.clone()]);
     }
-    words.extend(rerun_flags(own.project, &runner.options).into_iter().chain(own_flags));
+    // The other options are the engine's own.
+    let Options { timeout, seed, .. } = runner.options;
+    words.extend(rerun_flags(own.project, &Options { timeout, seed, ..Options::default() }));
+    words.extend(own_flags);
     if selector.starts_with('-') {
         words.push("--".to_owned());
     }

@@ -1,5 +1,6 @@
 //! The rules of docs/architecture.md that the compiler does not hold.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -81,5 +82,82 @@ fn errors_are_typed_and_only_sys_calls_the_system() {
         assert!(module.starts_with("sys") || !text.contains(" nix::"), "{module} uses nix");
         let is_edge = module.starts_with("commands") || module.starts_with("cli");
         assert!(is_edge || !text.contains("anyhow"), "{module} uses anyhow");
+    }
+}
+
+/// For each file of a folder, the others that it names, directly or through what a `mod.rs` passes on.
+fn uses_within(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
+    let name = |module: &str| module.trim_end_matches("::mod").to_owned();
+    let files: BTreeMap<_, _> = sources()
+        .into_iter()
+        .filter(|(module, _)| {
+            module.starts_with(&format!("{folder}::")) && !module.ends_with("::tests")
+        })
+        .map(|(module, text)| (name(&module), text))
+        .collect();
+    let definition = Regex::new(
+        r"(?m)^pub(?:\(\w+\))? (?:async )?(?:struct|enum|fn|const|type|trait|mod) (\w+)|^    (?:pub )?([A-Z]\w+)(?: \{|,?$)",
+    )
+    .unwrap();
+    let defines = |module: &str, item: &str| {
+        let in_macro = module.ends_with("::words") || module.ends_with("::ids");
+        definition.captures_iter(&files[module]).any(|found| {
+            found.get(1).or(found.get(2).filter(|_| in_macro)).is_some_and(|it| it.as_str() == item)
+        })
+    };
+    let home_of = |path: &str| {
+        let below = |module: &&String| format!("{path}::").starts_with(&format!("{module}::"));
+        let module = files.keys().filter(below).max_by_key(|it| it.len())?;
+        let item = path[module.len()..].split("::").nth(1).unwrap_or("self");
+        let mut inside = files.keys().filter(|it| it.starts_with(module.as_str()));
+        inside.find(|it| defines(it, item)).or(Some(module).filter(|it| *it != folder)).cloned()
+    };
+    let mut uses = BTreeMap::<_, BTreeSet<_>>::new();
+    for (module, text) in &files {
+        let homes = used_paths(module, text).into_iter().filter_map(|path| home_of(&path));
+        uses.insert(module.clone(), homes.filter(|it| it != module).collect());
+    }
+    uses
+}
+
+/// The files that are in a circle, or that use one.
+fn tangled(mut uses: BTreeMap<String, BTreeSet<String>>) -> BTreeMap<String, BTreeSet<String>> {
+    while let Some(leaf) = uses.iter().find(|(_, used)| used.is_empty()).map(|it| it.0.clone()) {
+        uses.remove(&leaf);
+        for used in uses.values_mut() {
+            used.remove(&leaf);
+        }
+    }
+    uses
+}
+
+#[test]
+fn the_files_of_case_and_of_evidence_form_no_circle() {
+    let mut with_a_circle = uses_within("evidence");
+    assert!(with_a_circle["evidence::facts"].contains("evidence::events"));
+    with_a_circle.get_mut("evidence::events").unwrap().insert("evidence::facts".to_owned());
+    assert!(tangled(with_a_circle).contains_key("evidence::facts"));
+    for folder in ["case", "evidence"] {
+        let tangled = tangled(uses_within(folder));
+        assert!(tangled.is_empty(), "{tangled:#?}");
+    }
+}
+
+#[test]
+fn only_the_dialects_know_the_apis_and_only_the_loader_knows_cargo() {
+    let api = Regex::new(r#""(chat|anthropic|gemini)"|/chat/completions"|"/responses"|&(Chat|Responses|Anthropic|Gemini)\b"#).unwrap();
+    // They name the APIs for users and for clients, and read format 1.
+    let naming = ["project::environment", "subject::providers", "evidence::migration"];
+    for (module, text) in sources() {
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let mut lines = code.lines().filter(|it| !it.trim_start().starts_with("//"));
+        let is_test = module.ends_with("::tests") || module == "evidence::history";
+        if !module.starts_with("model::dialect") && !naming.contains(&module.as_str()) && !is_test {
+            assert_eq!(lines.find(|it| api.is_match(it)), None, "in {module}");
+        }
+        assert!(
+            module.starts_with("project::cargo") || !code.contains("cargo_metadata"),
+            "{module}"
+        );
     }
 }

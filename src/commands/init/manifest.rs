@@ -6,8 +6,7 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, val
 
 use crate::base::text::suggest;
 use crate::project::Package;
-use crate::project::cargo::HARNESS_TARGET;
-use crate::project::cargo::Workspace;
+use crate::project::cargo::{HARNESS_TARGET, Workspace, is_version_requirement};
 use crate::source::Problem;
 
 const CRATE: &str = env!("CARGO_PKG_NAME");
@@ -229,9 +228,7 @@ fn named_source(source: &str) -> Result<InlineTable, Problem> {
     }
     match Path::new(source).canonicalize() {
         Ok(folder) if folder.join("Cargo.toml").exists() => Ok(path(&folder)),
-        _ if cargo_metadata::semver::VersionReq::parse(source).is_ok() => {
-            Ok(InlineTable::from_iter([("version", source)]))
-        }
+        _ if is_version_requirement(source) => Ok(InlineTable::from_iter([("version", source)])),
         _ => Err(Problem::new(format!(
             "`{source}` is neither a version, a git URL nor a folder with a Cargo.toml"
         ))),

@@ -233,7 +233,7 @@ mod tests {
             let content = format!("{workdir}/a, /w1000, {took}ms");
             let messages = json!([{"role": "tool", "tool_call_id": id, "content": content}]);
             let (body, api) =
-                (json!({"model": id, "messages": messages}), &crate::model::dialect::Chat);
+                (json!({"model": id, "messages": messages}), crate::model::dialect::DEFAULT_API);
             masks(workdir, &[r"\d+ms"]).comparable_request(&body, Some(api))
         };
         assert_eq!(request("/w1", "x", 3), request("/tmp/w2", "y", 41));

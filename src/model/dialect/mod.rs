@@ -26,7 +26,7 @@ pub mod translate;
 use serde_json::{Value, json};
 
 pub use self::anthropic::Anthropic;
-pub use self::chat::Chat;
+use self::chat::Chat;
 pub use self::error::{BadReply, Malformed, Untranslatable, error_in};
 pub use self::gemini::Gemini;
 pub use self::parts::kind_of;
@@ -40,6 +40,8 @@ use crate::conversation::{Message, Reply, Request};
 pub type Api = &'static dyn Dialect;
 
 pub const DIALECTS: [Api; 4] = [&Chat, &Responses, &Anthropic, &Gemini];
+/// For the runner's own requests, and for an error in answer to a request that is in no API.
+pub const DEFAULT_API: Api = &Chat;
 
 /// The defaults are what OpenAI's two APIs do.
 pub trait Dialect: Sync + std::fmt::Debug {

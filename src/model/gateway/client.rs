@@ -9,7 +9,7 @@ use crate::conversation::{Reply, Request};
 use crate::evidence::{AttemptError, ErrorCode, Role};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpRequest, HttpResponse};
 use crate::model::dialect;
-use crate::model::dialect::{Api, Assembler, Chat};
+use crate::model::dialect::{Api, Assembler, DEFAULT_API};
 
 /// The endpoint or the gateway answered with something other than a model's turn.
 #[derive(Debug, thiserror::Error)]
@@ -51,7 +51,7 @@ pub async fn complete_as_asked(
     question: Option<String>,
 ) -> Result<Reply, NoReply> {
     // The source translates where the endpoint speaks another API, so a recording is the same for all.
-    let (api, setup): (Api, _) = (&Chat, &session.setup);
+    let (api, setup): (Api, _) = (DEFAULT_API, &session.setup);
     let judges_model = setup.sources.judge.live_model().filter(|_| role == Role::Judge);
     let body = api.write_request(request, judges_model.unwrap_or(&setup.model));
     let body = body.map_err(|cause| NoReply { role, status: 400, message: cause.to_string() })?;

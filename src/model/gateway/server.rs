@@ -21,7 +21,7 @@ use crate::base::sync::lock;
 use crate::evidence::Role;
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::common::http::{Body, HttpRequest, HttpResponse, StreamError};
-use crate::model::dialect::{Chat, route, route_of};
+use crate::model::dialect::{DEFAULT_API, route, route_of};
 use crate::model::gateway::session::Session;
 use crate::model::source::Refusal;
 use crate::model::source::endpoint::KEY_HEADERS;
@@ -178,7 +178,7 @@ async fn approve(session: &Session, handle: &AttemptHandle, body: &[u8]) -> Http
         Err(error) => {
             return session.refuse(
                 Role::Agent,
-                &Chat,
+                DEFAULT_API,
                 Refusal::new(
                     400,
                     "malformed_request",

@@ -111,6 +111,10 @@ impl Workspace {
     }
 }
 
+pub fn is_version_requirement(text: &str) -> bool {
+    cargo_metadata::semver::VersionReq::parse(text).is_ok()
+}
+
 fn folder_of(member: &cargo_metadata::Package) -> PathBuf {
     member.manifest_path.parent().map(PathBuf::from).unwrap_or_default()
 }
