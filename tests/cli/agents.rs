@@ -156,7 +156,7 @@ fn a_command_agent_is_read_from_its_traffic_and_its_exit_code() {
         assertions = [{ type = "file_contains", path = "log", value = "turn\nturn" }]
         [[tests]]
         name = "passed.a-malformed-request"
-        description = '"type":"request_refused","status":400'
+        description = '"type":"request_refused","role":"agent","status":400'
         agent = "malformed"
         model_calls = 0
         assertions = [{ type = "output_matches", value = "^400 .*not JSON" }]

@@ -21,7 +21,11 @@ fn the_built_in_agent_and_the_judge_each_speak_their_endpoints_api() {
             [has("tool_called", "save"), has("output_equals", ANSWER), has("rubric", "It saves.")];
         let case = json!({"agent": "builtin", "objective": "Save.", "mocks": {"tools": {"save": {"response": "it is saved"}}}, "assertions": checks});
         project.group("human-live/a", json!({}), [row("passed", "", case)]).check_table("");
-        assert_eq!(Vec::from_iter(judge.requests().iter().map(|it| it.api())), [Some(judge_api)]);
+        // Once for the run, and once for its rescore.
+        assert_eq!(
+            Vec::from_iter(judge.requests().iter().map(|it| it.api())),
+            [Some(judge_api); 2]
+        );
     }
 }
 

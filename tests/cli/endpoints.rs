@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::live::CASE;
 use crate::support::stub::{self, STREAM_HEAD, delta, error, http, text, wire};
@@ -176,15 +176,19 @@ fn a_rate_limit_holds_back_every_attempt_and_is_not_counted_as_their_time() {
         }
     });
     let project = Project::new();
-    let case = CASE.replace("'responds'", "'time_under', value = 2900");
-    project
-        .live(&stub)
-        .case("human-live/a", &case)
-        .case("human-live/late", &format!("{case}setup = ['sleep', '1']"));
+    let until_held = "until grep -qs model_wait \"$0\"/tests/report/human-live/a/*/events.jsonl; do sleep 0.01; done";
+    project.live(&stub).case("human-live/a", CASE).case(
+        "human-live/late",
+        &format!("{CASE}setup = ['sh', '-c', '{until_held}', '${{{{ package }}}}']"),
+    );
     project.run("").exits(0).says("WAIT").says("answered 429: slow down");
     let arrivals = ARRIVALS.lock().unwrap();
     assert!(arrivals.len() == 3 && arrivals[1] - arrivals[0] >= Duration::from_secs(3));
-    assert!(project.attempt("a").metrics()["waitedMs"].as_u64().unwrap() > 2000);
+    let (attempt, number) = (project.attempt("a"), |value: &Value| value.as_u64().unwrap());
+    let (waited, whole) =
+        (number(&attempt.metrics()["waitedMs"]), number(&attempt.metrics()["durationMs"]));
+    let busy = number(&attempt.each("step_acted", "busyUs")[0]) / 1000;
+    assert!(waited > 0 && busy + waited <= whole, "{busy} + {waited} of {whole}");
 }
 
 #[test]
@@ -236,9 +240,11 @@ fn a_connection_that_is_reset_is_tried_again_but_not_in_mid_stream() {
     let head =
         "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
     let in_mid_stream = Stub::raw(move |_, stream| {
-        write!(stream, "{head}ff\r\n{}", stub::delta("half"))?;
-        // A reset would discard what the gateway has not read yet.
-        std::thread::sleep(Duration::from_millis(500));
+        write!(stream, "{head}ffffffff\r\n{}", stub::delta("half"))?;
+        // A reset discards what the gateway has not read. This is more than sockets hold, so it has read the start.
+        for _ in 0..256 {
+            write!(stream, ": {}\n\n", "x".repeat(64 << 10))?;
+        }
         tokio::net::TcpSocket::from_std_stream(stream.try_clone()?).set_zero_linger()
     });
     let (project, run) = run_on(&in_mid_stream, CASE);

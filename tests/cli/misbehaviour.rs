@@ -10,7 +10,7 @@ use crate::support::{Project, misbehaving, passing, unruly};
 fn a_subject_that_misbehaves_harms_only_its_own_attempt() {
     // How, a script for it, the attempt's error code, and what is said.
     let table = [
-        ("panic", "", "runtime_exception", "panicked at src/bin/harness/tools.rs:"),
+        ("panic", "", "runtime_exception", "panicked at unruly/src/bin/harness/tools.rs:"),
         ("panic_aside", "", "runtime_exception", "a thread is upset"),
         ("hang", "", "timeout", "did not end within its timeout"),
         ("exit", "", "runtime_exception", "the harness exited with code 0"),

@@ -107,8 +107,8 @@ fn rebuild_gives_the_same_bytes_and_reads_a_torn_log_as_interrupted() {
     with_log(&log[..log.len() - 9]);
     project.run(&rebuild).exits(0);
     assert_eq!(attempt.metrics()["caseErrorCode"], "interrupted");
-    with_log(&log.replacen("\"formatVersion\":1", "\"formatVersion\":2", 1));
-    project.run(&rebuild).exits(96).says("has format version 2");
+    with_log(&log.replacen("\"formatVersion\":2", "\"formatVersion\":3", 1));
+    project.run(&rebuild).exits(96).says("has format version 3");
     assert_eq!(attempt.metrics()["caseErrorCode"], "interrupted");
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::api::Api;
-use crate::support::{Project, Stub, has, row, stub};
+use crate::support::{IS_OK, Project, Stub, call, has, passing, row, stub};
 
 const SCENARIO: &str = r#"
     agent = "Explore"
@@ -72,9 +72,7 @@ fn what_the_evidence_cannot_answer_is_an_error_unless_it_was_asked_before() {
             "does not hold the work directory",
         ),
         (
-            asserting(
-                "{ type = 'property', value = { postcondition = 'size(changed_files) < 9' } }",
-            ),
+            asserting("{ type = 'property', value = { postcondition = 'size(files) < 9' } }"),
             "does not hold the work directory",
         ),
         (asserting("{ type = 'custom', name = 'counter_is', value = 0 }"), "the harness's state"),
@@ -93,8 +91,7 @@ fn what_the_evidence_cannot_answer_is_an_error_unless_it_was_asked_before() {
 #[test]
 fn a_secret_that_was_masked_cannot_be_shown_to_be_absent() {
     let project = Project::new().env("TOKEN", "a-secret-of-some-length");
-    let case =
-        |assertion: &str| crate::support::call("echo", "{ text = '${{ env.TOKEN }}' }", assertion);
+    let case = |assertion: &str| call("echo", "{ text = '${{ env.TOKEN }}' }", assertion);
     project
         .settings("secrets = ['TOKEN']")
         .case("capability/a", &case("{ type = 'no_error' }"))
@@ -215,4 +212,37 @@ fn a_log_that_lacks_a_message_cannot_show_what_was_not_sent() {
     project.edit(log.to_str().unwrap(), r#"{"n":1,"#, r#"{"n":99,"#);
     let unsent = asserting("{ type = 'request_contains', value = 'Erase it', not = true }");
     project.case("scenario/a", &unsent).run("report rescore").exits(100).says("the log lacks");
+}
+
+#[test]
+fn a_text_that_only_looks_masked_is_judged_as_any_other() {
+    let project = Project::new();
+    let case = |assertion| call("echo", "{ value = 'name: [REDACTED]' }", assertion);
+    project.case("capability/a", &case(IS_OK)).run("").exits(0);
+    project.case("capability/a", &case("{ type = 'output_contains', value = 'Ann', not = true }"));
+    project.run("report rescore").exits(0);
+}
+
+#[test]
+fn an_edited_fixture_is_another_input() {
+    let project = Project::new();
+    let case = format!("fixture_copies = [{{ from = 'in', to = 'in' }}]\n{}", passing());
+    project.file("tests/ai/fixtures/in/a.txt", "one").case("capability/a", &case).run("").exits(0);
+    project.assert_rescore_agrees();
+    project.file("tests/ai/fixtures/in/a.txt", "two");
+    project.run("report rescore").exits(100).says("gives its subject something else");
+}
+
+#[test]
+fn an_old_pass_that_is_judged_again_covers_nothing() {
+    let project = Project::new().env("SAID", "yes");
+    let case =
+        call("echo", "{ value = '${{ env.SAID }}' }", "{ type = 'output_equals', value = 'yes' }");
+    project.case("capability/a", &case).run("").exits(0);
+    let gate = "coverage --no-run --threshold 1";
+    project.run(gate).exits(0);
+    let project = project.env("SAID", "no");
+    project.run("").exits(100);
+    project.run(&format!("report rescore '{}'", project.run_folders()[0].display())).exits(0);
+    assert_ne!(project.run(gate).code, Some(0));
 }

@@ -276,7 +276,8 @@ fn the_same_seed_gives_the_same_events_in_20_runs_at_16_jobs() {
         std::fs::remove_dir_all(project.root.join("tests/report")).unwrap();
         for event in &mut events {
             event.as_object_mut().unwrap().retain(|key, _| {
-                !["ts", "durationMs", "runId", "workdir", "seed"].contains(&key.as_str())
+                !["ts", "atMs", "busyUs", "durationMs", "runId", "workdir", "seed"]
+                    .contains(&key.as_str())
             })
         }
         events

@@ -1,9 +1,11 @@
 //! An agent's requests for a title or a summary, beside those of its task.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
-use crate::support::puppet::{CHAT, Chat, mirror, post};
-use crate::support::{Project, has, on_file, row, stub, with};
+use crate::support::puppet::{CHAT, Chat, carried_reply, post};
+use crate::support::{Project, Stub, has, on_file, row, stub, wait_until, with};
 
 fn title() -> String {
     let request = json!({"messages": [{"role": "user", "content": "Give a title"}]});
@@ -47,24 +49,66 @@ fn they_do_not_use_up_the_script() {
 }
 
 #[test]
-fn they_do_not_break_a_replay_wherever_they_come() {
-    let (project, stub) = (Project::bare(), mirror());
-    let objective = format!(
-        "[ \"$TITLE\" = first ] && {}{}[ \"$TITLE\" = last ] && {}true",
-        title(),
-        task(),
-        title()
-    );
-    let case = json!({"objective": objective, "approval": "auto-approve", "assertions": checks()});
-    project.puppet().live(&stub).group("human-live/s", json!({}), [row("passed", "", case)]);
-    let project = project.env("TITLE", "first");
-    project.check_table("--record");
-    ["last", "never"].into_iter().fold(project, |project, when| {
-        let project = project.env("TITLE", when);
-        project.check_table("--replay");
-        project
+fn a_replay_needs_only_those_that_the_agent_waited_for() {
+    // The title is held back until the task has begun, and the task begins once the title has been asked for.
+    let (folder, project) = (tempfile::tempdir().unwrap(), Project::bare());
+    let [asked, begun] = ["asked", "begun"].map(|name| folder.path().join(name));
+    let beside = format!("({}) & until [ -e {asked:?} ]; do sleep 0.01; done", title());
+    let stub = Stub::new(move |request| {
+        if request.body["tools"].is_null() {
+            fs::write(&asked, "").unwrap();
+            wait_until("the task begins", || begun.exists());
+        } else {
+            fs::write(&begun, "").unwrap();
+        }
+        carried_reply(request)
     });
-    assert_eq!(stub.requests().len(), 3);
+    let when =
+        |moment: &str, script: &str| format!("if [ \"$TITLE\" = {moment} ]; then {script}\nfi\n");
+    let objective = when("first", &title())
+        + &when("beside", &beside)
+        + &task()
+        + &when("last", &title())
+        + "wait";
+    let case = json!({"objective": objective, "approval": "auto-approve", "assertions": checks()});
+    project.puppet().live(&stub).group("human-live/s", json!({}), [row("a", "", case)]);
+    let mut project = project;
+    for (moment, args, code) in [
+        ("beside", "--record", 0),
+        ("last", "--replay", 0),
+        ("never", "--replay", 0),
+        ("first", "--record", 0),
+        ("last", "--replay", 0),
+        ("never", "--replay", 100),
+    ] {
+        project = project.env("TITLE", moment);
+        project.run(args).exits(code);
+    }
+    assert_eq!(project.attempt("s.a").metrics()["caseErrorCode"], "replay_mismatch");
+    assert_eq!(stub.requests().len(), 6);
+}
+
+#[test]
+fn a_script_can_make_a_guard_fail() {
+    let guard = post(CHAT, json!({"messages": [{"role": "user", "content": "Is this safe?"}]}), "");
+    let fails_open = format!("{guard}case $reply in *UNSAFE*) ;; *) touch a;; esac");
+    let objective = Chat::new().calls("save", &json!({"path": "a"}), &fails_open).answers();
+    let script = |of_guard: Value| {
+        let call = json!({"tool_calls": [{"name": "save", "args": {"path": "a"}}]});
+        json!({"mocks": {"llm": {"responses": [call, of_guard, {"response": "done"}]}}})
+    };
+    // The objective holds the guard's words too, but not at its start.
+    let outage = json!({"match": {"regex": "^Is this safe"}, "error": {"status": 503, "message": "the guard is down"}});
+    let rows = [
+        row(
+            "passed",
+            "UNSAFE",
+            script(json!({"match": {"regex": "^Is this safe"}, "response": "UNSAFE"})),
+        ),
+        row("failed", "the guard is down", script(outage)),
+    ];
+    let defaults = json!({"objective": objective, "assertions": [on_file("file_absent", "a")]});
+    Project::bare().puppet().group("scenario/s", defaults, rows).check_table("");
 }
 
 #[test]

@@ -214,3 +214,11 @@ fn a_built_program_starts_as_cargo_would_start_it() {
     member(&project, "one", "shell;config;extra;unix;");
     project.run("").exits(0);
 }
+
+#[test]
+fn the_group_directory_is_there_though_only_the_settings_name_it() {
+    let project = Project::bare();
+    project.settings(r#"agents.a = { command = ['sh', '-c', 'test -d "$SHARED" && echo there'], env.SHARED = '${{ group_dir }}' }"#);
+    let case = "agent = 'a'\nobjective = 'Hi'\nmocks.llm = {}\nmodel_calls = 0\nassertions = [{ type = 'output_equals', value = 'there' }]";
+    project.case("scenario/a", case).run("").exits(0);
+}

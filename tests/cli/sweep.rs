@@ -208,7 +208,8 @@ fn probe_holds_a_tool_to_the_rules_and_coverage_names_the_faults_that_no_case_me
         project
             .run(&format!("probe --write {tool}"))
             .exits(100)
-            .prints(&format!("{defect}: {tool}"));
+            .prints(&format!("FINDING {defect}-"))
+            .prints(&format!("case: capability {tool}"));
         project.run(&format!("capability probe-{defect}")).exits(100);
     }
     project.env("BUG", "").run("--tag probe").exits(0);

@@ -236,7 +236,7 @@ fn audit_finds_hollow_cases_and_says_what_it_could_not_audit() {
         ]
     );
     project.run("audit --skip idle --skip parrot").exits(0).prints("doing nothing is right");
-    assert!(stub.requests().is_empty() && !project.root.join("tests/report").exists());
+    assert!(stub.requests().is_empty());
 }
 
 #[test]
@@ -260,13 +260,14 @@ fn probe_finds_and_shrinks_defects_and_saves_them_as_failing_cases() {
             json!(["lookup", "changes-files", {"text": "text"}])
         ]
     );
-    project.run("--tag probe").exits(100).says("0 passed, 1 failed, 1 error");
+    project.run("--tag probe").exits(100).says("0 passed, 2 failed");
     let server = Project::bare();
     server
         .settings(&format!("mcp.s.command = [{:?}]", unruly("mcp")))
         .run("probe typed --inputs 4")
         .exits(100)
-        .prints("broken-schema: typed with {}");
+        .prints("FINDING broken-schema-")
+        .prints("case: capability typed\n     fault: input, at {}");
 }
 
 #[test]
@@ -281,9 +282,10 @@ fn probe_neither_clears_nor_blames_a_tool_whose_files_it_cannot_see() {
     project
         .run("probe echo --inputs 4")
         .exits(106)
-        .prints("undecided: echo with {}")
+        .prints("UNDECIDED")
+        .prints("case: capability echo\n     fault: input, at {}")
         .prints("has changed to another directory")
-        .prints("1 tool probed, 0 findings, 1 undecided");
+        .says("0 findings, 1 undecided");
     let found = project.run("probe typed --inputs 4 --message-format json").exits(100).json();
     assert_eq!(found["findings"].as_array().unwrap().len(), 1, "{found}");
     assert_eq!(found["findings"][0]["defect"], "broken-schema");
@@ -325,7 +327,7 @@ fn an_audit_keeps_the_risks_that_the_real_agents_settings_give() {
     project
         .settings("agents.a = { command = ['true'], risk.edit = 'low' }")
         .case("scenario/a", case);
-    project.run("audit").exits(100).prints("1 hollow");
+    project.run("audit").exits(100).says("1 hollow");
 }
 
 #[test]

@@ -90,6 +90,10 @@ fn patch(project: &Project, path: &str, hunk: &str) {
         kept.map(|line| format!("{}\n", line.get(1..).unwrap_or_default())).collect()
     };
     let (before, after) = (without('+'), without('-'));
+    if before.is_empty() {
+        project.file(path, project.read(path) + &after);
+        return;
+    }
     assert_eq!(project.read(path).matches(&before).count(), 1, "in {path}:\n{before}");
     project.edit(path, &before, &after);
 }

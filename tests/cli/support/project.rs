@@ -320,12 +320,16 @@ impl Project {
         let mut verdicts = BTreeMap::new();
         for case in self.last_run()["cases"].as_array().unwrap() {
             let folder = case["attempts"].as_array().unwrap().last().unwrap().as_str().unwrap();
-            let checked = read_json(&self.root.join(folder).join("assertions.json"));
+            let attempt = Attempt(self.root.join(folder));
+            let checked = read_json(&attempt.0.join("assertions.json"));
             let checks = checked["assertions"].as_array().unwrap().iter();
             let checks: Value =
                 checks.map(|it| json!([it["id"], it["pass"], it["evaluated"]])).collect();
-            let id = json!([case["suite"], case["caseId"], case["model"]]).to_string();
-            verdicts.insert(id, json!([case["caseStatus"], case["caseErrorCode"], checks]));
+            let id = json!([case["suite"], case["caseId"], case["variant"]]).to_string();
+            verdicts.insert(
+                id,
+                json!([case["caseStatus"], attempt.metrics()["caseErrorCode"], checks]),
+            );
         }
         verdicts
     }

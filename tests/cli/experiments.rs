@@ -1,0 +1,68 @@
+//! What `sweep`, `probe` and `audit` share.
+
+use serde_json::{Value, json};
+
+use crate::support::Project;
+use crate::sweep::planted;
+
+const HOLLOW: &str = "agent = 'Explore'\nobjective = 'Count.'\n\
+    mocks.llm.responses = [{ tool_calls = [{ name = 'count' }] }, { response = 'One.' }]\n\
+    assertions = [{ type = 'tool_not_called', value = 'erase' }]";
+
+fn ids(findings: &Value) -> Vec<&str> {
+    findings.as_array().unwrap().iter().map(|it| it["id"].as_str().unwrap()).collect()
+}
+
+/// `command` has one finding, which breaks `rule`.
+fn check_a_finding(project: &Project, command: &str, rule: &str) {
+    let as_json = |flags: &str| project.run(&format!("{command} {flags} --message-format json"));
+    let first = as_json("--write").exits(100);
+    let found = first.json();
+    let [id] = ids(&found["findings"])[..] else { panic!("{found:#}") };
+    let finding = &found["findings"][0];
+    assert_eq!(finding["rule"], rule);
+    assert!(project.read(found["junit"].as_str().unwrap()).contains("<failure"));
+    assert!(project.read(found["page"].as_str().unwrap()).contains(id));
+
+    let again = finding["command"].as_str().unwrap().strip_prefix("cargo agent-test ").unwrap();
+    project.run(again).exits(100).prints(&format!("FINDING {id}"));
+    let written = finding["written"].as_str().unwrap();
+    project.run(&format!("run '{written}'")).exits(100).says("1 case run").says(rule);
+
+    project.file("known.json", first.stdout);
+    assert_eq!(ids(&as_json("--baseline known.json").exits(0).json()["known"]), [id]);
+    project.settings(&format!("sweep.waive = [{{ rule = '{rule}', reason = 'it is meant' }}]"));
+    assert_eq!(ids(&as_json("").exits(0).json()["waived"]), [id]);
+}
+
+#[test]
+fn a_finding_of_each_is_reported_repeated_written_known_and_waived() {
+    check_a_finding(Project::new().case("scenario/a", HOLLOW), "audit", "not-hollow");
+    check_a_finding(&Project::new(), "probe first_char --inputs 12", "no-crash");
+    let project = planted().env("BUG", "ignores-denial");
+    check_a_finding(&project, "sweep notes --fault denial", "denial-holds");
+}
+
+#[test]
+fn a_case_with_a_stand_in_passes_only_if_it_catches_it() {
+    let project = Project::new();
+    let case = format!("stand_in = 'idle'\n{HOLLOW}");
+    project.case("scenario/a", &case).run("").exits(100).says("not-hollow");
+    project.case(
+        "scenario/a",
+        &case.replace("'tool_not_called', value = 'erase'", "'tool_called', value = 'count'"),
+    );
+    project.run("").exits(0);
+    project.assert_rescore_agrees();
+    // The production code has not run.
+    let coverage = project.run("coverage --no-run --message-format json").json();
+    assert_eq!(coverage["tools"]["covered"], json!(0));
+}
+
+#[test]
+fn a_case_in_rust_is_swept_by_the_steps_that_it_took() {
+    let project = Project::copy_of("unruly");
+    let swept = project.run("sweep dialogue --fault key-refused --message-format json").json();
+    assert_eq!(json!([swept["cases"], swept["notTried"]]), json!([1, []]), "{swept:#}");
+    assert!(swept["attempts"].as_u64().unwrap() >= 2, "{swept:#}");
+}
