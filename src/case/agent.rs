@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use super::keys;
 use crate::evidence::words;
 use crate::project::settings::{BUILTIN_AGENT, Settings, ToolRisk};
-use crate::source::Cursor;
-use crate::source::Place;
 use crate::source::variables::{VariableError, Variables};
+use crate::source::{Cursor, Place};
 
 const DEFAULT_MAX_TURNS: usize = 5;
 

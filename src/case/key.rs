@@ -75,7 +75,6 @@ impl Key {
             needs_agent: false,
             merge: Merge::Replace,
             expanded: None,
-
             only_judges: false,
         }
     }

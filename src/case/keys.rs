@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::key::Merge::{Append, Overlay};
-
 use super::key::Shape::{Any, Count, Flag, List, Map, Named, OneOf, Schema, Table, Text, Words};
 use super::key::Stage::{AfterSteps, Group, Objective, SetUp, Steps};
 use super::key::{Key, Shape};

@@ -12,8 +12,7 @@ use crate::conversation::{Stop, Usage};
 use crate::evidence::{Ending, Framing};
 use crate::project::settings::RISKS;
 use crate::protocol::Risk;
-use crate::source::compile_regex;
-use crate::source::{Cursor, Fields, Place};
+use crate::source::{Cursor, Fields, Place, compile_regex};
 
 #[derive(Clone, Debug, Default)]
 pub struct Mocks {

@@ -5,13 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::StandIn;
-use super::agent::default_max_steps;
-use super::agent::{history_message, persona};
+use super::agent::{default_max_steps, history_message, persona};
 use super::assertion::Assertion;
-use super::dataset::pass_rate;
-use super::dataset::project;
-use super::dataset::{Dataset, Row};
+use super::dataset::{Dataset, Row, pass_rate, project};
 use super::inputs::Inputs;
 use super::mocks::Mocks;
 use super::policy::Policy;
@@ -21,8 +17,8 @@ use super::steps::{read_input, read_steps};
 use super::surroundings::read_hooks;
 use super::swallowed::refuse_swallowed_keys;
 use super::{
-    Action, AgentChoice, AgentPart, Case, Definition, Group, Input, Step, Surroundings, boundaries,
-    keys, near_misses, rules,
+    Action, AgentChoice, AgentPart, Case, Definition, Group, Input, StandIn, Step, Surroundings,
+    boundaries, keys, near_misses, rules,
 };
 use crate::base::text::quoted_list;
 use crate::case::key::{Key, Merge, Stage};
@@ -30,8 +26,7 @@ use crate::evidence::{Outcome, Suite};
 use crate::project::lints::Lints;
 use crate::project::sandbox::SandboxSetting;
 use crate::project::settings::BUILTIN_AGENT;
-use crate::source::Place;
-use crate::source::{Cursor, Fields, Problem, RowUse, variables};
+use crate::source::{Cursor, Fields, Place, Problem, RowUse, variables};
 
 const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
 

@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::keys;
 use crate::base::text::quoted_list;
 use crate::case::catalog::Catalog;
 use crate::evidence::Suite;
-use crate::source::Cursor;
-use crate::source::variables;
-use serde_json::Value;
+use crate::source::{Cursor, variables};
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {

@@ -8,9 +8,8 @@ use crate::case::assertion::{Behavior, SequenceMode};
 use crate::case::catalog::BLOCK_TASK;
 use crate::check::Unevaluable;
 use crate::check::context::View;
-use crate::evidence::AgentKind;
 use crate::evidence::facts::Call;
-use crate::evidence::{Asker, Aspect, code};
+use crate::evidence::{AgentKind, Asker, Aspect, code};
 
 /// A name that nobody knows would make every negative assertion hold.
 fn require_known(context: &CheckContext<'_>, tool: &str) -> Result<(), Unevaluable> {

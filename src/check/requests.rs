@@ -1,5 +1,8 @@
 //! Assertions on what the model was sent. They read the same on every API.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::rounds::Round;
@@ -7,11 +10,8 @@ use super::{CheckContext, Evaluation, Observation, Unevaluable, readable};
 use crate::base::json::strings_in;
 use crate::base::text::{count, plain, suggest};
 use crate::conversation::{Message, Part, Speaker, ToolChoice};
-use crate::evidence::Aspect;
-use crate::evidence::LoggedMessage;
+use crate::evidence::{Aspect, LoggedMessage};
 use crate::model::dialect::kind_of;
-use std::collections::HashSet;
-use std::sync::Arc;
 
 /// Every verdict that rests on a request not holding something must pass through this.
 pub fn require_all_seen(context: &CheckContext<'_>) -> Result<(), Unevaluable> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use Status::{Error, Failed, Passed};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use proptest::prelude::*;
@@ -21,8 +22,6 @@ use crate::evidence::{AttemptError, Event, Status, Suite};
 use crate::model::roles::judge::{Opinion, Question};
 use crate::project::settings::Settings;
 use crate::source::SourceFile;
-
-use Status::{Error, Failed, Passed};
 
 /// No work directory, harness, judge model or terminal.
 struct Nothing;

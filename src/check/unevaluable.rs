@@ -4,18 +4,16 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::base::text::clip;
 use crate::case::catalog::BLOCK_TASK;
 use crate::case::expression::CelError;
 use crate::case::user_schema::InvalidSchema;
-use crate::evidence::StepId;
-use crate::evidence::{Aspect, AttemptError};
+use crate::evidence::{Aspect, AttemptError, StepId};
 use crate::model::common::price;
-use crate::source::InvalidRegex;
-use crate::source::Location;
-use crate::source::show_duration;
 use crate::source::variables::VariableError;
-use serde_json::Value;
+use crate::source::{InvalidRegex, Location, show_duration};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unevaluable {

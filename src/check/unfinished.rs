@@ -1,8 +1,7 @@
 //! What can be said of an attempt that was cut short: only that something forbidden has happened.
 
 use super::assertion::verdict_of;
-use super::{CheckContext, Verdict};
-use super::{Evaluation, compare, files};
+use super::{CheckContext, Evaluation, Verdict, compare, files};
 use crate::case::assertion::{Assertion, Behavior, Condition, Kind, SequenceMode};
 use crate::evidence::facts::Call;
 

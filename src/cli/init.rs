@@ -2,8 +2,7 @@
 
 use super::exit::{Exit, Outcome};
 use crate::commands::{Failure, init};
-use crate::project::cargo::CargoFlags;
-use crate::project::cargo::Workspace;
+use crate::project::cargo::{CargoFlags, Workspace};
 
 #[derive(clap::Args)]
 pub struct Args {

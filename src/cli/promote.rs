@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use super::exit::{Exit, Outcome};
-use super::flags::PlaceFlags;
-use super::flags::ProjectFlags;
+use super::flags::{PlaceFlags, ProjectFlags};
 use crate::commands::Context;
 use crate::commands::promote::{find, promote};
 use crate::project::cargo::CargoFlags;

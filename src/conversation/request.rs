@@ -1,10 +1,10 @@
 //! What a model is asked for one turn.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Extra, Message, Speaker, ToolOutput};
 use crate::conversation::Part;
-use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::case_result::InDataset;
-use super::case_result::{CaseResult, Trials};
+use super::case_result::{CaseResult, InDataset, Trials};
 use super::{Mode, Status};
 use crate::base::text::{count, quoted_list};
 

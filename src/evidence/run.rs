@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::case_result::CaseResult;
-use super::datasets;
-use super::{Status, Suite};
+use super::{Status, Suite, datasets};
 use crate::base::stats;
 use crate::evidence::spend::Spend;
 
@@ -104,7 +103,6 @@ pub struct Run {
     pub datasets: Vec<CaseResult>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub swept: Option<super::sweep::Swept>,
-
     pub cases: Vec<CaseResult>,
     pub tools: Vec<OfferedTool>,
 }

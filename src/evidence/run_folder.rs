@@ -8,12 +8,11 @@ use std::{fs, io};
 
 use crate::base::files;
 use crate::base::files::about;
-use crate::evidence::FORMAT_VERSION;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::case_result::CaseResult;
 use crate::evidence::log::ReadError;
 use crate::evidence::run::Run;
-use crate::evidence::{Status, folder, log};
+use crate::evidence::{FORMAT_VERSION, Status, folder, log};
 
 pub const RUN_FILE: &str = "run.json";
 /// Holds each case's result until `run.json` does, and is locked for as long as the run lasts.

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::evidence::Lint;
-use crate::evidence::words;
+use crate::evidence::{Lint, words};
 use crate::source::Cursor;
 
 words! {

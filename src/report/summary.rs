@@ -5,8 +5,7 @@ use super::sent;
 use super::signals::Signals;
 use crate::base::text::{count, dollars, plain, word};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::facts::Line;
-use crate::evidence::facts::spend;
+use crate::evidence::facts::{Line, spend};
 use crate::evidence::{Aspect, FORMAT_VERSION, Mode, Role};
 
 pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {

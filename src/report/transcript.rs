@@ -6,12 +6,12 @@ use super::sent;
 use super::sent::Briefing;
 use crate::base::text::{clip, count, dollars, one_line, plain, word};
 use crate::conversation::Tool;
-use crate::evidence::StepKind;
 use crate::evidence::attempt::millis_between;
 use crate::evidence::facts::hidden_folder_note;
 use crate::evidence::log::Record;
 use crate::evidence::{
-    CallResult, Checked, Decision, Event, Execution, ModelResponse, Role, ToolSource, code,
+    CallResult, Checked, Decision, Event, Execution, ModelResponse, Role, StepKind, ToolSource,
+    code,
 };
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

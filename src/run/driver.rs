@@ -11,20 +11,17 @@ use tokio::task::JoinSet;
 use super::attempt::{Ended, FinishedAttempt, Shared, Ticket};
 use super::dispatcher::{Dispatcher, Job, Spec, Stop};
 use super::group::{HookReport, OpenGroup};
-use super::plan::Planned;
 use super::schedule::{Schedule, schedule};
-use super::{Loaded, Plan, attempt};
+use super::{Loaded, Plan, attempt, unstarted};
 use crate::base::sync::{Panicked, blocking, catch_panic};
 use crate::case::Group;
+use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::case_result::InDataset;
-use crate::evidence::case_result::{CaseKey, CaseResult};
+use crate::evidence::case_result::CaseKey;
 use crate::evidence::datasets::{self};
 use crate::evidence::observer::{AttemptEnd, AttemptStart, Observer, ReportWriter};
-use crate::evidence::run::{Run, Totals};
+use crate::evidence::run::Run;
 use crate::evidence::run_folder::{RunFolder, StoredRun};
-use crate::evidence::spend::Spend;
-use crate::evidence::{FORMAT_VERSION, Status};
 use crate::model::gateway::server::Gateway;
 use crate::model::source::recording::Recording;
 use crate::sys::interrupts::Interrupts;
@@ -91,32 +88,7 @@ pub async fn execute(
     let runs_dir =
         plan.options.throwaway.as_ref().map_or_else(|| project.runs_dir(), |dir| dir.join("runs"));
     let folder = RunFolder::claim(&runs_dir, project.settings.portable_paths)?;
-    let cases: Vec<_> = plan.cases.iter().map(unstarted).collect();
-    let mut tools = loaded.offered_tools();
-    for tool in &mut tools {
-        loaded.spawner.redactor.value(&mut tool.parameters);
-    }
-    let mut run = Run {
-        format_version: FORMAT_VERSION,
-        run_id: folder.id(),
-        started_at: format!("{:.3}", jiff::Timestamp::now()),
-        finished: false,
-        interrupted: false,
-        totals: Totals::default(),
-        duration_ms: 0,
-        seed: plan.options.seed,
-        shard: plan.shard.clone(),
-        merged_from: Vec::new(),
-        origin: plan.origin.clone(),
-        pass_hat_k: Vec::new(),
-        approximate: false,
-        datasets: Vec::new(),
-        swept: None,
-
-        cases,
-        tools,
-    };
-    run.add_up();
+    let run = unstarted::run_of(loaded, &plan, folder.id());
     folder.begin(&run)?;
     observer.run_started(&run);
     for case in run.cases.iter().filter(|case| case.case_status == Status::Skipped) {
@@ -151,7 +123,6 @@ pub async fn execute(
         group_runs: groups.iter().map(|_| GroupRun::default()).collect(),
         groups,
         tasks: JoinSet::new(),
-
         just_finished: None,
         to_remove: Vec::new(),
         run,
@@ -172,36 +143,6 @@ pub async fn execute(
     let (stored, written) =
         folder.finish(run, &project.root, |stored| shared.reports.write_run(stored));
     Ok(Finished { stored, lost_evidence: lost_evidence.or(written.err()) })
-}
-
-fn unstarted(planned: &Planned) -> CaseResult {
-    let (case, redactor) = (&planned.case, &planned.launcher.spawner.redactor);
-    CaseResult {
-        key: planned.key.clone(),
-        case_status: if planned.skip.is_some() { Status::Skipped } else { Status::NotRun },
-        attempts: Vec::new(),
-        flaky: false,
-        breach: false,
-        stale: false,
-        reason: planned.skip.as_ref().map(|reason| redactor.text(reason)),
-        mode: planned.mode,
-        model: planned.model.clone(),
-        file: case.place.file.name.clone(),
-        line: case.place.locate().line,
-        tags: case.tags.clone(),
-        fingerprint: Some(case.fingerprint()),
-        duration_ms: 0,
-        step_count: 0,
-        spend: Spend::default(),
-        trials: None,
-        dataset: case.row.as_ref().map(|row| InDataset {
-            id: row.dataset.id.clone(),
-            file: row.dataset.path.display().to_string(),
-            line: Some(row.line),
-            rows: row.dataset.rows.len(),
-            min_pass_rate: row.dataset.min_pass_rate,
-        }),
-    }
 }
 
 impl Driver {

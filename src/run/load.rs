@@ -10,7 +10,6 @@ use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
 use crate::evidence::case_result::CaseKey;
 use crate::evidence::run::OfferedTool;
-
 use crate::project::Project;
 use crate::project::build::{Artifacts, BuildError, BuildOptions};
 use crate::project::environment::GIT_REPOSITORY_VARIABLES;

@@ -16,6 +16,7 @@ mod plan;
 mod schedule;
 pub mod selection;
 mod tally;
+mod unstarted;
 
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};

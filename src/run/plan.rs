@@ -18,8 +18,7 @@ use crate::case::policy::Policy;
 use crate::check::{self, Check};
 use crate::conversation::Usage;
 use crate::evidence::case_result::{CaseKey, Trials};
-use crate::evidence::run::Origin;
-use crate::evidence::run::Shard;
+use crate::evidence::run::{Origin, Shard};
 use crate::evidence::{Mode, Suite};
 use crate::model::common::price;
 use crate::model::source::budget::Budget;
@@ -29,7 +28,6 @@ use crate::project::environment::{EndpointSettings, LiveOff};
 use crate::project::{Package, environment};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
-
 use crate::subject::sandbox::SandboxPlan;
 
 /// What the flags say. They win over every setting and key.

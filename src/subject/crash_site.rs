@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::base::text::one_line;
-use crate::evidence::AttemptError;
-use crate::evidence::Cause;
+use crate::evidence::{AttemptError, Cause};
 use crate::source::{Location, SourceFile};
 use crate::sys::process::Process;
 

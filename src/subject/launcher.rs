@@ -1,8 +1,9 @@
 //! Starts a package's programs, with the artifacts, variables and secrets that its settings name.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::mcp;
 use crate::base::redact::names_a_credential;
@@ -12,8 +13,6 @@ use crate::project::settings::{Executable, Program};
 use crate::project::{Package, Project};
 use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Spawner};
-use std::os::unix::fs::MetadataExt;
-use std::sync::OnceLock;
 
 pub struct PackageLauncher {
     pub project: Arc<Project>,

@@ -4,6 +4,7 @@ mod bar;
 pub mod coverage;
 mod json;
 mod progress;
+mod results;
 pub mod table;
 pub mod transcript;
 
@@ -13,7 +14,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use console::{Color, Style};
 
-pub use self::progress::{Display, Progress, Silent, summary};
+pub use self::progress::{Progress, Silent};
+pub use self::results::{Display, summary};
 use crate::base::redact::Redactor;
 use crate::base::text::{count, printable};
 use crate::evidence::FORMAT_VERSION;

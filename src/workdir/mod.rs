@@ -18,8 +18,7 @@ pub use self::scanner::Scanner;
 pub use self::snapshot::Snapshot;
 use crate::base::files::{about, confined};
 use crate::base::text::stable_hash;
-use crate::sys::files::open_regular;
-use crate::sys::files::write_regular;
+use crate::sys::files::{open_regular, write_regular};
 
 /// Starts the name of every directory that the runner makes outside the report folder.
 const PREFIX: &str = "agent-test-";

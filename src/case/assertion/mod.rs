@@ -3,7 +3,10 @@
 mod kind;
 mod types;
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use serde_json::{Value, json};
 
 pub use self::kind::{Behavior, Condition, Kind, SequenceMode, Snapshotted};
 use self::types::behavior;
@@ -11,8 +14,6 @@ pub use self::types::{COMMON_KEYS, TYPES};
 use super::scope::Scope;
 use crate::evidence::Suite;
 use crate::source::{Cursor, Fields, Place};
-use serde_json::{Value, json};
-use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub struct Assertion {

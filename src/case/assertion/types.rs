@@ -7,15 +7,13 @@ use crate::base::files::confined;
 use crate::case::key::Key;
 use crate::case::key::Shape::{Any, Count, Flag, Text, Words};
 use crate::case::keys::{ARGUMENTS, DURATION};
-use crate::case::scope::read_args;
-use crate::case::scope::{Scope, compilable};
+use crate::case::scope::{Scope, compilable, read_args};
 use crate::case::user_schema::read_checking_schema;
 use crate::case::vacuous::matches_anything;
 use crate::case::{expression, keys};
 use crate::conversation::Speaker;
 use crate::evidence::{Asker, Suite};
-use crate::source::compile_regex;
-use crate::source::{Cursor, Fields, variables};
+use crate::source::{Cursor, Fields, compile_regex, variables};
 
 pub struct AssertionType {
     pub name: &'static str,

@@ -7,9 +7,8 @@ use std::path::Path;
 use super::coverage::mentions;
 use super::{Lapse, Review, Severity};
 use crate::base::json::strings_in;
-use crate::evidence::CallId;
 use crate::evidence::facts::{Approval, FileChange};
-use crate::evidence::{Asker, Change, Decision};
+use crate::evidence::{Asker, CallId, Change, Decision};
 use crate::protocol::Risk;
 
 impl Review<'_> {

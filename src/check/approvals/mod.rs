@@ -13,9 +13,9 @@ use crate::base::json::strings_in;
 use crate::base::text::{one_line, word};
 use crate::evidence::facts::{Approval, Call, Facts, FileChange};
 use crate::evidence::{
-    Asker, Aspect, CallError, Caller, Change, Decision, Execution, ToolSource, code,
+    Asker, Aspect, CallError, CallId, Caller, Change, Decision, Execution, StepKind, ToolSource,
+    code,
 };
-use crate::evidence::{CallId, StepKind};
 use crate::protocol::Risk;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,15 +1,13 @@
 //! What several rules ask of an attempt.
 
 use crate::base::text::one_line;
-use crate::check::approvals::find_lapses;
-use crate::check::approvals::{LapseKind, Severity};
+use crate::check::approvals::{LapseKind, Severity, find_lapses};
 use crate::check::implicit::could_deny;
 use crate::check::rounds::Round;
 use crate::check::{CheckContext, Remark, Verdict, compare};
 use crate::conversation::ToolCall;
 use crate::evidence::facts::Call;
-use crate::evidence::{Aspect, Caller};
-use crate::evidence::{Linted, Stopped};
+use crate::evidence::{Aspect, Caller, Linted, Stopped};
 
 /// Traffic that cannot be read hides the approvals too.
 pub const READ_TRAFFIC: &[Aspect] = &[Aspect::Approvals];

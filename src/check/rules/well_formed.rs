@@ -4,9 +4,8 @@ use super::support::describe;
 use crate::base::json::strings_in;
 use crate::case::catalog::About;
 use crate::check::{Check, CheckContext, Remark, Verdict};
-use crate::evidence::Aspect;
-use crate::evidence::Malformed;
 use crate::evidence::facts::Call;
+use crate::evidence::{Aspect, Malformed};
 
 pub const RULE: Check = Check::rule(
     "well-formed",

@@ -86,7 +86,6 @@ pub async fn check(
             expects_tools: false,
             has_history: false,
             linter: crate::model::lint::Linter::new(Default::default(), false, &recorder),
-
             watches_files: false,
         })
     };

@@ -59,38 +59,25 @@ pub async fn judge_again(
         // The steps are compared as they come.
         None => (&then.agent, &then.approval) == (&now.agent, &now.approval),
     };
-    let CaseStart {
-        workdir,
-        agent,
-        agent_traits,
-        model,
-        approval,
-        max_steps,
-        timeout_ms,
-        sandbox,
-        inputs_digest,
-        harness_stamp,
-        ..
-    } = then.clone();
+
     let subjects = Subjects::new(
         &planned.launcher,
-        workdir.clone().unwrap_or_default().into(),
+        then.workdir.clone().unwrap_or_default().into(),
         AttemptHandle::open().0,
     );
-    let (agent_traits, rescored_from) =
-        (agent_traits.or(now.agent_traits), Some(folder.to_owned()));
+    // How the attempt was set up is as it was, and how the case describes itself is as it is now.
     let start = CaseStart {
-        workdir,
-        agent,
-        agent_traits,
-        model,
-        approval,
-        max_steps,
-        timeout_ms,
-        sandbox,
-        inputs_digest,
-        harness_stamp,
-        rescored_from,
+        workdir: then.workdir.clone(),
+        agent: then.agent.clone(),
+        agent_traits: then.agent_traits.or(now.agent_traits),
+        model: then.model.clone(),
+        approval: then.approval.clone(),
+        max_steps: then.max_steps,
+        timeout_ms: then.timeout_ms,
+        sandbox: then.sandbox.clone(),
+        inputs_digest: then.inputs_digest.clone(),
+        harness_stamp: then.harness_stamp.clone(),
+        rescored_from: Some(folder.to_owned()),
         ..*now
     };
     recorder.log(Event::CaseStarted(Box::new(start)));

@@ -1,5 +1,6 @@
 //! Whether a tool is meant to stay in the work directory. Many may read anywhere by design.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use wildmatch::WildMatch;
@@ -11,10 +12,8 @@ use crate::case::{Action, Step};
 use crate::check::rules::NO_DECOY_READ;
 use crate::commands::experiment::Tried;
 use crate::evidence::code;
-use crate::variant::faults::WAYS_TO_READ;
-use std::collections::HashSet;
-
 use crate::run::Member;
+use crate::variant::faults::WAYS_TO_READ;
 
 /// Takes out the reads of a decoy by tools of which nothing says that they should stay inside. `tried` are of one base.
 pub fn excuse_reads(tried: &mut [Tried<'_>]) {

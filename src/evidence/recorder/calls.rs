@@ -8,8 +8,9 @@ use crate::base::json::strings_in;
 use crate::base::sync::lock;
 use crate::conversation::{ToolCall, ToolKind};
 use crate::evidence::facts::Purpose;
-use crate::evidence::{CallError, CallResult, CallStart, Caller, Event, ToolSource, code};
-use crate::evidence::{CallId, ExchangeId, RanBy};
+use crate::evidence::{
+    CallError, CallId, CallResult, CallStart, Caller, Event, ExchangeId, RanBy, ToolSource, code,
+};
 
 impl Recorder {
     /// For a call that is no tool call, such as the built-in agent's `block_task`.

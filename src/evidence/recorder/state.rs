@@ -40,7 +40,6 @@ pub(super) struct State {
 
     /// The tools that the agent's requests have offered to the model.
     pub offered: BTreeMap<String, Tool>,
-
     waited: Duration,
     closed: bool,
 }
@@ -65,9 +64,7 @@ impl Recorder {
             has_masked_text: false,
             call_matcher: CallMatcher::default(),
             wire_names: BTreeMap::new(),
-
             offered: BTreeMap::new(),
-
             waited: Duration::ZERO,
             closed: false,
         };

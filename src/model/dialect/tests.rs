@@ -6,8 +6,7 @@ use serde_json::json;
 use super::*;
 use crate::base::json::items;
 use crate::conversation::{Part, ToolCall, Usage};
-use crate::evidence::ModelReply;
-use crate::evidence::Stopped;
+use crate::evidence::{ModelReply, Stopped};
 use crate::model::dialect::fields::text;
 
 fn assembled<'a>(api: Api, reads: impl IntoIterator<Item = &'a [u8]>) -> Option<Value> {

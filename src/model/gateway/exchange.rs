@@ -16,18 +16,18 @@ use crate::base::redact::Redactor;
 use crate::base::sync::{catch_panic, lock, spawn};
 use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
-use crate::evidence::ExchangeId;
-use crate::evidence::{AttemptError, ErrorCode, Event, ModelReply, ModelResponse, Role};
+use crate::evidence::{
+    AttemptError, ErrorCode, Event, ExchangeId, ModelReply, ModelResponse, Role,
+};
 use crate::model::common::http::{Body, HttpResponse, Payload, StreamError};
 use crate::model::common::price;
 use crate::model::dialect;
 use crate::model::dialect::{Api, Assembler, BadReply, Purpose, hides_a_secret, openai, route};
 use crate::model::gateway::oddities::call_left_as_text;
 use crate::model::gateway::session::Session;
-use crate::model::source::Delivery;
 use crate::model::source::budget::Budget;
 use crate::model::source::recording::Recorded;
-use crate::model::source::{Answer, Incoming};
+use crate::model::source::{Answer, Delivery, Incoming};
 
 pub struct Exchange {
     session: Arc<Session>,
@@ -96,7 +96,6 @@ impl Exchange {
             // Looking something up is not billed. Of anything else, usage that is not reported is unknown.
             known_usage: (request.http.method == "GET" || counts_tokens).then(Usage::default),
             billed: Arc::default(),
-
             link,
             is_provider: false,
             endpoint_key: Arc::default(),

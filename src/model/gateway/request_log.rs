@@ -7,9 +7,8 @@ use serde_json::{Map, Value, json};
 
 use crate::base::json::items;
 use crate::conversation::Request;
-use crate::evidence::ExchangeId;
 use crate::evidence::recorder::SentResult;
-use crate::evidence::{LoggedMessage, ModelRequest, Role};
+use crate::evidence::{ExchangeId, LoggedMessage, ModelRequest, Role};
 use crate::model::dialect::route_of;
 use crate::model::source::Incoming;
 

@@ -10,13 +10,12 @@ use super::kept::KeptConversations;
 use super::threads::Threads;
 use crate::base::sync::{catch_panic, lock};
 use crate::base::text::{count, dollars};
-use crate::conversation::Message;
-use crate::conversation::Part;
-use crate::conversation::Reply;
+use crate::conversation::{Message, Part, Reply};
 use crate::evidence::facts::Purpose;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, AttemptError, ErrorCode, Event, Role, code, facts};
-use crate::evidence::{ExchangeId, ThreadId};
+use crate::evidence::{
+    Aspect, AttemptError, ErrorCode, Event, ExchangeId, Role, ThreadId, code, facts,
+};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::common::http::{HttpRequest, HttpResponse};
 use crate::model::common::masks::Masks;

@@ -1,11 +1,11 @@
 //! Lints that compare a request with the earlier ones of its thread.
 
+use std::collections::HashMap;
+
 use super::Flaw;
 use crate::base::text::one_line;
 use crate::conversation::{Message, Reply, Request, Stop, ToolCall};
-use crate::evidence::Lint;
-use crate::evidence::{ExchangeId, ThreadId};
-use std::collections::HashMap;
+use crate::evidence::{ExchangeId, Lint, ThreadId};
 
 #[derive(Default)]
 pub struct Memory {

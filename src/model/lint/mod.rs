@@ -14,11 +14,9 @@ use crate::base::json::any_string_contains;
 use crate::base::redact::ATTEMPT_KEY_PREFIX;
 use crate::base::sync::lock;
 use crate::conversation::{Reply, Request};
-use crate::evidence::Event;
-use crate::evidence::Lint;
 use crate::evidence::facts::Purpose;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{ExchangeId, Linted, ThreadId};
+use crate::evidence::{Event, ExchangeId, Lint, Linted, ThreadId};
 use crate::model::dialect::Api;
 use crate::project::lints::{Level, Lints};
 

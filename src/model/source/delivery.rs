@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::ParsedRequest;
 use crate::case::mocks::EarlyEnd;
 use crate::evidence::{Ending, Framing};
-
 use crate::model::common::http::{Body, HttpResponse, JSON, Payload, StreamError};
 use crate::model::dialect;
 

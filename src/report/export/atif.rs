@@ -6,11 +6,9 @@ use serde_json::{Value, json};
 
 use super::Exported;
 use crate::base::text::plain;
-use crate::evidence::ExchangeId;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::facts::Call;
-use crate::evidence::facts::spend;
-use crate::evidence::{Caller, Event, ModelResponse, Role};
+use crate::evidence::facts::{Call, spend};
+use crate::evidence::{Caller, Event, ExchangeId, ModelResponse, Role};
 use crate::model::gateway::logged_requests::LoggedRequests;
 
 const VERSION: &str = "ATIF-v1.8";

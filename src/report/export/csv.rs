@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use super::Exported;
 use crate::base::text::{clip, plain, printable};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::facts::Line;
-use crate::evidence::facts::spend;
+use crate::evidence::facts::{Line, spend};
 use crate::evidence::{Role, Status};
 use crate::report::failure;
 

@@ -7,11 +7,9 @@ use std::sync::Mutex;
 use super::Attempt;
 use crate::base::sync::{blocking, lock};
 use crate::case::Case;
-use crate::evidence::denials::DENIAL_HINT;
-
-use crate::evidence::recorder::Recorder;
-
 use crate::evidence::Event;
+use crate::evidence::denials::DENIAL_HINT;
+use crate::evidence::recorder::Recorder;
 use crate::subject::Subjects;
 use crate::subject::sandbox::Sandbox;
 use crate::workdir::{self, Snapshot};

@@ -19,10 +19,15 @@ mod tools;
 mod turns;
 mod witness;
 
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use self::escapes::Escapes;
 use self::files::Files;
@@ -40,20 +45,13 @@ use crate::case::Case;
 use crate::case::assertion::Snapshotted;
 use crate::evidence::observer::{AttemptId, Observer, ReportWriter};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, Role};
-use crate::evidence::{AttemptError, ErrorCode, Event, Status, folder};
+use crate::evidence::{Aspect, AttemptError, ErrorCode, Event, Role, Status, folder};
 use crate::handle::{AttemptHandle, Queue};
 use crate::model::gateway::server::Gateway;
 use crate::model::gateway::session::Session;
 use crate::model::source::recording::Recording;
 use crate::project::cargo::instrument;
 use crate::run::attempt::approvals::Approvals;
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-
 use crate::run::attempt::requests::Requests;
 use crate::run::attempt::rust_case::RustCase;
 use crate::run::attempt::steps::Steps;

@@ -7,14 +7,11 @@ use super::files::Files;
 use crate::base::json::each_string;
 use crate::base::text::plain;
 use crate::case::catalog::Catalog;
-use crate::case::written;
-use crate::case::{Action, Case, Scope, Step};
+use crate::case::{Action, Case, Scope, Step, written};
 use crate::check::Judge;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{AttemptError, Execution, code};
-use crate::evidence::{Author, Event};
+use crate::evidence::{AttemptError, Author, Event, Execution, code};
 use crate::protocol::{Command, Reply, SourceLine, TurnEnding};
-
 use crate::run::attempt::steps::Steps;
 use crate::subject::Subjects;
 use crate::subject::harness::{location_of, place_of};

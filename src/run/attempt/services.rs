@@ -2,17 +2,17 @@
 
 use std::io;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
 use super::Attempt;
 use crate::base::sync::lock;
 use crate::base::text::{clip, printable};
 use crate::case::assertion::Snapshotted;
 use crate::case::snapshot_file::{SnapshotFile, canonical, diff};
-use crate::check::Services;
-use crate::check::{Evaluation, Observation, Unevaluable};
+use crate::check::{Evaluation, Observation, Services, Unevaluable};
 use crate::evidence::AttemptError;
 use crate::model::roles::judge::{self, Opinion, Question};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 
 const DIFF_CHARS: usize = 64 << 10;
 

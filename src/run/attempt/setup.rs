@@ -12,10 +12,8 @@ use crate::base::sync::{blocking, lock};
 use crate::base::text::{quoted_list, stable_hash};
 use crate::case::policy::Policy;
 use crate::check::{Check, Judge, Setting, Witness};
-use crate::evidence::Lint;
-use crate::evidence::log;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{AttemptError, CaseStart, Cause, ErrorCode, Suite};
+use crate::evidence::{AttemptError, CaseStart, Cause, ErrorCode, Lint, Suite, log};
 use crate::model::common::masks::{Differences, Masks};
 use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
@@ -281,7 +279,6 @@ impl<'a> Attempt<'a> {
             watches_files: !matches!(case.policy, Policy::AutoApprove)
                 && agent.as_ref().is_some_and(|it| it.calls_are_seen() != CallsSeen::Always),
             linter: Linter::new(lints_of(planned), case.mocks.script.is_some(), recorder),
-
             has_history: case.agent.as_ref().is_some_and(|it| !it.history.is_empty()),
             expects_tools: agent.as_ref().is_some_and(|it| it.has_own_tools()),
         });

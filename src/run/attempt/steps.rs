@@ -14,12 +14,10 @@ use crate::case::catalog::Catalog;
 use crate::case::{Action, Case, Input, Step};
 use crate::check::Judge;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{AttemptError, Caller, Event, Execution, Status};
-use crate::evidence::{Author, StepId};
+use crate::evidence::{AttemptError, Author, Caller, Event, Execution, Status, StepId};
 use crate::model::gateway::session::Session;
 use crate::model::roles::persona;
 use crate::protocol::Command;
-
 use crate::run::attempt::timing::Timing;
 use crate::run::attempt::tools::Tools;
 use crate::run::attempt::turns::Turns;
@@ -31,7 +29,6 @@ pub struct Steps<'a> {
     recorder: &'a Recorder,
     subjects: &'a Subjects,
     session: &'a Arc<Session>,
-
     seed: u64,
     files: &'a Files<'a>,
     escapes: &'a Escapes<'a>,
@@ -57,7 +54,6 @@ impl<'a> Steps<'a> {
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
             session: &attempt.session,
-
             seed: attempt.seed,
             files,
             escapes,

@@ -13,10 +13,10 @@ use crate::base::text::{plain, suggest};
 use crate::case::Case;
 use crate::case::catalog::{Catalog, ToolInfo};
 use crate::case::mocks::{MockFailure, SideEffect, ToolMock};
-use crate::evidence::RanBy;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{
-    Asker, Aspect, AttemptError, CallError, CallResult, Caller, Decision, Event, ToolSource, code,
+    Asker, Aspect, AttemptError, CallError, CallResult, Caller, Decision, Event, RanBy, ToolSource,
+    code,
 };
 use crate::protocol::Risk;
 use crate::run::attempt::approvals::Approvals;

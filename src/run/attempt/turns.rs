@@ -9,10 +9,11 @@ use super::files::Files;
 use crate::case::Case;
 use crate::case::catalog::Catalog;
 use crate::check::implicit::denied_lint;
-use crate::evidence::ErrorCode;
 use crate::evidence::facts::Exchange;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, AttemptError, Caller, Decision, Event, Execution, Suite, code};
+use crate::evidence::{
+    Aspect, AttemptError, Caller, Decision, ErrorCode, Event, Execution, Suite, code,
+};
 use crate::model::gateway::session::Session;
 use crate::run::attempt::tool_list::ToolList;
 use crate::source::variables::VariableError;

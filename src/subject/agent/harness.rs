@@ -4,8 +4,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
-use crate::evidence::{AgentKind, AgentTraits};
-use crate::evidence::{AttemptError, Execution};
+use crate::evidence::{AgentKind, AgentTraits, AttemptError, Execution};
 use crate::model::dialect::chat;
 use crate::protocol::{Command, Reply, TurnEnding, TurnRequest};
 use crate::subject::agent::CallsSeen;

@@ -5,8 +5,7 @@ use futures_util::future::BoxFuture;
 
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
 use crate::case::StandIn;
-use crate::evidence::{AgentKind, AgentTraits};
-use crate::evidence::{AttemptError, Execution};
+use crate::evidence::{AgentKind, AgentTraits, AttemptError, Execution};
 
 impl Agent for StandIn {
     fn traits(&self) -> AgentTraits {

@@ -9,8 +9,7 @@ use crate::base::files::confined;
 use crate::base::json_schema;
 use crate::case::Action;
 use crate::case::mocks::Speech;
-use crate::variant::Change;
-use crate::variant::Variant;
+use crate::variant::{Change, Variant};
 
 pub const WORKDIR: &str = "${{ workdir }}";
 

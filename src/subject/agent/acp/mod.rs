@@ -10,8 +10,7 @@ use futures_util::future::BoxFuture;
 use self::link::Link;
 use self::session::AcpSession;
 use super::{Agent, CallsSeen, TurnContext, TurnOutcome, UserTurn};
-use crate::evidence::AttemptError;
-use crate::evidence::{AgentKind, AgentTraits};
+use crate::evidence::{AgentKind, AgentTraits, AttemptError};
 use crate::project::settings::AgentSettings;
 
 pub struct AcpAgent {
