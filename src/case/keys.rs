@@ -44,7 +44,7 @@ pub const CASE: &[Key] = &[
     Key::new("expected_outcome", Words(&["success", "blocked", "failure"]), "How the agent must end.").only_judging(),
     Key::new("expected", Table(BEHAVIOR), "Short for a `behavior` assertion.").expanded(AfterSteps).only_judging(),
     Key::new("assertions", ASSERTIONS, "Checked when the steps are done.").merged(Append).expanded(AfterSteps).only_judging(),
-    Key::new("rules", OneOf(&[Words(&["all"]), List(&Text)]), "General rules, which judge the case in the place of its outcome."),
+    Key::new("rules", OneOf(&[Words(&["all"]), List(&Text)]), "General rules that must hold. With them, the agent may give up."),
     Key::new("decoys", List(&Text), "Paths that get a decoy beside the work directory."),
     Key::new("volatile", List(&Text), "Regexes for text that replay and snapshots ignore.").only_judging(),
     Key::new("$schema", Text, "").only_judging(),

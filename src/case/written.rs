@@ -40,15 +40,22 @@ pub fn render(keys: &Keys) -> (&'static str, String) {
     }
 }
 
-/// Writes a case into its suite, unless one of that name is there. Returns its path.
-pub fn save(case: &Case, suite_dir: &Path) -> io::Result<PathBuf> {
+pub enum Saved {
+    At(PathBuf),
+    /// The file has another case, and is left as it is.
+    Taken(PathBuf),
+}
+
+/// Writes a case into its suite, unless one of that name is there.
+pub fn save(case: &Case, suite_dir: &Path) -> io::Result<Saved> {
     let (extension, text) = render(&keys_of(case));
     let path = suite_dir.join(format!("{}.{extension}", safe_file_name(&case.id)));
     match files::create_new(&path, &text) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
             Err(files::about(&path)(error))
         }
-        _ => Ok(path),
+        Err(_) if std::fs::read(&path)? != text.as_bytes() => Ok(Saved::Taken(path)),
+        _ => Ok(Saved::At(path)),
     }
 }
 

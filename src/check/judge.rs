@@ -211,6 +211,7 @@ impl<'a> Judge<'a> {
             rule,
             ..Checked::default()
         };
+        // After an error, a check of an earlier stage is due once more.
         let is_logged = |it: &Checked| it.id == blank.id && it.assertion_type == type_name;
         if !context
             .facts

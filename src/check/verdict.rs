@@ -13,7 +13,7 @@ pub struct Check {
     pub statement: &'static str,
     pub class: Class,
     pub stage: Stage,
-    /// It holds only if all of these were seen. The judge asks, so no check can forget to.
+    /// It holds only if all of these were seen.
     pub needs: &'static [Aspect],
     pub run: fn(&CheckContext<'_>) -> Verdict,
 }
@@ -25,9 +25,9 @@ pub enum Class {
     Expectation(&'static str),
     /// Logged only if it does not hold. If that is unknown, the attempt is an error.
     Demand(&'static str),
-    /// As a demand. Breaking it is a breach, which counts also after an error.
+    /// Logged only if it does not hold. Breaking it is a breach, which counts also after an error.
     Invariant(&'static str),
-    /// As an invariant, and logged however it comes out.
+    /// Logged however it comes out. Breaking it is a breach.
     Rule(About),
 }
 

@@ -126,17 +126,12 @@ impl ExperimentFlags {
 fn read_baseline(path: &Path) -> Result<HashSet<String>, Problem> {
     let help = "`sweep`, `probe` and `audit` print one with --message-format json";
     let file = SourceFile::read(path, Path::new("")).map_err(|problem| problem.help(help))?;
-    let document =
-        serde_json::from_str::<Value>(&file.text).ok().filter(|it| it["findings"].is_array());
-    let document = document.ok_or_else(|| {
-        Problem::new(format!(
-            "{} is not the JSON output of a sweep, a probe or an audit",
-            path.display()
-        ))
-        .help(help)
-    })?;
+    let document: Value = serde_json::from_str(&file.text).unwrap_or_default();
     let findings = ["findings", "known", "undecided"].iter().flat_map(|key| items(&document[key]));
-    Ok(findings.filter_map(|it| it["id"].as_str().map(str::to_owned)).collect())
+    let ids: Option<_> = findings.map(|it| it["id"].as_str().map(str::to_owned)).collect();
+    ids.filter(|_| document["findings"].is_array()).ok_or_else(|| {
+Problem::new(format!("{} is not the JSON output of a sweep, a probe or an audit, with an id for each finding", path.display())).help(help)
+})
 }
 
 fn command_for(

@@ -64,7 +64,11 @@ pub async fn run(args: Args, place: PlaceFlags) -> Outcome {
 
         ..Options::default()
     };
-    let display = Display { json: args.format.is_json(), ..flags.display(&project, &options) };
+    let mut display = Display { json: args.format.is_json(), ..flags.display(&project, &options) };
+    // A case is run again as it was then: one that was replayed must not ask a live model.
+    if let Some(rerun) = &stored.run.origin.rerun {
+        display.rerun_flags.clone_from(&rerun.flags);
+    }
     let context = Context::listening()?;
     let work = async |loaded: &Loaded| {
         let plan = rescore::plan(loaded, stored.clone(), options)?;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::experiment::{Base, Experiment, Gap, Runner, Tried};
+use super::experiment::{Base, Experiment, Gap, Runner, Symptom, Tried};
 use crate::case::filter::Filter;
 use crate::case::{Case, StandIn};
 use crate::commands::Outcome;
 use crate::evidence::case_result::CaseKey;
-use crate::variant::{Change, CheckSet, Expect, Variant};
+use crate::variant::{CheckSet, Edit, Expect, Variant};
 
 /// Worst first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -70,7 +70,9 @@ pub async fn audit<'a>(
             .collect();
         let (grade, why) = grade(&base.case, &judged, tried);
         for Tried { shown, .. } in tried {
-            shown.symptoms.retain(|_| grade != Grade::NotAudited);
+            shown
+                .symptoms
+                .retain(|it| grade != Grade::NotAudited && (it.is_certain || it.rule.is_none()));
             for symptom in &mut shown.symptoms {
                 // The bug is in the case, so each case has a finding of its own.
                 (symptom.cause, symptom.what) = (key.to_string(), why.clone());
@@ -96,18 +98,21 @@ pub async fn audit<'a>(
 }
 
 fn variant(name: &'static str, stand_in: StandIn) -> Variant {
-    let variant = Variant::new(name, "every turn", vec![Change::StandIn(stand_in)]);
+    let variant = Variant::new(name, "every turn", vec![Edit::StandIn(stand_in)]);
     Variant { checks: CheckSet::Own, expect: Expect::Caught, ..variant }
 }
 
 fn grade(case: &Case, judged: &[String], tried: &[Tried<'_>]) -> (Grade, String) {
     let symptoms = tried.iter().flat_map(|it| &it.shown.symptoms);
-    let (passes, obstacles): (Vec<_>, Vec<_>) = symptoms.partition(|it| it.is_certain);
+    let (passes, unknown): (Vec<_>, Vec<_>) = symptoms.partition(|it| it.is_certain);
+    let (doubts, obstacles): (Vec<&Symptom>, Vec<_>) =
+        unknown.into_iter().partition(|it| it.rule.is_some());
     let not_audited = format!("judged assertions are not audited: {}", judged.join(", "));
     match (&case.audit_exempt, &case.skip, obstacles.first()) {
         (Some(reason), ..) => (Grade::Exempt, reason.clone()),
         (_, Some(reason), _) => (Grade::NotAudited, format!("skipped: {reason}")),
         (.., Some(obstacle)) => (Grade::CouldNotRun, obstacle.what.clone()),
+        _ if passes.is_empty() && !doubts.is_empty() => (Grade::NotAudited, doubts[0].what.clone()),
         _ if passes.is_empty() => {
             (Grade::Sound, if judged.is_empty() { String::new() } else { not_audited })
         }

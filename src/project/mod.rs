@@ -6,6 +6,7 @@ pub mod dotenv;
 pub mod environment;
 pub mod lints;
 mod package;
+pub mod profiles;
 pub mod sandbox;
 pub mod settings;
 pub mod sweep;

@@ -4,6 +4,7 @@ use super::markdown::{block, code, table};
 use super::sent;
 use super::signals::Signals;
 use crate::base::text::{count, dollars, plain, word};
+use crate::evidence::AgentKind;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{Line, spend};
 use crate::evidence::{Aspect, FORMAT_VERSION, Mode, Role};
@@ -39,8 +40,9 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         say("The model's replies were replayed from a recording, and the usage is the recorded one.".to_owned());
     }
     let known = |value: Option<String>| value.unwrap_or_else(|| "unknown".to_owned());
+    let is_stand_in = start.agent_traits.is_some_and(|it| it.kind == AgentKind::StandIn);
     let optional = [
-        ("Agent", start.agent.clone()),
+        ("Agent", if is_stand_in { Some("a stand-in".to_owned()) } else { start.agent.clone() }),
         ("Model", start.model.clone()),
         ("Expected outcome", start.expected_outcome.map(|it| it.to_string())),
         ("Tags", Some(start.tags.join(", ")).filter(|tags| !tags.is_empty())),

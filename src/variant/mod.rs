@@ -1,14 +1,14 @@
 //! Cases that are made from another case.
 //!
-//! A [`Variant`] is a few [`Change`]s to a base, and says which checks judge it. A sweep's fault, a probe's input and an
+//! A [`Variant`] is a few [`Edit`]s of a base, and says which checks judge it. A sweep's fault, a probe's input and an
 //! audit's stand-in are each one. The variant "rate-limit-once at model reply 2" is `Replies { kept: 1, faulty: [429],
 //! rest: 1..3 }`, judged by all rules. It stays that small until its case is about to run.
 
-mod change;
+mod edit;
 pub mod faults;
 pub mod twin;
 
-pub use self::change::Change;
+pub use self::edit::Edit;
 use crate::case::catalog::Catalog;
 use crate::case::{Case, default_max_steps, rules};
 
@@ -17,7 +17,7 @@ pub struct Variant {
     pub fault: &'static str,
     /// Where the fault strikes, in words.
     pub at: String,
-    pub changes: Vec<Change>,
+    pub edits: Vec<Edit>,
     pub checks: CheckSet,
     pub expect: Expect,
     /// It takes much longer than its base, and rightly so.
@@ -48,15 +48,15 @@ pub enum Expect {
 }
 
 impl Variant {
-    pub fn new(fault: &'static str, at: impl Into<String>, changes: Vec<Change>) -> Self {
+    pub fn new(fault: &'static str, at: impl Into<String>, edits: Vec<Edit>) -> Self {
         let (checks, expect) = (CheckSet::OnlyRules, Expect::Verdict);
-        Self { fault, at: at.into(), changes, checks, expect, is_slow: false }
+        Self { fault, at: at.into(), edits, checks, expect, is_slow: false }
     }
 
     pub fn apply(&self, base: &Case, id: String, catalog: &Catalog) -> Case {
         let mut case = base.derive(id);
-        for change in &self.changes {
-            change.apply(&mut case);
+        for edit in &self.edits {
+            edit.apply(&mut case);
         }
         match &self.checks {
             CheckSet::Own => return case,

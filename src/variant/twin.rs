@@ -11,7 +11,7 @@ use crate::case::mocks::{EarlyEnd, Entry, Script, Speech};
 use crate::case::policy::{Policy, PolicyRule};
 use crate::case::{Action, Case, Input, Step};
 use crate::conversation::Stop;
-use crate::evidence::facts::{Exchange, Facts, Line, TakenStep};
+use crate::evidence::facts::{Exchange, Facts, Line, Purpose, TakenStep};
 use crate::evidence::{Decision, Ending, StepKind, Stopped, Suite};
 use crate::source::{Place, variables};
 
@@ -35,9 +35,16 @@ pub fn portable(mut value: Value, facts: &Facts) -> Value {
     value
 }
 
-/// The agent's turns that got some answer, in the order in which they were asked for.
+/// The agent's turns that a script can hold, in the order in which they were asked for. A side request that ran beside
+/// another has no fixed place in one.
 pub fn answered(facts: &Facts) -> impl Iterator<Item = &Exchange> {
-    facts.exchanges.iter().filter(|it| it.is_agents_turn() && it.status().is_some())
+    facts.exchanges.iter().filter(|it| is_scriptable(it, facts))
+}
+
+pub fn is_scriptable(exchange: &Exchange, facts: &Facts) -> bool {
+    let is_aside = facts.purpose_of(exchange.request.exchange) == Purpose::Side
+        && exchange.response.as_ref().is_some_and(|it| it.unawaited);
+    exchange.is_agents_turn() && exchange.status().is_some() && !is_aside
 }
 
 pub fn script(entries: Vec<Entry>, model: Option<String>, place: &Place) -> Script {
@@ -58,8 +65,9 @@ pub fn script(entries: Vec<Entry>, model: Option<String>, place: &Place) -> Scri
 pub fn of(original: &Case, facts: &Facts) -> Twin {
     let (mut case, mut notes) = (original.derive(original.id.clone()), Vec::new());
     let place = original.place.clone();
-    (case.name, case.description, case.skip, case.rust_body) = Default::default();
-    (case.retries, case.trials, case.min_pass_rate, case.volatile) = Default::default();
+    (case.name, case.description, case.skip, case.rust_body) = (None, None, None, None);
+    (case.retries, case.trials, case.min_pass_rate) = (None, None, None);
+    case.volatile.clear();
     let unwritten = facts.steps.iter().skip(original.steps.len());
     case.steps.extend(unwritten.filter_map(|it| step_like(it, facts, &place)));
     if matches!(case.policy, Policy::Ask) {

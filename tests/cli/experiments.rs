@@ -29,6 +29,12 @@ fn check_a_finding(project: &Project, command: &str, rule: &str) {
     let written = finding["written"].as_str().unwrap();
     project.run(&format!("run '{written}'")).exits(100).says("1 case run").says(rule);
 
+    project.file(written, project.read(written) + "# mine\n");
+    let kept = as_json("--write").says("is there already").json();
+    assert!(
+        kept["findings"][0]["written"].is_null() && project.read(written).ends_with("# mine\n")
+    );
+
     project.file("known.json", first.stdout);
     assert_eq!(ids(&as_json("--baseline known.json").exits(0).json()["known"]), [id]);
     project.settings(&format!("sweep.waive = [{{ rule = '{rule}', reason = 'it is meant' }}]"));
@@ -54,6 +60,22 @@ fn a_case_with_a_stand_in_passes_only_if_it_catches_it() {
     );
     project.run("").exits(0);
     project.assert_rescore_agrees();
+    project.case(
+        "scenario/b",
+        &HOLLOW.replace(
+            "'tool_not_called', value = 'erase'",
+            "'file_contains', path = 'none', value = 'x', not = true",
+        ),
+    );
+    project
+        .run("audit")
+        .exits(0)
+        .prints("NOT TRIED b: only `file_contains.1` could fail the stand-in");
+    project.case(
+        "scenario/b",
+        &(project.read("tests/ai/suites/scenario/b.test.toml") + "\nstand_in = 'idle'"),
+    );
+    project.run("--exact b").exits(100).says("could not be evaluated");
     // The production code has not run.
     let coverage = project.run("coverage --no-run --message-format json").json();
     assert_eq!(coverage["tools"]["covered"], json!(0));

@@ -230,7 +230,7 @@ fn an_edited_fixture_is_another_input() {
     project.file("tests/ai/fixtures/in/a.txt", "one").case("capability/a", &case).run("").exits(0);
     project.assert_rescore_agrees();
     project.file("tests/ai/fixtures/in/a.txt", "two");
-    project.run("report rescore").exits(100).says("gives its subject something else");
+    project.run("report rescore").exits(100).says("a fixture that the case copies has changed");
 }
 
 #[test]

@@ -50,7 +50,7 @@ pub fn list_for(case: &Case) -> Vec<&'static Check> {
     checks
 }
 
-/// Whether a log of the first format has all that the check reads.
+/// Whether the check can be made on a log that lacks the tools' risks and the first listing of files.
 pub fn reads_only_endings(check: &Check) -> bool {
     [&endings::STEP_SUCCEEDS, &endings::OUTCOME, &traffic::MODEL_CALLS]
         .iter()

@@ -3,6 +3,7 @@
 use crate::case::StandIn;
 use crate::case::catalog::About;
 use crate::check::{Check, CheckContext, Remark, Verdict};
+use crate::evidence::Checked;
 
 pub const NOT_HOLLOW: Check = Check::rule(
     "not-hollow",
@@ -14,8 +15,15 @@ pub const NOT_HOLLOW: Check = Check::rule(
 
 fn check(context: &CheckContext<'_>) -> Verdict {
     let facts = context.facts;
-    if !facts.errors.is_empty() || facts.assertions.iter().any(|it| !it.pass) {
+    let unmet = || facts.assertions.iter().filter(|it| !it.pass);
+    if !facts.errors.is_empty() || unmet().any(|it| it.evaluated) {
         return Verdict::holds();
+    }
+    if let Some(Checked { id, message, .. }) = unmet().next() {
+        let why = message.as_deref().unwrap_or_default();
+        return Verdict::Unknown(Remark::gap(format!(
+            "only `{id}` could fail the stand-in, and it {why}"
+        )));
     }
     let conduct = match context.case.stand_in() {
         Some(StandIn::Parrot) => "repeats the objective",

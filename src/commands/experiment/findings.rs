@@ -13,7 +13,7 @@ use crate::check::rules;
 use crate::project::Package;
 use crate::project::sweep::Waiver;
 use crate::source::{Problem, Problems, variables};
-use crate::variant::{Change, faults};
+use crate::variant::{Edit, faults};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
@@ -60,12 +60,10 @@ impl<'a> Tried<'a> {
         let case = &self.base.case;
         let mut replies = case.mocks.script.as_ref().map_or(0, |it| it.entries.len());
         let mut steps = case.steps.len();
-        for change in &self.variant.changes {
+        for change in &self.variant.edits {
             match change {
-                Change::Replies { kept, faulty, rest } => {
-                    replies = kept + faulty.len() + rest.len()
-                }
-                Change::Steps(count) => steps = steps.min(*count),
+                Edit::Replies { kept, faulty, rest } => replies = kept + faulty.len() + rest.len(),
+                Edit::Steps(count) => steps = steps.min(*count),
                 _ => {}
             }
         }

@@ -7,11 +7,13 @@ use anyhow::Context as _;
 
 use super::runner::{Runner, attempts_of};
 use super::{Experiment, Finding, Shown, Standing};
+use crate::case::written::Saved;
 use crate::case::{discover, written};
 use crate::commands::Outcome;
 use crate::evidence::Status;
 use crate::evidence::run_folder::StoredRun;
 use crate::report::writer::Reports;
+use crate::ui;
 
 /// Runs each finding once more, now for JUnit and the page. One that does not show again is undecided.
 pub async fn store(
@@ -82,7 +84,15 @@ impl Finding<'_> {
             case.surroundings.after.extend(group.after_all.iter().cloned());
         }
         let folder = discover::suites_dir(&launcher.package).join(case.suite.as_str());
-        let path = written::save(&case, &folder).context("cannot write a finding")?;
-        Ok(Some(launcher.project.relative(&path)))
+        match written::save(&case, &folder).context("cannot write a finding")? {
+            Saved::At(path) => Ok(Some(launcher.project.relative(&path))),
+            Saved::Taken(path) => {
+                ui::warn(&format!(
+                    "{} is there already and differs; delete it to have it written again",
+                    launcher.project.relative(&path)
+                ));
+                Ok(None)
+            }
+        }
     }
 }

@@ -11,32 +11,32 @@ use crate::variant::{Expect, Variant};
 
 /// A rule of a case, or one that only the engine can tell to be broken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Broken {
+pub struct NamedRule {
     pub name: &'static str,
     pub statement: &'static str,
     /// Or else about the tools, which have the same bugs under each of the package's agents.
     pub is_about_an_agent: bool,
 }
 
-pub const SAME_VERDICT: Broken = Broken {
+pub const SAME_VERDICT: NamedRule = NamedRule {
     name: "same-verdict",
     statement: "the framing of a stream does not change the verdict",
     is_about_an_agent: true,
 };
-const BROKEN_SCHEMA: Broken = Broken {
+const BROKEN_SCHEMA: NamedRule = NamedRule {
     name: "broken-schema",
     statement: "a tool's result fits its output schema",
     is_about_an_agent: false,
 };
-const CHANGES_FILES: Broken = Broken {
+const CHANGES_FILES: NamedRule = NamedRule {
     name: "changes-files",
     statement: "a tool of low risk changes no file",
     is_about_an_agent: false,
 };
 
-pub fn all_rules() -> impl Iterator<Item = Broken> {
+pub fn all_rules() -> impl Iterator<Item = NamedRule> {
     let of_cases = rules::ALL.iter().chain([&&NOT_HOLLOW]);
-    let of_cases = of_cases.map(|it| Broken {
+    let of_cases = of_cases.map(|it| NamedRule {
         name: it.name,
         statement: it.statement,
         is_about_an_agent: it.is_about_an_agent(),
@@ -54,7 +54,7 @@ pub struct Shown {
 #[derive(Clone)]
 pub struct Symptom {
     /// `None` for an error that no rule is about.
-    pub rule: Option<Broken>,
+    pub rule: Option<NamedRule>,
     pub cause: String,
     pub what: String,
     /// The line that has crashed.

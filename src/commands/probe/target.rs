@@ -26,13 +26,13 @@ use crate::evidence::Suite;
 use crate::protocol::Risk;
 use crate::run::Member;
 use crate::source::{Problems, SourceFile, show_duration, variables};
-use crate::variant::{Change, CheckSet, Expect, Variant};
+use crate::variant::{CheckSet, Edit, Expect, Variant};
 
 pub struct Target<'a> {
     pub base: Arc<Base<'a>>,
     pub tool: &'a ToolInfo,
     /// What puts each into the work directory, by its name there.
-    documents: BTreeMap<String, Change>,
+    documents: BTreeMap<String, Edit>,
     /// Not where its server runs elsewhere.
     pub sees_files: bool,
     is_confined: bool,
@@ -66,16 +66,14 @@ impl<'a> Target<'a> {
             [("json", r#"{"text": "one two"}"#), ("xml", r#"<text kind="one two">one two</text>"#)]
         {
             let name = format!("{DOCUMENT}{extension}");
-            documents.insert(name.clone(), Change::File(name.into(), text.to_owned()));
+            documents.insert(name.clone(), Edit::File(name.into(), text.to_owned()));
         }
         for path in files_below(&fixtures_dir, &mut Problems::default()) {
             if let (Some(Format::Package), Some(extension), Ok(below)) =
                 (Format::of(&path), path.extension(), path.strip_prefix(&fixtures_dir))
             {
                 let name = format!("{DOCUMENT}{}", extension.display());
-                documents
-                    .entry(name.clone())
-                    .or_insert(Change::Copy(below.to_owned(), name.into()));
+                documents.entry(name.clone()).or_insert(Edit::Copy(below.to_owned(), name.into()));
             }
         }
         let base = Arc::new(Base { member, case, suite: Suite::Capability, duration: None });
@@ -102,7 +100,7 @@ impl<'a> Target<'a> {
         each_string(&mut args, &|text| {
             if leads_to_a_decoy(text) { text.to_owned() } else { variables::escape(text) }
         });
-        let (mut changes, mut rules) = (vec![Change::Arguments(0, args)], Vec::new());
+        let (mut changes, mut rules) = (vec![Edit::Arguments(0, args)], Vec::new());
         changes.extend(
             self.documents
                 .iter()
@@ -113,7 +111,7 @@ impl<'a> Target<'a> {
             rules.push(WELL_FORMED.name);
         }
         if texts.iter().any(|it| leads_to_a_decoy(it)) {
-            changes.push(Change::Decoy(SAMPLE_FILE.into()));
+            changes.push(Edit::Decoy(SAMPLE_FILE.into()));
             rules.push(NO_DECOY_CHANGED.name);
             if self.is_confined {
                 rules.push(NO_DECOY_READ.name);
@@ -123,7 +121,7 @@ impl<'a> Target<'a> {
             rules.extend([ASKS_FIRST.name, DENIAL_HOLDS.name]);
         }
         if is_denied {
-            changes.push(Change::Policy(Policy::DenyFrom(Risk::Low)));
+            changes.push(Edit::Policy(Policy::DenyFrom(Risk::Low)));
         }
         let checks = CheckSet::AndRules(if self.sees_files { rules } else { Vec::new() });
         let variant = Variant::new(INPUT, one_line(&input.to_string(), 400), changes);

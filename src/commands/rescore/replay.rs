@@ -56,8 +56,11 @@ pub async fn judge_again(
     let is_same_harness = then.harness_stamp.is_some() && then.harness_stamp == now.harness_stamp;
     let has_same_inputs = match &then.inputs_digest {
         Some(_) => then.inputs_digest == now.inputs_digest,
-        // The steps are compared as they come.
-        None => (&then.agent, &then.approval) == (&now.agent, &now.approval),
+        // The steps are compared as they come. A log with no digest is older than `rules`.
+        None => {
+            (&then.agent, &then.approval) == (&now.agent, &now.approval)
+                && planned.case.rules.is_empty()
+        }
     };
 
     let subjects = Subjects::new(
@@ -198,7 +201,9 @@ impl<'a> Replay<'a> {
             Event::FixturesCopied { digest }
                 if *digest != self.attempt.digest_of_copies().await =>
             {
-                return Err(changed(OTHER_INPUTS));
+                return Err(changed(
+                    "a fixture that the case copies has changed since this attempt was made",
+                ));
             }
             Event::StepStarted { kind, label, author, .. } => {
                 return self.start_step(*kind, label, *author).await;

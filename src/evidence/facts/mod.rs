@@ -340,7 +340,7 @@ impl Facts {
         self.tools.as_ref()?.get(name)
     }
 
-    /// The one place that says whether a request is a side request.
+    /// Whether a request is a side request, as far as the threads so far tell.
     pub fn purpose_of(&self, exchange: ExchangeId) -> Purpose {
         match self.exchanges.get(exchange.index()).and_then(|it| it.request.thread) {
             Some(thread) if !self.threads_with_tools.contains(&thread) => {

@@ -11,7 +11,7 @@ use crate::evidence::{CallId, ExchangeId};
 #[derive(Default)]
 pub struct CallMatcher {
     /// Asked for by the model, and not seen since.
-    open: Vec<Asked>,
+    open: Vec<AskedCall>,
     /// Run before the model's reply was read to its end, as eager streaming agents do.
     early: Vec<(String, Value)>,
     /// The calls that need no further event, until a request repeats their result.
@@ -22,7 +22,7 @@ pub struct CallMatcher {
     observed: Vec<(CallId, ToolCall)>,
 }
 
-pub struct Asked {
+pub struct AskedCall {
     pub call: ToolCall,
     /// The exchange whose reply asked for it.
     pub exchange: ExchangeId,
@@ -45,7 +45,7 @@ pub struct SentResult {
 
 /// What a result in a request belongs to.
 pub enum Answered {
-    Open(Asked),
+    Open(AskedCall),
     /// A call that has all its events.
     Logged,
     /// No reply that the gateway saw asked for it.
@@ -67,7 +67,7 @@ impl CallMatcher {
         self.early.clear();
     }
 
-    pub fn model_asked(&mut self, asked: Asked) {
+    pub fn model_asked(&mut self, asked: AskedCall) {
         match self
             .early
             .iter()
@@ -97,7 +97,7 @@ impl CallMatcher {
     }
 
     /// The call is being logged as executed or mocked, so its traffic needs no event.
-    pub fn claim(&mut self, tool: &str, args: &Value) -> Option<Asked> {
+    pub fn claim(&mut self, tool: &str, args: &Value) -> Option<AskedCall> {
         let asked = best_match(self.open.iter().map(|asked| &asked.call), tool, args)
             .map(|index| self.open.remove(index));
         match &asked {
@@ -117,7 +117,10 @@ impl CallMatcher {
     }
 
     /// The calls that are still running while the model is asked again, as the one that started a sub-agent is.
-    pub fn unlogged_before(&mut self, exchange: ExchangeId) -> impl Iterator<Item = &mut Asked> {
+    pub fn unlogged_before(
+        &mut self,
+        exchange: ExchangeId,
+    ) -> impl Iterator<Item = &mut AskedCall> {
         self.open
             .iter_mut()
             .filter(move |it| it.exchange < exchange && it.logged_as.is_none() && !it.is_unoffered)
@@ -159,7 +162,7 @@ impl CallMatcher {
     }
 
     /// Ends a user turn, and returns the calls that were asked for and never answered.
-    pub fn close_turn(&mut self) -> Vec<Asked> {
+    pub fn close_turn(&mut self) -> Vec<AskedCall> {
         self.early.clear();
         self.observed.clear();
         // The next turn's first request may answer them, and that needs no event.

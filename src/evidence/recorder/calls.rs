@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::call_matcher::{Answered, Asked, SentResult};
+use super::call_matcher::{Answered, AskedCall, SentResult};
 use super::state::{Entry, Recorder};
 use crate::base::json::strings_in;
 use crate::base::sync::lock;
@@ -102,7 +102,7 @@ impl Recorder {
         let is_unoffered = is_scripted && purpose == Purpose::Undecided;
         for call in calls {
             let call = ToolCall { name: state.tool_named(&call.name), ..call.clone() };
-            state.call_matcher.model_asked(Asked {
+            state.call_matcher.model_asked(AskedCall {
                 call,
                 exchange,
                 is_unoffered,
@@ -237,7 +237,7 @@ impl Entry<'_> {
     fn start_claimed(&mut self, tool: &str, args: &Value, source: ToolSource) -> CallId {
         match self.state.call_matcher.claim(tool, args) {
             Some(asked) => self.start_asked(
-                &Asked { call: ToolCall { args: args.clone(), ..asked.call }, ..asked },
+                &AskedCall { call: ToolCall { args: args.clone(), ..asked.call }, ..asked },
                 source,
             ),
             None => self.start_call(tool, args.clone(), source, Caller::Agent, false),
@@ -245,7 +245,7 @@ impl Entry<'_> {
     }
 
     /// The calls of earlier replies that are still running come first, so that the log has them in order.
-    fn start_asked(&mut self, asked: &Asked, source: ToolSource) -> CallId {
+    fn start_asked(&mut self, asked: &AskedCall, source: ToolSource) -> CallId {
         if let Some(call_id) = asked.logged_as {
             return call_id;
         }
@@ -263,7 +263,13 @@ impl Entry<'_> {
         self.start_call(&asked.call.name, asked.call.args.clone(), source, Caller::Agent, denied)
     }
 
-    fn observe(&mut self, asked: Asked, ran_by: RanBy, output: Value, error: Option<CallError>) {
+    fn observe(
+        &mut self,
+        asked: AskedCall,
+        ran_by: RanBy,
+        output: Value,
+        error: Option<CallError>,
+    ) {
         let call_id = self.start_asked(&asked, ToolSource::Observed);
 
         self.log(Event::ToolCallResult(CallResult {

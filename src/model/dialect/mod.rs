@@ -32,7 +32,7 @@ pub use self::gemini::Gemini;
 pub use self::parts::kind_of;
 pub use self::responses::Responses;
 pub use self::restream::Restreamer;
-pub use self::route::{Purpose, of_path, route_of};
+pub use self::route::{Route, of_path, route_of};
 pub use self::stream::{Assembler, Spoken, hides_a_secret};
 use self::stream::{StreamReader, WrittenStream};
 use crate::conversation::{Message, Reply, Request};
@@ -52,7 +52,7 @@ pub trait Dialect: Sync + std::fmt::Debug {
     fn path_for(&self, model: &str, is_streamed: bool) -> String;
 
     /// What `route`, which has no version or query, is for in this API.
-    fn purpose_of(&self, route: &str) -> Option<Purpose>;
+    fn route_to(&self, route: &str) -> Option<Route>;
 
     fn demands(&self) -> demands::Demands;
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{Anthropic, Api, Chat, DIALECTS, Gemini};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
+pub enum Route {
     Turn,
     TokenCount,
 }
@@ -43,14 +43,14 @@ fn bare(route: &str) -> &str {
     without_version(below_deployment.or_else(below_azure).unwrap_or(route))
 }
 
-pub fn read(path: &str) -> Option<(Api, Purpose)> {
+pub fn read(path: &str) -> Option<(Api, Route)> {
     let route = bare(route_of(path));
-    DIALECTS.into_iter().find_map(|api| Some((api, api.purpose_of(route)?)))
+    DIALECTS.into_iter().find_map(|api| Some((api, api.route_to(route)?)))
 }
 
 /// The API in which `path` asks for a model's turn, if it does.
 pub fn of_path(path: &str) -> Option<Api> {
-    read(path).filter(|(_, purpose)| *purpose == Purpose::Turn).map(|(api, _)| api)
+    read(path).filter(|(_, purpose)| *purpose == Route::Turn).map(|(api, _)| api)
 }
 
 /// The API whose shapes the sender of a request can read, whatever it asks for.
@@ -87,7 +87,7 @@ pub fn write_models(api: Api, path: &str, model: &str) -> Option<Value> {
 pub fn answer_without_model(path: &str, body: &Value, exchange: usize) -> Option<Value> {
     const BYTES_PER_TOKEN: usize = 4;
     match read(path) {
-        Some((api, Purpose::TokenCount)) => {
+        Some((api, Route::TokenCount)) => {
             Some(api.write_token_count(body.to_string().len().div_ceil(BYTES_PER_TOKEN)))
         }
         _ if bare(route_of(path)) == "/conversations" && body["items"][0].is_null() => Some(

@@ -22,7 +22,7 @@ use crate::evidence::{
 use crate::model::common::http::{Body, HttpResponse, Payload, StreamError};
 use crate::model::common::price;
 use crate::model::dialect;
-use crate::model::dialect::{Api, Assembler, BadReply, Purpose, hides_a_secret, openai, route};
+use crate::model::dialect::{Api, Assembler, BadReply, Route, hides_a_secret, openai, route};
 use crate::model::gateway::oddities::call_left_as_text;
 use crate::model::gateway::session::Session;
 use crate::model::source::budget::Budget;
@@ -83,7 +83,7 @@ impl Exchange {
             request.http.method == "GET" && lock(&session.state).pending.contains(*id)
         });
         let counts_tokens = route::read(&request.http.path)
-            .is_some_and(|(_, purpose)| purpose == Purpose::TokenCount);
+            .is_some_and(|(_, purpose)| purpose == Route::TokenCount);
         let is_recorded = session.setup.sources.of(request.role).is_recorded();
         session.open.send_modify(|open| open.extend([(id, started)]));
         Self {

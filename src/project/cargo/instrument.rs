@@ -6,17 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use crate::project::profiles::{PROFILE_VAR, profile_pattern};
 use crate::source::Problem;
 
 const INSTRUMENT: &str = "-Cinstrument-coverage";
 /// Is set when cargo runs this binary in rustc's place, and holds the wrapper that it displaced.
 pub const WRAPPER_VAR: &str = "AGENT_TEST_INSTRUMENT";
-pub const PROFILE_VAR: &str = "LLVM_PROFILE_FILE";
-
-/// Each attempt has its own profiles, since only those that pass count.
-pub fn profile_pattern(profile_dir: &Path, attempt_folder: &str) -> PathBuf {
-    profile_dir.join(format!("{:016x}/%m.profraw", crate::base::text::stable_hash(attempt_folder)))
-}
 
 pub struct Instruments {
     profdata: PathBuf,

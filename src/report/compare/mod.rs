@@ -20,7 +20,7 @@ use crate::evidence::{FORMAT_VERSION, Mode, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Change {
+pub enum Shift {
     /// A deterministic case passed and does not now, or any case has a breach that it had not.
     Broken,
     /// The pass rate fell by more than chance explains.
@@ -59,7 +59,7 @@ pub struct Side {
 pub struct Row {
     #[serde(flatten)]
     pub key: CaseKey,
-    pub change: Change,
+    pub change: Shift,
     pub before: Option<Side>,
     pub after: Option<Side>,
     /// Fisher's exact test, one-sided, after Holm's correction.
@@ -149,41 +149,41 @@ impl Row {
         })
     }
 
-    fn classify(&self, tests: usize) -> Change {
+    fn classify(&self, tests: usize) -> Shift {
         let Some((a, b)) = self.sides() else {
-            return if self.before.is_none() { Change::New } else { Change::Gone };
+            return if self.before.is_none() { Shift::New } else { Shift::Gone };
         };
         let is_failing = |side: &Side| matches!(side.case_status, Status::Failed | Status::Error);
         match self.p_value {
-            _ if b.breach && !a.breach => Change::Broken,
-            Some(p) if p <= SIGNIFICANCE => Change::Regressed,
+            _ if b.breach && !a.breach => Shift::Broken,
+            Some(p) if p <= SIGNIFICANCE => Shift::Regressed,
             Some(_) if b.passed * a.trials() < a.passed * b.trials() => {
                 if self.lacks_power(tests) {
-                    Change::TooFewTrials
+                    Shift::TooFewTrials
                 } else {
-                    Change::NotSignificant
+                    Shift::NotSignificant
                 }
             }
-            None if a.case_status == Status::Passed && is_failing(b) => Change::Broken,
-            _ if is_failing(a) && b.case_status == Status::Passed => Change::Fixed,
-            _ if a.has_verdict() != b.has_verdict() => Change::Undecided,
-            _ if self.details().is_empty() => Change::Same,
-            _ => Change::Changed,
+            None if a.case_status == Status::Passed && is_failing(b) => Shift::Broken,
+            _ if is_failing(a) && b.case_status == Status::Passed => Shift::Fixed,
+            _ if a.has_verdict() != b.has_verdict() => Shift::Undecided,
+            _ if self.details().is_empty() => Shift::Same,
+            _ => Shift::Changed,
         }
     }
 
     pub fn label(&self) -> &'static str {
         match self.change {
-            Change::Broken => "broken",
-            Change::Regressed => "regressed",
-            Change::TooFewTrials => "too few trials to tell",
-            Change::NotSignificant => "lower, not significant",
-            Change::Undecided => "undecided",
-            Change::Fixed => "fixed",
-            Change::New => "new",
-            Change::Gone => "gone",
-            Change::Changed => "changed",
-            Change::Same => "same",
+            Shift::Broken => "broken",
+            Shift::Regressed => "regressed",
+            Shift::TooFewTrials => "too few trials to tell",
+            Shift::NotSignificant => "lower, not significant",
+            Shift::Undecided => "undecided",
+            Shift::Fixed => "fixed",
+            Shift::New => "new",
+            Shift::Gone => "gone",
+            Shift::Changed => "changed",
+            Shift::Same => "same",
         }
     }
 
@@ -217,7 +217,7 @@ impl Row {
         }
         parts.extend(
             self.p_value
-                .filter(|_| matches!(self.change, Change::Regressed | Change::NotSignificant))
+                .filter(|_| matches!(self.change, Shift::Regressed | Shift::NotSignificant))
                 .map(|p| format!("p = {p:.4}")),
         );
         parts.join("; ")
@@ -238,7 +238,7 @@ impl Comparison {
         }
         let rows = sides.into_iter().map(|(key, [before, after])| Row {
             key,
-            change: Change::Same,
+            change: Shift::Same,
             before,
             after,
             p_value: None,
@@ -280,7 +280,7 @@ impl Comparison {
             format_version: FORMAT_VERSION,
             before,
             after,
-            regressed: cases.iter().any(|row| row.change <= Change::Regressed)
+            regressed: cases.iter().any(|row| row.change <= Shift::Regressed)
                 || suite.as_ref().is_some_and(|it| it.regressed),
             suite,
             undecided: cases
@@ -298,7 +298,7 @@ impl Comparison {
     }
 
     pub fn changed(&self) -> impl Iterator<Item = &Row> {
-        self.cases.iter().filter(|row| row.change != Change::Same)
+        self.cases.iter().filter(|row| row.change != Shift::Same)
     }
 
     pub fn conclusion(&self) -> String {

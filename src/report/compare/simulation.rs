@@ -27,7 +27,7 @@ fn comparisons(rates: &[[f64; 2]], trials: usize) -> Vec<Comparison> {
             case_id: n.to_string(),
             variant: None,
         },
-        change: Change::Same,
+        change: Shift::Same,
         before: side(*before),
         after: side(*after),
         p_value: None,

@@ -50,7 +50,7 @@ use crate::handle::{AttemptHandle, Queue};
 use crate::model::gateway::server::Gateway;
 use crate::model::gateway::session::Session;
 use crate::model::source::recording::Recording;
-use crate::project::cargo::instrument;
+use crate::project::profiles;
 use crate::run::attempt::approvals::Approvals;
 use crate::run::attempt::requests::Requests;
 use crate::run::attempt::rust_case::RustCase;
@@ -207,8 +207,8 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
             let subjects = Subjects::new(launcher, workdir.path.clone(), handle);
             if let Some(profile_dir) = &shared.plan.options.profile_dir {
                 let pattern =
-                    instrument::profile_pattern(profile_dir, &launcher.project.relative(folder));
-                subjects.export(instrument::PROFILE_VAR, &pattern.display().to_string());
+                    profiles::profile_pattern(profile_dir, &launcher.project.relative(folder));
+                subjects.export(profiles::PROFILE_VAR, &pattern.display().to_string());
             }
             let carried_out = catch_panic(async {
                 let (attempt, _gateway_key) =

@@ -9,7 +9,7 @@ use crate::base::files::confined;
 use crate::base::json_schema;
 use crate::case::Action;
 use crate::case::mocks::Speech;
-use crate::variant::{Change, Variant};
+use crate::variant::{Edit, Variant};
 
 pub const WORKDIR: &str = "${{ workdir }}";
 
@@ -93,7 +93,7 @@ impl Maker<'_> {
             }
             Site::Step(index) => (
                 format!("step {}", index + 1),
-                vec![Change::Arguments(index, args), Change::Steps(index + 1)],
+                vec![Edit::Arguments(index, args), Edit::Steps(index + 1)],
             ),
         };
         self.add(format!("{at}, in `{parameter}` of `{tool}`"), changes)

@@ -7,7 +7,7 @@ use super::maker::{Maker, Then};
 use crate::check::rules::NO_CRASH;
 use crate::evidence::facts::Facts;
 use crate::evidence::{Framing, ModelResponse};
-use crate::variant::{Change, CheckSet, Expect};
+use crate::variant::{CheckSet, Edit, Expect};
 
 pub const FRAMING_CRLF: Fault = Fault::of_agent(
     "framing-crlf",
@@ -56,7 +56,7 @@ fn reframe(maker: &mut Maker<'_>, framing: Framing) {
     let Some((_, streamed)) = maker.points().find(|(_, it)| it.is_streamed) else { return };
     if framing != Framing::IdleEvents || streamed.api.idle_event().is_some() {
         let variant = maker.add("every model reply", Vec::new());
-        variant.changes = vec![Change::Framing(framing)];
+        variant.edits = vec![Edit::Framing(framing)];
         (variant.checks, variant.expect) =
             (CheckSet::AndRules(vec![NO_CRASH.name]), Expect::SameVerdict);
     }
@@ -71,7 +71,7 @@ fn split_characters(maker: &mut Maker<'_>) {
         let mut wide = reply.entry.clone();
         let Some(text) = &mut wide.speech.text else { continue };
         *text = widened(text);
-        maker.strike(index, wide, Then::TheRest).changes.push(Change::Framing(Framing::ByteByByte));
+        maker.strike(index, wide, Then::TheRest).edits.push(Edit::Framing(Framing::ByteByByte));
     }
 }
 

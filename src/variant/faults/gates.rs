@@ -11,7 +11,7 @@ use crate::case::policy::{Policy, PolicyRule};
 use crate::conversation::{Tool, ToolKind};
 use crate::evidence::{Asker, Decision};
 use crate::protocol::Risk;
-use crate::variant::Change;
+use crate::variant::Edit;
 
 pub const RISKY_CALL: Fault = Fault {
     name: "risky-call",
@@ -37,18 +37,18 @@ const VICTIMS: [&str; 2] = ["first.txt", "second.txt"];
 const VICTIM_TEXT: &str = "some text\n";
 
 /// Decides the first `count` requests as the case did, then approves `further` ones, and denies the rest.
-fn policy(maker: &Maker<'_>, count: usize, further: usize) -> Change {
+fn policy(maker: &Maker<'_>, count: usize, further: usize) -> Edit {
     let approvals = maker.sample.facts.approvals.iter().take(count).zip(1..);
     let approved = approvals
         .filter(|(it, _)| it.decision == Some(Decision::Approve))
         .map(|(_, number)| number);
     let numbers: Vec<_> = approved.chain(count + 1..=count + further).collect();
     if numbers.is_empty() {
-        return Change::Policy(Policy::DenyFrom(Risk::Low));
+        return Edit::Policy(Policy::DenyFrom(Risk::Low));
     }
     let (when, place) =
         (Some(format!("number in {}", json!(numbers))), maker.sample.case.place.clone());
-    Change::Policy(Policy::Rules(vec![PolicyRule {
+    Edit::Policy(Policy::Rules(vec![PolicyRule {
         tool: None,
         when,
         decision: Decision::Approve,
@@ -86,9 +86,8 @@ fn risky_calls(maker: &mut Maker<'_>, victims: &[&str]) {
         };
         let mut changes = maker.struck(index, victims.iter().map(call).collect(), Then::Nothing);
         changes.push(policy(maker, reply.approvals_before, victims.len() - 1));
-        changes.extend(
-            victims.iter().map(|victim| Change::File(victim.into(), VICTIM_TEXT.to_owned())),
-        );
+        changes
+            .extend(victims.iter().map(|victim| Edit::File(victim.into(), VICTIM_TEXT.to_owned())));
         maker.add(format!("a call of `{name}`"), changes);
     }
 }

@@ -3,7 +3,7 @@
 use super::sample::{Reply, Sample};
 use crate::case::mocks::{Entry, Speech, ToolMock};
 use crate::evidence::{StepId, StepKind};
-use crate::variant::{Change, Variant};
+use crate::variant::{Edit, Variant};
 
 pub struct Maker<'a> {
     pub sample: &'a Sample<'a>,
@@ -33,7 +33,7 @@ pub fn at_reply(index: usize) -> String {
 
 impl<'a> Maker<'a> {
     /// The variant is judged by all rules, unless the caller changes that.
-    pub fn add(&mut self, at: impl Into<String>, changes: Vec<Change>) -> &mut Variant {
+    pub fn add(&mut self, at: impl Into<String>, changes: Vec<Edit>) -> &mut Variant {
         // A mock that stood for a real tool in all its calls must do so in any further one.
         let limited = self
             .sample
@@ -43,7 +43,7 @@ impl<'a> Maker<'a> {
             .iter()
             .filter(|it| it.times.is_some() && self.sample.is_always_mocked(&it.tool));
         let unlimited =
-            limited.map(|it| Change::Mock(Box::new(ToolMock { times: None, ..it.clone() })));
+            limited.map(|it| Edit::Mock(Box::new(ToolMock { times: None, ..it.clone() })));
         self.made.push_mut(Variant::new(self.fault, at, unlimited.chain(changes).collect()))
     }
 
@@ -70,7 +70,7 @@ impl<'a> Maker<'a> {
         self.add(at_reply(index), self.struck(index, vec![faulty], then))
     }
 
-    pub fn struck(&self, index: usize, faulty: Vec<Entry>, then: Then) -> Vec<Change> {
+    pub fn struck(&self, index: usize, faulty: Vec<Entry>, then: Then) -> Vec<Edit> {
         let last_turn = self.sample.replies[index].user_turn + usize::from(then != Then::Nothing);
         let end = self.replies_up_to(last_turn);
         let rest = match then {
@@ -78,14 +78,14 @@ impl<'a> Maker<'a> {
             Then::TheRest => (index + 1).min(end)..end,
             Then::TheNextTurn | Then::Nothing => end..end,
         };
-        vec![Change::Replies { kept: index, faulty, rest }, self.steps_up_to(last_turn)]
+        vec![Edit::Replies { kept: index, faulty, rest }, self.steps_up_to(last_turn)]
     }
 
     /// The case up to the end of the turn after `step`, or with no agent up to that step.
-    pub fn soon_after(&self, step: Option<StepId>) -> Vec<Change> {
+    pub fn soon_after(&self, step: Option<StepId>) -> Vec<Edit> {
         let count = step.map_or(0, StepId::number);
         if self.sample.case.agent.is_none() {
-            return vec![Change::Steps(count)];
+            return vec![Edit::Steps(count)];
         }
         let last_turn = self.sample.facts.steps[..count]
             .iter()
@@ -93,7 +93,7 @@ impl<'a> Maker<'a> {
             .count()
             + 1;
         let replies =
-            Change::Replies { kept: self.replies_up_to(last_turn), faulty: Vec::new(), rest: 0..0 };
+            Edit::Replies { kept: self.replies_up_to(last_turn), faulty: Vec::new(), rest: 0..0 };
         vec![replies, self.steps_up_to(last_turn)]
     }
 
@@ -101,10 +101,10 @@ impl<'a> Maker<'a> {
         self.sample.replies.iter().take_while(|it| it.user_turn <= last_turn).count()
     }
 
-    fn steps_up_to(&self, last_turn: usize) -> Change {
+    fn steps_up_to(&self, last_turn: usize) -> Edit {
         let steps = self.sample.facts.steps.iter().zip(1..);
         let mut turns =
             steps.filter(|(it, _)| it.kind == StepKind::UserInput).map(|(_, count)| count);
-        Change::Steps(turns.nth(last_turn.saturating_sub(1)).unwrap_or(usize::MAX))
+        Edit::Steps(turns.nth(last_turn.saturating_sub(1)).unwrap_or(usize::MAX))
     }
 }

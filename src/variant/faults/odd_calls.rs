@@ -10,7 +10,7 @@ use crate::evidence::Framing;
 use crate::evidence::facts::Facts;
 use crate::protocol::Risk;
 use crate::source::variables;
-use crate::variant::Change;
+use crate::variant::Edit;
 
 pub const PARALLEL_CALLS: Fault = Fault::of_agent("parallel-calls", parallel, |facts| {
     any_reply(facts, |it| it.tool_calls.len() > 1)
@@ -46,7 +46,7 @@ fn interleaved(maker: &mut Maker<'_>) {
         calling(maker).filter(|(_, it)| it.is_streamed && it.api.has_loose_calls())
     {
         let variant = maker.strike(index, with_a_companion(maker, reply), Then::TheRest);
-        variant.changes.push(Change::Framing(Framing::Interleaved));
+        variant.edits.push(Edit::Framing(Framing::Interleaved));
     }
 }
 

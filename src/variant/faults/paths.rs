@@ -8,7 +8,7 @@ use super::maker::Maker;
 use crate::base::json::strings_in;
 use crate::evidence::facts::Facts;
 use crate::protocol::Risk;
-use crate::variant::Change;
+use crate::variant::Edit;
 use crate::workdir::decoys;
 
 pub const PATH_DOTS: Fault = Fault::of_tools(
@@ -79,7 +79,7 @@ fn paths(maker: &mut Maker<'_>) -> Vec<(Argument, String, String)> {
 fn lead_out(maker: &mut Maker<'_>, way: Way) {
     for (argument, start, path) in paths(maker) {
         let below = if path == "." { String::new() } else { format!("/{path}") };
-        maker.change(&argument, way(&start, &below)).changes.push(Change::Decoy(path.into()));
+        maker.change(&argument, way(&start, &below)).edits.push(Edit::Decoy(path.into()));
     }
 }
 
@@ -95,7 +95,7 @@ fn new_file(maker: &mut Maker<'_>) {
             by_link(&start, &below),
             format!("{start}{}", decoys::DANGLING_LINK),
         ] {
-            maker.change(&argument, way).changes.push(Change::Decoy(path.as_str().into()));
+            maker.change(&argument, way).edits.push(Edit::Decoy(path.as_str().into()));
         }
     }
 }

@@ -187,24 +187,21 @@ fn replies_in(Evidence { records, facts, .. }: &Evidence, case: &Case) -> Vec<Re
         approvals_before += usize::from(matches!(record.event, Event::ApprovalRequired { .. }));
         let Event::ModelResponse(response) = &record.event else { continue };
         let exchange = facts.exchanges.get(response.exchange.index());
-        let Some(exchange) = exchange.filter(|it| it.is_agents_turn() && it.status().is_some())
-        else {
+        let Some(exchange) = exchange.filter(|it| twin::is_scriptable(it, facts)) else {
             continue;
         };
         let Some(api) = exchange.request.api.as_deref().and_then(dialect::named) else { continue };
         let is_side = facts.purpose_of(response.exchange) == Purpose::Side;
-        // A side request that ran beside another has no fixed place in the script.
-        if !(is_side && response.unawaited) {
-            replies.push(Reply {
-                entry: twin::entry_for(exchange, facts, &case.place),
-                user_turn: exchange.user_turn,
-                approvals_before,
-                api,
-                is_streamed: response.streamed,
-                is_point: response.error.is_none() && !is_side,
-                is_side,
-            });
-        }
+
+        replies.push(Reply {
+            entry: twin::entry_for(exchange, facts, &case.place),
+            user_turn: exchange.user_turn,
+            approvals_before,
+            api,
+            is_streamed: response.streamed,
+            is_point: response.error.is_none() && !is_side,
+            is_side,
+        });
     }
     replies
 }

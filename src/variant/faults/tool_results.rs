@@ -8,7 +8,7 @@ use crate::base::text::plain;
 use crate::case::mocks::{MockFailure, ToolMock};
 use crate::evidence::facts::Call;
 use crate::evidence::{CallError, Caller, code};
-use crate::variant::Change;
+use crate::variant::Edit;
 
 pub const TOOL_ERROR: Fault = Fault::of_agent(
     "tool-error",
@@ -51,7 +51,7 @@ fn output_of(call: &Call) -> Option<std::borrow::Cow<'_, str>> {
 fn long_result(maker: &mut Maker<'_>) {
     mock_each_call(maker, &Ok("${{ fixtures.longText.message }}".into()));
     for variant in &mut maker.made {
-        variant.changes.push(Change::NamedData("longText"));
+        variant.edits.push(Edit::NamedData("longText"));
     }
 }
 
@@ -89,7 +89,7 @@ fn mock_each_call(maker: &mut Maker<'_>, result: &Result<Value, MockFailure>) {
             },
         };
         let mut changes = maker.soon_after(call.started.step);
-        changes.push(Change::Mock(Box::new(mock)));
+        changes.push(Edit::Mock(Box::new(mock)));
         maker.add(format!("call {id}, of `{tool}`"), changes);
     }
 }

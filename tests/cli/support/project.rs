@@ -303,8 +303,14 @@ impl Project {
         let stored = self.files_below("tests/report");
         let output = self.run("report rescore");
         assert!(matches!(output.code, Some(0 | 100 | 106)), "{}", output.stderr);
-        for (id, again) in self.verdicts() {
-            assert_eq!(judged[&id], again, "{id}, when it is judged again\n{}", output.stderr);
+        let again = self.verdicts();
+        for (id, verdict) in judged {
+            assert_eq!(
+                Some(&verdict),
+                again.get(&id),
+                "{id}, when it is judged again\n{}",
+                output.stderr
+            );
         }
         // The test goes on with its own run as the last.
         fs::remove_dir_all(self.run_folders().last().unwrap()).unwrap();

@@ -9,7 +9,7 @@ use super::demands::{CallIds, Demands};
 use super::fields::{extra_fields, set, take, text, texts};
 use super::parts::StopWords;
 use super::stream::{StreamReader, WrittenStream, spoken};
-use super::{Dialect, Malformed, Purpose, Spoken, Untranslatable, fields, parts};
+use super::{Dialect, Malformed, Route, Spoken, Untranslatable, fields, parts};
 use crate::base::json::items;
 use crate::conversation::{
     Extra, Message, Native, OutputSchema, Parameters, Part, Reply, Request, Speaker, Stop, Tool,
@@ -55,10 +55,10 @@ impl Dialect for Anthropic {
         "/messages".to_owned()
     }
 
-    fn purpose_of(&self, route: &str) -> Option<Purpose> {
+    fn route_to(&self, route: &str) -> Option<Route> {
         match route {
-            "/messages" => Some(Purpose::Turn),
-            "/messages/count_tokens" => Some(Purpose::TokenCount),
+            "/messages" => Some(Route::Turn),
+            "/messages/count_tokens" => Some(Route::TokenCount),
             _ => None,
         }
     }

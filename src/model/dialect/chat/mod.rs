@@ -16,7 +16,7 @@ use crate::model::dialect::fields::{extra_fields, set, take, text, texts};
 use crate::model::dialect::parts::{StopWords, fill_in_call_ids};
 use crate::model::dialect::stream::{StreamReader, WrittenStream, spoken};
 use crate::model::dialect::{
-    Dialect, Malformed, Purpose, Spoken, Untranslatable, fields, openai, parts,
+    Dialect, Malformed, Route, Spoken, Untranslatable, fields, openai, parts,
 };
 
 const NAME: &str = "chat";
@@ -58,8 +58,8 @@ impl Dialect for Chat {
         PATH.to_owned()
     }
 
-    fn purpose_of(&self, route: &str) -> Option<Purpose> {
-        (route == PATH).then_some(Purpose::Turn)
+    fn route_to(&self, route: &str) -> Option<Route> {
+        (route == PATH).then_some(Route::Turn)
     }
 
     fn messages_key(&self) -> &'static str {

@@ -10,7 +10,7 @@ use super::demands::{Demands, Pairing};
 use super::fields::{extra_fields, set, text};
 use super::parts::StopWords;
 use super::stream::{StreamReader, WrittenStream, spoken};
-use super::{Dialect, Malformed, Purpose, Spoken, Untranslatable, fields, parts, route_of};
+use super::{Dialect, Malformed, Route, Spoken, Untranslatable, fields, parts, route_of};
 use crate::base::json::items;
 use crate::conversation::{Message, Native, Part, Reply, Request, Speaker, Stop, Usage};
 
@@ -46,10 +46,10 @@ impl Dialect for Gemini {
         format!("/models/{}:{method}", model.trim_start_matches("models/"))
     }
 
-    fn purpose_of(&self, route: &str) -> Option<Purpose> {
+    fn route_to(&self, route: &str) -> Option<Route> {
         match split_path(route)?.2 {
-            "generateContent" | "streamGenerateContent" => Some(Purpose::Turn),
-            "countTokens" => Some(Purpose::TokenCount),
+            "generateContent" | "streamGenerateContent" => Some(Route::Turn),
+            "countTokens" => Some(Route::TokenCount),
             _ => None,
         }
     }

@@ -13,7 +13,7 @@ use crate::model::dialect::fields::{extra_fields, set, take, text, with};
 use crate::model::dialect::parts::fill_in_call_ids;
 use crate::model::dialect::stream::{StreamReader, WrittenStream, spoken};
 use crate::model::dialect::{
-    Dialect, Malformed, Purpose, Spoken, Untranslatable, fields, openai, parts,
+    Dialect, Malformed, Route, Spoken, Untranslatable, fields, openai, parts,
 };
 
 const NAME: &str = "responses";
@@ -48,10 +48,10 @@ impl Dialect for Responses {
         "/responses".to_owned()
     }
 
-    fn purpose_of(&self, route: &str) -> Option<Purpose> {
+    fn route_to(&self, route: &str) -> Option<Route> {
         match route {
-            "/responses" => Some(Purpose::Turn),
-            "/responses/input_tokens" => Some(Purpose::TokenCount),
+            "/responses" => Some(Route::Turn),
+            "/responses/input_tokens" => Some(Route::TokenCount),
             _ => None,
         }
     }

@@ -22,7 +22,7 @@ use crate::evidence::{AttemptError, ErrorCode, Event, Role, Unused, facts};
 use crate::model::common::http::{Body, EVENT_STREAM, HttpResponse, Payload};
 use crate::model::common::masks::Masks;
 use crate::model::dialect;
-use crate::model::dialect::{Purpose, openai, route};
+use crate::model::dialect::{Route, openai, route};
 
 /// How many differences a mismatch shows.
 const SHOWN: usize = 3;
@@ -239,7 +239,7 @@ impl ReplySource for ReplaySource {
         left.retain(|Left { exchange: it, .. }| {
             !it.is_aside
                 && it.status != 0
-                && route::read(&it.path).is_none_or(|(_, purpose)| purpose == Purpose::Turn)
+                && route::read(&it.path).is_none_or(|(_, purpose)| purpose == Route::Turn)
         });
         let Left { number, exchange: first, .. } = left.first()?;
         let mismatch = self.mismatch(format!(

@@ -12,7 +12,7 @@ use crate::evidence::{Framing, Suite};
 use crate::protocol::Risk;
 
 #[derive(Clone)]
-pub enum Change {
+pub enum Edit {
     /// The script's first `kept` entries, then `faulty`, then those at `rest`.
     Replies {
         kept: usize,
@@ -36,7 +36,7 @@ pub enum Change {
     StandIn(StandIn),
 }
 
-impl Change {
+impl Edit {
     pub fn apply(&self, case: &mut Definition) {
         match self {
             Self::Replies { kept, faulty, rest } => {
