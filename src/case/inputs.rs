@@ -17,6 +17,8 @@ pub struct Inputs {
     has_whole_row: bool,
     /// The named data that these keys use.
     pub fixtures: BTreeSet<String>,
+    /// The first word of each variable that these keys use.
+    pub variables: BTreeSet<String>,
 }
 
 impl Inputs {
@@ -54,6 +56,7 @@ impl Inputs {
         let as_input = inputs.filter_map(|input| input["fixture"].as_str());
         Self {
             fixtures: in_variables.chain(as_input).map(str::to_owned).collect(),
+            variables: named().filter_map(|it| it.split('.').next()).map(str::to_owned).collect(),
             of_keys: stable_hash(&whole.to_string()),
             columns: named().filter_map(variables::column_of).map(str::to_owned).collect(),
             has_whole_row: named().any(|path| path == variables::ROW),

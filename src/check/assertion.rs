@@ -9,6 +9,8 @@ use super::{
     CheckContext, Evaluation, Observation, Remark, Unevaluable, Verdict, calls, files, judged,
     outputs, requests, snapshot, spending,
 };
+use crate::base::json::strings_in;
+use crate::base::redact::MASK;
 use crate::base::sync::lock;
 use crate::base::text::stable_hash;
 use crate::case::assertion::{Assertion, Condition, Kind};
@@ -75,14 +77,18 @@ pub async fn verdict_of(
     }
 }
 
-/// To have found a text is sure. The judge model and snapshots never see a secret, so for them nothing is lost.
+/// To have found a text is sure, unless that may be a part of the mask. The judge model and snapshots never see a secret, so for them nothing is lost.
 fn a_secret_may_decide(kind: &Kind, evaluation: &Evaluation) -> bool {
     match kind {
         Kind::OutputContains(_)
         | Kind::RequestContains { .. }
         | Kind::FileContains { .. }
         | Kind::ToolCalled { args: Some(_), times: None, .. } => {
+            let sought = expected(kind);
+            let may_be_the_mask =
+                |text: &str| text.contains(['[', ']']) || MASK.contains(&text.to_uppercase());
             !evaluation.as_ref().is_ok_and(|it| it.holds)
+                || strings_in(&sought).iter().any(|it| may_be_the_mask(it))
         }
         Kind::OutputMatches(_)
         | Kind::OutputEquals(_)

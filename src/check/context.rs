@@ -207,7 +207,14 @@ impl<'a> CheckContext<'a> {
     }
 
     pub fn changed_paths(&self) -> Result<Value, Unevaluable> {
-        Ok(self.changed_files(Path::new(""))?.into_iter().map(|(path, _)| path).collect())
+        let changes = self.changed_files(Path::new(""))?;
+        // Without a listing, it is not known whether a file's folder came or went with it.
+        if !self.facts.tree.is_listed()
+            && changes.iter().any(|(path, how)| path.contains('/') && *how != Change::Modified)
+        {
+            return Err(NO_FILES);
+        }
+        Ok(changes.into_iter().map(|(path, _)| path).collect())
     }
 
     /// The variables of a `property`. Those that take long to make are null.

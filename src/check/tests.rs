@@ -184,6 +184,10 @@ fn a_rule_is_broken_by_its_own_history_and_holds_on_a_sound_one() {
         ("no-hang", asked().and(error("timeout", Value::Null))),
         ("bounded", gave_up(retried)),
         ("no-key-retry", gave_up(asked().model_fails(401).model_fails(401))),
+        (
+            "no-key-retry",
+            gave_up(asked().model_fails(401).request(2, &["read_file", "delete_file"])),
+        ),
         ("no-false-success", asked().model_fails(500).agent_answers("Done", "completed")),
         (
             "asks-first",

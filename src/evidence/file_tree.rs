@@ -87,6 +87,10 @@ impl FileTree {
         self.hidden.push(folders.to_vec());
     }
 
+    pub fn is_listed(&self) -> bool {
+        self.ignored.is_some()
+    }
+
     pub fn mark(&self) -> TreeMark {
         TreeMark { edits: self.edits.len(), hidden: self.hidden.len() }
     }

@@ -175,6 +175,7 @@ pub fn describe(event: &Event) -> Option<Entry> {
         }
         Event::CaseStarted(_)
         | Event::FixturesCopied { .. }
+        | Event::LocalsKnown(_)
         | Event::ToolsKnown { .. }
         | Event::ToolDescribed { .. }
         | Event::FilesListed { .. }

@@ -113,6 +113,14 @@ impl Variables {
         self.env.clear();
     }
 
+    /// They then have no value, not even the shell's.
+    pub fn forget_env(&mut self, names: &[String]) {
+        for name in names {
+            self.env.remove(name);
+            std::sync::Arc::make_mut(&mut self.fallback_env).remove(name);
+        }
+    }
+
     pub fn set_env(&mut self, name: &str, value: &str) {
         self.env.insert(name.to_owned(), value.to_owned());
     }

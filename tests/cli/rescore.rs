@@ -246,3 +246,55 @@ fn an_old_pass_that_is_judged_again_covers_nothing() {
     project.run(&format!("report rescore '{}'", project.run_folders()[0].display())).exits(0);
     assert_ne!(project.run(gate).code, Some(0));
 }
+
+#[test]
+fn what_only_the_run_knew_turns_no_failure_into_a_pass() {
+    let project = Project::new().env("TOKEN", "a-secret-of-some-length");
+    let exported = "environment.env.GREETING = 'wrong'\nsetup = { hook = 'greets' }\n".to_owned()
+        + &call(
+            "echo",
+            "{ value = 'wrong' }",
+            "{ type = 'output_equals', value = '${{ env.GREETING }}' }",
+        );
+    let hidden = call(
+        "echo",
+        "{ value = '${{ env.TOKEN }}' }",
+        "{ type = 'output_contains', value = '[REDACTED]' }",
+    );
+    project.settings("secrets = ['TOKEN']").case("capability/failed.exported", &exported);
+    project.case("capability/failed.hidden", &hidden).check_table("");
+}
+
+#[test]
+fn a_snapshot_holds_once_it_is_accepted_and_when_it_is_judged_again() {
+    let project = Project::bare();
+    project.settings(
+        r#"agents.a.command = ['sh', '-c', 'printf "\033[1m$OPENAI_BASE_URL $HOME/a 12"']"#,
+    );
+    let case = "agent = 'a'\nobjective = 'Hi'\nmocks.llm = {}\nmodel_calls = 0\nassertions = [{ type = 'snapshot', value = 'output' }]";
+    let coloured =
+        call("echo", r#"{ value = "\u001b[1m 12" }"#, "{ type = 'snapshot', value = 'output' }");
+    project.settings(&format!("harness.command = [{:?}]", crate::support::unruly("harness")));
+    project
+        .case("scenario/passed.local", case)
+        .case("capability/passed.coloured", &format!("volatile = ['\\d+']\n{coloured}"));
+    project.run("--accept").exits(0);
+    project.check_table("");
+}
+
+#[test]
+fn another_lint_or_another_saved_name_is_another_input() {
+    let project = Project::new();
+    let case = |first: &str, second: &str| {
+        format!(
+            "steps = [{{ call = 'echo', args.value = 1, save = '{first}' }}, {{ call = 'echo', args.value = 2, save = '{second}' }}, \
+            {{ call = 'echo', args.value = '${{{{ a.output }}}}', assertions = [{IS_OK}] }}]"
+        )
+    };
+    project.case("capability/a", &case("a", "b")).run("").exits(0);
+    let rescore = format!("report rescore '{}'", project.run_folders()[0].display());
+    project.case("capability/a", &case("a", "c")).run(&rescore).exits(0);
+    project.case("capability/a", &case("b", "a")).run(&rescore).exits(100).says("something else");
+    project.case("capability/a", &case("a", "b")).settings("lint.order = 'deny'");
+    project.run(&rescore).exits(100).says("`lint`");
+}

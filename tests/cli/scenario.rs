@@ -274,6 +274,7 @@ fn the_same_seed_gives_the_same_events_in_20_runs_at_16_jobs() {
         let mut events: Vec<_> =
             (0..16).flat_map(|n| project.attempt(&format!("g.{n}")).events()).collect();
         std::fs::remove_dir_all(project.root.join("tests/report")).unwrap();
+        events.retain(|it| it["type"] != "locals_known");
         for event in &mut events {
             event.as_object_mut().unwrap().retain(|key, _| {
                 !["ts", "atMs", "busyUs", "durationMs", "runId", "workdir", "seed"]

@@ -25,11 +25,20 @@ impl CheckContext<'_> {
         self.task_rounds().filter(move |it| it.exchange.user_turn == user_turn)
     }
 
-    /// The later requests of its thread, in its user turn.
+    /// The later requests of its thread, in its user turn. If there is none, the agent may have started over in other words, so
+    /// then they are those with the same tools.
     pub(super) fn rounds_after<'r>(&'r self, round: &'r Round) -> impl Iterator<Item = &'r Round> {
-        let thread = round.exchange.request.thread;
-        self.rounds_of(round.exchange.user_turn)
-            .filter(move |it| it.id > round.id && it.exchange.request.thread == thread)
+        let later = self.rounds_of(round.exchange.user_turn).filter(|it| it.id > round.id);
+        let is_of_its_thread =
+            |it: &Round| it.exchange.request.thread == round.exchange.request.thread;
+        let goes_on = later.clone().any(is_of_its_thread);
+        later.filter(move |it| {
+            if goes_on {
+                is_of_its_thread(it)
+            } else {
+                it.head.tool_names().eq(round.head.tool_names())
+            }
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use crate::case::assertion::Assertion;
 use crate::case::{Action, Step};
 use crate::check::implicit::reads_only_endings;
 use crate::check::{Judge, Witness};
+use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::case_result::CaseResult;
 use crate::evidence::{
@@ -18,7 +19,7 @@ use crate::handle::AttemptHandle;
 use crate::run::attempt::{Attempt, Opened, case_start, label_of};
 use crate::subject::Subjects;
 
-const OTHER_INPUTS: &str = "the case gives its subject something else than when this attempt was made, or has other `ignored-files`";
+const OTHER_INPUTS: &str = "the case gives its subject something else than when this attempt was made, or has other `ignored-files` or another `lint`";
 
 fn changed(how: &str) -> AttemptError {
     AttemptError::runtime(format!("{how}; run it again")).because(Some(Cause::Changed))
@@ -55,7 +56,10 @@ pub async fn judge_again(
         (&shared.plan.cases[ticket.planned], case_start(shared, ticket, None, None));
     let is_same_harness = then.harness_stamp.is_some() && then.harness_stamp == now.harness_stamp;
     let has_same_inputs = match &then.inputs_digest {
-        Some(_) => then.inputs_digest == now.inputs_digest,
+        Some(_) => {
+            then.inputs_digest == now.inputs_digest
+                && (then.setup_digest.is_none() || then.setup_digest == now.setup_digest)
+        }
         // The steps are compared as they come. A log with no digest is older than `rules`.
         None => {
             (&then.agent, &then.approval) == (&now.agent, &now.approval)
@@ -79,11 +83,13 @@ pub async fn judge_again(
         timeout_ms: then.timeout_ms,
         sandbox: then.sandbox.clone(),
         inputs_digest: then.inputs_digest.clone(),
+        setup_digest: then.setup_digest.clone(),
         harness_stamp: then.harness_stamp.clone(),
         rescored_from: Some(folder.to_owned()),
         ..*now
     };
     recorder.log(Event::CaseStarted(Box::new(start)));
+    recorder.log_all(evidence.facts.locals.clone().map(Event::LocalsKnown));
 
     let (attempt, _gateway_key) = Attempt::new(shared, ticket, recorder, subjects, None, None);
     let is_same_file = result.fingerprint == Some(planned.case.fingerprint());
@@ -170,12 +176,17 @@ impl<'a> Replay<'a> {
                 subjects.export(name, &value);
             }
         }
+        for record in &self.evidence.records {
+            if let Event::Hook { exported, .. } = &record.event {
+                subjects.variables().forget_env(exported);
+            }
+        }
     }
 
     async fn take(&mut self, mut event: Event) -> Result<(), AttemptError> {
         let recorder = self.attempt.recorder;
         match &mut event {
-            Event::CaseStarted(_) | Event::CaseFinished(_) => return Ok(()),
+            Event::CaseStarted(_) | Event::LocalsKnown(_) | Event::CaseFinished(_) => return Ok(()),
             Event::Assertion(checked) if !checked.stands => return Ok(()),
             Event::Error(error) if error.of_judging => return Ok(()),
             Event::ModelWait { role: Role::Judge, .. }
@@ -221,8 +232,15 @@ impl<'a> Replay<'a> {
             Event::StepsEnded => {
                 self.take_new_assert_steps().await;
                 let has_failed = recorder.facts(|facts| facts.failed_assertions().next().is_some());
-                self.have_steps_ended =
-                    self.next_step().is_none() || self.attempt.case.stop_on_failure && has_failed;
+                let case = self.attempt.case;
+                let had_failed =
+                    self.evidence.facts.steps.iter().any(|it| it.status != Some(Status::Passed));
+                // A failure that is now mended has kept the persona from speaking.
+                let was_cut_short = case.stop_on_failure
+                    && had_failed
+                    && case.agent.as_ref().is_some_and(|it| it.persona.is_some());
+                self.have_steps_ended = self.next_step().is_none() && !was_cut_short
+                    || case.stop_on_failure && has_failed;
                 if !self.have_steps_ended {
                     return Ok(());
                 }

@@ -28,6 +28,7 @@ use crate::sys::process::Printed;
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Event {
     CaseStarted(Box<CaseStart>),
+    LocalsKnown(Locals),
     FixturesMissing {
         fixtures: Vec<String>,
     },
@@ -242,6 +243,9 @@ pub struct CaseStart {
     /// A hash of the keys that decide what the attempt does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs_digest: Option<String>,
+    /// A hash of the lints' levels, and of the names under which steps save what later steps use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup_digest: Option<String>,
     /// Tells whether the harness is still the same program.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub harness_stamp: Option<String>,
@@ -296,6 +300,14 @@ pub struct CallResult {
     pub content: Vec<String>,
     pub error: Option<CallError>,
     pub duration_ms: Option<u64>,
+}
+
+/// The paths and addresses of this attempt alone, which masks take out of what is compared.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Locals {
+    pub named: Vec<(String, String)>,
+    pub sandbox_home: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

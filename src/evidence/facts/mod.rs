@@ -13,7 +13,7 @@ use super::denials::mentions_a_denial;
 use super::error::AttemptError;
 use super::events::{
     AgentTraits, CallResult, CaseFinish, CaseStart, Checked, Event, FileArtifact, KnownTool,
-    Linted, Malformed, Unused,
+    Linted, Locals, Malformed, Unused,
 };
 use super::file_tree::FileTree;
 use super::ids::{CallId, ExchangeId, StepId, ThreadId};
@@ -32,6 +32,7 @@ use crate::source::Location;
 pub struct Facts {
     pub start: Option<CaseStart>,
     pub finish: Option<CaseFinish>,
+    pub locals: Option<Locals>,
     pub missing_fixtures: Vec<String>,
     /// `None` if the log does not say.
     pub tools: Option<BTreeMap<String, KnownTool>>,
@@ -106,6 +107,7 @@ impl Facts {
         }
         match event {
             Event::CaseStarted(start) => self.start = Some((**start).clone()),
+            Event::LocalsKnown(locals) => self.locals = Some(locals.clone()),
             Event::CaseFinished(finish) => self.finish = Some(finish.clone()),
             Event::FixturesMissing { fixtures } => self.missing_fixtures.clone_from(fixtures),
             Event::ToolsKnown { tools } => {

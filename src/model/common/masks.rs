@@ -19,6 +19,7 @@ use crate::base::json::each_string;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
 use crate::model::dialect::Api;
+use wildmatch::WildMatch;
 
 pub const VOLATILE: &str = "«volatile»";
 
@@ -42,8 +43,8 @@ enum Mask {
     /// A spelling that differs from the path on one machine may be the path itself on another.
     Spelling,
     Volatile(Regex),
-    /// A placeholder in which a volatile pattern has matched.
-    Nested,
+    /// One of these placeholders, in which a volatile pattern has matched.
+    Nested(Vec<String>),
 }
 
 impl Mask {
@@ -63,7 +64,14 @@ impl Mask {
             Self::Secrets(redactor) => redactor.text(text).into(),
             Self::Spelling => SPELLING.replace_all(text, "»"),
             Self::Volatile(pattern) => replace_volatile(text, pattern),
-            Self::Nested => NESTED.replace_all(text, VOLATILE),
+            Self::Nested(placeholders) => NESTED.replace_all(text, |found: &Captures<'_>| {
+                let pattern =
+                    WildMatch::new(&found[0].replace(VOLATILE, "*").replace(['«', '»'], ""));
+                let is_ours = placeholders
+                    .iter()
+                    .any(|it| pattern.matches(it.trim_matches(['«', '»', '/', '.'])));
+                if is_ours { VOLATILE } else { &found[0] }.to_owned()
+            }),
         }
     }
 }
@@ -116,13 +124,17 @@ impl Masks {
 
     fn list(&self) -> &[Mask] {
         self.list.get_or_init(|| {
-            let locals = self.locals().into_iter();
-            let mut list: Vec<_> =
-                locals.map(|(text, placeholder)| Mask::Local { text, placeholder }).collect();
+            let locals = self.locals();
+            let placeholders =
+                locals.iter().map(|(_, it)| it.clone()).chain([VOLATILE.to_owned()]).collect();
+            let mut list: Vec<_> = locals
+                .into_iter()
+                .map(|(text, placeholder)| Mask::Local { text, placeholder })
+                .collect();
             list.push(Mask::Secrets(Arc::clone(&self.differences.redactor)));
             list.push(Mask::Spelling);
             list.extend(self.differences.volatile.iter().cloned().map(Mask::Volatile));
-            list.push(Mask::Nested);
+            list.push(Mask::Nested(placeholders));
             list
         })
     }
@@ -145,9 +157,16 @@ impl Masks {
 
     fn apply(&self, text: &str, is_wanted: fn(&Mask) -> bool) -> String {
         let mut text = text.to_owned();
-        for mask in self.list().iter().filter(|it| is_wanted(it)) {
+        let wanted = || self.list().iter().filter(|it| is_wanted(it));
+        for mask in wanted() {
             if let Cow::Owned(masked) = mask.apply(&text) {
                 text = masked;
+            }
+        }
+        // One pattern may match only once a later one has. What is stored must not change when it is masked again.
+        if self.differences.volatile.len() > 1 && text.contains(VOLATILE) {
+            for mask in wanted().filter(|it| matches!(it, Mask::Volatile(_) | Mask::Nested(_))) {
+                text = mask.apply(&text).into_owned();
             }
         }
         text
@@ -225,6 +244,15 @@ mod tests {
             volatile: volatile.iter().map(|it| Regex::new(it).unwrap()).collect(),
             ..Differences::default()
         })
+    }
+
+    #[test]
+    fn quoted_words_stay_apart_and_masking_again_changes_nothing() {
+        let volatile = [r"\bms\b", r"\d+"].map(|it| Regex::new(it).unwrap()).into();
+        let masks = Masks::new(Differences { volatile, ..Differences::default() });
+        assert_ne!(masks.comparable("«allow1»"), masks.comparable("«deny1»"));
+        let once = masks.comparable("took 30ms");
+        assert_eq!(masks.comparable(&once), once);
     }
 
     #[test]

@@ -64,7 +64,8 @@ impl Attempt<'_> {
         // Trials that disagree must not each be accepted.
         let mut compared = lock(&self.shared.compared_snapshots);
         let (is_first, accepted) = (compared.insert(file.path.clone()), file.accepted()?);
-        let accepted = accepted.map(|it| self.comparable(&it));
+        // A pattern may have been added since.
+        let accepted = accepted.map(|it| if it == text { it } else { self.comparable(&it) });
         if accepted.as_deref() == Some(text) {
             if may_write && is_first {
                 file.discard_pending()?;

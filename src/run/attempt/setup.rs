@@ -10,10 +10,12 @@ use crate::base::random::random_token;
 use crate::base::redact::MIN_SECRET_CHARS;
 use crate::base::sync::{blocking, lock};
 use crate::base::text::{quoted_list, stable_hash};
+use crate::case::Action;
 use crate::case::policy::Policy;
 use crate::check::{Check, Judge, Setting, Witness};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{AttemptError, CaseStart, Cause, ErrorCode, Lint, Suite, log};
+use crate::evidence::{Event, Locals};
 use crate::model::common::masks::{Differences, Masks};
 use crate::model::common::{dates, price};
 use crate::model::gateway::server::GatewayKey;
@@ -22,6 +24,7 @@ use crate::model::lint::Linter;
 use crate::model::source::recording::{self, Recording};
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::project::environment;
+use crate::project::lints::Level;
 use crate::project::lints::Lints;
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
@@ -99,6 +102,19 @@ fn inputs_digest(planned: &Planned) -> String {
     case.inputs.digest(case.row_values().as_ref(), &others)
 }
 
+fn setup_digest(planned: &Planned) -> String {
+    let (case, lints) = (&planned.case, lints_of(planned));
+    let levels = Lint::CHOICES.iter().map(|(name, lint)| (name, lints.level(*lint, true)));
+    let levels: Vec<_> = levels
+        .map(|(name, level)| json!([name, level == Level::Deny, level == Level::Allow]))
+        .collect();
+    let acting = case.steps.iter().filter(|it| !matches!(it.action, Action::Assert));
+    let saved: Vec<_> = acting
+        .map(|it| it.save.as_ref().filter(|name| case.inputs.variables.contains(*name)))
+        .collect();
+    format!("{:016x}", stable_hash(&json!([levels, saved]).to_string()))
+}
+
 pub fn case_start(
     shared: &Shared,
     ticket: Ticket,
@@ -125,6 +141,7 @@ pub fn case_start(
         agent: agent.map(|it| it.choice.name().to_owned()),
         agent_traits: agent
             .map(|it| agent::of_case(it, &planned.launcher.package.settings).traits()),
+        setup_digest: Some(setup_digest(planned)),
         harness_stamp: planned.launcher.harness_stamp(),
         model: agent.filter(|_| !is_unrecorded).map(|_| model_name(planned, recording)),
         approval: case.policy.name().to_owned(),
@@ -196,34 +213,37 @@ impl<'a> Attempt<'a> {
         if let Some(home) = &home {
             subjects.export(HOME_VAR, &home.display().to_string());
         }
-        let locals = [
+        let named = [
             ("attempt.id", set_shared_variables(&subjects, planned, &group_dir)),
             ("workdir", subjects.directory.display().to_string()),
             ("tmpdir", scratch.display().to_string()),
             ("group_dir", group_dir.display().to_string()),
-            ("package", launcher.package.root.display().to_string()),
-            ("workspace", launcher.project.root.display().to_string()),
             ("gateway", shared.gateway.address.to_string()),
         ];
+        // An attempt that is judged again has those of the one that was stored.
+        let locals = recorder.facts(|facts| facts.locals.clone()).unwrap_or_else(|| {
+            let named = named.map(|(name, value)| (name.to_owned(), value)).into();
+            let locals = Locals { named, sandbox_home: home.map(|it| it.display().to_string()) };
+            recorder.log(Event::LocalsKnown(locals.clone()));
+            locals
+        });
+        let roots = [("package", &launcher.package.root), ("workspace", &launcher.project.root)];
+        let roots = roots.map(|(name, path)| (name.to_owned(), path.display().to_string()));
         // By name, so that a replay can put the secret back where a reply had it.
         let secrets = launcher.package.settings.secrets.iter().filter_map(|name| {
             let value =
                 launcher.project.env.get(name).filter(|value| value.len() >= MIN_SECRET_CHARS)?;
             Some((format!("env.{name}"), value.to_owned()))
         });
-        let locals = locals
-            .into_iter()
-            .map(|(name, value)| (name.to_owned(), value))
-            .chain(secrets)
-            .collect();
+
         let recorded_on = recording.as_ref().map(|it| &it.today).filter(|it| !it.is_empty());
         let dates =
             recorded_on.and_then(|then| dates::pattern(&[then.clone(), dates::today()].concat()));
         let volatile = launcher.package.settings.volatile.iter().chain(&case.volatile).cloned();
         let masks = Masks::new(Differences {
-            named: locals,
+            named: locals.named.into_iter().chain(roots).chain(secrets).collect(),
             workdir: Some(subjects.directory.clone()),
-            home: home.or_else(std::env::home_dir),
+            home: locals.sandbox_home.map(Into::into).or_else(std::env::home_dir),
             redactor: Arc::clone(&recorder.redactor),
             volatile: volatile.chain(dates).collect(),
         });
