@@ -27,7 +27,7 @@ fn the_demo_passes_every_suite_and_every_gate_with_no_key() {
     );
     demo.run("coverage docx").exits(100).says("below the threshold of 100%");
     demo.run("audit").exits(0).says("8 agent cases audited (8 sound, 0 hollow)");
-    demo.run("sweep").exits(0).says("14 cases swept").says(": 0 findings\n");
+    demo.run("sweep").exits(0).says("15 cases swept").says(": 0 findings\n");
     demo.run("probe --inputs 20").exits(0).says("2 tools probed").says(": 0 findings\n");
 
     demo.edit(
