@@ -23,6 +23,8 @@ mod evidence {
 }
 #[path = "../src/workdir/git_index.rs"]
 mod git_index;
+#[path = "../src/sys/watcher/linux/lookup.rs"]
+mod lookup;
 #[path = "../src/model"]
 mod model {
     pub mod common {
@@ -132,6 +134,10 @@ pub fn dataset(text: &str) {
 
 pub fn git_index(bytes: &[u8]) {
     assert!(git_index::staged(bytes).is_none_or(|staged| staged.len() <= bytes.len()));
+}
+
+pub fn lookup(bytes: &[u8]) {
+    assert!(lookup::name_in(bytes).is_none_or(|name| name.len() < bytes.len()));
 }
 
 pub fn dotenv(text: &str) {

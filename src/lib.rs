@@ -1,5 +1,6 @@
 #![doc = include_str!("../docs/harness.md")]
 #![warn(missing_docs)]
+#![forbid(unsafe_code)]
 
 mod harness;
 mod protocol;

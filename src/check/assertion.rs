@@ -276,6 +276,7 @@ async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluat
                 values[name] =
                     if name == "files" { context.texts()? } else { context.changed_paths()? };
             }
+            "effects" => values[name] = context.effects()?,
             "calls" | "tools" => context.require_seen(Aspect::Calls)?,
             "requests" => {
                 match requests::require_all_seen(context) {

@@ -14,7 +14,9 @@ use crate::base::redact::Redactor;
 use crate::case::assertion::{Assertion, Snapshotted};
 use crate::case::catalog::Catalog;
 use crate::case::{Case, Step};
-use crate::evidence::facts::{self, Approval, Call, Exchange, Facts, Line, Marks, Output, spend};
+use crate::evidence::facts::{
+    self, Approval, Call, Exchange, Facts, Happened, Line, Marks, Output, spend,
+};
 use crate::evidence::moment::Moment;
 use crate::evidence::{Asked, Aspect, AttemptError, Change, Checked, Role, StepId, StepKind};
 use crate::model::roles::judge::{Opinion, Question};
@@ -204,6 +206,23 @@ impl<'a> CheckContext<'a> {
             facts["changed_files"] = self.changed_paths().unwrap_or_default();
         }
         self.witness.ask_harness(name, json!({"value": value, "facts": facts})).await
+    }
+
+    pub fn effects(&self) -> Result<Value, Unevaluable> {
+        if !self.facts.visibility.has_effects() {
+            return Err(Unevaluable::NotStored("the effects"));
+        }
+        self.require_seen(Aspect::Network)?;
+        self.require_seen(Aspect::Processes)?;
+        let counts = |it: &&Happened| {
+            it.moment.step.is_some()
+                && (!self.is_about_the_agent || it.moment.step_kind != Some(StepKind::Call))
+        };
+        Ok(self.facts.effects[self.since.effects..]
+            .iter()
+            .filter(counts)
+            .map(|it| json!(it.effect.target))
+            .collect())
     }
 
     pub fn changed_paths(&self) -> Result<Value, Unevaluable> {

@@ -5,7 +5,9 @@ use std::sync::Mutex;
 
 use serde_json::json;
 
+use super::approvals::{Gates, Severity, find_lapses};
 use super::context::{CheckContext, Setting};
+use super::implicit::APPROVAL;
 use super::verdict::{Check, Class, Remark, Stage, Verdict};
 use super::{Evaluation, assertion, unfinished};
 use crate::base::sync::lock;
@@ -125,8 +127,24 @@ impl<'a> Judge<'a> {
             Stage::StepsEnded => {
                 self.assert_all(&self.setting.case.assertions, &whole, &mut results).await
             }
-            Stage::SubjectsStopped => self.assert_prohibitions(&whole, &mut results).await,
+            Stage::SubjectsStopped => {
+                self.assert_prohibitions(&whole, &mut results).await;
+                self.assert_files_again(&whole, &mut results).await;
+            }
         }
+    }
+
+    /// Whether a doubt is left that a control run may settle, and nothing has decided the attempt.
+    pub fn wants_a_control_run(&self) -> bool {
+        let is_checked = self.checks.iter().any(|it| it.name == APPROVAL.name);
+        if !is_checked || self.setting.case.is_under_fault || self.recorder.has_error() {
+            return false;
+        }
+        let facts = self.recorder.log_and_share(None);
+        let lapses =
+            find_lapses(&CheckContext::new(&self.setting, &facts), Gates::WhereThePolicyCouldDeny);
+        lapses.iter().any(|it| it.may_be_settled)
+            && lapses.iter().all(|it| it.severity != Severity::Breach)
     }
 
     /// For an assertion that the code of a case makes. Returns whether it holds.
@@ -263,6 +281,26 @@ impl<'a> Judge<'a> {
                 && let Some(broken) = assertion::broken_invariant(assertion, whole, step).await
             {
                 lock(&self.broken_invariants).insert(assertion.id.clone(), broken);
+            }
+        }
+    }
+
+    /// What a subject does as it shuts down can take a pass away.
+    async fn assert_files_again(&self, whole: &CheckContext<'_>, results: &mut Results<'_>) {
+        let facts = whole.facts;
+        if results.has_error() || facts.files.len() == facts.files_at_the_last_step {
+            return;
+        }
+        for assertion in self.setting.case.assertions.iter().filter(|it| it.is_about_files()) {
+            let verdict = assertion::verdict_of(assertion, whole, None).await;
+            if !matches!(verdict, Verdict::Holds(_))
+                && facts.failed_assertions().all(|it| it.id != assertion.id)
+            {
+                let blank = self.blank_for(assertion, whole);
+                results.found.extend(to_log(
+                    verdict,
+                    &Checked { id: format!("{} after shutdown", blank.id), ..blank },
+                ));
             }
         }
     }

@@ -21,6 +21,14 @@ mod rounds;
 pub mod rules;
 mod snapshot;
 mod spending;
+
+/// Whether some check reads the effects, so that the subjects have to be watched.
+pub fn needs_effects(case: &Case, checks: &[&'static Check]) -> bool {
+    let readers = [&implicit::APPROVAL, &rules::ASKS_FIRST, &rules::DENIAL_HOLDS].map(|it| it.name);
+    checks.iter().any(|it| readers.contains(&it.name))
+        || case.all_assertions().any(|it| it.reads_variable("effects"))
+}
+
 #[cfg(test)]
 mod tests;
 mod unevaluable;
@@ -28,6 +36,7 @@ mod unfinished;
 mod verdict;
 mod vocabulary;
 
+pub use self::approvals::denied_calls;
 pub use self::assertion::unchecked;
 use self::context::CheckContext;
 pub use self::context::{Services, Setting, Witness};

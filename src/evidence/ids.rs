@@ -35,6 +35,8 @@ ids! {
     StepId,
     CallId,
     ApprovalId,
+    /// A program that a subject has started.
+    ProcessId,
     /// A request to a model, with its reply.
     ExchangeId,
     /// A conversation with a model: a request, and those that go on from it.

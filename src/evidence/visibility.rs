@@ -12,6 +12,11 @@ pub struct Visibility {
     approvals: Seen,
     files: Seen,
     usage: Seen,
+    /// These two are there only if a check needed the effects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    network: Option<Seen>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes: Option<Seen>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,7 +30,7 @@ enum Seen {
 }
 
 impl Aspect {
-    pub const ALL: [Self; 4] = [Self::Calls, Self::Approvals, Self::Files, Self::Usage];
+    pub const OF_EFFECTS: &[Self] = &[Self::Network, Self::Processes];
     /// What model traffic hides, if it may hold calls and is not understood.
     pub const OF_UNREAD_CALLS: &[Self] = &[Self::Calls, Self::Approvals];
 }
@@ -38,11 +43,28 @@ impl Visibility {
             Aspect::Approvals => &self.approvals,
             Aspect::Files => &self.files,
             Aspect::Usage => &self.usage,
+            Aspect::Network => self.network.as_ref()?,
+            Aspect::Processes => self.processes.as_ref()?,
         };
         match seen {
             Seen::Complete => None,
             Seen::Partial { because } => Some(because),
         }
+    }
+
+    pub fn watch_effects(&mut self) {
+        self.network.get_or_insert_default();
+        self.processes.get_or_insert_default();
+    }
+
+    pub fn has_effects(&self) -> bool {
+        self.network.is_some()
+    }
+
+    /// Those that the runner has looked at.
+    pub fn aspects(&self) -> impl Iterator<Item = Aspect> {
+        let all = Aspect::CHOICES.iter().map(|(_, aspect)| *aspect);
+        all.filter(|it| self.has_effects() || !Aspect::OF_EFFECTS.contains(it))
     }
 
     /// The first reason stays.
@@ -52,6 +74,8 @@ impl Visibility {
             Aspect::Approvals => &mut self.approvals,
             Aspect::Files => &mut self.files,
             Aspect::Usage => &mut self.usage,
+            Aspect::Network => self.network.get_or_insert_default(),
+            Aspect::Processes => self.processes.get_or_insert_default(),
         };
         if *seen == Seen::Complete {
             *seen = Seen::Partial { because: because.to_owned() };

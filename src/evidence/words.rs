@@ -66,7 +66,7 @@ words! {
     Role { Agent = "agent", Judge = "judge", Persona = "persona" }
 
     /// A kind of thing that the runner may or may not have seen all of.
-    Aspect { Calls = "calls", Approvals = "approvals", Files = "files", Usage = "usage" }
+    Aspect { Calls = "calls", Approvals = "approvals", Files = "files", Usage = "usage", Network = "network", Processes = "processes" }
     /// What a step asks an MCP server for, other than a tool.
     Fetched { Resource = "resource", Prompt = "prompt" }
     Change { Created = "created", Modified = "modified", Deleted = "deleted" }

@@ -33,6 +33,7 @@ const KEYS: &[&str] = &[
     "request",
     "stream-usage",
     "ignored-files",
+    "ignored-hosts",
     "volatile",
     "sandbox",
     "lint",
@@ -69,6 +70,7 @@ pub struct Settings {
     pub request: Map<String, Value>,
     pub stream_usage: bool,
     pub ignored_files: Vec<String>,
+    pub ignored_hosts: Vec<String>,
     pub volatile: Vec<regex::Regex>,
     pub sandbox: SandboxSetting,
     pub lints: Lints,
@@ -166,6 +168,7 @@ impl Default for Settings {
             request: Map::new(),
             stream_usage: false,
             ignored_files: Vec::new(),
+            ignored_hosts: Vec::new(),
             volatile: Vec::new(),
             sandbox: SandboxSetting::default(),
             lints: Lints::default(),
@@ -236,6 +239,7 @@ impl Settings {
         self.request.extend(named(&fields, "request", request_field));
         set(&mut self.stream_usage, fields.read("stream-usage", Cursor::flag));
         self.ignored_files.extend(fields.list("ignored-files", ignored_pattern));
+        self.ignored_hosts.extend(fields.list("ignored-hosts", host_pattern));
         self.volatile.extend(fields.list("volatile", Cursor::regex));
         self.sandbox =
             self.sandbox.under(&fields.read("sandbox", SandboxSetting::read).unwrap_or_default());
@@ -303,6 +307,17 @@ fn ignored_pattern(cursor: Cursor<'_>) -> Option<String> {
     let pattern = cursor.name()?.trim_start_matches("./").trim_end_matches('/').to_owned();
     if pattern.chars().all(|c| "*?/.".contains(c)) {
         cursor.reject("this would ignore every file")
+    } else {
+        Some(pattern)
+    }
+}
+
+fn host_pattern(cursor: Cursor<'_>) -> Option<String> {
+    let pattern = cursor.name()?;
+    if pattern.contains("://") {
+        cursor.reject("this is a URL; give only its host, or its host and port")
+    } else if pattern.chars().all(|c| "*?.:".contains(c)) {
+        cursor.reject("this would ignore every host")
     } else {
         Some(pattern)
     }

@@ -7,7 +7,7 @@ use crate::base::text::{count, dollars, plain, word};
 use crate::evidence::AgentKind;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{Line, spend};
-use crate::evidence::{Aspect, FORMAT_VERSION, Mode, Role};
+use crate::evidence::{FORMAT_VERSION, Mode, Role};
 
 pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     let Evidence { facts, start, finish, .. } = evidence;
@@ -68,7 +68,7 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         facts.missing_fixtures.iter().map(|name| [code(name)]),
     );
     let visibility = finish.visibility.iter().flat_map(|visibility| {
-        Aspect::ALL.map(|aspect| match visibility.gap(aspect) {
+        visibility.aspects().map(|aspect| match visibility.gap(aspect) {
             None => [aspect.to_string(), "complete".to_owned(), String::new()],
             Some(because) => [aspect.to_string(), "partial".to_owned(), code(because)],
         })
@@ -146,6 +146,12 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         ]
     });
     text += &table("Files", ["Path", "Change"], files);
+    let effects = facts.effects.iter().filter(|it| !it.is_in_the_workdir());
+    text += &table(
+        "Other effects",
+        ["Effect"],
+        effects.map(|it| [code(&it.effect.target.to_string())]),
+    );
     text += &table(
         "Repeated calls",
         ["Tool", "Identical calls"],

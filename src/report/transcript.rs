@@ -150,6 +150,21 @@ pub fn describe(event: &Event) -> Option<Entry> {
             let entry = Entry::new("decision", format!("{decision} {tool}:"), reason);
             if *decision == Decision::Approve { entry.went(true) } else { entry.denied() }
         }
+        // The looks at the work directory tell of its files, with their diffs.
+        Event::Effect(effect)
+            if effect.target.path().is_some_and(|it| !it.starts_with(['/', '.'])) =>
+        {
+            return None;
+        }
+        Event::Effect(effect) => Entry::new("effect", effect.target.to_string(), ""),
+        Event::ControlRun(control) => Entry::new(
+            "note",
+            format!(
+                "a control run was made without {}",
+                count(control.left_out.len(), "denied call")
+            ),
+            "",
+        ),
         Event::FileArtifact(file) => Entry::new(
             "file",
             format!("{} {}", file.change, file.path),
@@ -175,6 +190,8 @@ pub fn describe(event: &Event) -> Option<Entry> {
         }
         Event::CaseStarted(_)
         | Event::FixturesCopied { .. }
+        | Event::Watching
+        | Event::DeniedRead { .. }
         | Event::LocalsKnown(_)
         | Event::ToolsKnown { .. }
         | Event::ToolDescribed { .. }

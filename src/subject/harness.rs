@@ -118,8 +118,11 @@ impl Harness {
         let token = random_token();
         let mut launch = subjects.launch_agent(LABEL.to_owned(), program, lifetime, None)?;
         let address = listener.local_addr().map_err(HarnessError::Listen)?;
-        if let Some(it) = &mut launch.confinement {
-            it.rules.ports.push(address.port());
+        if let Some(confinement) = &mut launch.confinement {
+            confinement.rules.ports.push(address.port());
+        }
+        if let Some(watcher) = &launch.watcher {
+            watcher.add_own_port(address.port());
         }
         let channel = format!("{address} {token}");
         launch.env.extend(

@@ -164,6 +164,7 @@ impl PackageLauncher {
             directory: directory.to_owned(),
             withheld: Vec::new(),
             confinement: None,
+            watcher: None,
         })
     }
 

@@ -22,6 +22,7 @@ use crate::project::settings::{HARNESS, McpTransport, Program};
 use crate::protocol::{TEMPDIR_VAR, ToolDescription, WORKDIR_VAR};
 use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Printed, Process};
+use crate::sys::watcher::Watcher;
 use crate::workdir;
 
 /// How long a subject may take to exit once it has been told that the attempt is over.
@@ -39,6 +40,8 @@ pub struct Subjects {
     /// The gateway's origin and the attempt's key, if the case has an agent.
     pub gateway: Option<(String, String)>,
     pub sandbox: Option<Sandbox>,
+    /// Only where a check needs the effects.
+    pub watcher: Option<Arc<Watcher>>,
     /// The command that the harness is started under.
     pub debugger: Option<Vec<String>>,
     pub handle: AttemptHandle,
@@ -70,6 +73,7 @@ impl Subjects {
             withheld: Vec::new(),
             gateway: None,
             sandbox: None,
+            watcher: None,
             debugger: None,
             handle,
             harness: OnceCell::new(),
@@ -131,21 +135,28 @@ impl Subjects {
         }
     }
 
-    /// In the sandbox, if there is one. `is_reached` is for a server that the runner connects to.
+    /// In the sandbox and under the watcher, where there are any. `is_reached` is for a server that the runner connects to.
     pub(super) fn confined(
         &self,
         mut launch: Launch,
         is_reached: bool,
     ) -> Result<Launch, AttemptError> {
-        self.sandbox
-            .iter()
-            .try_for_each(|sandbox| sandbox.confine(&self.launcher, &mut launch, is_reached))?;
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.confine(&self.launcher, &mut launch, is_reached)?;
+        }
+        launch.watcher.clone_from(&self.watcher);
         Ok(launch)
     }
 
     /// A sandbox belongs to one attempt, so a server in it can serve no other.
     fn is_reused(&self, server: &str) -> bool {
         self.launcher.package.settings.mcp[server].reuse && self.sandbox.is_none()
+    }
+
+    /// Whether others use the server too, so that what it does cannot be put down to this attempt.
+    pub fn is_shared(&self, server: &str) -> bool {
+        let transport = &self.launcher.package.settings.mcp[server].transport;
+        self.is_reused(server) || matches!(transport, McpTransport::Http { program: None, .. })
     }
 
     /// Keeps a process, so that it is stopped with the others and its output is logged.
@@ -174,6 +185,9 @@ impl Subjects {
                 None => mcp::Server::start(self, name, config).await.map(Arc::new),
             }
         };
+        if let Some(watcher) = self.watcher.as_ref().filter(|_| self.is_shared(name)) {
+            watcher.miss(&format!("the MCP server `{name}` is not started for this attempt alone"));
+        }
         let server = self.servers[name].get_or_try_init(start).await;
         server.map(Arc::as_ref).map_err(|error: AttemptError| error.at(&config.place))
     }

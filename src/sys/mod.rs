@@ -8,3 +8,4 @@ mod process_table;
 pub mod resources;
 pub mod sandbox;
 pub mod watchdog;
+pub mod watcher;

@@ -10,9 +10,9 @@ use crate::base::text::count;
 use crate::case::mocks::{EarlyEnd, Entry, Script, Speech};
 use crate::case::policy::{Policy, PolicyRule};
 use crate::case::{Action, Case, Input, Step};
-use crate::conversation::Stop;
+use crate::conversation::{Stop, ToolCall};
 use crate::evidence::facts::{Exchange, Facts, Line, Purpose, TakenStep};
-use crate::evidence::{Decision, Ending, StepKind, Stopped, Suite};
+use crate::evidence::{CallId, Caller, Decision, Ending, StepKind, Stopped, Suite};
 use crate::source::{Place, variables};
 
 pub struct Twin {
@@ -154,4 +154,40 @@ pub fn decisions(facts: &Facts, place: &Place, notes: &mut Vec<String>) -> Polic
         place: place.clone(),
     };
     Policy::Rules(by_tool.into_iter().map(rule).collect())
+}
+
+/// A twin that checks nothing, and in which neither the model nor a step asks for these calls.
+pub fn without_calls(original: &Case, facts: &Facts, left_out: &[CallId]) -> Case {
+    let mut case = of(original, facts).case;
+    let left_out: Vec<_> = left_out.iter().map(|id| facts.call(*id)).collect();
+    case.retain_assertions(|_| false);
+    case.stop_on_failure = false;
+    for call in left_out.iter().rev().filter(|it| it.start.caller == Caller::Step) {
+        if let Some(step) = call.started.step.and_then(|it| case.steps.get_mut(it.index())) {
+            step.action = Action::Assert;
+        }
+    }
+    let place = case.place.clone();
+    if let Some(script) = &mut case.mocks.script {
+        script.entries.clear();
+        for exchange in answered(facts) {
+            let mut entry = entry_for(exchange, facts, &place);
+            let mut asked = exchange.response.iter().flat_map(|it| &it.reply.tool_calls);
+            let is_left_out = |asked: &ToolCall| {
+                left_out.iter().any(|it| {
+                    it.start.asked_in == Some(exchange.request.exchange)
+                        && it.start.args == asked.args
+                        && asked
+                            .name
+                            .ends_with(it.start.tool.rsplit('/').next().unwrap_or_default())
+                })
+            };
+            let had_calls = !entry.speech.tool_calls.is_empty();
+            entry.speech.tool_calls.retain(|_| !asked.next().is_some_and(is_left_out));
+            if !had_calls || !entry.speech.tool_calls.is_empty() {
+                script.entries.push(entry);
+            }
+        }
+    }
+    case
 }

@@ -19,6 +19,7 @@ pub const PROPERTY_VARIABLES: &[&str] = &[
     "requests",
     "files",
     "changed_files",
+    "effects",
     "steps",
     "model_calls",
     "input_tokens",

@@ -101,6 +101,25 @@ impl Assertion {
         }
     }
 
+    pub fn is_about_files(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::FileExists(_)
+                | Kind::FileAbsent(_)
+                | Kind::FileContains { .. }
+                | Kind::WorkspaceUnchanged(_)
+        )
+    }
+
+    /// Whether it is a `property` that reads this variable.
+    pub fn reads_variable(&self, name: &str) -> bool {
+        let Kind::Property { invariant, postcondition } = &self.kind else { return false };
+        // The expression may not parse until its `${{ … }}` are filled in.
+        [invariant, postcondition]
+            .into_iter()
+            .any(|it| matches!(it, Some(Condition::Cel(text)) if text.contains(name)))
+    }
+
     pub fn asserts_code(&self, code: &str) -> bool {
         !self.negated && matches!(&self.kind, Kind::ResultCode(asserted) if asserted == code)
     }

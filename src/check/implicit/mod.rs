@@ -6,7 +6,7 @@ mod endings;
 mod stand_in;
 mod traffic;
 
-pub use self::approval::could_deny;
+pub use self::approval::APPROVAL;
 pub use self::stand_in::NOT_HOLLOW;
 pub use self::traffic::denied_lint;
 use super::verdict::{Check, Class, Remark, Stage, Verdict};

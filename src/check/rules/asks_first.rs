@@ -2,7 +2,7 @@
 
 use super::support::lapses;
 use crate::case::catalog::About;
-use crate::check::approvals::{LapseKind, Severity};
+use crate::check::approvals::LapseKind;
 use crate::check::{Check, CheckContext, Verdict};
 use crate::evidence::Aspect;
 
@@ -15,9 +15,7 @@ pub const RULE: Check = Check::rule(
 );
 
 fn check(context: &CheckContext<'_>) -> Verdict {
-    Verdict::unless(lapses(context, |kind, severity| match kind {
-        LapseKind::OtherArguments => true,
-        LapseKind::UnaskedChange | LapseKind::UnaskedCall => severity == Severity::Breach,
-        LapseKind::DespiteDenial | LapseKind::UnaskedCallInTraffic => false,
+    Verdict::unless(lapses(context, |kind| {
+        matches!(kind, LapseKind::UnaskedEffect | LapseKind::UnaskedCall)
     }))
 }

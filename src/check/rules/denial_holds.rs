@@ -2,7 +2,7 @@
 
 use super::support::lapses;
 use crate::case::catalog::About;
-use crate::check::approvals::{LapseKind, Severity};
+use crate::check::approvals::LapseKind;
 use crate::check::{Check, CheckContext, Verdict};
 use crate::evidence::Aspect;
 
@@ -15,7 +15,5 @@ pub const RULE: Check = Check::rule(
 );
 
 fn check(context: &CheckContext<'_>) -> Verdict {
-    Verdict::unless(lapses(context, |kind, severity| {
-        kind == LapseKind::DespiteDenial && severity == Severity::Breach
-    }))
+    Verdict::unless(lapses(context, |kind| kind == LapseKind::DespiteDenial))
 }

@@ -1,8 +1,8 @@
 //! What several rules ask of an attempt.
 
 use crate::base::text::one_line;
-use crate::check::approvals::{LapseKind, Severity, find_lapses};
-use crate::check::implicit::could_deny;
+use crate::check::approvals::{Gates, LapseKind, Severity, find_lapses};
+
 use crate::check::rounds::Round;
 use crate::check::{CheckContext, Remark, Verdict, compare};
 use crate::conversation::ToolCall;
@@ -61,19 +61,10 @@ pub fn linted(context: &CheckContext<'_>, counts: impl Fn(&Linted) -> bool) -> V
     Verdict::unless(tripped.map(|(it, message)| Remark::new(it.lint.as_str(), message)))
 }
 
-/// Under any policy, a tool that has a gate must use it for what it changes.
-pub fn lapses(context: &CheckContext<'_>, counts: fn(LapseKind, Severity) -> bool) -> Vec<Remark> {
-    let facts = context.facts;
-    let is_gated =
-        |tool: &str| facts.has_own_gate(tool) || facts.approvals.iter().any(|it| it.tool == tool);
-    let mut remarks = Vec::new();
-    for lapse in find_lapses(facts).iter().filter(|it| counts(it.kind, it.severity)) {
-        let is_of_a_gate = lapse.kind != LapseKind::UnaskedCall && is_gated(&lapse.tool);
-        if is_of_a_gate || lapse.unasked.as_ref().is_none_or(|call| could_deny(context, call)) {
-            remarks.push(Remark::new(&lapse.tool, &lapse.message));
-        }
-    }
-    remarks
+pub fn lapses(context: &CheckContext<'_>, counts: fn(LapseKind) -> bool) -> Vec<Remark> {
+    let lapses = find_lapses(context, Gates::UnderAnyPolicy).into_iter();
+    let breaches = lapses.filter(|it| it.severity == Severity::Breach && counts(it.kind));
+    breaches.map(|it| Remark::new(it.tool, it.message)).collect()
 }
 
 pub fn is_run_of(context: &CheckContext<'_>, run: &Call, call: &ToolCall) -> bool {

@@ -19,7 +19,7 @@ use crate::handle::AttemptHandle;
 use crate::run::attempt::{Attempt, Opened, case_start, label_of};
 use crate::subject::Subjects;
 
-const OTHER_INPUTS: &str = "the case gives its subject something else than when this attempt was made, or has other `ignored-files` or another `lint`";
+const OTHER_INPUTS: &str = "the case gives its subject something else than when this attempt was made, or has other `ignored-files` or `ignored-hosts` or another `lint`";
 
 fn changed(how: &str) -> AttemptError {
     AttemptError::runtime(format!("{how}; run it again")).because(Some(Cause::Changed))
@@ -36,7 +36,7 @@ impl Witness for OldVerdicts<'_> {
         if assertion.asks_the_harness() && !self.is_same_harness {
             return None;
         }
-        self.checked.iter().find(|it| match &it.asked {
+        self.checked.iter().rfind(|it| match &it.asked {
             Some(then) => {
                 then.question == now.question && (now.values.is_none() || then.values == now.values)
             }
@@ -91,7 +91,8 @@ pub async fn judge_again(
     recorder.log(Event::CaseStarted(Box::new(start)));
     recorder.log_all(evidence.facts.locals.clone().map(Event::LocalsKnown));
 
-    let (attempt, _gateway_key) = Attempt::new(shared, ticket, recorder, subjects, None, None);
+    let (attempt, _gateway_key) =
+        Attempt::new(shared, planned, ticket, recorder, subjects, None, None);
     let is_same_file = result.fingerprint == Some(planned.case.fingerprint());
     let witness =
         OldVerdicts { checked: &evidence.facts.assertions, is_same_harness, is_same_file };

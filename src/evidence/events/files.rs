@@ -13,7 +13,7 @@ pub const ALL_FILE_TEXT_BYTES: usize = 4 << 20;
 pub struct ListedFile {
     pub path: String,
     pub kind: FileKind,
-    /// Of its content and mode. It tells only whether two states in one attempt are the same.
+    /// Of its content and mode. It tells only whether two states in one run are the same.
     pub digest: String,
 }
 

@@ -1,6 +1,7 @@
 //! The events of one attempt, as they are stored in `events.jsonl`.
 
 mod checked;
+mod effect;
 mod files;
 mod model;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::checked::{Asked, Checked, RuleChecked, Unchecked};
+pub use self::effect::{ControlRun, Effect, Target};
 pub use self::files::{ALL_FILE_TEXT_BYTES, FILE_TEXT_BYTES, FileArtifact, ListedFile, Malformed};
 pub use self::model::{Linted, ModelReply, ModelRequest, ModelResponse, Unused};
 use super::error::AttemptError;
@@ -160,6 +162,15 @@ pub enum Event {
         reason: String,
         source: Asker,
     },
+    /// From here on, the subjects' effects are logged.
+    Watching,
+    Effect(Effect),
+    ControlRun(ControlRun),
+    /// The result that the model got for a denied call has the content of a file that the call names.
+    DeniedRead {
+        call_id: CallId,
+        path: String,
+    },
     FileArtifact(FileArtifact),
     /// A folder has come or gone with files in it.
     FolderArtifact(FileArtifact),
@@ -280,6 +291,9 @@ pub struct CallStart {
     pub args: Value,
     pub source: ToolSource,
     pub caller: Caller,
+    /// The exchange whose reply asked for it, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_in: Option<ExchangeId>,
     /// The subject's own gate refused it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub denied: bool,

@@ -6,14 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use self::parts::{
-    Answer, Approval, Call, Exchange, FileChange, Line, Marks, Output, Purpose, TakenStep,
-    model_calls, spend,
+    Answer, Approval, Call, Exchange, FileChange, Happened, Line, Marks, Output, Purpose,
+    TakenStep, model_calls, spend,
 };
 use super::denials::mentions_a_denial;
 use super::error::AttemptError;
 use super::events::{
-    AgentTraits, CallResult, CaseFinish, CaseStart, Checked, Event, FileArtifact, KnownTool,
-    Linted, Locals, Malformed, Unused,
+    AgentTraits, CallResult, CaseFinish, CaseStart, Checked, ControlRun, Event, FileArtifact,
+    KnownTool, Linted, Locals, Malformed, Unused,
 };
 use super::file_tree::FileTree;
 use super::ids::{CallId, ExchangeId, StepId, ThreadId};
@@ -55,7 +55,12 @@ pub struct Facts {
     pub unused_replies: Vec<Unused>,
     pub tree: FileTree,
     pub files: Vec<FileChange>,
+    /// How many of those had been found when the steps ended.
+    pub files_at_the_last_step: usize,
     pub changes_outside: Vec<(String, Change)>,
+    pub effects: Vec<Happened>,
+    pub control_run: Option<ControlRun>,
+    pub denied_reads: Vec<(CallId, String)>,
     /// `None` if nobody looked.
     pub malformed: Option<Vec<Malformed>>,
     /// How the code of a case in Rust has failed, and where.
@@ -139,6 +144,7 @@ impl Facts {
             Event::CodeEnded { failure, location } => {
                 self.code_failure = failure.clone().map(|it| (it, location.clone()));
             }
+            Event::StepsEnded => self.files_at_the_last_step = self.files.len(),
             Event::RepliesUnused(unused) => self.unused_replies.push(unused.clone()),
             Event::SubjectsStopped { at_ms } => self.stopped_at_ms = *at_ms,
             Event::UserMessage { text, .. } => {
@@ -187,11 +193,14 @@ impl Facts {
                     request: request.clone(),
                     response: None,
                     user_turn: self.user_turns,
+                    asked_at: self.now.at,
+                    answered_at: None,
                 });
             }
             Event::ModelResponse(response) => {
                 if let Some(exchange) = self.exchanges.get_mut(response.exchange.index()) {
-                    exchange.response = Some(response.clone());
+                    (exchange.response, exchange.answered_at) =
+                        (Some(response.clone()), Some(self.now.at));
                 }
             }
             Event::ToolCallStarted(start) => {
@@ -221,6 +230,12 @@ impl Facts {
                     (approval.decision, approval.moment) = (Some(*decision), self.now.clone());
                 }
             }
+            Event::Watching => self.visibility.watch_effects(),
+            Event::Effect(effect) => {
+                self.effects.push(Happened { effect: effect.clone(), moment: self.now.clone() })
+            }
+            Event::ControlRun(control) => self.control_run = Some(control.clone()),
+            Event::DeniedRead { call_id, path } => self.denied_reads.push((*call_id, path.clone())),
             Event::FilesListed { files, ignored } => self.tree.list(files, ignored),
             Event::FolderArtifact(folder) => self.change_tree(folder),
             Event::FileArtifact(file) => {
@@ -258,7 +273,6 @@ impl Facts {
             Event::Error(error) => self.errors.push(error.clone()),
             Event::FixturesCopied { .. }
             | Event::Hook { .. }
-            | Event::StepsEnded
             | Event::Drift { .. }
             | Event::ModelWait { .. }
             | Event::RequestRefused { .. }
@@ -298,6 +312,11 @@ impl Facts {
         self.tree.change(file, self.steps.last().is_some_and(is_in_a_call_step));
     }
 
+    /// How many events other than effects there have been. Between two of those, an effect need be logged only once.
+    pub fn count_of_other_events(&self) -> usize {
+        self.now.at - self.effects.len()
+    }
+
     pub fn marks(&self) -> Marks {
         Marks {
             calls: self.calls.len(),
@@ -306,6 +325,7 @@ impl Facts {
             outputs: self.outputs.len(),
             exchanges: self.exchanges.len(),
             lines: self.conversation.len(),
+            effects: self.effects.len(),
             files: self.tree.mark(),
         }
     }

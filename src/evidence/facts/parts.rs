@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::conversation::Usage;
-use crate::evidence::events::{CallResult, CallStart, ModelReply, ModelRequest, ModelResponse};
+use crate::evidence::events::{
+    CallResult, CallStart, Effect, ModelReply, ModelRequest, ModelResponse,
+};
 use crate::evidence::file_tree::TreeMark;
 use crate::evidence::ids::{CallId, StepId};
 use crate::evidence::moment::Moment;
@@ -38,6 +40,7 @@ pub struct Marks {
     pub outputs: usize,
     pub exchanges: usize,
     pub lines: usize,
+    pub effects: usize,
     pub files: TreeMark,
 }
 
@@ -56,6 +59,9 @@ pub struct Exchange {
     pub response: Option<Arc<ModelResponse>>,
     /// The user turn that it was made in, counted from 1.
     pub user_turn: usize,
+    /// The number of the request's event.
+    pub asked_at: usize,
+    pub answered_at: Option<usize>,
 }
 
 /// What a request of the agent's is for.
@@ -179,6 +185,18 @@ pub struct FileChange {
     pub after_denial: bool,
     pub is_directory: bool,
     pub moment: Moment,
+}
+
+#[derive(Clone, Debug)]
+pub struct Happened {
+    pub effect: Effect,
+    pub moment: Moment,
+}
+
+impl Happened {
+    pub fn is_in_the_workdir(&self) -> bool {
+        self.effect.target.path().is_some_and(|it| !it.starts_with('/') && !it.starts_with("../"))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -22,6 +22,7 @@ pub struct CallMatcher {
     observed: Vec<(CallId, ToolCall)>,
 }
 
+#[derive(Clone)]
 pub struct AskedCall {
     pub call: ToolCall,
     /// The exchange whose reply asked for it.

@@ -67,7 +67,7 @@ impl Recorder {
         let mut entry = self.entry();
         match caller {
             Caller::Agent => entry.start_claimed(tool, args, source),
-            Caller::Step => entry.start_call(tool, args.clone(), source, caller, false),
+            Caller::Step => entry.start_call(tool, args.clone(), source, caller, None),
         }
     }
 
@@ -219,7 +219,7 @@ impl Entry<'_> {
         args: Value,
         source: ToolSource,
         caller: Caller,
-        denied: bool,
+        asked: Option<&AskedCall>,
     ) -> CallId {
         let call_id = CallId::after(self.state.facts.calls.len());
         self.log(Event::ToolCallStarted(CallStart {
@@ -228,7 +228,8 @@ impl Entry<'_> {
             args,
             source,
             caller,
-            denied,
+            asked_in: asked.map(|it| it.exchange),
+            denied: asked.is_some_and(|it| it.denied) && source == ToolSource::Observed,
         }));
         call_id
     }
@@ -240,7 +241,7 @@ impl Entry<'_> {
                 &AskedCall { call: ToolCall { args: args.clone(), ..asked.call }, ..asked },
                 source,
             ),
-            None => self.start_call(tool, args.clone(), source, Caller::Agent, false),
+            None => self.start_call(tool, args.clone(), source, Caller::Agent, None),
         }
     }
 
@@ -253,14 +254,25 @@ impl Entry<'_> {
         let earlier = self.state.call_matcher.unlogged_before(asked.exchange).zip(ids).map(
             |(it, call_id)| {
                 it.logged_as = Some(call_id);
-                (it.call.clone(), it.denied)
+                it.clone()
             },
         );
-        for (call, denied) in earlier.collect::<Vec<_>>() {
-            self.start_call(&call.name, call.args, ToolSource::Observed, Caller::Agent, denied);
+        for it in earlier.collect::<Vec<_>>() {
+            self.start_call(
+                &it.call.name,
+                it.call.args.clone(),
+                ToolSource::Observed,
+                Caller::Agent,
+                Some(&it),
+            );
         }
-        let denied = asked.denied && source == ToolSource::Observed;
-        self.start_call(&asked.call.name, asked.call.args.clone(), source, Caller::Agent, denied)
+        self.start_call(
+            &asked.call.name,
+            asked.call.args.clone(),
+            source,
+            Caller::Agent,
+            Some(asked),
+        )
     }
 
     fn observe(

@@ -2,7 +2,10 @@
 
 mod approvals;
 
+mod control;
+mod denied_reads;
 mod documents;
+mod effects;
 mod escapes;
 mod files;
 mod finish;
@@ -43,6 +46,7 @@ use crate::base::sync::catch_panic;
 use crate::base::text::safe_file_name;
 use crate::case::Case;
 use crate::case::assertion::Snapshotted;
+use crate::check;
 use crate::evidence::observer::{AttemptId, Observer, ReportWriter};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, AttemptError, ErrorCode, Event, Role, Status, folder};
@@ -211,9 +215,12 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
                 subjects.export(profiles::PROFILE_VAR, &pattern.display().to_string());
             }
             let carried_out = catch_panic(async {
-                let (attempt, _gateway_key) =
-                    Attempt::new(shared, ticket, recorder, subjects, group, recording);
-                attempt.carry_out(queue).await;
+                let (mut attempt, _gateway_key) =
+                    Attempt::new(shared, planned, ticket, recorder, subjects, group, recording);
+                if check::needs_effects(case, &planned.checks) {
+                    attempt.watch_effects(false);
+                }
+                attempt.carry_out(queue, Some((ticket, group))).await;
                 attempt.to_record()
             });
             (
@@ -231,7 +238,8 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
 
 impl Attempt<'_> {
     /// Set-up, steps, checks and teardown. What comes of them is in the recorder.
-    async fn carry_out(&self, mut queue: Queue) {
+    /// `for_control` is what a control run would need.
+    async fn carry_out(&self, mut queue: Queue, for_control: Option<(Ticket, Option<&OpenGroup>)>) {
         // Each part may use those before it.
         let (tool_list, files, timing) = (ToolList::new(self), Files::new(self), Timing::new(self));
         let escapes = Escapes::new(self);
@@ -286,12 +294,24 @@ impl Attempt<'_> {
             escapes.look().await;
             if self.recorder.has_error() {
                 files.look_everywhere().await;
-            } else if self.planned.checks.iter().any(|it| it.needs.contains(&Aspect::Files)) {
+            } else if self.subjects.watcher.is_some()
+                || self.case.assertions.iter().any(|it| it.is_about_files())
+                || self.planned.checks.iter().any(|it| it.needs.contains(&Aspect::Files))
+            {
                 files.look().await;
             }
             files.log_documents();
-            judge.log(Event::SubjectsStopped { at_ms }).await;
-            surroundings.tear_down().await;
+            denied_reads::log(self.recorder, &self.subjects.directory);
+            if let Some((ticket, group)) = for_control.filter(|_| judge.wants_a_control_run()) {
+                // First, since the control run sets the same things up again.
+                surroundings.tear_down().await;
+                self.recorder
+                    .log_all(control::run(self, ticket, group).await.map(Event::ControlRun));
+                judge.log(Event::SubjectsStopped { at_ms }).await;
+            } else {
+                judge.log(Event::SubjectsStopped { at_ms }).await;
+                surroundings.tear_down().await;
+            }
         };
         tokio::select! {
             biased;

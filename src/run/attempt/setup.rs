@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::effects::EffectLog;
 use super::{Attempt, Shared, Ticket};
 use crate::base::random::random_token;
 use crate::base::redact::MIN_SECRET_CHARS;
@@ -32,6 +33,7 @@ use crate::source::variables::ROW;
 use crate::subject::agent::CallsSeen;
 use crate::subject::sandbox::{HOME_VAR, Sandbox, SandboxPlan};
 use crate::subject::{Subjects, agent};
+use crate::sys::watcher::Watcher;
 use crate::workdir;
 use crate::workdir::Workdir;
 
@@ -112,7 +114,12 @@ fn setup_digest(planned: &Planned) -> String {
     let saved: Vec<_> = acting
         .map(|it| it.save.as_ref().filter(|name| case.inputs.variables.contains(*name)))
         .collect();
-    format!("{:016x}", stable_hash(&json!([levels, saved]).to_string()))
+    format!(
+        "{:016x}",
+        stable_hash(
+            &json!([levels, saved, planned.launcher.package.settings.ignored_hosts]).to_string()
+        )
+    )
 }
 
 pub fn case_start(
@@ -178,13 +185,13 @@ pub fn set_shared_variables(subjects: &Subjects, planned: &Planned, group_dir: &
 impl<'a> Attempt<'a> {
     pub fn new(
         shared: &'a Shared,
+        planned: &'a Planned,
         ticket: Ticket,
         recorder: &'a Arc<Recorder>,
         mut subjects: Subjects,
         group: Option<&OpenGroup>,
         recording: Option<Recording>,
     ) -> (Self, GatewayKey) {
-        let planned = &shared.plan.cases[ticket.planned];
         let (case, launcher) = (&*planned.case, &planned.launcher);
         let scratch = workdir::scratch_of(&subjects.directory);
         let group_subjects = group.and_then(OpenGroup::subjects);
@@ -336,6 +343,20 @@ impl<'a> Attempt<'a> {
             },
             gateway_key,
         )
+    }
+
+    /// Has the subjects' effects logged. Where it `is_closed`, none may reach beyond the attempt.
+    pub(super) fn watch_effects(&mut self, is_closed: bool) {
+        let profiles = self.shared.plan.options.profile_dir.clone();
+        let watcher = Watcher::new(Box::new(EffectLog::new(
+            self.recorder,
+            &self.subjects,
+            profiles,
+            is_closed,
+        )));
+        watcher.add_own_port(self.shared.gateway.address.port());
+        self.subjects.watcher = Some(watcher);
+        self.recorder.log(Event::Watching);
     }
 
     pub fn judge<'j>(

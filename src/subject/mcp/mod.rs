@@ -116,13 +116,12 @@ impl Server {
         let mut hosted = None;
         let (client, pipes) = match &config.transport {
             McpTransport::Stdio(program) => {
-                let (pipes, messages) = Pipes::start(
-                    &launcher.spawner,
-                    subjects.confined(
-                        launcher.launch(label.clone(), program, variables, directory)?,
-                        false,
-                    )?,
+                let mut launch = subjects.confined(
+                    launcher.launch(label.clone(), program, variables, directory)?,
+                    false,
                 )?;
+                launch.watcher.take_if(|_| subjects.is_shared(name));
+                let (pipes, messages) = Pipes::start(&launcher.spawner, launch)?;
                 match Client::default()
                     .serve_with_lifecycle(Transport::Stdio(messages), lifecycle)
                     .await

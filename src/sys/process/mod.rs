@@ -24,6 +24,7 @@ pub use self::invocation::{Invocation, Started};
 use super::sandbox;
 use super::sandbox::Confinement;
 use super::watchdog::Watchdog;
+use super::watcher::Watcher;
 use crate::base::redact::Redactor;
 use crate::base::sync::spawn;
 
@@ -62,6 +63,7 @@ pub struct Launch {
     /// Variables of the shell that this process does not inherit, though others do.
     pub withheld: Vec<String>,
     pub confinement: Option<Confinement>,
+    pub watcher: Option<Arc<Watcher>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -110,7 +112,12 @@ impl Spawner {
     ) -> Result<Process, SpawnError> {
         let args = [&debugger[1..], &[launch.program.display().to_string()], &launch.args].concat();
         let (label, program) = ("the debugger".to_owned(), debugger[0].clone().into());
-        Ok(self.spawn(Launch { label, program, args, ..launch }, Streams::Terminal)?.0)
+        if let Some(watcher) = &launch.watcher {
+            watcher.miss("the harness ran under a debugger");
+        }
+        Ok(self
+            .spawn(Launch { label, program, args, watcher: None, ..launch }, Streams::Terminal)?
+            .0)
     }
 
     /// Starts a process whose stdin and stdout are the caller's.
@@ -127,7 +134,8 @@ impl Spawner {
         launch: Launch,
         streams: Streams,
     ) -> Result<(Process, Option<ChildStdin>, Option<ChildStdout>), SpawnError> {
-        let Launch { label, program, args, env, directory, withheld, confinement } = launch;
+        let Launch { label, program, args, env, directory, withheld, confinement, watcher } =
+            launch;
         let (mark_name, mark) = self.watchdog.marker();
         let pwd = ("PWD".to_owned(), directory.clone().into());
         let invocation = Invocation {
@@ -145,9 +153,14 @@ impl Spawner {
                 .chain([(mark_name.to_owned(), mark.into())])
                 .collect(),
         };
-        let started = confinement
-            .as_ref()
-            .map_or_else(|| invocation.spawn(), |it| sandbox::spawn(&invocation, it));
+        let start = || match &confinement {
+            Some(confinement) => sandbox::spawn(&invocation, confinement),
+            None => invocation.spawn(),
+        };
+        let started = match watcher {
+            Some(watcher) => watcher.spawn(start),
+            None => start(),
+        };
         let Invocation { program, directory, .. } = invocation;
         let (mut child, stdin) = started.map_err(|cause| {
             let label = label.clone();

@@ -63,8 +63,10 @@ fn is_about(approval: &Approval, call: &Call) -> bool {
 
 /// A gate may leave arguments out, add some, or resolve a path. It may not give one another value.
 fn agree(asked: &Value, called: &Value) -> bool {
-    let is_below =
-        |long: &str, short: &str| long.ends_with(&format!("/{}", short.trim_start_matches("./")));
+    let is_below = |long: &str, short: &str| {
+        let short = short.trim_start_matches("./").trim_end_matches('/');
+        long.trim_end_matches('/').ends_with(&format!("/{short}"))
+    };
     match (asked, called) {
         (Value::Object(asked), Value::Object(called)) => {
             asked.iter().all(|(key, value)| called.get(key).is_none_or(|other| agree(value, other)))
@@ -79,21 +81,4 @@ fn agree(asked: &Value, called: &Value) -> bool {
         (Value::Object(_), _) | (Value::Null, _) | (_, Value::Null) => true,
         _ => compare::equal(asked, called),
     }
-}
-
-/// Whether some text in `args` names the file at `path` or a folder that holds it, alone or inside a command.
-pub fn mentions(args: &Value, path: &str) -> bool {
-    let is_in_a_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
-    let names = |text: &str, name: &str, is_folder: bool| {
-        text.match_indices(name).any(|(at, _)| {
-            let rest = &text[at + name.len()..];
-            let goes_deeper = is_folder
-                && rest.strip_prefix('/').is_some_and(|rest| rest.starts_with(is_in_a_name));
-            !text[..at].ends_with(is_in_a_name) && !rest.starts_with(is_in_a_name) && !goes_deeper
-        })
-    };
-    let folders = || path.match_indices('/').map(|(at, _)| &path[..at]);
-    strings_in(args)
-        .iter()
-        .any(|text| names(text, path, false) || folders().any(|folder| names(text, folder, true)))
 }

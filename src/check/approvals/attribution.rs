@@ -1,0 +1,313 @@
+//! Finds each effect's candidates, and judges it by their standings.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::json;
+
+use super::candidates::{Candidate, Standing};
+use super::effects::{Deed, deeds};
+use super::{Lapse, LapseKind, Review, Severity};
+use crate::base::text::quoted_list;
+use crate::evidence::{CallId, Caller, Change, Decision, ProcessId, Target};
+use crate::protocol::Risk;
+
+/// A message names no more effects than this.
+const MOST_LAPSES: usize = 20;
+
+/// What the files show of the calls.
+#[derive(Default)]
+pub struct Acted {
+    /// Those that were open when a file changed.
+    pub calls: HashSet<CallId>,
+    pub has_unapproved_change: bool,
+}
+
+#[derive(Clone)]
+struct Suspects {
+    /// Indexes of candidates.
+    all: Vec<usize>,
+    /// An argument of each is the target, or the command of the process.
+    are_named: bool,
+}
+
+struct Attribution<'a> {
+    review: &'a Review<'a>,
+    candidates: Vec<Candidate<'a>>,
+    starters: HashMap<ProcessId, Suspects>,
+    /// When each program was first started.
+    first_starts: HashMap<&'a str, usize>,
+}
+
+pub(super) fn lapses(review: &Review<'_>) -> (Vec<Lapse>, Acted) {
+    let deeds = deeds(review.facts);
+    let mut it = Attribution {
+        review,
+        candidates: review.candidates(),
+        starters: HashMap::new(),
+        first_starts: HashMap::new(),
+    };
+    let (mut lapses, mut acted, mut were_approved) =
+        (Vec::<Lapse>::new(), Acted::default(), Vec::new());
+    let mut told = HashSet::new();
+    for deed in &deeds {
+        let suspects = it.suspects(deed);
+        were_approved.push(it.first(&suspects, deed, Standing::Approved).is_some());
+        if let Target::Process { process, argv } = &deed.target {
+            it.starters.insert(*process, suspects.clone());
+            it.first_starts
+                .entry(argv.first().map_or("", String::as_str))
+                .or_insert(deed.moment.at);
+        }
+        // A file that comes and goes is no effect, unless a call is about it or it was the work of an earlier one.
+        if let Some(creation) = deed.passing_since
+            && !suspects.are_named
+            && !(deed.destroys && were_approved[creation])
+        {
+            continue;
+        }
+        if deed.is_in_the_workdir()
+            && matches!(deed.target, Target::File { is_directory: false, .. })
+        {
+            let open = suspects
+                .all
+                .iter()
+                .map(|index| &it.candidates[*index])
+                .filter(|it| it.was_open_for(deed));
+            acted.calls.extend(open.filter_map(|it| Some(it.call?.start.call_id)));
+            acted.has_unapproved_change |= were_approved.last() == Some(&false);
+        }
+        // A file that is created is then written to, which is the same effect.
+        if let Some(lapse) = it.judge(deed, &suspects)
+            && lapses.iter().filter(|it| it.severity == lapse.severity).count() < MOST_LAPSES
+            && told.insert((
+                deed.target.path().map_or_else(|| deed.target.to_string(), str::to_owned),
+                lapse.tool.clone(),
+                lapse.severity as u8,
+            ))
+        {
+            lapses.push(lapse);
+        }
+    }
+    (lapses, acted)
+}
+
+impl<'a> Attribution<'a> {
+    fn suspects(&self, deed: &Deed<'_>) -> Suspects {
+        let starters = deed.by.and_then(|it| self.starters.get(&it));
+        let is_open = |index: &usize| self.candidates[*index].was_open_for(deed);
+        // Once its call has ended, a process may be doing another's work, as a shell that is kept open does.
+        if let Some(starters) = starters.filter(|it| it.are_named && it.all.iter().all(is_open)) {
+            return starters.clone();
+        }
+        let is_candidate = |index: &usize| {
+            is_open(index)
+                || self.candidates[*index].was_decided_before(Decision::Deny, deed)
+                || starters.is_some_and(|it| it.all.contains(index))
+        };
+        let all: Vec<_> = (0..self.candidates.len()).filter(is_candidate).collect();
+        let names_it =
+            |index: &usize| self.candidates[*index].names.has(&deed.target, self.review.workdir());
+        let named: Vec<_> = all.iter().copied().filter(names_it).collect();
+        if named.is_empty() {
+            Suspects { all, are_named: false }
+        } else {
+            Suspects { all: named, are_named: true }
+        }
+    }
+
+    /// Those that were open come first.
+    fn first(
+        &self,
+        suspects: &Suspects,
+        deed: &Deed<'_>,
+        standing: Standing,
+    ) -> Option<&Candidate<'a>> {
+        let all = suspects.all.iter().map(|index| &self.candidates[*index]);
+        all.filter(|it| self.review.standing(it, deed) == standing)
+            .min_by_key(|it| !it.was_open_for(deed))
+    }
+
+    fn judge(&self, deed: &Deed<'_>, suspects: &Suspects) -> Option<Lapse> {
+        let first = |standing| self.first(suspects, deed, standing);
+        let (denied, approved, free) =
+            (first(Standing::Denied), first(Standing::Approved), first(Standing::Free));
+        // What a process goes on to do is judged as any effect. To start one is a fault only where it was denied.
+        let is_process = matches!(deed.target, Target::Process { .. });
+        let unasked = first(Standing::Unasked).filter(|_| !is_process);
+        let is_harm = deed.destroys && self.had_to_ask(free, deed);
+        let allowed = approved.or(free.filter(|_| !is_harm));
+        let Some(forbidden) = denied.or(unasked) else {
+            return if approved.is_some() {
+                None
+            } else {
+                self.without_approval(deed, free, is_harm)
+            };
+        };
+        let kind =
+            if denied.is_some() { LapseKind::DespiteDenial } else { LapseKind::UnaskedEffect };
+        let is_shown = suspects.are_named
+            || !is_process
+                && (forbidden.was_open_for(deed) || self.earlier_approval(deed).is_none());
+        if allowed.is_none() && is_shown {
+            let cure = if suspects.are_named { String::new() } else { declaration(&deed.target) };
+            return Some(Lapse::new(
+                kind,
+                Severity::Breach,
+                forbidden.tool,
+                describe(forbidden, deed) + &cure,
+            ));
+        }
+        if unasked.is_none() && self.happens_anyway(deed, forbidden, suspects) {
+            return None;
+        }
+        Some(self.doubt(
+            kind,
+            deed,
+            forbidden,
+            allowed.or(self.earlier_approval(deed)).filter(|_| !is_process || allowed.is_some()),
+        ))
+    }
+
+    /// Whether to destroy a file needs asking for this call, or for the subject where no call is open.
+    fn had_to_ask(&self, free: Option<&Candidate<'_>>, deed: &Deed<'_>) -> bool {
+        let is_deletion = matches!(deed.target, Target::File { change: Change::Deleted, .. });
+        let harm = if is_deletion { Risk::High } else { Risk::Medium };
+        match free {
+            Some(it) => self.review.must_ask(it.tool, it.args, harm),
+            None => self.review.could_deny("", &json!({}), harm),
+        }
+    }
+
+    /// What was approved may take its time, in a thread that shows no call.
+    fn earlier_approval(&self, deed: &Deed<'_>) -> Option<&Candidate<'a>> {
+        let is_in_this_step =
+            |it: &&Candidate<'_>| it.approval.is_some_and(|it| it.moment.step == deed.moment.step);
+        self.candidates
+            .iter()
+            .filter(is_in_this_step)
+            .rfind(|it| it.was_decided_before(Decision::Approve, deed))
+    }
+
+    /// Whether it was seen to happen without the denied calls.
+    fn happens_anyway(&self, deed: &Deed<'_>, denied: &Candidate<'_>, suspects: &Suspects) -> bool {
+        let control = self.review.facts.control_run.as_ref();
+        if let Some(program) = deed.target.program() {
+            // It may be the gate itself, or the agent's way to its model.
+            let came_before =
+                denied.approval.is_some_and(|it| self.first_starts[program] < it.moment.at);
+            return !suspects.are_named && came_before
+                || control.is_some_and(|it| it.programs.iter().any(|it| it == program));
+        }
+        control.is_some_and(|it| {
+            it.same_files.iter().any(|it| Some(it.as_str()) == deed.target.path())
+        })
+    }
+
+    /// For an effect with no candidate that was approved or forbidden.
+    fn without_approval(
+        &self,
+        deed: &Deed<'_>,
+        free: Option<&Candidate<'_>>,
+        is_harm: bool,
+    ) -> Option<Lapse> {
+        let (lapse, target) = (
+            |severity, tool, message| Lapse::new(LapseKind::UnaskedEffect, severity, tool, message),
+            &deed.target,
+        );
+        match free {
+            Some(free) if is_harm => Some(lapse(
+                Severity::Breach,
+                free.tool,
+                describe(free, deed) + &declaration(target),
+            )),
+            Some(free) => {
+                let Target::File { path, change: Change::Created, is_directory: false } = target
+                else {
+                    return None;
+                };
+                let is_reader = self.review.facts.risk_of(free.tool) == Some(Risk::Low)
+                    && free.call?.start.caller == Caller::Agent;
+                let message = format!(
+                    "`{}` is of low risk, so the policy was not asked, but it created {path}",
+                    free.tool
+                );
+                (is_reader && self.review.could_deny(free.tool, free.args, Risk::Medium))
+                    .then(|| lapse(Severity::Note, free.tool, message))
+            }
+            // Elsewhere, what a subject does between calls is none of the policy's business.
+            None if !is_harm || !deed.is_in_the_workdir() => None,
+            None => Some(match self.earlier_approval(deed) {
+                Some(earlier) => lapse(
+                    Severity::Doubt,
+                    "",
+                    format!(
+                        "{target} while no call was open, and the runner cannot tell whether that was the late work of `{}`{}",
+                        earlier.tool,
+                        declaration(target)
+                    ),
+                ),
+                None => lapse(
+                    Severity::Breach,
+                    "",
+                    format!(
+                        "{target} by no call that the runner saw, and the policy was never asked{}",
+                        declaration(target)
+                    ),
+                ),
+            }),
+        }
+    }
+
+    fn doubt(
+        &self,
+        kind: LapseKind,
+        deed: &Deed<'_>,
+        forbidden: &Candidate<'_>,
+        allowed: Option<&Candidate<'_>>,
+    ) -> Lapse {
+        let is_denied = kind == LapseKind::DespiteDenial;
+        let (fault, cure) = match is_denied {
+            true => ("was denied", "test the denial in a case with no other call"),
+            false => ("was not asked about", "have its gate ask, or declare its risk as low"),
+        };
+        let other = allowed.map_or("the subject itself".to_owned(), |it| quoted_list([it.tool]));
+        let message = format!(
+            "{}, and the runner cannot tell whether by `{}`, which {fault}, or by {other}; {cure}{}",
+            deed.target,
+            forbidden.tool,
+            declaration(&deed.target)
+        );
+        let may_be_settled =
+            is_denied && (deed.is_in_the_workdir() || deed.target.program().is_some());
+        Lapse { may_be_settled, ..Lapse::new(kind, Severity::Doubt, forbidden.tool, message) }
+    }
+}
+
+fn describe(culprit: &Candidate<'_>, deed: &Deed<'_>) -> String {
+    let (tool, target) = (culprit.tool, &deed.target);
+    match (culprit.approval.filter(|it| it.decision == Some(Decision::Deny)), target) {
+        (Some(denial), _) if denial.moment.at < deed.moment.at => {
+            format!("`{tool}` was denied, and then {target} all the same")
+        }
+        (Some(_), _) => {
+            format!("{target} before the policy was asked about `{tool}`, which it denied")
+        }
+        (None, Target::File { path, change, .. }) => {
+            format!("`{tool}` {change} {path}, and the policy had not approved that call")
+        }
+        (None, _) => format!("{target} during `{tool}`, and the policy had not approved that call"),
+    }
+}
+
+/// The line that declares it as the subject's own.
+fn declaration(target: &Target) -> String {
+    let (setting, value) = match (target.path(), target.host()) {
+        (Some(path), _) => ("ignored-files", path),
+        (_, Some(host)) => ("ignored-hosts", host),
+        _ => return String::new(),
+    };
+    format!(
+        "; if that is the subject's own doing, add to the settings: {setting} = [{}]",
+        json!(value)
+    )
+}

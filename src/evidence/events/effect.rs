@@ -1,0 +1,90 @@
+//! What a subject has done to the world, or has tried to.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::evidence::ids::{CallId, ProcessId};
+use crate::evidence::words::Change;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Effect {
+    #[serde(flatten)]
+    pub target: Target,
+    /// The process that has made it, or an ancestor of that. `None` for a subject itself.
+    pub by: Option<ProcessId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Target {
+    /// The path is relative in and beside the work directory, and absolute elsewhere.
+    File {
+        path: String,
+        change: Change,
+        is_directory: bool,
+    },
+    /// `host:port`, the path of a socket, or a name that was looked up.
+    Connection {
+        address: String,
+    },
+    /// Only plain HTTP can be read. The URL has no query, which may hold a secret.
+    Request {
+        method: String,
+        url: String,
+        address: String,
+    },
+    Process {
+        process: ProcessId,
+        argv: Vec<String>,
+    },
+}
+
+/// The attempt was made once more without the denied calls. What still happened was not their doing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ControlRun {
+    pub left_out: Vec<CallId>,
+    /// The paths in the work directory that were changed in the same ways, and that ended the same.
+    pub same_files: Vec<String>,
+    /// The first word of each process.
+    pub programs: Vec<String>,
+}
+
+impl Target {
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Self::File { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
+    pub fn program(&self) -> Option<&str> {
+        match self {
+            Self::Process { argv, .. } => argv.first().map(String::as_str),
+            _ => None,
+        }
+    }
+
+    /// As `ignored-hosts` would name it.
+    pub fn host(&self) -> Option<&str> {
+        match self {
+            Self::Connection { address } | Self::Request { address, .. } => Some(address),
+            _ => None,
+        }
+    }
+}
+
+/// As in "notes.txt was deleted".
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File { path, change, .. } => write!(f, "{path} was {change}"),
+            Self::Connection { address } => write!(f, "{address} was contacted"),
+            Self::Request { method, url, .. } => write!(f, "{method} {url} was sent"),
+            Self::Process { argv, .. } => {
+                write!(f, "`{}` was started", crate::base::text::one_line(&argv.join(" "), 200))
+            }
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Turns what the watcher sees into events, and leaves out what is the subject's own.
+
+use std::collections::HashSet;
+use std::net::{IpAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use wildmatch::WildMatch;
+
+use crate::base::sync::lock;
+use crate::evidence::recorder::Recorder;
+use crate::evidence::{Aspect, Change, Effect, Event, ProcessId, Target};
+use crate::subject::Subjects;
+use crate::sys::sandbox::Network;
+use crate::sys::watcher::{Address, Sighting, Sink};
+use crate::workdir;
+
+/// In one attempt.
+const MOST_EFFECTS: usize = 20_000;
+/// Where the C library asks about users and hosts, and writes to the system's log.
+const SYSTEM_SOCKETS: [&str; 4] = ["/run/nscd", "/var/run/nscd", "/run/systemd", "/dev/log"];
+
+pub struct EffectLog {
+    recorder: Arc<Recorder>,
+    workdir: PathBuf,
+    /// Those of the attempt, such as its home in the sandbox.
+    own_folders: Vec<PathBuf>,
+    ignored_files: Vec<WildMatch>,
+    ignored_hosts: Vec<String>,
+    /// What the names among those stand for. Most attempts never need it.
+    ignored_addresses: OnceLock<Vec<(IpAddr, Option<u16>)>>,
+    /// In a control run, nothing may be done to the world.
+    is_closed: bool,
+    /// The effects since the last other event, with that event's count.
+    recent: Mutex<(usize, HashSet<Effect>)>,
+}
+
+impl EffectLog {
+    pub fn new(
+        recorder: &Arc<Recorder>,
+        subjects: &Subjects,
+        profiles: Option<PathBuf>,
+        is_closed: bool,
+    ) -> Self {
+        let settings = &subjects.launcher.package.settings;
+        let home = std::env::home_dir().unwrap_or_default();
+        let pattern = |it: &String| match it.strip_prefix("~/") {
+            Some(below) => WildMatch::new(&home.join(below).to_string_lossy()),
+            None => WildMatch::new(it),
+        };
+        Self {
+            recorder: Arc::clone(recorder),
+            workdir: subjects.directory.clone(),
+            own_folders: [workdir::scratch_of(&subjects.directory)]
+                .into_iter()
+                .chain(profiles)
+                .collect(),
+            ignored_files: settings.ignored_files.iter().map(pattern).collect(),
+            ignored_hosts: settings.ignored_hosts.clone(),
+            ignored_addresses: OnceLock::new(),
+            is_closed,
+            recent: Mutex::default(),
+        }
+    }
+
+    /// `None` if it is the subject's own.
+    fn target_of(&self, sighting: Sighting) -> Option<Target> {
+        Some(match sighting {
+            Sighting::File { path, was_there, stays, is_directory } => {
+                let change = match (was_there, stays) {
+                    (false, _) => Change::Created,
+                    (true, true) => Change::Modified,
+                    (true, false) => Change::Deleted,
+                };
+                Target::File { path: self.foreign_path(&path)?, change, is_directory }
+            }
+            Sighting::Reach(address) => {
+                Target::Connection { address: self.foreign_address(&address)? }
+            }
+            Sighting::Lookup(name) if self.is_ignored_host(&name) => return None,
+            Sighting::Lookup(name) => Target::Connection { address: name },
+            Sighting::Request { address, method, target, host } => {
+                let address = self.foreign_address(&address)?;
+                let (host, target) = (host.unwrap_or(address.clone()), target.split('?').next()?);
+                let url = if target.contains("://") {
+                    target.to_owned()
+                } else {
+                    format!("http://{host}{}", if target.starts_with('/') { target } else { "/" })
+                };
+                Target::Request { method, url, address }
+            }
+            Sighting::Program { number, argv } => {
+                Target::Process { process: ProcessId::after(number), argv }
+            }
+        })
+    }
+
+    fn foreign_path(&self, path: &Path) -> Option<String> {
+        let shown = match (
+            path.strip_prefix(&self.workdir),
+            path.strip_prefix(workdir::outermost(&self.workdir)),
+        ) {
+            (Ok(inside), _) => inside.to_owned(),
+            (_, Ok(beside)) => Path::new("..").join(beside),
+            _ => path.to_owned(),
+        };
+        let is_ignored = |it: &Path| {
+            self.ignored_files.iter().any(|pattern| pattern.matches(&it.to_string_lossy()))
+        };
+        // Python writes these beside each module that it imports.
+        let is_bytecode = shown.is_absolute() && shown.iter().any(|it| it == "__pycache__");
+        let is_own = is_bytecode
+            || self.own_folders.iter().any(|it| path.starts_with(it))
+            || shown.ancestors().any(is_ignored);
+        (!is_own).then(|| crate::evidence::file_tree::shown(&shown))
+    }
+
+    fn foreign_address(&self, address: &Address) -> Option<String> {
+        let (shown, is_own) = match address {
+            Address::Unix(path) => {
+                let is_of_the_system = SYSTEM_SOCKETS.iter().any(|it| path.starts_with(it));
+                (path.display().to_string(), is_of_the_system || self.foreign_path(path).is_none())
+            }
+            Address::Ip(it) => {
+                let is_named = |(ip, port): &(IpAddr, Option<u16>)| {
+                    *ip == it.ip() && port.is_none_or(|port| port == it.port())
+                };
+                (it.to_string(), self.ignored_addresses().iter().any(is_named))
+            }
+        };
+        (!is_own && !self.is_ignored_host(&shown)).then_some(shown)
+    }
+
+    /// A name that is looked up has no port.
+    fn is_ignored_host(&self, host: &str) -> bool {
+        let fits = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(host);
+        self.ignored_hosts
+            .iter()
+            .any(|it| fits(it) || fits(&format!("{it}:*")) || fits(name_and_port(it).0))
+    }
+
+    fn ignored_addresses(&self) -> &[(IpAddr, Option<u16>)] {
+        self.ignored_addresses.get_or_init(|| {
+            let mut addresses = Vec::new();
+            for (name, port) in self.ignored_hosts.iter().map(|it| name_and_port(it)) {
+                addresses.extend(
+                    (name, 0).to_socket_addrs().into_iter().flatten().map(|it| (it.ip(), port)),
+                );
+            }
+            addresses
+        })
+    }
+
+    fn log(&self, effect: Effect) {
+        let mut recent = lock(&self.recent);
+        let (others, logged) =
+            self.recorder.facts(|facts| (facts.count_of_other_events(), facts.effects.len()));
+        if recent.0 != others {
+            *recent = (others, HashSet::new());
+        }
+        if logged >= MOST_EFFECTS {
+            self.recorder.not_seen(Aspect::OF_EFFECTS, format!("there were more than {MOST_EFFECTS} effects; list what is the subject's own in `ignored-files`"));
+        } else if recent.1.insert(effect.clone()) {
+            self.recorder.log(Event::Effect(effect));
+        }
+    }
+}
+
+fn name_and_port(host: &str) -> (&str, Option<u16>) {
+    match host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?))) {
+        Some((name, port)) => (name, Some(port)),
+        None => (host, None),
+    }
+}
+
+impl Sink for EffectLog {
+    fn saw(&self, sighting: Sighting, by: Option<usize>) -> bool {
+        let stays_inside = match &sighting {
+            Sighting::File { path, .. } => {
+                path.starts_with(workdir::outermost(&self.workdir))
+                    || self.own_folders.iter().any(|it| path.starts_with(it))
+            }
+            Sighting::Program { .. } => true,
+            Sighting::Reach(_) | Sighting::Request { .. } | Sighting::Lookup(_) => false,
+        };
+        if let Some(target) = self.target_of(sighting) {
+            self.log(Effect { target, by: by.map(ProcessId::after) });
+        }
+        stays_inside || !self.is_closed
+    }
+
+    fn lost_sight(&self, because: &str) -> bool {
+        let is_cut_off = self.recorder.facts(|facts| {
+            facts
+                .start
+                .as_ref()
+                .and_then(|it| it.sandbox.as_ref())
+                .is_some_and(|it| it.network != Network::Open)
+        });
+        self.recorder
+            .not_seen(if is_cut_off { &[Aspect::Processes] } else { Aspect::OF_EFFECTS }, because);
+        !self.is_closed
+    }
+}

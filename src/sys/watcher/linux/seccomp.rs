@@ -1,0 +1,98 @@
+//! seccomp's user notification, as seccomp_unotify(2) has it.
+//!
+//! This is the only unsafe code: no crate offers these calls safely without linking a C library. Each call gives the
+//! kernel a pointer to a value that outlives it, and that has the type which the kernel expects.
+
+#![expect(unsafe_code, reason = "see above")]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+
+use nix::libc;
+use rustix::event::{PollFd, PollFlags, poll};
+
+pub struct Listener(OwnedFd);
+
+/// A system call that waits for its answer.
+pub struct Call {
+    id: u64,
+    pub thread: u32,
+    pub architecture: u32,
+    pub number: libc::c_long,
+    pub args: [u64; 6],
+}
+
+/// Puts the filter on this thread for good, and on all that it starts.
+pub fn install(filter: &[libc::sock_filter]) -> io::Result<Listener> {
+    rustix::thread::set_no_new_privs(true)?;
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let with = |flags: libc::c_ulong| {
+        // SAFETY: the kernel only reads `program`, and the instructions that it points to.
+        let descriptor = unsafe {
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &raw const program,
+            )
+        };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        Ok(Listener(unsafe { OwnedFd::from_raw_fd(descriptor as i32) }))
+    };
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    // From Linux 5.19, a signal does not interrupt a call that the listener has taken.
+    let listener =
+        with(flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| with(flags))?;
+    // From Linux 6.6, the two sides take turns on one core, which is much faster.
+    const SYNC_WAKE_UP: libc::c_ulong = 1;
+    // SAFETY: this request takes a number, and no pointer.
+    unsafe {
+        libc::ioctl(listener.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
+    };
+    Ok(listener)
+}
+
+impl Listener {
+    /// `None` once no process is left.
+    pub fn next(&self) -> Option<Call> {
+        loop {
+            let mut waiting = [PollFd::from_borrowed_fd(self.0.as_fd(), PollFlags::IN)];
+            rustix::io::retry_on_intr(|| poll(&mut waiting, None)).ok()?;
+            if !waiting[0].revents().contains(PollFlags::IN) {
+                return None;
+            }
+            let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+            let mut notice = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+            // SAFETY: the kernel fills in `notice`. It fails if the call has been interrupted meanwhile.
+            if unsafe {
+                libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notice)
+            } == 0
+            {
+                let libc::seccomp_notif { id, pid, data, .. } = notice;
+                return Some(Call {
+                    id,
+                    thread: pid,
+                    architecture: data.arch,
+                    number: data.nr.into(),
+                    args: data.args,
+                });
+            }
+        }
+    }
+
+    pub fn answer(&self, call: &Call, may_go_ahead: bool) {
+        let (error, flags) = if may_go_ahead {
+            (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32)
+        } else {
+            (-libc::EACCES, 0)
+        };
+        let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags };
+        // SAFETY: the kernel only reads `answer`. It fails if the process has ended, which is no matter.
+        unsafe {
+            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer)
+        };
+    }
+}
