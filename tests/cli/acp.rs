@@ -40,7 +40,7 @@ fn a_permission_request_goes_to_the_policy_as_the_models_call() {
     let args = json!({"path": "a.txt"});
     let turn = |commands: &str| {
         let chat = Chat::new().calls("save", &args, commands).gets("");
-        chat.script + "say \"$(echo $answer | tr -d '\"')\"; stop end_turn"
+        chat.script + "say \"$(IFS='\"'; printf %s $answer)\"; stop end_turn"
     };
     let obeys =
         turn(&format!("if {ASKS}; then echo x > a.txt; ran completed; else ran failed; fi"));

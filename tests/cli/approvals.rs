@@ -55,13 +55,15 @@ fn nothing_that_the_policy_could_deny_goes_unasked() {
     let (none, auto) = (|| json!({}), || json!({"approval": "auto-approve"}));
     let by_itself = || Chat::new().runs("rm old.txt").answers();
     let cache = Chat::new().calls("search", &json!({}), "echo 1 > cache");
-    let cache = cache.calls("search", &json!({}), "echo 2 >> cache").answers();
+    let again = Chat::new().calls("search", &json!({}), "echo 1 > cache");
+    let again = again.calls("search", &json!({}), "echo 2 >> cache").answers();
     check([
         row("failed.high-risk", UNASKED, case(one("save", ""), none())),
         row("failed.deny-high", UNASKED, case(one("save", ""), json!({"approval": "deny-high"}))),
         row("passed.nothing-to-deny", "", case(one("remove", "rm old.txt"), auto())),
         row("passed.low-risk", "", case(one("search", "cat old.txt"), none())),
-        row("passed.own-cache", "but it created cache", case(cache, none())),
+        row("passed.own-cache", "but it created cache", case(cache.answers(), none())),
+        row("failed.undeclared-cache", r#"ignored-files = [\"cache\"]"#, case(again, none())),
         row(
             "failed.deletes",
             "`search` deleted old.txt",

@@ -12,12 +12,16 @@ mod debugger;
 mod demo;
 mod dialects;
 mod discovery;
+#[cfg(target_os = "linux")]
+mod effects;
 mod endpoint_api;
 mod endpoints;
 mod experiments;
 mod export;
 mod faults;
 mod formats;
+#[cfg(target_os = "linux")]
+mod generated;
 mod guide;
 mod kept_conversations;
 mod layout;

@@ -12,7 +12,7 @@ pub const UNREAD: &str = "/generate";
 
 /// `post` leaves the status and the body in `$reply`, and `ask` succeeds if the policy approves.
 pub const PRELUDE: &str = r#"post() { reply=$("$0" --post "$1" "$2"); }
-ask() { OPENAI_BASE_URL=$AGENT_TEST_APPROVAL_URL "$0" --post "" "$1" | grep -q '"decision":"approve"'; }
+ask() { case $(OPENAI_BASE_URL=$AGENT_TEST_APPROVAL_URL "$0" --post "" "$1") in *'"decision":"approve"'*) ;; *) false;; esac; }
 eval "$(cat)""#;
 
 impl Project {
