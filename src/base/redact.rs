@@ -9,13 +9,30 @@ use serde_json::Value;
 pub const MASK: &str = "[REDACTED]";
 /// A shorter secret, such as `ollama`, is masked only where a credential is expected.
 pub const MIN_SECRET_CHARS: usize = 12;
+/// The same for one that the user has declared. Less would be in ordinary text all the time.
+pub const MIN_DECLARED_CHARS: usize = 6;
 /// Starts the key of each attempt, and is followed by [`ATTEMPT_KEY_DIGITS`] hex digits.
 pub const ATTEMPT_KEY_PREFIX: &str = "agent-test-key-";
 pub const ATTEMPT_KEY_DIGITS: usize = 32;
 
 const CREDENTIAL_WORDS: &str = "key|token|secret|password|passwd|authorization|credential";
 
-pub fn names_a_credential(name: &str) -> bool {
+/// Whether a variable or a header holds a credential. Many a `…_KEY` holds a plain word, as `SORT_KEY` does.
+pub fn is_credential(name: &str, value: &str) -> bool {
+    static NAMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let sure = "(token|secret|passw(or)?d|passphrase|authorization|credential|(api|access|private|secret)[-_]?key|_(pass|pwd|pat))$";
+        [sure, "key$|key_id$|secret|_dsn$|_auth$"]
+            .map(|it| Regex::new(&format!("(?i-u){it}")).expect("a fixed pattern"))
+    });
+    let has = |test: fn(char) -> bool| value.contains(test);
+    let is_words = !has(|c| c.is_ascii_digit())
+        && value.split(|c: char| !c.is_ascii_alphabetic()).all(|word| word.len() < 16);
+    let looks_generated =
+        value.len() >= MIN_SECRET_CHARS && !is_words && !value.starts_with(['/', '~']);
+    NAMES[0].is_match(name) || NAMES[1].is_match(name) && looks_generated
+}
+
+fn names_a_credential(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!("(?i-u)({CREDENTIAL_WORDS})$")).expect("a fixed pattern")
     });
@@ -37,15 +54,26 @@ struct Secrets {
 
 impl Redactor {
     pub fn add(&self, secret: &str) {
+        self.add_masked_from(secret, MIN_SECRET_CHARS);
+    }
+
+    /// For a variable that the setting `secrets` names.
+    pub fn add_declared(&self, secret: &str) {
+        self.add_masked_from(secret, MIN_DECLARED_CHARS);
+    }
+
+    fn add_masked_from(&self, secret: &str, least_chars: usize) {
         let secret = secret.trim();
+        let is_long = secret.chars().count() >= least_chars;
         let mut current = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if secret.is_empty()
-            || current.spellings.iter().chain(&current.short).any(|known| known == secret)
+            || current.spellings.iter().any(|known| known == secret)
+            || !is_long && current.short.iter().any(|known| known == secret)
         {
             return;
         }
         let secrets = Arc::make_mut(&mut current);
-        if secret.chars().count() >= MIN_SECRET_CHARS {
+        if is_long {
             secrets.spellings.extend(spellings(secret));
             secrets.spellings.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
             secrets.spellings.dedup();
@@ -249,6 +277,27 @@ mod tests {
         let redactor = Redactor::default();
         redactor.add(secret);
         redactor
+    }
+
+    #[test]
+    fn a_key_is_a_credential_by_its_name_or_by_its_value() {
+        for (name, value, is_one) in [
+            ("AWS_SECRET_ACCESS_KEY", "plain", true),
+            ("PGPASSWORD", "x", true),
+            ("x-api-key", "x", true),
+            ("GITHUB_PAT", "x", true),
+            ("STRIPE_KEY", "sk_live_4eC39HqLyjWD", true),
+            ("SIGNING_KEY", "qwhdjskalzmxncbvq", true),
+            ("SECRET_KEY_BASE", "0123456789abcdef", true),
+            ("SORT_KEY", "last_modified", false),
+            ("PARTITION_KEY", "customerId", false),
+            ("SSH_KEY", "/home/a/.ssh/id_ed25519", false),
+            ("MAX_TOKENS", "4096", false),
+            ("PWD", "/a", false),
+            ("COMPASS", "0123456789abcdef", false),
+        ] {
+            assert_eq!(is_credential(name, value), is_one, "{name}");
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::dotenv;
 use super::dotenv::{DotEnv, Flaws};
-use crate::base::redact::{MIN_SECRET_CHARS, names_a_credential};
+use crate::base::redact::{MIN_SECRET_CHARS, is_credential};
 use crate::base::text::suggest;
 use crate::project::settings::Settings;
 use crate::source::variables::Variables;
@@ -97,6 +97,8 @@ pub struct Environment {
     pub withheld: Vec<String>,
     /// Those that no agent inherits either: the keys of other providers, under any name.
     pub withheld_from_agents: Vec<String>,
+    /// Those that no subject inherits unless a setting names them.
+    pub credentials: Vec<String>,
     /// The lines of `.env` that could not be read, by the name that they seem to set.
     flaws: Flaws,
 }
@@ -156,6 +158,12 @@ impl Environment {
         };
         let withheld_from_agents =
             shell.iter().filter(is_provider_key).map(|(name, _)| name.clone()).collect();
+        // Without its proxy a subject could reach nothing, so that password is only masked.
+        let holds_one = |(name, value): &(&String, &String)| {
+            is_credential(name, value)
+                || password_in(value).is_some() && !name.to_lowercase().ends_with("_proxy")
+        };
+        let credentials = shell.iter().filter(holds_one).map(|(name, _)| name.clone()).collect();
         let mut for_settings = shell.clone();
         for (name, value) in &file {
             if for_settings.get(name).is_none_or(String::is_empty) {
@@ -167,6 +175,7 @@ impl Environment {
             for_settings: Arc::new(for_settings),
             withheld: withheld.into_keys().collect(),
             withheld_from_agents,
+            credentials,
             flaws: Flaws::new(),
             shell,
             file,
@@ -186,14 +195,22 @@ impl Environment {
         })
     }
 
-    /// The model keys and the variables named, from both places, whichever of them wins.
-    pub fn secrets(&self, named: &[&str]) -> Vec<String> {
-        model_secrets(&self.shell, &self.file)
-            .chain(
-                values_of(&self.shell, &self.file, &[named, PROVIDER_KEYS].concat())
-                    .map(str::to_owned),
-            )
-            .collect()
+    /// The model keys from both places, whichever of them wins, and the shell's credentials.
+    pub fn secrets(&self) -> Vec<String> {
+        let mut secrets: Vec<_> = model_secrets(&self.shell, &self.file).collect();
+        secrets.extend(self.values_of(PROVIDER_KEYS).map(str::to_owned));
+        for (name, value) in &self.shell {
+            if is_credential(name, value) {
+                secrets.push(value.clone());
+            }
+            secrets.extend(password_in(value));
+        }
+        secrets
+    }
+
+    /// From both places.
+    pub fn values_of<'a>(&'a self, names: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        values_of(&self.shell, &self.file, names)
     }
 
     /// A line of `.env` that cannot be read matters only once its variable is needed.
@@ -213,10 +230,10 @@ impl Environment {
             for name in variables::named_in(template).filter_map(|path| path.strip_prefix("env.")) {
                 self.require_readable(name)?;
                 let value = self.get(name);
-                secrets.extend(value.filter(|_| names_a_credential(name)).map(str::to_owned));
+                secrets.extend(value.filter(|it| is_credential(name, it)).map(str::to_owned));
                 secrets.extend(value.and_then(password_in));
             }
-            let credential = variables.text(template).ok().filter(|_| names_a_credential(given_as));
+            let credential = variables.text(template).ok().filter(|it| is_credential(given_as, it));
             secrets.extend(credential.map(|it| it.trim_start_matches("Bearer ").to_owned()));
         }
         Ok(secrets)

@@ -72,7 +72,10 @@ impl Loaded {
         redactor: &Arc<Redactor>,
     ) -> Result<(Self, Problems), LoadError> {
         let named = project.packages.iter().flat_map(|package| &package.settings.secrets);
-        for secret in &project.env.secrets(&named.map(String::as_str).collect::<Vec<_>>()) {
+        for secret in project.env.values_of(&Vec::from_iter(named.map(String::as_str))) {
+            redactor.add_declared(secret);
+        }
+        for secret in &project.env.secrets() {
             redactor.add(secret);
         }
         for package in &project.packages {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::mcp;
-use crate::base::redact::names_a_credential;
+use crate::base::redact::is_credential;
 use crate::base::sync::lock;
 use crate::project::build::Artifacts;
 use crate::project::settings::{Executable, Program};
@@ -91,7 +91,7 @@ impl PackageLauncher {
     /// Makes sure that a variable which `secrets` names is redacted, wherever its value came from.
     pub fn note_variable(&self, name: &str, value: &str) {
         if self.package.settings.secrets.iter().any(|secret| secret == name) {
-            self.spawner.redactor.add(value);
+            self.spawner.redactor.add_declared(value);
         }
     }
 
@@ -104,7 +104,7 @@ impl PackageLauncher {
         let expand = |(name, template): &(String, String)| {
             let value = variables.text(template)?;
             self.note_variable(name, &value);
-            if names_a_credential(name) {
+            if is_credential(name, &value) {
                 self.spawner.redactor.add(value.strip_prefix("Bearer ").unwrap_or(&value));
             }
             Ok((name.clone(), value))

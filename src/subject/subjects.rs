@@ -135,7 +135,7 @@ impl Subjects {
         }
     }
 
-    /// In the sandbox and under the watcher, where there are any. `is_reached` is for a server that the runner connects to.
+    /// Without the shell's credentials, and in the sandbox and under the watcher where there are any. `is_reached` is for a server that the runner connects to.
     pub(super) fn confined(
         &self,
         mut launch: Launch,
@@ -145,6 +145,10 @@ impl Subjects {
             sandbox.confine(&self.launcher, &mut launch, is_reached)?;
         }
         launch.watcher.clone_from(&self.watcher);
+        let PackageLauncher { project, package, .. } = &*self.launcher;
+        let unnamed =
+            project.env.credentials.iter().filter(|it| !package.settings.secrets.contains(it));
+        launch.withheld.extend(unnamed.cloned());
         Ok(launch)
     }
 

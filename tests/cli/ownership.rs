@@ -243,3 +243,19 @@ fn a_recording_of_bytes_that_are_no_text_holds_no_secret() {
     let masked = json!(b"\xff[REDACTED]").to_string();
     assert!(recorded.split_whitespace().collect::<String>().contains(&masked), "{recorded}");
 }
+
+#[test]
+fn the_shells_credentials_are_neither_inherited_nor_stored_unless_they_are_none() {
+    let project = Project::bare()
+        .env("AWS_SECRET_ACCESS_KEY", "aster-0123456789")
+        .env("DATABASE_URL", "postgres://app:peony-0123456789@db/app")
+        .env("DB_LOGIN", "iris-4x!")
+        .env("SORT_KEY", "last_modified");
+    project.settings("secrets = ['DB_LOGIN']\nagents.a.command = ['sh', '-c', 'echo \"[$AWS_SECRET_ACCESS_KEY$DATABASE_URL] $DB_LOGIN $SORT_KEY\"; cat by-hook']");
+    let case = "agent = 'a'\nobjective = 'x'\nmodel_calls = 0\nmocks.llm = {}\n\
+        setup = ['sh', '-c', 'echo $AWS_SECRET_ACCESS_KEY $DATABASE_URL > by-hook']\n\
+        assertions = [{ type = 'output_matches', value = '^\\[\\] iris.* last_modified\\saster' }]";
+    project.case("scenario/a", case).run("").exits(0);
+    assert_not_stored(&project, &["aster-0123", "peony-0123", "iris-4x"]);
+    assert!(project.attempt("a").read("events.jsonl").contains("[] [REDACTED] last_modified"));
+}

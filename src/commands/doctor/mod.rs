@@ -167,7 +167,7 @@ fn check_git(project: &Project, checklist: &mut Checklist) {
 
 fn describe_live_settings(project: &Project, checklist: &mut Checklist) {
     let env = &project.env;
-    for secret in &env.secrets(&[]) {
+    for secret in &env.secrets() {
         ui::REDACTOR.add(secret);
     }
     for name in [ENABLE].into_iter().chain(LIVE).chain([LIVE_API]).chain(JUDGE).chain([JUDGE_API]) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::effects::EffectLog;
 use super::{Attempt, Shared, Ticket};
 use crate::base::random::random_token;
-use crate::base::redact::MIN_SECRET_CHARS;
+use crate::base::redact::MIN_DECLARED_CHARS;
 use crate::base::sync::{blocking, lock};
 use crate::base::text::{quoted_list, stable_hash};
 use crate::case::Action;
@@ -239,7 +239,7 @@ impl<'a> Attempt<'a> {
         // By name, so that a replay can put the secret back where a reply had it.
         let secrets = launcher.package.settings.secrets.iter().filter_map(|name| {
             let value =
-                launcher.project.env.get(name).filter(|value| value.len() >= MIN_SECRET_CHARS)?;
+                launcher.project.env.get(name).filter(|value| value.len() >= MIN_DECLARED_CHARS)?;
             Some((format!("env.{name}"), value.to_owned()))
         });
 
