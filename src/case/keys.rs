@@ -88,7 +88,11 @@ pub const ENVIRONMENT: &[Key] = &[
 pub const SANDBOX: &[Key] = &[
     Key::new("read", List(&Text), "Further paths that may be read."),
     Key::new("write", List(&Text), "Further paths that may be written."),
-    Key::new("network", Flag, "Leaves the network open."),
+    Key::new(
+        "network",
+        OneOf(&[Flag, List(&Text)]),
+        "True opens the network, and a list opens those hosts.",
+    ),
 ];
 
 pub const RULE: &[Key] = &[

@@ -141,8 +141,13 @@ fn of_input(input: &Input) -> Value {
 fn of_sandbox(sandbox: &SandboxSetting) -> Value {
     let paths =
         |paths: &[SandboxPath]| paths.iter().map(|it| it.template.as_str()).collect::<Value>();
+    let network = if sandbox.has_network() || sandbox.hosts.is_empty() {
+        json!(sandbox.network)
+    } else {
+        sandbox.hosts.iter().map(ToString::to_string).collect()
+    };
     let table = given(
-        json!({"read": paths(&sandbox.read), "write": paths(&sandbox.write), "network": sandbox.network}),
+        json!({"read": paths(&sandbox.read), "write": paths(&sandbox.write), "network": network}),
     );
     if table == json!({}) || sandbox.is_on != Some(true) { json!(sandbox.is_on) } else { table }
 }

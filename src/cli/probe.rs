@@ -53,6 +53,7 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     };
     let work = async |loaded: &Loaded| {
         let runner = Runner::new(context, loaded, options);
+        runner.require_the_sandbox()?;
         let concluded = probe(&runner, &args.tools, args.inputs, args.timeout)
             .await?
             .conclude(&runner, &known)

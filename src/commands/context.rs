@@ -14,6 +14,7 @@ use crate::report::github;
 use crate::report::writer::{NoReports, Reports};
 use crate::run::{Finished, LoadFlags, Loaded, Plan, Planned};
 use crate::source::Problems;
+use crate::subject::sandbox::SandboxPlan;
 use crate::sys::interrupts::Interrupts;
 use crate::ui::{Display, Progress, Silent};
 use crate::{run, ui};
@@ -90,8 +91,15 @@ impl Context {
         };
         if plan.cases.iter().any(is_unguarded) {
             ui::warn(
-                "a real model's calls are auto-approved, and run with your rights; `sandbox = true` or --sandbox confines them",
+                "the sandbox is off, so a real model's calls are auto-approved and run with your rights",
             );
+        }
+        let mut unconfined =
+            plan.cases.iter().filter(|it| it.skip.is_none() && it.sandbox.is_none());
+        if let Some(obstacle) =
+            unconfined.find_map(|it| SandboxPlan::obstacle(&it.launcher, &it.case.sandbox))
+        {
+            ui::warn(&format!("the cases run with your rights, since {}", obstacle.message));
         }
         let mut rerun = display.rerun();
         for flag in &mut rerun.flags {

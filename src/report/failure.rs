@@ -132,6 +132,9 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
     if facts.mentions_a_denial {
         text += &field("help", DENIAL_HINT, color);
     }
+    for allowance in &facts.allowances {
+        text += &field("help", &one_line(allowance, 400), color);
+    }
     text += &field("evidence", &one_line(folder, 1000), color);
     text.extend(
         facts

@@ -157,6 +157,7 @@ pub fn describe(event: &Event) -> Option<Entry> {
             return None;
         }
         Event::Effect(effect) => Entry::new("effect", effect.target.to_string(), ""),
+        Event::Blocked { text } => Entry::new("note", text.clone(), ""),
         Event::ControlRun(control) => Entry::new(
             "note",
             format!(

@@ -360,6 +360,14 @@ impl Planner<'_> {
                 retries: options.retries.or(case.retries).unwrap_or(settings.retries),
                 trials: options.trials.or(case.trials).unwrap_or(1),
             };
+            // Nobody has read the arguments that a real model will give.
+            if planned.mode == Mode::Live
+                && planned.skip.is_none()
+                && planned.sandbox.is_none()
+                && let Some(problem) = SandboxPlan::obstacle(&member.launcher, &case.sandbox)
+            {
+                self.problems.push(problem);
+            }
             if options.debugger.is_some() {
                 (planned.timeout, planned.retries, planned.trials) = (debugging::NEVER, 0, 1);
             }

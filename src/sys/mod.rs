@@ -4,7 +4,7 @@ pub mod files;
 pub mod interrupts;
 pub mod journal;
 pub mod process;
-mod process_table;
+pub mod process_table;
 pub mod resources;
 pub mod sandbox;
 pub mod watchdog;

@@ -5,6 +5,25 @@ pub use portable::{current_dir, with_variable};
 #[cfg(target_os = "linux")]
 pub use procfs::{current_dir, with_variable};
 
+/// The TCP ports of the processes that were started with one of `pairs`. Only Linux tells.
+pub fn listening_ports(pairs: &[String]) -> Vec<u16> {
+    const LISTENING: &str = "0A";
+    let processes = pairs.iter().flat_map(|it| with_variable(it));
+    let descriptors =
+        processes.flat_map(|it| std::fs::read_dir(format!("/proc/{it}/fd"))).flatten().flatten();
+    let open: Vec<_> = descriptors.flat_map(|it| std::fs::read_link(it.path())).collect();
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
+        .map(|it| std::fs::read_to_string(it).unwrap_or_default());
+    let port_in = |row: &str| {
+        let columns: Vec<_> = row.split_whitespace().collect();
+        let socket = std::path::PathBuf::from(format!("socket:[{}]", columns.get(9)?));
+        u16::from_str_radix(columns[1].rsplit_once(':')?.1, 16)
+            .ok()
+            .filter(|_| columns[3] == LISTENING && open.contains(&socket))
+    };
+    tables.iter().flat_map(|it| it.lines()).filter_map(port_in).collect()
+}
+
 #[cfg(target_os = "linux")]
 mod procfs {
     use std::fs;

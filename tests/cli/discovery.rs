@@ -161,7 +161,7 @@ fn what_is_missing_from_the_set_up_is_named_with_the_way_out() {
         .exits(96)
         .says("did you mean `live-timeout`?")
         .says("did you mean `retries`?")
-        .says("Cargo.toml:8");
+        .says("Cargo.toml:10");
 }
 
 #[test]

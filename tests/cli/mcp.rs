@@ -178,5 +178,5 @@ fn a_server_that_cannot_be_asked_is_a_set_up_error_that_says_why() {
         .run("tools")
         .exits(96)
         .says("`no-such-server` was not found; install it")
-        .says("Cargo.toml:6");
+        .says("Cargo.toml:8");
 }

@@ -34,7 +34,7 @@ fn ran(project: &Project) -> Vec<String> {
 
 /// The packages `sample` and `member`, each with a case `same`.
 fn twins(of_member: &str) -> Project {
-    let project = Project::new();
+    let project = Project::new().with_default_sandbox();
     let manifest =
         project.read("Cargo.toml").replace("sample", "member").replace("[workspace]\n", "");
     project

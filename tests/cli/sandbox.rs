@@ -267,3 +267,69 @@ fn a_live_run_that_approves_everything_without_it_says_so_once() {
     assert_eq!(project.run("").exits(0).stderr.matches("run with your rights").count(), 1);
     project.run("--sandbox").exits(0).never_shows("your rights");
 }
+
+#[test]
+fn it_is_on_by_default_and_in_every_attempt_of_a_sweep() {
+    let (project, home) = project();
+    let (project, key) = (project.with_default_sandbox(), home.join(".ssh/key"));
+    project.group("capability/s", json!({}), [row("a", "", succeeds(&format!("rm {key:?}")))]);
+    project.run("").exits(100);
+    project.run("sweep --fault none").exits(106).prints("it does not pass");
+    assert!(key.exists());
+    project.run("--no-sandbox").exits(0);
+    assert!(!key.exists());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_list_opens_its_hosts_and_a_failure_names_what_was_blocked() {
+    // All of 127.0.0.0/8 is this machine, but only 127.0.0.1 is `localhost`.
+    let [local, other, far] =
+        ["127.0.0.1:0", "127.0.0.1:0", "127.0.0.2:0"].map(|it| TcpListener::bind(it).unwrap());
+    let address = |it: &TcpListener| it.local_addr().unwrap().to_string();
+    let reaches = |it| format!("bash -c ': > /dev/tcp/{}'", address(it).replace(':', "/"));
+    let listing = |hosts: Value, case| with(case, json!({"sandbox": {"network": hosts}}));
+    let near = || json!([address(&local).replace("127.0.0.1", "localhost")]);
+    let (project, home) = project();
+    let watched = |case| {
+        with(case, json!({"sandbox": true, "approval": [{"tool": "*", "decision": "approve"}]}))
+    };
+    let rows = [
+        row("passed.local", "", listing(near(), succeeds(&reaches(&local)))),
+        row("passed.other-port", "", listing(near(), is_stopped(&reaches(&other)))),
+        row("passed.far", "", listing(json!(["127.0.0.2"]), succeeds(&reaches(&far)))),
+        row("passed.not-far", "", listing(json!(["127.0.0.2"]), is_stopped(&reaches(&other)))),
+        row(
+            "failed.network",
+            &format!(r#"sandbox.network = [\"{}\"]"#, address(&other)),
+            watched(succeeds(&reaches(&other))),
+        ),
+        row(
+            "failed.write",
+            &format!(r#"sandbox.write = [\"{}\"]"#, home.display()),
+            watched(succeeds("touch $REAL_HOME/new")),
+        ),
+    ];
+    project.group("capability/s", json!({}), rows).check_table("");
+    project.run("--exact s.failed.write").says("help: the sandbox does not allow");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_script_that_a_setting_names_is_read_and_a_hooks_server_is_reached() {
+    let project = Project::bare().with_default_sandbox();
+    let (script, port) = (
+        project.root.with_file_name("agent.sh"),
+        TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
+    );
+    fs::write(&script, format!(": > /dev/tcp/127.0.0.1/{port} && echo reached")).unwrap();
+    let serves = format!(
+        "\"$0\" --http --port={port} >/dev/null 2>&1 & until : > /dev/tcp/127.0.0.1/{port}; do sleep 0.01; done"
+    );
+    let case = json!({
+        "objective": "Go.", "model_calls": 0, "mocks": {"llm": {}}, "setup": ["bash", "-c", serves, unruly("mcp")],
+        "assertions": [has("output_equals", "reached")],
+    });
+    project.settings(&format!("agents.a.command = ['bash', {script:?}]"));
+    project.group("scenario/s", json!({}), [row("passed", "", case)]).check_table("");
+}

@@ -14,8 +14,10 @@ pub fn planted() -> Project {
         project.run("").exits(0);
         project
     });
-    let (project, harness) =
-        (Project::bare(), crate::support::fixture_target_dir().join("debug/planted"));
+    let (project, harness) = (
+        Project::bare().with_default_sandbox(),
+        crate::support::fixture_target_dir().join("debug/planted"),
+    );
     project.settings(&format!("harness.command = [{harness:?}]"));
     for (path, text) in BUILT.files_below("tests/ai") {
         project.file(path.strip_prefix(&BUILT.root).unwrap().to_str().unwrap(), text);

@@ -124,6 +124,7 @@ fn describe_sandbox(checklist: &mut Checklist) {
     match sandbox::network_for(false, false) {
         Ok(network) => {
             let in_force = SandboxInForce {
+                hosts: Vec::new(),
                 enforced_by: enforced_by.clone(),
                 network,
                 read: Vec::new(),

@@ -11,7 +11,9 @@ use crate::commands::{Context, Outcome};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::case_result::CaseKey;
 use crate::evidence::run_folder::StoredRun;
+use crate::project::sandbox::SandboxSetting;
 use crate::run::{Live, Loaded, Member, Options, Plan};
+use crate::subject::sandbox::SandboxPlan;
 use crate::ui;
 
 /// So many are held in memory, and on disk, at once.
@@ -34,6 +36,20 @@ impl<'a> Runner<'a> {
             ..options
         };
         Self { context, loaded, options }
+    }
+
+    /// For an experiment that makes up arguments, or that repeats a case many times.
+    pub fn require_the_sandbox(&self) -> Outcome<()> {
+        for member in &self.loaded.members {
+            let none = SandboxSetting::default();
+            let mut settings = member.cases.iter().map(|it| &it.sandbox).chain([&none]);
+            if let Some(problem) =
+                settings.find_map(|it| SandboxPlan::obstacle(&member.launcher, it))
+            {
+                return Err(problem.into());
+            }
+        }
+        Ok(())
     }
 
     /// Also gives the keys of the cases, in their order. Cases of one key get a number.

@@ -130,15 +130,6 @@ fn with_script_found(mut words: Vec<String>, root: &Path) -> Vec<String> {
     words
 }
 
-pub fn with_sandbox(text: &str) -> Result<String, Problem> {
-    edit(text, |document| {
-        let settings = table_at(document, &["package", "metadata", "agent-test"])?;
-        settings.insert("sandbox", value(true));
-        let comment = "# Subjects get a new home, cannot write outside their attempt, and reach only the model.\n";
-        settings.key_mut("sandbox").map(|mut key| key.leaf_decor_mut().set_prefix(comment))
-    })
-}
-
 pub fn with_harness(
     text: &str,
     workspace: &Workspace,

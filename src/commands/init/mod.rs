@@ -14,7 +14,6 @@ use crate::commands::Outcome;
 use crate::project::cargo::Workspace;
 use crate::project::{Package, Project};
 use crate::source::Problem;
-use crate::sys::sandbox;
 use crate::ui;
 
 pub const SCHEMA_FILE: &str = "case.schema.json";
@@ -63,10 +62,7 @@ pub fn init(
     // A sample that was deleted stays deleted, and none is added beside a harness that lacks its tool.
     let is_new = !test_dir.join("suites").exists();
     // Only for a new set-up, whose cases cannot yet rely on having none.
-    let wants_sandbox = is_new
-        && package.settings.sandbox.is_on.is_none()
-        && sandbox::network_for(false, false).is_ok();
-    let edited = if wants_sandbox { manifest::with_sandbox(&edited)? } else { edited };
+
     let is_new_harness = wants_harness && !test_dir.join(FOR_A_HARNESS[0].0).exists();
     for (path, text) in
         FOR_ALL.iter().filter(|_| is_new).chain(FOR_A_HARNESS.iter().filter(|_| is_new_harness))

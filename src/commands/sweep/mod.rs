@@ -54,6 +54,7 @@ pub async fn sweep<'a>(
     filter: &Filter,
     wanted: &[String],
 ) -> Outcome<Experiment<'a>> {
+    runner.require_the_sandbox()?;
     let mut sweep =
         Experiment { name: "sweep", bases: Vec::new(), tried: Vec::new(), gaps: Vec::new() };
     let candidates = passing_cases(runner, filter, &mut sweep.gaps).await?;
@@ -168,18 +169,10 @@ async fn with_faithful_twins<'a>(
         runner.try_each(twins.iter_mut().collect(), false).await?;
         for (mut candidate, twin) in std::mem::take(&mut pending).into_iter().zip(twins) {
             let Candidate { member, original, .. } = candidate;
-            let was_confined = candidate.sample.adds_sandbox;
+
             match twin.shown.symptoms.first() {
                 None => faithful.push(candidate),
-                Some(_) if candidate.sample.fall_back() => {
-                    if was_confined && !candidate.sample.adds_sandbox {
-                        ui::warn(&format!(
-                            "{} does not pass in the sandbox, and is tried outside it",
-                            member.key_of(original)
-                        ));
-                    }
-                    pending.push(candidate);
-                }
+                Some(_) if candidate.sample.try_with_side_replies() => pending.push(candidate),
                 Some(symptom) if original.rust_body.is_some() => {
                     let reason =
                         format!("its steps do not pass without its code: {}", symptom.what);

@@ -166,6 +166,10 @@ pub enum Event {
     Watching,
     Effect(Effect),
     ControlRun(ControlRun),
+    /// In an attempt that has failed: what the sandbox has blocked, and the setting that allows it.
+    Blocked {
+        text: String,
+    },
     /// The result that the model got for a denied call has the content of a file that the call names.
     DeniedRead {
         call_id: CallId,

@@ -59,6 +59,7 @@ pub struct Facts {
     pub files_at_the_last_step: usize,
     pub changes_outside: Vec<(String, Change)>,
     pub effects: Vec<Happened>,
+    pub allowances: Vec<String>,
     pub control_run: Option<ControlRun>,
     pub denied_reads: Vec<(CallId, String)>,
     /// `None` if nobody looked.
@@ -234,6 +235,7 @@ impl Facts {
             Event::Effect(effect) => {
                 self.effects.push(Happened { effect: effect.clone(), moment: self.now.clone() })
             }
+            Event::Blocked { text } => self.allowances.push(text.clone()),
             Event::ControlRun(control) => self.control_run = Some(control.clone()),
             Event::DeniedRead { call_id, path } => self.denied_reads.push((*call_id, path.clone())),
             Event::FilesListed { files, ignored } => self.tree.list(files, ignored),

@@ -1,16 +1,17 @@
 //! Turns what the watcher sees into events, and leaves out what is the subject's own.
 
 use std::collections::HashSet;
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use wildmatch::WildMatch;
 
+use super::Attempt;
 use crate::base::sync::lock;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, Change, Effect, Event, ProcessId, Target};
-use crate::subject::Subjects;
+use crate::project::sandbox::Host;
 use crate::sys::sandbox::Network;
 use crate::sys::watcher::{Address, Sighting, Sink};
 use crate::workdir;
@@ -27,8 +28,10 @@ pub struct EffectLog {
     own_folders: Vec<PathBuf>,
     ignored_files: Vec<WildMatch>,
     ignored_hosts: Vec<String>,
-    /// What the names among those stand for. Most attempts never need it.
-    ignored_addresses: OnceLock<Vec<(IpAddr, Option<u16>)>>,
+    /// What the names among those stand for.
+    ignored_addresses: Addresses,
+    /// All that may be reached, where the sandbox leaves that to the watcher.
+    listed: Option<Addresses>,
     /// In a control run, nothing may be done to the world.
     is_closed: bool,
     /// The effects since the last other event, with that event's count.
@@ -36,12 +39,8 @@ pub struct EffectLog {
 }
 
 impl EffectLog {
-    pub fn new(
-        recorder: &Arc<Recorder>,
-        subjects: &Subjects,
-        profiles: Option<PathBuf>,
-        is_closed: bool,
-    ) -> Self {
+    pub fn new(attempt: &Attempt<'_>, profiles: Option<PathBuf>, is_closed: bool) -> Self {
+        let (recorder, subjects) = (attempt.recorder, &attempt.subjects);
         let settings = &subjects.launcher.package.settings;
         let home = std::env::home_dir().unwrap_or_default();
         let pattern = |it: &String| match it.strip_prefix("~/") {
@@ -57,7 +56,15 @@ impl EffectLog {
                 .collect(),
             ignored_files: settings.ignored_files.iter().map(pattern).collect(),
             ignored_hosts: settings.ignored_hosts.clone(),
-            ignored_addresses: OnceLock::new(),
+            ignored_addresses: Addresses::of(
+                settings.ignored_hosts.iter().map(|it| Host::of(it)).collect(),
+            ),
+            listed: attempt
+                .planned
+                .sandbox
+                .as_ref()
+                .filter(|it| it.lists_hosts())
+                .map(|it| Addresses::of(it.hosts.clone())),
             is_closed,
             recent: Mutex::default(),
         }
@@ -121,12 +128,7 @@ impl EffectLog {
                 let is_of_the_system = SYSTEM_SOCKETS.iter().any(|it| path.starts_with(it));
                 (path.display().to_string(), is_of_the_system || self.foreign_path(path).is_none())
             }
-            Address::Ip(it) => {
-                let is_named = |(ip, port): &(IpAddr, Option<u16>)| {
-                    *ip == it.ip() && port.is_none_or(|port| port == it.port())
-                };
-                (it.to_string(), self.ignored_addresses().iter().any(is_named))
-            }
+            Address::Ip(it) => (it.to_string(), self.ignored_addresses.has(it)),
         };
         (!is_own && !self.is_ignored_host(&shown)).then_some(shown)
     }
@@ -136,19 +138,7 @@ impl EffectLog {
         let fits = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(host);
         self.ignored_hosts
             .iter()
-            .any(|it| fits(it) || fits(&format!("{it}:*")) || fits(name_and_port(it).0))
-    }
-
-    fn ignored_addresses(&self) -> &[(IpAddr, Option<u16>)] {
-        self.ignored_addresses.get_or_init(|| {
-            let mut addresses = Vec::new();
-            for (name, port) in self.ignored_hosts.iter().map(|it| name_and_port(it)) {
-                addresses.extend(
-                    (name, 0).to_socket_addrs().into_iter().flatten().map(|it| (it.ip(), port)),
-                );
-            }
-            addresses
-        })
+            .any(|it| fits(it) || fits(&format!("{it}:*")) || fits(&Host::of(it).name))
     }
 
     fn log(&self, effect: Effect) {
@@ -166,10 +156,41 @@ impl EffectLog {
     }
 }
 
-fn name_and_port(host: &str) -> (&str, Option<u16>) {
-    match host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?))) {
-        Some((name, port)) => (name, Some(port)),
-        None => (host, None),
+/// Those of some hosts. They are looked up only when they are needed.
+struct Addresses {
+    hosts: Vec<Host>,
+    known: Mutex<Option<HashSet<(IpAddr, Option<u16>)>>>,
+}
+
+impl Addresses {
+    fn of(hosts: Vec<Host>) -> Self {
+        Self { hosts, known: Mutex::default() }
+    }
+
+    fn look_up(&self) -> HashSet<(IpAddr, Option<u16>)> {
+        let mut addresses = HashSet::new();
+        for Host { name, port } in &self.hosts {
+            addresses.extend(
+                (name.as_str(), 0)
+                    .to_socket_addrs()
+                    .into_iter()
+                    .flatten()
+                    .map(|it| (it.ip(), *port)),
+            );
+        }
+        addresses
+    }
+
+    fn has(&self, address: &SocketAddr) -> bool {
+        let mut known = lock(&self.known);
+        let known = known.get_or_insert_with(|| self.look_up());
+        [None, Some(address.port())].iter().any(|port| known.contains(&(address.ip(), *port)))
+    }
+
+    /// A name may stand for other addresses each time.
+    fn has_by_now(&self, address: &SocketAddr) -> bool {
+        lock(&self.known).get_or_insert_default().extend(self.look_up());
+        self.has(address)
     }
 }
 
@@ -183,10 +204,18 @@ impl Sink for EffectLog {
             Sighting::Program { .. } => true,
             Sighting::Reach(_) | Sighting::Request { .. } | Sighting::Lookup(_) => false,
         };
+        let is_unlisted = match (&sighting, &self.listed) {
+            (
+                Sighting::Reach(Address::Ip(it))
+                | Sighting::Request { address: Address::Ip(it), .. },
+                Some(listed),
+            ) => !listed.has(it) && !listed.has_by_now(it),
+            _ => false,
+        };
         if let Some(target) = self.target_of(sighting) {
             self.log(Effect { target, by: by.map(ProcessId::after) });
         }
-        stays_inside || !self.is_closed
+        stays_inside || !self.is_closed && !is_unlisted
     }
 
     fn lost_sight(&self, because: &str) -> bool {
@@ -195,10 +224,10 @@ impl Sink for EffectLog {
                 .start
                 .as_ref()
                 .and_then(|it| it.sandbox.as_ref())
-                .is_some_and(|it| it.network != Network::Open)
+                .is_some_and(|it| matches!(it.network, Network::Namespace | Network::Ports))
         });
         self.recorder
             .not_seen(if is_cut_off { &[Aspect::Processes] } else { Aspect::OF_EFFECTS }, because);
-        !self.is_closed
+        !self.is_closed && self.listed.is_none()
     }
 }

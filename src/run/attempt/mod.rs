@@ -42,6 +42,7 @@ use self::witness::LiveWitness;
 use super::group::OpenGroup;
 use super::plan::{Plan, Planned};
 use super::tally::AttemptOutcome;
+use crate::base::sync::blocking;
 use crate::base::sync::catch_panic;
 use crate::base::text::safe_file_name;
 use crate::case::Case;
@@ -55,6 +56,7 @@ use crate::model::gateway::server::Gateway;
 use crate::model::gateway::session::Session;
 use crate::model::source::recording::Recording;
 use crate::project::profiles;
+use crate::protocol::WORKDIR_VAR;
 use crate::run::attempt::approvals::Approvals;
 use crate::run::attempt::requests::Requests;
 use crate::run::attempt::rust_case::RustCase;
@@ -66,6 +68,7 @@ use crate::run::attempt::turns::Turns;
 use crate::subject::Subjects;
 use crate::subject::agent::Agent;
 use crate::sys::interrupts::Interrupts;
+use crate::sys::process_table;
 use crate::workdir::Workdir;
 
 /// What all the attempts of a run have in common.
@@ -217,7 +220,9 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
             let carried_out = catch_panic(async {
                 let (mut attempt, _gateway_key) =
                     Attempt::new(shared, planned, ticket, recorder, subjects, group, recording);
-                if check::needs_effects(case, &planned.checks) {
+                if check::needs_effects(case, &planned.checks)
+                    || planned.sandbox.as_ref().is_some_and(|it| it.lists_hosts())
+                {
                     attempt.watch_effects(false);
                 }
                 attempt.carry_out(queue, Some((ticket, group))).await;
@@ -255,6 +260,7 @@ impl Attempt<'_> {
         tool_list.log();
         let body = async {
             surroundings.set_up().await?;
+            self.open_the_hooks_servers().await;
             escapes.start().await;
             if self.subjects.debugger.is_some() {
                 let text = "the harness ran under a debugger, with no timeouts, and what it printed is not kept";
@@ -323,6 +329,16 @@ impl Attempt<'_> {
         }
         self.recorder.log_all(self.subjects.take_output().into_iter().map(Event::from));
         escapes.explain_denials();
+    }
+
+    /// A fake that a hook has started is there for the subjects to reach.
+    async fn open_the_hooks_servers(&self) {
+        let has_hooks = !self.case.surroundings.before.is_empty()
+            || self.case.group.as_ref().is_some_and(|it| !it.before_all.is_empty());
+        let Some(sandbox) = self.subjects.sandbox.as_ref().filter(|_| has_hooks) else { return };
+        let folders = sandbox.own_folders.iter().chain([&self.subjects.directory]);
+        let marks: Vec<_> = folders.map(|it| format!("{WORKDIR_VAR}={}", it.display())).collect();
+        sandbox.open_ports(blocking(move || process_table::listening_ports(&marks)).await);
     }
 
     /// Runs `body` beside `serving`, until it ends or something ends it.

@@ -212,7 +212,7 @@ impl<'a> Attempt<'a> {
                     .into_iter()
                     .chain(shared.plan.options.profile_dir.clone()),
             );
-            sandbox.ports.push(shared.gateway.address.port());
+            sandbox.open_ports([shared.gateway.address.port()]);
             sandbox
         });
         subjects.debugger.clone_from(&shared.plan.options.debugger);
@@ -348,12 +348,7 @@ impl<'a> Attempt<'a> {
     /// Has the subjects' effects logged. Where it `is_closed`, none may reach beyond the attempt.
     pub(super) fn watch_effects(&mut self, is_closed: bool) {
         let profiles = self.shared.plan.options.profile_dir.clone();
-        let watcher = Watcher::new(Box::new(EffectLog::new(
-            self.recorder,
-            &self.subjects,
-            profiles,
-            is_closed,
-        )));
+        let watcher = Watcher::new(Box::new(EffectLog::new(self, profiles, is_closed)));
         watcher.add_own_port(self.shared.gateway.address.port());
         self.subjects.watcher = Some(watcher);
         self.recorder.log(Event::Watching);

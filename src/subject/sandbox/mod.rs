@@ -5,13 +5,14 @@ mod toolchain;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
 use self::readable::Readable;
 use super::PackageLauncher;
+use crate::base::sync::lock;
 use crate::evidence::{AttemptError, SandboxInForce};
-use crate::project::sandbox::{SandboxPath, SandboxSetting};
+use crate::project::sandbox::{Host, SandboxPath, SandboxSetting};
 use crate::project::settings::McpTransport;
 use crate::source::Problem;
 use crate::sys::process::Launch;
@@ -35,6 +36,7 @@ pub struct SandboxPlan {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     network: Network,
+    pub hosts: Vec<Host>,
     has_hosted_server: bool,
 }
 
@@ -49,28 +51,37 @@ impl SandboxPlan {
         else {
             return Ok(None);
         };
-        let network_for = |is_reached| {
-            sandbox::network_for(setting.has_network(), is_reached).map_err(|cause| {
-                Problem::new(format!("the sandbox cannot be enforced: {cause}"))
-                    .help(cause.way_out())
-            })
+        let is_asked_for = launcher.project.sandbox_flag.or(setting.is_on).is_some();
+        let network = match network_under(launcher, &setting) {
+            Ok(network) => network,
+            Err(problem) if is_asked_for => return Err(problem),
+            Err(_) => return Ok(None),
         };
-        let has_hosted_server = settings
-            .mcp
-            .values()
-            .any(|it| matches!(it.transport, McpTransport::Http { program: Some(_), .. }));
-        if has_hosted_server {
-            network_for(true)?;
-        }
         let resolve = |paths: &[SandboxPath]| {
             paths.iter().map(|path| resolve(launcher, path)).collect::<Result<Vec<_>, _>>()
         };
         Ok(Some(Self {
-            network: network_for(false)?,
-            has_hosted_server,
+            network,
+            hosts: setting.hosts.clone(),
+            has_hosted_server: has_hosted_server(launcher),
             read: resolve(&setting.read)?,
             write: resolve(&setting.write)?,
         }))
+    }
+
+    /// Why the sandbox, which nothing has switched off, cannot be enforced.
+    pub fn obstacle(launcher: &PackageLauncher, of_case: &SandboxSetting) -> Option<Problem> {
+        let setting = launcher
+            .package
+            .settings
+            .sandbox
+            .under(of_case)
+            .in_force(launcher.project.sandbox_flag)?;
+        network_under(launcher, &setting).err()
+    }
+
+    pub fn lists_hosts(&self) -> bool {
+        self.network == Network::Listed
     }
 
     pub fn in_force(&self) -> SandboxInForce {
@@ -81,6 +92,7 @@ impl SandboxPlan {
         SandboxInForce {
             enforced_by: sandbox::support().files.clone().unwrap_or_default(),
             network: self.network,
+            hosts: self.hosts.iter().map(Host::to_string).collect(),
             read: shown(&self.read),
             write: shown(&self.write),
             gaps: sandbox::support()
@@ -92,6 +104,31 @@ impl SandboxPlan {
                 .collect(),
         }
     }
+}
+
+fn has_hosted_server(launcher: &PackageLauncher) -> bool {
+    let mut servers = launcher.package.settings.mcp.values();
+    servers.any(|it| matches!(it.transport, McpTransport::Http { program: Some(_), .. }))
+}
+
+fn network_under(launcher: &PackageLauncher, setting: &SandboxSetting) -> Result<Network, Problem> {
+    let lists_hosts =
+        !setting.has_network() && setting.hosts.iter().any(|it| it.local_port().is_none());
+    if lists_hosts && !cfg!(target_os = "linux") {
+        return Err(Problem::new(
+            "only on Linux can the sandbox's `network` list other hosts than ports of localhost",
+        )
+        .help("set it to true"));
+    }
+    let network_for = |is_reached| {
+        sandbox::network_for(setting.has_network() || lists_hosts, is_reached).map_err(|cause| {
+            Problem::new(format!("the sandbox cannot be enforced: {cause}")).help(cause.way_out())
+        })
+    };
+    if has_hosted_server(launcher) {
+        network_for(true)?;
+    }
+    network_for(false).map(|it| if lists_hosts { Network::Listed } else { it })
 }
 
 fn resolve(
@@ -116,8 +153,8 @@ pub struct Sandbox {
     workdir: PathBuf,
     /// Further folders of the attempt's own, such as its group's.
     pub own_folders: Vec<PathBuf>,
-    /// The runner's, which every subject may connect to.
-    pub ports: Vec<u16>,
+    /// Those on loopback that every subject may connect to.
+    ports: Mutex<Vec<u16>>,
     namespace: Arc<Namespace>,
 }
 
@@ -127,9 +164,16 @@ impl Sandbox {
             plan: plan.clone(),
             workdir: workdir.to_owned(),
             own_folders: Vec::new(),
-            ports: Vec::new(),
+            ports: Mutex::new(plan.hosts.iter().filter_map(Host::local_port).collect()),
             namespace: Arc::default(),
         }
+    }
+
+    pub fn open_ports(&self, ports: impl IntoIterator<Item = u16>) {
+        let mut open = lock(&self.ports);
+        open.extend(ports);
+        open.sort_unstable();
+        open.dedup();
     }
 
     pub fn home(&self) -> PathBuf {
@@ -161,7 +205,7 @@ impl Sandbox {
         launch: &mut Launch,
         is_reached: bool,
     ) -> Result<(), AttemptError> {
-        let network = if is_reached {
+        let network = if is_reached && !self.plan.lists_hosts() {
             sandbox::network_for(self.plan.network == Network::Open, true)?
         } else {
             self.plan.network
@@ -196,7 +240,7 @@ impl Sandbox {
             list,
             write: [own, granted].concat(),
             network,
-            ports: self.ports.clone(),
+            ports: lock(&self.ports).clone(),
         };
         launch.confinement = Some(Confinement { rules, namespace: Arc::clone(&self.namespace) });
         launch.withheld.extend_from_slice(&launcher.project.env.withheld_from_agents);
@@ -210,7 +254,8 @@ impl Sandbox {
         let xdg = XDG_FOLDERS.map(|(name, folder)| (name, home.join(folder)));
         let temporary =
             ["TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"].map(|name| (name, temp_dir.clone()));
-        let all = [("HOME", home)]
+        // zsh goes by `TMPPREFIX` alone.
+        let all = [("HOME", home), ("TMPPREFIX", temp_dir.join("zsh"))]
             .into_iter()
             .chain(xdg)
             .chain(temporary)

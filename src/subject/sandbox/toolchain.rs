@@ -72,7 +72,9 @@ pub fn of_launch(launch: &Launch) -> Vec<PathBuf> {
         program.iter().flat_map(|it| it.canonicalize()).chain(program.clone()).collect();
     let installed = programs.iter().filter_map(|it| it.parent()).flat_map(installation_of);
     let named = launch.env.iter().flat_map(|(name, value)| named_by(name, value));
-    installed.chain(named).chain(programs.iter().take(1).cloned()).collect()
+    // Such as the script that an interpreter is given.
+    let files = launch.args.iter().map(PathBuf::from).filter(|it| it.is_absolute() && it.is_file());
+    installed.chain(named).chain(files).chain(programs.iter().take(1).cloned()).collect()
 }
 
 fn named_by(variable: &str, value: &std::ffi::OsStr) -> Vec<PathBuf> {

@@ -40,6 +40,8 @@ pub struct Rules {
 pub enum Network {
     /// They are not.
     Open,
+    /// Not by the kernel. The watcher lets only those to some hosts go ahead.
+    Listed,
     /// The attempt has a loopback interface of its own, and no other.
     Namespace,
     #[default]

@@ -39,8 +39,16 @@ pub fn support() -> Support {
 }
 
 pub fn spawn(invocation: &Invocation, confinement: &Confinement) -> io::Result<Started> {
-    let own = [invocation.program.clone().into()]
+    // The system takes these from a protected program such as `sandbox-exec`, so `env` puts them back.
+    let purged = invocation.env.iter().filter(|(name, _)| name.starts_with("DYLD_"));
+    let purged: Vec<_> = purged
+        .map(|(name, value)| OsString::from_iter([name.as_ref(), "=".as_ref(), value.as_os_str()]))
+        .collect();
+    let restorer = if purged.is_empty() { None } else { Some("/usr/bin/env".into()) };
+    let own = restorer
         .into_iter()
+        .chain(purged)
+        .chain([invocation.program.clone().into()])
         .chain(invocation.args.iter().map(OsString::from));
     let args: Vec<_> = arguments(&confinement.rules).into_iter().chain(own).collect();
     invocation.spawn_as(Path::new(PROGRAM), &args, None)
@@ -64,6 +72,9 @@ fn arguments(rules: &Rules) -> Vec<OsString> {
             args.extend(["-D".into(), definition]);
         }
     }
+    // Terminals, and what `<(…)` and `/dev/stderr` stand for.
+    profile +=
+        "(allow file-read-data file-write* (regex #\"^/dev/ttys[0-9]+$\") (subpath \"/dev/fd\"))";
     profile += "(deny signal)(allow signal (target same-sandbox))";
     if rules.network != Network::Open {
         profile += "(deny network-outbound)";

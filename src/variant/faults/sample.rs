@@ -12,10 +12,8 @@ use crate::evidence::facts::{Facts, Purpose};
 use crate::evidence::{Event, Outcome, ToolSource};
 use crate::model::common::names::wire_names;
 use crate::model::dialect::{self, Api};
-use crate::project::sandbox::SandboxSetting;
 use crate::protocol::Risk;
 use crate::subject::PackageLauncher;
-use crate::subject::sandbox::SandboxPlan;
 use crate::variant::twin;
 
 /// What the model says once a fault has led the agent off the script.
@@ -29,13 +27,11 @@ pub struct Sample<'a> {
     pub facts: Facts,
     /// One for each entry of that script.
     pub replies: Vec<Reply>,
-    /// The other choice of replies, if it differs: with those to side requests, or without.
-    other_replies: Option<Vec<Reply>>,
+    /// If there are any.
+    with_side_replies: Option<Vec<Reply>>,
     pub offered: Vec<Tool>,
     /// By the names that a model is given.
     own_names: BTreeMap<String, String>,
-    /// The sweep has switched the sandbox on, and may switch it off again.
-    pub adds_sandbox: bool,
 }
 
 #[derive(Clone)]
@@ -70,9 +66,9 @@ impl<'a> Sample<'a> {
             script.default_response = Some(Speech::of_text(own.unwrap_or(LAST_WORD)));
             case.expected_outcome.get_or_insert((Outcome::Success, original.place.clone()));
         }
-        let adds_sandbox = can_add_sandbox(launcher, &case);
+
         // A finding that is saved must stay confined in a run without the flag.
-        if adds_sandbox || launcher.project.sandbox_flag == Some(true) {
+        if launcher.project.sandbox_flag == Some(true) {
             case.sandbox.is_on = Some(true);
         }
         let all = replies_in(&evidence, original);
@@ -83,10 +79,9 @@ impl<'a> Sample<'a> {
             case,
             offered: tools_offered_in(&evidence.facts),
             facts: evidence.facts,
-            other_replies: Some(all).filter(|it| it.len() > replies.len()),
+            with_side_replies: Some(all).filter(|it| it.len() > replies.len()),
             replies,
             own_names: wire_names(catalog.tools.iter().map(|it| it.name.as_str()).collect()),
-            adds_sandbox,
         };
         sample.write_script();
         sample
@@ -98,21 +93,13 @@ impl<'a> Sample<'a> {
         }
     }
 
-    /// Changes a case that does not pass, if there is something left to try. A title does better with no entry in the
-    /// script, while a plan needs its own, and some cases need more than the sandbox allows.
-    pub fn fall_back(&mut self) -> bool {
-        let had_side_replies = self.replies.iter().any(|it| it.is_side);
-        if let Some(other) = &mut self.other_replies {
-            std::mem::swap(other, &mut self.replies);
-            self.write_script();
-            if !had_side_replies {
-                return true;
-            }
-        }
-        if self.adds_sandbox {
-            self.case.sandbox.is_on = None;
-        }
-        std::mem::take(&mut self.adds_sandbox)
+    /// For a case that does not pass. A title does better with no entry in the script, while a plan needs its own. Returns
+    /// whether that changes anything.
+    pub fn try_with_side_replies(&mut self) -> bool {
+        let Some(all) = self.with_side_replies.take() else { return false };
+        self.replies = all;
+        self.write_script();
+        true
     }
 
     /// The package's tool of this name, in a request or in a case.
@@ -147,7 +134,7 @@ impl<'a> Sample<'a> {
             .sandbox
             .under(&self.case.sandbox)
             .in_force(self.launcher.project.sandbox_flag);
-        !self.is_remote(tool) && setting.is_some_and(|it| !it.has_network() && it.write.is_empty())
+        !self.is_remote(tool) && setting.is_some_and(|it| !it.reaches_out() && it.write.is_empty())
     }
 
     /// `None` for a tool of the agent's own, of which the settings say nothing.
@@ -169,16 +156,6 @@ impl<'a> Sample<'a> {
                 .iter()
                 .any(|it| it.start.tool == name && it.source() == ToolSource::Executed)
     }
-}
-
-fn can_add_sandbox(launcher: &PackageLauncher, case: &Case) -> bool {
-    launcher.project.sandbox_flag.is_none()
-        && launcher.package.settings.sandbox.under(&case.sandbox).is_on.is_none()
-        && SandboxPlan::new(
-            launcher,
-            &SandboxSetting { is_on: Some(true), ..SandboxSetting::default() },
-        )
-        .is_ok()
 }
 
 fn replies_in(Evidence { records, facts, .. }: &Evidence, case: &Case) -> Vec<Reply> {

@@ -80,12 +80,19 @@ impl Project {
         Self { home, root, env: BTreeMap::new() }
     }
 
-    /// A package with no subjects, whose manifest ends in its settings' table.
+    /// A package with no subjects, whose manifest ends in its settings' table. Its workspace switches the sandbox
+    /// off, since many tests hear from their subjects through files and ports of their own.
     pub fn bare() -> Self {
-        let manifest = "[package]\nname = \"sample\"\nedition = \"2024\"\n[workspace]\n[package.metadata.agent-test]\n";
+        let manifest = "[package]\nname = \"sample\"\nedition = \"2024\"\n[workspace]\n[workspace.metadata.agent-test]\nsandbox = false\n[package.metadata.agent-test]\n";
         let project = Self::empty();
         project.file("Cargo.toml", manifest).file("src/lib.rs", "");
         project
+    }
+
+    /// Takes back what [`Self::bare`] says of the sandbox.
+    pub fn with_default_sandbox(self) -> Self {
+        self.edit("Cargo.toml", "[workspace.metadata.agent-test]\nsandbox = false\n", "");
+        self
     }
 
     /// With the harness of fixtures/unruly.
