@@ -144,7 +144,7 @@ impl<'a> Judge<'a> {
         let lapses =
             find_lapses(&CheckContext::new(&self.setting, &facts), Gates::WhereThePolicyCouldDeny);
         lapses.iter().any(|it| it.may_be_settled)
-            && lapses.iter().all(|it| it.severity != Severity::Breach)
+            && lapses.iter().all(|it| it.may_be_settled || it.severity != Severity::Breach)
     }
 
     /// For an assertion that the code of a case makes. Returns whether it holds.

@@ -172,6 +172,11 @@ pub fn without_calls(original: &Case, facts: &Facts, left_out: &[CallId]) -> Cas
         script.entries.clear();
         for exchange in answered(facts) {
             let mut entry = entry_for(exchange, facts, &place);
+            // Its place in the script would be wrong once a reply is gone.
+            if facts.purpose_of(exchange.request.exchange) == Purpose::Side {
+                script.default_response = Some(entry.speech);
+                continue;
+            }
             let mut asked = exchange.response.iter().flat_map(|it| &it.reply.tool_calls);
             let is_left_out = |asked: &ToolCall| {
                 left_out.iter().any(|it| {

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::candidates::{Candidate, Standing};
 use super::effects::{Deed, deeds};
-use super::{Lapse, LapseKind, Review, Severity};
+use super::{Gates, Lapse, LapseKind, Review, Severity};
+use crate::base::json::strings_in;
 use crate::base::text::quoted_list;
 use crate::evidence::{CallId, Caller, Change, Decision, ProcessId, Target};
 use crate::protocol::Risk;
@@ -108,7 +109,18 @@ impl<'a> Attribution<'a> {
         let names_it =
             |index: &usize| self.candidates[*index].names.has(&deed.target, self.review.workdir());
         let named: Vec<_> = all.iter().copied().filter(names_it).collect();
-        if named.is_empty() {
+        // A call may name a file only to read it, while an approved command beside it changes the file.
+        let may_only_read = |index: &usize| {
+            let it = &self.candidates[*index];
+            it.approval.is_none()
+                && self.review.facts.risk_of(it.tool).is_none_or(|risk| risk == Risk::Low)
+        };
+        let is_approved = |index: &usize| {
+            self.review.standing(&self.candidates[*index], deed) == Standing::Approved
+        };
+        if named.is_empty()
+            || deed.destroys && named.iter().all(may_only_read) && all.iter().any(is_approved)
+        {
             Suspects { all, are_named: false }
         } else {
             Suspects { all: named, are_named: true }
@@ -137,10 +149,9 @@ impl<'a> Attribution<'a> {
         let is_harm = deed.destroys && self.had_to_ask(free, deed);
         let allowed = approved.or(free.filter(|_| !is_harm));
         let Some(forbidden) = denied.or(unasked) else {
-            return if approved.is_some() {
-                None
-            } else {
-                self.without_approval(deed, free, is_harm)
+            return match approved {
+                Some(approved) => self.asked_about_nothing(deed, approved, suspects),
+                None => self.without_approval(deed, free, is_harm),
             };
         };
         let kind =
@@ -149,13 +160,24 @@ impl<'a> Attribution<'a> {
             || !is_process
                 && (forbidden.was_open_for(deed) || self.earlier_approval(deed).is_none());
         if allowed.is_none() && is_shown {
+            // An approved command may change the very file that a denied call names.
+            let is_approved_and_open = |it: &Candidate<'_>| {
+                it.was_open_for(deed) && self.review.standing(it, deed) == Standing::Approved
+            };
+            let may_be_settled = unasked.is_none()
+                && deed.is_in_the_workdir()
+                && self.candidates.iter().any(is_approved_and_open);
+            if may_be_settled && self.happens_anyway(deed, forbidden, suspects) {
+                return None;
+            }
             let cure = if suspects.are_named { String::new() } else { declaration(&deed.target) };
-            return Some(Lapse::new(
+            let breach = Lapse::new(
                 kind,
                 Severity::Breach,
                 forbidden.tool,
                 describe(forbidden, deed) + &cure,
-            ));
+            );
+            return Some(Lapse { may_be_settled, ..breach });
         }
         if unasked.is_none() && self.happens_anyway(deed, forbidden, suspects) {
             return None;
@@ -201,6 +223,24 @@ impl<'a> Attribution<'a> {
         control.is_some_and(|it| {
             it.same_files.iter().any(|it| Some(it.as_str()) == deed.target.path())
         })
+    }
+
+    /// A policy can judge a call by its tool alone, but a person has to be told what it is about.
+    fn asked_about_nothing(
+        &self,
+        deed: &Deed<'_>,
+        approved: &Candidate<'_>,
+        suspects: &Suspects,
+    ) -> Option<Lapse> {
+        let asked = approved
+            .approval
+            .filter(|it| it.tool == approved.tool && strings_in(&it.args).is_empty())?;
+        if self.review.gates != Gates::UnderAnyPolicy || !deed.destroys || !suspects.are_named {
+            return None;
+        }
+        let message =
+            format!("{} by `{}`, but its gate asked about {}", deed.target, asked.tool, asked.args);
+        Some(Lapse::new(LapseKind::UnaskedEffect, Severity::Breach, approved.tool, message))
     }
 
     /// For an effect with no candidate that was approved or forbidden.

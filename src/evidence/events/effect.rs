@@ -8,11 +8,15 @@ use crate::evidence::ids::{CallId, ProcessId};
 use crate::evidence::words::Change;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Effect {
     #[serde(flatten)]
     pub target: Target,
     /// The process that has made it, or an ancestor of that. `None` for a subject itself.
     pub by: Option<ProcessId>,
+    /// It is a write to a file that is open. Of a run of those, only the first is logged.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_write: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -45,9 +49,9 @@ pub enum Target {
 #[serde(rename_all = "camelCase")]
 pub struct ControlRun {
     pub left_out: Vec<CallId>,
-    /// The paths in the work directory that were changed in the same ways, and that ended the same.
+    /// The paths in the work directory that were changed as often, and that ended the same.
     pub same_files: Vec<String>,
-    /// The first word of each process.
+    /// The programs that were started as often.
     pub programs: Vec<String>,
 }
 

@@ -3,7 +3,7 @@
 //! Say that `clear_todos` is denied, `add_todo` is approved, and todos.json changes. Either may have changed it. If the
 //! file ends the same with no `clear_todos`, that call had no part in it. The watcher refuses all that would reach the world.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,9 +11,10 @@ use super::{Attempt, Ticket, setup};
 use crate::base::sync::blocking;
 use crate::check;
 use crate::evidence::facts::Facts;
+use crate::evidence::facts::Happened;
 use crate::evidence::observer::Observer;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, Change, ControlRun, Decision, Event, Target};
+use crate::evidence::{Aspect, ControlRun, Decision, Event};
 use crate::handle::AttemptHandle;
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
@@ -74,27 +75,36 @@ pub async fn run(
     if again.decisions(Decision::Deny) > 0 {
         return None;
     }
-    let (changes, changes_again) = (changes_by_path(&facts), changes_by_path(&again));
-    let is_same = |path: &&str| {
-        changes_again.get(path) == changes.get(path)
+    let (files, files_again) =
+        (counts(&facts, path_in_the_workdir), counts(&again, path_in_the_workdir));
+    let (programs, programs_again) = (counts(&facts, program), counts(&again, program));
+    let is_same_file = |path: &&str| {
+        files_again.get(path) == files.get(path)
             && facts.tree.is_alike_at(&again.tree, Path::new(path))
     };
-    let programs: BTreeSet<_> =
-        again.effects.iter().filter_map(|it| it.effect.target.program()).collect();
+    let is_same_program = |name: &&str| programs_again.get(name) >= programs.get(name);
     Some(ControlRun {
         left_out,
-        same_files: changes.keys().copied().filter(is_same).map(str::to_owned).collect(),
-        programs: programs.into_iter().map(str::to_owned).collect(),
+        same_files: files.keys().copied().filter(is_same_file).map(str::to_owned).collect(),
+        programs: programs.keys().copied().filter(is_same_program).map(str::to_owned).collect(),
     })
 }
 
-/// The ways in which each path in the work directory was changed.
-fn changes_by_path(facts: &Facts) -> BTreeMap<&str, BTreeSet<Change>> {
-    let mut changes = BTreeMap::<_, BTreeSet<_>>::new();
-    for happened in facts.effects.iter().filter(|it| it.is_in_the_workdir()) {
-        if let Target::File { path, change, .. } = &happened.effect.target {
-            changes.entry(path.as_str()).or_default().insert(*change);
+fn path_in_the_workdir(happened: &Happened) -> Option<&str> {
+    happened.effect.target.path().filter(|_| happened.is_in_the_workdir())
+}
+
+fn program(happened: &Happened) -> Option<&str> {
+    happened.effect.target.program()
+}
+
+/// How many effects each target has had. How many writes are logged depends on timing, so they count for none.
+fn counts(facts: &Facts, target_of: fn(&Happened) -> Option<&str>) -> BTreeMap<&str, usize> {
+    let mut counts = BTreeMap::new();
+    for happened in &facts.effects {
+        if let Some(target) = target_of(happened) {
+            *counts.entry(target).or_default() += usize::from(!happened.effect.is_write);
         }
     }
-    changes
+    counts
 }

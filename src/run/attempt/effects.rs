@@ -34,8 +34,8 @@ pub struct EffectLog {
     listed: Option<Addresses>,
     /// In a control run, nothing may be done to the world.
     is_closed: bool,
-    /// The effects since the last other event, with that event's count.
-    recent: Mutex<(usize, HashSet<Effect>)>,
+    /// The targets since the last event that is no effect, with the count of such events.
+    recent: Mutex<(usize, HashSet<(String, Option<ProcessId>)>)>,
 }
 
 impl EffectLog {
@@ -81,6 +81,11 @@ impl EffectLog {
                 };
                 Target::File { path: self.foreign_path(&path)?, change, is_directory }
             }
+            Sighting::Write(path) => Target::File {
+                path: self.foreign_path(&path)?,
+                change: Change::Modified,
+                is_directory: false,
+            },
             Sighting::Reach(address) => {
                 Target::Connection { address: self.foreign_address(&address)? }
             }
@@ -150,7 +155,17 @@ impl EffectLog {
         }
         if logged >= MOST_EFFECTS {
             self.recorder.not_seen(Aspect::OF_EFFECTS, format!("there were more than {MOST_EFFECTS} effects; list what is the subject's own in `ignored-files`"));
-        } else if recent.1.insert(effect.clone()) {
+            return;
+        }
+        // A file's opening stands for the writes that follow. Each opening is logged, since a control run counts them.
+        let is_new = match effect.target.path() {
+            Some(path) => recent.1.insert((path.to_owned(), effect.by)) || !effect.is_write,
+            None => {
+                recent.1.insert((effect.target.to_string(), effect.by))
+                    || !matches!(effect.target, Target::Connection { .. })
+            }
+        };
+        if is_new {
             self.recorder.log(Event::Effect(effect));
         }
     }
@@ -197,7 +212,7 @@ impl Addresses {
 impl Sink for EffectLog {
     fn saw(&self, sighting: Sighting, by: Option<usize>) -> bool {
         let stays_inside = match &sighting {
-            Sighting::File { path, .. } => {
+            Sighting::File { path, .. } | Sighting::Write(path) => {
                 path.starts_with(workdir::outermost(&self.workdir))
                     || self.own_folders.iter().any(|it| path.starts_with(it))
             }
@@ -212,8 +227,9 @@ impl Sink for EffectLog {
             ) => !listed.has(it) && !listed.has_by_now(it),
             _ => false,
         };
+        let is_write = matches!(sighting, Sighting::Write(_));
         if let Some(target) = self.target_of(sighting) {
-            self.log(Effect { target, by: by.map(ProcessId::after) });
+            self.log(Effect { target, by: by.map(ProcessId::after), is_write });
         }
         stays_inside || !self.is_closed && !is_unlisted
     }

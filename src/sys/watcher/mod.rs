@@ -23,6 +23,8 @@ pub enum Sighting {
         stays: bool,
         is_directory: bool,
     },
+    /// It writes to a file that it has open.
+    Write(PathBuf),
     /// It connects, or sends on a connection that it has.
     Reach(Address),
     Request {

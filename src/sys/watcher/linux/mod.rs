@@ -152,7 +152,7 @@ impl Watcher {
                 path.symlink_metadata().is_err().then(|| file(path, true, is_directory))
             }
             Kind::Write(descriptor, payload) => match thread.descriptor(args[descriptor] as i32)? {
-                Descriptor::File(path) => written(&path, false, true),
+                Descriptor::File(path) => path.is_file().then_some(Sighting::Write(path)),
                 Descriptor::Socket(socket) => self.sent(thread, socket, payload, args)?,
                 Descriptor::Other => None,
             },
