@@ -98,6 +98,9 @@ fn main() {
     if is_wanted("sandbox") {
         sandbox_cost();
     }
+    if is_wanted("effects") {
+        cost_of_watching();
+    }
     if is_wanted("watch") {
         println!("watch: {:.0} ms from a save to its result", latency::save_to_result(CAPABILITY));
     }
@@ -137,6 +140,28 @@ fn sandbox_cost() {
         added(1),
         added(2)
     );
+}
+
+/// A policy that could deny has the effects watched, though this one approves all.
+fn cost_of_watching() {
+    let git = "git init -q; for n in $(seq 100); do echo $n > $n; done; git add .; git -c user.name=a -c user.email=a@a commit -qm a; git status";
+    let build = "cargo new -q --vcs none app; cd app; cargo build -q --offline";
+    for (name, script, count) in [("nothing", "true", 300), ("git", git, 30), ("a build", build, 5)]
+    {
+        let step = format!(
+            "steps = [{{ call = 'misbehave', args = {{ how = 'shell', script = {script:?} }}, assertions = [{{ type = 'output_equals', value = 0 }}] }}]\n"
+        );
+        let packages = ["'auto-approve'", "[{ tool = '*', decision = 'approve' }]"].map(|policy| {
+            Package::with_harness().group(&format!("approval = {policy}\n{step}"), count)
+        });
+        let rounds = [(); 5].map(|()| packages.each_ref().map(|it| it.run(&["-j", "1"]).wall));
+        let [plain, watched] = [0, 1].map(|at| {
+            latency::median(rounds.map(|walls| walls[at]).to_vec()) * 1000.0 / count as f64
+        });
+        println!(
+            "effects: an attempt that runs {name} takes {plain:.1} ms, and {watched:.1} ms if it is watched"
+        );
+    }
 }
 
 fn print_row(name: &str, Usage { wall, cpu, rss_mib, evidence_kib }: Usage) {
@@ -182,7 +207,7 @@ fn list_rows(count: usize) -> Usage {
 }
 
 fn sweep_of(count: usize) -> Usage {
-    Package::with_harness().files("capability", CAPABILITY, count).run(&["sweep"])
+    Package::with_harness().files("capability", CAPABILITY, count).run(&["sweep", "--sandbox"])
 }
 
 fn fixture(megabytes: usize) -> Usage {
