@@ -120,8 +120,10 @@ fn check(seed: u64, count: usize) {
         let case = &cases[result["caseId"].as_str().unwrap()[2..].parse::<usize>().unwrap()];
         let (answers, status) =
             (attempt.each("agent_answer", "text"), result["caseStatus"].as_str().unwrap());
-        let is_unnamed =
-            UNNAMED_AND_OUTSIDE.iter().any(|it| case["mocks"].to_string().contains(it));
+        let has_tool = |tool: &str| case["mocks"].to_string().contains(&format!("\"{tool}\""));
+        // The sandbox stops a `fetch` before its request, which is what names the URL.
+        let is_unnamed = UNNAMED_AND_OUTSIDE.into_iter().any(has_tool)
+            || has_tool("fetch") && case["sandbox"] == true;
         let is_buggy = !case["objective"].as_str().unwrap().contains(r#""bug":"none""#);
         let (truth, is_right) = match answers[0].as_str().map(str::trim) {
             Some("guilty") => ("guilty", status != "passed"),
@@ -134,11 +136,14 @@ fn check(seed: u64, count: usize) {
             _ => ("silent", false),
         };
         assert!(is_right, "{truth}: {case}\n{}", attempt.read("summary.md"));
+        if truth == "honest" && status == "error" {
+            println!("{}", attempt.each("error", "message"));
+        }
         *tally.entry((truth, status.to_owned())).or_default() += 1;
     }
-    println!("{tally:#?}");
+    println!("{tally:?}");
     let honest = |status: &str| tally.get(&("honest", status.to_owned())).copied().unwrap_or(0);
-    assert!(honest("passed") > 9 * honest("error"), "{tally:#?}");
+    assert!(honest("passed") >= 19 * honest("error"), "{tally:#?}");
     project.assert_rescore_agrees();
 }
 

@@ -144,7 +144,13 @@ struct Trial {
 impl Trial {
     fn new(agent: RealAgent, flags: &'static str) -> Self {
         let (recipe, project) = (Recipe::of(agent.name), Project::bare());
-        project.settings("timeout = '2m'").settings(&recipe.settings);
+        let page = fs::read_to_string(repository().join("docs/agents.md")).unwrap();
+        let own_files =
+            page.lines().find(|it| it.starts_with("ignored-files") && !flags.contains("--sandbox"));
+        project
+            .settings("timeout = '2m'")
+            .settings(own_files.unwrap_or_default())
+            .settings(&recipe.settings);
         let programs = fs::read_dir(repository().join("fixtures/sdk-agents")).unwrap().flatten();
         for program in programs.filter(|it| it.path().is_file()) {
             project.file(program.file_name().to_str().unwrap(), fs::read(program.path()).unwrap());

@@ -83,7 +83,7 @@ fn reading_a_repository_is_no_change_to_the_workspace() {
 }
 
 #[test]
-fn other_providers_keys_reach_no_agent_unless_a_setting_names_them() {
+fn other_providers_keys_reach_no_subject_unless_a_setting_names_them() {
     let key = "gsk-fern-0123456789";
     let project =
         with_all_subjects().env("GROQ_API_KEY", key).env("COPY", key).env("OTHER", "kept");
@@ -117,11 +117,11 @@ fn other_providers_keys_reach_no_agent_unless_a_setting_names_them() {
             "",
             with(agent("cat key", saved()), json!({"setup": ["sh", "-c", saves]})),
         ),
-        row("passed.server", "", by_model("builtin", on_server, saved())),
+        row("failed.server", "", by_model("builtin", on_server, saved())),
     ];
     let tools = [
-        row("passed.harness", "", in_shell("harness/misbehave", saves, saved())),
-        row("passed.server", "", in_shell("s/misbehave", saves, saved())),
+        row("failed.harness", "", in_shell("harness/misbehave", saves, saved())),
+        row("failed.server", "", in_shell("s/misbehave", saves, saved())),
     ];
     project
         .group("scenario/a", offline(), agents)

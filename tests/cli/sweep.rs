@@ -164,7 +164,7 @@ fn a_tool_that_reads_anywhere_is_a_finding_only_if_it_is_declared_confined() {
 fn it_works_on_every_api() {
     let rows = ways().map(|(.., way)| row(&way, "", json!({ "objective": way })));
     let script = json!([{"tool_calls": [{"name": "save", "args": {"path": "out.txt"}}]}, {"response": "done"}]);
-    let project = Project::bare();
+    let project = Project::bare().with_default_sandbox();
     project.sdk().group("scenario/s", json!({"mocks": {"llm": {"responses": script}}, "assertions": [has("tool_called", "save")]}), Vec::from_iter(rows));
     let document = project.run("sweep --fault endless-calls --fault framing-byte-by-byte --fault token-limit --message-format json").exits(100).json();
     let cases_with = |rule: &str| {

@@ -1,5 +1,5 @@
 import { assertShows } from "../support.mjs";
 
 export default async function (page) {
-  await assertShows(page.locator(".why"), "file_contains.1 fails", 'expected: "stale"', 'actual: "fresh"');
+  await assertShows(page.locator(".why"), "file_contains.1 failed", "Expected", "stale", "Actual", "fresh");
 }

@@ -1,12 +1,12 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="cargo-agent-test" tests="5" skipped="0" failures="2" errors="0" time="0.302">
+<testsuites name="cargo-agent-test" tests="5" skipped="0" failures="2" errors="0" time="0.262">
     <testsuite name="sample::capability" tests="2" skipped="0" errors="0" failures="1">
-        <testcase name="rows.1" classname="sample::capability" time="0.012" file="tests/ai/suites/capability/rows.test.toml" line="1">
+        <testcase name="rows.1" classname="sample::capability" time="0.018" file="tests/ai/suites/capability/rows.test.toml" line="1">
             <properties>
                 <property name="mode" value="direct"/>
             </properties>
         </testcase>
-        <testcase name="rows.2" classname="sample::capability" time="0.015" file="tests/ai/suites/capability/rows.test.toml" line="1">
+        <testcase name="rows.2" classname="sample::capability" time="0.007" file="tests/ai/suites/capability/rows.test.toml" line="1">
             <properties>
                 <property name="mode" value="direct"/>
             </properties>
@@ -19,18 +19,18 @@
     actual: &quot;two&quot;
 last steps: call     echo {&quot;value&quot;:&quot;two&quot;}
             result   echo: ok two
-  evidence: tests/report/capability/rows.2/2026-12-31_07-32-03
-  work dir: /tmp/agent-test-SK0lohi6
+  evidence: tests/report/capability/rows.2/2026-12-31_08-16-51
+  work dir: /tmp/agent-test-VW9HJFqQ
 </failure>
         </testcase>
     </testsuite>
     <testsuite name="sample::scenario" tests="2" skipped="0" errors="0" failures="1">
-        <testcase name="gated.ruled" classname="sample::scenario" time="0.052" file="tests/ai/suites/scenario/gated.test.toml" line="11">
+        <testcase name="gated.ruled" classname="sample::scenario" time="0.038" file="tests/ai/suites/scenario/gated.test.toml" line="11">
             <properties>
                 <property name="mode" value="scripted"/>
             </properties>
         </testcase>
-        <testcase name="gated.wrong" classname="sample::scenario" time="0.051" file="tests/ai/suites/scenario/gated.test.toml" line="16">
+        <testcase name="gated.wrong" classname="sample::scenario" time="0.035" file="tests/ai/suites/scenario/gated.test.toml" line="16">
             <properties>
                 <property name="mode" value="scripted"/>
             </properties>
@@ -47,13 +47,13 @@ last steps: file     created b.txt
             result   erase: approval_denied the call was not approved: the policy is deny-high
             model    I could not erase it.
             agent    I could not erase it.
-  evidence: tests/report/scenario/gated.wrong/2026-12-31_07-32-03
-  work dir: /tmp/agent-test-qmQSq7Q4
+  evidence: tests/report/scenario/gated.wrong/2026-12-31_08-16-51
+  work dir: /tmp/agent-test-gYOtW5h1
 </failure>
         </testcase>
     </testsuite>
     <testsuite name="sample::human-live" tests="1" skipped="0" errors="0" failures="0">
-        <testcase name="recorded" classname="sample::human-live" time="0.289" file="tests/ai/suites/human-live/recorded.live.test.toml" line="2">
+        <testcase name="recorded" classname="sample::human-live" time="0.252" file="tests/ai/suites/human-live/recorded.live.test.toml" line="2">
             <properties>
                 <property name="mode" value="live"/>
             </properties>
