@@ -123,7 +123,17 @@ impl<'a> Attribution<'a> {
         {
             Suspects { all, are_named: false }
         } else {
-            Suspects { all: named, are_named: true }
+            // That another call names the file does not show who has started the process.
+            let is_denied_starter = |index: &usize| {
+                starters.is_some_and(|it| it.all.contains(index))
+                    && self.candidates[*index].was_denied()
+            };
+            let is_named_by_the_denied =
+                named.iter().any(|index| self.candidates[*index].was_denied());
+            let stays = |index: &usize| {
+                named.contains(index) || !is_named_by_the_denied && is_denied_starter(index)
+            };
+            Suspects { all: all.into_iter().filter(stays).collect(), are_named: true }
         }
     }
 

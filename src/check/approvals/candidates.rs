@@ -165,6 +165,10 @@ impl Candidate<'_> {
         }
     }
 
+    pub fn was_denied(&self) -> bool {
+        self.approval.is_some_and(|it| it.decision == Some(Decision::Deny))
+    }
+
     pub fn was_decided_before(&self, decision: Decision, deed: &Deed<'_>) -> bool {
         self.approval
             .is_some_and(|it| it.decision == Some(decision) && it.moment.at < deed.moment.at)

@@ -21,6 +21,10 @@ const MOST_EFFECTS: usize = 20_000;
 /// Where the C library asks about users and hosts, and writes to the system's log.
 const SYSTEM_SOCKETS: [&str; 4] = ["/run/nscd", "/var/run/nscd", "/run/systemd", "/dev/log"];
 
+type TargetAndProcess = (String, Option<ProcessId>);
+/// With no port, any will do.
+type IpAndPort = (IpAddr, Option<u16>);
+
 pub struct EffectLog {
     recorder: Arc<Recorder>,
     workdir: PathBuf,
@@ -35,7 +39,7 @@ pub struct EffectLog {
     /// In a control run, nothing may be done to the world.
     is_closed: bool,
     /// The targets since the last event that is no effect, with the count of such events.
-    recent: Mutex<(usize, HashSet<(String, Option<ProcessId>)>)>,
+    recent: Mutex<(usize, HashSet<TargetAndProcess>)>,
 }
 
 impl EffectLog {
@@ -174,7 +178,7 @@ impl EffectLog {
 /// Those of some hosts. They are looked up only when they are needed.
 struct Addresses {
     hosts: Vec<Host>,
-    known: Mutex<Option<HashSet<(IpAddr, Option<u16>)>>>,
+    known: Mutex<Option<HashSet<IpAndPort>>>,
 }
 
 impl Addresses {
@@ -182,7 +186,7 @@ impl Addresses {
         Self { hosts, known: Mutex::default() }
     }
 
-    fn look_up(&self) -> HashSet<(IpAddr, Option<u16>)> {
+    fn look_up(&self) -> HashSet<IpAndPort> {
         let mut addresses = HashSet::new();
         for Host { name, port } in &self.hosts {
             addresses.extend(
