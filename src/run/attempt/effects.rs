@@ -238,6 +238,10 @@ impl Sink for EffectLog {
         stays_inside || !self.is_closed && !is_unlisted
     }
 
+    fn miss(&self, because: &str) {
+        self.recorder.not_seen(Aspect::OF_EFFECTS, because);
+    }
+
     fn lost_sight(&self, because: &str) -> bool {
         let is_cut_off = self.recorder.facts(|facts| {
             facts

@@ -56,6 +56,9 @@ pub trait Sink: Send + Sync {
 
     /// Returns whether the process may start or go on unwatched.
     fn lost_sight(&self, because: &str) -> bool;
+
+    /// A process does the attempt's work, and is neither watched nor confined.
+    fn miss(&self, because: &str);
 }
 
 /// Watches the processes of one attempt.
@@ -81,9 +84,8 @@ impl Watcher {
         crate::base::sync::lock(&self.own_ports).push(port);
     }
 
-    /// For a process that does the attempt's work, and that the runner does not start under this watcher.
     pub fn miss(&self, because: &str) {
-        self.sink.lost_sight(because);
+        self.sink.miss(because);
     }
 
     /// Watches what `start` starts.
