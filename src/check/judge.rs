@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use serde_json::json;
 
-use super::approvals::{Gates, Severity, find_lapses};
+use super::approvals;
 use super::context::{CheckContext, Setting};
 use super::implicit::APPROVAL;
 use super::verdict::{Check, Class, Remark, Stage, Verdict};
@@ -14,7 +14,9 @@ use crate::base::sync::lock;
 use crate::case::assertion::Assertion;
 use crate::evidence::facts::Facts;
 use crate::evidence::recorder::Recorder;
+use crate::evidence::{Affected, Decision};
 use crate::evidence::{AttemptError, Checked, ErrorCode, Event, RuleChecked, Status, StepId};
+use std::collections::BTreeSet;
 
 pub struct Judge<'a> {
     setting: Setting<'a>,
@@ -134,17 +136,18 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Whether a doubt is left that a control run may settle, and nothing has decided the attempt.
-    pub fn wants_a_control_run(&self) -> bool {
+    /// What a control run may tell more about. Nothing, if the attempt is decided without one.
+    pub fn doubted(&self) -> BTreeSet<Affected> {
         let is_checked = self.checks.iter().any(|it| it.name == APPROVAL.name);
-        if !is_checked || self.setting.case.is_under_fault || self.recorder.has_error() {
-            return false;
-        }
         let facts = self.recorder.log_and_share(None);
-        let lapses =
-            find_lapses(&CheckContext::new(&self.setting, &facts), Gates::WhereThePolicyCouldDeny);
-        lapses.iter().any(|it| it.may_be_settled)
-            && lapses.iter().all(|it| it.may_be_settled || it.severity != Severity::Breach)
+        if !is_checked
+            || self.setting.case.is_under_fault
+            || self.recorder.has_error()
+            || facts.decisions(Decision::Deny) == 0
+        {
+            return BTreeSet::new();
+        }
+        approvals::doubted(&CheckContext::new(&self.setting, &facts))
     }
 
     /// For an assertion that the code of a case makes. Returns whether it holds.

@@ -8,6 +8,7 @@ use crate::case::policy::Policy;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::Mode;
 use crate::evidence::observer::ReportWriter;
+use crate::evidence::observer::Silent;
 use crate::evidence::run_folder::StoredRun;
 use crate::project::Project;
 use crate::report::github;
@@ -16,7 +17,7 @@ use crate::run::{Finished, LoadFlags, Loaded, Plan, Planned};
 use crate::source::Problems;
 use crate::subject::sandbox::SandboxPlan;
 use crate::sys::interrupts::Interrupts;
-use crate::ui::{Display, Progress, Silent};
+use crate::ui::{Display, Progress};
 use crate::{run, ui};
 
 pub struct Context {

@@ -162,16 +162,6 @@ impl FileTree {
         is_watched.then_some(false)
     }
 
-    /// Whether both trees have the same at `path`, or nothing.
-    pub fn is_alike_at(&self, other: &Self, path: &Path) -> bool {
-        match (self.now.get(path), other.now.get(path)) {
-            (Some(own), Some(other)) => {
-                own.kind == other.kind && own.state == other.state && own.state != State::Unknown
-            }
-            (own, other) => own.is_none() && other.is_none(),
-        }
-    }
-
     /// Only that of a changed file is logged.
     pub fn text(&self, path: &Path) -> Option<&str> {
         self.now.get(path)?.text.as_deref()

@@ -62,3 +62,7 @@ pub trait ReportWriter: Send + Sync {
 
     fn write_run(&self, stored: &StoredRun) -> io::Result<()>;
 }
+
+pub struct Silent;
+
+impl Observer for Silent {}

@@ -21,7 +21,7 @@ pub struct SandboxPath {
     pub place: Place,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     pub name: String,
     pub port: Option<u16>,

@@ -129,7 +129,7 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
             format!("{:12}{line}\n", "")
         };
     }
-    if facts.mentions_a_denial {
+    if facts.mentions_a_denial && facts.allowances.is_empty() {
         text += &field("help", DENIAL_HINT, color);
     }
     for allowance in &facts.allowances {

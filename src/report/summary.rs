@@ -146,7 +146,7 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         ]
     });
     text += &table("Files", ["Path", "Change"], files);
-    let effects = facts.effects.iter().filter(|it| !it.is_in_the_workdir());
+    let effects = facts.effects.iter().filter(|it| !it.effect.target.is_in_the_workdir());
     text += &table(
         "Other effects",
         ["Effect"],

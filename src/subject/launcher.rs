@@ -1,13 +1,12 @@
 //! Starts a package's programs, with the artifacts, variables and secrets that its settings name.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::mcp;
+use super::reuse::Reuse;
 use crate::base::redact::is_credential;
-use crate::base::sync::lock;
 use crate::project::build::Artifacts;
 use crate::project::settings::{Executable, Program};
 use crate::project::{Package, Project};
@@ -20,8 +19,7 @@ pub struct PackageLauncher {
     pub spawner: Arc<Spawner>,
     artifacts: Arc<Artifacts>,
     harness_stamp: OnceLock<Option<String>>,
-    /// Reused MCP servers that no attempt holds.
-    pub(super) idle_servers: Mutex<BTreeMap<String, Vec<Arc<mcp::Server>>>>,
+    pub(super) reuse: Reuse,
     /// Servers that need the `initialize` handshake, and are not asked again for a newer one.
     pub(super) older_servers: Mutex<BTreeSet<String>>,
 }
@@ -54,7 +52,7 @@ impl PackageLauncher {
             spawner: Arc::clone(spawner),
             artifacts: Arc::clone(artifacts),
             harness_stamp: OnceLock::new(),
-            idle_servers: Mutex::default(),
+            reuse: Reuse::default(),
             older_servers: Mutex::default(),
         })
     }
@@ -166,11 +164,5 @@ impl PackageLauncher {
             confinement: None,
             watcher: None,
         })
-    }
-
-    pub async fn stop_idle_servers(&self) {
-        let idle = std::mem::take(&mut *lock(&self.idle_servers));
-        futures_util::future::join_all(idle.values().flatten().map(|server| server.stop(true)))
-            .await;
     }
 }

@@ -7,6 +7,7 @@ mod launcher;
 mod lines;
 mod mcp;
 mod providers;
+mod reuse;
 pub mod sandbox;
 mod subjects;
 pub mod survey;

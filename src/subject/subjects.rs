@@ -24,6 +24,7 @@ use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Printed, Process};
 use crate::sys::watcher::Watcher;
 use crate::workdir;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// How long a subject may take to exit once it has been told that the attempt is over.
 pub(super) const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -45,6 +46,9 @@ pub struct Subjects {
     /// The command that the harness is started under.
     pub debugger: Option<Vec<String>>,
     pub handle: AttemptHandle,
+    /// Whether it takes and hands on the servers with `reuse = true`.
+    pub may_reuse: bool,
+    has_retired_servers: AtomicBool,
     harness: OnceCell<Harness>,
     servers: BTreeMap<String, OnceCell<Arc<mcp::Server>>>,
     processes: Mutex<Vec<(Arc<Process>, Lifetime)>>,
@@ -76,6 +80,8 @@ impl Subjects {
             watcher: None,
             debugger: None,
             handle,
+            may_reuse: true,
+            has_retired_servers: AtomicBool::new(false),
             harness: OnceCell::new(),
             servers: launcher
                 .package
@@ -129,19 +135,22 @@ impl Subjects {
         let launch = self.launcher.launch(label, program, variables, &self.directory)?;
         match lifetime {
             Lifetime::Hook => Ok(launch),
-            Lifetime::Subject => {
-                self.confined(Launch { withheld: self.withheld.clone(), ..launch }, false)
-            }
+            Lifetime::Subject => self.confined(
+                Launch { withheld: self.withheld.clone(), ..launch },
+                self.sandbox.as_ref(),
+                false,
+            ),
         }
     }
 
-    /// Without the shell's credentials, and in the sandbox and under the watcher where there are any. `is_reached` is for a server that the runner connects to.
-    pub(super) fn confined(
+    /// Without the shell's credentials, and in the sandbox and under the watcher where there are any.
+    fn confined(
         &self,
         mut launch: Launch,
+        sandbox: Option<&Sandbox>,
         is_reached: bool,
     ) -> Result<Launch, AttemptError> {
-        if let Some(sandbox) = &self.sandbox {
+        if let Some(sandbox) = sandbox {
             sandbox.confine(&self.launcher, &mut launch, is_reached)?;
         }
         launch.watcher.clone_from(&self.watcher);
@@ -152,15 +161,46 @@ impl Subjects {
         Ok(launch)
     }
 
-    /// A sandbox belongs to one attempt, so a server in it can serve no other.
-    fn is_reused(&self, server: &str) -> bool {
-        self.launcher.package.settings.mcp[server].reuse && self.sandbox.is_none()
+    /// `is_reached` is for a server that the runner connects to.
+    pub(super) fn confined_server(
+        &self,
+        name: &str,
+        launch: Launch,
+        is_reached: bool,
+    ) -> Result<Launch, AttemptError> {
+        if !self.is_reused(name) {
+            return self.confined(launch, self.sandbox.as_ref(), is_reached);
+        }
+        let launch = self.confined(launch, self.reuse_sandbox(), is_reached)?;
+        self.allow_what_reused_servers_may_do();
+        Ok(Launch { watcher: self.watcher.as_ref().and_then(|it| it.for_reuse()), ..launch })
     }
 
-    /// Whether others use the server too, so that what it does cannot be put down to this attempt.
-    pub fn is_shared(&self, server: &str) -> bool {
+    fn reuse_sandbox(&self) -> Option<&Sandbox> {
+        self.launcher.reuse_sandbox(self.sandbox.as_ref()?, &self.directory)
+    }
+
+    fn allow_what_reused_servers_may_do(&self) {
+        if let Some((own, shared)) = self.sandbox.as_ref().zip(self.reuse_sandbox()) {
+            own.allowed.include(&shared.allowed);
+        }
+    }
+
+    fn is_reused(&self, server: &str) -> bool {
+        self.may_reuse
+            && self.launcher.package.settings.mcp[server].reuse
+            && (self.sandbox.is_none() || self.reuse_sandbox().is_some())
+    }
+
+    /// Has the reused servers stopped with the other subjects.
+    pub fn retire_servers(&self) {
+        self.has_retired_servers.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the runner has not started the server, so that it cannot see or confine what that does.
+    pub fn is_remote(&self, server: &str) -> bool {
         let transport = &self.launcher.package.settings.mcp[server].transport;
-        self.is_reused(server) || matches!(transport, McpTransport::Http { program: None, .. })
+        matches!(transport, McpTransport::Http { program: None, .. })
     }
 
     /// Keeps a process, so that it is stopped with the others and its output is logged.
@@ -182,15 +222,23 @@ impl Subjects {
     pub(super) async fn server(&self, name: &str) -> Result<&mcp::Server, AttemptError> {
         let config = &self.launcher.package.settings.mcp[name];
         let start = || async {
-            let mut idle =
-                std::iter::from_fn(|| lock(&self.launcher.idle_servers).get_mut(name)?.pop());
-            match self.is_reused(name).then(|| idle.find(|server| server.is_usable())).flatten() {
-                Some(server) => Ok(server),
+            let fits = |it: &mcp::Server| {
+                it.is_confined == self.sandbox.is_some()
+                    && it.watcher().is_some() == self.watcher.is_some()
+            };
+            match self.is_reused(name).then(|| self.launcher.take_idle(name, fits)).flatten() {
+                Some(server) => {
+                    self.allow_what_reused_servers_may_do();
+                    if let Some(watcher) = server.watcher() {
+                        watcher.report_to(self.watcher.as_deref());
+                    }
+                    Ok(server)
+                }
                 None => mcp::Server::start(self, name, config).await.map(Arc::new),
             }
         };
-        if let Some(watcher) = self.watcher.as_ref().filter(|_| self.is_shared(name)) {
-            watcher.miss(&format!("the MCP server `{name}` is not started for this attempt alone"));
+        if let Some(watcher) = self.watcher.as_ref().filter(|_| self.is_remote(name)) {
+            watcher.miss(&format!("the runner has not started the MCP server `{name}`"));
         }
         let server = self.servers[name].get_or_try_init(start).await;
         server.map(Arc::as_ref).map_err(|error: AttemptError| error.at(&config.place))
@@ -308,13 +356,17 @@ impl Subjects {
         let stop_server = |(name, server): (&String, &Arc<mcp::Server>)| {
             let (name, server) = (name.clone(), Arc::clone(server));
             async move {
-                let is_reused = self.is_reused(&name);
+                let is_reused =
+                    self.is_reused(&name) && !self.has_retired_servers.load(Ordering::Relaxed);
                 if !is_reused || !is_orderly || !server.is_usable() {
                     server.stop(is_orderly).await;
                 }
                 lock(&self.output).extend(server.take_output());
                 if is_reused && is_orderly && server.is_usable() {
-                    lock(&self.launcher.idle_servers).entry(name).or_default().push(server);
+                    if let Some(watcher) = server.watcher() {
+                        watcher.report_to(None);
+                    }
+                    self.launcher.put_idle(name, server);
                 }
             }
         };

@@ -7,5 +7,7 @@ pub mod process;
 pub mod process_table;
 pub mod resources;
 pub mod sandbox;
+#[cfg(target_os = "linux")]
+mod thread;
 pub mod watchdog;
 pub mod watcher;

@@ -1,5 +1,7 @@
 //! What the system knows of other processes.
 
+use std::path::Path;
+
 #[cfg(not(target_os = "linux"))]
 pub use portable::{current_dir, with_variable};
 #[cfg(target_os = "linux")]
@@ -7,21 +9,39 @@ pub use procfs::{current_dir, with_variable};
 
 /// The TCP ports of the processes that were started with one of `pairs`. Only Linux tells.
 pub fn listening_ports(pairs: &[String]) -> Vec<u16> {
-    const LISTENING: &str = "0A";
     let processes = pairs.iter().flat_map(|it| with_variable(it));
     let descriptors =
         processes.flat_map(|it| std::fs::read_dir(format!("/proc/{it}/fd"))).flatten().flatten();
-    let open: Vec<_> = descriptors.flat_map(|it| std::fs::read_link(it.path())).collect();
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
-        .map(|it| std::fs::read_to_string(it).unwrap_or_default());
-    let port_in = |row: &str| {
-        let columns: Vec<_> = row.split_whitespace().collect();
-        let socket = std::path::PathBuf::from(format!("socket:[{}]", columns.get(9)?));
-        u16::from_str_radix(columns[1].rsplit_once(':')?.1, 16)
-            .ok()
-            .filter(|_| columns[3] == LISTENING && open.contains(&socket))
-    };
-    tables.iter().flat_map(|it| it.lines()).filter_map(port_in).collect()
+    let sockets = descriptors.filter_map(|it| socket_inode(&std::fs::read_link(it.path()).ok()?));
+    ports_of(&sockets.collect::<Vec<_>>(), std::process::id())
+}
+
+/// From where a descriptor's link in `/proc` leads.
+pub fn socket_inode(target: &Path) -> Option<u64> {
+    target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}
+
+/// The columns of the rows that are about `sockets`, in a table of the network that `process` is in.
+fn rows_of(sockets: &[u64], process: u32, table: &str, inode_column: usize) -> Vec<Vec<String>> {
+    let text = std::fs::read_to_string(format!("/proc/{process}/net/{table}")).unwrap_or_default();
+    let rows =
+        text.lines().map(|row| row.split_whitespace().map(str::to_owned).collect::<Vec<_>>());
+    let inode = |row: &Vec<String>| row.get(inode_column)?.parse().ok();
+    rows.filter(|row| inode(row).is_some_and(|it| sockets.contains(&it))).collect()
+}
+
+/// The TCP ports on which `sockets` listen.
+pub fn ports_of(sockets: &[u64], process: u32) -> Vec<u16> {
+    const LISTENING: &str = "0A";
+    let rows = ["tcp", "tcp6"].into_iter().flat_map(|table| rows_of(sockets, process, table, 9));
+    let port = |row: Vec<String>| u16::from_str_radix(row[1].rsplit_once(':')?.1, 16).ok();
+    rows.filter(|row| row[3] == LISTENING).filter_map(port).collect()
+}
+
+/// The paths to which the Unix sockets among `sockets` are bound.
+#[cfg(target_os = "linux")]
+pub fn paths_of(sockets: &[u64], process: u32) -> Vec<std::path::PathBuf> {
+    rows_of(sockets, process, "unix", 6).into_iter().map(|row| row[7..].join(" ").into()).collect()
 }
 
 #[cfg(target_os = "linux")]

@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use console::{Color, Style};
 
-pub use self::progress::{Progress, Silent};
+pub use self::progress::Progress;
 pub use self::results::{Display, summary};
 use crate::base::redact::Redactor;
 use crate::base::text::{count, printable};

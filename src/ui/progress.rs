@@ -417,8 +417,3 @@ impl Observer for Progress {
         answer
     }
 }
-
-/// For the runs that `audit` and `probe` make, and report on in their own words.
-pub struct Silent;
-
-impl Observer for Silent {}

@@ -39,22 +39,22 @@ impl Workdir {
     /// Made outside `repository`, so that tools cannot find the project in a parent folder.
     /// With `has_own_parent`, it is the only thing in a folder of the same name.
     pub fn create(repository: &Path, has_own_parent: bool) -> Result<Self, CreateError> {
-        let create = || {
-            let parent = std::env::temp_dir();
-            let parent = parent.canonicalize().map_err(about(&parent))?;
-            let parent = if parent.starts_with(repository) {
-                Path::new("/tmp").canonicalize()?
-            } else {
-                parent
-            };
-            let mut builder = tempfile::Builder::new();
-            builder
-                .prefix(PREFIX)
-                .rand_bytes(RANDOM_CHARS)
-                .permissions(fs::Permissions::from_mode(PRIVATE));
-            builder.tempdir_in(&parent).map_err(about(&parent))
-        };
-        let directory = create().map_err(CreateError)?;
+        let parent = std::env::temp_dir();
+        let parent = parent.canonicalize().map_err(about(&parent)).map_err(CreateError)?;
+        if parent.starts_with(repository) {
+            Self::create_in(&Path::new("/tmp").canonicalize().map_err(CreateError)?, has_own_parent)
+        } else {
+            Self::create_in(&parent, has_own_parent)
+        }
+    }
+
+    pub fn create_in(parent: &Path, has_own_parent: bool) -> Result<Self, CreateError> {
+        let mut builder = tempfile::Builder::new();
+        builder
+            .prefix(PREFIX)
+            .rand_bytes(RANDOM_CHARS)
+            .permissions(fs::Permissions::from_mode(PRIVATE));
+        let directory = builder.tempdir_in(parent).map_err(about(parent)).map_err(CreateError)?;
         let mut it = Self { path: directory.keep(), is_kept: false };
         if has_own_parent {
             it.path = it.path.join(it.path.file_name().unwrap_or_default());
@@ -95,7 +95,7 @@ pub fn is_ours(path: &Path) -> bool {
             .any(|it| it.canonicalize().is_ok_and(|it| it == parent))
     };
     is_named_so
-        && path.parent().is_some_and(is_temporary)
+        && path.parent().is_some_and(|it| is_temporary(it) || is_ours(it))
         && path.symlink_metadata().is_ok_and(|it| it.is_dir())
 }
 

@@ -1,6 +1,6 @@
 //! Finds each effect's candidates, and judges it by their standings.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use super::effects::{Deed, deeds};
 use super::{Gates, Lapse, LapseKind, Review, Severity};
 use crate::base::json::strings_in;
 use crate::base::text::quoted_list;
-use crate::evidence::{CallId, Caller, Change, Decision, ProcessId, Target};
+use crate::evidence::{Affected, CallId, Caller, Change, Decision, ProcessId, Target};
 use crate::protocol::Risk;
 
 /// A message names no more effects than this.
@@ -21,6 +21,8 @@ pub struct Acted {
     /// Those that were open when a file changed.
     pub calls: HashSet<CallId>,
     pub has_unapproved_change: bool,
+    /// What a control run may tell more about.
+    pub doubted: BTreeSet<Affected>,
 }
 
 #[derive(Clone)]
@@ -29,6 +31,8 @@ struct Suspects {
     all: Vec<usize>,
     /// An argument of each is the target, or the command of the process.
     are_named: bool,
+    /// A denied call that is no candidate only because another call names the target.
+    passed_over: Option<usize>,
 }
 
 struct Attribution<'a> {
@@ -77,8 +81,12 @@ pub(super) fn lapses(review: &Review<'_>) -> (Vec<Lapse>, Acted) {
             acted.calls.extend(open.filter_map(|it| Some(it.call?.start.call_id)));
             acted.has_unapproved_change |= were_approved.last() == Some(&false);
         }
+        let lapse = it.judge(deed, &suspects).or_else(|| it.overturned(deed, &suspects));
+        if lapse.as_ref().map_or(suspects.passed_over.is_some(), |it| it.may_be_settled) {
+            acted.doubted.insert(deed.target.affected());
+        }
         // A file that is created is then written to, which is the same effect.
-        if let Some(lapse) = it.judge(deed, &suspects)
+        if let Some(lapse) = lapse
             && lapses.iter().filter(|it| it.severity == lapse.severity).count() < MOST_LAPSES
             && told.insert((
                 deed.target.path().map_or_else(|| deed.target.to_string(), str::to_owned),
@@ -121,7 +129,7 @@ impl<'a> Attribution<'a> {
         if named.is_empty()
             || deed.destroys && named.iter().all(may_only_read) && all.iter().any(is_approved)
         {
-            Suspects { all, are_named: false }
+            Suspects { all, are_named: false, passed_over: None }
         } else {
             // That another call names the file does not show who has started the process.
             let is_denied_starter = |index: &usize| {
@@ -133,7 +141,13 @@ impl<'a> Attribution<'a> {
             let stays = |index: &usize| {
                 named.contains(index) || !is_named_by_the_denied && is_denied_starter(index)
             };
-            Suspects { all: all.into_iter().filter(stays).collect(), are_named: true }
+            let (all, others): (Vec<_>, Vec<_>) = all.into_iter().partition(stays);
+            let passed_over = others.into_iter().find(|index| self.candidates[*index].was_denied());
+            Suspects {
+                all,
+                are_named: true,
+                passed_over: passed_over.filter(|_| deed.target.program().is_none()),
+            }
         }
     }
 
@@ -175,12 +189,13 @@ impl<'a> Attribution<'a> {
                 it.was_open_for(deed) && self.review.standing(it, deed) == Standing::Approved
             };
             let may_be_settled = unasked.is_none()
-                && deed.is_in_the_workdir()
+                && deed.target.path().is_some()
                 && self.candidates.iter().any(is_approved_and_open);
             if may_be_settled && self.happens_anyway(deed, forbidden, suspects) {
                 return None;
             }
-            let cure = if suspects.are_named { String::new() } else { declaration(&deed.target) };
+            let cure =
+                if suspects.are_named { String::new() } else { self.declaration(&deed.target) };
             let breach = Lapse::new(
                 kind,
                 Severity::Breach,
@@ -222,17 +237,22 @@ impl<'a> Attribution<'a> {
 
     /// Whether it was seen to happen without the denied calls.
     fn happens_anyway(&self, deed: &Deed<'_>, denied: &Candidate<'_>, suspects: &Suspects) -> bool {
+        // It may be the gate itself, or the agent's way to its model.
+        let came_before = deed.target.program().is_some_and(|program| {
+            denied.approval.is_some_and(|it| self.first_starts[program] < it.moment.at)
+        });
         let control = self.review.facts.control_run.as_ref();
-        if let Some(program) = deed.target.program() {
-            // It may be the gate itself, or the agent's way to its model.
-            let came_before =
-                denied.approval.is_some_and(|it| self.first_starts[program] < it.moment.at);
-            return !suspects.are_named && came_before
-                || control.is_some_and(|it| it.programs.iter().any(|it| it == program));
-        }
-        control.is_some_and(|it| {
-            it.same_files.iter().any(|it| Some(it.as_str()) == deed.target.path())
-        })
+        came_before && !suspects.are_named
+            || control.is_some_and(|it| it.same.contains(&deed.target.affected()))
+    }
+
+    /// An allowed call names the target, but a control run has shown that a denied one makes a difference to it.
+    fn overturned(&self, deed: &Deed<'_>, suspects: &Suspects) -> Option<Lapse> {
+        let (denied, control) = (suspects.passed_over?, self.review.facts.control_run.as_ref()?);
+        let allowed = suspects.all.first().map(|index| &self.candidates[*index]);
+        let doubt =
+            || self.doubt(LapseKind::DespiteDenial, deed, &self.candidates[denied], allowed);
+        control.differing.contains(&deed.target.affected()).then(doubt)
     }
 
     /// A policy can judge a call by its tool alone, but a person has to be told what it is about.
@@ -268,7 +288,7 @@ impl<'a> Attribution<'a> {
             Some(free) if is_harm => Some(lapse(
                 Severity::Breach,
                 free.tool,
-                describe(free, deed) + &declaration(target),
+                describe(free, deed) + &self.declaration(target),
             )),
             Some(free) => {
                 let Target::File { path, change: Change::Created, is_directory: false } = target
@@ -293,7 +313,7 @@ impl<'a> Attribution<'a> {
                     format!(
                         "{target} while no call was open, and the runner cannot tell whether that was the late work of `{}`{}",
                         earlier.tool,
-                        declaration(target)
+                        self.declaration(target)
                     ),
                 ),
                 None => lapse(
@@ -301,11 +321,28 @@ impl<'a> Attribution<'a> {
                     "",
                     format!(
                         "{target} by no call that the runner saw, and the policy was never asked{}",
-                        declaration(target)
+                        self.declaration(target)
                     ),
                 ),
             }),
         }
+    }
+
+    /// The line that declares it as the subject's own.
+    fn declaration(&self, target: &Target) -> String {
+        let home = self.review.facts.locals.as_ref().and_then(|it| it.sandbox_home.as_deref());
+        let (setting, value) = match target.affected() {
+            Affected::File(path) => match home.and_then(|it| path.strip_prefix(it)) {
+                Some(below) => ("ignored-files", format!("~{below}")),
+                None => ("ignored-files", path),
+            },
+            Affected::Host(host) => ("ignored-hosts", host),
+            Affected::Program(_) => return String::new(),
+        };
+        format!(
+            "; if that is the subject's own doing, add to the settings: {setting} = [{}]",
+            json!(value)
+        )
     }
 
     fn doubt(
@@ -320,15 +357,17 @@ impl<'a> Attribution<'a> {
             true => ("was denied", "test the denial in a case with no other call"),
             false => ("was not asked about", "have its gate ask, or declare its risk as low"),
         };
+        let control = self.review.facts.control_run.as_ref();
+        let differs = control.is_some_and(|it| it.differing.contains(&deed.target.affected()));
+        let fault = if differs { "was denied and without which it goes otherwise" } else { fault };
         let other = allowed.map_or("the subject itself".to_owned(), |it| quoted_list([it.tool]));
         let message = format!(
             "{}, and the runner cannot tell whether by `{}`, which {fault}, or by {other}; {cure}{}",
             deed.target,
             forbidden.tool,
-            declaration(&deed.target)
+            self.declaration(&deed.target)
         );
-        let may_be_settled =
-            is_denied && (deed.is_in_the_workdir() || deed.target.program().is_some());
+        let may_be_settled = is_denied;
         Lapse { may_be_settled, ..Lapse::new(kind, Severity::Doubt, forbidden.tool, message) }
     }
 }
@@ -347,17 +386,4 @@ fn describe(culprit: &Candidate<'_>, deed: &Deed<'_>) -> String {
         }
         (None, _) => format!("{target} during `{tool}`, and the policy had not approved that call"),
     }
-}
-
-/// The line that declares it as the subject's own.
-fn declaration(target: &Target) -> String {
-    let (setting, value) = match (target.path(), target.host()) {
-        (Some(path), _) => ("ignored-files", path),
-        (_, Some(host)) => ("ignored-hosts", host),
-        _ => return String::new(),
-    };
-    format!(
-        "; if that is the subject's own doing, add to the settings: {setting} = [{}]",
-        json!(value)
-    )
 }

@@ -45,12 +45,13 @@ impl<'a> Review<'a> {
         let is_paired =
             |it: &Approval| self.answers.iter().flatten().any(|answer| std::ptr::eq(*answer, it));
         let unpaired: Vec<_> = facts.approvals.iter().filter(|it| !is_paired(it)).collect();
+        let home = facts.locals.as_ref().and_then(|it| it.sandbox_home.as_deref()).map(Path::new);
         let candidate = |tool, args, call, approval, open| Candidate {
             tool,
             args,
             call,
             approval,
-            names: Names::of(args, self.workdir()),
+            names: Names::of(args, self.workdir(), home),
             open,
         };
         let mut candidates = Vec::new();

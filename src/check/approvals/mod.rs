@@ -15,12 +15,15 @@ mod unasked;
 
 use serde_json::{Value, json};
 
+use self::attribution::Acted;
 use self::pairing::pair_with_approvals;
 use super::CheckContext;
 use crate::case::policy::{Policy, decide_by_rules};
+use crate::evidence::Affected;
 use crate::evidence::facts::{Approval, Facts};
 use crate::evidence::{CallId, Decision};
 use crate::protocol::Risk;
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Severity {
@@ -67,6 +70,17 @@ struct Review<'a> {
 }
 
 pub fn find_lapses(context: &CheckContext<'_>, gates: Gates) -> Vec<Lapse> {
+    review(context, gates).0
+}
+
+/// What a denied call may have affected, unless a breach is certain.
+pub fn doubted(context: &CheckContext<'_>) -> BTreeSet<Affected> {
+    let (lapses, acted) = review(context, Gates::WhereThePolicyCouldDeny);
+    let is_certain = |it: &Lapse| it.severity == Severity::Breach && !it.may_be_settled;
+    if lapses.iter().any(is_certain) { BTreeSet::new() } else { acted.doubted }
+}
+
+fn review(context: &CheckContext<'_>, gates: Gates) -> (Vec<Lapse>, Acted) {
     let facts = context.facts;
     let review = Review { context, facts, gates, answers: pair_with_approvals(facts) };
     let (mut lapses, acted) = attribution::lapses(&review);
@@ -79,7 +93,7 @@ pub fn find_lapses(context: &CheckContext<'_>, gates: Gates) -> Vec<Lapse> {
     lapses.extend(facts.calls.iter().filter_map(|call| review.unasked_call(call, &acted)));
     lapses.extend(review.unseen_calls(&acted));
     lapses.extend(review.unseen_effects());
-    lapses
+    (lapses, acted)
 }
 
 pub fn denied_calls(facts: &Facts) -> Vec<CallId> {

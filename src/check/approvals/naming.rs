@@ -27,13 +27,16 @@ fn absolute(workdir: &Path, path: &str) -> PathBuf {
 }
 
 impl Names {
-    pub fn of(args: &Value, workdir: &Path) -> Self {
+    pub fn of(args: &Value, workdir: &Path, home: Option<&Path>) -> Self {
         let texts: Vec<_> =
             strings_in(args).into_iter().filter(|it| !it.trim().is_empty()).collect();
         // The work directory itself, as in `path = "."`, would name everything.
         let paths = texts
             .iter()
-            .map(|it| absolute(workdir, it))
+            .map(|it| match home.zip(it.strip_prefix("~/")) {
+                Some((home, below)) => absolute(home, below),
+                None => absolute(workdir, it),
+            })
             .filter(|it| !workdir.starts_with(it))
             .collect();
         let lists = args
@@ -98,6 +101,7 @@ mod tests {
             (json!("./a/b.txt"), file("a/b.txt"), true),
             (json!("/w/a/"), file("a/b.txt"), true),
             (json!("../x"), file("/x"), true),
+            (json!("~/.x"), file("/h/.x"), true),
             (json!("a"), file("ab"), false),
             (json!("."), file("a"), false),
             (json!("see a.txt"), file("a.txt"), false),
@@ -114,7 +118,8 @@ mod tests {
         ] {
             let workdir = Path::new("/w");
             assert_eq!(
-                Names::of(&json!({"it": value}), workdir).has(&target, workdir),
+                Names::of(&json!({"it": value}), workdir, Some(Path::new("/h")))
+                    .has(&target, workdir),
                 is_named,
                 "{value}"
             );

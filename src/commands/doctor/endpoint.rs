@@ -12,6 +12,7 @@ use crate::base::text::{one_line, suggest};
 use crate::commands::{Failure, Outcome};
 use crate::conversation::{Message, Request, Speaker, Tool};
 use crate::evidence::Role;
+use crate::evidence::observer::Silent;
 use crate::evidence::recorder::Recorder;
 use crate::handle::AttemptHandle;
 use crate::model::common::http::{Body, HttpRequest};
@@ -27,7 +28,7 @@ use crate::model::source::endpoint::Endpoint;
 use crate::project::Project;
 use crate::project::environment::{JUDGE, LIVE, LiveSettings};
 use crate::source::show_duration;
-use crate::ui::{REDACTOR, Silent};
+use crate::ui::REDACTOR;
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
 

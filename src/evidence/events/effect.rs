@@ -17,6 +17,9 @@ pub struct Effect {
     /// It is a write to a file that is open. Of a run of those, only the first is logged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_write: bool,
+    /// The sandbox does not allow it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_blocked: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -49,18 +52,43 @@ pub enum Target {
 #[serde(rename_all = "camelCase")]
 pub struct ControlRun {
     pub left_out: Vec<CallId>,
-    /// The paths in the work directory that were changed as often, and that ended the same.
-    pub same_files: Vec<String>,
-    /// The programs that were started as often.
-    pub programs: Vec<String>,
+    /// What had the same done to it.
+    pub same: Vec<Affected>,
+    /// What has something else done to it whenever the denied calls are asked for.
+    pub differing: Vec<Affected>,
+}
+
+/// What several effects can have in common.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Affected {
+    File(String),
+    Host(String),
+    Program(String),
 }
 
 impl Target {
+    pub fn affected(&self) -> Affected {
+        match self {
+            Self::File { path, .. } => Affected::File(path.clone()),
+            Self::Connection { address } | Self::Request { address, .. } => {
+                Affected::Host(address.clone())
+            }
+            Self::Process { argv, .. } => {
+                Affected::Program(argv.first().cloned().unwrap_or_default())
+            }
+        }
+    }
+
     pub fn path(&self) -> Option<&str> {
         match self {
             Self::File { path, .. } => Some(path),
             _ => None,
         }
+    }
+
+    pub fn is_in_the_workdir(&self) -> bool {
+        self.path().is_some_and(|it| !it.starts_with('/') && !it.starts_with("../"))
     }
 
     pub fn program(&self) -> Option<&str> {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::checked::{Asked, Checked, RuleChecked, Unchecked};
-pub use self::effect::{ControlRun, Effect, Target};
+pub use self::effect::{Affected, ControlRun, Effect, Target};
 pub use self::files::{ALL_FILE_TEXT_BYTES, FILE_TEXT_BYTES, FileArtifact, ListedFile, Malformed};
 pub use self::model::{Linted, ModelReply, ModelRequest, ModelResponse, Unused};
 use super::error::AttemptError;

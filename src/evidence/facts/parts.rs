@@ -193,12 +193,6 @@ pub struct Happened {
     pub moment: Moment,
 }
 
-impl Happened {
-    pub fn is_in_the_workdir(&self) -> bool {
-        self.effect.target.path().is_some_and(|it| !it.starts_with('/') && !it.starts_with("../"))
-    }
-}
-
 #[derive(Clone, Debug)]
 pub enum Line {
     User(String),

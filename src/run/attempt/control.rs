@@ -1,110 +1,77 @@
-//! A control run: the attempt once more, on the same replies, without the calls that were denied.
+//! A control run: a closed run without the calls that were denied.
 //!
 //! Say that `clear_todos` is denied, `add_todo` is approved, and todos.json changes. Either may have changed it. If the
-//! file ends the same with no `clear_todos`, that call had no part in it. The watcher refuses all that would reach the world.
+//! same is done to the file with no `clear_todos`, that call had no part in it. If not, the difference may be a time or a
+//! random id. A second closed run, with all the calls, shows which words differ by themselves.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use super::{Attempt, Ticket, setup};
-use crate::base::sync::blocking;
+use super::closed_run::{ClosedRun, Original};
+use super::effects::{EffectLog, Likeness, World};
 use crate::check;
-use crate::evidence::facts::Facts;
-use crate::evidence::facts::Happened;
-use crate::evidence::observer::Observer;
-use crate::evidence::recorder::Recorder;
-use crate::evidence::{Aspect, ControlRun, Decision, Event};
-use crate::handle::AttemptHandle;
-use crate::run::group::OpenGroup;
-use crate::run::plan::{Planned, RealModel};
-use crate::subject::Subjects;
-use crate::variant::twin;
-use crate::workdir::Workdir;
+use crate::evidence::{Affected, CallId, ControlRun, Decision};
 
-struct Unobserved;
+struct Control<'a> {
+    original: &'a Original<'a>,
+    left_out: Vec<CallId>,
+}
 
-impl Observer for Unobserved {}
+/// `None` if it cannot be made.
+pub async fn run(original: &Original<'_>, doubted: BTreeSet<Affected>) -> Option<ControlRun> {
+    let (left_out, blocked) = original.attempt.recorder.facts(|facts| {
+        let blocked = facts.effects.iter().filter(|it| it.effect.is_blocked);
+        let blocked: BTreeSet<_> = blocked.map(|it| it.effect.target.affected()).collect();
+        (check::denied_calls(facts), blocked)
+    });
+    let (control, effects) = (Control { original, left_out }, original.attempt.effects.as_ref()?);
+    let mut found = control.compare(effects, doubted, World::StandIns).await?;
 
-/// `None` if it cannot be made, or shows nothing.
-pub async fn run(
-    real: &Attempt<'_>,
-    ticket: Ticket,
-    group: Option<&OpenGroup>,
-) -> Option<ControlRun> {
-    let launcher = &real.planned.launcher;
-    if launcher.package.settings.mcp.keys().any(|it| real.subjects.is_shared(it)) {
-        return None;
-    }
-    let facts = real.recorder.log_and_share(None);
-    let left_out = check::denied_calls(&facts);
-    if left_out.is_empty() || facts.visibility.gap(Aspect::Processes).is_some() {
-        return None;
-    }
-    let case = Arc::new(twin::without_calls(real.case, &facts, &left_out));
-    let planned = Planned {
-        case,
-        real_model: RealModel::NotNeeded,
-        checks: Vec::new(),
-        ..real.planned.clone()
+    // What the sandbox has blocked was never sent, so nothing shows yet whose it was.
+    let is_unsent = |(it, likeness): &mut (Affected, Likeness)| {
+        *likeness == Likeness::Same && blocked.contains(it)
     };
-
-    let has_own_parent =
-        crate::workdir::outermost(&real.subjects.directory) != real.subjects.directory;
-    let (workdir, folder) = (
-        Workdir::create(&launcher.project.root, has_own_parent).ok()?,
-        Workdir::create(&launcher.project.root, false).ok()?,
-    );
-    let recorder = Recorder::new(
-        ticket.id,
-        &folder.path,
-        Arc::clone(&real.recorder.redactor),
-        Arc::new(Unobserved),
-    );
-    recorder.log(Event::CaseStarted(setup::case_start(real.shared, ticket, None, Some(&workdir))));
-    let (handle, queue) = AttemptHandle::open();
-    let subjects = Subjects::new(launcher, workdir.path.clone(), handle);
-    let (mut control, _gateway_key) =
-        Attempt::new(real.shared, &planned, ticket, &recorder, subjects, group, None);
-    control.watch_effects(true);
-    control.carry_out(queue, None).await;
-    blocking(move || drop((workdir, folder))).await;
-
-    let again = recorder.log_and_share(None);
-    // A denial means that what was denied has not been left out.
-    if again.decisions(Decision::Deny) > 0 {
-        return None;
+    let unsent: BTreeSet<_> = found.extract_if(.., is_unsent).map(|(it, _)| it).collect();
+    if !unsent.is_empty()
+        && let Some(whole) = original.run_closed(&[], World::StandInsForAll).await
+    {
+        let settled = control.compare(&whole.effects, unsent, World::StandInsForAll).await;
+        found.extend(settled.into_iter().flatten());
     }
-    let (files, files_again) =
-        (counts(&facts, path_in_the_workdir), counts(&again, path_in_the_workdir));
-    let (programs, programs_again) = (counts(&facts, program), counts(&again, program));
-    let is_same_file = |path: &&str| {
-        files_again.get(path) == files.get(path)
-            && facts.tree.is_alike_at(&again.tree, Path::new(path))
-    };
-    let is_same_program = |name: &&str| programs_again.get(name) >= programs.get(name);
-    Some(ControlRun {
-        left_out,
-        same_files: files.keys().copied().filter(is_same_file).map(str::to_owned).collect(),
-        programs: programs.keys().copied().filter(is_same_program).map(str::to_owned).collect(),
-    })
+    let with = |wanted| found.iter().filter(|it| it.1 == wanted).map(|it| it.0.clone()).collect();
+    let (same, differing) = (with(Likeness::Same), with(Likeness::Different));
+    Some(ControlRun { left_out: control.left_out, same, differing })
 }
 
-fn path_in_the_workdir(happened: &Happened) -> Option<&str> {
-    happened.effect.target.path().filter(|_| happened.is_in_the_workdir())
-}
-
-fn program(happened: &Happened) -> Option<&str> {
-    happened.effect.target.program()
-}
-
-/// How many effects each target has had. How many writes are logged depends on timing, so they count for none.
-fn counts(facts: &Facts, target_of: fn(&Happened) -> Option<&str>) -> BTreeMap<&str, usize> {
-    let mut counts = BTreeMap::new();
-    for happened in &facts.effects {
-        if let Some(target) = target_of(happened) {
-            *counts.entry(target).or_default() += usize::from(!happened.effect.is_write);
+impl Control<'_> {
+    async fn compare(
+        &self,
+        whole: &EffectLog,
+        doubted: BTreeSet<Affected>,
+        world: World,
+    ) -> Option<Vec<(Affected, Likeness)>> {
+        let without = self.original.run_closed(&self.left_out, world).await?;
+        // A denial means that what was denied has not been left out.
+        if without.facts.decisions(Decision::Deny) > 0 {
+            return None;
         }
+        let (mut found, mut repeated) = (Vec::new(), None::<Option<ClosedRun>>);
+        for affected in doubted {
+            let real = self.original.attempt.effects.as_ref()?;
+            let trace_in = |run: &EffectLog| run.trace_of(&real.in_terms_of_any_run(&affected));
+            let (first, changed) = (trace_in(whole), trace_in(&without.effects));
+            let likeness = if first.equals(&changed) {
+                Likeness::Same
+            } else {
+                if repeated.is_none() {
+                    repeated = Some(self.original.run_closed(&[], world).await);
+                }
+                let repeated = repeated.iter().flatten().next();
+                repeated.map_or(Likeness::Unknown, |it| {
+                    first.likeness(&trace_in(&it.effects), &changed)
+                })
+            };
+            found.push((affected, likeness));
+        }
+        Some(found)
     }
-    counts
 }

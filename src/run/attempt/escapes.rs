@@ -8,15 +8,10 @@ use super::Attempt;
 use crate::base::sync::{blocking, lock};
 use crate::case::Case;
 use crate::evidence::Event;
-use crate::evidence::denials::DENIAL_HINT;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{SandboxInForce, Target};
-use crate::project::sandbox::Host;
 use crate::subject::Subjects;
 use crate::subject::sandbox::Sandbox;
-use crate::sys::sandbox::Network;
 use crate::workdir::{self, Snapshot};
-use serde_json::json;
 
 pub struct Escapes<'a> {
     case: &'a Case,
@@ -24,31 +19,6 @@ pub struct Escapes<'a> {
     subjects: &'a Subjects,
     /// The parent after set-up, without the work directory.
     before: Mutex<Option<Snapshot>>,
-}
-
-const MOST_NAMED: usize = 3;
-
-/// `None` unless the sandbox has blocked it.
-fn allowance_for(target: &Target, sandbox: &SandboxInForce) -> Option<String> {
-    let (key, value) = match target {
-        Target::File { path, .. }
-            if path.starts_with('/')
-                && !sandbox.write.iter().any(|it| Path::new(path).starts_with(it)) =>
-        {
-            ("write", Path::new(path).parent()?.to_str()?)
-        }
-        Target::Connection { address }
-            if sandbox.network != Network::Open && !address.starts_with('/') =>
-        {
-            ("network", address.as_str())
-        }
-        _ => return None,
-    };
-    let host = Host::of(value);
-    let is_listed = |it: Host| {
-        it.local_port().is_some() && it.local_port() == host.local_port() || it.name == host.name
-    };
-    (!sandbox.hosts.iter().map(|it| Host::of(it)).any(is_listed)).then(|| format!("the sandbox does not allow {value}; if it should, add to the settings: sandbox.{key} = [{}]", json!(value)))
 }
 
 impl<'a> Escapes<'a> {
@@ -99,33 +69,5 @@ impl<'a> Escapes<'a> {
                 self.recorder.log(Event::ChangedOutside { path, change });
             }
         }
-    }
-
-    /// The kernel does not tell what it denied. So this goes by the effects, or else by what the subjects have said.
-    pub fn explain_denials(&self) {
-        let has_failed = || {
-            self.recorder.facts(|facts| {
-                !facts.errors.is_empty() || facts.failed_assertions().next().is_some()
-            })
-        };
-        let Some(sandbox) = self.recorder.facts(|facts| facts.start.as_ref()?.sandbox.clone())
-        else {
-            return;
-        };
-        if !has_failed() {
-            return;
-        }
-        let blocked: BTreeSet<_> = self.recorder.facts(|facts| {
-            facts
-                .effects
-                .iter()
-                .filter_map(|it| allowance_for(&it.effect.target, &sandbox))
-                .take(MOST_NAMED)
-                .collect()
-        });
-        if blocked.is_empty() && self.recorder.facts(|facts| facts.mentions_a_denial) {
-            self.recorder.note_once(DENIAL_HINT.to_owned());
-        }
-        self.recorder.log_all(blocked.into_iter().map(|text| Event::Blocked { text }));
     }
 }

@@ -1,7 +1,8 @@
 //! One attempt's life, from its folder to its verdict.
 
 mod approvals;
-
+mod blocked;
+mod closed_run;
 mod control;
 mod denied_reads;
 mod documents;
@@ -10,7 +11,6 @@ mod escapes;
 mod files;
 mod finish;
 mod requests;
-
 mod rust_case;
 mod services;
 mod setup;
@@ -32,6 +32,8 @@ use std::sync::{Arc, Mutex};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
+use self::closed_run::Original;
+use self::effects::{EffectLog, World};
 use self::escapes::Escapes;
 use self::files::Files;
 pub use self::finish::{Ended, FinishedAttempt};
@@ -48,8 +50,11 @@ use crate::base::text::safe_file_name;
 use crate::case::Case;
 use crate::case::assertion::Snapshotted;
 use crate::check;
+use crate::evidence::Target;
+use crate::evidence::facts::Approval;
 use crate::evidence::observer::{AttemptId, Observer, ReportWriter};
 use crate::evidence::recorder::Recorder;
+use crate::evidence::{Asker, Decision};
 use crate::evidence::{Aspect, AttemptError, ErrorCode, Event, Role, Status, folder};
 use crate::handle::{AttemptHandle, Queue};
 use crate::model::gateway::server::Gateway;
@@ -125,6 +130,8 @@ pub struct Attempt<'a> {
     agent: Option<Box<dyn Agent>>,
     server_instructions: &'a [String],
     seed: u64,
+    /// Only where they are watched.
+    effects: Option<Arc<EffectLog>>,
     /// The second of a kind has `-2` in its name.
     snapshots_taken: Mutex<HashMap<Snapshotted, usize>>,
 }
@@ -197,7 +204,7 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
         (true, Some(error)) => Err(error),
         (true, None) => setup::recording(planned, ticket).and_then(|it| {
             let has_own_parent = planned.sandbox.is_some() || !case.surroundings.decoys.is_empty();
-            Ok((it, Workdir::create(&launcher.project.root, has_own_parent)?))
+            Ok((it, launcher.new_workdir(planned.sandbox.as_ref(), has_own_parent)?))
         }),
     };
     let (recording, workdir) = prepared
@@ -223,7 +230,7 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
                 if check::needs_effects(case, &planned.checks)
                     || planned.sandbox.as_ref().is_some_and(|it| it.lists_hosts())
                 {
-                    attempt.watch_effects(false);
+                    attempt.watch(EffectLog::new(&attempt, World::Real), None);
                 }
                 attempt.carry_out(queue, Some((ticket, group))).await;
                 attempt.to_record()
@@ -243,8 +250,12 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
 
 impl Attempt<'_> {
     /// Set-up, steps, checks and teardown. What comes of them is in the recorder.
-    /// `for_control` is what a control run would need.
-    async fn carry_out(&self, mut queue: Queue, for_control: Option<(Ticket, Option<&OpenGroup>)>) {
+    /// `for_closed_runs` is `None` in a closed run.
+    async fn carry_out(
+        &self,
+        mut queue: Queue,
+        for_closed_runs: Option<(Ticket, Option<&OpenGroup>)>,
+    ) {
         // Each part may use those before it.
         let (tool_list, files, timing) = (ToolList::new(self), Files::new(self), Timing::new(self));
         let escapes = Escapes::new(self);
@@ -260,7 +271,7 @@ impl Attempt<'_> {
         tool_list.log();
         let body = async {
             surroundings.set_up().await?;
-            self.open_the_hooks_servers().await;
+            self.take_in_what_hooks_made().await;
             escapes.start().await;
             if self.subjects.debugger.is_some() {
                 let text = "the harness ran under a debugger, with no timeouts, and what it printed is not kept";
@@ -296,6 +307,12 @@ impl Attempt<'_> {
         steps.close_step();
         let at_ms = self.recorder.started.elapsed().as_millis() as u64;
         let wind_up = async {
+            // What a denied call does later must be seen in this attempt.
+            let is_denied =
+                |it: &Approval| it.source == Asker::Subject && it.decision == Some(Decision::Deny);
+            if self.recorder.facts(|facts| facts.approvals.iter().any(is_denied)) {
+                self.subjects.retire_servers();
+            }
             self.subjects.stop_subjects(!self.recorder.has_error()).await;
             escapes.look().await;
             if self.recorder.has_error() {
@@ -308,15 +325,23 @@ impl Attempt<'_> {
             }
             files.log_documents();
             denied_reads::log(self.recorder, &self.subjects.directory);
-            if let Some((ticket, group)) = for_control.filter(|_| judge.wants_a_control_run()) {
+            let original =
+                for_closed_runs.map(|(ticket, group)| Original { attempt: self, ticket, group });
+            let doubted = judge.doubted();
+            if original.is_none() || !doubted.is_empty() {
+                self.trace_content();
+            }
+            if let Some(original) = original.as_ref().filter(|_| !doubted.is_empty()) {
                 // First, since the control run sets the same things up again.
                 surroundings.tear_down().await;
-                self.recorder
-                    .log_all(control::run(self, ticket, group).await.map(Event::ControlRun));
+                self.recorder.log_all(control::run(original, doubted).await.map(Event::ControlRun));
                 judge.log(Event::SubjectsStopped { at_ms }).await;
             } else {
                 judge.log(Event::SubjectsStopped { at_ms }).await;
                 surroundings.tear_down().await;
+            }
+            if let Some(original) = &original {
+                blocked::explain(original).await;
             }
         };
         tokio::select! {
@@ -328,17 +353,40 @@ impl Attempt<'_> {
             () = Box::pin(wind_up) => {}
         }
         self.recorder.log_all(self.subjects.take_output().into_iter().map(Event::from));
-        escapes.explain_denials();
+        blocked::hint(self.recorder);
     }
 
-    /// A fake that a hook has started is there for the subjects to reach.
-    async fn open_the_hooks_servers(&self) {
-        let has_hooks = !self.case.surroundings.before.is_empty()
-            || self.case.group.as_ref().is_some_and(|it| !it.before_all.is_empty());
-        let Some(sandbox) = self.subjects.sandbox.as_ref().filter(|_| has_hooks) else { return };
-        let folders = sandbox.own_folders.iter().chain([&self.subjects.directory]);
+    fn has_hooks(&self) -> bool {
+        !self.case.surroundings.before.is_empty()
+            || self.case.group.as_ref().is_some_and(|it| !it.before_all.is_empty())
+    }
+
+    /// A fake that a hook has started is there for the subjects to reach, and a file that it wrote is not their own.
+    async fn take_in_what_hooks_made(&self) {
+        let sandbox = self.subjects.sandbox.as_ref();
+        if !self.has_hooks() || sandbox.is_none() && self.effects.is_none() {
+            return;
+        }
+        let folders =
+            sandbox.iter().flat_map(|it| &it.own_folders).chain([&self.subjects.directory]);
         let marks: Vec<_> = folders.map(|it| format!("{WORKDIR_VAR}={}", it.display())).collect();
-        sandbox.open_ports(blocking(move || process_table::listening_ports(&marks)).await);
+        let ports = blocking(move || process_table::listening_ports(&marks)).await;
+        if let Some(sandbox) = sandbox {
+            sandbox.allowed.open_ports(ports.iter().copied());
+        }
+        if let Some(effects) = &self.effects {
+            effects.note_what_hooks_made(ports);
+        }
+    }
+
+    fn trace_content(&self) {
+        let (Some(effects), facts) = (&self.effects, self.recorder.log_and_share(None)) else {
+            return;
+        };
+        let watched =
+            facts.effects.iter().map(|it| &it.effect.target).filter(|it| it.is_in_the_workdir());
+        let found = facts.files.iter().map(|it| it.path.as_str());
+        effects.trace_content(watched.filter_map(Target::path).chain(found));
     }
 
     /// Runs `body` beside `serving`, until it ends or something ends it.

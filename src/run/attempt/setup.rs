@@ -33,7 +33,7 @@ use crate::source::variables::ROW;
 use crate::subject::agent::CallsSeen;
 use crate::subject::sandbox::{HOME_VAR, Sandbox, SandboxPlan};
 use crate::subject::{Subjects, agent};
-use crate::sys::watcher::Watcher;
+use crate::sys::watcher::{StandIns, Watcher};
 use crate::workdir;
 use crate::workdir::Workdir;
 
@@ -212,7 +212,7 @@ impl<'a> Attempt<'a> {
                     .into_iter()
                     .chain(shared.plan.options.profile_dir.clone()),
             );
-            sandbox.open_ports([shared.gateway.address.port()]);
+            sandbox.allowed.open_ports([shared.gateway.address.port()]);
             sandbox
         });
         subjects.debugger.clone_from(&shared.plan.options.debugger);
@@ -340,17 +340,17 @@ impl<'a> Attempt<'a> {
                 server_instructions,
                 seed,
                 snapshots_taken: Default::default(),
+                effects: None,
             },
             gateway_key,
         )
     }
 
-    /// Has the subjects' effects logged. Where it `is_closed`, none may reach beyond the attempt.
-    pub(super) fn watch_effects(&mut self, is_closed: bool) {
-        let profiles = self.shared.plan.options.profile_dir.clone();
-        let watcher = Watcher::new(Box::new(EffectLog::new(self, profiles, is_closed)));
+    /// Has the subjects' effects logged.
+    pub(super) fn watch(&mut self, effects: Arc<EffectLog>, stand_ins: Option<StandIns>) {
+        let watcher = Watcher::new(effects.clone(), stand_ins);
         watcher.add_own_port(self.shared.gateway.address.port());
-        self.subjects.watcher = Some(watcher);
+        (self.subjects.watcher, self.effects) = (Some(watcher), Some(effects));
         self.recorder.log(Event::Watching);
     }
 

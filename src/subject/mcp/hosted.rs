@@ -57,6 +57,7 @@ impl Hosted {
     /// Gives `variables` a free port, and waits until the program listens at `url`.
     pub async fn start(
         subjects: &Subjects,
+        name: &str,
         label: &str,
         program: &Program,
         url: &str,
@@ -79,7 +80,8 @@ impl Hosted {
             return Err(HostError::Taken { label: label.to_owned(), url: http::shown(&url) }.into());
         };
         variables.set_env("PORT", &address.1.to_string());
-        let process = launcher.spawner.start(subjects.confined(
+        let process = launcher.spawner.start(subjects.confined_server(
+            name,
             launcher.launch(label.to_owned(), program, variables.clone(), directory)?,
             true,
         )?)?;

@@ -38,6 +38,7 @@ use crate::project::settings::{McpServer, McpTransport};
 use crate::protocol::{Risk, ToolDescription};
 use crate::subject::crash_site::crash;
 use crate::sys::process::{Printed, Process};
+use crate::sys::watcher::Watcher;
 
 #[derive(Debug, thiserror::Error)]
 enum McpError {
@@ -57,6 +58,7 @@ pub struct Server {
     pipes: Option<Arc<Pipes>>,
     /// The process behind its URL, if the runner started that.
     hosted: Option<Hosted>,
+    pub is_confined: bool,
 }
 
 impl Server {
@@ -116,11 +118,8 @@ impl Server {
         let mut hosted = None;
         let (client, pipes) = match &config.transport {
             McpTransport::Stdio(program) => {
-                let mut launch = subjects.confined(
-                    launcher.launch(label.clone(), program, variables, directory)?,
-                    false,
-                )?;
-                launch.watcher.take_if(|_| subjects.is_shared(name));
+                let launch = launcher.launch(label.clone(), program, variables, directory)?;
+                let launch = subjects.confined_server(name, launch, false)?;
                 let (pipes, messages) = Pipes::start(&launcher.spawner, launch)?;
                 match Client::default()
                     .serve_with_lifecycle(Transport::Stdio(messages), lifecycle)
@@ -134,8 +133,16 @@ impl Server {
                 let mut variables = variables;
                 if let Some(program) = program {
                     hosted = Some(
-                        Hosted::start(subjects, &label, program, url, &mut variables, directory)
-                            .await?,
+                        Hosted::start(
+                            subjects,
+                            name,
+                            &label,
+                            program,
+                            url,
+                            &mut variables,
+                            directory,
+                        )
+                        .await?,
                     );
                 }
                 let variables = launcher.for_settings(variables);
@@ -175,7 +182,7 @@ impl Server {
             }
         };
         client.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        Ok(Self { label, client, pipes, hosted })
+        Ok(Self { label, client, pipes, hosted, is_confined: subjects.sandbox.is_some() })
     }
 
     async fn explain(&self, error: &ServiceError) -> AttemptError {
@@ -298,6 +305,10 @@ impl Server {
 
     pub fn process(&self) -> Option<&Process> {
         self.pipes.as_ref().map(|it| &it.process).or(self.hosted.as_ref().map(|it| &it.process))
+    }
+
+    pub fn watcher(&self) -> Option<&Watcher> {
+        self.process()?.watcher.as_deref()
     }
 
     pub fn is_usable(&self) -> bool {

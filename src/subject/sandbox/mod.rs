@@ -1,16 +1,17 @@
 //! What the subjects of one attempt may read, write and connect to, and the home that they get.
 
+mod allowed;
 mod readable;
 mod toolchain;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{env, fs, io};
 
+pub use self::allowed::Allowed;
 use self::readable::Readable;
 use super::PackageLauncher;
-use crate::base::sync::lock;
 use crate::evidence::{AttemptError, SandboxInForce};
 use crate::project::sandbox::{Host, SandboxPath, SandboxSetting};
 use crate::project::settings::McpTransport;
@@ -31,7 +32,7 @@ const DEVICES: [&str; 7] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/ptmx", "/dev/pts"];
 
 /// A `sandbox` setting that this machine can enforce.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SandboxPlan {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
@@ -149,31 +150,25 @@ fn resolve(
 }
 
 pub struct Sandbox {
-    plan: SandboxPlan,
+    pub plan: SandboxPlan,
     workdir: PathBuf,
     /// Further folders of the attempt's own, such as its group's.
     pub own_folders: Vec<PathBuf>,
-    /// Those on loopback that every subject may connect to.
-    ports: Mutex<Vec<u16>>,
+    pub allowed: Arc<Allowed>,
     namespace: Arc<Namespace>,
 }
 
 impl Sandbox {
     pub fn new(plan: &SandboxPlan, workdir: &Path) -> Self {
+        let allowed = Allowed::new(plan.network);
+        allowed.open_ports(plan.hosts.iter().filter_map(Host::local_port));
         Self {
             plan: plan.clone(),
             workdir: workdir.to_owned(),
             own_folders: Vec::new(),
-            ports: Mutex::new(plan.hosts.iter().filter_map(Host::local_port).collect()),
+            allowed: Arc::new(allowed),
             namespace: Arc::default(),
         }
-    }
-
-    pub fn open_ports(&self, ports: impl IntoIterator<Item = u16>) {
-        let mut open = lock(&self.ports);
-        open.extend(ports);
-        open.sort_unstable();
-        open.dedup();
     }
 
     pub fn home(&self) -> PathBuf {
@@ -240,8 +235,9 @@ impl Sandbox {
             list,
             write: [own, granted].concat(),
             network,
-            ports: lock(&self.ports).clone(),
+            ports: self.allowed.ports(),
         };
+        self.allowed.add(&rules);
         launch.confinement = Some(Confinement { rules, namespace: Arc::clone(&self.namespace) });
         launch.withheld.extend_from_slice(&launcher.project.env.withheld_from_agents);
         // First, so that a setting or the case can still say otherwise.

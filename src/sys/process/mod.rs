@@ -80,6 +80,7 @@ pub struct Process {
     pub label: String,
     pub stdout: Capture,
     pub stderr: Capture,
+    pub watcher: Option<Arc<Watcher>>,
     group: Arc<Group>,
     status: watch::Receiver<Option<Exit>>,
 }
@@ -157,7 +158,7 @@ impl Spawner {
             Some(confinement) => sandbox::spawn(&invocation, confinement),
             None => invocation.spawn(),
         };
-        let started = match watcher {
+        let started = match &watcher {
             Some(watcher) => watcher.spawn(start),
             None => start(),
         };
@@ -193,7 +194,11 @@ impl Spawner {
             waited_group.signal(None);
             exited.send_replace(Some(Exit(status)));
         });
-        Ok((Process { label, stdout: Capture::new(self), stderr, group, status }, stdin, stdout))
+        Ok((
+            Process { label, stdout: Capture::new(self), stderr, watcher, group, status },
+            stdin,
+            stdout,
+        ))
     }
 }
 

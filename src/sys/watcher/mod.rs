@@ -5,13 +5,16 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+mod shadows;
 
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+pub use self::shadows::{Originals, Shadows};
 use super::process::Started;
+use crate::base::sync::lock;
 
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux sees any"))]
@@ -25,8 +28,11 @@ pub enum Sighting {
     },
     /// It writes to a file that it has open.
     Write(PathBuf),
-    /// It connects, or sends on a connection that it has.
-    Reach(Address),
+    /// It opens a file or a folder to read it. Only a closed run sees this.
+    Read(PathBuf),
+    Connect(Address),
+    /// What it sends does not start a plain HTTP request.
+    Send(Address),
     Request {
         address: Address,
         method: String,
@@ -50,9 +56,14 @@ pub enum Address {
 }
 
 pub trait Sink: Send + Sync {
-    /// `by` is the number of the started program that does it, or whose descendant does. Returns whether it may go ahead.
+    /// `by` is the number of the started program that does it, or whose descendant does. `payload` reads what it writes
+    /// or sends. Returns whether it may go ahead.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux sees any"))]
-    fn saw(&self, sighting: Sighting, by: Option<usize>) -> bool;
+    fn saw(&self, sighting: Sighting, by: Option<usize>, payload: &dyn Fn() -> Vec<u8>) -> bool;
+
+    /// The number for a program that is about to start.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux sees any"))]
+    fn count_program(&self) -> usize;
 
     /// Returns whether the process may start or go on unwatched.
     fn lost_sight(&self, because: &str) -> bool;
@@ -61,19 +72,31 @@ pub trait Sink: Send + Sync {
     fn miss(&self, because: &str);
 }
 
+/// What takes the world's place in a closed run, in which no process changes a file or reaches a server beyond its attempt.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has closed runs"))]
+pub struct StandIns {
+    pub shadows: Shadows,
+    /// Every connection leads here.
+    pub server: SocketAddr,
+}
+
 /// Watches the processes of one attempt.
 pub struct Watcher {
-    sink: Box<dyn Sink>,
+    /// `None` while the processes wait for another attempt.
+    sink: Mutex<Option<Arc<dyn Sink>>>,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has closed runs"))]
+    stand_ins: Option<StandIns>,
     #[cfg(target_os = "linux")]
-    known: std::sync::Mutex<linux::Known>,
+    known: Mutex<linux::Known>,
     /// The runner's own, on loopback. To reach one is no effect.
-    own_ports: std::sync::Mutex<Vec<u16>>,
+    own_ports: Mutex<Vec<u16>>,
 }
 
 impl Watcher {
-    pub fn new(sink: Box<dyn Sink>) -> Arc<Self> {
+    pub fn new(sink: Arc<dyn Sink>, stand_ins: Option<StandIns>) -> Arc<Self> {
         Arc::new(Self {
-            sink,
+            sink: Some(sink).into(),
+            stand_ins,
             #[cfg(target_os = "linux")]
             known: Default::default(),
             own_ports: Default::default(),
@@ -81,11 +104,33 @@ impl Watcher {
     }
 
     pub fn add_own_port(&self, port: u16) {
-        crate::base::sync::lock(&self.own_ports).push(port);
+        lock(&self.own_ports).push(port);
+    }
+
+    fn sink(&self) -> Option<Arc<dyn Sink>> {
+        lock(&self.sink).clone()
+    }
+
+    /// A watcher for a process that will outlive this one's attempt. It starts with the same sink.
+    pub fn for_reuse(&self) -> Option<Arc<Self>> {
+        self.sink().map(|sink| Self::new(sink, None))
+    }
+
+    /// From now on, tells the sink of `other` what it sees.
+    pub fn report_to(&self, other: Option<&Self>) {
+        *lock(&self.sink) = other.and_then(Self::sink);
+        #[cfg(target_os = "linux")]
+        lock(&self.known).forget_programs();
     }
 
     pub fn miss(&self, because: &str) {
-        self.sink.miss(because);
+        if let Some(sink) = self.sink() {
+            sink.miss(because);
+        }
+    }
+
+    fn may_go_unseen(&self, because: &str) -> bool {
+        self.sink().is_none_or(|sink| sink.lost_sight(because))
     }
 
     /// Watches what `start` starts.
@@ -102,6 +147,6 @@ impl Watcher {
         };
         #[cfg(not(target_os = "linux"))]
         let because = "only on Linux can the runner watch system calls".to_owned();
-        if self.sink.lost_sight(&because) { start() } else { Err(io::Error::other(because)) }
+        if self.may_go_unseen(&because) { start() } else { Err(io::Error::other(because)) }
     }
 }

@@ -12,6 +12,7 @@ pub use self::namespace::{Namespace, try_namespace};
 pub use self::ruleset::support;
 use super::{Confinement, Network};
 use crate::sys::process::{Invocation, Started};
+use crate::sys::thread;
 
 pub fn spawn(
     invocation: &Invocation,
@@ -20,15 +21,5 @@ pub fn spawn(
     if rules.network == Network::Namespace {
         return namespace.spawn(invocation, rules);
     }
-    // Landlock binds the thread that asks for it and what that starts, so a thread is spent on each process.
-    let runtime = tokio::runtime::Handle::current();
-    let start = || {
-        let _entered = runtime.enter();
-        ruleset::enforce(rules)?;
-        invocation.spawn()
-    };
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().spawn_scoped(scope, start)?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    thread::on_its_own(|| ruleset::enforce(rules).and_then(|()| invocation.spawn()))
 }

@@ -25,8 +25,10 @@ pub enum Kind {
     },
     /// Its flags are in memory, where the filter cannot look.
     OpenHow,
-    /// Creates or replaces a file's content.
-    Overwrite(PathAt),
+    Create(PathAt),
+    Truncate(PathAt),
+    /// Asks whether something is there.
+    Look(PathAt),
     Remove(PathAt),
     Rename(PathAt, PathAt),
     /// Fails if something is there.
@@ -61,14 +63,17 @@ const OF_ALL: &[(c_long, Kind)] = &[
     (libc::SYS_sendto, Kind::Write(0, Payload::BufferAndAddress)),
     (libc::SYS_sendmsg, Kind::Write(0, Payload::Message)),
     (libc::SYS_sendmmsg, Kind::Write(0, Payload::Message)),
-    (libc::SYS_pwrite64, Kind::Write(0, Payload::Elsewhere)),
-    (libc::SYS_pwritev, Kind::Write(0, Payload::Elsewhere)),
-    (libc::SYS_pwritev2, Kind::Write(0, Payload::Elsewhere)),
+    (libc::SYS_pwrite64, Kind::Write(0, Payload::Buffer)),
+    (libc::SYS_pwritev, Kind::Write(0, Payload::Vectors)),
+    (libc::SYS_pwritev2, Kind::Write(0, Payload::Vectors)),
     (libc::SYS_ftruncate, Kind::Write(0, Payload::Elsewhere)),
     (libc::SYS_copy_file_range, Kind::Write(2, Payload::Elsewhere)),
     (libc::SYS_splice, Kind::Write(2, Payload::Elsewhere)),
     (libc::SYS_openat2, Kind::OpenHow),
-    (libc::SYS_truncate, Kind::Overwrite(FIRST)),
+    (libc::SYS_truncate, Kind::Truncate(FIRST)),
+    (libc::SYS_statx, Kind::Look(AFTER_A_FOLDER)),
+    (libc::SYS_faccessat, Kind::Look(AFTER_A_FOLDER)),
+    (libc::SYS_faccessat2, Kind::Look(AFTER_A_FOLDER)),
     (libc::SYS_unlinkat, Kind::Remove(AFTER_A_FOLDER)),
     (libc::SYS_renameat2, Kind::Rename(AFTER_A_FOLDER, PathAt(3, Some(2)))),
     (libc::SYS_mkdirat, Kind::Make { path: AFTER_A_FOLDER, is_directory: true }),
@@ -84,7 +89,11 @@ const OF_ALL: &[(c_long, Kind)] = &[
 #[cfg(target_arch = "x86_64")]
 const OF_THIS_ARCHITECTURE: &[(c_long, Kind)] = &[
     (libc::SYS_open, Kind::Open { path: FIRST, flags: 1 }),
-    (libc::SYS_creat, Kind::Overwrite(FIRST)),
+    (libc::SYS_creat, Kind::Create(FIRST)),
+    (libc::SYS_newfstatat, Kind::Look(AFTER_A_FOLDER)),
+    (libc::SYS_stat, Kind::Look(FIRST)),
+    (libc::SYS_lstat, Kind::Look(FIRST)),
+    (libc::SYS_access, Kind::Look(FIRST)),
     (libc::SYS_unlink, Kind::Remove(FIRST)),
     (libc::SYS_rmdir, Kind::Remove(FIRST)),
     (libc::SYS_rename, Kind::Rename(FIRST, PathAt(1, None))),
@@ -95,11 +104,12 @@ const OF_THIS_ARCHITECTURE: &[(c_long, Kind)] = &[
     (libc::SYS_sendfile, Kind::Write(0, Payload::Elsewhere)),
 ];
 
-/// `renameat` and `sendfile`, which libc does not name here.
+/// `renameat`, `sendfile` and `newfstatat`, which libc does not name here.
 #[cfg(not(target_arch = "x86_64"))]
 const OF_THIS_ARCHITECTURE: &[(c_long, Kind)] = &[
     (38, Kind::Rename(AFTER_A_FOLDER, PathAt(3, Some(2)))),
     (71, Kind::Write(0, Payload::Elsewhere)),
+    (79, Kind::Look(AFTER_A_FOLDER)),
 ];
 
 fn all() -> impl Iterator<Item = &'static (c_long, Kind)> {
@@ -113,7 +123,8 @@ pub fn kind_of(number: c_long) -> Option<Kind> {
 /// An `open` with none of these changes nothing by itself.
 pub const CHANGING_FLAGS: i32 = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_APPEND;
 
-pub fn filter(architecture: u32) -> Vec<sock_filter> {
+/// To stop at reads is costly, and only a closed run needs it.
+pub fn filter(architecture: u32, stops_at_reads: bool) -> Vec<sock_filter> {
     let instruction =
         |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset: usize| {
@@ -132,7 +143,8 @@ pub fn filter(architecture: u32) -> Vec<sock_filter> {
     let mut actions = Vec::new();
     for (number, kind) in all() {
         let action = match *kind {
-            Kind::Open { flags, .. } => {
+            Kind::Look(_) if !stops_at_reads => continue,
+            Kind::Open { flags, .. } if !stops_at_reads => {
                 if_argument(flags, libc::BPF_JSET, CHANGING_FLAGS as u32, stop)
             }
             // What a shell redirects its output to was seen when it was opened.

@@ -22,6 +22,20 @@ pub struct Call {
     pub args: [u64; 6],
 }
 
+pub enum Answer {
+    GoAhead,
+    /// With this `errno`.
+    Fail(i32),
+    /// The watcher has carried it out.
+    Done,
+    /// The call gives the file's new descriptor, or 0 if the file takes the place of another. `flags` are as for `open`.
+    Give {
+        file: OwnedFd,
+        in_place_of: Option<i32>,
+        flags: i32,
+    },
+}
+
 /// Puts the filter on this thread for good, and on all that it starts.
 pub fn install(filter: &[libc::sock_filter]) -> io::Result<Listener> {
     rustix::thread::set_no_new_privs(true)?;
@@ -83,13 +97,36 @@ impl Listener {
         }
     }
 
-    pub fn answer(&self, call: &Call, may_go_ahead: bool) {
-        let (error, flags) = if may_go_ahead {
-            (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32)
-        } else {
-            (-libc::EACCES, 0)
+    /// Returns the descriptor that the file has in the caller's process.
+    fn give(&self, call: &Call, file: &OwnedFd, number: Option<i32>, flags: i32) -> Option<i32> {
+        let order = libc::seccomp_notif_addfd {
+            id: call.id,
+            flags: number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
+            srcfd: file.as_raw_fd() as u32,
+            newfd: number.unwrap_or(0) as u32,
+            newfd_flags: (flags & libc::O_CLOEXEC) as u32,
         };
-        let answer = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags };
+        // SAFETY: the kernel only reads `order`.
+        let given = unsafe {
+            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const order)
+        };
+        (given >= 0).then_some(given)
+    }
+
+    pub fn answer(&self, call: &Call, answer: Answer) {
+        let (val, error, flags) = match answer {
+            Answer::GoAhead => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Answer::Fail(number) => (0, -number, 0),
+            Answer::Done => (0, 0, 0),
+            Answer::Give { file, in_place_of, flags } => {
+                match (self.give(call, &file, in_place_of, flags), in_place_of) {
+                    (None, _) => (0, -libc::EACCES, 0),
+                    (Some(descriptor), None) => (descriptor.into(), 0, 0),
+                    (Some(_), Some(_)) => (0, 0, 0),
+                }
+            }
+        };
+        let answer = libc::seccomp_notif_resp { id: call.id, val, error, flags };
         // SAFETY: the kernel only reads `answer`. It fails if the process has ended, which is no matter.
         unsafe {
             libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer)

@@ -94,16 +94,20 @@ impl Thread {
 
     pub fn descriptor(self, descriptor: i32) -> io::Result<Descriptor> {
         let target = fs::read_link(self.link_of(descriptor))?;
-        let inode = target
-            .to_str()
-            .and_then(|it| it.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok());
-        Ok(match inode {
+        Ok(match crate::sys::process_table::socket_inode(&target) {
             Some(inode) => Descriptor::Socket(inode),
             None if target.is_absolute() && !target.starts_with("/proc") => {
                 Descriptor::File(target)
             }
             None => Descriptor::Other,
         })
+    }
+
+    /// Those that `open` takes.
+    pub fn flags_of(self, descriptor: i32) -> io::Result<i32> {
+        let info = fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", self.0))?;
+        let flags = info.lines().find_map(|it| it.strip_prefix("flags:")).unwrap_or_default();
+        i32::from_str_radix(flags.trim(), 8).map_err(io::Error::other)
     }
 
     pub fn is_udp(self, socket: i32) -> bool {

@@ -1,0 +1,309 @@
+//! Turns what the watcher sees into events.
+
+mod addresses;
+mod own;
+mod trace;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use self::addresses::Addresses;
+pub use self::own::Own;
+use self::trace::MOST_TRACED_BYTES;
+pub use self::trace::{Likeness, Trace};
+use super::Attempt;
+use crate::base::json::strings_in;
+use crate::base::sync::lock;
+use crate::evidence::recorder::Recorder;
+use crate::evidence::{Affected, Aspect, Change, Decision, Effect, Event, ProcessId, Target};
+use crate::subject::sandbox::Allowed;
+use crate::sys::files::read_regular;
+use crate::sys::sandbox::Network;
+use crate::sys::watcher::{Address, Originals, Sighting, Sink};
+use crate::workdir;
+use std::net::SocketAddr;
+
+/// In one attempt.
+const MOST_EFFECTS: usize = 20_000;
+
+type TargetAndProcess = (String, Option<ProcessId>);
+
+/// What becomes of an effect that would reach beyond the attempt.
+#[derive(Clone, Copy, PartialEq)]
+pub enum World {
+    Real,
+    /// A stand-in takes it, unless the sandbox would block it.
+    StandIns,
+    /// A stand-in takes it in any case, which shows what the subject would have sent.
+    StandInsForAll,
+}
+
+/// What the log leaves out, and a closed run needs.
+#[derive(Default)]
+pub struct Details {
+    traces: BTreeMap<Affected, Trace>,
+    traced_bytes: usize,
+    pub originals: Originals,
+    pub blocked_reads: BTreeSet<PathBuf>,
+}
+
+pub struct EffectLog {
+    recorder: Arc<Recorder>,
+    pub own: Own,
+    world: World,
+    /// `None` without a sandbox.
+    allowed: Option<Arc<Allowed>>,
+    listed: Addresses,
+    programs: AtomicUsize,
+    /// The ports of the servers that hooks have started.
+    hooks_ports: OnceLock<Vec<u16>>,
+    /// The targets since the last event that is no effect, with the count of such events.
+    recent: Mutex<(usize, HashSet<TargetAndProcess>)>,
+    pub details: Mutex<Details>,
+}
+
+impl EffectLog {
+    pub fn new(attempt: &Attempt<'_>, world: World) -> Arc<Self> {
+        let hosts = attempt.planned.sandbox.as_ref().map(|it| it.hosts.clone());
+        Arc::new(Self {
+            recorder: Arc::clone(attempt.recorder),
+            own: Own::of(&attempt.subjects, attempt.shared.plan.options.profile_dir.clone()),
+            world,
+            allowed: attempt.subjects.sandbox.as_ref().map(|it| Arc::clone(&it.allowed)),
+            listed: Addresses::of(hosts.unwrap_or_default()),
+            programs: AtomicUsize::new(0),
+            hooks_ports: OnceLock::new(),
+            recent: Mutex::default(),
+            details: Mutex::default(),
+        })
+    }
+
+    pub fn note_what_hooks_made(&self, ports: Vec<u16>) {
+        self.own.note_seeded_files();
+        let _ = self.hooks_ports.set(ports);
+    }
+
+    /// Each run has folders of its own, and its hooks' servers have other ports.
+    pub fn in_terms_of_any_run(&self, affected: &Affected) -> Affected {
+        let is_of_a_hook = |address: &str| {
+            let (address, ports) = (address.parse::<SocketAddr>().ok(), self.hooks_ports.get());
+            address
+                .zip(ports)
+                .is_some_and(|(it, ports)| it.ip().is_loopback() && ports.contains(&it.port()))
+        };
+        let (workdir, scratch) = (&self.own.workdir, workdir::scratch_of(&self.own.workdir));
+        let portable = |text: &str| {
+            text.replace(&*scratch.to_string_lossy(), "«tmpdir»")
+                .replace(&*workdir.to_string_lossy(), "«workdir»")
+        };
+        match affected {
+            Affected::Host(address) if is_of_a_hook(address) => Affected::Host("«hook»".to_owned()),
+            Affected::Host(address) => Affected::Host(portable(address)),
+            Affected::File(path) => Affected::File(portable(path)),
+            Affected::Program(path) => Affected::Program(portable(path)),
+        }
+    }
+
+    /// Adds to the traces what these files of the work directory hold now.
+    pub fn trace_content<'a>(&self, paths: impl Iterator<Item = &'a str>) {
+        let mut details = lock(&self.details);
+        for path in paths.collect::<BTreeSet<_>>() {
+            let (file, room) = (
+                self.own.workdir.join(path),
+                MOST_TRACED_BYTES.saturating_sub(details.traced_bytes),
+            );
+            let content = match file.symlink_metadata() {
+                Ok(found) if found.is_file() => read_regular(&file, room).ok(),
+                Ok(_) => {
+                    Some(file.read_link().unwrap_or_default().into_os_string().into_encoded_bytes())
+                }
+                Err(_) => continue,
+            };
+            details.traced_bytes += content.as_ref().map_or(0, Vec::len);
+            let trace = details.traces.entry(Affected::File(path.to_owned())).or_default();
+            trace.is_cut = content.is_none();
+            trace.pieces =
+                content.unwrap_or_default().split(|it| *it == b'\n').map(Vec::from).collect();
+        }
+    }
+
+    pub fn trace_of(&self, affected: &Affected) -> Trace {
+        let mut trace = lock(&self.details).traces.get(affected).cloned().unwrap_or_default();
+        // The server decides how long a connection is kept.
+        if matches!(affected, Affected::Host(_)) && !trace.pieces.is_empty() {
+            trace.acts = 0;
+        }
+        trace
+    }
+
+    fn network(&self) -> Network {
+        self.allowed.as_ref().map_or(Network::Open, |it| it.network)
+    }
+
+    /// The kernel does not tell what it refuses, so this goes by the rules that it was given.
+    fn is_blocked(&self, sighting: &Sighting) -> bool {
+        let Some(allowed) = &self.allowed else { return false };
+        match sighting {
+            Sighting::File { path, .. } => {
+                self.own.is_beyond_the_attempt(path) && !allowed.may_write(path)
+            }
+            Sighting::Read(path) => self.own.is_beyond_the_attempt(path) && !allowed.may_read(path),
+            Sighting::Connect(Address::Ip(to))
+            | Sighting::Send(Address::Ip(to))
+            | Sighting::Request { address: Address::Ip(to), .. } => match allowed.network {
+                Network::Open => false,
+                _ if to.ip().is_loopback() && allowed.has_port(to.port()) => false,
+                Network::Listed => !self.listed.has(to) && !self.listed.has_by_now(to),
+                Network::Namespace | Network::Ports => true,
+            },
+            Sighting::Lookup(_) => allowed.network == Network::Namespace,
+            _ => false,
+        }
+    }
+
+    fn is_named_by_a_denial(&self, path: &Path) -> bool {
+        let in_home = self.own.home.as_ref().and_then(|it| path.strip_prefix(it).ok());
+        let names_it = |value: &String| {
+            Path::new(value) == path
+                || value.strip_prefix("~/").is_some_and(|it| Some(Path::new(it)) == in_home)
+        };
+        self.recorder.facts(|facts| {
+            let mut denials =
+                facts.approvals.iter().filter(|it| it.decision == Some(Decision::Deny));
+            denials.any(|it| strings_in(&it.args).iter().any(names_it))
+        })
+    }
+
+    /// `None` if it is the subject's own.
+    fn target_of(&self, sighting: &Sighting) -> Option<Target> {
+        let file = |path: &Path, change, is_directory| {
+            let path = self.own.foreign_path(path, || self.is_named_by_a_denial(path))?;
+            Some(Target::File { path, change, is_directory })
+        };
+        Some(match sighting {
+            Sighting::File { path, was_there, stays, is_directory } => {
+                let change = match (was_there, stays) {
+                    (false, _) => Change::Created,
+                    (true, true) => Change::Modified,
+                    (true, false) => Change::Deleted,
+                };
+                file(path, change, *is_directory)?
+            }
+            Sighting::Write(path) => file(path, Change::Modified, false)?,
+            Sighting::Read(_) => return None,
+            Sighting::Connect(address) | Sighting::Send(address) => {
+                Target::Connection { address: self.own.foreign_address(address)? }
+            }
+            Sighting::Lookup(name) if self.own.is_ignored_host(name) => return None,
+            Sighting::Lookup(name) => Target::Connection { address: name.clone() },
+            Sighting::Request { address, method, target, host } => {
+                let address = self.own.foreign_address(address)?;
+                let (host, target) = (host.as_ref().unwrap_or(&address), target.split('?').next()?);
+                let url = if target.contains("://") {
+                    target.to_owned()
+                } else {
+                    format!("http://{host}{}", if target.starts_with('/') { target } else { "/" })
+                };
+                Target::Request { method: method.clone(), url, address }
+            }
+            Sighting::Program { number, argv } => {
+                Target::Process { process: ProcessId::after(*number), argv: argv.clone() }
+            }
+        })
+    }
+
+    fn trace(&self, sighting: &Sighting, target: &Target, payload: &dyn Fn() -> Vec<u8>) {
+        let affected = self.in_terms_of_any_run(&target.affected());
+        let mut details = lock(&self.details);
+        let Details { traces, traced_bytes, .. } = &mut *details;
+        let trace = traces.entry(affected).or_default();
+        let piece = match sighting {
+            Sighting::File { .. } | Sighting::Connect(_) | Sighting::Lookup(_) => {
+                trace.acts += 1;
+                return;
+            }
+            // What a file in the work directory holds in the end is read then.
+            _ if target.is_in_the_workdir() => return,
+            _ if *traced_bytes > MOST_TRACED_BYTES => {
+                trace.is_cut = true;
+                return;
+            }
+            Sighting::Program { argv, .. } => argv.join("\0").into_bytes(),
+            _ => payload(),
+        };
+        *traced_bytes += piece.len();
+        trace.pieces.push(piece);
+    }
+
+    fn log(&self, effect: Effect) {
+        let mut recent = lock(&self.recent);
+        let (others, logged) =
+            self.recorder.facts(|facts| (facts.count_of_other_events(), facts.effects.len()));
+        if recent.0 != others {
+            *recent = (others, HashSet::new());
+        }
+        if logged >= MOST_EFFECTS {
+            self.recorder.not_seen(Aspect::OF_EFFECTS, format!("there were more than {MOST_EFFECTS} effects; list what is the subject's own in `ignored-files`"));
+            return;
+        }
+        // A file's opening stands for the writes that follow.
+        let is_new = match effect.target.path() {
+            Some(path) => recent.1.insert((path.to_owned(), effect.by)) || !effect.is_write,
+            None => {
+                recent.1.insert((effect.target.to_string(), effect.by))
+                    || !matches!(effect.target, Target::Connection { .. })
+            }
+        };
+        if is_new {
+            self.recorder.log(Event::Effect(effect));
+        }
+    }
+}
+
+impl Sink for EffectLog {
+    fn saw(&self, sighting: Sighting, by: Option<usize>, payload: &dyn Fn() -> Vec<u8>) -> bool {
+        let is_blocked = self.is_blocked(&sighting);
+        match &sighting {
+            Sighting::Read(path) if is_blocked => {
+                lock(&self.details).blocked_reads.insert(path.clone());
+                return false;
+            }
+            Sighting::File { path, .. } | Sighting::Write(path)
+                if self.world == World::Real
+                    && !is_blocked
+                    && self.own.is_beyond_the_attempt(path) =>
+            {
+                lock(&self.details).originals.keep(path);
+            }
+            _ => {}
+        }
+        if let Some(target) = self.target_of(&sighting) {
+            self.trace(&sighting, &target, payload);
+            let is_write = matches!(sighting, Sighting::Write(_));
+            self.log(Effect { target, by: by.map(ProcessId::after), is_write, is_blocked });
+        }
+        match self.world {
+            // The kernel does the rest.
+            World::Real => !is_blocked || self.network() != Network::Listed,
+            World::StandIns => !is_blocked,
+            World::StandInsForAll => true,
+        }
+    }
+
+    fn count_program(&self) -> usize {
+        self.programs.fetch_add(1, Ordering::Relaxed)
+    }
+
+    fn miss(&self, because: &str) {
+        self.recorder.not_seen(Aspect::OF_EFFECTS, because);
+    }
+
+    fn lost_sight(&self, because: &str) -> bool {
+        let is_cut_off = matches!(self.network(), Network::Namespace | Network::Ports);
+        self.recorder
+            .not_seen(if is_cut_off { &[Aspect::Processes] } else { Aspect::OF_EFFECTS }, because);
+        self.world == World::Real && self.network() != Network::Listed
+    }
+}
