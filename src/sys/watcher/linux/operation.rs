@@ -89,7 +89,10 @@ impl Watcher {
             },
             Kind::Connect => return self.connected(thread, args),
             Kind::Listen => {
-                if let Descriptor::Socket(socket) = thread.descriptor(args[0] as i32)? {
+                // The sandbox's launcher listens for the servers beyond its namespace.
+                if let Descriptor::Socket(socket) = thread.descriptor(args[0] as i32)?
+                    && !thread.is_of_this_program()
+                {
                     lock(&self.known).servers.push(socket);
                 }
                 return Ok(None);

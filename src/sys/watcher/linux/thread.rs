@@ -143,6 +143,11 @@ impl Thread {
         })
     }
 
+    pub fn is_of_this_program(self) -> bool {
+        let program = |process: &str| fs::read_link(format!("/proc/{process}/exe")).ok();
+        program(&self.0.to_string()) == program("self")
+    }
+
     /// The ids of its process and of that one's parent.
     pub fn process_and_parent(self) -> Option<(u32, u32)> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0)).ok()?;
