@@ -44,6 +44,8 @@ pub struct Redactor(RwLock<Arc<Secrets>>);
 
 #[derive(Clone, Default)]
 struct Secrets {
+    /// The first long secret, as it was given.
+    first: Option<String>,
     /// Each long secret in each spelling, longest first.
     spellings: Vec<String>,
     short: Vec<String>,
@@ -74,6 +76,7 @@ impl Redactor {
         }
         let secrets = Arc::make_mut(&mut current);
         if is_long {
+            secrets.first.get_or_insert_with(|| secret.to_owned());
             secrets.spellings.extend(spellings(secret));
             secrets.spellings.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
             secrets.spellings.dedup();
@@ -110,6 +113,10 @@ impl Redactor {
     /// Masks only long secrets.
     pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
         StreamRedactor { secrets: self.secrets(), held: bytes.to_vec() }.finish()
+    }
+
+    pub fn first(&self) -> Option<String> {
+        self.secrets().first.clone()
     }
 
     pub fn stream(&self) -> StreamRedactor {

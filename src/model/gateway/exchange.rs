@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 
 use super::kept::Link;
 use super::oddities::{note_on, note_other_calls};
+use super::split_key::SplitKey;
 use crate::base::limits;
 use crate::base::redact::Redactor;
 use crate::base::sync::{catch_panic, lock, spawn};
@@ -243,7 +244,8 @@ impl Exchange {
         client: mpsc::UnboundedSender<Result<Bytes, StreamError>>,
     ) {
         let mut assembler = self.api.map(Assembler::new);
-        let mut redactor = self.endpoint_key.stream();
+        let (mut redactor, mut split_key) =
+            (self.endpoint_key.stream(), SplitKey::new(self.endpoint_key.first()));
         let mut closed = self.session.closed.subscribe();
         let (mut size, mut unparsed) = (0, Vec::new());
         let forward = |bytes: Vec<u8>| {
@@ -277,7 +279,7 @@ impl Exchange {
                 Some(assembler) => self.follow(assembler, &bytes),
                 None => unparsed.extend_from_slice(&bytes),
             }
-            forward(redactor.push(&bytes));
+            forward(split_key.push(redactor.push(&bytes)));
             if self.logged && self.is_provider {
                 break None;
             }
@@ -292,7 +294,7 @@ impl Exchange {
                 self.end_stream(assembler.as_ref().and_then(Assembler::reply), broken.as_ref());
             }
         }
-        forward(redactor.finish());
+        forward([split_key.push(redactor.finish()), split_key.finish()].concat());
         if let Some(cause) = broken {
             let _ = client.send(Err(cause));
         } else if self.is_provider {

@@ -8,4 +8,5 @@ mod oddities;
 mod request_log;
 pub mod server;
 pub mod session;
+mod split_key;
 mod threads;
