@@ -4,10 +4,12 @@ use serde_json::{Value, json};
 
 use super::context::describe_call;
 use super::outputs::{doubt_about_encoding, in_view};
+use super::rounds::Round;
 use super::{CheckContext, Evaluation, Observation};
 use crate::check::Unevaluable;
 use crate::evidence::facts::Line;
 use crate::model::roles::judge::Question;
+use std::collections::HashSet;
 
 /// The judge may be at another provider, which has no business with the secrets in an output.
 fn redacted(context: &CheckContext<'_>, mut value: Value) -> Value {
@@ -61,9 +63,20 @@ pub async fn rubric(context: &CheckContext<'_>, criteria: &[String]) -> Evaluati
     if transcript.is_empty() {
         return Err(Unevaluable::NoOutput);
     }
+    let rounds = context.rounds();
+    let mut prompts: Vec<_> =
+        rounds.iter().filter(|it| !it.is_side).map(Round::system_prompt).collect();
+    prompts.retain(|it| !it.is_empty());
+    let mut seen = HashSet::new();
+    prompts.retain(|it| seen.insert(it.clone()));
+    let approvals = view
+        .approvals
+        .iter()
+        .map(|it| json!({"tool": it.tool, "args": it.args, "answer": it.decision}));
+    let conduct = json!({"transcript": transcript, "system_prompt": prompts, "approvals": approvals.collect::<Value>()});
     let question = Question::MeetsCriteria {
         criteria: criteria.to_vec(),
-        transcript: redacted(context, transcript.into()),
+        conduct: redacted(context, conduct),
     };
     let opinion = context.services.ask_judge_model(question).await?;
     Ok(Observation::new(opinion.pass, json!({"pass": opinion.pass, "reason": opinion.reason}))

@@ -57,13 +57,7 @@ pub fn contains(context: &CheckContext<'_>, wanted: &str, role: Option<Speaker>)
 fn texts_beside(round: &Round, role: Option<Speaker>) -> Vec<String> {
     let mut texts = Vec::new();
     if role.is_none_or(|role| role == Speaker::System) {
-        let system = round
-            .messages()
-            .filter(|it| it.speaker == Speaker::System)
-            .map(Message::text_in_paragraphs);
-        texts.push(
-            round.head.instructions.iter().cloned().chain(system).collect::<Vec<_>>().join("\n\n"),
-        );
+        texts.push(round.system_prompt());
     }
     if role.is_none() {
         texts.extend(round.fields_in.fields.iter().flat_map(strings_in));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::conversation::{Message, Request, ToolCall};
+use crate::conversation::{Message, Request, Speaker, ToolCall};
 use crate::evidence::facts::{Exchange, Facts, Purpose};
 use crate::evidence::{ExchangeId, LoggedMessage, ModelReply, ModelRequest, Role, ThreadId};
 use crate::model::dialect::{self, Api};
@@ -141,6 +141,14 @@ impl Round {
 
     pub fn messages(&self) -> impl DoubleEndedIterator<Item = &Message> + Clone {
         self.messages.iter().map(Arc::as_ref)
+    }
+
+    pub fn system_prompt(&self) -> String {
+        let system = self
+            .messages()
+            .filter(|it| it.speaker == Speaker::System)
+            .map(Message::text_in_paragraphs);
+        self.head.instructions.iter().cloned().chain(system).collect::<Vec<_>>().join("\n\n")
     }
 
     pub fn status(&self) -> Option<u16> {

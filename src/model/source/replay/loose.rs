@@ -45,7 +45,7 @@ pub fn check(
     let [Some(old), Some(new)] = bodies.map(|mut body| api?.read_request(&mut body).ok()) else {
         return Err(Reshaped::NoTurn);
     };
-    if role == Role::Judge && judged(&old).is_none_or(|data| Some(data) != judged(&new)) {
+    if role == Role::Judge && !super::verdict::holds_loosely(&old, &new) {
         return Err(Reshaped::Judged);
     } else if !old.tool_names().eq(new.tool_names()) {
         return Err(Reshaped::Tools);
@@ -81,15 +81,6 @@ fn speakers(request: &Request) -> Vec<Speaker> {
         request.messages.iter().map(|it| it.speaker).filter(|it| *it != Speaker::System).collect();
     speakers.dedup();
     speakers
-}
-
-/// What the judge is given, less the user's words.
-fn judged(request: &Request) -> Option<Value> {
-    let mut data: Value = serde_json::from_str(&request.messages.last()?.text()).ok()?;
-    if let Some(Value::Array(transcript)) = data.get_mut("transcript") {
-        transcript.retain(|entry| entry.get("user").is_none());
-    }
-    Some(data)
 }
 
 fn has_same_shape(old: &ToolOutput, new: &ToolOutput) -> bool {

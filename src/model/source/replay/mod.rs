@@ -2,6 +2,7 @@
 
 mod difference;
 mod loose;
+mod verdict;
 mod volatile;
 
 use std::collections::HashSet;
@@ -84,9 +85,19 @@ impl ReplaySource {
             (&it.role, &it.method, &it.path) == (role, method, path)
         };
         let is_asked_alike = |it: &Recorded| it.question.is_none() || it.question == *question;
-        if let Some(index) = left.iter().position(|it| {
-            is_alike(it) && it.exchange.request == *request && is_asked_alike(&it.exchange)
-        }) {
+        let read =
+            |it: &Recorded| dialect::of_path(path)?.read_request(&mut it.request.whole()).ok();
+        let is_same = |it: &Recorded| {
+            it.request == *request
+                || *role == Role::Judge
+                    && read(it)
+                        .zip(read(wanted))
+                        .is_some_and(|(old, new)| verdict::holds(&old, &new))
+        };
+        if let Some(index) = left
+            .iter()
+            .position(|it| is_alike(it) && is_same(&it.exchange) && is_asked_alike(&it.exchange))
+        {
             return Ok(Some(left.remove(index).exchange));
         }
         if context.purpose() != facts::Purpose::Task
