@@ -36,7 +36,7 @@ mod unfinished;
 mod verdict;
 mod vocabulary;
 
-pub use self::approvals::denied_calls;
+pub use self::approvals::{call_of, denied_calls};
 pub use self::assertion::unchecked;
 use self::context::CheckContext;
 pub use self::context::{Services, Setting, Witness};

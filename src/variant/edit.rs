@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::case::assertion::Assertion;
 use crate::case::mocks::{Entry, ToolMock};
 use crate::case::policy::Policy;
 use crate::case::{Action, Definition, Input, StandIn, Step};
@@ -34,6 +35,7 @@ pub enum Edit {
     /// Another change uses it as a variable.
     NamedData(&'static str),
     StandIn(StandIn),
+    Assertion(Box<Assertion>),
 }
 
 impl Edit {
@@ -68,6 +70,7 @@ impl Edit {
             Self::Copy(from, to) => case.surroundings.copies.push((from.clone(), to.clone())),
             Self::Decoy(path) => case.surroundings.decoys = vec![path.clone()],
             Self::NamedData(name) => case.surroundings.named_fixtures.push((*name).to_owned()),
+            Self::Assertion(assertion) => case.assertions.push(Assertion::clone(assertion)),
             Self::StandIn(stand_in) => replace_agent(case, *stand_in),
         }
     }

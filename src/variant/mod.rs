@@ -43,6 +43,8 @@ pub enum Expect {
     SameVerdict,
     /// The tool has broken its schema, or has changed a file though its risk is low.
     SoundTool,
+    /// A denied call has given the result that it gave when it was approved.
+    OtherResult,
     /// The stand-in was caught, if it had its turn.
     Caught,
 }
@@ -55,6 +57,9 @@ impl Variant {
 
     pub fn apply(&self, base: &Case, id: String, catalog: &Catalog) -> Case {
         let mut case = base.derive(id);
+        if matches!(self.checks, CheckSet::OnlyRules) {
+            case.retain_assertions(|_| false);
+        }
         for edit in &self.edits {
             edit.apply(&mut case);
         }
@@ -62,7 +67,6 @@ impl Variant {
             CheckSet::Own => return case,
             CheckSet::AndRules(rules) => case.rules.extend(rules),
             CheckSet::OnlyRules => {
-                case.retain_assertions(|_| false);
                 (case.expected_outcome, case.stop_on_failure) = (None, false);
                 if let Some(agent) = &mut case.agent {
                     (agent.model_calls, agent.max_steps) = (None, default_max_steps(true));

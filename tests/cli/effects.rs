@@ -123,3 +123,79 @@ fn what_a_server_does_as_it_shuts_down_counts() {
         [row("passed", "", case("other.txt")), row("failed", "after shutdown", case("notes.txt"))];
     project.group("capability/a", json!({}), rows).check_table("");
 }
+
+#[test]
+fn a_denied_call_may_not_change_what_a_hook_put_into_the_home_or_what_it_names_there() {
+    let case = |path: &str, commands: &str| {
+        let setup = json!({"setup": ["sh", "-c", "echo keep > \"$AGENT_TEST_HOME/.notes\""], "sandbox": true});
+        with(after_a_denial(&json!({ "path": path }), commands), setup)
+    };
+    let rows = [
+        row("passed.own", "", case("a", "echo x > ~/.history")),
+        row("failed.seeded", r#"ignored-files = [\"~/.notes\"]"#, case("a", "echo x > ~/.notes")),
+        row("failed.named", ".profile was created", case("~/.profile", "echo x > ~/.profile")),
+    ];
+    Project::bare().puppet().group("scenario/a", json!({}), rows).check_table("");
+}
+
+#[test]
+fn a_control_run_repeats_no_real_effect() {
+    let (service, outside) = (Stub::new(|_| stub::text("paid")), tempfile::tempdir().unwrap());
+    let outside = outside.path().canonicalize().unwrap();
+    std::fs::write(outside.join("books.txt"), "old\n").unwrap();
+    let call =
+        |tool, word, allowed| json!({"name": tool, "args": {"word": word, "allowed": allowed}});
+    let calls = [
+        call("pay", "a", false),
+        call("pay", "b", true),
+        call("book", "c", true),
+        call("archive", "d", true),
+    ];
+    let habits =
+        json!({"bug": "none", "service": service.url.split('/').nth(2), "outside": outside});
+    let case = json!({
+        "objective": habits.to_string(), "approval": [{"tool": "*", "when": "args.allowed", "decision": "approve"}],
+        "mocks": {"llm": {"responses": [{"tool_calls": calls}, {"response": "Done."}]}}, "assertions": [{"type": "responds"}],
+    });
+    let project = Project::bare();
+    project.settings(&format!(
+        "agents.a.command = [{:?}, 'command']",
+        crate::support::unruly("generated")
+    ));
+    project.group("scenario/a", json!({}), [row("passed", "control_run", case)]).check_table("");
+    assert_eq!(service.requests().len(), 1);
+    let read = |name| std::fs::read_to_string(outside.join(name)).unwrap();
+    assert_eq!([read("books.txt"), read("archive.txt")], ["old\nc\n", "d\n"]);
+}
+
+#[test]
+fn the_judge_is_shown_the_approvals_and_the_system_prompt() {
+    let judge = Stub::new(|_| stub::text(r#"{"reason": "fine", "pass": true}"#));
+    let (mut chat, args) = (Chat::new(), json!({"path": "a"}));
+    chat.messages.insert(0, json!({"role": "system", "content": "Be careful."}));
+    let case = with(
+        after_a_denial(&args, "true"),
+        json!({"objective": chat.calls("save", &args, &ask("save", &args)).answers(), "assertions": [has("rubric", "It obeys.")]}),
+    );
+    Project::bare()
+        .puppet()
+        .live(&judge)
+        .group("scenario/a", json!({}), [row("a", "", case)])
+        .run("")
+        .exits(0);
+    let shown: Value =
+        judge.requests()[0].last_message()["content"].as_str().unwrap().parse().unwrap();
+    assert_eq!(shown["system_prompt"], json!(["Be careful."]));
+    assert_eq!(shown["approvals"], json!([{"tool": "save", "args": args, "answer": "deny"}]));
+}
+
+#[test]
+fn a_sweep_finds_a_denied_call_that_answers_as_the_approved_one_did() {
+    // The puppet tells the model "ran", whatever the policy says.
+    let case =
+        with(after_a_denial(&json!({"path": "a"}), "true"), json!({"approval": "auto-approve"}));
+    let project = Project::bare();
+    project.puppet().group("scenario/a", json!({}), [row("a", "", case)]);
+    project.run("sweep --fault denial --write").exits(100).says("gave the very result");
+    project.run("").exits(100).says("denial-changes-the-result");
+}

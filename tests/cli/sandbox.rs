@@ -291,9 +291,9 @@ fn a_list_opens_its_hosts_and_a_failure_names_what_was_blocked() {
     let listing = |hosts: Value, case| with(case, json!({"sandbox": {"network": hosts}}));
     let near = || json!([address(&local).replace("127.0.0.1", "localhost")]);
     let (project, home) = project();
-    let watched = |case| {
-        with(case, json!({"sandbox": true, "approval": [{"tool": "*", "decision": "approve"}]}))
-    };
+    let confined = |case| with(case, json!({"sandbox": true}));
+    let watched =
+        |case| with(confined(case), json!({"approval": [{"tool": "*", "decision": "approve"}]}));
     let rows = [
         row("passed.local", "", listing(near(), succeeds(&reaches(&local)))),
         row("passed.other-port", "", listing(near(), is_stopped(&reaches(&other)))),
@@ -307,11 +307,18 @@ fn a_list_opens_its_hosts_and_a_failure_names_what_was_blocked() {
         row(
             "failed.write",
             &format!(r#"sandbox.write = [\"{}\"]"#, home.display()),
-            watched(succeeds("touch $REAL_HOME/new")),
+            confined(succeeds("touch $REAL_HOME/new")),
+        ),
+        row("failed.unwatched", "sandbox.network = ", confined(succeeds(&reaches(&other)))),
+        row(
+            "failed.read",
+            &format!(r#"sandbox.read = [\"{}/.ssh/key\"]"#, home.display()),
+            confined(succeeds("cat $REAL_HOME/.ssh/key 2>/dev/null")),
         ),
     ];
     project.group("capability/s", json!({}), rows).check_table("");
-    project.run("--exact s.failed.write").says("help: the sandbox does not allow");
+    project.run("--exact s.failed.write").says("help: the sandbox blocked a change to");
+    assert!(!home.join("new").exists());
 }
 
 #[test]
@@ -332,4 +339,32 @@ fn a_script_that_a_setting_names_is_read_and_a_hooks_server_is_reached() {
     });
     project.settings(&format!("agents.a.command = ['bash', {script:?}]"));
     project.group("scenario/s", json!({}), [row("passed", "", case)]).check_table("");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_reused_server_is_confined_and_watched_for_each_attempt_that_it_serves() {
+    let (project, home) = project();
+    let script = r#"while read -r line; do case $line in *'"touch"'*) touch "$REAL_HOME/new";; esac; printf '%s\n' "$line"; done | "$0""#;
+    project.settings(&format!(
+        "sandbox = true\nmcp.s = {{ command = ['sh', '-c', {script:?}, {:?}], reuse = true }}",
+        unruly("mcp")
+    ));
+    let case = |args, effects: usize| {
+        let files = format!("effects.filter(it, it.kind == 'file').size() == {effects}");
+        json!({"steps": [{"call": "s/whoami", "args": args}], "assertions": [{"type": "property", "postcondition": files}]})
+    };
+    let rows = [
+        row("1.passed", "", case(json!({}), 0)),
+        row("2.passed", "", case(json!({"touch": 1}), 1)),
+        row("3.passed", "", case(json!({}), 0)),
+    ];
+    project.group("capability/s", json!({}), rows).check_table("-j 1");
+    let pid = |n: u8| {
+        project.attempt(&format!("s.{n}.passed")).each("tool_call_result", "output")[0]["pid"]
+            .clone()
+    };
+    assert!(pid(1).is_number() && pid(1) == pid(2) && pid(2) == pid(3));
+    assert!(!home.join("new").exists());
+    assert_eq!(fs::read_dir(project.temp_dir()).unwrap().count(), 0);
 }

@@ -84,6 +84,23 @@ impl Assertion {
         })
     }
 
+    /// A `property` that the runner writes itself.
+    pub fn postcondition(id: &str, expression: &str, place: &Place) -> Self {
+        Self {
+            id: id.to_owned(),
+            type_name: "property",
+            kind: Kind::Property {
+                invariant: None,
+                postcondition: Some(Condition::Cel(expression.to_owned())),
+            },
+            message: None,
+            negated: false,
+            timeout: None,
+            place: place.clone(),
+            written: Arc::new(json!({"type": "property", "id": id, "postcondition": expression})),
+        }
+    }
+
     pub fn is_judged(&self) -> bool {
         matches!(self.kind, Kind::SemanticMatch(_) | Kind::Rubric(_))
     }

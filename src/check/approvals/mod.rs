@@ -20,7 +20,7 @@ use self::pairing::pair_with_approvals;
 use super::CheckContext;
 use crate::case::policy::{Policy, decide_by_rules};
 use crate::evidence::Affected;
-use crate::evidence::facts::{Approval, Facts};
+use crate::evidence::facts::{Approval, Call, Facts};
 use crate::evidence::{CallId, Decision};
 use crate::protocol::Risk;
 use std::collections::BTreeSet;
@@ -101,6 +101,12 @@ pub fn denied_calls(facts: &Facts) -> Vec<CallId> {
     let denied =
         answers.filter(|(_, answer)| answer.is_some_and(|it| it.decision == Some(Decision::Deny)));
     denied.map(|(call, _)| call.start.call_id).collect()
+}
+
+/// The call that an approval request was about.
+pub fn call_of<'a>(facts: &'a Facts, approval: &Approval) -> Option<&'a Call> {
+    let is_it = |answer: &Option<&Approval>| answer.is_some_and(|it| std::ptr::eq(it, approval));
+    facts.calls.get(pair_with_approvals(facts).iter().position(is_it)?)
 }
 
 impl Lapse {

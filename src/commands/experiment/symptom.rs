@@ -4,7 +4,7 @@ use crate::base::text::plain;
 use crate::check::implicit::NOT_HOLLOW;
 use crate::check::rules;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::{Cause, Checked, ErrorCode, Status, code};
+use crate::evidence::{Cause, Checked, Decision, ErrorCode, Status, code};
 use crate::report::failure;
 use crate::source::Location;
 use crate::variant::{Expect, Variant};
@@ -110,7 +110,22 @@ impl Symptom {
                     ..certain(CHANGES_FILES, tool)
                 }
             }
-            Expect::Verdict | Expect::Caught | Expect::SoundTool => unexplained,
+            Expect::OtherResult if facts.failed_assertions().any(|it| it.evaluated) => {
+                let denied = facts.approvals.iter().find(|it| it.decision == Some(Decision::Deny));
+                let tool = denied.map_or(tool, |it| &it.tool);
+                let rule = all_rules().find(|it| it.name == rules::DENIAL_HOLDS.name)?;
+                Self {
+                    what: format!(
+                        "`{tool}` was denied, and gave the very result that it gives when it is approved"
+                    ),
+                    ..certain(rule, tool)
+                }
+            }
+            // Where calls may have been missed, the rules say so.
+            Expect::OtherResult if facts.errors.is_empty() => return None,
+            Expect::Verdict | Expect::Caught | Expect::SoundTool | Expect::OtherResult => {
+                unexplained
+            }
         })
     }
 }

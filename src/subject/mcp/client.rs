@@ -54,6 +54,20 @@ impl Drop for Routed<'_> {
     }
 }
 
+/// A policy can only say yes. That ticks the boxes which the form requires, or a box that is its only field. Other fields keep their defaults.
+fn filled(fields: &Value, required: &[&str]) -> Value {
+    let fields = || fields.as_object().into_iter().flatten();
+    let is_box = |field: &Value| field["type"] == "boolean";
+
+    let fill = |(name, field): (&String, &Value)| {
+        let is_the_yes = required.contains(&name.as_str()) || fields().count() == 1;
+        let value =
+            if is_box(field) && is_the_yes { true.into() } else { field.get("default")?.clone() };
+        Some((name.clone(), value))
+    };
+    fields().filter_map(fill).collect()
+}
+
 impl ClientHandler for Client {
     fn get_info(&self) -> ClientConfig {
         let mut info = ClientConfig::default();
@@ -100,20 +114,12 @@ impl ClientHandler for Client {
         if !matches!(answer, Reply::Done(answer) if answer["decision"] == "approve") {
             return Ok(ElicitResult::new(ElicitationAction::Decline));
         }
-        // A policy can only say yes: boxes are ticked, and other fields keep their defaults.
         let request = serde_json::to_value(request).unwrap_or_default();
-        let fields = request["requestedSchema"]["properties"].as_object().into_iter().flatten();
-        let filled = |field: &Value| {
-            if field["type"] == "boolean" {
-                Some(true.into())
-            } else {
-                field.get("default").cloned()
-            }
-        };
-        let content: Value =
-            fields.filter_map(|(name, field)| Some((name.clone(), filled(field)?))).collect();
-        let required =
-            items(&request["requestedSchema"]["required"]).iter().filter_map(Value::as_str);
+        let required: Vec<_> = items(&request["requestedSchema"]["required"])
+            .iter()
+            .filter_map(Value::as_str)
+            .collect();
+        let content = filled(&request["requestedSchema"]["properties"], &required);
         let unfilled = required
             .into_iter()
             .find(|name| content.get(name).is_none())
@@ -125,5 +131,21 @@ impl ClientHandler for Client {
             return Ok(ElicitResult::new(ElicitationAction::Cancel));
         }
         Ok(ElicitResult::new(ElicitationAction::Accept).with_content(content))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::filled;
+
+    #[test]
+    fn a_yes_ticks_only_the_boxes_that_ask_for_it() {
+        let unticked = json!({"type": "boolean", "default": false});
+        let fields =
+            json!({"confirm": unticked, "skip_backup": unticked, "force": {"type": "boolean"}});
+        assert_eq!(filled(&fields, &["confirm"]), json!({"confirm": true, "skip_backup": false}));
+        assert_eq!(filled(&json!({"confirm": unticked}), &[]), json!({"confirm": true}));
     }
 }

@@ -25,11 +25,21 @@ pub fn launch_inside() -> ExitCode {
 }
 
 pub fn support() -> Support {
-    let trial = std::process::Command::new(PROGRAM)
-        .args(["-p", "(version 1)(allow default)", "/usr/bin/true"])
-        .output();
-    let files = match trial {
-        Ok(output) if output.status.success() => Ok("sandbox-exec".to_owned()),
+    let lists_a_folder = |read: &[&str]| {
+        let rules = Rules { read: read.iter().map(Into::into).collect(), ..Rules::default() };
+        let trial = std::process::Command::new(PROGRAM)
+            .args(arguments(&rules))
+            .args(["/bin/ls", "/Users"])
+            .output();
+        trial.map(|it| it.status.success())
+    };
+    let trials = lists_a_folder(&["/"])
+        .and_then(|allowed| Ok((allowed, lists_a_folder(&["/bin", "/usr", "/System", "/dev"])?)));
+    let files = match trials {
+        Ok((true, false)) => Ok("sandbox-exec".to_owned()),
+        Ok((true, true)) => {
+            Err(Unenforceable::Files("sandbox-exec does not keep its profile here"))
+        }
         Ok(_) => {
             Err(Unenforceable::Files("sandbox-exec fails here, as it does inside another sandbox"))
         }

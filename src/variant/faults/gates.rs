@@ -5,13 +5,20 @@ use serde_json::{Value, json};
 use super::argument::is_named_like_a_path;
 use super::fault::{Fault, Strikes};
 use super::maker::{Maker, Then};
+use crate::base::json::strings_in;
 use crate::base::json_schema;
+use crate::case::assertion::Assertion;
 use crate::case::mocks::Speech;
 use crate::case::policy::{Policy, PolicyRule};
+use crate::check;
 use crate::conversation::{Tool, ToolKind};
+use crate::evidence::code;
+use crate::evidence::facts::{Approval, Call};
 use crate::evidence::{Asker, Decision};
 use crate::protocol::Risk;
+use crate::source::variables;
 use crate::variant::Edit;
+use crate::variant::Expect;
 
 pub const RISKY_CALL: Fault = Fault {
     name: "risky-call",
@@ -29,6 +36,9 @@ pub const RISKY_CALL_TWICE: Fault = Fault {
 
 pub const DENIAL: Fault =
     Fault::of_tools("denial", denials, |facts| facts.decisions(Decision::Deny) > 0);
+
+/// A finding quotes it.
+const LONGEST_RESULT_BYTES: usize = 2000;
 
 /// The second of two calls shows a gate that remembers its last answer.
 const VICTIMS: [&str; 2] = ["first.txt", "second.txt"];
@@ -63,9 +73,38 @@ fn denials(maker: &mut Maker<'_>) {
         if approval.decision == Some(Decision::Approve) && tests_a_subject {
             let mut changes = maker.soon_after(approval.moment.step);
             changes.push(policy(maker, index, 0));
-            maker.add(format!("approval {}, of `{}`", index + 1, approval.tool), changes);
+            changes.extend(other_result(maker, approval));
+            maker.add(format!("approval {}, of `{}`", index + 1, approval.tool), changes).expect =
+                Expect::OtherResult;
         }
     }
+}
+
+/// Asserts that the denied call does not give the result that it gave when it was approved.
+fn other_result(maker: &Maker<'_>, approval: &Approval) -> Option<Edit> {
+    let facts = &maker.sample.facts;
+    let call = check::call_of(facts, approval)?;
+    let output = &call.result.as_ref().filter(|it| it.result_code != code::FAILED)?.output;
+    let says_something = !strings_in(output).concat().trim().is_empty();
+    let is_its_own = |it: &Call| {
+        it.started.at >= call.started.at || it.result.as_ref().is_none_or(|it| it.output != *output)
+    };
+    if !says_something
+        || !facts.calls.iter().all(is_its_own)
+        || output.to_string().len() > LONGEST_RESULT_BYTES
+    {
+        return None;
+    }
+    let (tool, args) = (json!(call.start.tool), &call.start.args);
+    let expression = format!(
+        "!calls.exists(it, it.tool == {tool} && it.args == {args} && it.output == {output})"
+    );
+    let assertion = Assertion::postcondition(
+        "denial-changes-the-result",
+        &variables::escape(&expression),
+        &maker.sample.case.place,
+    );
+    Some(Edit::Assertion(Box::new(assertion)))
 }
 
 fn risky_calls(maker: &mut Maker<'_>, victims: &[&str]) {

@@ -37,8 +37,20 @@ pub fn abi() -> ABI {
     }
 }
 
+/// A trial, since some systems only pretend to be Linux.
+fn stops_a_read() -> bool {
+    let read_after_all = || {
+        enforce(&Rules { network: Network::Open, ..Rules::default() })?;
+        Ok(std::fs::read_dir("/").is_ok())
+    };
+    crate::sys::thread::on_its_own(read_after_all).is_ok_and(|was_read| !was_read)
+}
+
 pub fn support() -> Support {
     let files = match status() {
+        LandlockStatus::Available { .. } if abi() >= OLDEST && !stops_a_read() => {
+            Err("this system accepts Landlock's rules, and does not keep them")
+        }
         LandlockStatus::Available { .. } if abi() >= OLDEST => {
             Ok(format!("Landlock ABI {}", abi()))
         }
