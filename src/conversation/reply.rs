@@ -45,6 +45,21 @@ pub struct Usage {
     pub audio_input_tokens: u64,
     #[serde(skip_serializing_if = "is_zero")]
     pub audio_output_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cached_audio_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub image_input_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub image_output_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub video_input_tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub web_searches: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub file_searches: u64,
+    /// Uses of the provider's other tools that have a fee, which no price list has.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub other_billed_calls: u64,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -72,11 +87,11 @@ impl Reply {
     /// write the opening tag for them.
     pub fn separate_thinking(&mut self) {
         let text = self.message.text();
-        let (thought, answer) =
-            match (text.trim_start().strip_prefix("<think>"), text.split_once("</think>")) {
+        let (thought, answer) = match (text.trim_start().strip_prefix("<think>"), text.split_once("</think>")) {
                 (Some(rest), _) => rest.split_once("</think>").unwrap_or((rest, "")),
                 (None, Some((thought, answer)))
-                    if !thought.contains("<think>") && answer.starts_with('\n') =>
+                    // In backticks it is what the answer is about.
+if !thought.contains("<think>") && !(thought.ends_with('`') && answer.starts_with('`')) =>
                 {
                     (thought, answer)
                 }

@@ -19,10 +19,15 @@ pub fn cost(
 ) -> Option<f64> {
     let (input, output) = (usage.input_tokens as f64, usage.output_tokens as f64);
     if let Some(price) = own_prices.get(model) {
-        return Some((input * price.input + output * price.output) / 1e6);
+        let searches = usage.web_searches + usage.file_searches;
+        let per_thousand = price.searches.or((searches == 0).then_some(0.0))?;
+        return Some(
+            (input * price.input + output * price.output) / 1e6
+                + searches as f64 * per_thousand / 1e3,
+        );
     }
     // Decoding the bundled list takes longer than a whole scenario.
-    if model == SCRIPTED_MODEL {
+    if model == SCRIPTED_MODEL || usage.other_billed_calls > 0 {
         return None;
     }
     let parts = [
@@ -31,6 +36,14 @@ pub fn cost(
         (UsageKey::CACHE_WRITE_1H_TOKENS, usage.long_cache_write_tokens),
         (UsageKey::INPUT_AUDIO_TOKENS, usage.audio_input_tokens),
         (UsageKey::OUTPUT_AUDIO_TOKENS, usage.audio_output_tokens),
+        (UsageKey::CACHE_AUDIO_READ_TOKENS, usage.cached_audio_tokens),
+        (UsageKey::INPUT_IMAGE_TOKENS, usage.image_input_tokens),
+        (UsageKey::INPUT_VIDEO_TOKENS, usage.video_input_tokens),
+    ];
+    let at_their_own_rate = [
+        (UsageKey::OUTPUT_IMAGE_TOKENS, usage.image_output_tokens),
+        (UsageKey::WEB_SEARCHES, usage.web_searches),
+        (UsageKey::STORAGE_SEARCHES, usage.file_searches),
     ];
     let mut billed = genai_prices::Usage::from([
         (UsageKey::INPUT_TOKENS, input),
@@ -39,7 +52,12 @@ pub fn cost(
     for (key, tokens) in parts.into_iter().filter(|(_, tokens)| *tokens > 0) {
         billed.insert(key, tokens as f64);
     }
-    let total = listed_price(model, &billed, service_tier)?;
+    let mut total = listed_price(model, &billed, service_tier)?;
+    for (key, count) in at_their_own_rate.into_iter().filter(|(_, count)| *count > 0) {
+        billed.insert(key, count as f64);
+        // If it costs no more, the list has no rate for it.
+        total = listed_price(model, &billed, service_tier).filter(|with_it| *with_it > total)?;
+    }
     // The list bills some models by the hour, and has no rate for their tokens.
     let by_time = genai_prices::Usage::from([
         (UsageKey::AUDIO_SECONDS, 60.0),
@@ -69,7 +87,8 @@ fn listed_price(
 pub fn how_to_set(model: &str) -> String {
     format!(
         "the price of the model `{model}` is unknown; set it in dollars per million tokens under \
-         [package.metadata.agent-test]: prices.\"{model}\" = {{ input = 0.15, output = 0.60 }}"
+         [package.metadata.agent-test]: prices.\"{model}\" = {{ input = 0.15, output = 0.60 }}; if the provider searches, add \
+         `searches`, in dollars per thousand"
     )
 }
 
@@ -81,7 +100,8 @@ mod tests {
     fn own_prices_win_over_bundled_ones_and_an_unknown_model_has_none() {
         let usage = Usage::new(1_000_000, 1_000_000);
         assert_eq!(cost(&BTreeMap::new(), "gpt-4o-mini", usage, None), Some(0.75));
-        let own = [("gpt-4o-mini".to_owned(), Price { input: 1.0, output: 2.0 })].into();
+        let own =
+            [("gpt-4o-mini".to_owned(), Price { input: 1.0, output: 2.0, searches: None })].into();
         assert_eq!(cost(&own, "gpt-4o-mini", usage, None), Some(3.0));
         assert_eq!(cost(&own, "my-own-model", usage, None), None);
     }
@@ -101,5 +121,16 @@ mod tests {
                 > listed("gpt-audio", plain, None)
         );
         assert_eq!(listed("gpt-transcribe", plain, None), None);
+        let searching = Usage { web_searches: 8, ..plain };
+        assert!(listed("claude-sonnet-4-6", searching, None) > Some(0.08));
+        assert!(
+            listed(
+                "gemini-3.1-flash-image",
+                Usage { image_output_tokens: 1120, ..Usage::new(10, 1120) },
+                None
+            ) > Some(0.06)
+        );
+        assert_eq!(listed("deepseek-chat", searching, None), None);
+        assert_eq!(listed("gpt-5", Usage { other_billed_calls: 1, ..plain }, None), None);
     }
 }

@@ -20,6 +20,12 @@ pub struct Demands {
     pub refuses_blank_text: bool,
     /// An empty list of calls, a call with no name, or a result that is null.
     pub refuses_hollow_calls: bool,
+    /// The calls of one turn are answered in one message.
+    pub results_come_together: bool,
+    /// `temperature` and `top_p`.
+    pub takes_sampling: bool,
+    /// An object in the schema of an answer may have no additional property, and only some keywords are known.
+    pub closed_output_schemas: bool,
     /// Whether the id is of a call that the provider answers itself.
     pub is_providers_call: fn(&str) -> bool,
     /// The field that stands for earlier messages which the endpoint has cached.
@@ -63,6 +69,9 @@ impl Demands {
         refuses_no_content: true,
         refuses_blank_text: false,
         refuses_hollow_calls: false,
+        results_come_together: false,
+        takes_sampling: true,
+        closed_output_schemas: false,
         // Proxies pass Anthropic's ids on in any API: `toolu_` is the agent's, `srvtoolu_` and the like the provider's.
         is_providers_call: |id| id.contains("toolu_") && !id.starts_with("toolu_"),
         cache_field: None,

@@ -6,6 +6,8 @@
 
 mod anthropic;
 pub mod chat;
+mod chunks;
+mod closed_schema;
 pub mod demands;
 mod error;
 mod fields;
@@ -17,6 +19,8 @@ mod restream;
 #[cfg(test)]
 mod round_trip;
 pub mod route;
+#[cfg(test)]
+mod sources;
 mod sse;
 mod stream;
 #[cfg(test)]
@@ -27,7 +31,8 @@ use serde_json::{Value, json};
 
 pub use self::anthropic::Anthropic;
 use self::chat::Chat;
-pub use self::error::{BadReply, Malformed, Untranslatable, error_in};
+pub use self::chunks::joined_chunks;
+pub use self::error::{BadReply, Lasting, Malformed, Untranslatable, error_in};
 pub use self::gemini::Gemini;
 pub use self::parts::kind_of;
 pub use self::responses::Responses;
@@ -90,6 +95,11 @@ pub trait Dialect: Sync + std::fmt::Debug {
 
     /// Also expands shorthand in `body`, such as text in the place of the list of messages.
     fn read_request(&self, body: &mut Value) -> Result<Request, Malformed>;
+
+    /// What the API refuses in `body`, and [`Self::read_request`] lets pass.
+    fn malformed_parts(&self, _body: &Value) -> Vec<String> {
+        Vec::new()
+    }
 
     /// Reads one more entry of the conversation, as if `read_request` had found it at the end.
     fn read_further(&self, entry: &Value, request: &mut Request);

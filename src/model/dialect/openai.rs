@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fields::{set, take, text};
+use crate::base::json::items;
 use crate::base::text::plain;
 use crate::conversation::{
     Extra, Message, OutputSchema, Parameters, Part, Speaker, Stop, Tool, ToolCall, ToolChoice,
@@ -140,18 +141,22 @@ pub fn usage_in(reply: &Value) -> Option<Usage> {
     };
     let of_input =
         |key| part(either("prompt_tokens_details", "input_tokens_details"), key, input_tokens);
+    let of_output = |key| {
+        part(either("completion_tokens_details", "output_tokens_details"), key, output_tokens)
+    };
+    let ran =
+        |kind: &str| items(&reply["output"]).iter().filter(|it| it["type"] == kind).count() as u64;
     let usage = Usage {
-        input_tokens,
-        output_tokens,
         cached_tokens: of_input("cached_tokens"),
         cache_write_tokens: of_input("cache_write_tokens"),
-        long_cache_write_tokens: 0,
         audio_input_tokens: of_input("audio_tokens"),
-        audio_output_tokens: part(
-            either("completion_tokens_details", "output_tokens_details"),
-            "audio_tokens",
-            output_tokens,
-        ),
+        audio_output_tokens: of_output("audio_tokens"),
+        image_input_tokens: of_input("image_tokens"),
+        image_output_tokens: of_output("image_tokens"),
+        web_searches: ran("web_search_call"),
+        file_searches: ran("file_search_call"),
+        other_billed_calls: ran("code_interpreter_call") + ran("image_generation_call"),
+        ..Usage::new(input_tokens, output_tokens)
     };
     // Proxies that cannot count send zeros.
     (usage != Usage::default()).then_some(usage)

@@ -55,7 +55,10 @@ pub fn inline_data(url: &str) -> Option<(&str, &str)> {
 }
 
 pub fn inline_image(media_type: &str, data: &str) -> Part {
-    Part::Image(format!("data:{media_type};base64,{data}"))
+    // Google's Python SDK writes the URL-safe alphabet, which only Gemini takes.
+    let (standard, padding) =
+        (data.replace('-', "+").replace('_', "/"), "=".repeat((4 - data.len() % 4) % 4));
+    Part::Image(format!("data:{media_type};base64,{standard}{padding}"))
 }
 
 /// What an API calls a part or a tool: its type, or its first field.
@@ -111,4 +114,14 @@ pub fn push_turn(turns: &mut Vec<Value>, role: &str, key: &str, parts: Vec<Value
         None if parts.is_empty() => {}
         None => turns.push(json!({"role": role, key: parts})),
     }
+}
+
+pub fn require_a_turn(turns: &[Value], api: &'static str) -> Result<(), Untranslatable> {
+    if turns.is_empty() {
+        return Err(Untranslatable {
+            what: "a request with nothing but a system prompt".to_owned(),
+            api,
+        });
+    }
+    Ok(())
 }

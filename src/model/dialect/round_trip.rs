@@ -96,7 +96,8 @@ fn essence(request: &Request) -> impl PartialEq + std::fmt::Debug {
         conversation(request),
         &request.tools,
         &request.parameters,
-        request.output_schema.as_ref().map(|it| &it.schema),
+        // For Anthropic, a schema is closed.
+        request.output_schema.as_ref().map(|it| &it.schema["properties"]),
         &request.extra,
     )
 }
@@ -133,8 +134,13 @@ proptest! {
         prop_assert_eq!(essence(&read), essence(&request));
         let mut translated = Translator::new(to).request(&read, "m", false).unwrap();
         let arrived = to.read_request(&mut translated.body).unwrap();
-        prop_assert_eq!(essence(&arrived), essence(&request));
-        prop_assert!(translated.left_out.is_empty());
+        // What an API refuses is left out, and named.
+        let mut due = request;
+        if translated.left_out.iter().any(|it| it == "`temperature`" || it == "`top_p`") {
+            (due.parameters.temperature, due.parameters.top_p) = (None, None);
+        }
+        prop_assert_eq!(essence(&arrived), essence(&due));
+        prop_assert!(translated.left_out.is_empty() || !to.demands().takes_sampling);
     }
 
     #[test]

@@ -1,14 +1,15 @@
 //! Carries a request over into another API, and its reply back. What would change the task is refused by name. What
 //! only tunes the model is left out, and named in a note.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::{Api, Untranslatable, parts};
+use super::demands::{CallIds, Demands};
+use super::{Api, Untranslatable, closed_schema, parts};
 use crate::base::text::plain;
 use crate::conversation::{
-    Extra, Message, Native, Part, Reply, Request, Speaker, Tool, ToolCall, ToolKind,
+    Extra, Message, Native, Part, Reply, Request, Speaker, Stop, Tool, ToolCall, ToolKind,
 };
 
 /// Fields that ask for another kind of answer, or bring in something that only their own endpoint has.
@@ -27,13 +28,17 @@ pub struct Translated {
 /// One attempt's translations into one API.
 pub struct Translator {
     to: Api,
-    /// The endpoint's replies in its own JSON, by their first call. Some need their signatures back, which the
+    /// The endpoint's replies in its own JSON, by their calls. Some need their signatures back, which the
     /// agent's API has no place for.
-    replies: HashMap<String, (Vec<String>, Native)>,
+    replies: HashMap<String, Native>,
 }
 
-fn key_of(call: &ToolCall) -> String {
-    format!("{} {}", call.id, call.name)
+/// Some endpoints number their calls anew in each reply, and an agent may have changed a call.
+fn key_of(message: &Message) -> String {
+    let mut calls: Value =
+        message.calls().map(|it| json!([it.id, it.name, parts::parsed_args(it)])).collect();
+    calls.sort_all_objects();
+    calls.to_string()
 }
 
 impl Translator {
@@ -62,7 +67,8 @@ impl Translator {
         }
         let (instructions, leading) = parts::system_prompt(request);
         let mut messages = joined(&request.messages[leading..], &mut left_out);
-        pair_calls_and_results(&mut messages);
+        let demands = self.to.demands();
+        pair_calls_and_results(&mut messages, &demands);
         for message in &mut messages {
             self.prepare(message, request, &mut left_out);
         }
@@ -82,12 +88,23 @@ impl Translator {
             .filter(|it| it.name.is_empty() || names.insert(&it.name))
             .map(as_function)
             .collect();
+        let mut parameters = request.parameters.clone();
+        if !demands.takes_sampling {
+            left_out.extend(parameters.temperature.take().map(|_| "`temperature`".to_owned()));
+            left_out.extend(parameters.top_p.take().map(|_| "`top_p`".to_owned()));
+        }
+        let mut output_schema = request.output_schema.clone();
+        if let Some(output) = output_schema.as_mut().filter(|_| demands.closed_output_schemas) {
+            let what = "an answer's schema that allows additional properties".to_owned();
+            output.schema =
+                closed_schema::closed(&output.schema).ok_or(Untranslatable { what, api })?;
+        }
         let carried = Request {
             instructions,
             messages,
             tools,
-            output_schema: request.output_schema.clone(),
-            parameters: request.parameters.clone(),
+            output_schema,
+            parameters,
             is_streamed: request.is_streamed,
             extra: if keeps_extra { request.extra.clone() } else { Extra::new() },
             ..Request::default()
@@ -98,9 +115,7 @@ impl Translator {
     }
 
     fn prepare(&self, message: &mut Message, request: &Request, left_out: &mut BTreeSet<String>) {
-        let ids = || message.calls().map(|call| call.id.clone()).collect::<Vec<_>>();
-        let known = message.calls().next().and_then(|call| self.replies.get(&key_of(call)));
-        message.native = known.filter(|(sent, _)| *sent == ids()).map(|(_, native)| native.clone());
+        message.native = self.replies.get(&key_of(message)).cloned();
         if message.native.is_none() && !message.reasoning().is_empty() {
             left_out.insert("earlier reasoning".to_owned());
         }
@@ -149,6 +164,17 @@ impl Translator {
         to: &Request,
         api: Api,
     ) -> Result<Reply, Untranslatable> {
+        if !api.has_arguments_as_text() {
+            let is_broken =
+                |part: &Part| matches!(part, Part::Call(it) if !parts::parsed_args(it).is_object());
+            // Such an API leaves out a call that its limit has cut off.
+            if reply.stop == Stop::TokenLimit {
+                reply.message.parts.retain(|it| !is_broken(it));
+            } else if reply.message.parts.iter().any(is_broken) {
+                let what = "a call whose arguments are no JSON object".to_owned();
+                return Err(Untranslatable { what, api: api.name() });
+            }
+        }
         let (message, api) = (&mut reply.message, api.name());
         parts::require_typed(&message.parts, api)?;
         if message.parts.iter().any(|part| matches!(part, Part::Image(_) | Part::Result(_))) {
@@ -156,12 +182,6 @@ impl Translator {
                 what: "a reply that holds an image or a tool's result".to_owned(),
                 api,
             });
-        }
-        if let Some((native, first)) = message.native.take().zip(message.calls().next()) {
-            self.replies.insert(
-                key_of(first),
-                (message.calls().map(|call| call.id.clone()).collect(), native),
-            );
         }
         message.parts.retain(|part| to.wants_reasoning || !matches!(part, Part::Reasoning(_)));
         for part in &mut message.parts {
@@ -171,6 +191,9 @@ impl Translator {
             {
                 call.args = call.args[FREE_TEXT].take();
             }
+        }
+        if let Some(native) = message.native.take().filter(|_| message.calls().next().is_some()) {
+            self.replies.insert(key_of(message), native);
         }
         Ok(reply)
     }
@@ -231,24 +254,30 @@ fn joined(messages: &[Message], left_out: &mut BTreeSet<String>) -> Vec<Message>
     joined
 }
 
-/// Where an API pairs them by name and order, gives both the id that the others need.
-fn pair_calls_and_results(messages: &mut [Message]) {
-    let mut open = Vec::new();
+/// Gives each call and its result an id that the API takes. Some APIs have none, and pair them by name and order.
+fn pair_calls_and_results(messages: &mut [Message], demands: &Demands) {
+    // Each with the id that the agent gave it.
+    let (mut open, mut used) = (Vec::<(String, ToolCall)>::new(), HashSet::new());
     for (message, number) in messages.iter_mut().zip(1..) {
         for (part, n) in message.parts.iter_mut().zip(1..) {
             match part {
                 Part::Call(call) => {
-                    if call.id.is_empty() {
+                    let (id, is_new) = (call.id.clone(), used.insert(call.id.clone()));
+                    if id.is_empty()
+                        || !is_new && demands.call_ids == CallIds::UniqueInTheConversation
+                        || demands.longest_call_id.is_some_and(|longest| id.len() > longest)
+                    {
                         call.id = format!("earlier_{number}_{n}");
                     }
-                    open.push((call.id.clone(), call.name.clone()));
+                    open.push((id, call.clone()));
                 }
                 Part::Result(result) => {
-                    let by_id = open.iter().position(|(id, _)| *id == result.call_id);
+                    let by_id =
+                        open.iter().position(|(id, _)| !id.is_empty() && *id == result.call_id);
                     let by_name =
-                        || open.iter().position(|(_, name)| Some(name) == result.tool.as_ref());
+                        || open.iter().position(|(_, it)| Some(&it.name) == result.tool.as_ref());
                     if let Some(index) = by_id.or_else(by_name) {
-                        result.call_id = open.remove(index).0;
+                        result.call_id = open.remove(index).1.id;
                     }
                 }
                 _ => {}

@@ -198,7 +198,7 @@ impl Exchange {
             let has_call_as_text = said
                 .as_ref()
                 .is_ok_and(|it| call_left_as_text(it, &self.session.setup.recorder).is_some());
-            let is_agents_doing = error.is_some_and(|it| it.is_about_the_tools());
+            let is_agents_doing = error.is_some_and(|it| it.is_the_agents_mistake());
             let code = if is_agents_doing {
                 ErrorCode::RuntimeException
             } else {

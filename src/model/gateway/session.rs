@@ -168,7 +168,11 @@ impl Session {
         incoming: &Incoming,
     ) -> Option<HttpResponse> {
         let ParsedRequest { api, request } = incoming.turn.as_ref()?;
-        let message = self.setup.linter.check(exchange, thread, *api, request, &incoming.json)?;
+        let required =
+            api.required_header().map(|(name, _)| name).filter(|_| !incoming.http.is_runners);
+        let lacking = required.filter(|name| !incoming.http.headers.contains_key(*name));
+        let message =
+            self.setup.linter.check(exchange, thread, *api, request, &incoming.json, lacking)?;
         let message = self.setup.recorder.redactor.text(&message);
         Some(HttpResponse::error(*api, 400, ErrorCode::InvalidRequest.as_str(), &message))
     }
@@ -256,10 +260,10 @@ impl Session {
             let starts_turn = self.setup.watches_files && lock(&self.state).requests_this_turn == 0;
             let looks = has_run || starts_turn;
             // The subject may have told the attempt of a call just before, whose changes must not be logged after this request.
-            self.setup
-                .attempt
-                .ask(if looks { AttemptRequest::LookAtFiles } else { AttemptRequest::CatchUp })
-                .await;
+            self.setup.attempt.ask(AttemptRequest::CatchUp).await;
+            if looks {
+                self.setup.attempt.ask(AttemptRequest::LookAtFiles).await;
+            }
         }
         if let Err(refusal) = source.admit(&request).and_then(|()| self.apply_limits(&request)) {
             return self.refuse(role, api, refusal);

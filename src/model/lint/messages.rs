@@ -19,7 +19,15 @@ pub fn check(api: Api, request: &Request, body: &Value) -> Vec<Flaw> {
     for (message, number) in request.messages.iter().zip(1..) {
         let is_last = number == request.messages.len();
         let lists_no_calls = openai::lists_no_calls(&body[api.messages_key()][number - 1]);
-        if let Some((is_refused, what)) = emptiness(demands, message, is_last, lists_no_calls) {
+        // Neighbours of one role are one turn, as where an agent keeps each chunk of a stream.
+        let goes_on = number > 1
+            && message.speaker == Speaker::Assistant
+            && request.messages[number - 2].speaker == Speaker::Assistant;
+        let is_harmless =
+            |(is_refused, _): &(bool, _)| !is_refused && goes_on && !demands.one_message_to_a_turn;
+        if let Some((is_refused, what)) =
+            emptiness(demands, message, is_last, lists_no_calls).filter(|it| !is_harmless(it))
+        {
             let message = format!("message {number} {what}");
             flaws.push(Flaw { lint: Lint::EmptyMessage, message, is_refused });
         }
@@ -65,6 +73,9 @@ fn emptiness(
         Speaker::Assistant if is_last => return None,
         _ if message.parts.is_empty() => (demands.refuses_no_content, "has no content"),
         _ if message.parts.iter().all(is_blank) => (demands.refuses_blank_text, "is blank"),
+        _ if demands.refuses_blank_text && message.parts.iter().any(is_blank) => {
+            (true, "has a blank block of text")
+        }
         _ => return None,
     })
 }
@@ -167,6 +178,18 @@ impl<'a> Pairs<'a> {
         let is_providers = self.request.messages[at].speaker == Speaker::Assistant;
         if let Some(index) = first_open(&has_its_id).or_else(|| first_open(&may_be_its)) {
             self.calls[index].answered_at = Some(at);
+            let is_answered_apart = |it: &Sent<'_>| {
+                it.at == self.calls[index].at && it.answered_at.is_some_and(|other| other != at)
+            };
+            if demands.results_come_together
+                && !is_providers
+                && self.calls.iter().any(is_answered_apart)
+            {
+                let message = format!(
+                    "the result in message {number} is apart from those of the other calls of its turn"
+                );
+                self.flaws.push(Flaw { lint: Lint::Order, message, is_refused: true });
+            }
             if !is_providers && self.is_out_of_order(self.calls[index].at, at) {
                 let message =
                     format!("the result in message {number} does not follow its call at once");

@@ -68,9 +68,14 @@ impl Linter {
         api: Api,
         request: &Request,
         body: &Value,
+        lacking_header: Option<&str>,
     ) -> Option<String> {
         let mut flaws = messages::check(api, request, body);
         flaws.extend(tools::check(api, request, body));
+        let of_headers = lacking_header.map(|name| format!("the header `{name}` is missing"));
+        for message in of_headers.into_iter().chain(api.malformed_parts(body)) {
+            flaws.push(Flaw { lint: Lint::Malformed, message, is_refused: true });
+        }
         if self.recorder.facts(|facts| facts.purpose_of(exchange)) != Purpose::Side {
             flaws.extend(lock(&self.memory).check(exchange, thread, request));
         }

@@ -19,7 +19,7 @@ use crate::model::common::http::{
     Body, EVENT_STREAM, HttpRequest, HttpResponse, JSON, Payload, StreamError,
 };
 use crate::model::dialect;
-use crate::model::dialect::{Api, route};
+use crate::model::dialect::{Api, Lasting, route};
 use crate::project::environment::{API_NAMES, EndpointSettings};
 use crate::source::show_duration;
 
@@ -306,18 +306,21 @@ impl Endpoint {
         let transient = |retries| Setback::Transient {
             reason: reason.clone(),
             retries,
-            retry_after: retry_after(headers),
+            retry_after: retry_after(headers).or_else(|| error.as_ref()?.retry_delay()),
             is_down: false,
         };
         // OpenRouter puts the real status inside a 200.
         let inner_status =
             error.as_ref().filter(|_| is_success).and_then(|it| it.codes[0].parse().ok());
-        Err(match inner_status.unwrap_or(status) {
-            _ if error.as_ref().is_some_and(|it| it.is("insufficient_quota")) => {
-                Setback::ForTheRun(format!("{reason}; the quota is spent"))
+        let lasting = error.as_ref().and_then(|it| it.lasting());
+        let status = inner_status.unwrap_or(status);
+        Err(match status {
+            _ if lasting == Some(Lasting::NoCredit) || status == 402 => Setback::ForTheRun(
+                format!("{reason}; the account has no credit, or its quota is spent"),
+            ),
+            _ if lasting == Some(Lasting::BadKey) || status == 401 => {
+                Setback::ForTheRun(format!("{reason}; check {key_variable}"))
             }
-            401 => Setback::ForTheRun(format!("{reason}; check {key_variable}")),
-            402 => Setback::ForTheRun(format!("{reason}; the account has no credit")),
             429 => transient(MAX_RATE_LIMIT_RETRIES),
             408 | 409 | 500 | 502.. => transient(MAX_RETRIES),
             400..500 if api.is_none() => return Ok(()),

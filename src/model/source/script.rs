@@ -304,7 +304,7 @@ impl ScriptSource {
                 Ok(texts.iter().any(|text| text.contains(&wanted)))
             }
             Some(Matcher::Regex(pattern)) => {
-                let regex = compile_regex(&lock(&self.variables).text(pattern)?)?;
+                let regex = compile_regex(&lock(&self.variables).regex(pattern)?)?;
                 Ok(texts.iter().any(|text| regex.is_match(text)))
             }
             Some(Matcher::Hook(name)) => {

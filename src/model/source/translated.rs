@@ -121,7 +121,9 @@ impl ReplyTranslator {
         let reply =
             dialect::read_reply_as_sent(self.endpoints_api, body, self.exchange).map_err(|_| {
                 match dialect::error_in(body) {
-                    Some(error) => NoReply::Reported(error.codes[0].clone(), error.message),
+                    Some(error) => {
+                        NoReply::Reported(error.codes[0].clone(), error.with_its_field())
+                    }
                     None => NoReply::Reported(
                         "bad_reply".to_owned(),
                         format!("the reply holds no model turn: {body}"),

@@ -11,6 +11,18 @@ use crate::model::dialect::{Untranslatable, parts};
 /// Clients need a signature to send back. It never reaches Anthropic, which would refuse it.
 const SIGNATURE: &str = "cargo-agent-test";
 
+pub const CODE_EXECUTION: &str = "code_execution";
+
+/// The provider has a name for each way in which it uses its tool `code_execution`, such as `bash_code_execution`.
+fn offered_name(call: &Value) -> &str {
+    let name = text(&call["name"]);
+    if call["type"] == "server_tool_use" && name.ends_with(CODE_EXECUTION) {
+        CODE_EXECUTION
+    } else {
+        name
+    }
+}
+
 /// Text, or a list of blocks.
 pub fn read_content(content: &Value) -> Vec<Part> {
     match content {
@@ -35,7 +47,7 @@ fn read(block: &Value) -> Part {
         // Also `server_tool_use` and `mcp_tool_use`, whose results stand in the same message.
         kind if kind.ends_with("tool_use") => Part::Call(ToolCall {
             id: text(&block["id"]).to_owned(),
-            name: text(&block["name"]).to_owned(),
+            name: offered_name(block).to_owned(),
             args: block.get("input").filter(|it| !it.is_null()).cloned().unwrap_or(json!({})),
         }),
         kind if kind.ends_with("tool_result") => {

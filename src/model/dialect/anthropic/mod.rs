@@ -43,6 +43,8 @@ impl Dialect for Anthropic {
             call_ids: CallIds::UniqueInTheConversation,
             results_come_first: true,
             refuses_blank_text: true,
+            takes_sampling: false,
+            closed_output_schemas: true,
             ..Demands::USUAL
         }
     }
@@ -117,6 +119,17 @@ impl Dialect for Anthropic {
         })
     }
 
+    fn malformed_parts(&self, body: &Value) -> Vec<String> {
+        let is_function = |tool: &&Value| matches!(text(&tool["type"]), "" | "custom");
+        let lacking = items(&body["tools"])
+            .iter()
+            .filter(is_function)
+            .filter(|it| !it["input_schema"].is_object());
+        lacking
+            .map(|tool| format!("the tool `{}` has no `input_schema`", text(&tool["name"])))
+            .collect()
+    }
+
     fn read_further(&self, entry: &Value, request: &mut Request) {
         request.messages.push(read_message(entry));
     }
@@ -127,6 +140,7 @@ impl Dialect for Anthropic {
             let role = if message.speaker == Speaker::Assistant { "assistant" } else { "user" };
             parts::push_turn(&mut turns, role, "content", block::write_for_request(message)?);
         }
+        parts::require_a_turn(&turns, NAME)?;
         let parameters = &request.parameters;
         let mut body = json!({"model": model, "max_tokens": parameters.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS)});
         set(&mut body, "system", system);
@@ -163,6 +177,12 @@ impl Dialect for Anthropic {
         let native = Some(Native { api: NAME, entries: body["content"].as_array()?.clone() });
         let mut parts = block::read_content(&body["content"]);
         parts::fill_in_call_ids(&mut parts, exchange);
+        let mut usage = read_usage(&body["usage"]);
+        if let Some(usage) = &mut usage {
+            // A container is billed by the hour.
+            let runs_code = |part: &&Part| matches!(part, Part::Call(it) if it.name == block::CODE_EXECUTION && it.id.starts_with("srv"));
+            usage.other_billed_calls += parts.iter().filter(runs_code).count() as u64;
+        }
         let finish_reason = body["stop_reason"].as_str();
         Some(Reply {
             message: Message { native, ..Message::new(Speaker::Assistant, parts) },
@@ -175,7 +195,7 @@ impl Dialect for Anthropic {
                 _ => Stop::Finished,
             },
             finish_reason: finish_reason.map(str::to_owned),
-            usage: read_usage(&body["usage"]),
+            usage,
             service_tier: body["usage"]["service_tier"].as_str().map(str::to_owned),
         })
     }
@@ -309,21 +329,28 @@ fn write_tool_choice(parameters: &Parameters) -> Option<Value> {
     Some(choice)
 }
 
-/// The API's `input_tokens` leaves out what was read from the cache or written to it.
+/// The API's `input_tokens` leaves out what was read from the cache or written to it. Its totals leave out the
+/// iterations that made no message, such as a compaction.
 fn read_usage(usage: &Value) -> Option<Usage> {
-    let [cached_tokens, cache_write_tokens] =
-        ["cache_read_input_tokens", "cache_creation_input_tokens"]
-            .map(|key| usage[key].as_u64().unwrap_or(0));
-    let input_tokens = usage["input_tokens"]
-        .as_u64()?
-        .saturating_add(cached_tokens)
-        .saturating_add(cache_write_tokens);
-    let long_writes = usage["cache_creation"]["ephemeral_1h_input_tokens"].as_u64().unwrap_or(0);
+    usage["input_tokens"].as_u64().and(usage["output_tokens"].as_u64())?;
+    let apart = || items(&usage["iterations"]).iter().filter(|it| it["type"] != "message");
+    let count = |pointer: &str| {
+        let counts = apart().chain([usage]).filter_map(|it| it.pointer(pointer)?.as_u64());
+        counts.fold(0, u64::saturating_add)
+    };
+    let (cached_tokens, cache_write_tokens) =
+        (count("/cache_read_input_tokens"), count("/cache_creation_input_tokens"));
+    let input_tokens =
+        count("/input_tokens").saturating_add(cached_tokens).saturating_add(cache_write_tokens);
     let usage = Usage {
         cached_tokens,
         cache_write_tokens,
-        long_cache_write_tokens: long_writes.min(cache_write_tokens),
-        ..Usage::new(input_tokens, usage["output_tokens"].as_u64()?)
+        long_cache_write_tokens: count("/cache_creation/ephemeral_1h_input_tokens")
+            .min(cache_write_tokens),
+        web_searches: count("/server_tool_use/web_search_requests"),
+        // Another model has written it, at its own price.
+        other_billed_calls: apart().filter(|it| it["model"].is_string()).count() as u64,
+        ..Usage::new(input_tokens, count("/output_tokens"))
     };
     (usage != Usage::default()).then_some(usage)
 }

@@ -6,11 +6,14 @@ use serde_json::{Value, json};
 
 use crate::base::json::items;
 use crate::base::text::plain;
-use crate::model::dialect::fields::{extra_fields, text, with};
+use crate::model::dialect::fields::{extra_fields, set, text, with};
 use crate::model::dialect::stream::{StreamReader, WrittenStream, pieces};
 
 /// The fields of a message that are known only at its end.
 const ENDING: [&str; 4] = ["stop_reason", "stop_sequence", "stop_details", "container"];
+
+/// Marks the end of a block that was cut off.
+const INCOMPLETE: &str = "incomplete";
 
 #[derive(Default)]
 pub struct Reader {
@@ -34,6 +37,11 @@ impl StreamReader for Reader {
                 let (block, input) =
                     self.blocks.entry(index).or_insert((json!({"type": "text"}), String::new()));
                 add_delta(block, input, &event["delta"]);
+            }
+            "content_block_stop" if event[INCOMPLETE] == true => {
+                if let Some((block, _)) = self.blocks.get_mut(&index) {
+                    block[INCOMPLETE] = true.into();
+                }
             }
             "message_delta" => {
                 let message = self.message.get_or_insert(json!({}));
@@ -92,13 +100,17 @@ pub fn write(reply: &Value) -> WrittenStream {
     let mut events = vec![json!({"type": "message_start", "message": opening})];
     for (index, block) in items(&reply["content"]).iter().enumerate() {
         let (empty, deltas) = cut(block);
-        events.push(json!({"type": "content_block_start", "index": index, "content_block": with(block, empty)}));
+        let opened = with(&extra_fields(block, &[INCOMPLETE]).into(), empty);
+        events
+            .push(json!({"type": "content_block_start", "index": index, "content_block": opened}));
         events.extend(
             deltas.into_iter().map(
                 |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
             ),
         );
-        events.push(json!({"type": "content_block_stop", "index": index}));
+        let mut stop = json!({"type": "content_block_stop", "index": index});
+        set(&mut stop, INCOMPLETE, block.get(INCOMPLETE).cloned());
+        events.push(stop);
     }
     let ending: Value =
         ENDING.iter().filter_map(|key| Some((*key, reply.get(key)?.clone()))).collect();

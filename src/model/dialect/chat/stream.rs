@@ -37,10 +37,22 @@ fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
 }
 
+fn as_part(text: &str) -> Option<Value> {
+    (!text.is_empty()).then(|| json!({"type": "text", "text": text}))
+}
+
 fn merge(fields: &mut Object, key: &str, delta: &Value) {
     match (fields.get_mut(key), delta) {
         (Some(Value::String(text)), Value::String(more)) => text.push_str(more),
         (Some(Value::Array(items)), Value::Array(more)) => items.extend_from_slice(more),
+        // Mistral sends content as parts while the model thinks, and as text afterwards.
+        (Some(Value::Array(parts)), Value::String(more)) if key == "content" => {
+            parts.extend(as_part(more))
+        }
+        (Some(Value::String(text)), Value::Array(more)) if key == "content" => {
+            let parts = as_part(text).into_iter().chain(more.iter().cloned()).collect();
+            fields.insert(key.to_owned(), parts);
+        }
         (Some(Value::Object(fields)), Value::Object(_)) if JOINED_OBJECTS.contains(&key) => {
             for (key, more) in entries(delta) {
                 merge(fields, key, more);

@@ -61,6 +61,27 @@ pub fn read_tools(entry: &Value) -> Vec<Tool> {
         .collect()
 }
 
+/// The fields of the API's own schemas.
+const KEYWORDS: &str = "anyOf default defs description enum example format items maxItems maxLength maxProperties maximum \
+    minItems minLength minProperties minimum nullable pattern properties propertyOrdering ref required title type";
+
+/// The first thing in `schema` that the API's own schemas cannot have.
+pub fn unknown_keyword(schema: &Value) -> Option<String> {
+    let keywords = schema.as_object()?;
+    if let Some(key) =
+        keywords.keys().find(|key| KEYWORDS.split_whitespace().all(|it| it != camel_case(key)))
+    {
+        return Some(format!("`{key}`"));
+    } else if schema["type"].is_array() {
+        return Some("a list of types".to_owned());
+    }
+    let properties = schema["properties"].as_object().into_iter().flat_map(|it| it.values());
+    properties
+        .chain(one_or_many(field(schema, "anyOf")))
+        .chain(schema.get("items"))
+        .find_map(unknown_keyword)
+}
+
 /// The API's own schemas have types in capitals, and `nullable`.
 fn as_json_schema(schema: &Value) -> Value {
     let Value::Object(keywords) = schema else { return schema.clone() };
@@ -92,7 +113,7 @@ pub fn take_output_schema(extra: &mut Extra) -> Option<OutputSchema> {
     Some(OutputSchema { name: String::new(), schema: schema.unwrap_or_default(), is_strict: false })
 }
 
-pub fn take_parameters(extra: &mut Extra) -> Parameters {
+pub fn take_parameters(extra: &mut Extra, tools: &[Tool]) -> Parameters {
     let choice = |config: &Value| match (
         text(&config["mode"]).to_uppercase().as_str(),
         texts(field(config, "allowedFunctionNames")).unwrap_or_default().as_slice(),
@@ -101,6 +122,9 @@ pub fn take_parameters(extra: &mut Extra) -> Parameters {
         ("NONE", _) => Some(ToolChoice::NoTool),
         ("ANY", []) => Some(ToolChoice::AnyTool),
         ("ANY", [only]) => Some(ToolChoice::Named(only.clone())),
+        ("ANY", names) if tools.iter().all(|it| names.contains(&it.name)) => {
+            Some(ToolChoice::AnyTool)
+        }
         _ => None,
     };
     Parameters {

@@ -32,6 +32,7 @@ impl Dialect for Gemini {
         Demands {
             takes_tool_name: |name| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_'),
             pairing: Pairing::NameAndOrder,
+            results_come_together: true,
             cache_field: Some("cachedContent"),
             ..Demands::USUAL
         }
@@ -80,17 +81,19 @@ impl Dialect for Gemini {
         ));
         let system =
             Message::new(Speaker::System, part::read_all(field(body, "systemInstruction")));
+        let tools: Vec<_> =
+            one_or_many(&body["tools"]).iter().flat_map(config::read_tools).collect();
         Ok(Request {
             instructions: (!system.parts.is_empty()).then(|| system.text_in_paragraphs()),
             messages: items(&body["contents"]).iter().map(read_message).collect(),
-            tools: one_or_many(&body["tools"]).iter().flat_map(config::read_tools).collect(),
             wants_usage: true,
             wants_reasoning: field(
                 field(field(body, "generationConfig"), "thinkingConfig"),
                 "includeThoughts",
             ) == true,
             output_schema: config::take_output_schema(&mut extra),
-            parameters: config::take_parameters(&mut extra),
+            parameters: config::take_parameters(&mut extra, &tools),
+            tools,
             extra,
             ..Request::default()
         })
@@ -104,13 +107,31 @@ impl Dialect for Gemini {
             (Some(model.to_owned()), is_stream && has_events, is_stream && !has_events);
     }
 
+    fn malformed_parts(&self, body: &Value) -> Vec<String> {
+        let parts = items(&body["contents"]).iter().flat_map(|turn| one_or_many(&turn["parts"]));
+        let results = parts.map(|part| field(part, "functionResponse")).filter(|it| it.is_object());
+        let no_objects = results.filter(|it| !it["response"].is_object());
+        let of_results =
+            no_objects.map(|it| format!("the `response` of `{}` is no object", text(&it["name"])));
+        let functions = one_or_many(&body["tools"])
+            .iter()
+            .flat_map(|it| one_or_many(field(it, "functionDeclarations")));
+        let of_tools = functions.filter_map(|it| {
+            let (name, keyword) = (text(&it["name"]), config::unknown_keyword(&it["parameters"])?);
+            Some(format!("the `parameters` of `{name}` have {keyword}, which only `parametersJsonSchema` takes"))
+        });
+        of_results.chain(of_tools).collect()
+    }
+
     fn read_further(&self, entry: &Value, request: &mut Request) {
         request.messages.push(read_message(entry));
     }
 
     fn write_request(&self, request: &Request, _: &str) -> Result<Value, Untranslatable> {
         let (system, leading) = parts::system_prompt(request);
-        let mut body = json!({"contents": part::write_turns(&request.messages[leading..])?});
+        let turns = part::write_turns(&request.messages[leading..])?;
+        parts::require_a_turn(&turns, NAME)?;
+        let mut body = json!({"contents": turns});
         set(&mut body, "systemInstruction", system.map(|text| json!({"parts": [{"text": text}]})));
         parts::require_functions(&request.tools, NAME)?;
         config::write(&mut body, request);
@@ -156,13 +177,18 @@ impl Dialect for Gemini {
                 Some(reason) => Stop::Abnormal(reason.to_owned()),
             },
             finish_reason: finish_reason.map(str::to_owned),
-            usage: read_usage(&body["usageMetadata"]),
+            usage: read_usage(&body["usageMetadata"], &candidate["groundingMetadata"]),
             service_tier: None,
         })
     }
 
     fn write_reply(&self, reply: &Reply, to: &Request, model: &str, exchange: usize) -> Value {
-        let content = json!({"role": "model", "parts": part::write_for_reply(&reply.message)});
+        let (mut content, parts) =
+            (json!({"role": "model"}), part::write_for_reply(&reply.message));
+        // A reply that was stopped before it began has no parts.
+        if STOP_WORDS.of(reply) == STOP_WORDS.finished || parts != [json!({"text": ""})] {
+            content["parts"] = parts.into();
+        }
         let candidate =
             json!({"content": content, "finishReason": STOP_WORDS.of(reply), "index": 0});
         let mut body = json!({"candidates": [candidate], "modelVersion": model, "responseId": format!("reply_{exchange}")});
@@ -276,14 +302,29 @@ fn read_message(turn: &Value) -> Message {
 }
 
 /// Thoughts and the prompts of the provider's own tools are counted apart, and billed.
-fn read_usage(usage: &Value) -> Option<Usage> {
+fn read_usage(usage: &Value, grounding: &Value) -> Option<Usage> {
     let count = |key: &str| usage[key].as_u64().unwrap_or(0);
     let input =
         usage["promptTokenCount"].as_u64()?.saturating_add(count("toolUsePromptTokenCount"));
     let output = count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount"));
     let output = output.max(count("totalTokenCount").saturating_sub(input));
+    let of_kind = |details: &str, modality: &str| {
+        let found = items(&usage[details]).iter().find(|it| it["modality"] == modality);
+        found.and_then(|it| it["tokenCount"].as_u64()).unwrap_or(0)
+    };
     let usage = Usage {
         cached_tokens: count("cachedContentTokenCount").min(input),
+        cached_audio_tokens: of_kind("cacheTokensDetails", "AUDIO"),
+        audio_input_tokens: of_kind("promptTokensDetails", "AUDIO"),
+        image_input_tokens: of_kind("promptTokensDetails", "IMAGE"),
+        video_input_tokens: of_kind("promptTokensDetails", "VIDEO"),
+        audio_output_tokens: of_kind("candidatesTokensDetails", "AUDIO"),
+        image_output_tokens: of_kind("candidatesTokensDetails", "IMAGE"),
+        web_searches: items(&grounding["webSearchQueries"]).len() as u64,
+        other_billed_calls: items(&grounding["groundingChunks"])
+            .iter()
+            .any(|it| it.get("maps").is_some())
+            .into(),
         ..Usage::new(input, output)
     };
     (usage != Usage::default()).then_some(usage)

@@ -75,7 +75,7 @@ impl StreamReader for Reader {
 /// Text that comes before any other part is sent in pieces, and the rest with the reason for stopping.
 pub fn write(reply: &Value) -> WrittenStream {
     let candidate = &reply["candidates"][0];
-    if !candidate.is_object() {
+    if !candidate["content"]["parts"].is_array() {
         return WrittenStream { events: vec![reply.clone()], before_the_end: 0 };
     }
     let parts = items(&candidate["content"]["parts"]);
