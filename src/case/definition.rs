@@ -75,6 +75,8 @@ pub struct Definition {
     pub rust_body: Option<usize>,
     pub stop_on_failure: bool,
     pub expected_outcome: Option<(Outcome, Place)>,
+    /// The case says so itself.
+    pub is_outcome_stated: bool,
     pub assertions: Vec<Assertion>,
     pub rules: Vec<&'static str>,
     /// A fault may rightly make its agent give up, so less is demanded of it. The key `rules` says so.
@@ -163,10 +165,14 @@ impl Definition {
             || self.all_assertions().any(|it| matches!(it.kind, assertion::Kind::Snapshot(_)))
     }
 
+    /// Whether it can run with no real model if its judged assertions are left out.
+    pub fn needs_only_a_judge(&self) -> bool {
+        self.suite != Suite::HumanLive
+            && self.agent.as_ref().is_none_or(|agent| agent.persona.is_none())
+    }
+
     /// Whether an agent, a judge or a persona of this case needs a model that is not scripted.
     pub fn needs_real_model(&self) -> bool {
-        self.suite == Suite::HumanLive
-            || self.agent.as_ref().is_some_and(|agent| agent.persona.is_some())
-            || self.all_assertions().any(Assertion::is_judged)
+        !self.needs_only_a_judge() || self.all_assertions().any(Assertion::is_judged)
     }
 }

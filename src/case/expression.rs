@@ -72,13 +72,13 @@ pub fn variables_in(source: &str) -> Vec<String> {
 }
 
 /// `variables` is an object, whose keys are the variables. The subject decides their size, and so
-/// the time that this takes.
-pub async fn evaluate(source: String, variables: Value) -> Result<bool, CelError> {
-    blocking(move || evaluate_now(&source, &variables)).await
+/// the time that this takes. Also gives the comparisons that decided it, with their values.
+pub async fn evaluate(source: String, variables: Value) -> Result<(bool, Vec<String>), CelError> {
+    blocking(move || with_deep_stack(|| execute(&source, &variables))).await
 }
 
 pub fn evaluate_now(source: &str, variables: &Value) -> Result<bool, CelError> {
-    with_deep_stack(|| execute(source, variables))
+    with_deep_stack(|| execute(source, variables)).map(|(holds, _)| holds)
 }
 
 fn nesting(source: &str) -> usize {
@@ -128,7 +128,7 @@ fn compile(source: &str, variables: &[&str]) -> Result<Program, CelError> {
     Ok(program)
 }
 
-fn execute(source: &str, variables: &Value) -> Result<bool, CelError> {
+fn execute(source: &str, variables: &Value) -> Result<(bool, Vec<String>), CelError> {
     let entries = || variables.as_object().into_iter().flatten();
     let program = compile(source, &entries().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
     let references = program.references();
@@ -137,7 +137,15 @@ fn execute(source: &str, variables: &Value) -> Result<bool, CelError> {
         context.add_variable_from_value(name.as_str(), to_cel(value));
     }
     match program.execute(&context) {
-        Ok(cel::Value::Bool(holds)) => Ok(holds),
+        Ok(cel::Value::Bool(true)) => {
+            match super::idle::cause(program.expression(), true, &context) {
+                Some(cause) => Err(CelError::Evaluation { expression: source.to_owned(), cause }),
+                None => Ok((true, Vec::new())),
+            }
+        }
+        Ok(cel::Value::Bool(false)) => {
+            Ok((false, super::compared::values(program.expression(), false, &context)))
+        }
         Ok(other) => Err(CelError::NotBoolean {
             expression: source.to_owned(),
             found: other.type_of().to_string(),
@@ -231,5 +239,19 @@ mod tests {
                 .to_string()
                 .starts_with("invalid CEL")
         );
+    }
+
+    #[test]
+    fn what_holds_only_for_a_blank_or_for_a_text_beside_a_number_is_an_error() {
+        let variables = serde_json::json!({"output": "hello", "blank": "", "five": "5"});
+        for (source, is_idle) in [
+            ("output.contains(blank)", true),
+            ("size(output) > 0 && size(output) != five", true),
+            ("!(five == 5) || false", true),
+            ("blank == '' || output.contains(blank)", false),
+            ("size(output) == int(five) && output != 5", false),
+        ] {
+            assert_eq!(evaluate_now(source, &variables).is_err(), is_idle, "{source}");
+        }
     }
 }

@@ -151,7 +151,12 @@ impl<'d> CaseReader<'_, 'd> {
         let mut cases = Vec::with_capacity(dataset.rows.len());
         for (index, row) in dataset.rows.iter().enumerate() {
             let settled = |columns: &BTreeSet<String>| {
-                if columns.is_empty() { String::new() } else { project(&row.values(), columns) }
+                let values = if columns.is_empty() {
+                    String::new()
+                } else {
+                    project(&row.values(), columns)
+                };
+                values + &row.shape
             };
             let definition = definitions.get(&settled(&columns)).cloned().unwrap_or_else(|| {
                 let shown = format!("the row at {}:{}", dataset.path.display(), row.line);
@@ -262,7 +267,7 @@ impl<'d> CaseReader<'_, 'd> {
                 .into_iter()
                 .fold(Lints::default(), |group, own| group.under(&Lints::read(own))),
             policy: fields
-                .read("approval", |it| read_policy(it, scope))
+                .read("approval", |it| read_policy(it.filled(), scope))
                 .unwrap_or(Policy::default_for(scope.suite)),
             policy_place: fields.get("approval").map(Cursor::place),
             agent: if has_agent {
@@ -274,6 +279,7 @@ impl<'d> CaseReader<'_, 'd> {
             steps,
             rust_body: self.rust_body,
             stop_on_failure: fields.read("stop_on_failure", Cursor::flag).unwrap_or(false),
+            is_outcome_stated: stated_outcome.is_some(),
             expected_outcome: stated_outcome.or_else(|| {
                 (has_agent && !fields.has("rules")).then(|| (Outcome::Success, place.clone()))
             }),
@@ -419,10 +425,13 @@ impl<'d> CaseReader<'_, 'd> {
         if fields.has_unknown_key || self.rust_body.is_some() {
             return;
         }
-        let steps = fields.get("steps").map(Cursor::value).unwrap_or_default();
+        let steps = fields.get("steps").map(|it| it.filled().value()).unwrap_or_default();
         let steps = steps.as_array().map(Vec::as_slice).unwrap_or_default();
         let is_given = |value: &Value| !value.is_null() && *value != serde_json::json!([]);
-        let is_asserted = self.layers("assertions").iter().any(|list| is_given(&list.value()))
+        let is_asserted = self
+            .layers("assertions")
+            .iter()
+            .any(|list| is_given(&list.filled().value()))
             || steps.iter().any(|step| is_given(&step["assertions"]) || is_given(&step["assert"]))
             || fields.has("expected")
             || fields.has("rules")

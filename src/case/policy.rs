@@ -32,6 +32,10 @@ pub struct PolicyRule {
 }
 
 impl PolicyRule {
+    pub fn counts_requests(&self) -> bool {
+        self.when.iter().flat_map(|it| expression::variables_in(it)).any(|it| it == "number")
+    }
+
     /// `write_*` also means the `write_file` that has to be called `files/write_file`.
     pub fn is_about(&self, tool: &str) -> bool {
         let names = [tool, tool.split_once('/').map_or(tool, |(_, bare)| bare)];
@@ -88,7 +92,7 @@ pub fn decide_by_rules(
                 .at(&rule.place)
         };
         if let Some(template) = &rule.when {
-            let when = lock(variables).text(template).map_err(|it| failed(&it))?;
+            let when = lock(variables).cel(template).map_err(|it| failed(&it))?;
             if !expression::evaluate_now(&when, call).map_err(|it| failed(&it))? {
                 continue;
             }

@@ -29,6 +29,12 @@ impl SnapshotFile {
         Self { path: case_file.with_file_name("snapshots").join(name) }
     }
 
+    /// Whether `path` is a snapshot's, and if so, the start of its name, which all of one case's share.
+    pub fn stem_of(path: &Path) -> Option<PathBuf> {
+        let (case, _) = path.file_name()?.to_str()?.strip_suffix(ENDING)?.rsplit_once('@')?;
+        Some(path.with_file_name(case))
+    }
+
     pub fn of_pending(path: &Path) -> Option<Self> {
         is_pending(path).then(|| Self { path: path.with_extension("") })
     }
@@ -54,6 +60,10 @@ impl SnapshotFile {
     }
 
     pub fn discard_pending(&self) -> io::Result<()> {
+        // On a read-only disk, to remove what is not there is another error.
+        if !self.pending_path().exists() {
+            return Ok(());
+        }
         match fs::remove_file(self.pending_path()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed.map_err(about(&self.path)),

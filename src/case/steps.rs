@@ -136,6 +136,7 @@ pub fn read_steps(
             }
             "checkpoint" => value.name().map(Action::Checkpoint),
             _ => {
+                let value = value.filled();
                 assertions.splice(..0, if value.is_list() { value.items() } else { vec![value] });
                 if assertions.is_empty() {
                     value.reject("this step asserts nothing")
@@ -172,6 +173,7 @@ fn saved_name(cursor: Cursor<'_>, known_variables: &[String]) -> Option<String> 
 
 /// Text, `{ message }` or `{ fixture }`. Also returns the name of the fixture.
 pub fn read_input(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<(Input, Option<String>)> {
+    let cursor = cursor.filled();
     if !cursor.is_table() {
         return Some((Input::Template(cursor.string()?), None));
     }

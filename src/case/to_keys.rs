@@ -45,6 +45,7 @@ pub fn keys_of(case: &Case) -> Keys {
         steps,
         stop_on_failure,
         expected_outcome,
+        is_outcome_stated,
         assertions,
         rules,
         is_under_fault,
@@ -85,7 +86,7 @@ pub fn keys_of(case: &Case) -> Keys {
     });
     let more = json!({
         "approval": (policy.name() != Policy::default_for(*suite).name()).then(|| of_policy(policy)),
-        "expected_outcome": outcome.filter(|it| *it != Outcome::Success || *is_under_fault),
+        "expected_outcome": outcome.filter(|it| *it != Outcome::Success || *is_under_fault || *is_outcome_stated),
         "stop_on_failure": stop_on_failure.then_some(true),
         "required_fixtures": required_fixtures.iter().filter(|it| !is_copied(it)).collect::<Vec<_>>(),
         "fixture_copies": copies.iter().map(|(from, to)| json!({"from": from, "to": to})).collect::<Value>(),

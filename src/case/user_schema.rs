@@ -13,6 +13,10 @@ pub struct InvalidSchema(String);
 
 /// For an assertion, in which `format` is checked too.
 pub fn compile_schema(schema: &Value) -> Result<jsonschema::Validator, InvalidSchema> {
+    let is_annotation = |key: &String| is_among(key, ANNOTATIONS) || key.starts_with("x-");
+    if *schema == true || schema.as_object().is_some_and(|it| it.keys().all(is_annotation)) {
+        return Err(InvalidSchema("everything fits this schema, so it checks nothing".to_owned()));
+    }
     let options =
         jsonschema::options().should_validate_formats(true).should_ignore_unknown_formats(false);
     options.build(schema).map_err(|error| InvalidSchema(error.to_string()))
@@ -70,10 +74,7 @@ pub fn read_checking_schema(cursor: Cursor<'_>) -> Option<Value> {
         cursor,
         drafts.into_iter().find(|(name, _)| named.contains(name)).map_or(12, |(_, draft)| draft),
     );
-    let is_annotation = |key: &String| is_among(key, ANNOTATIONS) || key.starts_with("x-");
-    if schema.as_object().is_some_and(|keywords| keywords.keys().all(is_annotation)) {
-        return cursor.reject("everything fits this schema, so it checks nothing");
-    }
+
     match compile_schema(&schema) {
         Err(cause) if !variables::any_in(&schema) => cursor.reject(cause),
         _ => Some(schema),

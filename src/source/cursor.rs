@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
+use typed_arena::Arena;
 
 use super::duration::{DurationError, parse_timeout};
 use super::node::{Kind, Node};
 use super::variables::{self, Variables};
 use super::{Place, Problem, Problems, SourceFile, parse_duration};
+use crate::base::json::each_string;
 use crate::base::text::{clip, plain, suggest};
 
 pub struct Document {
@@ -20,6 +22,8 @@ pub struct Document {
     root: Node,
     problems: RefCell<Problems>,
     row: RefCell<Option<(Variables, RowUse)>>,
+    /// The lists and tables that rows have brought in.
+    cells: Arena<Node>,
 }
 
 /// What reading took from a dataset's row. Other uses of the row are expanded only when the case runs.
@@ -32,7 +36,13 @@ pub struct RowUse {
 
 impl Document {
     pub fn new(file: Arc<SourceFile>, root: Node) -> Self {
-        Self { file, root, problems: RefCell::default(), row: RefCell::default() }
+        Self {
+            file,
+            root,
+            problems: RefCell::default(),
+            row: RefCell::default(),
+            cells: Arena::new(),
+        }
     }
 
     /// TOML or JSON, by the file's extension.
@@ -138,6 +148,20 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// If this is one variable whose cell holds a list, a table or null: that, as if it were written here.
+    #[must_use]
+    pub fn filled(self) -> Self {
+        let cell = || {
+            let text = self.as_text().filter(|it| variables::is_lone(it))?;
+            let cell = self.document.row.borrow().as_ref()?.0.value(&text.into()).ok()?;
+            (cell.is_array() || cell.is_object() || cell.is_null())
+                .then(|| self.settled().into_owned())
+        };
+        let Some(mut cell) = cell() else { return self };
+        each_string(&mut cell, &variables::escape);
+        self.to(self.document.cells.alloc(Node::from_value(cell, &self.node.span)))
+    }
+
     /// As [`Self::string`], with the row filled in.
     pub fn settled_string(self) -> Option<String> {
         self.text().map(|_| plain(&self.settled()).into_owned())
@@ -216,7 +240,7 @@ impl<'a> Cursor<'a> {
 
     /// A program and its arguments: a list that is not empty.
     pub fn argv(self) -> Option<Vec<String>> {
-        if !self.is_list() {
+        if !self.filled().is_list() {
             return self.mistyped(
                 "a list of a program and its arguments, such as [\"python3\", \"main.py\"]",
             );
@@ -310,9 +334,10 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn items(self) -> Vec<Self> {
-        match &self.node.kind {
+        let this = self.filled();
+        match &this.node.kind {
             Kind::List(items) => items.iter().map(|item| self.to(item)).collect(),
-            _ => self.mistyped("a list").unwrap_or_default(),
+            _ => this.mistyped("a list").unwrap_or_default(),
         }
     }
 
@@ -322,17 +347,18 @@ impl<'a> Cursor<'a> {
 
     /// A table whose keys are the user's own, as (key, value).
     pub fn entries(self) -> Vec<(Self, Self)> {
-        match &self.node.kind {
+        let this = self.filled();
+        match &this.node.kind {
             Kind::Table(entries) => {
                 entries.iter().map(|(key, value)| (self.to(key), self.to(value))).collect()
             }
-            _ => self.mistyped("a table").unwrap_or_default(),
+            _ => this.mistyped("a table").unwrap_or_default(),
         }
     }
 
     /// One key of a table, whatever else it holds.
     pub fn child(self, name: &str) -> Option<Self> {
-        let Kind::Table(entries) = &self.node.kind else { return None };
+        let Kind::Table(entries) = &self.filled().node.kind else { return None };
         entries.iter().find(|(key, _)| key.is_key(name)).map(|(_, value)| self.to(value))
     }
 
@@ -359,11 +385,12 @@ impl<'a> Cursor<'a> {
 
     /// A table with no keys but `known`. A snake_case key also reads in camelCase.
     pub fn fields(self, known: &[impl KeyName]) -> Option<Fields<'a>> {
-        if !self.is_table() {
-            return self.mistyped("a table");
+        let table = self.filled();
+        if !table.is_table() {
+            return table.mistyped("a table");
         }
-        let mut fields = Fields { table: self, entries: Vec::new(), has_unknown_key: false };
-        for (key, value) in self.entries() {
+        let mut fields = Fields { table, entries: Vec::new(), has_unknown_key: false };
+        for (key, value) in table.entries() {
             let written = key.node.key();
             match known.iter().map(KeyName::name).find(|name| key.node.is_key(name)) {
                 Some(name) if fields.has(name) => {

@@ -2,6 +2,7 @@
 
 mod cursor;
 mod duration;
+mod embedding;
 mod file;
 mod node;
 mod pattern;

@@ -20,15 +20,23 @@ pub enum VariableError {
     NotSet(String),
     #[error("the variable `{path}` has no value: there is no `{key}`{hint}")]
     NoValue { path: String, key: String, hint: String },
+    #[error("`{0}` is {1} in this row, where text is needed")]
+    NoText(String, &'static str),
+    #[error("`{0}` is blank, so this checks nothing")]
+    Blank(String),
+    #[error(
+        "`{0}` stands in a raw string, which cannot hold every text; remove the `r` before the quote"
+    )]
+    InRawString(String),
 }
 
 #[derive(Debug, PartialEq)]
-enum Piece<'a> {
+pub(super) enum Piece<'a> {
     Text(&'a str),
     Variable(&'a str),
 }
 
-fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, VariableError> {
+pub(super) fn pieces(mut text: &str) -> Result<Vec<Piece<'_>>, VariableError> {
     let mut pieces = Vec::new();
     while let Some((before, after)) = text.split_once(OPEN) {
         if let Some(before) = before.strip_suffix('$') {
@@ -51,6 +59,11 @@ pub fn named_in(text: &str) -> impl Iterator<Item = &str> {
         Piece::Variable(path) => Some(path),
         Piece::Text(_) => None,
     })
+}
+
+/// Whether `text` is one variable and nothing else.
+pub fn is_lone(text: &str) -> bool {
+    matches!(pieces(text).as_deref(), Ok([Piece::Variable(_)]))
 }
 
 /// The column of the row that a variable's path leads into.
@@ -135,7 +148,7 @@ impl Variables {
         Self { fallback_env: env.clone(), ..self }
     }
 
-    fn get(&self, path: &str) -> Result<Value, VariableError> {
+    pub(super) fn get(&self, path: &str) -> Result<Value, VariableError> {
         if let Some(name) = path.strip_prefix("env.") {
             let value = self.env.get(name).or_else(|| self.fallback_env.get(name));
             return value
@@ -170,6 +183,30 @@ impl Variables {
             Piece::Text(literal) => Ok(text + literal),
             Piece::Variable(path) => Ok(text + &plain(&self.get(path)?)),
         })
+    }
+
+    /// The text of a variable that is to be compared. A row's list, table or null has none.
+    pub(super) fn text_to_compare(&self, path: &str) -> Result<String, VariableError> {
+        let kind = match self.get(path)? {
+            Value::Null if column_of(path).is_some() => "null",
+            Value::Array(_) if column_of(path).is_some() => "a list",
+            Value::Object(_) if column_of(path).is_some() => "a table",
+            value => return Ok(plain(&value).into_owned()),
+        };
+        Err(VariableError::NoText(path.to_owned(), kind))
+    }
+
+    /// As [`Self::text`], for what an assertion looks for.
+    pub fn sought(&self, template: &str) -> Result<String, VariableError> {
+        for path in named_in(template) {
+            if self.text_to_compare(path)?.trim().is_empty()
+                && column_of(path).is_some()
+                && is_lone(template)
+            {
+                return Err(VariableError::Blank(path.to_owned()));
+            }
+        }
+        self.text(template)
     }
 
     pub fn texts(&self, templates: &[String]) -> Result<Vec<String>, VariableError> {

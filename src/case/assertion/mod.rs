@@ -22,6 +22,7 @@ pub struct Assertion {
     pub kind: Kind,
     pub message: Option<String>,
     pub negated: bool,
+    pub ignores_case: bool,
     pub timeout: Option<Duration>,
     pub place: Place,
     /// Its keys, from which it can be read again.
@@ -61,6 +62,7 @@ impl Assertion {
             type_name: declared.name,
             message: fields.read("message", Cursor::string),
             negated: fields.read("not", Cursor::flag).unwrap_or(false),
+            ignores_case: fields.read("ignore_case", Cursor::flag).unwrap_or(false),
             timeout: fields.read("timeout", Cursor::timeout),
             place: if is_one_line { table } else { type_cursor }.place(),
             written: Arc::new(fields.values().into()),
@@ -76,6 +78,7 @@ impl Assertion {
             kind: behavior(table, scope)?,
             message: None,
             negated: false,
+            ignores_case: false,
             timeout: None,
             place: table.place(),
             written: Arc::new(
@@ -95,9 +98,12 @@ impl Assertion {
             },
             message: None,
             negated: false,
+            ignores_case: false,
             timeout: None,
             place: place.clone(),
-            written: Arc::new(json!({"type": "property", "id": id, "postcondition": expression})),
+            written: Arc::new(
+                json!({"type": "property", "id": id, "value": {"postcondition": expression}}),
+            ),
         }
     }
 

@@ -46,6 +46,7 @@ const MODE: Key = Key::new(
 );
 const SOURCE: Key = Key::new("source", Words(&["runner", "subject"]), "Who asked for approval.");
 const ROLE: Key = Key::new("role", Words(keys::ROLES), "Only in the messages of this role.");
+const IGNORE_CASE: Key = Key::new("ignore_case", Flag, "Upper and lower case count as the same.");
 const NAME: Key = Key::new("name", Text, "A custom assertion of the harness.");
 
 pub const TYPES: &[AssertionType] = &[
@@ -56,9 +57,15 @@ pub const TYPES: &[AssertionType] = &[
         scope.any_tool(value(it)?).map(Kind::ToolNotCalled)
     }),
     of("tool_sequence", &[VALUE, MODE], sequence),
-    of("output_contains", &[VALUE], |it, _| needle(value(it)?).map(Kind::OutputContains)),
-    of("output_matches", &[VALUE], |it, _| pattern(value(it)?).map(Kind::OutputMatches)),
-    of("output_equals", &[VALUE], |it, _| Some(Kind::OutputEquals(value(it)?.value()))),
+    of("output_contains", &[VALUE, IGNORE_CASE], |it, _| {
+        needle(value(it)?).map(Kind::OutputContains)
+    }),
+    of("output_matches", &[VALUE, IGNORE_CASE], |it, _| {
+        pattern(value(it)?).map(Kind::OutputMatches)
+    }),
+    of("output_equals", &[VALUE, IGNORE_CASE], |it, _| {
+        Some(Kind::OutputEquals(value(it)?.value()))
+    }),
     of("json", &[VALUE, PATH], |it, _| {
         Some(Kind::Json { pointer: pointer(it.require("path")?)?, value: value(it)?.value() })
     }),
@@ -66,18 +73,19 @@ pub const TYPES: &[AssertionType] = &[
     of("result_code", &[VALUE], |it, _| value(it)?.name().map(Kind::ResultCode)),
     of("file_exists", &[PATH], |it, _| path(it).map(Kind::FileExists)),
     of("file_absent", &[PATH], |it, _| path(it).map(Kind::FileAbsent)),
-    of("file_contains", &[PATH, VALUE], |it, _| {
+    of("file_contains", &[PATH, VALUE, IGNORE_CASE], |it, _| {
         Some(Kind::FileContains { path: path(it)?, text: needle(value(it)?)? })
     }),
     of("workspace_unchanged", &[PATH], |it, _| {
         Some(Kind::WorkspaceUnchanged(it.read("path", work_path)))
     }),
     of("approval_requested", &[VALUE, SOURCE], approval_requested),
-    of("request_contains", &[VALUE, ROLE], request_contains).for_models(),
+    of("request_contains", &[VALUE, ROLE, IGNORE_CASE], request_contains).for_models(),
     of("tool_offered", &[VALUE], |it, scope| scope.any_tool(value(it)?).map(Kind::ToolOffered))
         .for_models(),
     of("snapshot", &[VALUE], snapshot),
-    of("semantic_match", &[VALUE], |it, _| value(it)?.name().map(Kind::SemanticMatch)).for_models(),
+    of("semantic_match", &[VALUE], |it, _| value(it)?.filled().name().map(Kind::SemanticMatch))
+        .for_models(),
     of("rubric", &[VALUE], |it, _| criteria(value(it)?).map(Kind::Rubric)).for_models(),
     of("behavior", &[VALUE], |it, scope| behavior(value(it)?, scope)),
     of("property", &[VALUE], |it, scope| property(value(it)?, scope)),
@@ -115,7 +123,7 @@ fn path(fields: &Fields<'_>) -> Option<String> {
 }
 
 fn pattern(cursor: Cursor<'_>) -> Option<String> {
-    let pattern = compilable(cursor, compile_regex)?;
+    let pattern = compilable(cursor.filled(), compile_regex)?;
     if matches_anything(&pattern) {
         cursor.refuse(
             "this regex matches every text, so it checks nothing",
@@ -171,7 +179,7 @@ fn snapshot(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {
 }
 
 fn needle(cursor: Cursor<'_>) -> Option<String> {
-    let text = cursor.string()?;
+    let text = cursor.filled().string()?;
     if text.is_empty() {
         cursor.reject("every text contains the empty text, so this checks nothing")
     } else {
@@ -202,7 +210,7 @@ fn sequence(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {
     let modes =
         [("in_order", InOrder), ("strict", Strict), ("unordered", Unordered), ("only", Only)];
     let mode = fields.read("mode", |it| it.choice("mode", &modes)).unwrap_or(InOrder);
-    let list = fields.require("value")?;
+    let list = fields.require("value")?.filled();
     if list.value() == serde_json::json!([]) && matches!(mode, InOrder | Unordered) {
         list.refuse(
             "an empty sequence checks nothing in this mode",
@@ -213,6 +221,7 @@ fn sequence(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {
 }
 
 fn criteria(cursor: Cursor<'_>) -> Option<Vec<String>> {
+    let cursor = cursor.filled();
     if !cursor.is_list() {
         return Some(vec![cursor.name()?]);
     }
@@ -223,10 +232,9 @@ fn criteria(cursor: Cursor<'_>) -> Option<Vec<String>> {
 
 pub fn behavior(table: Cursor<'_>, scope: Scope<'_>) -> Option<Kind> {
     let fields = table.fields(keys::BEHAVIOR)?;
-    if keys::BEHAVIOR
-        .iter()
-        .all(|key| fields.get(key.name).is_none_or(|it| it.value() == serde_json::json!([])))
-    {
+    if keys::BEHAVIOR.iter().all(|key| {
+        fields.get(key.name).is_none_or(|it| it.filled().value() == serde_json::json!([]))
+    }) {
         return fields.missing("this behavior checks nothing");
     }
     Some(Kind::Behavior(Behavior {

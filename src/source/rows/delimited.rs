@@ -14,10 +14,10 @@ struct Record<'a> {
     written: &'a str,
 }
 
-/// Those that are not blank.
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = Record<'_>> {
+/// Those that are not blank. A row with a quoted cell is none, since that is how an empty text is written.
+fn records(text: &str, delimiter: u8, has_quotes: bool) -> impl Iterator<Item = Record<'_>> {
     let mut builder = ReaderBuilder::new();
-    builder.has_headers(false).flexible(true).delimiter(delimiter);
+    builder.has_headers(false).flexible(true).delimiter(delimiter).quoting(has_quotes);
     let (mut reader, mut lines) = (builder.from_reader(text.as_bytes()), LineCounter::new(text));
     let next = move || {
         let (start, mut cells) = (reader.position().byte() as usize, StringRecord::new());
@@ -27,7 +27,7 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = Record<'_>> {
         let written = text[start..end].trim_start_matches(['\n', '\r']);
         Some(Record { cells, line: lines.line_at(end - written.len()), written })
     };
-    std::iter::from_fn(next).filter(|record| record.filled() > 0)
+    std::iter::from_fn(next).filter(|record| record.filled() > 0 || record.written.contains('"'))
 }
 
 impl Record<'_> {
@@ -50,6 +50,17 @@ impl Record<'_> {
     }
 }
 
+/// Many writers of TSV quote nothing, so that a cell may start with a quotation. Most of the quotes must show that.
+fn has_quotes(text: &str, delimiter: u8) -> bool {
+    if delimiter != b'\t' {
+        return true;
+    }
+    let starts_a_cell =
+        |it: &Record<'_>| it.written.starts_with('"') || it.written.contains("\t\"");
+    let quoted = records(text, delimiter, true).filter(starts_a_cell);
+    quoted.map(|it| if it.has_stray_quote() { -1 } else { 1 }).sum::<i64>() >= 0
+}
+
 /// The delimiter and the header go together: the header is the row that holds the most of the case's columns.
 fn find_header<'a>(
     text: &'a str,
@@ -58,7 +69,7 @@ fn find_header<'a>(
 ) -> Option<(u8, Record<'a>)> {
     let named: Vec<_> = columns.named().map(loosely).collect();
     let candidates = delimiters.iter().flat_map(|&delimiter| {
-        let first = records(text, delimiter).take(ROWS_ABOVE_HEADER + 1);
+        let first = records(text, delimiter, true).take(ROWS_ABOVE_HEADER + 1);
         first.enumerate().map(move |(above, record)| (delimiter, above, record))
     });
     let fitness = |(_, above, record): &(u8, usize, Record<'_>)| {
@@ -67,13 +78,25 @@ fn find_header<'a>(
         std::cmp::Reverse((known, std::cmp::Reverse(*above), record.filled()))
     };
     let (delimiter, above, best) = candidates.min_by_key(fitness)?;
-    // A row of data may hold such words too. A row above it that is as wide and has all that is needed is no title.
-    let needed: Vec<_> = columns.needed().map(loosely).collect();
-    let is_header = |it: &Record<'_>| {
-        let has = |name: &String| it.cells.iter().any(|cell| loosely(cell) == *name);
-        it.filled() >= best.filled() && !needed.is_empty() && needed.iter().all(has)
+    // A row of data may hold such words too. A title is narrower than the header, or a blank row sets it apart.
+    let above: Vec<_> = records(text, delimiter, true).take(above).collect();
+    let mut next_line = best.line;
+    let is_adjacent = |it: &Record<'_>| {
+        let end = it.line + it.written.trim_end_matches(['\n', '\r']).matches(['\n', '\r']).count();
+        end + 1 == std::mem::replace(&mut next_line, it.line)
     };
-    let earlier = records(text, delimiter).take(above).find(is_header);
+    let has_needed = |it: &Record<'_>| {
+        columns.needed().next().is_some()
+            && columns
+                .needed()
+                .all(|name| it.cells.iter().any(|cell| loosely(cell) == loosely(name)))
+    };
+    let first_adjacent =
+        above.len() - above.iter().rev().map(is_adjacent).take_while(|it| *it).count();
+    let is_header = |(index, it): &(usize, Record<'_>)| {
+        it.filled() >= best.filled() && (*index >= first_adjacent || has_needed(it))
+    };
+    let earlier = above.into_iter().enumerate().find(is_header).map(|(_, it)| it);
     Some((delimiter, earlier.unwrap_or(best)))
 }
 
@@ -86,8 +109,9 @@ pub fn read(text: &str, delimiters: &[u8], rows: &mut Rows<'_>) -> Result<(), Fl
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
     // Spaces are data, unless the header shows that the whole file is typed with them.
     let is_padded = width > 1 && header.cells.iter().take(width).skip(1).all(|it| it != it.trim());
-    for mut record in records(text, delimiter).filter(|it| it.line > header.line) {
-        let has_stray_quote = record.has_stray_quote();
+    let has_quotes = has_quotes(text, delimiter);
+    for mut record in records(text, delimiter, has_quotes).filter(|it| it.line > header.line) {
+        let has_stray_quote = has_quotes && record.has_stray_quote();
         // After a space, a quote is taken for part of the text.
         let has_padded_quote = is_padded && record.cells.iter().any(|it| it.starts_with(" \""));
         if is_padded {

@@ -39,6 +39,8 @@ pub struct Row {
     pub line: usize,
     /// As text, since parsed JSON takes many times the memory.
     json: Box<str>,
+    /// The columns that hold a list, a table or null, which a case may read otherwise than text.
+    pub shape: Box<str>,
 }
 
 impl Row {
@@ -65,6 +67,8 @@ impl ColumnType {
         let whole = plain(value);
         let text = whole.trim();
         let integer = || {
+            // A data frame writes whole numbers so, if their column has a gap.
+            let text = text.strip_suffix(".0").filter(|_| self == Self::Integer).unwrap_or(text);
             text.parse::<i64>().map(Value::from).or_else(|_| text.parse::<u64>().map(Value::from))
         };
         match self {
@@ -148,8 +152,7 @@ enum Flaw {
     RepeatedHeader,
     #[error("invalid JSON: {0}")]
     Syntax(String),
-    #[error("the file must hold a list of rows; for an object on each line, name it .jsonl")]
-    NotAList,
+
     #[error("a row must be a JSON object")]
     NotAnObject,
     #[error("`{column}` is `{found}` in this row, which is not {wanted}")]
@@ -189,7 +192,13 @@ impl Rows<'_> {
                 wanted,
             })?;
         }
-        self.rows.push(Row { id, line, json: Value::Object(values).to_string().into() });
+        let kinds = values.iter().filter_map(|(column, cell)| match cell {
+            Value::Null => Some(format!("{column}=null")),
+            Value::Array(_) | Value::Object(_) => Some(format!("{column}=nested")),
+            _ => None,
+        });
+        let shape = kinds.collect();
+        self.rows.push(Row { id, line, shape, json: Value::Object(values).to_string().into() });
         Ok(())
     }
 }
@@ -198,8 +207,7 @@ impl Rows<'_> {
 pub fn read(file: &SourceFile, extension: &str, columns: &Columns) -> Result<Vec<Row>, Problem> {
     let mut rows = Rows { columns, rows: Vec::new(), lines_by_id: Default::default() };
     match extension {
-        "json" => json::read_list(&file.text, &mut rows),
-        "jsonl" => json::read_lines(&file.text, &mut rows),
+        "json" | "jsonl" => json::read(&file.text, &mut rows),
         "tsv" => delimited::read(&file.text, b"\t,;", &mut rows),
         _ => delimited::read(&file.text, b",;\t|", &mut rows),
     }

@@ -75,7 +75,9 @@ fn what_could_be_misread_is_refused_with_its_line() {
             "rows:2: there is no column `user_text`",
         ),
         ("jsonl", "\n[1]", "rows:2: a row must be a JSON object"),
-        ("json", "{\"rows\": []}", "rows:1: the file must hold a list"),
+        ("json", "{\"rows\": []}", "rows:1: there is no column"),
+        ("jsonl", r#"{"n":1,"user_text":"a","n":2}"#, "rows:1: two columns are named `n`"),
+        ("tsv", "n\tuser_text\n1\t\"a, b\"\n2\t\"c\n", "rows:3: a quote in this row"),
         ("json", "[\n{\"n\": }]", "rows:2: invalid JSON"),
     ] {
         let error = read_as(extension, text).unwrap_err().message;
