@@ -1,10 +1,11 @@
 //! Which recordings no longer match their case, and which have no case at all.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::base::files::folded_name;
 use crate::base::text::count;
+use crate::case::snapshot_file::SnapshotFile;
 use crate::case::{Case, discover};
 use crate::commands::{Context, Outcome};
 use crate::evidence::case_result::{CaseKey, CaseResult};
@@ -56,10 +57,10 @@ pub async fn stale(
 
 /// The recordings for which the selected packages have no case. Files that are no recordings are not among them.
 pub fn orphans(loaded: &Loaded) -> Vec<PathBuf> {
-    let folded = |path: PathBuf| folded_name(&path.to_string_lossy());
     let (mut in_use, mut files) = (HashSet::new(), BTreeSet::new());
     for Member { launcher, cases, .. } in &loaded.members {
-        in_use.extend(cases.iter().map(|case| folded(recording_path(&launcher.package, case, 1))));
+        in_use
+            .extend(cases.iter().map(|case| identity(&recording_path(&launcher.package, case, 1))));
         let folder = launcher.package.test_dir().join("recordings");
         files.extend(discover::files_below(&folder, &mut Default::default()));
     }
@@ -68,8 +69,48 @@ pub fn orphans(loaded: &Loaded) -> Vec<PathBuf> {
         let of_first_trial =
             path.with_file_name(format!("{}.json", stem.split('@').next().unwrap_or_default()));
         path.extension().is_some_and(|it| it == "json")
-            && !in_use.contains(&folded(of_first_trial))
+            && !in_use.contains(&identity(&of_first_trial))
             && Recording::read(path, "").is_ok()
     };
-    files.into_iter().filter(is_orphan).collect()
+    // One that is in use may be a link to a file of another name.
+    let linked: HashSet<_> =
+        files.iter().filter(|it| !is_orphan(it)).flat_map(|it| it.canonicalize()).collect();
+    let is_linked = |path: &PathBuf| {
+        !path.is_symlink() && path.canonicalize().is_ok_and(|it| linked.contains(&it))
+    };
+    files.iter().filter(|it| is_orphan(it) && !is_linked(it)).cloned().collect()
+}
+
+/// The same for every way to a file, through links to its folder and on a disk that ignores letter case.
+fn identity(path: &Path) -> String {
+    let real = path.parent().and_then(|it| it.canonicalize().ok()).zip(path.file_name());
+    folded_name(&real.map_or(path.to_owned(), |(folder, name)| folder.join(name)).to_string_lossy())
+}
+
+/// The snapshots that no case of the selected packages takes.
+pub fn orphaned_snapshots(loaded: &Loaded) -> Vec<PathBuf> {
+    let mut orphans = Vec::new();
+    for Member { launcher, cases, .. } in &loaded.members {
+        let stem_for = |case: &Case| {
+            let file = SnapshotFile::beside(
+                &loaded.project.root.join(&case.place.file.name),
+                case.snapshot_id(),
+                "any",
+            );
+            Some(identity(&SnapshotFile::stem_of(&file.path)?))
+        };
+        let in_use: HashSet<_> = cases
+            .iter()
+            .filter(|it| it.may_have_snapshot())
+            .filter_map(|it| stem_for(it))
+            .collect();
+        let files = discover::files_below(
+            &discover::suites_dir(&launcher.package),
+            &mut Default::default(),
+        );
+        orphans.extend(files.into_iter().filter(|it| {
+            SnapshotFile::stem_of(it).is_some_and(|it| !in_use.contains(&identity(&it)))
+        }));
+    }
+    orphans
 }

@@ -104,8 +104,8 @@ fn the_line_that_a_mismatch_prints_mends_it_for_the_whole_package() {
     let at = |time: &str, id: &str| {
         CASE.replace("brief.", &format!("brief. Now: {time}, session s_{id}."))
     };
-    let project = recorded(&at("09:15:01", "a1"));
-    let mismatch = project.case("human-live/a", &at("09:15:44", "7f")).run("--replay").exits(100);
+    let project = recorded(&at("09:15:01", "a1x"));
+    let mismatch = project.case("human-live/a", &at("09:15:44", "7fk")).run("--replay").exits(100);
     let line =
         mismatch.stderr.lines().map(str::trim).find(|it| it.starts_with("volatile = ")).unwrap();
     project.settings(line).case("human-live/a", &at("23:59:00", "zz9")).run("--replay").exits(0);

@@ -18,10 +18,14 @@ use super::spellings::{Local, add_forms};
 use crate::base::json::each_string;
 use crate::base::redact::Redactor;
 use crate::base::sync::lock;
-use crate::model::dialect::Api;
+use crate::evidence::Role;
+use crate::model::dialect::{Api, joined_chunks};
+use std::path::Path;
 use wildmatch::WildMatch;
 
 pub const VOLATILE: &str = "«volatile»";
+
+static TEMP_DIR: LazyLock<PathBuf> = LazyLock::new(std::env::temp_dir);
 
 /// What an attempt's masks are made of.
 #[derive(Default)]
@@ -76,16 +80,27 @@ impl Mask {
     }
 }
 
-/// Not inside a longer name: the package at `/app` is not part of `/apple`.
+/// Not inside a longer name: the package at `/app` is not part of `/apple`, or of `src/app`.
 fn replace_whole<'a>(text: &'a str, local: &str, placeholder: &str) -> Cow<'a, str> {
     if !text.contains(local) {
         return text.into();
     }
+    // A temporary folder has a random name, so it is meant even in git's `a/tmp/…`.
+    let could_end_a_path = local.starts_with('/') && !Path::new(local).starts_with(&*TEMP_DIR);
     let mut parts = text.split(local);
     let mut replaced = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let goes_on = part.starts_with(char::is_alphanumeric) && !local.ends_with("/.");
-        replaced += if goes_on { local } else { placeholder };
+        // What ends in a letter may be an escape, such as `\n` or `%20`, or a flag, such as `-I`.
+        let word = replaced
+            .rsplit(|c: char| !c.is_alphanumeric() && !"\\%-[;".contains(c))
+            .next()
+            .unwrap_or_default();
+        let is_below = could_end_a_path
+            && word.ends_with(|c: char| c.is_ascii_alphanumeric())
+            && !word.starts_with('-')
+            && !word.contains(['\\', '%', '[']);
+        replaced += if goes_on || is_below { local } else { placeholder };
         replaced += part;
     }
     replaced.into()
@@ -190,14 +205,28 @@ impl Masks {
             return lock(&self.parts).split(self.apply_within(request.clone(), |_| true), api);
         };
         let mask = |(name, value): (&String, &Value)| match value {
-            Value::Array(messages) if name == api.messages_key() => {
-                (name.clone(), messages.iter().map(|it| self.comparable_part(it)).collect())
-            }
+            Value::Array(messages) if name == api.messages_key() => (
+                name.clone(),
+                joined_chunks(messages).iter().map(|it| self.comparable_part(it)).collect(),
+            ),
             _ => (name.clone(), self.comparable_part(value)),
         };
         let mut masked = fields.iter().map(mask).collect();
         api.normalise(&mut masked);
         lock(&self.parts).split(masked, Some(api))
+    }
+
+    /// The judge is sent JSON as text. A pattern that is anchored to a prompt has to find that prompt in there too.
+    pub fn comparable_for(&self, role: Role, request: &Value, api: Option<Api>) -> SharedRequest {
+        if role != Role::Judge || self.differences.volatile.is_empty() {
+            return self.comparable_request(request, api);
+        }
+        let mut request = request.clone();
+        each_string(&mut request, &|text| match text.parse() {
+            Ok(shown @ Value::Object(_)) => self.apply_within(shown, |_| true).to_string(),
+            _ => text.to_owned(),
+        });
+        self.comparable_request(&request, api)
     }
 
     fn comparable_part(&self, value: &Value) -> Value {

@@ -46,7 +46,7 @@ impl Recorded {
             role: request.role,
             method: request.http.method.to_string(),
             path: route::normalised(&masks.portable_text(&request.http.path)),
-            request: masks.comparable_request(&request.json, request.api()),
+            request: masks.comparable_for(request.role, &request.json, request.api()),
             question: request.http.question.as_deref().map(|it| masks.portable_text(it)),
             model: String::new(),
             status: 0,

@@ -7,6 +7,7 @@ mod volatile;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -53,7 +54,7 @@ impl ReplaySource {
         // The recorded side gets today's masks too, for a `volatile` that was added since.
         let unused = |(number, it): (usize, Recorded)| {
             let (api, mut whole) = (dialect::of_path(&it.path), it.request.whole());
-            let request = masks.comparable_request(&whole, api);
+            let request = masks.comparable_for(it.role, &whole, api);
             let offers_tools = it.role == Role::Agent
                 && api
                     .and_then(|api| api.read_request(&mut whole).ok())
@@ -173,7 +174,7 @@ impl ReplaySource {
         }
     }
 
-    fn replay(
+    async fn replay(
         &self,
         request: &Incoming,
         context: &AnswerContext<'_>,
@@ -197,7 +198,10 @@ impl ReplaySource {
             (Ok(Some(recorded)), _) => recorded,
             (_, Some(answer)) => return Ok(answer),
             (Ok(None), _) => {
-                let why = "a request that offers no tools is not in the recording, and was taken for a side request";
+                if is_waited_for(context).await {
+                    return Err(self.mismatch("the agent waits for the reply to a request that offers no tools, and that was never recorded".to_owned()));
+                }
+                let why = "a request that offers no tools is not in the recording, and the agent did not wait for its reply";
                 context.recorder.note_once(why.to_owned());
                 return Ok(unanswered(why));
             }
@@ -242,7 +246,7 @@ impl ReplySource for ReplaySource {
         request: &'a Incoming,
         context: &'a AnswerContext<'a>,
     ) -> BoxFuture<'a, Result<Answer, AttemptError>> {
-        std::future::ready(self.replay(request, context)).boxed()
+        self.replay(request, context).boxed()
     }
 
     fn unused(&self) -> Option<Unused> {
@@ -261,6 +265,24 @@ impl ReplySource for ReplaySource {
         ));
         Some(Unused::Recording { message: mismatch.message })
     }
+}
+
+/// Whether the agent does nothing further while its reply is kept back.
+async fn is_waited_for(context: &AnswerContext<'_>) -> bool {
+    const PATIENCE: Duration = Duration::from_secs(3);
+    let has_gone_on = |facts: &facts::Facts| {
+        let asked = &facts.exchanges[context.exchange.index()];
+        let is_beside = |it: &facts::Exchange| {
+            it.asked_at != asked.asked_at && it.answered_at.is_none_or(|at| at > asked.asked_at)
+        };
+        facts.exchanges.iter().any(is_beside) || facts.answers.len() >= asked.user_turn.max(1)
+    };
+    let goes_on = async {
+        while !context.recorder.facts(has_gone_on) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, goes_on).await.is_err()
 }
 
 fn bytes_of(recorded: Value) -> Vec<u8> {
