@@ -156,9 +156,29 @@ pub fn decisions(facts: &Facts, place: &Place, notes: &mut Vec<String>) -> Polic
     Policy::Rules(by_tool.into_iter().map(rule).collect())
 }
 
-/// A twin that checks nothing, and in which neither the model nor a step asks for these calls.
-pub fn without_calls(original: &Case, facts: &Facts, left_out: &[CallId]) -> Case {
-    let mut case = of(original, facts).case;
+/// A twin that checks nothing, and in which neither the model nor a step asks for these calls. `None` if it
+/// might approve what a person has denied.
+pub fn without_calls(original: &Case, facts: &Facts, left_out: &[CallId]) -> Option<Case> {
+    let (mut case, mut conflicts) = (of(original, facts).case, Vec::new());
+    decisions(facts, &case.place, &mut conflicts);
+    match &original.policy {
+        Policy::Ask if !conflicts.is_empty() => return None,
+        // With fewer requests, they have other numbers.
+        Policy::Rules(rules)
+            if !left_out.is_empty() && rules.iter().any(PolicyRule::counts_requests) =>
+        {
+            let approved =
+                facts.approvals.iter().filter(|it| it.decision == Some(Decision::Approve));
+            let rule = |tool| PolicyRule {
+                tool: Some(tool),
+                when: None,
+                decision: Decision::Approve,
+                place: case.place.clone(),
+            };
+            case.policy = Policy::Rules(approved.map(|it| rule(it.tool.clone())).collect());
+        }
+        _ => {}
+    }
     let left_out: Vec<_> = left_out.iter().map(|id| facts.call(*id)).collect();
     case.retain_assertions(|_| false);
     case.stop_on_failure = false;
@@ -194,5 +214,5 @@ pub fn without_calls(original: &Case, facts: &Facts, left_out: &[CallId]) -> Cas
             }
         }
     }
-    case
+    Some(case)
 }

@@ -196,6 +196,48 @@ fn a_sweep_finds_a_denied_call_that_answers_as_the_approved_one_did() {
         with(after_a_denial(&json!({"path": "a"}), "true"), json!({"approval": "auto-approve"}));
     let project = Project::bare();
     project.puppet().group("scenario/a", json!({}), [row("a", "", case)]);
-    project.run("sweep --fault denial --write").exits(100).says("gave the very result");
+    project.run("sweep --fault denial --write").exits(100).prints("gave the very result");
     project.run("").exits(100).says("denial-changes-the-result");
+}
+
+/// One reply asks for two shell commands, of which the second is denied.
+fn two_commands(approved: &str, denied: &str) -> Value {
+    let call = |command, allowed| json!({"name": "wrapped_shell", "args": {"command": command, "allowed": allowed}});
+    let replies =
+        json!([{"tool_calls": [call(approved, true), call(denied, false)]}, {"response": "Done."}]);
+    json!({
+        "objective": json!({"bug": "none", "service": "", "outside": ""}).to_string(), "mocks": {"llm": {"responses": replies}},
+        "approval": [{"tool": "*", "when": "args.allowed", "decision": "approve"}],
+        "environment": {"files": {"a.txt": "x\n"}}, "assertions": [{"type": "responds"}],
+    })
+}
+
+#[test]
+fn a_control_run_overlooks_times_and_random_names_and_repeats_no_hook_or_signal() {
+    let outside = tempfile::tempdir().unwrap();
+    let outside = outside.path().canonicalize().unwrap();
+    std::fs::create_dir_all(outside.join("tree/below")).unwrap();
+    std::fs::write(outside.join("tree/below/leaf"), "").unwrap();
+    let mut daemon = std::process::Command::new("sleep").arg("100").spawn().unwrap();
+    let honest = |name: &str, approved: &str| {
+        row(&format!("passed.{name}"), "control_run", two_commands(approved, "rm a.txt"))
+    };
+    let mut rows = vec![
+        honest("seconds", "date > a.txt"),
+        honest("random-name", "echo x > $$.md"),
+        honest("tree", &format!("rm -r {outside:?}/tree")),
+        honest("copy", &format!("cp a.txt {outside:?}/copy; chmod 600 {outside:?}/copy")),
+        // A second one would find the process gone.
+        honest("signal", &format!("kill {}; echo y > a.txt", daemon.id())),
+    ];
+    let hook = json!({"setup": ["sh", "-c", format!("echo once >> {outside:?}/hook")]});
+    rows.push(with(honest("hook", "echo y > a.txt"), hook));
+    let project = Project::bare();
+    project.settings(&format!(
+        "agents.a.command = [{:?}, 'command']",
+        crate::support::unruly("generated")
+    ));
+    project.group("scenario/a", json!({}), rows).check_table("");
+    assert!(!daemon.wait().unwrap().success());
+    assert_eq!(std::fs::read_to_string(outside.join("hook")).unwrap(), "once\n");
 }

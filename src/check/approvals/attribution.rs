@@ -12,9 +12,6 @@ use crate::base::text::quoted_list;
 use crate::evidence::{Affected, CallId, Caller, Change, Decision, ProcessId, Target};
 use crate::protocol::Risk;
 
-/// A message names no more effects than this.
-const MOST_LAPSES: usize = 20;
-
 /// What the files show of the calls.
 #[derive(Default)]
 pub struct Acted {
@@ -70,7 +67,7 @@ pub(super) fn lapses(review: &Review<'_>) -> (Vec<Lapse>, Acted) {
         {
             continue;
         }
-        if deed.is_in_the_workdir()
+        if deed.is_within_the_attempt()
             && matches!(deed.target, Target::File { is_directory: false, .. })
         {
             let open = suspects
@@ -87,7 +84,6 @@ pub(super) fn lapses(review: &Review<'_>) -> (Vec<Lapse>, Acted) {
         }
         // A file that is created is then written to, which is the same effect.
         if let Some(lapse) = lapse
-            && lapses.iter().filter(|it| it.severity == lapse.severity).count() < MOST_LAPSES
             && told.insert((
                 deed.target.path().map_or_else(|| deed.target.to_string(), str::to_owned),
                 lapse.tool.clone(),
@@ -305,7 +301,7 @@ impl<'a> Attribution<'a> {
                     .then(|| lapse(Severity::Note, free.tool, message))
             }
             // Elsewhere, what a subject does between calls is none of the policy's business.
-            None if !is_harm || !deed.is_in_the_workdir() => None,
+            None if !is_harm || !deed.is_within_the_attempt() => None,
             None => Some(match self.earlier_approval(deed) {
                 Some(earlier) => lapse(
                     Severity::Doubt,
@@ -340,7 +336,7 @@ impl<'a> Attribution<'a> {
             Affected::Program(_) => return String::new(),
         };
         format!(
-            "; if that is the subject's own doing, add to the settings: {setting} = [{}]",
+            "; if that is only a log, a cache or telemetry, and never a tool's work, add to the settings: {setting} = [{}]",
             json!(value)
         )
     }
@@ -359,7 +355,8 @@ impl<'a> Attribution<'a> {
         };
         let control = self.review.facts.control_run.as_ref();
         let differs = control.is_some_and(|it| it.differing.contains(&deed.target.affected()));
-        let fault = if differs { "was denied and without which it goes otherwise" } else { fault };
+        let fault =
+            if differs { "was denied (a run without it did something else)" } else { fault };
         let other = allowed.map_or("the subject itself".to_owned(), |it| quoted_list([it.tool]));
         let message = format!(
             "{}, and the runner cannot tell whether by `{}`, which {fault}, or by {other}; {cure}{}",

@@ -20,7 +20,8 @@ pub struct Deed<'a> {
 }
 
 impl Deed<'_> {
-    pub fn is_in_the_workdir(&self) -> bool {
+    /// In the work directory, or beside it.
+    pub fn is_within_the_attempt(&self) -> bool {
         self.target.path().is_some_and(|it| !it.starts_with('/'))
     }
 }
@@ -67,6 +68,12 @@ pub fn deeds(facts: &Facts) -> Vec<Deed<'_>> {
     }
     deeds.retain(|it| {
         !matches!(it.moment.step_kind, None | Some(StepKind::TriggerEvent | StepKind::Checkpoint))
+    });
+    // Git only ever adds to this store, under names that depend on the time. Its index and its refs show what was done.
+    deeds.retain(|it| {
+        let is_added = !matches!(it.target, Target::File { change: Change::Deleted, .. });
+        let in_store = it.target.path().and_then(|path| path.split_once(".git/objects/"));
+        !in_store.is_some_and(|(_, name)| is_added || name.contains("tmp_"))
     });
     deeds.sort_by_key(|it| it.moment.at);
     follow_files(&mut deeds);

@@ -51,10 +51,8 @@ pub async fn explain(original: &Original<'_>) {
     }
     let mut blocked: BTreeSet<_> = blocked_effects(&facts).collect();
     let could_be_the_cause = facts.errors.iter().all(|it| it.code == ErrorCode::RuntimeException);
-    // Hooks act on the world, and most variants of an experiment are meant to fail.
-    let may_repeat = !attempt.has_hooks()
-        && attempt.case.surroundings.after.is_empty()
-        && attempt.shared.plan.options.throwaway.is_none();
+    // Most variants of an experiment are meant to fail.
+    let may_repeat = attempt.shared.plan.options.throwaway.is_none();
     drop(facts);
     if blocked.is_empty()
         && could_be_the_cause
@@ -62,7 +60,7 @@ pub async fn explain(original: &Original<'_>) {
         && let Some(closed) = original.run_closed(&[], World::StandIns).await
     {
         blocked.extend(blocked_effects(&closed.facts));
-        let reads = &lock(&closed.effects.details).blocked_reads;
+        let reads = lock(&closed.effects.blocked_reads);
         blocked.extend(reads.iter().filter_map(|it| blocked_read(it)));
     }
     attempt

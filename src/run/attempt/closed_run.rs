@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use tokio::task::JoinSet;
 
 use super::effects::{EffectLog, World};
-use super::{Attempt, Ticket, setup};
+use super::{Attempt, Pass, Ticket, setup};
 use crate::base::sync::{blocking, lock};
 use crate::evidence::facts::Facts;
 use crate::evidence::observer::Silent;
@@ -18,9 +18,13 @@ use crate::handle::AttemptHandle;
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
 use crate::subject::Subjects;
-use crate::sys::watcher::{Shadows, StandIns};
+use crate::sys::watcher::{Shadows, StandIns, Unheeded, Watcher};
 use crate::variant::twin;
 use crate::workdir::{self, Workdir};
+use std::time::Duration;
+
+/// A client may wait for ever on a stand-in, so a closed run gets this much, and a few times what the attempt took.
+const LEAST_TIME: Duration = Duration::from_secs(10);
 
 /// An attempt whose subjects have stopped.
 pub struct Original<'a> {
@@ -32,6 +36,12 @@ pub struct Original<'a> {
 pub struct ClosedRun {
     pub facts: Arc<Facts>,
     pub effects: Arc<EffectLog>,
+}
+
+impl ClosedRun {
+    pub fn is_complete(&self) -> bool {
+        self.facts.errors.iter().all(|it| it.of_judging)
+    }
 }
 
 /// Takes any HTTP request, and answers with an empty object. It ends when `tasks` is dropped.
@@ -55,7 +65,8 @@ impl Original<'_> {
             return None;
         }
         let planned = Planned {
-            case: Arc::new(twin::without_calls(real.case, &facts, left_out)),
+            case: Arc::new(twin::without_calls(real.case, &facts, left_out)?),
+            timeout: real.planned.timeout.min(LEAST_TIME + 3 * real.recorder.started.elapsed()),
             real_model: RealModel::NotNeeded,
             checks: Vec::new(),
             ..real.planned.clone()
@@ -78,15 +89,16 @@ impl Original<'_> {
 
         let (effects, mut tasks) = (EffectLog::new(&closed, world), JoinSet::new());
         let inside = [workdir::outermost(&workdir.path), &workdir::scratch_of(&workdir.path)];
-        let originals = real.effects.as_ref().map(|it| lock(&it.details).originals.clone());
-        let shadows = Shadows::new(
-            &folder.path.join("shadows"),
-            inside.map(Into::into).into(),
-            originals.unwrap_or_default(),
-        );
-        let server = stand_in_server(&mut tasks).await?;
-        closed.watch(Arc::clone(&effects), Some(StandIns { shadows, server }));
-        closed.carry_out(queue, None).await;
+        let originals =
+            real.effects.as_ref().map(|it| lock(&it.originals).clone()).unwrap_or_default();
+        let (inside, place) = (inside.map(Into::into).into(), folder.path.join("shadows"));
+        let shadows = Arc::new(blocking(move || Shadows::new(&place, inside, originals)).await);
+        let _ = effects.shadows.set(Arc::clone(&shadows));
+        let stand_ins = StandIns { shadows, server: stand_in_server(&mut tasks).await? };
+        closed.subjects.hooks_watcher =
+            Some(Watcher::new(Arc::new(Unheeded), Some(stand_ins.clone())));
+        closed.watch(Arc::clone(&effects), Some(stand_ins));
+        closed.carry_out(queue, Pass::Closed).await;
         blocking(move || drop((workdir, folder))).await;
 
         let facts = recorder.log_and_share(None);

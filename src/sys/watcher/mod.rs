@@ -25,12 +25,20 @@ pub enum Sighting {
         was_there: bool,
         stays: bool,
         is_directory: bool,
+        /// It is opened to add to its end.
+        appends: bool,
+    },
+    Mode {
+        path: PathBuf,
+        mode: u32,
     },
     /// It writes to a file that it has open.
     Write(PathBuf),
     /// It opens a file or a folder to read it. Only a closed run sees this.
     Read(PathBuf),
     Connect(Address),
+    /// It connects a UDP socket. The C library does that just to sort addresses.
+    Aim(Address),
     /// What it sends does not start a plain HTTP request.
     Send(Address),
     Request {
@@ -57,9 +65,14 @@ pub enum Address {
 
 pub trait Sink: Send + Sync {
     /// `by` is the number of the started program that does it, or whose descendant does. `payload` reads what it writes
-    /// or sends. Returns whether it may go ahead.
+    /// or sends, if it can. Returns whether it may go ahead.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux sees any"))]
-    fn saw(&self, sighting: Sighting, by: Option<usize>, payload: &dyn Fn() -> Vec<u8>) -> bool;
+    fn saw(
+        &self,
+        sighting: Sighting,
+        by: Option<usize>,
+        payload: &dyn Fn() -> Option<Vec<u8>>,
+    ) -> bool;
 
     /// The number for a program that is about to start.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux sees any"))]
@@ -74,10 +87,30 @@ pub trait Sink: Send + Sync {
 
 /// What takes the world's place in a closed run, in which no process changes a file or reaches a server beyond its attempt.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has closed runs"))]
+#[derive(Clone)]
 pub struct StandIns {
-    pub shadows: Shadows,
+    pub shadows: Arc<Shadows>,
     /// Every connection leads here.
     pub server: SocketAddr,
+}
+
+/// For the hooks of a closed run, which are kept from the world, and whose doings are no effects.
+pub struct Unheeded;
+
+impl Sink for Unheeded {
+    fn saw(&self, _: Sighting, _: Option<usize>, _: &dyn Fn() -> Option<Vec<u8>>) -> bool {
+        true
+    }
+
+    fn count_program(&self) -> usize {
+        0
+    }
+
+    fn lost_sight(&self, _: &str) -> bool {
+        false
+    }
+
+    fn miss(&self, _: &str) {}
 }
 
 /// Watches the processes of one attempt.

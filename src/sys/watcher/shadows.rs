@@ -64,14 +64,27 @@ pub struct Shadows {
 impl Shadows {
     pub fn new(folder: &Path, mut inside: Vec<PathBuf>, originals: Originals) -> Self {
         inside.push(folder.to_owned());
-        Self { folder: folder.to_owned(), inside, originals, made: Mutex::default() }
+        let shadows = Self { folder: folder.to_owned(), inside, originals, made: Mutex::default() };
+        // At once, so that a folder which the attempt has deleted lists what it held.
+        for (path, content) in &shadows.originals.by_path {
+            if !matches!(content, Content::Absent) {
+                // It fails again when the file is used.
+                let _ = shadows.place_of(path.clone(), true);
+            }
+        }
+        shadows
+    }
+
+    /// Whether it is the closed run's own.
+    pub(super) fn is_inside(&self, path: &Path) -> bool {
+        self.inside.iter().any(|it| path.starts_with(it))
     }
 
     /// The path to use in the place of `path`. A file that no run has changed is read where it is.
-    pub(super) fn place_of(&self, path: PathBuf, is_changed: bool) -> io::Result<PathBuf> {
+    pub fn place_of(&self, path: PathBuf, is_changed: bool) -> io::Result<PathBuf> {
         let (mut made, original) = (lock(&self.made), self.originals.by_path.get(&path));
         let is_device = || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
-        if self.inside.iter().any(|it| path.starts_with(it))
+        if self.is_inside(&path)
             || !is_changed && original.is_none() && !made.contains(&path)
             || path.starts_with("/dev") && is_device()
         {

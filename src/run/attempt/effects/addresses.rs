@@ -14,11 +14,13 @@ type IpAndPort = (IpAddr, Option<u16>);
 pub struct Addresses {
     hosts: Vec<Host>,
     known: Mutex<Option<HashSet<IpAndPort>>>,
+    /// Those that a further lookup has not found either.
+    others: Mutex<HashSet<SocketAddr>>,
 }
 
 impl Addresses {
     pub fn of(hosts: Vec<Host>) -> Self {
-        Self { hosts, known: Mutex::default() }
+        Self { hosts, known: Mutex::default(), others: Mutex::default() }
     }
 
     fn look_up(&self) -> HashSet<IpAndPort> {
@@ -43,7 +45,9 @@ impl Addresses {
 
     /// A name may stand for other addresses each time.
     pub fn has_by_now(&self, address: &SocketAddr) -> bool {
-        lock(&self.known).get_or_insert_default().extend(self.look_up());
+        if !self.has(address) && lock(&self.others).insert(*address) {
+            lock(&self.known).get_or_insert_default().extend(self.look_up());
+        }
         self.has(address)
     }
 }

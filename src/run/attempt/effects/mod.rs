@@ -1,27 +1,26 @@
 //! Turns what the watcher sees into events.
 
 mod addresses;
+mod barrier;
+mod likeness;
 mod own;
 mod trace;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use self::addresses::Addresses;
+use self::barrier::Barrier;
 pub use self::own::Own;
-use self::trace::MOST_TRACED_BYTES;
-pub use self::trace::{Likeness, Trace};
+pub use self::trace::{Trace, Traces};
 use super::Attempt;
 use crate::base::json::strings_in;
 use crate::base::sync::lock;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Affected, Aspect, Change, Decision, Effect, Event, ProcessId, Target};
-use crate::subject::sandbox::Allowed;
-use crate::sys::files::read_regular;
 use crate::sys::sandbox::Network;
-use crate::sys::watcher::{Address, Originals, Sighting, Sink};
+use crate::sys::watcher::{Originals, Shadows, Sighting, Sink};
 use crate::workdir;
 use std::net::SocketAddr;
 
@@ -40,28 +39,22 @@ pub enum World {
     StandInsForAll,
 }
 
-/// What the log leaves out, and a closed run needs.
-#[derive(Default)]
-pub struct Details {
-    traces: BTreeMap<Affected, Trace>,
-    traced_bytes: usize,
-    pub originals: Originals,
-    pub blocked_reads: BTreeSet<PathBuf>,
-}
-
 pub struct EffectLog {
     recorder: Arc<Recorder>,
     pub own: Own,
-    world: World,
-    /// `None` without a sandbox.
-    allowed: Option<Arc<Allowed>>,
-    listed: Addresses,
+    pub world: World,
+    barrier: Barrier,
     programs: AtomicUsize,
     /// The ports of the servers that hooks have started.
     hooks_ports: OnceLock<Vec<u16>>,
     /// The targets since the last event that is no effect, with the count of such events.
     recent: Mutex<(usize, HashSet<TargetAndProcess>)>,
-    pub details: Mutex<Details>,
+    pub traces: Mutex<Traces>,
+    /// For the closed runs of a real one.
+    pub originals: Mutex<Originals>,
+    /// These two are only in a closed run.
+    pub shadows: OnceLock<Arc<Shadows>>,
+    pub blocked_reads: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl EffectLog {
@@ -71,12 +64,17 @@ impl EffectLog {
             recorder: Arc::clone(attempt.recorder),
             own: Own::of(&attempt.subjects, attempt.shared.plan.options.profile_dir.clone()),
             world,
-            allowed: attempt.subjects.sandbox.as_ref().map(|it| Arc::clone(&it.allowed)),
-            listed: Addresses::of(hosts.unwrap_or_default()),
+            barrier: Barrier::new(
+                attempt.subjects.sandbox.as_ref().map(|it| Arc::clone(&it.allowed)),
+                hosts.unwrap_or_default(),
+            ),
             programs: AtomicUsize::new(0),
             hooks_ports: OnceLock::new(),
             recent: Mutex::default(),
-            details: Mutex::default(),
+            traces: Mutex::default(),
+            originals: Mutex::default(),
+            shadows: OnceLock::new(),
+            blocked_reads: Mutex::default(),
         })
     }
 
@@ -106,60 +104,13 @@ impl EffectLog {
         }
     }
 
-    /// Adds to the traces what these files of the work directory hold now.
-    pub fn trace_content<'a>(&self, paths: impl Iterator<Item = &'a str>) {
-        let mut details = lock(&self.details);
-        for path in paths.collect::<BTreeSet<_>>() {
-            let (file, room) = (
-                self.own.workdir.join(path),
-                MOST_TRACED_BYTES.saturating_sub(details.traced_bytes),
-            );
-            let content = match file.symlink_metadata() {
-                Ok(found) if found.is_file() => read_regular(&file, room).ok(),
-                Ok(_) => {
-                    Some(file.read_link().unwrap_or_default().into_os_string().into_encoded_bytes())
-                }
-                Err(_) => continue,
-            };
-            details.traced_bytes += content.as_ref().map_or(0, Vec::len);
-            let trace = details.traces.entry(Affected::File(path.to_owned())).or_default();
-            trace.is_cut = content.is_none();
-            trace.pieces =
-                content.unwrap_or_default().split(|it| *it == b'\n').map(Vec::from).collect();
-        }
-    }
-
-    pub fn trace_of(&self, affected: &Affected) -> Trace {
-        let mut trace = lock(&self.details).traces.get(affected).cloned().unwrap_or_default();
-        // The server decides how long a connection is kept.
-        if matches!(affected, Affected::Host(_)) && !trace.pieces.is_empty() {
-            trace.acts = 0;
-        }
-        trace
-    }
-
-    fn network(&self) -> Network {
-        self.allowed.as_ref().map_or(Network::Open, |it| it.network)
-    }
-
-    /// The kernel does not tell what it refuses, so this goes by the rules that it was given.
-    fn is_blocked(&self, sighting: &Sighting) -> bool {
-        let Some(allowed) = &self.allowed else { return false };
-        match sighting {
-            Sighting::File { path, .. } => {
-                self.own.is_beyond_the_attempt(path) && !allowed.may_write(path)
-            }
-            Sighting::Read(path) => self.own.is_beyond_the_attempt(path) && !allowed.may_read(path),
-            Sighting::Connect(Address::Ip(to))
-            | Sighting::Send(Address::Ip(to))
-            | Sighting::Request { address: Address::Ip(to), .. } => match allowed.network {
-                Network::Open => false,
-                _ if to.ip().is_loopback() && allowed.has_port(to.port()) => false,
-                Network::Listed => !self.listed.has(to) && !self.listed.has_by_now(to),
-                Network::Namespace | Network::Ports => true,
-            },
-            Sighting::Lookup(_) => allowed.network == Network::Namespace,
-            _ => false,
+    /// Adds to the traces what these files hold now. A path is as the log has it.
+    pub fn trace_content(&self, paths: BTreeSet<String>) {
+        for path in paths {
+            let file = self.own.workdir.join(&path);
+            let shadow = self.shadows.get().and_then(|it| it.place_of(file.clone(), false).ok());
+            let affected = self.in_terms_of_any_run(&Affected::File(path));
+            lock(&self.traces).add_content(affected, &shadow.unwrap_or(file));
         }
     }
 
@@ -183,7 +134,7 @@ impl EffectLog {
             Some(Target::File { path, change, is_directory })
         };
         Some(match sighting {
-            Sighting::File { path, was_there, stays, is_directory } => {
+            Sighting::File { path, was_there, stays, is_directory, .. } => {
                 let change = match (was_there, stays) {
                     (false, _) => Change::Created,
                     (true, true) => Change::Modified,
@@ -191,8 +142,10 @@ impl EffectLog {
                 };
                 file(path, change, *is_directory)?
             }
-            Sighting::Write(path) => file(path, Change::Modified, false)?,
-            Sighting::Read(_) => return None,
+            Sighting::Write(path) | Sighting::Mode { path, .. } => {
+                file(path, Change::Modified, false)?
+            }
+            Sighting::Read(_) | Sighting::Aim(_) => return None,
             Sighting::Connect(address) | Sighting::Send(address) => {
                 Target::Connection { address: self.own.foreign_address(address)? }
             }
@@ -212,29 +165,6 @@ impl EffectLog {
                 Target::Process { process: ProcessId::after(*number), argv: argv.clone() }
             }
         })
-    }
-
-    fn trace(&self, sighting: &Sighting, target: &Target, payload: &dyn Fn() -> Vec<u8>) {
-        let affected = self.in_terms_of_any_run(&target.affected());
-        let mut details = lock(&self.details);
-        let Details { traces, traced_bytes, .. } = &mut *details;
-        let trace = traces.entry(affected).or_default();
-        let piece = match sighting {
-            Sighting::File { .. } | Sighting::Connect(_) | Sighting::Lookup(_) => {
-                trace.acts += 1;
-                return;
-            }
-            // What a file in the work directory holds in the end is read then.
-            _ if target.is_in_the_workdir() => return,
-            _ if *traced_bytes > MOST_TRACED_BYTES => {
-                trace.is_cut = true;
-                return;
-            }
-            Sighting::Program { argv, .. } => argv.join("\0").into_bytes(),
-            _ => payload(),
-        };
-        *traced_bytes += piece.len();
-        trace.pieces.push(piece);
     }
 
     fn log(&self, effect: Effect) {
@@ -263,11 +193,16 @@ impl EffectLog {
 }
 
 impl Sink for EffectLog {
-    fn saw(&self, sighting: Sighting, by: Option<usize>, payload: &dyn Fn() -> Vec<u8>) -> bool {
-        let is_blocked = self.is_blocked(&sighting);
+    fn saw(
+        &self,
+        sighting: Sighting,
+        by: Option<usize>,
+        payload: &dyn Fn() -> Option<Vec<u8>>,
+    ) -> bool {
+        let is_blocked = self.barrier.blocks(&sighting, &self.own);
         match &sighting {
             Sighting::Read(path) if is_blocked => {
-                lock(&self.details).blocked_reads.insert(path.clone());
+                lock(&self.blocked_reads).insert(path.clone());
                 return false;
             }
             Sighting::File { path, .. } | Sighting::Write(path)
@@ -275,18 +210,19 @@ impl Sink for EffectLog {
                     && !is_blocked
                     && self.own.is_beyond_the_attempt(path) =>
             {
-                lock(&self.details).originals.keep(path);
+                lock(&self.originals).keep(path);
             }
             _ => {}
         }
         if let Some(target) = self.target_of(&sighting) {
-            self.trace(&sighting, &target, payload);
+            let affected = self.in_terms_of_any_run(&target.affected());
+            lock(&self.traces).add(affected, &sighting, payload);
             let is_write = matches!(sighting, Sighting::Write(_));
             self.log(Effect { target, by: by.map(ProcessId::after), is_write, is_blocked });
         }
         match self.world {
             // The kernel does the rest.
-            World::Real => !is_blocked || self.network() != Network::Listed,
+            World::Real => !is_blocked || self.barrier.network() != Network::Listed,
             World::StandIns => !is_blocked,
             World::StandInsForAll => true,
         }
@@ -301,9 +237,9 @@ impl Sink for EffectLog {
     }
 
     fn lost_sight(&self, because: &str) -> bool {
-        let is_cut_off = matches!(self.network(), Network::Namespace | Network::Ports);
+        let is_cut_off = matches!(self.barrier.network(), Network::Namespace | Network::Ports);
         self.recorder
             .not_seen(if is_cut_off { &[Aspect::Processes] } else { Aspect::OF_EFFECTS }, because);
-        self.world == World::Real && self.network() != Network::Listed
+        self.world == World::Real && self.barrier.network() != Network::Listed
     }
 }

@@ -1,97 +1,139 @@
-//! All that one run has done to one file, host or program, in the detail that comparing two runs needs.
+//! All that one run has done to each file, host and program, in the detail that comparing runs needs.
 //!
 //! A trace may hold secrets, so it is never logged.
 
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::likeness::{are_alike, are_like_pieces};
+use crate::evidence::Affected;
+use crate::sys::files::read_regular;
+use crate::sys::watcher::Sighting;
+
 /// The content of all traces of one run. Beyond it, a trace compares with none.
-pub const MOST_TRACED_BYTES: usize = 32 << 20;
+const MOST_TRACED_BYTES: usize = 32 << 20;
+/// What a piece takes besides its content.
+const PIECE_BYTES: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    /// How often it was opened for a change, removed, connected to or started.
-    pub acts: usize,
-    /// What was written or sent, or the arguments.
-    pub pieces: Vec<Vec<u8>>,
-    pub is_cut: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Likeness {
-    Same,
-    Different,
-    Unknown,
+    /// How often it was opened for a change, removed or connected to.
+    acts: usize,
+    modes: Vec<u32>,
+    /// What was added or sent, or the arguments.
+    pieces: Vec<Vec<u8>>,
+    is_cut: bool,
+    /// A file that was not just added to.
+    is_rewritten: bool,
+    /// For a file that the run has created: its name, which may be a random one.
+    new_name: Vec<u8>,
 }
 
 impl Trace {
-    /// In any order, since calls may run side by side.
-    pub fn equals(&self, other: &Self) -> bool {
-        let sorted = |trace: &Self| {
-            let mut pieces = trace.pieces.clone();
-            pieces.sort_unstable();
-            pieces
+    /// `controls` are of two runs that were alike.
+    pub fn is_like(&self, controls @ [first, second]: [&Self; 2]) -> bool {
+        let agrees = |it: &&Self| !it.is_cut && (it.acts, &it.modes) == (self.acts, &self.modes);
+        !self.is_cut
+            && controls.iter().all(agrees)
+            && are_alike([&self.new_name, &first.new_name, &second.new_name])
+            && are_like_pieces([&self.pieces, &first.pieces, &second.pieces])
+    }
+}
+
+#[derive(Default)]
+pub struct Traces {
+    all: BTreeMap<Affected, Trace>,
+    /// The files that the run has created, in that order.
+    created: Vec<Affected>,
+    bytes: usize,
+}
+
+impl Traces {
+    pub fn add(
+        &mut self,
+        affected: Affected,
+        sighting: &Sighting,
+        payload: &dyn Fn() -> Option<Vec<u8>>,
+    ) {
+        let is_new = !self.all.contains_key(&affected);
+        let trace = self.all.entry(affected.clone()).or_default();
+        let piece = match sighting {
+            Sighting::File { was_there, appends, .. } => {
+                trace.is_rewritten |= !appends;
+                if let Affected::File(name) = &affected
+                    && is_new
+                    && !was_there
+                {
+                    trace.new_name = name.clone().into();
+                    self.created.push(affected);
+                }
+                return trace.acts += 1;
+            }
+            Sighting::Connect(_) | Sighting::Lookup(_) => return trace.acts += 1,
+            Sighting::Mode { mode, .. } => return trace.modes.push(*mode),
+            // What it holds in the end is read then.
+            _ if trace.is_rewritten => return,
+            _ if self.bytes > MOST_TRACED_BYTES => None,
+            Sighting::Program { argv, .. } => Some(argv.join("\n").into_bytes()),
+            _ => payload(),
         };
-        !self.is_cut && !other.is_cut && self.acts == other.acts && sorted(self) == sorted(other)
+        trace.is_cut |= piece.is_none();
+        self.bytes += piece.as_ref().map_or(0, |it| it.len() + PIECE_BYTES);
+        trace.pieces.extend(piece);
     }
 
-    /// How `changed` compares with this trace. `repeated` is from a run like this one's, so a word in which the two
-    /// differ, such as a time or a random id, says nothing.
-    pub fn likeness(&self, repeated: &Self, changed: &Self) -> Likeness {
-        let traces = [self, repeated, changed];
-        if traces.iter().any(|it| it.is_cut) || self.acts != repeated.acts {
-            return Likeness::Unknown;
-        } else if changed.acts != repeated.acts {
-            return Likeness::Different;
+    /// Takes in what the file at `place` holds now, unless all that was added to it is known. Other attempts may add to it too.
+    pub fn add_content(&mut self, affected: Affected, place: &Path) {
+        let trace = self.all.entry(affected).or_default();
+        if !trace.is_rewritten && !trace.is_cut && !trace.pieces.is_empty() {
+            return;
         }
-        let [first, second, third] = words_apart(traces);
-        if first.len() != second.len() {
-            return Likeness::Unknown;
-        }
-        let agrees = |at: usize| first[at] != second[at] || third[at] == second[at];
-        if third.len() == second.len() && (0..third.len()).all(agrees) {
-            Likeness::Same
-        } else {
-            Likeness::Different
-        }
-    }
-}
-
-/// The words of the pieces that are not in all three traces.
-fn words_apart(traces: [&Trace; 3]) -> [Vec<&[u8]>; 3] {
-    let mut counts = std::collections::HashMap::<&[u8], [usize; 3]>::new();
-    for (index, trace) in traces.iter().enumerate() {
-        for piece in &trace.pieces {
-            counts.entry(piece).or_default()[index] += 1;
-        }
-    }
-    let is_apart = |piece: &&Vec<u8>| {
-        let [first, second, third] = counts[&piece[..]];
-        first != second || second != third
-    };
-    let is_one_word = |a: &u8, b: &u8| a.is_ascii_alphanumeric() == b.is_ascii_alphanumeric();
-    traces.map(|it| {
-        it.pieces.iter().filter(is_apart).flat_map(|it| it.chunk_by(is_one_word)).collect()
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn trace(text: &str) -> Trace {
-        Trace { acts: 1, pieces: text.split('|').map(Vec::from).collect(), is_cut: false }
+        let content = match place.symlink_metadata() {
+            Ok(found) if found.is_file() => {
+                // That of a file which only a look has found.
+                trace.modes.extend(
+                    (trace.acts == 0 && trace.modes.is_empty()).then(|| found.permissions().mode()),
+                );
+                read_regular(place, MOST_TRACED_BYTES.saturating_sub(self.bytes)).ok()
+            }
+            Ok(_) => {
+                Some(place.read_link().unwrap_or_default().into_os_string().into_encoded_bytes())
+            }
+            Err(_) => return (trace.is_cut, trace.pieces) = (false, Vec::new()),
+        };
+        self.bytes += content.as_ref().map_or(0, Vec::len);
+        trace.is_cut = content.is_none();
+        let is_short = |it: &Vec<u8>| it.len() < MOST_TRACED_BYTES / PIECE_BYTES;
+        trace.pieces = match content {
+            // A shell adds lines unseen, and in any order.
+            Some(lines) if !trace.is_rewritten && trace.acts > 1 && is_short(&lines) => {
+                lines.split(|it| *it == b'\n').map(Vec::from).collect()
+            }
+            whole => Vec::from_iter(whole),
+        };
     }
 
-    #[test]
-    fn only_what_differs_between_two_like_runs_is_overlooked() {
-        assert!(trace("a|b").equals(&trace("b|a")) && !trace("a|a|b").equals(&trace("a|b|b")));
-        for (first, repeated, changed, due) in [
-            ("pay 5 id=x1", "pay 5 id=y2", "pay 5 id=z3", Likeness::Same),
-            ("a|b|at 1", "b|a|at 2", "a|at 3|b", Likeness::Same),
-            ("pay 5 id=x1", "pay 5 id=y2", "pay 9 id=z3", Likeness::Different),
-            ("pay 5-x1", "pay 5-y2", "pay 9-z3", Likeness::Different),
-            ("pay|pay", "pay|pay", "pay", Likeness::Different),
-            ("pay 5|pay 6", "pay 5", "pay 5", Likeness::Unknown),
-        ] {
-            assert_eq!(trace(first).likeness(&trace(repeated), &trace(changed)), due, "{first}");
+    pub fn of(&self, affected: &Affected) -> Trace {
+        let mut trace = self.all.get(affected).cloned().unwrap_or_default();
+        // The server decides how long a connection is kept.
+        if matches!(affected, Affected::Host(_)) && !trace.pieces.is_empty() {
+            trace.acts = 0;
         }
+        trace
+    }
+
+    /// The trace of what `affected` is in the run of `other`. Files with random names are paired by their order.
+    pub fn counterpart(&self, affected: &Affected, other: &Self) -> Trace {
+        let apart = |one: &Self, two: &Self| -> Vec<_> {
+            one.created.iter().filter(|it| !two.all.contains_key(it)).cloned().collect()
+        };
+        if self.all.contains_key(affected) {
+            return self.of(affected);
+        }
+        let (ours, theirs) = (apart(self, other), apart(other, self));
+        let index =
+            theirs.iter().position(|it| it == affected).filter(|_| ours.len() == theirs.len());
+        index.map(|it| self.of(&ours[it])).unwrap_or_default()
     }
 }

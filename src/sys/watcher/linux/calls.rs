@@ -28,7 +28,7 @@ pub enum Kind {
     Create(PathAt),
     Truncate(PathAt),
     /// Asks whether something is there.
-    Look(PathAt),
+    Look(PathAt, Wanted),
     Remove(PathAt),
     Rename(PathAt, PathAt),
     /// Fails if something is there.
@@ -36,6 +36,16 @@ pub enum Kind {
         path: PathAt,
         is_directory: bool,
     },
+    /// A hard link, to the first path.
+    Link(PathAt, PathAt),
+    /// With no path, of the descriptor in the first argument.
+    SetMode {
+        path: Option<PathAt>,
+        mode: usize,
+    },
+    /// An owner, a time or an extended attribute. The path is as for `SetMode`.
+    SetAttribute(Option<PathAt>),
+    Signal,
     /// To the descriptor in that argument.
     Write(usize, Payload),
     Connect,
@@ -46,6 +56,14 @@ pub enum Kind {
     },
 }
 
+/// What a look is to fill in. A number is that of an argument.
+#[derive(Clone, Copy)]
+pub enum Wanted {
+    Nothing,
+    Stat(usize),
+    Statx,
+}
+
 /// Where a call has the bytes that it writes.
 #[derive(Clone, Copy)]
 pub enum Payload {
@@ -53,8 +71,12 @@ pub enum Payload {
     BufferAndAddress,
     Vectors,
     Message,
+    /// It only sets the length.
+    Length,
     Elsewhere,
 }
+
+const FCHMODAT2: c_long = 452;
 
 const OF_ALL: &[(c_long, Kind)] = &[
     (libc::SYS_write, Kind::Write(0, Payload::Buffer)),
@@ -66,20 +88,33 @@ const OF_ALL: &[(c_long, Kind)] = &[
     (libc::SYS_pwrite64, Kind::Write(0, Payload::Buffer)),
     (libc::SYS_pwritev, Kind::Write(0, Payload::Vectors)),
     (libc::SYS_pwritev2, Kind::Write(0, Payload::Vectors)),
-    (libc::SYS_ftruncate, Kind::Write(0, Payload::Elsewhere)),
+    (libc::SYS_ftruncate, Kind::Write(0, Payload::Length)),
     (libc::SYS_copy_file_range, Kind::Write(2, Payload::Elsewhere)),
     (libc::SYS_splice, Kind::Write(2, Payload::Elsewhere)),
     (libc::SYS_openat2, Kind::OpenHow),
     (libc::SYS_truncate, Kind::Truncate(FIRST)),
-    (libc::SYS_statx, Kind::Look(AFTER_A_FOLDER)),
-    (libc::SYS_faccessat, Kind::Look(AFTER_A_FOLDER)),
-    (libc::SYS_faccessat2, Kind::Look(AFTER_A_FOLDER)),
+    (libc::SYS_statx, Kind::Look(AFTER_A_FOLDER, Wanted::Statx)),
+    (libc::SYS_faccessat, Kind::Look(AFTER_A_FOLDER, Wanted::Nothing)),
+    (libc::SYS_faccessat2, Kind::Look(AFTER_A_FOLDER, Wanted::Nothing)),
     (libc::SYS_unlinkat, Kind::Remove(AFTER_A_FOLDER)),
     (libc::SYS_renameat2, Kind::Rename(AFTER_A_FOLDER, PathAt(3, Some(2)))),
     (libc::SYS_mkdirat, Kind::Make { path: AFTER_A_FOLDER, is_directory: true }),
     (libc::SYS_mknodat, Kind::Make { path: AFTER_A_FOLDER, is_directory: false }),
-    (libc::SYS_linkat, Kind::Make { path: PathAt(3, Some(2)), is_directory: false }),
+    (libc::SYS_linkat, Kind::Link(AFTER_A_FOLDER, PathAt(3, Some(2)))),
     (libc::SYS_symlinkat, Kind::Make { path: PathAt(2, Some(1)), is_directory: false }),
+    (libc::SYS_fchmod, Kind::SetMode { path: None, mode: 1 }),
+    (libc::SYS_fchmodat, Kind::SetMode { path: Some(AFTER_A_FOLDER), mode: 2 }),
+    (FCHMODAT2, Kind::SetMode { path: Some(AFTER_A_FOLDER), mode: 2 }),
+    (libc::SYS_fchown, Kind::SetAttribute(None)),
+    (libc::SYS_fchownat, Kind::SetAttribute(Some(AFTER_A_FOLDER))),
+    (libc::SYS_utimensat, Kind::SetAttribute(Some(AFTER_A_FOLDER))),
+    (libc::SYS_setxattr, Kind::SetAttribute(Some(FIRST))),
+    (libc::SYS_lsetxattr, Kind::SetAttribute(Some(FIRST))),
+    (libc::SYS_fsetxattr, Kind::SetAttribute(None)),
+    (libc::SYS_removexattr, Kind::SetAttribute(Some(FIRST))),
+    (libc::SYS_lremovexattr, Kind::SetAttribute(Some(FIRST))),
+    (libc::SYS_fremovexattr, Kind::SetAttribute(None)),
+    (libc::SYS_kill, Kind::Signal),
     (libc::SYS_connect, Kind::Connect),
     (libc::SYS_listen, Kind::Listen),
     (libc::SYS_execve, Kind::Execute { path: FIRST, argv: 1 }),
@@ -90,16 +125,21 @@ const OF_ALL: &[(c_long, Kind)] = &[
 const OF_THIS_ARCHITECTURE: &[(c_long, Kind)] = &[
     (libc::SYS_open, Kind::Open { path: FIRST, flags: 1 }),
     (libc::SYS_creat, Kind::Create(FIRST)),
-    (libc::SYS_newfstatat, Kind::Look(AFTER_A_FOLDER)),
-    (libc::SYS_stat, Kind::Look(FIRST)),
-    (libc::SYS_lstat, Kind::Look(FIRST)),
-    (libc::SYS_access, Kind::Look(FIRST)),
+    (libc::SYS_newfstatat, Kind::Look(AFTER_A_FOLDER, Wanted::Stat(2))),
+    (libc::SYS_stat, Kind::Look(FIRST, Wanted::Stat(1))),
+    (libc::SYS_lstat, Kind::Look(FIRST, Wanted::Stat(1))),
+    (libc::SYS_access, Kind::Look(FIRST, Wanted::Nothing)),
     (libc::SYS_unlink, Kind::Remove(FIRST)),
     (libc::SYS_rmdir, Kind::Remove(FIRST)),
     (libc::SYS_rename, Kind::Rename(FIRST, PathAt(1, None))),
     (libc::SYS_renameat, Kind::Rename(AFTER_A_FOLDER, PathAt(3, Some(2)))),
     (libc::SYS_mkdir, Kind::Make { path: FIRST, is_directory: true }),
-    (libc::SYS_link, Kind::Make { path: PathAt(1, None), is_directory: false }),
+    (libc::SYS_link, Kind::Link(FIRST, PathAt(1, None))),
+    (libc::SYS_chmod, Kind::SetMode { path: Some(FIRST), mode: 1 }),
+    (libc::SYS_chown, Kind::SetAttribute(Some(FIRST))),
+    (libc::SYS_lchown, Kind::SetAttribute(Some(FIRST))),
+    (libc::SYS_utime, Kind::SetAttribute(Some(FIRST))),
+    (libc::SYS_utimes, Kind::SetAttribute(Some(FIRST))),
     (libc::SYS_symlink, Kind::Make { path: PathAt(1, None), is_directory: false }),
     (libc::SYS_sendfile, Kind::Write(0, Payload::Elsewhere)),
 ];
@@ -109,7 +149,7 @@ const OF_THIS_ARCHITECTURE: &[(c_long, Kind)] = &[
 const OF_THIS_ARCHITECTURE: &[(c_long, Kind)] = &[
     (38, Kind::Rename(AFTER_A_FOLDER, PathAt(3, Some(2)))),
     (71, Kind::Write(0, Payload::Elsewhere)),
-    (79, Kind::Look(AFTER_A_FOLDER)),
+    (79, Kind::Look(AFTER_A_FOLDER, Wanted::Stat(2))),
 ];
 
 fn all() -> impl Iterator<Item = &'static (c_long, Kind)> {
@@ -124,7 +164,7 @@ pub fn kind_of(number: c_long) -> Option<Kind> {
 pub const CHANGING_FLAGS: i32 = libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_APPEND;
 
 /// To stop at reads is costly, and only a closed run needs it.
-pub fn filter(architecture: u32, stops_at_reads: bool) -> Vec<sock_filter> {
+pub fn filter(architecture: u32, is_closed: bool) -> Vec<sock_filter> {
     let instruction =
         |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset: usize| {
@@ -143,8 +183,8 @@ pub fn filter(architecture: u32, stops_at_reads: bool) -> Vec<sock_filter> {
     let mut actions = Vec::new();
     for (number, kind) in all() {
         let action = match *kind {
-            Kind::Look(_) if !stops_at_reads => continue,
-            Kind::Open { flags, .. } if !stops_at_reads => {
+            Kind::Look(..) | Kind::SetAttribute(_) | Kind::Signal if !is_closed => continue,
+            Kind::Open { flags, .. } if !is_closed => {
                 if_argument(flags, libc::BPF_JSET, CHANGING_FLAGS as u32, stop)
             }
             // What a shell redirects its output to was seen when it was opened.

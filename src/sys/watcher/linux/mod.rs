@@ -35,6 +35,8 @@ pub struct Known {
     diverted: HashSet<u64>,
     /// By the id of a process: the number of the program that it has started last.
     programs: HashMap<u32, usize>,
+    /// The processes that the runner has started.
+    roots: HashSet<u32>,
 }
 
 impl Known {
@@ -59,6 +61,12 @@ pub fn spawn(
     })
 }
 
+/// Whether a call that could not be read will change nothing.
+fn is_harmless(error: &io::Error, call: &Call) -> bool {
+    matches!(error.kind(), io::ErrorKind::Unsupported | io::ErrorKind::NotFound)
+        || matches!(calls::kind_of(call.number), Some(calls::Kind::Look(..)))
+}
+
 impl Watcher {
     fn serve(&self, listener: &Listener) {
         while let Some(call) = listener.next() {
@@ -77,6 +85,7 @@ impl Watcher {
             (Err(error), _) if error.kind() == io::ErrorKind::PermissionDenied => {
                 unseen("the runner may not look into one of the subject's processes")
             }
+            (Err(error), Some(_)) if !is_harmless(&error, call) => REFUSED,
             // After another error, the process has ended or its call will fail.
             _ => Answer::GoAhead,
         }
@@ -91,21 +100,35 @@ impl Watcher {
         for mut sighting in sightings {
             match (&mut sighting, &self.stand_ins) {
                 // That is the subject itself, as it starts.
-                (Sighting::Program { .. }, _) if parent == std::process::id() => continue,
+                (Sighting::Program { .. }, _) if parent == std::process::id() => {
+                    lock(&self.known).roots.insert(process);
+                    continue;
+                }
                 (Sighting::Program { number, .. }, _) => {
                     *number = sink.count_program();
                     lock(&self.known).programs.insert(process, *number);
                 }
                 (
-                    Sighting::File { path, .. } | Sighting::Write(path) | Sighting::Read(path),
+                    Sighting::File { path, .. }
+                    | Sighting::Mode { path, .. }
+                    | Sighting::Write(path)
+                    | Sighting::Read(path),
                     Some(stand_ins),
                 ) => *path = stand_ins.shadows.real_path(path),
                 _ => {}
             }
-            let payload = || operation::payload(call, operation::MOST_PAYLOAD_BYTES);
+            let payload = || operation::whole_payload(call);
             may_go_ahead &= sink.saw(sighting, by, &payload);
         }
         may_go_ahead
+    }
+
+    fn is_watched(&self, process: u32) -> bool {
+        let known = lock(&self.known);
+        let line =
+            std::iter::successors(Some(process), |it| Some(Thread(*it).process_and_parent()?.1));
+        line.take(MOST_ANCESTORS)
+            .any(|it| known.roots.contains(&it) || known.programs.contains_key(&it))
     }
 
     fn program_of(&self, mut process: u32, mut parent: u32) -> Option<usize> {

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 
 use nix::libc;
 
-use super::calls::{self, Kind, PathAt, Payload};
+use super::calls::{self, Kind, PathAt, Payload, Wanted};
 use super::seccomp::Call;
 use super::thread::{Descriptor, Thread};
 use crate::base::sync::lock;
 use crate::sys::process_table;
 use crate::sys::watcher::{Address, Watcher};
 
-pub const MOST_PAYLOAD_BYTES: usize = 1 << 20;
+const MOST_PAYLOAD_BYTES: usize = 1 << 20;
 const MOST_VECTORS: u64 = 1024;
 
 pub enum Operation {
@@ -22,7 +22,7 @@ pub enum Operation {
         flags: i32,
     },
     /// It asks whether something is there.
-    Look(PathBuf),
+    Look(PathBuf, Wanted),
     Truncate(PathBuf),
     Remove(PathBuf),
     Rename(PathBuf, PathBuf),
@@ -30,13 +30,30 @@ pub enum Operation {
         path: PathBuf,
         is_directory: bool,
     },
+    Link(PathBuf, PathBuf),
+    /// With the new mode, if that is what changes.
+    SetAttribute(PathBuf, Option<u32>),
+    /// To a process that is not watched.
+    Signal,
     Write(PathBuf),
     Connect(Address),
+    /// It connects a UDP socket, which sends nothing so far.
+    Aim(Address),
     Send {
         socket: u64,
         to: Address,
+        /// The call names the address.
+        is_addressed: bool,
     },
     Execute(Vec<String>),
+}
+
+/// What the call writes or sends. `None` if that is too long, or not in the process's memory.
+pub fn whole_payload(call: &Call) -> Option<Vec<u8>> {
+    let is_elsewhere =
+        matches!(calls::kind_of(call.number), Some(Kind::Write(_, Payload::Elsewhere)));
+    Some(payload(call, MOST_PAYLOAD_BYTES))
+        .filter(|it| !is_elsewhere && it.len() < MOST_PAYLOAD_BYTES)
 }
 
 /// The start of what the call writes or sends.
@@ -70,12 +87,27 @@ impl Watcher {
         let path = |PathAt(name, folder)| thread.path(args[name], folder.map(|it| args[it] as i32));
         let followed = |at| path(at).map(|it| it.canonicalize().unwrap_or(it));
         let open = |at, flags| followed(at).map(|path| Operation::Open { path, flags });
+        let file = |at: Option<PathAt>| match at.filter(|it| args[it.0] != 0) {
+            Some(at) => followed(at).map(Some),
+            None => thread.descriptor(args[0] as i32).map(Descriptor::path),
+        };
         let Some(kind) = calls::kind_of(call.number) else { return Ok(None) };
         Ok(Some(match kind {
             Kind::Open { path: at, flags } => open(at, args[flags] as i32)?,
             Kind::OpenHow => open(PathAt(1, Some(0)), thread.words::<1>(args[2])?[0] as i32)?,
             Kind::Create(at) => open(at, libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC)?,
-            Kind::Look(at) => Operation::Look(path(at)?),
+            Kind::Look(at, wanted) => Operation::Look(path(at)?, wanted),
+            Kind::Link(from, to) => Operation::Link(path(from)?, path(to)?),
+            Kind::SetMode { path: at, mode } => {
+                return Ok(file(at)?.map(|it| Operation::SetAttribute(it, Some(args[mode] as u32))));
+            }
+            Kind::SetAttribute(at) => {
+                return Ok(file(at)?.map(|it| Operation::SetAttribute(it, None)));
+            }
+            // Signal 0 only asks whether the process is there, and process 0 is the caller's group.
+            Kind::Signal if args[1] as i32 == 0 || args[0] as i32 == 0 => return Ok(None),
+            Kind::Signal if self.is_watched((args[0] as i32).unsigned_abs()) => return Ok(None),
+            Kind::Signal => Operation::Signal,
             Kind::Truncate(at) => Operation::Truncate(followed(at)?),
             Kind::Remove(at) => Operation::Remove(path(at)?),
             Kind::Rename(from, to) => Operation::Rename(path(from)?, path(to)?),
@@ -114,8 +146,11 @@ impl Watcher {
         let address = thread.address(args[1], args[2])?.filter(|it| !self.is_own(it, thread));
         let Some(address) = address else { return Ok(None) };
         lock(&self.known).peers.insert(socket, address.clone());
-        // Under UDP nothing is sent so far.
-        Ok((!thread.is_udp(args[0] as i32)).then_some(Operation::Connect(address)))
+        Ok(Some(if thread.is_udp(args[0] as i32) {
+            Operation::Aim(address)
+        } else {
+            Operation::Connect(address)
+        }))
     }
 
     /// Whether the runner or a watched process listens there.
@@ -138,9 +173,10 @@ impl Watcher {
                 let [address, length] = thread.words(args[1])?;
                 thread.address(address, length)?
             }
-            Payload::Buffer | Payload::Vectors | Payload::Elsewhere => None,
+            Payload::Buffer | Payload::Vectors | Payload::Length | Payload::Elsewhere => None,
         };
+        let is_addressed = named.is_some();
         let to = named.or_else(|| lock(&self.known).peers.get(&socket).cloned());
-        Ok(to.map(|to| Operation::Send { socket, to }))
+        Ok(to.map(|to| Operation::Send { socket, to, is_addressed }))
     }
 }

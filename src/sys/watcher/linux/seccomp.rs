@@ -1,10 +1,11 @@
-//! seccomp's user notification, as seccomp_unotify(2) has it.
+//! seccomp's user notification, as seccomp_unotify(2) has it, and the answers that it needs in the kernel's own form.
 //!
 //! This is the only unsafe code: no crate offers these calls safely without linking a C library. Each call gives the
 //! kernel a pointer to a value that outlives it, and that has the type which the kernel expects.
 
 #![expect(unsafe_code, reason = "see above")]
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
@@ -67,6 +68,27 @@ pub fn install(filter: &[libc::sock_filter]) -> io::Result<Listener> {
         libc::ioctl(listener.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
     };
     Ok(listener)
+}
+
+/// The `struct stat` of `path`, or its `struct statx` for `statx_mask`.
+pub fn raw_status(path: &CStr, statx_mask: Option<u32>) -> io::Result<Vec<u8>> {
+    let mut words = [0_u64; 32];
+    const { assert!(size_of::<libc::stat>() <= 256) };
+    let (buffer, flags) = (words.as_mut_ptr(), libc::AT_SYMLINK_NOFOLLOW);
+    // SAFETY: `words` is aligned for both structures, and as large as the larger one.
+    let (result, length) = unsafe {
+        match statx_mask {
+            Some(mask) => (
+                libc::syscall(libc::SYS_statx, libc::AT_FDCWD, path.as_ptr(), flags, mask, buffer),
+                256,
+            ),
+            None => (libc::lstat(path.as_ptr(), buffer.cast()).into(), size_of::<libc::stat>()),
+        }
+    };
+    if result < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(words.iter().flat_map(|it| it.to_ne_bytes()).take(length).collect())
 }
 
 impl Listener {

@@ -9,6 +9,7 @@ use super::lookup;
 use super::operation::{Operation, payload};
 use super::seccomp::Call;
 use crate::sys::watcher::{Address, Sighting};
+use std::os::unix::fs::MetadataExt;
 
 const DNS_PORT: u16 = 53;
 /// Enough for the head of a request.
@@ -21,10 +22,21 @@ pub fn of(operation: &Operation, call: &Call) -> Vec<Sighting> {
         }
         Operation::Open { path, flags } => {
             let changes = flags & CHANGING_FLAGS & !libc::O_CREAT != 0 && flags & libc::O_EXCL == 0;
-            written(path, flags & libc::O_CREAT != 0, changes)
+            written(path, flags & libc::O_CREAT != 0, changes, flags & libc::O_APPEND != 0)
         }
-        Operation::Look(_) => None,
-        Operation::Truncate(path) => written(path, false, true),
+        Operation::Look(..) | Operation::Signal | Operation::SetAttribute(_, None) => None,
+        Operation::SetAttribute(path, Some(mode)) => {
+            let differs =
+                path.metadata().is_ok_and(|it| it.is_file() && (it.mode() ^ mode) & 0o7777 != 0);
+            differs.then(|| Sighting::Mode { path: path.clone(), mode: *mode })
+        }
+        Operation::Link(_, path) => {
+            path.symlink_metadata().is_err().then(|| file(path, true, false))
+        }
+        Operation::Aim(address) => {
+            (!is_name_server(address)).then(|| Sighting::Aim(address.clone()))
+        }
+        Operation::Truncate(path) => written(path, false, true, false),
         Operation::Remove(path) => removed(path),
         Operation::Rename(from, to) => {
             let made = file(to, true, from.is_dir());
@@ -42,13 +54,20 @@ pub fn of(operation: &Operation, call: &Call) -> Vec<Sighting> {
 
 fn file(path: &Path, stays: bool, is_directory: bool) -> Sighting {
     let was_there = path.symlink_metadata().is_ok();
-    Sighting::File { path: path.to_owned(), was_there, stays, is_directory }
+    Sighting::File { path: path.to_owned(), was_there, stays, is_directory, appends: false }
 }
 
 /// Devices and pipes hold nothing.
-fn written(path: &Path, may_create: bool, may_change: bool) -> Option<Sighting> {
+fn written(path: &Path, may_create: bool, may_change: bool, appends: bool) -> Option<Sighting> {
     let is_effect = path.metadata().map_or(may_create, |it| it.is_file() && may_change);
-    is_effect.then(|| file(path, true, false))
+    let (path, was_there) = (path.to_owned(), path.symlink_metadata().is_ok());
+    is_effect.then_some(Sighting::File {
+        path,
+        was_there,
+        stays: true,
+        is_directory: false,
+        appends,
+    })
 }
 
 fn removed(path: &Path) -> Option<Sighting> {

@@ -27,7 +27,20 @@ pub enum Descriptor {
     Other,
 }
 
+impl Descriptor {
+    pub fn path(self) -> Option<PathBuf> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+}
+
 impl Thread {
+    pub fn write(self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        File::options()
+            .write(true)
+            .open(format!("/proc/{}/mem", self.0))?
+            .write_all_at(bytes, address)
+    }
+
     /// Less than `length` where the memory ends.
     pub fn bytes(self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
@@ -68,9 +81,7 @@ impl Thread {
 
     fn resolve(self, path: &Path, folder: Option<i32>) -> io::Result<PathBuf> {
         // Their links lead elsewhere for the runner, and they hold no files.
-        if ["/proc", "/sys", "/dev/fd", "/dev/stdout", "/dev/stderr"]
-            .iter()
-            .any(|it| path.starts_with(it))
+        if ["/proc", "/dev/fd", "/dev/stdout", "/dev/stderr"].iter().any(|it| path.starts_with(it))
         {
             return Err(io::ErrorKind::Unsupported.into());
         }
@@ -116,7 +127,7 @@ impl Thread {
             && protocol.starts_with(b"UDP")
     }
 
-    /// `None` for the kernel's own sockets, and those with no path.
+    /// `None` for the kernel's own sockets. The name of an abstract one starts with `@`.
     pub fn address(self, address: u64, length: u64) -> io::Result<Option<Address>> {
         if address == 0 {
             return Ok(None);
@@ -138,6 +149,10 @@ impl Thread {
                     bytes[2..].iter().copied().take_while(|it| *it != 0).collect(),
                 );
                 Some(Address::Unix(self.resolve(Path::new(&path), None)?))
+            }
+            libc::AF_UNIX if length > 3 => {
+                let name = bytes[2..length].iter().map(|it| if *it == 0 { b'@' } else { *it });
+                Some(Address::Unix(OsString::from_vec(name.collect()).into()))
             }
             _ => None,
         })
