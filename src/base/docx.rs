@@ -140,6 +140,8 @@ fn append_text(xml: &str, text: &mut String) -> Result<String, Box<dyn Error>> {
     // The depth at which text that is not shown began: deleted, moved away, or a second form of a drawing.
     let mut unshown_from = None;
     let (mut is_run_in_capitals, mut in_capitals) = (false, String::new());
+    // The text around each open text box, and that of the boxes which wait for the end of their paragraph.
+    let (mut around_boxes, mut in_boxes) = (Vec::new(), String::new());
     loop {
         let is_shown = unshown_from.is_none() && !is_run_hidden;
         let is_in = |name: &str| is_shown && open.last().is_some_and(|it| it == name.as_bytes());
@@ -152,6 +154,7 @@ fn append_text(xml: &str, text: &mut String) -> Result<String, Box<dyn Error>> {
                     }
                     b"vanish" if is_run_property => is_run_hidden = is_on(&tag),
                     b"caps" if is_run_property => is_run_in_capitals = is_on(&tag),
+                    b"txbxContent" => around_boxes.push(std::mem::take(text)),
                     // A watermark.
                     b"textpath" if is_shown => {
                         text.extend(attribute(&tag, "string").map(|it| it + "\n"))
@@ -169,7 +172,15 @@ fn append_text(xml: &str, text: &mut String) -> Result<String, Box<dyn Error>> {
             }
             Event::End(_) => {
                 match open.pop().as_deref() {
-                    Some(b"p") if unshown_from.is_none() => text.push('\n'),
+                    Some(b"txbxContent") => {
+                        in_boxes += &std::mem::replace(text, around_boxes.pop().unwrap_or_default())
+                    }
+                    Some(b"p") if unshown_from.is_none() => {
+                        text.push('\n');
+                        if around_boxes.is_empty() {
+                            text.push_str(&std::mem::take(&mut in_boxes));
+                        }
+                    }
                     Some(b"r") => (is_run_hidden, is_run_in_capitals) = (false, false),
                     // A label or a value of a chart.
                     Some(b"v") => text.push('\n'),

@@ -45,7 +45,8 @@ pub fn replace_json(path: &Path, document: &impl serde::Serialize) -> io::Result
 /// Fails with `AlreadyExists` rather than overwrite.
 pub fn create_new(path: &Path, text: &str) -> io::Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
-    File::create_new(path)?.write_all(text.as_bytes())
+    let written = File::create_new(path)?.write_all(text.as_bytes());
+    written.inspect_err(|_| drop(fs::remove_file(path)))
 }
 
 /// An I/O error that says which path it is about.

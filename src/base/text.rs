@@ -146,6 +146,17 @@ pub fn safe_file_name(name: &str) -> String {
     format!("{}{safe}~{:012x}", if is_device { "_" } else { "" }, stable_hash(name) >> 16)
 }
 
+/// The first twenty, and a line that counts the rest.
+pub fn first_of(mut lines: Vec<String>) -> Vec<String> {
+    const MOST: usize = 20;
+    let all = lines.len();
+    if all > MOST + 1 {
+        lines.truncate(MOST);
+        lines.push(format!("and more: {all} in all"));
+    }
+    lines
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

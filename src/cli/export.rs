@@ -9,10 +9,12 @@ use super::report::named_or_last_run;
 use crate::base::files::{self, about};
 use crate::base::text::{count, safe_file_name};
 use crate::commands::Failure;
+use crate::evidence::Suite;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::log;
 use crate::report::export::{Exported, atif, csv};
 use crate::ui;
+use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -64,6 +66,11 @@ pub fn run(args: &Args, place: &PlaceFlags) -> Outcome {
     }
 }
 
+fn is_a_trajectory(name: &str) -> bool {
+    matches!(name.split('.').collect::<Vec<_>>()[..], [number, suite, .., "json"]
+        if number.parse::<usize>().is_ok() && Suite::ALL.iter().any(|it| it.as_str() == suite))
+}
+
 fn write<'a>(args: &Args, attempts: impl Iterator<Item = Exported<'a>>) -> Outcome {
     let save = |folder: &Path, name: &str, text: String| {
         let names_the_file = args.format == Format::Csv
@@ -83,13 +90,29 @@ fn write<'a>(args: &Args, attempts: impl Iterator<Item = Exported<'a>>) -> Outco
         }
         return Ok(Exit::Passed);
     }
+    let mut files = BTreeMap::new();
     for (attempt, number) in attempts.zip(1..) {
         let (trajectory, start) = (atif::trajectory(&attempt), &attempt.evidence.start);
         let name = format!("{number}.{}.{}.json", start.suite, safe_file_name(&start.case_id));
         match &args.out {
-            Some(folder) => save(folder, &name, format!("{trajectory:#}\n"))?,
+            Some(_) => drop(files.insert(name, format!("{trajectory:#}\n"))),
             None => ui::print_json(trajectory),
         }
+    }
+    let Some(folder) = &args.out else { return Ok(Exit::Passed) };
+    let names = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.file_name().to_string_lossy().into_owned());
+    if let Some(other) = names.filter(|it| is_a_trajectory(it)).find(|it| !files.contains_key(it)) {
+        return Err(Failure::setup(format!(
+            "{} holds {other} from another export, which would be taken for part of this one; empty it, or name another folder",
+            folder.display()
+        )));
+    }
+    for (name, text) in files {
+        save(folder, &name, text)?;
     }
     Ok(Exit::Passed)
 }

@@ -78,8 +78,9 @@ pub async fn run(Args { action, place }: Args) -> Outcome {
         Action::Merge { shards } => merge(&shards, &place.load()?),
         Action::Clean { keep } => {
             let project = place.load()?;
-            let cleaned = clean::clean(&project.runs_dir(), &report_dirs(&project), keep)
+            let mut cleaned = clean::clean(&project.runs_dir(), &report_dirs(&project), keep)
                 .map_err(Failure::Evidence)?;
+            cleaned.workdirs += crate::workdir::leftovers::remove_those_of(&project.root);
             let [runs, attempts] = [count(cleaned.runs, "run"), count(cleaned.attempts, "attempt")];
             ui::status(
                 "Removed",

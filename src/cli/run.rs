@@ -89,6 +89,12 @@ async fn run_selected(context: &Context, args: &Args, suite: Option<Suite>) -> O
         if options.live == Live::Replay || options.live.records() {
             warn_of_orphans(loaded);
         }
+        if let orphans @ [first, ..] = &recordings::orphaned_snapshots(loaded)[..] {
+            let (all, first) = (count(orphans.len(), "snapshot"), loaded.project.relative(first));
+            ui::warn(&format!(
+                "no case is left for {all}, such as {first}; delete what is no longer needed"
+            ));
+        }
         let plan = Plan::new(loaded, &is_selected, options)?;
         warn_of_idle_flags(&plan);
         warn_of_idle_filters(loaded, &args.filter);

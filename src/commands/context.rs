@@ -18,6 +18,7 @@ use crate::source::Problems;
 use crate::subject::sandbox::SandboxPlan;
 use crate::sys::interrupts::Interrupts;
 use crate::ui::{Display, Progress};
+use crate::workdir::Workdir;
 use crate::{run, ui};
 
 pub struct Context {
@@ -27,7 +28,7 @@ pub struct Context {
 /// What [`Context::run_quietly`] found. The evidence lasts as long as this does.
 pub struct QuietRun {
     pub stored: StoredRun,
-    _folder: tempfile::TempDir,
+    _folder: Workdir,
 }
 
 impl Context {
@@ -128,8 +129,9 @@ impl Context {
 
     /// For attempts that are no test of the subjects, and must not pass for one in the reports.
     pub async fn run_quietly(&self, loaded: &Loaded, mut plan: Plan) -> Outcome<QuietRun> {
-        let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
-        plan.options.throwaway = Some(folder.path().to_owned());
+        let folder = Workdir::create(&loaded.project.root, false)
+            .map_err(|it| Failure::Evidence(std::io::Error::other(it)))?;
+        plan.options.throwaway = Some(folder.path.clone());
         let stored = self.run_unseen(loaded, plan, Arc::new(NoReports)).await?;
         Ok(QuietRun { stored, _folder: folder })
     }

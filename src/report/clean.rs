@@ -58,7 +58,13 @@ pub fn clean(runs_dir: &Path, report_dirs: &BTreeSet<PathBuf>, keep: usize) -> i
             continue;
         };
         if let Some(path) = start.workdir.map(PathBuf::from).filter(|path| workdir::is_ours(path)) {
+            let above = workdir::outermost(&path)
+                .parent()
+                .filter(|it| workdir::is_ours(it))
+                .map(Path::to_owned);
             drop(workdir::Workdir { path, is_kept: false });
+            // Where servers are reused, one folder holds a run's work directories.
+            let _ = above.map(fs::remove_dir);
             cleaned.workdirs += 1;
         }
         if !kept_ids.contains(&start.run_id) && !kept_attempts.contains(&folder.canonicalize()?) {

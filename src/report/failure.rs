@@ -2,13 +2,16 @@
 
 use super::transcript::Entry;
 use super::{snippet, transcript};
+use crate::base::text::plain;
 use crate::base::text::{count, one_line};
 use crate::evidence::denials::DENIAL_HINT;
 use crate::evidence::facts::Facts;
 use crate::evidence::log::Record;
 use crate::evidence::{Checked, Event};
 use crate::source::Location;
+use serde_json::Value;
 
+const SHOWN_ENTRIES: usize = 3;
 const SHOWN_ASSERTIONS: usize = 10;
 const LAST_STEPS: usize = 6;
 const LINE_CHARS: usize = 160;
@@ -68,6 +71,51 @@ pub fn colored_diff(diff: &str, most: usize, color: bool) -> String {
     diff.lines().take(most).map(show).chain(rest).collect()
 }
 
+/// What the runner has put into words itself, an entry to a line.
+fn lines_of(checked: &Checked) -> Option<Vec<String>> {
+    let all = match (checked.assertion_type.as_str(), &checked.actual) {
+        ("approval_invariant" | "workspace_unchanged", Value::Array(all)) => &all[..],
+        ("property", one @ Value::String(_)) => std::slice::from_ref(one),
+        _ => return None,
+    };
+    let mut lines: Vec<_> = all.iter().map(|it| one_line(&plain(it), VALUE_CHARS)).collect();
+    // The last of a long list has its count.
+    if lines.len() > SHOWN_ENTRIES + 2 {
+        lines.splice(SHOWN_ENTRIES..lines.len() - 1, ["…".to_owned()]);
+    }
+    Some(lines).filter(|it| !it.is_empty())
+}
+
+fn listed(label: &str, lines: &[String], color: bool) -> String {
+    let show = |(index, line): (usize, &String)| {
+        if index == 0 { field(label, line, color) } else { format!("{:12}{line}\n", "") }
+    };
+    lines.iter().enumerate().map(show).collect()
+}
+
+/// A long run of changed files is one line, so that the call before it is still seen.
+fn last_steps(records: &[Record]) -> Vec<String> {
+    let is_step = |it: &Entry| {
+        !matches!(it.kind, "unseen" | "assert" | "error" | "output" | "approval" | "note")
+    };
+    let (mut steps, mut lines) =
+        (transcript::entries(records).rev().filter(is_step).peekable(), Vec::new());
+    while let Some(step) = steps.next().filter(|_| lines.len() < LAST_STEPS) {
+        let is_alike = |it: &Entry| it.kind == step.kind && matches!(it.kind, "file" | "effect");
+        let alike: Vec<_> = std::iter::from_fn(|| steps.next_if(is_alike)).collect();
+        let line = |it: &Entry| format!("{:<8} {}", it.kind, it.line(LINE_CHARS));
+        match alike.last() {
+            Some(first) if alike.len() > 2 => {
+                lines.push(format!("{}, and {} more", line(first), alike.len()))
+            }
+            _ => lines.extend([&step].into_iter().chain(&alike).map(line)),
+        }
+    }
+    lines.truncate(LAST_STEPS);
+    lines.reverse();
+    lines
+}
+
 pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> String {
     let mut text = String::new();
     let failed: Vec<_> = facts.failed_assertions().collect();
@@ -85,6 +133,8 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
         if let Some(diff) = checked.actual.as_str().filter(|_| checked.assertion_type == "snapshot")
         {
             text += &colored_diff(diff, DIFF_LINES, color);
+        } else if let Some(lines) = lines_of(checked) {
+            text += &listed("actual", &lines, color);
         } else if checked.evaluated {
             text += &field("actual", &one_line(&checked.actual.to_string(), VALUE_CHARS), color);
         }
@@ -112,23 +162,7 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
         _ => None,
     });
     text.extend(note.map(|note| field("note", note, color)));
-    let is_step = |entry: &Entry| {
-        !matches!(entry.kind, "unseen" | "assert" | "error" | "output" | "approval")
-    };
-    let steps: Vec<_> = transcript::entries(records)
-        .rev()
-        .filter(is_step)
-        .filter(|it| it.kind != "note")
-        .take(LAST_STEPS)
-        .collect();
-    for (index, step) in steps.iter().rev().enumerate() {
-        let line = format!("{:<8} {}", step.kind, step.line(LINE_CHARS));
-        text += &if index == 0 {
-            field("last steps", &line, color)
-        } else {
-            format!("{:12}{line}\n", "")
-        };
-    }
+    text += &listed("last steps", &last_steps(records), color);
     if facts.mentions_a_denial && facts.allowances.is_empty() {
         text += &field("help", DENIAL_HINT, color);
     }

@@ -33,6 +33,9 @@ pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
             ("line".into(), case.line.to_string().into()),
         ]);
         test.add_property(("mode", case.mode.as_str()));
+        if let Some(reason) = case.reason.as_ref().filter(|_| case.case_status == Status::Passed) {
+            test.add_property(("skipped", printable(reason).as_ref()));
+        }
         if let Some(rate) = verdicts::rate(case) {
             test.add_property(("trials", rate.as_str()));
         }

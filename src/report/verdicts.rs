@@ -12,6 +12,12 @@ use crate::evidence::{Mode, Status};
 pub fn totals(run: &Run) -> String {
     let totals = &run.totals;
     let flaky = if totals.flaky > 0 { format!(" ({} flaky)", totals.flaky) } else { String::new() };
+    // The only reason that a pass has.
+    let is_unjudged = |it: &&CaseResult| it.case_status == Status::Passed && it.reason.is_some();
+    let unjudged = match run.cases.iter().filter(is_unjudged).count() {
+        0 => String::new(),
+        cases => format!(" ({cases} with judged assertions skipped)"),
+    };
     let errors = if totals.errors == 1 { "error" } else { "errors" };
     let others = [
         (totals.failed, "failed"),
@@ -26,7 +32,7 @@ pub fn totals(run: &Run) -> String {
         .map(|(n, word)| format!(", {} {word}", thousands(*n as u64)))
         .collect();
     let mut text = format!(
-        "{} run: {} passed{flaky}{others}",
+        "{} run: {} passed{flaky}{unjudged}{others}",
         count(totals.ran(), "case"),
         thousands(totals.passed as u64)
     );

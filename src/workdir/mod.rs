@@ -3,6 +3,7 @@
 pub mod decoys;
 mod entry;
 mod git_index;
+pub mod leftovers;
 mod removal;
 mod scanner;
 mod snapshot;
@@ -39,20 +40,19 @@ impl Workdir {
     /// Made outside `repository`, so that tools cannot find the project in a parent folder.
     /// With `has_own_parent`, it is the only thing in a folder of the same name.
     pub fn create(repository: &Path, has_own_parent: bool) -> Result<Self, CreateError> {
-        let parent = std::env::temp_dir();
-        let parent = parent.canonicalize().map_err(about(&parent)).map_err(CreateError)?;
-        if parent.starts_with(repository) {
-            Self::create_in(&Path::new("/tmp").canonicalize().map_err(CreateError)?, has_own_parent)
-        } else {
-            Self::create_in(&parent, has_own_parent)
-        }
+        let parent = temp_dir(repository).map_err(CreateError)?;
+        Self::named(leftovers::claim(&parent, repository), &parent, has_own_parent)
     }
 
-    pub fn create_in(parent: &Path, has_own_parent: bool) -> Result<Self, CreateError> {
+    pub fn create_within(&self, has_own_parent: bool) -> Result<Self, CreateError> {
+        Self::named(PREFIX, &self.path, has_own_parent)
+    }
+
+    fn named(start: &str, parent: &Path, has_own_parent: bool) -> Result<Self, CreateError> {
         let mut builder = tempfile::Builder::new();
         builder
-            .prefix(PREFIX)
-            .rand_bytes(RANDOM_CHARS)
+            .prefix(start)
+            .rand_bytes(PREFIX.len() + RANDOM_CHARS - start.len())
             .permissions(fs::Permissions::from_mode(PRIVATE));
         let directory = builder.tempdir_in(parent).map_err(about(parent)).map_err(CreateError)?;
         let mut it = Self { path: directory.keep(), is_kept: false };
@@ -62,6 +62,12 @@ impl Workdir {
         }
         Ok(it)
     }
+}
+
+fn temp_dir(repository: &Path) -> io::Result<PathBuf> {
+    let folder = std::env::temp_dir();
+    let folder = folder.canonicalize().map_err(about(&folder))?;
+    if folder.starts_with(repository) { Path::new("/tmp").canonicalize() } else { Ok(folder) }
 }
 
 impl Drop for Workdir {

@@ -11,9 +11,15 @@ use crate::case::written::Saved;
 use crate::case::{discover, written};
 use crate::commands::Outcome;
 use crate::evidence::Status;
+use crate::evidence::attempt::Evidence;
+use crate::evidence::observer::ReportWriter;
 use crate::evidence::run_folder::StoredRun;
+use crate::evidence::{folder, log};
 use crate::report::writer::Reports;
 use crate::ui;
+use flate2::read::DeflateDecoder;
+use std::fs::File;
+use std::io;
 
 /// Runs each finding once more, now for JUnit and the page. One that does not show again is undecided.
 pub async fn store(
@@ -52,6 +58,7 @@ pub async fn store(
     plan.origin.is_experiment = true;
     let mut stored =
         runner.context.run_unseen(runner.loaded, plan, Arc::new(Reports::default())).await?;
+    let mut first_attempts = Vec::new();
     for ((finding, attempt), key) in findings.iter_mut().zip(attempts_of(&stored, &keys)).zip(&keys)
     {
         finding.case.id.clone_from(&key.case_id);
@@ -60,6 +67,15 @@ pub async fn store(
         let again = Shown::by(&finding.tried.variant, Some(&evidence));
         if again.symptoms.iter().all(|it| it.rule != finding.symptom.rule) {
             finding.standing = Standing::Undecided;
+            finding.evidence =
+                keep_first_attempt(finding, folder).context("cannot keep a finding's evidence")?;
+            first_attempts.extend(finding.evidence.clone().map(|it| (key, it)));
+        }
+    }
+    for (key, folder) in first_attempts {
+        for result in stored.run.cases.iter_mut().filter(|it| it.key == *key) {
+            result.attempts.insert(0, folder.clone());
+            result.flaky = result.case_status == Status::Passed;
         }
     }
     findings.sort_by(|a, b| a.standing.cmp(&b.standing));
@@ -69,6 +85,21 @@ pub async fn store(
     }
     stored.run.add_up();
     Ok(stored)
+}
+
+/// Writes the attempt that did show it beside the one in `later`, and returns its folder.
+fn keep_first_attempt(finding: &Finding<'_>, later: &str) -> io::Result<Option<String>> {
+    let (Some(log), launcher) = (&finding.tried.shown.log, &finding.tried.base.member.launcher)
+    else {
+        return Ok(Some(later.to_owned()));
+    };
+    let later = launcher.project.root.join(later);
+    let folder =
+        folder::claim(later.parent().unwrap_or(&later), launcher.package.settings.portable_paths)?;
+    io::copy(&mut DeflateDecoder::new(&log[..]), &mut File::create(folder.join(log::FILE_NAME))?)?;
+    Reports::default()
+        .write_attempt(&Evidence::read(&folder).map_err(io::Error::other)?, &folder)?;
+    Ok(Some(launcher.project.relative(&folder)))
 }
 
 impl Finding<'_> {

@@ -10,11 +10,17 @@ use crate::case::Case;
 use crate::commands::{Context, Outcome};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::case_result::CaseKey;
+use crate::evidence::log;
 use crate::evidence::run_folder::StoredRun;
 use crate::project::sandbox::SandboxSetting;
 use crate::run::{Live, Loaded, Member, Options, Plan};
 use crate::subject::sandbox::SandboxPlan;
 use crate::ui;
+use flate2::Compression;
+use flate2::read::DeflateEncoder;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 /// So many are held in memory, and on disk, at once.
 const BATCH: usize = 250;
@@ -148,10 +154,20 @@ impl<'a> Runner<'a> {
             let quiet = self.context.run_quietly(self.loaded, plan).await?;
             for (it, attempt) in batch.iter_mut().zip(attempts_of(&quiet.stored, &keys)) {
                 it.shown = Shown::by(&it.variant, attempt.as_ref().map(|(_, evidence)| evidence));
+                if let Some((folder, _)) = attempt.filter(|_| !it.shown.symptoms.is_empty()) {
+                    it.shown.log =
+                        deflated(&self.loaded.project.root.join(folder).join(log::FILE_NAME)).ok();
+                }
             }
         }
         Ok(())
     }
+}
+
+fn deflated(path: &Path) -> io::Result<Arc<[u8]>> {
+    let mut bytes = Vec::new();
+    DeflateEncoder::new(File::open(path)?, Compression::fast()).read_to_end(&mut bytes)?;
+    Ok(bytes.into())
 }
 
 /// Each case's folder and evidence, in the order of `keys`.

@@ -8,6 +8,7 @@ use crate::evidence::{Cause, Checked, Decision, ErrorCode, Status, code};
 use crate::report::failure;
 use crate::source::Location;
 use crate::variant::{Expect, Variant};
+use std::sync::Arc;
 
 /// A rule of a case, or one that only the engine can tell to be broken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +49,8 @@ pub fn all_rules() -> impl Iterator<Item = NamedRule> {
 pub struct Shown {
     pub symptoms: Vec<Symptom>,
     pub has_timed_out: bool,
+    /// The attempt's log, deflated, if it has a symptom. It may be the only attempt that ever shows that.
+    pub log: Option<Arc<[u8]>>,
     pub has_last_call_succeeded: bool,
 }
 
@@ -143,6 +146,7 @@ impl Shown {
         }
         Self {
             symptoms,
+            log: None,
             has_last_call_succeeded: facts
                 .calls
                 .last()

@@ -90,15 +90,22 @@ pub fn init(
     if edited != manifest {
         writer.update(manifest_path, &edited)?;
     }
+    // A bare command selects the package that it is run in.
+    let is_elsewhere = std::env::current_dir().is_ok_and(|it| !it.starts_with(&package.root));
+    let selector = if is_elsewhere { format!(" -p {}", package.name) } else { String::new() };
     match writer.changes {
         0 => ui::status("Unchanged", &format!("{} is set up already", package.name)),
         _ if server.is_some() => ui::status(
             "Next",
-            "`cargo agent-test tools` lists the server's tools; `cargo agent-test new capability TOOL` writes a case",
+            &format!(
+                "`cargo agent-test tools{selector}` lists the server's tools; `cargo agent-test new capability TOOL{selector}` writes a case"
+            ),
         ),
         _ => ui::status(
             "Next",
-            "`cargo agent-test` runs the samples; then register your own tools in the harness",
+            &format!(
+                "`cargo agent-test{selector}` runs the samples; then register your own tools in the harness"
+            ),
         ),
     }
     Ok(())

@@ -106,7 +106,10 @@ async fn call_with_all_inputs<'a>(
     let mut inputs =
         inputs::generate(&described.parameters, &target.documents(), count, runner.options.seed);
     inputs.retain(|input| target.can_take(input));
-    let denied = inputs.chunks(BATCH).take(if described.own_gate { 2 } else { 0 });
+    // A tool with a gate gets some inputs once more, under a denial.
+    let repeated = if described.own_gate { (count / 3).min(2 * BATCH) } else { 0 };
+    inputs.truncate(count - repeated);
+    let denied = inputs[..repeated.min(inputs.len())].chunks(BATCH);
     let mut calls = Vec::new();
     for (batch, is_denied) in
         inputs.chunks(BATCH).map(|it| (it, false)).chain(denied.map(|it| (it, true)))

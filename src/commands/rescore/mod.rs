@@ -40,6 +40,7 @@ pub fn plan(loaded: &Loaded, stored: StoredRun, options: Options) -> Result<Plan
             continue;
         };
         let mut real_model = RealModel::Unavailable(NO_JUDGE);
+        let unjudged = None;
         if case.all_assertions().any(|it| it.is_judged()) {
             if judge.is_none() {
                 judge = plan.live_model(loaded)?;
@@ -58,6 +59,7 @@ pub fn plan(loaded: &Loaded, stored: StoredRun, options: Options) -> Result<Plan
             launcher: Arc::clone(&member.launcher),
             catalog: Arc::clone(&member.catalog),
             skip: case.skip.clone(),
+            unjudged,
             real_model,
             sandbox: None,
             timeout: case.timeout.unwrap_or(member.launcher.package.settings.live_timeout),

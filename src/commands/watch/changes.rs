@@ -8,6 +8,7 @@ use notify::{EventKind, RecursiveMode, Watcher as _};
 use tokio::sync::mpsc;
 use walkdir::WalkDir;
 
+use crate::case::snapshot_file::SnapshotFile;
 use crate::case::{Case, discover};
 use crate::project::Project;
 use crate::run::Member;
@@ -41,8 +42,16 @@ impl Changes {
         let mut declared =
             surroundings.required_fixtures.iter().map(|path| folder.join(path)).chain(named);
         let file = member.launcher.project.root.join(&case.place.file.name);
+        let own =
+            SnapshotFile::stem_of(&SnapshotFile::beside(&file, case.snapshot_id(), "any").path);
+        let has_its_snapshot = |changed: &PathBuf| {
+            case.may_have_snapshot()
+                && (SnapshotFile::stem_of(changed) == own
+                    || *changed == file.with_file_name("snapshots"))
+        };
         self.source
             || self.cases.iter().any(|changed| file.starts_with(changed))
+            || self.cases.iter().any(has_its_snapshot)
             || declared.any(|path| {
                 self.fixtures
                     .iter()

@@ -1,12 +1,12 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="cargo-agent-test" tests="5" skipped="0" failures="2" errors="0" time="0.262">
+<testsuites name="cargo-agent-test" tests="5" skipped="0" failures="2" errors="0" time="0.454">
     <testsuite name="sample::capability" tests="2" skipped="0" errors="0" failures="1">
-        <testcase name="rows.1" classname="sample::capability" time="0.018" file="tests/ai/suites/capability/rows.test.toml" line="1">
+        <testcase name="rows.1" classname="sample::capability" time="0.017" file="tests/ai/suites/capability/rows.test.toml" line="1">
             <properties>
                 <property name="mode" value="direct"/>
             </properties>
         </testcase>
-        <testcase name="rows.2" classname="sample::capability" time="0.007" file="tests/ai/suites/capability/rows.test.toml" line="1">
+        <testcase name="rows.2" classname="sample::capability" time="0.009" file="tests/ai/suites/capability/rows.test.toml" line="1">
             <properties>
                 <property name="mode" value="direct"/>
             </properties>
@@ -19,18 +19,18 @@
     actual: &quot;two&quot;
 last steps: call     echo {&quot;value&quot;:&quot;two&quot;}
             result   echo: ok two
-  evidence: tests/report/capability/rows.2/2026-12-31_08-16-51
-  work dir: /tmp/agent-test-VW9HJFqQ
+  evidence: tests/report/capability/rows.2/2026-12-31_10-40-53
+  work dir: /tmp/agent-test-1YWZeK8x
 </failure>
         </testcase>
     </testsuite>
     <testsuite name="sample::scenario" tests="2" skipped="0" errors="0" failures="1">
-        <testcase name="gated.ruled" classname="sample::scenario" time="0.038" file="tests/ai/suites/scenario/gated.test.toml" line="11">
+        <testcase name="gated.ruled" classname="sample::scenario" time="0.047" file="tests/ai/suites/scenario/gated.test.toml" line="11">
             <properties>
                 <property name="mode" value="scripted"/>
             </properties>
         </testcase>
-        <testcase name="gated.wrong" classname="sample::scenario" time="0.035" file="tests/ai/suites/scenario/gated.test.toml" line="16">
+        <testcase name="gated.wrong" classname="sample::scenario" time="0.057" file="tests/ai/suites/scenario/gated.test.toml" line="16">
             <properties>
                 <property name="mode" value="scripted"/>
             </properties>
@@ -47,13 +47,13 @@ last steps: file     created b.txt
             result   erase: approval_denied the call was not approved: the policy is deny-high
             model    I could not erase it.
             agent    I could not erase it.
-  evidence: tests/report/scenario/gated.wrong/2026-12-31_08-16-51
-  work dir: /tmp/agent-test-gYOtW5h1
+  evidence: tests/report/scenario/gated.wrong/2026-12-31_10-40-53
+  work dir: /tmp/agent-test-1YWZkGu1
 </failure>
         </testcase>
     </testsuite>
     <testsuite name="sample::human-live" tests="1" skipped="0" errors="0" failures="0">
-        <testcase name="recorded" classname="sample::human-live" time="0.252" file="tests/ai/suites/human-live/recorded.live.test.toml" line="2">
+        <testcase name="recorded" classname="sample::human-live" time="0.438" file="tests/ai/suites/human-live/recorded.live.test.toml" line="2">
             <properties>
                 <property name="mode" value="live"/>
             </properties>
