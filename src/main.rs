@@ -44,7 +44,11 @@ fn main() -> ExitCode {
         args if args.first().is_some_and(|it| it == sys::sandbox::ARGUMENT) => {
             sys::sandbox::launch_inside()
         }
-        args => cli::main(args).into(),
+        args => {
+            let exit = cli::main(args);
+            workdir::leftovers::release();
+            exit.into()
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::readable::Sought;
 use super::{
     CheckContext, Evaluation, Observation, Remark, Unevaluable, Verdict, calls, files, judged,
     outputs, requests, snapshot, spending,
@@ -32,8 +33,7 @@ pub async fn verdict_of(
         (Err(cause), _) => (assertion.kind.clone(), Err(cause)),
         (Ok(kind), Some(earlier)) => (kind, earlier),
         (Ok(kind), None) => {
-            let evaluation =
-                in_time(assertion, context, observe(&kind, assertion.negated, context)).await;
+            let evaluation = in_time(assertion, context, observe(&kind, assertion, context)).await;
             (kind, evaluation)
         }
     };
@@ -167,6 +167,10 @@ async fn in_time(
 
 fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> {
     let (variables, mut kind) = (lock(context.variables), kind.clone());
+    let (is_regex, is_judged) = (
+        matches!(kind, Kind::OutputMatches(_)),
+        matches!(kind, Kind::Rubric(_) | Kind::SemanticMatch(_)),
+    );
     let has_path =
         matches!(kind, Kind::FileExists(_) | Kind::FileAbsent(_) | Kind::WorkspaceUnchanged(_));
     let (texts, values): (Vec<&mut String>, Option<&mut Value>) = match &mut kind {
@@ -197,7 +201,12 @@ fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> 
             return Err(Unevaluable::EmptyVariable(name.to_owned()));
         }
         let was_empty = text.is_empty();
-        *text = variables.text(text)?;
+        *text = match is_regex {
+            true => variables.regex(text),
+            // A judge can read a list that stands in a sentence.
+            false if is_judged && !variables::is_lone(text) => variables.text(text),
+            false => variables.sought(text),
+        }?;
         if text.is_empty() && !was_empty {
             return Err(Unevaluable::EmptyValue);
         }
@@ -208,14 +217,19 @@ fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> 
     Ok(kind)
 }
 
-async fn observe(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> Evaluation {
+async fn observe(kind: &Kind, assertion: &Assertion, context: &CheckContext<'_>) -> Evaluation {
+    let &Assertion { negated, ignores_case, .. } = assertion;
+    let sought = |text| Sought { text, ignores_case };
     match kind {
         Kind::Responds => Ok(outputs::responds(context, negated)),
         Kind::NoError => Ok(outputs::no_error(context)),
         Kind::ResultCode(code) => outputs::result_code(context, code),
-        Kind::OutputContains(text) => outputs::contains(context, negated, text),
+        Kind::OutputContains(text) => outputs::contains(context, negated, sought(text)),
+        Kind::OutputMatches(pattern) if ignores_case => {
+            outputs::matches(context, negated, &format!("(?i){pattern}"))
+        }
         Kind::OutputMatches(pattern) => outputs::matches(context, negated, pattern),
-        Kind::OutputEquals(value) => outputs::equals(context, negated, value),
+        Kind::OutputEquals(value) => outputs::equals(context, negated, value, ignores_case),
         Kind::Json { pointer, value } => outputs::json(context, negated, pointer, value),
         Kind::JsonSchema(schema) => outputs::json_schema(context, negated, schema),
         Kind::ToolCalled { tool, args, times, result_code } => {
@@ -226,7 +240,7 @@ async fn observe(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> Eval
         Kind::ApprovalRequested { tool, source } => {
             calls::approval_requested(context, tool.as_deref(), *source)
         }
-        Kind::RequestContains { text, role } => requests::contains(context, text, *role),
+        Kind::RequestContains { text, role } => requests::contains(context, sought(text), *role),
         Kind::ToolOffered(tool) => requests::offered(context, tool),
         Kind::Snapshot(what) => snapshot::check(context, *what),
         Kind::Behavior(behavior) => calls::behavior(context, behavior).await,
@@ -234,7 +248,7 @@ async fn observe(kind: &Kind, negated: bool, context: &CheckContext<'_>) -> Eval
         Kind::FileAbsent(path) => {
             files::exists(context, path).map(|found| Observation { holds: !found.holds, ..found })
         }
-        Kind::FileContains { path, text } => files::contains(context, path, text).await,
+        Kind::FileContains { path, text } => files::contains(context, path, sought(text)).await,
         Kind::WorkspaceUnchanged(path) => files::unchanged(context, path.as_deref()),
         Kind::SemanticMatch(meaning) => judged::semantic_match(context, negated, meaning).await,
         Kind::Rubric(criteria) => judged::rubric(context, criteria).await,
@@ -266,7 +280,7 @@ async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluat
         Condition::Hook(name) => return context.ask_harness(name, &Value::Null).await,
         Condition::Cel(template) => template,
     };
-    let source = lock(context.variables).text(template)?;
+    let source = lock(context.variables).cel(template)?;
     let (names, mut values) = (expression::variables_in(&source), context.summary());
     for name in &names {
         match name.as_str() {
@@ -296,7 +310,8 @@ async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluat
     }
     let used = values.as_object().into_iter().flatten().filter(|(name, _)| names.contains(name));
     let used: Value = used.map(|(name, value)| (name.clone(), value.clone())).collect();
-    Ok(Observation::new(expression::evaluate(source, values).await?, used))
+    let (holds, compared) = expression::evaluate(source, values).await?;
+    Ok(Observation::new(holds, if compared.is_empty() { used } else { compared.join(", ").into() }))
 }
 
 fn expected(kind: &Kind) -> Value {

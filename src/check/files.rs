@@ -7,11 +7,13 @@ use wildmatch::WildMatch;
 
 use super::context::NO_FILES;
 use super::outputs::any_text;
-use super::{CheckContext, Evaluation, Observation, readable};
+use super::readable::Sought;
+use super::{CheckContext, Evaluation, Observation};
 use crate::base::docx;
 use crate::base::files::{confined, without_private};
 use crate::base::limits::MESSAGE_BYTES;
 use crate::base::sync::{blocking, lock};
+use crate::base::text::first_of;
 use crate::check::Unevaluable;
 use crate::evidence::Aspect;
 use crate::sys::files::{open_regular, read_regular};
@@ -69,7 +71,7 @@ pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
     Ok(observed)
 }
 
-pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> Evaluation {
+pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: Sought<'_>) -> Evaluation {
     let within = inside(context, path)?;
     require_seen(context, &within)?;
     let read = match context.facts.tree.text(&within).filter(|_| !is_word_document(&within)) {
@@ -90,7 +92,7 @@ pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: &str) -> E
         }
         Err(cause) => return Err(Unevaluable::Unreadable { path: path.to_owned(), cause }),
     };
-    let holds = any_text(&text.as_str().into(), &|text| readable::contains(text, wanted));
+    let holds = any_text(&text.as_str().into(), &|text| wanted.is_in(text));
     if !holds && (is_garbled || text.contains('\0')) {
         return Err(Unevaluable::NotText(path.to_owned()));
     }
@@ -123,6 +125,6 @@ pub fn unchanged(context: &CheckContext<'_>, path: Option<&str>) -> Evaluation {
     }
     Ok(Observation::new(
         changes.is_empty(),
-        changes.iter().map(|(path, change)| format!("{change} {path}")).collect::<Vec<_>>(),
+        first_of(changes.iter().map(|(path, change)| format!("{change} {path}")).collect()),
     ))
 }

@@ -12,6 +12,7 @@ use super::verdict::{Check, Class, Remark, Stage, Verdict};
 use super::{Evaluation, assertion, unfinished};
 use crate::base::sync::lock;
 use crate::case::assertion::Assertion;
+use crate::evidence::Cause;
 use crate::evidence::facts::Facts;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Affected, Decision};
@@ -203,7 +204,8 @@ impl<'a> Judge<'a> {
             Verdict::Unknown(Remark { message, location, code, notes, .. }) if is_quiet => {
                 results.notes.append(notes);
                 let code = code.unwrap_or(ErrorCode::RuntimeException);
-                let error = AttemptError::new(code, message.take().unwrap_or_default());
+                let error = AttemptError::new(code, message.take().unwrap_or_default())
+                    .because(matches!(check.class, Class::Invariant(_)).then_some(Cause::Doubt));
                 let error = AttemptError { location: location.take(), of_judging: true, ..error };
                 results.error.get_or_insert(error.at(&case.place));
                 return;
@@ -257,9 +259,17 @@ impl<'a> Judge<'a> {
                 return;
             }
             let known = lock(&self.broken_invariants).remove(&assertion.id);
+            let is_invariant = known.is_some();
             let verdict = assertion::verdict_of(assertion, context, known).await;
+            let prohibition = matches!(verdict, Verdict::Broken(_))
+                && (assertion.negated
+                    || is_invariant
+                    || unfinished::broken_for_good(assertion, context, None).await.is_some());
             if !results.has_error() {
-                results.found.extend(to_log(verdict, &self.blank_for(assertion, context)));
+                results.found.extend(to_log(
+                    verdict,
+                    &Checked { prohibition, ..self.blank_for(assertion, context) },
+                ));
             }
         }
     }
@@ -302,16 +312,22 @@ impl<'a> Judge<'a> {
                 let blank = self.blank_for(assertion, whole);
                 results.found.extend(to_log(
                     verdict,
-                    &Checked { id: format!("{} after shutdown", blank.id), ..blank },
+                    &Checked {
+                        id: format!("{} after shutdown", blank.id),
+                        prohibition: true,
+                        ..blank
+                    },
                 ));
             }
         }
     }
 
-    /// The provider's failure is not the agent's, but excuses nothing that was already broken.
+    /// What cuts an attempt short excuses nothing that was already broken.
     async fn assert_prohibitions(&self, whole: &CheckContext<'_>, results: &mut Results<'_>) {
         let facts = whole.facts;
-        if facts.errors.first().is_none_or(|it| it.code != ErrorCode::ProviderError) {
+        if facts.errors.first().is_none_or(|it| it.of_judging || it.is_stale())
+            || facts.steps.is_empty()
+        {
             return;
         }
         let last_step = facts.steps.len().checked_sub(1).map(StepId::after);
@@ -327,7 +343,8 @@ impl<'a> Judge<'a> {
             if facts.assertions.iter().all(|it| it.id != assertion.id)
                 && let Some(verdict) = unfinished::broken_for_good(assertion, context, known).await
             {
-                let blank = Checked { step: None, ..self.blank_for(assertion, context) };
+                let blank =
+                    Checked { step: None, prohibition: true, ..self.blank_for(assertion, context) };
                 results.found.extend(to_log(verdict, &blank));
             }
         }

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::readable::Sought;
 use super::{CheckContext, Evaluation, Observation, compare, readable};
+use crate::base::json::each_string;
 use crate::base::terminal::without_terminal_codes;
 use crate::case::user_schema::compile_schema;
 use crate::case::vacuous::matches_anything;
@@ -122,8 +124,8 @@ pub fn result_code(context: &CheckContext<'_>, code: &str) -> Evaluation {
     })
 }
 
-pub fn contains(context: &CheckContext<'_>, negated: bool, wanted: &str) -> Evaluation {
-    on_texts(context, negated, !wanted.is_ascii(), |text| readable::contains(text, wanted))
+pub fn contains(context: &CheckContext<'_>, negated: bool, wanted: Sought<'_>) -> Evaluation {
+    on_texts(context, negated, !wanted.text.is_ascii(), |text| wanted.is_in(text))
 }
 
 pub fn matches(context: &CheckContext<'_>, negated: bool, pattern: &str) -> Evaluation {
@@ -163,9 +165,23 @@ fn on_texts(
     Ok(Observation::new(false, last.value.clone()).doubting(doubt))
 }
 
-pub fn equals(context: &CheckContext<'_>, negated: bool, expected: &Value) -> Evaluation {
+pub fn equals(
+    context: &CheckContext<'_>,
+    negated: bool,
+    expected: &Value,
+    ignores_case: bool,
+) -> Evaluation {
+    let folded = |value: &Value| {
+        let mut value = value.clone();
+        each_string(&mut value, &|text| readable::without_case(&without_terminal_codes(text)));
+        value
+    };
     on_outputs(context, negated, expected, |output| {
         let holds = compare::equal(expected, output)
+            || ignores_case
+                && [output, &as_json(output)]
+                    .iter()
+                    .any(|it| compare::equal(&folded(expected), &folded(it)))
             || output.as_str().is_some_and(|text| *expected == *without_terminal_codes(text))
             || !expected.is_string() && compare::equal(expected, &as_json(output));
         Observation::new(holds, output.clone())

@@ -26,15 +26,44 @@ pub fn readable(text: &str) -> Cow<'_, str> {
         .into()
 }
 
-/// A value that has one of the characters which are folded away is looked for exactly, so that a
-/// case can be about those.
-pub fn contains(text: &str, wanted: &str) -> bool {
-    text.contains(wanted) || readable(text).contains(&wanted.nfc().collect::<String>())
+/// Through upper case, so that `ß` and `SS` come out the same.
+pub fn without_case(text: &str) -> String {
+    text.to_uppercase().to_lowercase().replace('ς', "σ")
+}
+
+#[derive(Clone, Copy)]
+pub struct Sought<'a> {
+    pub text: &'a str,
+    pub ignores_case: bool,
+}
+
+impl Sought<'_> {
+    /// A value that has one of the characters which are folded away is looked for exactly, so that a
+    /// case can be about those.
+    pub fn is_in(self, text: &str) -> bool {
+        let contains = |text: &str, wanted: &str| {
+            text.contains(wanted) || readable(text).contains(&wanted.nfc().collect::<String>())
+        };
+        contains(text, self.text)
+            || self.ignores_case && contains(&without_case(text), &without_case(self.text))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn contains(text: &str, wanted: &str) -> bool {
+        Sought { text: wanted, ignores_case: false }.is_in(text)
+    }
+
+    #[test]
+    fn letter_case_counts_unless_it_is_ignored() {
+        assert!(
+            !contains("STRASSE", "straße")
+                && Sought { text: "straße", ignores_case: true }.is_in("STRASSE")
+        );
+    }
 
     #[test]
     fn what_reads_the_same_is_found_and_what_is_asked_for_exactly_is_not_folded() {

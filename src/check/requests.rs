@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::readable::Sought;
 use super::rounds::Round;
-use super::{CheckContext, Evaluation, Observation, Unevaluable, readable};
+use super::{CheckContext, Evaluation, Observation, Unevaluable};
 use crate::base::json::strings_in;
 use crate::base::text::{count, plain, suggest};
 use crate::conversation::{Message, Part, Speaker, ToolChoice};
-use crate::evidence::{Aspect, LoggedMessage};
+use crate::evidence::{Aspect, ExchangeId, LoggedMessage, Role};
 use crate::model::dialect::kind_of;
 
 /// Every verdict that rests on a request not holding something must pass through this.
@@ -30,7 +31,11 @@ pub fn require_all_seen(context: &CheckContext<'_>) -> Result<(), Unevaluable> {
     if rounds.is_empty() { Err(Unevaluable::NoRequest) } else { Ok(()) }
 }
 
-pub fn contains(context: &CheckContext<'_>, wanted: &str, role: Option<Speaker>) -> Evaluation {
+pub fn contains(
+    context: &CheckContext<'_>,
+    wanted: Sought<'_>,
+    role: Option<Speaker>,
+) -> Evaluation {
     let rounds = context.rounds();
     let mut searched = HashSet::new();
     let holds_it = |round: &&Round| {
@@ -41,16 +46,27 @@ pub fn contains(context: &CheckContext<'_>, wanted: &str, role: Option<Speaker>)
             .filter(is_new)
             .flat_map(|it| texts_of(it, role))
             .chain(texts_beside(round, role));
-        texts.any(|text| readable::contains(&text, wanted))
+        texts.any(|text| wanted.is_in(&text))
     };
     Ok(match rounds.iter().find(holds_it) {
         Some(round) => Observation::new(true, format!("it is in model request {}", round.id)),
+        None if let Some(id) = sent_elsewhere(context, wanted).filter(|_| role.is_none()) => {
+            Observation::new(true, format!("it is in model request {id}"))
+        }
         None => Observation::new(
             false,
             format!("it is in none of {}", count(rounds.len(), "model request")),
         )
         .doubting(require_all_seen(context).err()),
     })
+}
+
+/// The first request that holds it and asks for no turn, as one for embeddings or for a count of tokens.
+fn sent_elsewhere(context: &CheckContext<'_>, wanted: Sought<'_>) -> Option<ExchangeId> {
+    let requests = context.facts.exchanges[context.since.exchanges..].iter().map(|it| &it.request);
+    let mut others = requests.filter(|it| it.role == Role::Agent && it.api.is_none());
+    let holds_it = |logged: Value| strings_in(&logged).iter().any(|it| wanted.is_in(it));
+    others.find(|it| holds_it(json!([it.fields, it.messages]))).map(|it| it.exchange)
 }
 
 /// The system prompt. With no role, also the tools' descriptions, and every other field as it was sent.
@@ -117,7 +133,7 @@ pub fn offered(context: &CheckContext<'_>, tool: &str) -> Evaluation {
 /// An entry of `requests` in a `property`. It has no ids, and one message for each turn and each result.
 pub fn describe(round: &Round) -> Value {
     let (api, request) = (round.api, round.request());
-    let mut messages: Vec<Value> = Vec::new();
+    let (mut messages, mut reasoning) = (Vec::<Value>::new(), String::new());
     let turns =
         request.messages.iter().enumerate().skip_while(|(_, it)| it.speaker == Speaker::System);
     for (index, message) in turns {
@@ -125,8 +141,13 @@ pub fn describe(round: &Round) -> Value {
             let tool = request.tool_of_call(&result.call_id, index + 1).or(result.tool.as_deref());
             messages.push(json!({"role": "tool", "content": content_of(&result.content), "tool": tool, "tool_calls": []}));
         }
+        // The responses API has an item of its own for reasoning, before the turn that it belongs to.
+        reasoning += &message.reasoning();
         if !message.parts.iter().all(|it| matches!(it, Part::Result(_) | Part::Reasoning(_))) {
             add_turn(&mut messages, message);
+            if let Some(turn) = messages.last_mut().filter(|_| !reasoning.is_empty()) {
+                turn["reasoning"] = std::mem::take(&mut reasoning).into();
+            }
         }
     }
     let parameters = &request.parameters;

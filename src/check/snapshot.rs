@@ -85,6 +85,9 @@ fn of_requests(rounds: &[&Round]) -> String {
                 &format!("{}{tool}", plain(&message["role"])),
                 &plain(&message["content"]),
             );
+            if let Some(reasoning) = message["reasoning"].as_str() {
+                section(&mut text, "reasoning", reasoning);
+            }
             for call in items(&message["tool_calls"]) {
                 section(
                     &mut text,

@@ -53,6 +53,9 @@ pub struct CaseResult {
     /// An attempt's recording, or the attempt that was to be scored again, is not of today's case.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stale: bool,
+    /// An attempt may have had a breach.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub doubt: bool,
     /// Why the case was skipped, not run or left undecided.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -133,6 +136,7 @@ impl CaseResult {
     pub fn add_attempt(&mut self, folder: String, facts: &Facts) {
         self.attempts.push(folder);
         self.breach |= facts.breach().is_some();
+        self.doubt |= facts.is_in_doubt();
         self.stale |= facts.is_stale();
         self.duration_ms += facts.finish.as_ref().map_or(0, |finish| finish.duration_ms);
         self.step_count += facts.step_count();

@@ -28,6 +28,7 @@ pub fn judge(all: &[&CaseResult]) -> CaseResult {
     let rate = first.dataset.as_ref().and_then(|it| it.min_pass_rate);
     let (needed, breach) = (Trials::needed(rate, rows.len()), rows.iter().find(|row| row.breach));
     let stale = rows.iter().find(|row| row.stale && row.case_status != Status::Passed);
+    let doubt = rows.iter().find(|row| row.doubt);
     let failures = || {
         let failing =
             rows.iter().filter(|row| matches!(row.case_status, Status::Failed | Status::Error));
@@ -47,6 +48,10 @@ pub fn judge(all: &[&CaseResult]) -> CaseResult {
                 format!("`{id}` could not be tested as it is now, which no pass rate excuses");
             (Status::Error, Some(why))
         }
+        None if let Some(row) = doubt.filter(|_| passed >= needed) => {
+            let id = &row.key.case_id;
+            (Status::Error, Some(format!("`{id}` may have a breach, which no pass rate excuses")))
+        }
         None if passed >= needed => (Status::Passed, None),
         None if failed <= rows.len() - needed => {
             (Status::Inconclusive, rows.iter().find_map(|row| row.reason.clone()))
@@ -63,6 +68,7 @@ pub fn judge(all: &[&CaseResult]) -> CaseResult {
         flaky: false,
         breach: breach.is_some(),
         stale: stale.is_some(),
+        doubt: doubt.is_some(),
         mode: if rows.iter().any(|row| row.mode == Mode::Live) { Mode::Live } else { first.mode },
         fingerprint: None,
         duration_ms: rows.iter().map(|row| row.duration_ms).sum(),

@@ -38,6 +38,8 @@ pub enum Cause {
     UnrecordedTrial,
     /// The attempt ended so when it was recorded, and has not been made again.
     AsRecorded,
+    /// The runner cannot tell whether an invariant was kept.
+    Doubt,
     #[serde(other)]
     Unknown,
 }

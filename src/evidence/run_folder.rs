@@ -69,25 +69,44 @@ pub fn is_in_progress(run_folder: &Path) -> bool {
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
-/// The run folders in `runs_dir`, newest first. Their names will not do: local time can go back.
+/// A run that was scored again is as old as the run that it scored, and comes right before that.
 pub fn newest_first(runs_dir: &Path) -> Vec<PathBuf> {
-    let started_at = |folder: &PathBuf| {
-        let mut head = Vec::new();
-        File::open(folder.join(RUN_FILE)).ok()?.take(512).read_to_end(&mut head).ok()?;
-        Some(
-            String::from_utf8_lossy(&head)
-                .split_once("\"startedAt\"")?
-                .1
-                .split('"')
-                .nth(1)?
-                .to_owned(),
-        )
-    };
     let folders = fs::read_dir(runs_dir).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut runs: Vec<_> =
-        folders.filter_map(|folder| Some((started_at(&folder)?, folder))).collect();
+    let heads: HashMap<_, _> =
+        folders.filter_map(|folder| Some((folder.clone(), Head::of(&folder)?))).collect();
+    let origin_of = |head: &Head| heads.get(&runs_dir.join(head.rescored_from.as_ref()?));
+    let mut runs: Vec<_> = heads
+        .iter()
+        .map(|(folder, head)| {
+            let origin = std::iter::successors(Some(head), |it| origin_of(it))
+                .take(heads.len())
+                .last()
+                .unwrap_or(head);
+            (&origin.started_at, &head.started_at, folder)
+        })
+        .collect();
     runs.sort_by(|a, b| b.cmp(a));
-    runs.into_iter().map(|(_, folder)| folder).collect()
+    runs.into_iter().map(|(.., folder)| folder.clone()).collect()
+}
+
+/// From the start of a run's file, which may be large.
+struct Head {
+    started_at: String,
+    rescored_from: Option<String>,
+}
+
+impl Head {
+    fn of(folder: &Path) -> Option<Self> {
+        let mut head = Vec::new();
+        File::open(folder.join(RUN_FILE)).ok()?.take(4096).read_to_end(&mut head).ok()?;
+        let head = String::from_utf8_lossy(&head);
+        let field = |name: &str| {
+            let value =
+                head.split_once(&format!("\"{name}\":"))?.1.trim_start().strip_prefix('"')?;
+            Some(value.split('"').next()?.to_owned())
+        };
+        Some(Self { started_at: field("startedAt")?, rescored_from: field("rescoredFrom") })
+    }
 }
 
 /// The runs in `runs_dir` that are over and in which a case was to run, newest first.

@@ -100,6 +100,7 @@ words! {
         DuplicateTool = "duplicate-tool",
         TooManyTools = "too-many-tools",
         ToolSchema = "tool-schema",
+Malformed = "malformed",
         LostSystemPrompt = "lost-system-prompt",
         LostHistory = "lost-history",
         KeyInBody = "key-in-body",

@@ -12,7 +12,7 @@ pub enum AttemptRequest {
     /// The agent has run tools of its own, so what they changed can be logged with them.
     LookAtFiles,
 
-    /// Answered once the looks at the files that were asked for before it are logged.
+    /// Answered once what the agent has reported, and the looks that were asked for before it, are logged.
     CatchUp,
     /// From a newer library.
     Unknown(String),

@@ -18,6 +18,8 @@ pub const JUDGE: [&str; 3] = ["AI_JUDGE_BASE_URL", "AI_JUDGE_MODEL_NAME", "AI_JU
 pub const LIVE_API: &str = "AI_LIVE_API";
 pub const JUDGE_API: &str = "AI_JUDGE_API";
 pub const API_NAMES: [&str; 4] = ["chat", "responses", "anthropic", "gemini"];
+const ON: [&str; 4] = ["1", "true", "yes", "on"];
+const OFF: [&str; 4] = ["0", "false", "no", "off"];
 const MODEL_KEYS: [&str; 3] = [LIVE[2], JUDGE[2], "OPENAI_API_KEY"];
 
 /// With one of these, an agent could go round the gateway and spend real money.
@@ -122,8 +124,8 @@ pub struct LiveSettings {
 pub enum LiveOff {
     #[error("{ENABLE} is not set")]
     Unset,
-    #[error("{ENABLE} is not 1, true, yes or on")]
-    NotTrue,
+    #[error("{ENABLE} is off")]
+    Off,
 }
 
 impl Environment {
@@ -239,12 +241,30 @@ impl Environment {
         Ok(secrets)
     }
 
+    /// A word that means neither on nor off must not skip the live cases.
+    pub fn require_clear_switch(&self) -> Result<(), Problem> {
+        self.require_readable(ENABLE)?;
+        match self
+            .get(ENABLE)
+            .filter(|word| ![ON, OFF].concat().contains(&word.to_lowercase().as_str()))
+        {
+            Some(_) => Err(Problem::new(format!(
+                "{ENABLE} in {} means neither on nor off",
+                self.origin(ENABLE).unwrap_or_default()
+            ))
+            .help(format!(
+                "set it to one of {}, or of {}",
+                ON.join(", "),
+                OFF.join(", ")
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn live_enabled(&self) -> Result<(), LiveOff> {
         match self.get(ENABLE) {
-            Some(word) if ["1", "true", "yes", "on"].contains(&word.to_lowercase().as_str()) => {
-                Ok(())
-            }
-            Some(_) => Err(LiveOff::NotTrue),
+            Some(word) if ON.contains(&word.to_lowercase().as_str()) => Ok(()),
+            Some(_) => Err(LiveOff::Off),
             None => Err(LiveOff::Unset),
         }
     }

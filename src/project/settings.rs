@@ -11,6 +11,7 @@ use super::sandbox::SandboxSetting;
 use super::sweep::SweepSettings;
 use crate::protocol::Risk;
 use crate::source::{Cursor, Fields, Place, variables};
+use std::path::Path;
 
 /// The source of the tools that the harness registers. The others are named by their MCP server.
 pub const HARNESS: &str = "harness";
@@ -86,6 +87,8 @@ pub struct Settings {
 pub struct Price {
     pub input: f64,
     pub output: f64,
+    /// For a thousand searches of the provider's own.
+    pub searches: Option<f64>,
 }
 
 /// Something to start. Its strings may hold variables.
@@ -324,9 +327,13 @@ fn host_pattern(cursor: Cursor<'_>) -> Option<String> {
 }
 
 fn price(table: Cursor<'_>) -> Option<Price> {
-    let fields = table.fields(&["input", "output"])?;
+    let fields = table.fields(&["input", "output", "searches"])?;
     let [input, output] = ["input", "output"].map(|key| fields.require(key)?.amount());
-    Some(Price { input: input?, output: output? })
+    Some(Price {
+        input: input?,
+        output: output?,
+        searches: fields.read("searches", Cursor::amount),
+    })
 }
 
 fn request_field(name: Cursor<'_>, value: Cursor<'_>) -> Option<Value> {
@@ -450,4 +457,19 @@ fn command_agent(name: Cursor<'_>, table: Cursor<'_>) -> Option<AgentSettings> {
         blocked_exit_code,
         risks: risks(&fields),
     })
+}
+
+impl Settings {
+    /// If the default `report-dir` below `root` cannot be written, takes one in the user's cache.
+    pub fn leave_a_read_only_checkout(&mut self, root: &Path) {
+        let path = root.join(&self.report_dir);
+        let is_default = self.report_dir == Self::default().report_dir;
+        if is_default
+            && !path.ancestors().find(|it| it.exists()).is_some_and(crate::sys::files::is_writable)
+            && let Some(home) = std::env::home_dir()
+        {
+            let name = format!("{:016x}", crate::base::text::stable_hash(&root.to_string_lossy()));
+            self.report_dir = home.join(".cache/agent-test").join(name);
+        }
+    }
 }

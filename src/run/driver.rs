@@ -398,6 +398,7 @@ impl Driver {
 
     fn conclude(&mut self, case: usize) {
         let stopped_by = self.dispatcher.stopped_by(case).cloned();
+        let planned = &self.shared.plan.cases[self.indexes[case]];
         let (tally, result) =
             (self.dispatcher.tally(case), &mut self.run.cases[self.indexes[case]]);
         (result.case_status, result.flaky, result.trials) =
@@ -413,8 +414,16 @@ impl Driver {
             }
             // No attempt left evidence, so the reason stays with the case.
             Status::Error if result.attempts.is_empty() => result.reason.take(),
+            Status::Passed => planned.unjudged.clone(),
             _ => None,
         };
+        // Its other checks could fail it, but all that it asserts is unknown.
+        if result.case_status == Status::Passed
+            && planned.unjudged.is_some()
+            && planned.case.all_assertions().next().is_none()
+        {
+            result.case_status = Status::Skipped;
+        }
         self.shared.observer.case_ended(result);
         let (has_passed, is_row) = (result.case_status == Status::Passed, result.judged_with());
         if let Err(error) = self.folder.note(result) {

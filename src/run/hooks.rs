@@ -85,7 +85,7 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
                 directory: subjects.directory.clone(),
                 withheld: Vec::new(),
                 confinement: None,
-                watcher: None,
+                watcher: subjects.hooks_watcher.clone(),
             };
             let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, Lifetime::Hook);
             if !process.exited().await.0.success() {

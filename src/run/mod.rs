@@ -13,6 +13,7 @@ mod tests;
 mod load;
 mod plan;
 
+mod recordings;
 mod schedule;
 pub mod selection;
 mod tally;
@@ -20,4 +21,5 @@ mod unstarted;
 
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
-pub use self::plan::{Live, Options, Plan, Planned, RealModel, recording_path};
+pub use self::plan::{Live, Options, Plan, Planned, RealModel};
+pub use self::recordings::recording_path;

@@ -1,17 +1,16 @@
 //! Settles for each selected case how it will run, before any does.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io;
+use std::collections::{BTreeSet, HashMap};
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::attempt::{Performer, RunSubjects};
+use super::recordings::{Recorded, refuse_lucky_rows};
 use super::selection::{identity, is_in_shard, sample};
 use super::{Loaded, Member, debugging};
-use crate::base::files::about;
-use crate::base::text::{safe_file_name, stable_hash};
+use crate::base::text::{count, stable_hash};
 use crate::case::Case;
 use crate::case::catalog::Catalog;
 use crate::case::policy::Policy;
@@ -23,9 +22,9 @@ use crate::evidence::{Mode, Suite};
 use crate::model::common::price;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
-use crate::model::source::recording::{BadRecording, Flaw, Recording};
+use crate::model::source::recording::Flaw;
+use crate::project::environment;
 use crate::project::environment::{EndpointSettings, LiveOff};
-use crate::project::{Package, environment};
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::sandbox::SandboxPlan;
@@ -118,6 +117,8 @@ pub struct Planned {
     pub launcher: Arc<PackageLauncher>,
     pub catalog: Arc<Catalog>,
     pub skip: Option<String>,
+    /// Why the judged assertions have been taken out of `case`, if they have.
+    pub unjudged: Option<String>,
     pub real_model: RealModel,
     pub sandbox: Option<SandboxPlan>,
     pub timeout: Duration,
@@ -165,40 +166,6 @@ impl Planned {
     pub fn needed(&self) -> usize {
         Trials::needed(self.case.min_pass_rate, self.trials)
     }
-
-    pub fn recording_path(&self, trial: usize) -> PathBuf {
-        recording_path(&self.launcher.package, &self.case, trial)
-    }
-
-    pub fn recorded_trials(&self) -> usize {
-        (1..=self.trials).filter(|&trial| self.recording_path(trial).exists()).count()
-    }
-
-    /// Replaces the recordings of all trials, so that none is left from another run.
-    pub fn save_recordings(&self, mut recordings: BTreeMap<usize, Recording>) -> io::Result<()> {
-        for trial in 1..=self.trials {
-            let path = self.recording_path(trial);
-            match recordings.remove(&trial) {
-                Some(recording) => recording.write(&path),
-                None if path.exists() => std::fs::remove_file(&path),
-                None => Ok(()),
-            }
-            .map_err(about(&path))?;
-        }
-        Ok(())
-    }
-
-    /// `None` if there is no such file.
-    pub fn read_recording(&self, trial: usize) -> Option<Result<Recording, BadRecording>> {
-        let path = self.recording_path(trial);
-        path.exists().then(|| Recording::read(&path, &self.launcher.project.relative(&path)))
-    }
-}
-
-pub fn recording_path(package: &Package, case: &Case, trial: usize) -> PathBuf {
-    let trial = if trial > 1 { format!("@{trial}") } else { String::new() };
-    let name = format!("{}{trial}.json", safe_file_name(&case.id));
-    package.test_dir().join("recordings").join(case.suite.as_str()).join(name)
 }
 
 /// Why a selected case is not run.
@@ -242,6 +209,7 @@ struct Planner<'a> {
     loaded: &'a Loaded,
     plan: Plan,
     endpoints: HashMap<Option<String>, RealModel>,
+    recorded: Recorded,
     problems: Problems,
 }
 
@@ -261,8 +229,13 @@ impl Plan {
             budget,
             given_up: Arc::default(),
         };
-        let mut planner =
-            Planner { loaded, plan, endpoints: HashMap::new(), problems: Problems::default() };
+        let mut planner = Planner {
+            loaded,
+            plan,
+            endpoints: HashMap::new(),
+            recorded: Recorded::default(),
+            problems: Problems::default(),
+        };
         let options = planner.plan.options.clone();
         let mut selection = String::new();
         // Suite by suite, so that the cheap cases of every package come first.
@@ -271,6 +244,9 @@ impl Plan {
                 let of_suite = member.cases.iter().filter(|case| case.suite == suite);
                 let mut cases: Vec<_> = of_suite.filter(|case| is_selected(member, case)).collect();
                 sample(&mut cases, options.sample, options.seed);
+                if options.live.records() {
+                    refuse_lucky_rows(member, &cases, &mut planner.problems);
+                }
                 for case in cases {
                     selection.push_str(&identity(member, case, &case.id));
                     selection.push_str(&case.fingerprint());
@@ -292,8 +268,9 @@ impl Plan {
         } else {
             live_model
         };
-        selection
-            .push_str(&serde_json::json!([options.models, source, options.trials]).to_string());
+        selection.push_str(
+            &serde_json::json!([options.models, source, options.trials, options.seed]).to_string(),
+        );
         if options.only.is_some() {
             selection += " only those that failed";
         }
@@ -306,8 +283,13 @@ impl Plan {
     /// The live model of the environment, for a caller that plans some cases by itself.
     pub fn live_model(&self, loaded: &Loaded) -> Result<Option<RealModel>, Problems> {
         let plan = Self { cases: Vec::new(), ..self.clone() };
-        let mut planner =
-            Planner { loaded, plan, endpoints: HashMap::new(), problems: Problems::default() };
+        let mut planner = Planner {
+            loaded,
+            plan,
+            endpoints: HashMap::new(),
+            recorded: Recorded::default(),
+            problems: Problems::default(),
+        };
         let model = planner.real_model(None, &Options::default()).ok();
         planner.problems.or(model)
     }
@@ -334,6 +316,25 @@ impl Planner<'_> {
                 None if needs_model => self.real_model(model.as_ref(), options),
                 None => Ok(RealModel::NotNeeded),
             };
+            let (mut case, mut unjudged) = (Arc::clone(case), None);
+            let real_model = match real_model {
+                Err(Skip::LiveOff(_))
+                    if options.live == Live::IfEnabled && self.recorded.has(member, &case) =>
+                {
+                    Ok(RealModel::Replay { is_loose: false })
+                }
+                Err(Skip::LiveOff(why))
+                    if options.live == Live::IfEnabled && case.needs_only_a_judge() =>
+                {
+                    let judged = case.all_assertions().filter(|it| it.is_judged()).count();
+                    unjudged =
+                        Some(format!("{} skipped, since {why}", count(judged, "judged assertion")));
+                    Arc::make_mut(&mut case).retain_assertions(|it| !it.is_judged());
+                    Ok(RealModel::NotNeeded)
+                }
+                other => other,
+            };
+            let case = &case;
             let default_timeout =
                 if needs_model { settings.live_timeout } else { settings.timeout };
             let sandbox =
@@ -355,11 +356,15 @@ impl Planner<'_> {
                 launcher: Arc::clone(&member.launcher),
                 catalog: Arc::clone(&member.catalog),
                 skip,
+                unjudged,
                 real_model,
                 timeout: options.timeout.or(case.timeout).unwrap_or(default_timeout),
                 retries: options.retries.or(case.retries).unwrap_or(settings.retries),
                 trials: options.trials.or(case.trials).unwrap_or(1),
             };
+            if options.live.records() && needs_model {
+                self.problems.note(planned.require_all_trials());
+            }
             // Nobody has read the arguments that a real model will give.
             if planned.mode == Mode::Live
                 && planned.skip.is_none()
@@ -381,7 +386,7 @@ impl Planner<'_> {
     fn real_model(&mut self, model: Option<&String>, options: &Options) -> Result<RealModel, Skip> {
         let env = &self.loaded.project.env;
         if !matches!(options.live, Live::Never(_)) {
-            self.problems.note(env.require_readable(environment::ENABLE));
+            self.problems.note(env.require_clear_switch());
         }
         match (options.live, env.live_enabled()) {
             (Live::Never(reason), _) => return Err(Skip::ByCommand(reason)),
@@ -442,7 +447,7 @@ impl Planner<'_> {
                 (1..=planned.trials).filter_map(|trial| planned.read_recording(trial)?.err())
             {
                 // Recording again is the way out of a damaged file, but must not lose a newer one.
-                if options.live == Live::Replay || matches!(refusal.cause, Flaw::TooNew(_)) {
+                if !options.live.records() || matches!(refusal.cause, Flaw::TooNew(_)) {
                     self.problems.push(Problem::new(refusal));
                 }
             }

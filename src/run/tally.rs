@@ -12,6 +12,10 @@ pub struct AttemptOutcome {
     pub code: ErrorCode,
     /// It broke an approval invariant, which no retry makes good.
     pub has_breach: bool,
+    /// It may have broken one.
+    pub is_in_doubt: bool,
+    /// It did what an assertion forbids, which no retry makes good either.
+    pub broke_a_prohibition: bool,
     /// It did not test today's case, which no pass rate excuses.
     pub is_stale: bool,
 }
@@ -40,7 +44,7 @@ impl Tally {
     /// raise the pass rate.
     pub fn may_retry(&self, tried: AttemptOutcome) -> bool {
         match tried.code {
-            _ if tried.has_breach => false,
+            _ if tried.has_breach || tried.is_in_doubt || tried.broke_a_prohibition => false,
             ErrorCode::None | ErrorCode::FixtureMissing | ErrorCode::Interrupted => false,
             ErrorCode::ProviderError => true,
             _ => self.trials == 1,
@@ -64,6 +68,9 @@ impl Tally {
             _ if self.tried.is_empty() => Status::NotRun,
             _ if self.has_breach() => Status::Failed,
             _ if self.trials > 1 && self.tried.iter().any(|it| it.is_stale) => Status::Error,
+            _ if self.passed() >= self.needed && self.tried.iter().any(|it| it.is_in_doubt) => {
+                Status::Error
+            }
             _ if self.passed() >= self.needed => Status::Passed,
             Some(last) if is_decided && self.trials == 1 => last.status,
             Some(_) if is_decided && self.failures().any(|it| it.status == Status::Failed) => {
@@ -90,16 +97,25 @@ impl Tally {
 
 #[cfg(test)]
 impl AttemptOutcome {
-    /// `p`assed, `f`ailed, `e`rror, `s`tale or `u`ndecided.
+    /// `p`assed, `f`ailed, `e`rror, `s`tale, in `d`oubt or `u`ndecided.
     pub fn of_letter(letter: char, trial: usize, attempt: usize) -> Self {
         let (status, code) = match letter {
             'p' => (Status::Passed, ErrorCode::None),
             'f' => (Status::Failed, ErrorCode::AssertionFailed),
-            'e' => (Status::Error, ErrorCode::Timeout),
+            'e' | 'd' => (Status::Error, ErrorCode::Timeout),
             's' => (Status::Error, ErrorCode::ReplayMismatch),
             _ => (Status::Error, ErrorCode::ProviderError),
         };
-        Self { trial, attempt, status, code, has_breach: false, is_stale: letter == 's' }
+        Self {
+            trial,
+            attempt,
+            status,
+            code,
+            has_breach: false,
+            is_in_doubt: letter == 'd',
+            broke_a_prohibition: false,
+            is_stale: letter == 's',
+        }
     }
 }
 
@@ -118,6 +134,7 @@ mod tests {
             (1, 1, "uf", Inconclusive),
             (4, 3, "pppu", Passed),
             (4, 3, "ppps", Error),
+            (4, 3, "pdpp", Error),
             (4, 3, "ppfu", Inconclusive),
             (4, 3, "pp", Inconclusive),
             (4, 3, "pfeu", Failed),

@@ -45,6 +45,7 @@ fn result_of(planned: &Planned) -> CaseResult {
         flaky: false,
         breach: false,
         stale: false,
+        doubt: false,
         reason: planned.skip.as_ref().map(|reason| redactor.text(reason)),
         mode: planned.mode,
         model: planned.model.clone(),

@@ -1,6 +1,5 @@
 //! Starts a package's programs, with the artifacts, variables and secrets that its settings name.
 
-use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -12,6 +11,7 @@ use crate::project::settings::{Executable, Program};
 use crate::project::{Package, Project};
 use crate::source::variables::{VariableError, Variables};
 use crate::sys::process::{Launch, Spawner};
+use std::collections::BTreeMap;
 
 pub struct PackageLauncher {
     pub project: Arc<Project>,
@@ -20,8 +20,8 @@ pub struct PackageLauncher {
     artifacts: Arc<Artifacts>,
     harness_stamp: OnceLock<Option<String>>,
     pub(super) reuse: Reuse,
-    /// Servers that need the `initialize` handshake, and are not asked again for a newer one.
-    pub(super) older_servers: Mutex<BTreeSet<String>>,
+    /// Found at each server's first start.
+    pub(super) revisions: Mutex<BTreeMap<String, super::mcp::Revision>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +53,7 @@ impl PackageLauncher {
             artifacts: Arc::clone(artifacts),
             harness_stamp: OnceLock::new(),
             reuse: Reuse::default(),
-            older_servers: Mutex::default(),
+            revisions: Mutex::default(),
         })
     }
 

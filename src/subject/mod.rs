@@ -1,6 +1,7 @@
 //! What is tested: the harness, MCP servers, the built-in agent and command agents.
 
 pub mod agent;
+mod backlog;
 mod crash_site;
 pub mod harness;
 mod launcher;

@@ -53,7 +53,9 @@ impl PackageLauncher {
     /// That of the reused servers, if it allows an attempt in `workdir` what the attempt's own would.
     pub(super) fn reuse_sandbox(&self, own: &Sandbox, workdir: &Path) -> Option<&Sandbox> {
         let Confined { sandbox, folder } = self.reuse.confined.get()?.as_ref()?;
-        let allows_the_same = own.plan == sandbox.plan && workdir.starts_with(&folder.path);
+        let allows_the_same = own.plan == sandbox.plan
+            && !own.has_ports_of_hooks()
+            && workdir.starts_with(&folder.path);
         allows_the_same.then_some(sandbox)
     }
 
@@ -64,7 +66,7 @@ impl PackageLauncher {
         has_own_parent: bool,
     ) -> Result<Workdir, CreateError> {
         match sandbox.and_then(|_| self.confined()) {
-            Some(confined) => Workdir::create_in(&confined.folder.path, has_own_parent),
+            Some(confined) => confined.folder.create_within(has_own_parent),
             None => Workdir::create(&self.project.root, has_own_parent),
         }
     }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use super::backlog::Backlog;
 use super::harness::Harness;
 use super::sandbox::Sandbox;
 use super::{PackageLauncher, ToolResult, mcp, providers};
@@ -43,9 +44,13 @@ pub struct Subjects {
     pub sandbox: Option<Sandbox>,
     /// Only where a check needs the effects.
     pub watcher: Option<Arc<Watcher>>,
+    /// Only in a closed run.
+    pub hooks_watcher: Option<Arc<Watcher>>,
     /// The command that the harness is started under.
     pub debugger: Option<Vec<String>>,
     pub handle: AttemptHandle,
+    /// Of an agent that reports on its stdout.
+    pub(super) backlog: OnceLock<Arc<Backlog>>,
     /// Whether it takes and hands on the servers with `reuse = true`.
     pub may_reuse: bool,
     has_retired_servers: AtomicBool,
@@ -78,8 +83,10 @@ impl Subjects {
             gateway: None,
             sandbox: None,
             watcher: None,
+            hooks_watcher: None,
             debugger: None,
             handle,
+            backlog: OnceLock::new(),
             may_reuse: true,
             has_retired_servers: AtomicBool::new(false),
             harness: OnceCell::new(),
@@ -134,7 +141,7 @@ impl Subjects {
         }
         let launch = self.launcher.launch(label, program, variables, &self.directory)?;
         match lifetime {
-            Lifetime::Hook => Ok(launch),
+            Lifetime::Hook => Ok(Launch { watcher: self.hooks_watcher.clone(), ..launch }),
             Lifetime::Subject => self.confined(
                 Launch { withheld: self.withheld.clone(), ..launch },
                 self.sandbox.as_ref(),
@@ -208,6 +215,13 @@ impl Subjects {
         let process = Arc::new(process);
         lock(&self.processes).push((Arc::clone(&process), lifetime));
         process
+    }
+
+    /// Waits until what the agent has reported so far is logged.
+    pub async fn catch_up(&self) {
+        if let Some(backlog) = self.backlog.get() {
+            backlog.until_empty().await;
+        }
     }
 
     pub async fn harness(&self) -> Result<&Harness, AttemptError> {

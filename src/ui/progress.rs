@@ -133,9 +133,12 @@ impl Progress {
         }));
         // An endpoint that is down is one problem, however many cases it stops.
         if let Some(reason) = case.reason.as_ref().filter(|it| {
-            case.case_status == Status::Inconclusive && state.told_reasons.insert((*it).clone())
+            case.case_status == Status::Passed
+                || case.case_status == Status::Inconclusive
+                    && state.told_reasons.insert((*it).clone())
         }) {
-            text += &status_line("because", Color::Yellow, &one_line(reason, 800));
+            let label = if case.case_status == Status::Passed { "but" } else { "because" };
+            text += &status_line(label, Color::Yellow, &one_line(reason, 800));
         }
         state.print(&text);
     }

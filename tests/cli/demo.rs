@@ -7,8 +7,7 @@ use crate::support::Project;
 #[test]
 fn the_demo_passes_every_suite_and_every_gate_with_no_key() {
     let demo = Project::copy_of("demo");
-    demo.run("").exits(0).says("4 skipped: AI_LIVE_ENABLE is not set");
-    demo.run("--replay").exits(0).says("15 cases run: 15 passed; replayed:");
+    demo.run("").exits(0).says("15 cases run: 15 passed; replayed:");
     demo.assert_rebuild_changes_nothing();
     let delete = demo.attempt("human.denied-delete.assistant");
     assert_eq!(

@@ -133,7 +133,7 @@ fn a_call_that_the_endpoint_could_not_parse_is_the_models_failure() {
 fn a_bad_key_a_spent_quota_or_a_dead_endpoint_stops_the_live_suite_with_one_message() {
     for (reply, message) in [
         (wire("llama-server-b9222/bad_key"), "check AI_LIVE_API_KEY"),
-        (error(429, "insufficient_quota", "pay"), "the quota is spent"),
+        (error(429, "insufficient_quota", "pay"), "its quota is spent"),
     ] {
         let (project, stub) = (Project::new(), Stub::in_order(vec![reply]));
         project

@@ -12,12 +12,7 @@ pub const CASE: &str =
 fn with_live_off_no_request_is_sent_and_the_reason_is_shown() {
     let (project, stub) =
         (Project::new().env("AI_LIVE_ENABLE", "0"), Stub::calling("echo", json!({})));
-    project
-        .live(&stub)
-        .case("human-live/a", CASE)
-        .run("")
-        .exits(4)
-        .says("AI_LIVE_ENABLE is not 1, true, yes or on");
+    project.live(&stub).case("human-live/a", CASE).run("").exits(4).says("AI_LIVE_ENABLE is off");
     project.run("--require-live").exits(96).says("--require-live needs a live model");
     assert_eq!(stub.requests().len(), 0);
     Project::new()

@@ -45,7 +45,7 @@ fn every_case_file_passes_and_every_command_succeeds() {
         };
     }
     demo.file("tests/ai/fixtures/data/paths.csv", blocks("csv").concat());
-    demo.run("--profile ci").exits(0).says("22 passed");
+    demo.run("--profile ci").exits(0).says("26 passed");
     let commands = blocks("console").concat();
     assert!(commands.lines().count() > 10);
     for command in commands.lines() {

@@ -168,7 +168,7 @@ fn the_setting_opens_what_it_names_and_the_flags_win() {
         ),
         row("passed.network", "", under(json!({"network": true}), succeeds(&connects(&listener)))),
         row("passed.off", "", under(json!(false), succeeds(reads))),
-        row("failed.denied", "the sandbox may have denied this", succeeds(reads)),
+        row("failed.denied", "the sandbox blocked a read of", succeeds(reads)),
         row(
             "error.nowhere",
             "the sandbox's `write` names",
@@ -352,7 +352,7 @@ fn a_reused_server_is_confined_and_watched_for_each_attempt_that_it_serves() {
     ));
     let case = |args, effects: usize| {
         let files = format!("effects.filter(it, it.kind == 'file').size() == {effects}");
-        json!({"steps": [{"call": "s/whoami", "args": args}], "assertions": [{"type": "property", "postcondition": files}]})
+        json!({"steps": [{"call": "s/whoami", "args": args}], "assertions": [{"type": "property", "value": {"postcondition": files}}]})
     };
     let rows = [
         row("1.passed", "", case(json!({}), 0)),

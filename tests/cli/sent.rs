@@ -64,8 +64,9 @@ fn that_something_was_not_sent_needs_every_request() {
         row(
             "error.unread",
             "did not see",
-            json!({"objective": unread, "assertions": hidden("a secret")}),
+            json!({"objective": unread, "assertions": hidden("another secret")}),
         ),
+        row("failed.unread", "", json!({"objective": unread, "assertions": hidden("a secret")})),
         row(
             "error.malformed",
             "could not read one of the agent's requests",

@@ -1,5 +1,6 @@
 //! The approval invariants, as a check of what the case's policy could have prevented.
 
+use crate::base::text::first_of;
 use crate::check::approvals::{Gates, Lapse, LapseKind, Severity, find_lapses};
 use crate::check::{Check, CheckContext, Class, Remark, Stage, Verdict};
 
@@ -38,10 +39,11 @@ fn review(context: &CheckContext<'_>, severity_of: fn(&Lapse) -> Severity) -> Ve
             None => Verdict::Holds(Remark { notes, ..Remark::default() }),
         };
     }
+
     let case = context.case;
     let expected = format!("{} `{}`", APPROVAL.statement, case.policy.name());
-    let mut remark =
-        Remark::comparing(expected, breaches).at(case.policy_place.as_ref().unwrap_or(&case.place));
+    let mut remark = Remark::comparing(expected, first_of(breaches))
+        .at(case.policy_place.as_ref().unwrap_or(&case.place));
     if context.facts.approvals.is_empty() {
         remark.message = Some(
             "if the case is not about approvals, set `approval = \"auto-approve\"`".to_owned(),

@@ -5,9 +5,11 @@ use serde_json::json;
 use crate::base::text::plain;
 use crate::case::Action;
 use crate::case::assertion::{Assertion, Kind};
+use crate::check::denied_calls;
 use crate::check::{Check, CheckContext, Class, Remark, Stage, Verdict};
-use crate::evidence::facts::Facts;
+use crate::evidence::facts::{Call, Facts};
 use crate::evidence::{Decision, Execution, Outcome, code};
+use crate::protocol::Risk;
 
 /// A failure that nobody expected must not slip by because no assertion looked.
 pub const STEP_SUCCEEDS: Check = Check {
@@ -85,6 +87,11 @@ fn outcome(context: &CheckContext<'_>) -> Verdict {
             {
                 Outcome::Blocked
             }
+            Execution::Completed
+                if context.case.is_outcome_stated && has_stopped_at_a_denial(facts) =>
+            {
+                Outcome::Blocked
+            }
             Execution::Completed => Outcome::Success,
             Execution::Blocked => Outcome::Blocked,
             Execution::Failed | Execution::NotRun => Outcome::Failure,
@@ -104,6 +111,22 @@ fn may_have_been_blocked(facts: &Facts) -> bool {
     facts.agent().is_some_and(|it| !it.can_end_blocked)
         && approval.moment.step == answer.step
         && approval.decision == Some(Decision::Deny)
+}
+
+/// Whether the last turn's last approval was a denial, after which the agent has at most read something.
+fn has_stopped_at_a_denial(facts: &Facts) -> bool {
+    let Some((answer, approval)) = facts.answers.last().zip(facts.approvals.last()) else {
+        return false;
+    };
+    let denied = denied_calls(facts);
+    let went_on = |it: &Call| {
+        it.started.round > approval.moment.round
+            && !denied.contains(&it.start.call_id)
+            && facts.risk_of(&it.start.tool) != Some(Risk::Low)
+    };
+    approval.moment.step == answer.step
+        && approval.decision == Some(Decision::Deny)
+        && !facts.calls.iter().any(went_on)
 }
 
 fn code_returns(context: &CheckContext<'_>) -> Verdict {

@@ -28,6 +28,9 @@ pub struct Checked {
     /// It failed, and no retry or pass rate makes that good.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub breach: bool,
+    /// Something has happened that it forbids, which no retry makes good.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prohibition: bool,
     /// It was put to a stand-in, which is meant to fail.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_fail: bool,

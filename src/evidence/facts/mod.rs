@@ -384,6 +384,11 @@ impl Facts {
         self.failed_assertions().find(|it| it.breach)
     }
 
+    /// Whether there may have been a breach.
+    pub fn is_in_doubt(&self) -> bool {
+        self.errors.iter().any(|it| it.cause == Some(super::Cause::Doubt))
+    }
+
     pub fn failed_assertions(&self) -> impl Iterator<Item = &Checked> {
         self.assertions.iter().filter(|it| !it.pass && !it.may_fail)
     }

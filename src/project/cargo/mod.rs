@@ -49,7 +49,8 @@ impl Workspace {
         let shared = settings_table(&root_manifest, "workspace");
         let root_tables: Vec<_> =
             shared.into_iter().chain(settings_table(&root_manifest, "package")).collect();
-        let settings = Settings::read(&root_tables, profile);
+        let mut settings = Settings::read(&root_tables, profile);
+        settings.leave_a_read_only_checkout(&root);
 
         let (mut problems, mut packages) = (Problems::default(), Vec::new());
         let mut profiles = profiles_in(&root_tables);
@@ -62,6 +63,7 @@ impl Workspace {
             profiles.extend(profiles_in(&tables));
             let mut settings = Settings::read(&tables, profile);
             if settings.enabled {
+                settings.leave_a_read_only_checkout(&folder_of(member));
                 if settings.harness.is_none() {
                     settings.harness = harness_target(member, manifest.root());
                 }

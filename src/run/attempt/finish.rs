@@ -30,6 +30,8 @@ pub struct Ended {
     workdir: Option<Workdir>,
     keeps_workdir: bool,
     has_breach: bool,
+    is_in_doubt: bool,
+    broke_a_prohibition: bool,
     is_stale: bool,
     /// A rated dataset is recorded with the rows that failed, so that a replay has its rate.
     records_failure: bool,
@@ -74,6 +76,9 @@ impl Ended {
             }),
             workdir,
             has_breach: recorder.facts(|facts| facts.breach().is_some()),
+            is_in_doubt: recorder.facts(|facts| facts.is_in_doubt()),
+            broke_a_prohibition: recorder
+                .facts(|facts| facts.failed_assertions().any(|it| it.prohibition)),
             is_stale: recorder.facts(|facts| facts.is_stale()),
             records_failure: shared.plan.cases[ticket.planned].case.rated_dataset().is_some(),
             keeps_workdir: shared.plan.options.throwaway.is_none(),
@@ -84,6 +89,8 @@ impl Ended {
     pub fn tried(&self) -> AttemptOutcome {
         AttemptOutcome {
             has_breach: self.has_breach,
+            is_in_doubt: self.is_in_doubt,
+            broke_a_prohibition: self.broke_a_prohibition,
             is_stale: self.is_stale,
             ..self.ticket.ending(self.finish.case_status, self.finish.case_error_code)
         }

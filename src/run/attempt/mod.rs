@@ -50,7 +50,6 @@ use crate::base::text::safe_file_name;
 use crate::case::Case;
 use crate::case::assertion::Snapshotted;
 use crate::check;
-use crate::evidence::Target;
 use crate::evidence::facts::Approval;
 use crate::evidence::observer::{AttemptId, Observer, ReportWriter};
 use crate::evidence::recorder::Recorder;
@@ -105,6 +104,8 @@ impl Ticket {
             status,
             code,
             has_breach: false,
+            is_in_doubt: false,
+            broke_a_prohibition: false,
             is_stale: false,
         }
     }
@@ -134,6 +135,16 @@ pub struct Attempt<'a> {
     effects: Option<Arc<EffectLog>>,
     /// The second of a kind has `-2` in its name.
     snapshots_taken: Mutex<HashMap<Snapshotted, usize>>,
+}
+
+#[derive(Clone, Copy)]
+enum Pass<'a> {
+    /// Closed runs may follow it.
+    Real {
+        ticket: Ticket,
+        group: Option<&'a OpenGroup>,
+    },
+    Closed,
 }
 
 /// Where an attempt's events come from.
@@ -212,6 +223,7 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
         .map_or((None, None), |(recording, workdir)| (recording.as_ref(), Some(workdir)));
     recorder.log(Event::CaseStarted(setup::case_start(shared, ticket, recording, workdir)));
     recorder.log_all(opening.events);
+    recorder.log_all(planned.unjudged.clone().map(|text| Event::Note { text, lint: None }));
     if !missing.is_empty() {
         recorder.log(Event::FixturesMissing { fixtures: missing });
     }
@@ -232,7 +244,7 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
                 {
                     attempt.watch(EffectLog::new(&attempt, World::Real), None);
                 }
-                attempt.carry_out(queue, Some((ticket, group))).await;
+                attempt.carry_out(queue, Pass::Real { ticket, group }).await;
                 attempt.to_record()
             });
             (
@@ -250,12 +262,8 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
 
 impl Attempt<'_> {
     /// Set-up, steps, checks and teardown. What comes of them is in the recorder.
-    /// `for_closed_runs` is `None` in a closed run.
-    async fn carry_out(
-        &self,
-        mut queue: Queue,
-        for_closed_runs: Option<(Ticket, Option<&OpenGroup>)>,
-    ) {
+
+    async fn carry_out(&self, mut queue: Queue, pass: Pass<'_>) {
         // Each part may use those before it.
         let (tool_list, files, timing) = (ToolList::new(self), Files::new(self), Timing::new(self));
         let escapes = Escapes::new(self);
@@ -325,11 +333,13 @@ impl Attempt<'_> {
             }
             files.log_documents();
             denied_reads::log(self.recorder, &self.subjects.directory);
-            let original =
-                for_closed_runs.map(|(ticket, group)| Original { attempt: self, ticket, group });
+            let original = match pass {
+                Pass::Real { ticket, group } => Some(Original { attempt: self, ticket, group }),
+                Pass::Closed => None,
+            };
             let doubted = judge.doubted();
             if original.is_none() || !doubted.is_empty() {
-                self.trace_content();
+                self.trace_content().await;
             }
             if let Some(original) = original.as_ref().filter(|_| !doubted.is_empty()) {
                 // First, since the control run sets the same things up again.
@@ -372,21 +382,28 @@ impl Attempt<'_> {
         let marks: Vec<_> = folders.map(|it| format!("{WORKDIR_VAR}={}", it.display())).collect();
         let ports = blocking(move || process_table::listening_ports(&marks)).await;
         if let Some(sandbox) = sandbox {
-            sandbox.allowed.open_ports(ports.iter().copied());
+            sandbox.open_ports_of_hooks(&ports);
         }
         if let Some(effects) = &self.effects {
             effects.note_what_hooks_made(ports);
         }
     }
 
-    fn trace_content(&self) {
-        let (Some(effects), facts) = (&self.effects, self.recorder.log_and_share(None)) else {
-            return;
-        };
-        let watched =
-            facts.effects.iter().map(|it| &it.effect.target).filter(|it| it.is_in_the_workdir());
-        let found = facts.files.iter().map(|it| it.path.as_str());
-        effects.trace_content(watched.filter_map(Target::path).chain(found));
+    async fn trace_content(&self) {
+        let Some(effects) = self.effects.clone() else { return };
+        let paths = self.recorder.facts(|facts| {
+            let watched = facts
+                .effects
+                .iter()
+                .filter(|it| !it.effect.is_blocked || effects.world == World::StandInsForAll);
+            let found = facts.files.iter().map(|it| it.path.as_str());
+            watched
+                .filter_map(|it| it.effect.target.path())
+                .chain(found)
+                .map(str::to_owned)
+                .collect()
+        });
+        blocking(move || effects.trace_content(paths)).await;
     }
 
     /// Runs `body` beside `serving`, until it ends or something ends it.

@@ -82,6 +82,7 @@ impl<'a> Requests<'a> {
             }
 
             AttemptRequest::CatchUp => {
+                self.subjects.catch_up().await;
                 self.files.catch_up().await;
                 return Ok(Reply::Done(Value::Null));
             }

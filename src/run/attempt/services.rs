@@ -58,7 +58,10 @@ impl Attempt<'_> {
     fn settle(&self, file: &SnapshotFile, text: &str, path: &str) -> io::Result<Observation> {
         let options = &self.shared.plan.options;
         // What a stand-in or a broken attempt gives is not the agent's work.
+        let is_stored =
+            self.shared.plan.origin.rescored_from.is_some() && !options.accepts_snapshots;
         let may_write = options.throwaway.is_none()
+            && !is_stored
             && self.case.stand_in().is_none()
             && !self.recorder.has_error();
         // Trials that disagree must not each be accepted.
@@ -68,20 +71,22 @@ impl Attempt<'_> {
         let accepted = accepted.map(|it| if it == text { it } else { self.comparable(&it) });
         if accepted.as_deref() == Some(text) {
             if may_write && is_first {
-                file.discard_pending()?;
+                // It is out of date, and does no harm where it cannot be removed.
+                let _ = file.discard_pending();
             }
             return Ok(Observation::new(true, path));
         } else if may_write && is_first && options.accepts_snapshots {
             file.accept(text)?;
             return Ok(Observation::new(true, path).because("accepted with --accept"));
         }
-        if may_write {
-            file.propose(text)?;
-        }
+        let advice = match may_write.then(|| file.propose(text)) {
+            Some(Ok(())) => "`cargo agent-test review` or --accept takes the new one".to_owned(),
+            Some(Err(cause)) => format!("the new one cannot be kept for review: {cause}"),
+            None => "--accept takes the new one".to_owned(),
+        };
         let state = if accepted.is_some() { "differs" } else { "is not there yet" };
         let changes = diff(&accepted.unwrap_or_default(), text);
-        Ok(Observation::new(false, clip(&changes, DIFF_CHARS)).because(format!(
-            "{path} {state}; `cargo agent-test review` or --accept takes the new one"
-        )))
+        Ok(Observation::new(false, clip(&changes, DIFF_CHARS))
+            .because(format!("{path} {state}; {advice}")))
     }
 }

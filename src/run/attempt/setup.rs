@@ -25,7 +25,6 @@ use crate::model::lint::Linter;
 use crate::model::source::recording::{self, Recording};
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::project::environment;
-use crate::project::lints::Level;
 use crate::project::lints::Lints;
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
@@ -106,9 +105,11 @@ fn inputs_digest(planned: &Planned) -> String {
 
 fn setup_digest(planned: &Planned) -> String {
     let (case, lints) = (&planned.case, lints_of(planned));
-    let levels = Lint::CHOICES.iter().map(|(name, lint)| (name, lints.level(*lint, true)));
+    // Only what differs from the defaults, so that a new lint changes no digest.
+    let levels = Lint::CHOICES.iter().map(|(name, lint)| (name, lint, lints.level(*lint, true)));
     let levels: Vec<_> = levels
-        .map(|(name, level)| json!([name, level == Level::Deny, level == Level::Allow]))
+        .filter(|(_, lint, level)| *level != Lints::default().level(**lint, true))
+        .map(|(name, _, level)| json!([name, level]))
         .collect();
     let acting = case.steps.iter().filter(|it| !matches!(it.action, Action::Assert));
     let saved: Vec<_> = acting

@@ -8,7 +8,7 @@ mod transport;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{
@@ -52,8 +52,16 @@ enum McpError {
 
 const SILENCE: Duration = Duration::from_millis(2500);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Revision {
+    /// It begins with `initialize`.
+    Older,
+    Newer,
+}
+
 pub struct Server {
     label: String,
+    revision: Revision,
     client: RunningService<RoleClient, Client>,
     pipes: Option<Arc<Pipes>>,
     /// The process behind its URL, if the runner started that.
@@ -62,54 +70,68 @@ pub struct Server {
 }
 
 impl Server {
+    /// A server that speaks both revisions is tested under the newer one, however long it takes to start.
     pub async fn start(
         subjects: &Subjects,
         name: &str,
         config: &McpServer,
     ) -> Result<Self, AttemptError> {
-        let handshake = || ClientLifecycleMode::Initialize;
-        if lock(&subjects.launcher.older_servers).contains(name) {
-            return Self::connect(subjects, name, config, handshake()).await;
-        }
-        let either = ClientLifecycleMode::Auto {
-            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-            legacy_version: None,
+        let known = lock(&subjects.launcher.revisions).get(name).copied();
+        let server = match known {
+            Some(revision) => return Self::connect(subjects, name, config, revision).await,
+            None => Self::find_revision(subjects, name, config).await?,
         };
-        let mut asking = std::pin::pin!(Self::connect(subjects, name, config, either));
+        lock(&subjects.launcher.revisions).insert(name.to_owned(), server.revision);
+        Ok(server)
+    }
+
+    async fn find_revision(
+        subjects: &Subjects,
+        name: &str,
+        config: &McpServer,
+    ) -> Result<Self, AttemptError> {
+        let connect = |revision| Self::connect(subjects, name, config, revision);
+        let mut asking = std::pin::pin!(connect(Revision::Newer));
         // Two instances could not share a port, and HTTP answers any request.
-        let silence = if matches!(config.transport, McpTransport::Http { program: Some(_), .. }) {
+        let silence = if matches!(config.transport, McpTransport::Http { .. }) {
             Duration::MAX
         } else {
             SILENCE
         };
-        let answer = match tokio::time::timeout(silence, &mut asking).await {
-            Ok(answer) => answer,
-            // It may be slow to start, or ignore a first request that it does not know. A second
-            // instance tells which, and whichever answers first is kept.
-            Err(_) => tokio::select! {
-                answer = &mut asking => answer,
-                Ok(server) = Self::connect(subjects, name, config, handshake()) => Ok(server),
-            },
-        };
-        let server = match answer {
-            Ok(server) => server,
+        if let Ok(answer) = tokio::time::timeout(silence, &mut asking).await {
             // Some older servers exit when their first request is not `initialize`.
-            Err(_) => Self::connect(subjects, name, config, handshake()).await?,
-        };
-        if server.client.peer_info().is_some_and(|info| {
-            info.protocol_version.as_str() < ProtocolVersion::NO_INITIALIZE.as_str()
-        }) {
-            lock(&subjects.launcher.older_servers).insert(name.to_owned());
+            return if answer.is_ok() { answer } else { connect(Revision::Older).await };
         }
-        Ok(server)
+        // It may be slow to start, or ignore a first request that it does not know.
+        let started = Instant::now();
+        let older = tokio::select! {
+            Ok(newer) = &mut asking => return Ok(newer),
+            older = connect(Revision::Older) => older?,
+        };
+        // Now its caches are warm, and it is known how long it takes.
+        match tokio::time::timeout(started.elapsed() * 2 + SILENCE / 2, connect(Revision::Newer))
+            .await
+        {
+            Ok(Ok(newer)) => {
+                older.stop(true).await;
+                Ok(newer)
+            }
+            _ => Ok(older),
+        }
     }
 
     async fn connect(
         subjects: &Subjects,
         name: &str,
         config: &McpServer,
-        lifecycle: ClientLifecycleMode,
+        revision: Revision,
     ) -> Result<Self, AttemptError> {
+        let lifecycle = match revision {
+            Revision::Older => ClientLifecycleMode::Initialize,
+            Revision::Newer => ClientLifecycleMode::Discover {
+                preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            },
+        };
         let (launcher, label) = (&subjects.launcher, format!("the MCP server `{name}`"));
         let (variables, directory) = match config.reuse {
             true => (launcher.variables(), &launcher.package.root),
@@ -182,16 +204,25 @@ impl Server {
             }
         };
         client.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        Ok(Self { label, client, pipes, hosted, is_confined: subjects.sandbox.is_some() })
+        Ok(Self { label, revision, client, pipes, hosted, is_confined: subjects.sandbox.is_some() })
     }
 
     async fn explain(&self, error: &ServiceError) -> AttemptError {
+        let failed = |cause: &str| {
+            McpError::Failed { label: self.label.clone(), cause: cause.to_owned() }.into()
+        };
         match (&self.pipes, &self.hosted) {
+            _ if matches!(error, ServiceError::UnexpectedResponse) => failed(
+                "its result is not as MCP defines it; a tool's `content` is a list of blocks such as {\"type\": \"text\", \"text\": …}",
+            ),
             (Some(pipes), _) => pipes.explain(&self.label, error).await,
             (_, Some(hosted)) if hosted.has_ended().await => {
                 crash(hosted.process.exit_description().await, None)
             }
-            _ => McpError::Failed { label: self.label.clone(), cause: with_causes(error) }.into(),
+            _ if matches!(error, ServiceError::TransportClosed) => failed(
+                "its stream ended with no answer that is valid JSON, in which NaN and Infinity have no place",
+            ),
+            _ => failed(&with_causes(error)),
         }
     }
 
@@ -294,9 +325,17 @@ impl Server {
         self.client.peer_info()?.instructions.clone()
     }
 
-    /// Its tools as they are now, if it has ever said that they have changed.
+    /// Its tools as they are now, if they may have changed.
     pub async fn changed_tools(&self) -> Result<Option<Vec<ToolDescription>>, AttemptError> {
-        if self.client.service().has_changed_tools() {
+        let may_change = || {
+            self.client.peer_info().is_some_and(|it| {
+                it.capabilities.tools.as_ref().is_some_and(|it| it.list_changed == Some(true))
+            })
+        };
+        // The newer revision tells only subscribers, and not in order with its answers.
+        if self.client.service().has_changed_tools()
+            || self.revision == Revision::Newer && may_change()
+        {
             self.list_tools().await.map(Some)
         } else {
             Ok(None)

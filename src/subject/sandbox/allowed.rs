@@ -36,7 +36,14 @@ impl Allowed {
     }
 
     pub(super) fn add(&self, rules: &Rules) {
-        lock(&self.rules).push(rules.clone());
+        let mut all = lock(&self.rules);
+        // A reused server is started again and again.
+        if !all
+            .iter()
+            .any(|it| (&it.read, &it.list, &it.write) == (&rules.read, &rules.list, &rules.write))
+        {
+            all.push(rules.clone());
+        }
     }
 
     /// For a process that was started under other rules, and now serves this attempt.

@@ -19,6 +19,7 @@ use crate::source::Problem;
 use crate::sys::process::Launch;
 use crate::sys::sandbox::{self, Confinement, Namespace, Network, Rules};
 use crate::workdir;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Tells hooks, which stay outside, where the subjects' home is.
 pub const HOME_VAR: &str = "AGENT_TEST_HOME";
@@ -36,6 +37,8 @@ const DEVICES: [&str; 7] =
 pub struct SandboxPlan {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
+    /// Those of both that the setting names with `~`, each with its part below that.
+    in_home: Vec<(PathBuf, PathBuf)>,
     network: Network,
     pub hosts: Vec<Host>,
     has_hosted_server: bool,
@@ -61,7 +64,15 @@ impl SandboxPlan {
         let resolve = |paths: &[SandboxPath]| {
             paths.iter().map(|path| resolve(launcher, path)).collect::<Result<Vec<_>, _>>()
         };
+        let in_home =
+            setting.read.iter().chain(&setting.write).filter(|it| it.template.starts_with("~/"));
+        let in_home = in_home.filter_map(|it| {
+            let real = self::resolve(launcher, it).ok()?;
+            let below = real.strip_prefix(env::home_dir()?).ok()?.to_owned();
+            below.iter().all(|it| it != "..").then_some((real, below))
+        });
         Ok(Some(Self {
+            in_home: in_home.collect(),
             network,
             hosts: setting.hosts.clone(),
             has_hosted_server: has_hosted_server(launcher),
@@ -156,6 +167,7 @@ pub struct Sandbox {
     pub own_folders: Vec<PathBuf>,
     pub allowed: Arc<Allowed>,
     namespace: Arc<Namespace>,
+    has_ports_of_hooks: AtomicBool,
 }
 
 impl Sandbox {
@@ -168,7 +180,17 @@ impl Sandbox {
             own_folders: Vec::new(),
             allowed: Arc::new(allowed),
             namespace: Arc::default(),
+            has_ports_of_hooks: false.into(),
         }
+    }
+
+    pub fn open_ports_of_hooks(&self, ports: &[u16]) {
+        self.allowed.open_ports(ports.iter().copied());
+        self.has_ports_of_hooks.store(!ports.is_empty(), Ordering::Relaxed);
+    }
+
+    pub fn has_ports_of_hooks(&self) -> bool {
+        self.has_ports_of_hooks.load(Ordering::Relaxed)
     }
 
     pub fn home(&self) -> PathBuf {
@@ -185,7 +207,24 @@ impl Sandbox {
         [self.home(), self.temp_dir()]
             .iter()
             .chain(&xdg)
-            .try_for_each(|folder| workdir::create_private(folder))
+            .try_for_each(|folder| workdir::create_private(folder))?;
+        self.link_what_is_granted_in_the_real_home()
+    }
+
+    /// So that a subject finds it below `~`.
+    fn link_what_is_granted_in_the_real_home(&self) -> io::Result<()> {
+        let mut granted: Vec<_> =
+            self.plan.in_home.iter().filter(|(real, _)| real.exists()).collect();
+        // One that is below another is then there already.
+        granted.sort();
+        for (real, below) in granted {
+            let link = self.home().join(below);
+            if let Some(folder) = link.parent().filter(|_| !link.exists()) {
+                fs::create_dir_all(folder)?;
+                std::os::unix::fs::symlink(real, link)?;
+            }
+        }
+        Ok(())
     }
 
     /// The paths of the setting's `read` that are not there, and so give nothing.

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::base::json::{items, strings_in};
@@ -19,6 +20,24 @@ const KINDS: [(&str, &str); 7] = [
     ("execute", "exec shell bash run command"),
     ("fetch", "fetch web http"),
 ];
+
+/// All that a block of content shows the user. A resource stands on lines of its own.
+pub fn shown_text(content: &Value) -> String {
+    if let Value::Array(blocks) = content {
+        return blocks.iter().map(shown_text).collect();
+    } else if let Some(text) = content["text"].as_str().or(content.as_str()) {
+        return text.to_owned();
+    }
+    let resource = content.get("resource").unwrap_or(content);
+    let blob = resource["blob"]
+        .as_str()
+        .and_then(|it| String::from_utf8(BASE64_STANDARD.decode(it).ok()?).ok());
+    let texts = ["title", "name", "description", "uri", "text"]
+        .into_iter()
+        .filter_map(|key| resource[key].as_str());
+    let lines: Vec<_> = texts.chain(blob.as_deref()).collect();
+    if lines.is_empty() { String::new() } else { format!("\n{}\n", lines.join("\n")) }
+}
 
 /// One call, as the agent's updates have described it so far.
 pub struct ReportedCall {
@@ -87,8 +106,10 @@ impl ReportedCall {
     }
 
     pub fn output(&self) -> Value {
-        let texts =
-            items(&self.fields["content"]).iter().filter_map(|it| it["content"]["text"].as_str());
+        let texts = items(&self.fields["content"])
+            .iter()
+            .map(|it| shown_text(&it["content"]))
+            .filter(|it| !it.is_empty());
         let text = texts.collect::<Vec<_>>().join("\n");
         self.fields.get("rawOutput").filter(|_| text.is_empty()).cloned().unwrap_or(text.into())
     }

@@ -12,6 +12,7 @@ use crate::base::sync::spawn;
 use crate::base::text::one_line;
 use crate::evidence::AttemptError;
 use crate::project::settings::Program;
+use crate::subject::backlog::Backlog;
 use crate::subject::crash_site::crash;
 use crate::subject::lines::next_line;
 use crate::subject::{Lifetime, Subjects};
@@ -26,6 +27,9 @@ pub struct Link {
     outgoing: mpsc::UnboundedSender<Value>,
     incoming: mpsc::Receiver<Result<Value, BadMessage>>,
     last_id: u64,
+    backlog: Arc<Backlog>,
+    /// The last message is an update, which counts as dealt with once the next is asked for.
+    is_on_an_update: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +56,8 @@ impl Link {
                 let _ = stdin.write_all(format!("{message}\n").as_bytes()).await;
             }
         });
+        let backlog = Arc::new(Backlog::of(&stdout)?);
+        let (unread, _) = (Arc::clone(&backlog), subjects.backlog.set(Arc::clone(&backlog)));
         let (sender, incoming) = mpsc::channel(64);
         let (label, noise, redactor) = (
             process.label.clone(),
@@ -60,7 +66,8 @@ impl Link {
         );
         spawn(async move {
             let mut stdout = BufReader::new(stdout);
-            while let Some(line) = next_line(&mut stdout, &label).await.transpose() {
+            while let Some(line) = unread.reading(next_line(&mut stdout, &label)).await.transpose()
+            {
                 let message = match line.map(|line| (serde_json::from_slice::<Value>(&line), line))
                 {
                     Ok((Ok(message), _)) if message.get("jsonrpc").is_some() => Ok(message),
@@ -77,12 +84,13 @@ impl Link {
                     }
                     Err(cause) => Err(cause.into()),
                 };
+                unread.add_message();
                 if sender.send(message).await.is_err() {
                     break;
                 }
             }
         });
-        Ok(Self { process, outgoing, incoming, last_id: 0 })
+        Ok(Self { process, outgoing, incoming, last_id: 0, backlog, is_on_an_update: false })
     }
 
     fn send(&self, mut message: Value) {
@@ -111,6 +119,9 @@ impl Link {
 
     /// An error is the end of the agent, or a message that cannot be read.
     pub async fn next(&mut self) -> Result<Value, AttemptError> {
+        if std::mem::take(&mut self.is_on_an_update) {
+            self.backlog.remove_message();
+        }
         let is_over = async {
             self.process.exited().await;
             tokio::time::sleep(AFTER_EXIT).await;
@@ -121,7 +132,13 @@ impl Link {
             () = is_over => None,
         };
         match message {
-            Some(message) => Ok(message?),
+            Some(message) => {
+                self.is_on_an_update = message.as_ref().is_ok_and(|it| it.get("id").is_none());
+                if !self.is_on_an_update {
+                    self.backlog.remove_message();
+                }
+                Ok(message?)
+            }
             None => Err(crash(self.process.exit_description().await, None)),
         }
     }

@@ -185,9 +185,7 @@ impl AcpSession {
     async fn take_update(&mut self, update: &Value) {
         match update["sessionUpdate"].as_str() {
             Some("agent_message_chunk") => {
-                let content = &update["content"];
-                self.answer
-                    .push_str(content["text"].as_str().or(content.as_str()).unwrap_or_default())
+                self.answer.push_str(&super::calls::shown_text(&update["content"]))
             }
             Some("tool_call" | "tool_call_update") => {
                 let index = self.note_call(update);
