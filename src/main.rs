@@ -18,6 +18,7 @@ mod project;
 mod protocol;
 mod report;
 mod run;
+mod service;
 mod source;
 mod subject;
 mod sys;

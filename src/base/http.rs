@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use reqwest::Url;
 use reqwest::redirect::Policy;
+use reqwest::{ClientBuilder, Url};
 
 use crate::base::text::with_causes;
+
+const USER_AGENT: &str = concat!("cargo-agent-test/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ClientError {
@@ -17,7 +19,13 @@ pub enum ClientError {
 
 /// Follows no redirect: one would turn a POST into a GET, or take the key somewhere else.
 pub fn client_for(url: &str) -> Result<reqwest::Client, ClientError> {
-    build(url, Policy::none())
+    build(url, Policy::none(), |it| it.user_agent(USER_AGENT))
+}
+
+/// For requests of others. On this machine it keeps no connection, since the next server on a port may be another.
+pub fn relay_for(url: &str) -> Result<reqwest::Client, ClientError> {
+    let is_local = loopback_address(url).is_some();
+    build(url, Policy::none(), |it| if is_local { it.pool_max_idle_per_host(0) } else { it })
 }
 
 /// Follows the redirects that keep the method and the origin, as from /mcp to /mcp/.
@@ -33,21 +41,28 @@ pub fn mcp_client_for(url: &str) -> Result<reqwest::Client, ClientError> {
                 redirect.stop()
             }
         }),
+        |it| it.user_agent(USER_AGENT),
     )
 }
 
-fn build(url: &str, redirects: Policy) -> Result<reqwest::Client, ClientError> {
-    let url = Url::parse(url).map_err(|error| ClientError::InvalidUrl(error.to_string()))?;
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds several times faster"
     )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    rustls::crypto::ring::default_provider()
+}
 
-    let mut builder = reqwest::Client::builder()
-        .redirect(redirects)
-        .connect_timeout(Duration::from_secs(10))
-        .user_agent(concat!("cargo-agent-test/", env!("CARGO_PKG_VERSION")));
+fn build(
+    url: &str,
+    redirects: Policy,
+    finish: impl Fn(ClientBuilder) -> ClientBuilder,
+) -> Result<reqwest::Client, ClientError> {
+    let url = Url::parse(url).map_err(|error| ClientError::InvalidUrl(error.to_string()))?;
+    let _ = cryptography().install_default();
+
+    let mut builder =
+        reqwest::Client::builder().redirect(redirects).connect_timeout(Duration::from_secs(10));
     if url.scheme() == "http" {
         // Loading the system's certificates takes time, and fails where there are none.
         builder = builder.tls_certs_only([]);
@@ -55,7 +70,7 @@ fn build(url: &str, redirects: Policy) -> Result<reqwest::Client, ClientError> {
     if loopback_address(url.as_str()).is_some() {
         builder = builder.no_proxy();
     }
-    builder.build().map_err(|error| ClientError::Build(with_causes(&error)))
+    finish(builder).build().map_err(|error| ClientError::Build(with_causes(&error)))
 }
 
 /// A URL without the parts that may hold credentials.

@@ -1,5 +1,6 @@
 //! Helpers that know nothing of agents or cases.
 
+pub mod compare;
 pub mod diff;
 pub mod docx;
 pub mod files;

@@ -17,11 +17,13 @@ pub fn check(suite: Suite, case: &Fields<'_>, mocks: &[Fields<'_>]) {
                 "in the capability suite, which has no agent",
                 MOVE_TO_AN_AGENT_SUITE,
             );
-            case.forbid(
-                &["mocks"],
-                "in the capability suite, which runs the real tools",
-                "move the case to suites/scenario",
-            );
+            for table in mocks {
+                table.forbid(
+                    &["llm", "tools", "strict"],
+                    "in the capability suite, which runs the real tools",
+                    "move the case to suites/scenario",
+                );
+            }
         }
         Suite::Scenario if !mocks.iter().any(|table| table.has("llm") || table.has_unknown_key) => {
             if !case.has_unknown_key {

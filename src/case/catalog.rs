@@ -48,6 +48,9 @@ pub struct Catalog {
     pub tools: Vec<ToolInfo>,
     pub command_agents: Vec<String>,
     pub servers: Vec<String>,
+    pub services: Vec<String>,
+    /// The settings allow some host.
+    pub reaches_out: bool,
     /// What the MCP servers tell a model about their tools.
     pub instructions: Vec<String>,
     /// Its tools and fixtures have moved to the fields here.

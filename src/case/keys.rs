@@ -163,7 +163,31 @@ pub const STEP: &[Key] = &[
 pub const MOCKS: &[Key] = &[
     Key::new("llm", Table(SCRIPT), "The scripted model. Only in suites/scenario."),
     Key::new("tools", Map(&Table(TOOL_MOCK)), "Mocks, by tool name."),
+    Key::new(
+        "http",
+        List(&Table(HTTP_MOCK)),
+        "Answers to what tools send. The first unused entry that fits answers.",
+    ),
     Key::new("strict", Flag, "A call with no mock is an error."),
+];
+
+#[rustfmt::skip]
+pub const HTTP_MOCK: &[Key] = &[
+    Key::new("request", Text, "A method, and a URL or a path. * stands for any text.").required(),
+    Key::new("match", OneOf(&[Text, Table(HTTP_MATCH)]), "What the request must hold."),
+    Key::new("status", Schema(|| json!({"type": "integer", "minimum": 200, "maximum": 599})), "Default: 200."),
+    Key::new("headers", HEADERS, "Of the response."),
+    Key::new("json", Any, "The response's body, as JSON."),
+    Key::new("body", Text, "The response's body, as text."),
+    Key::new("times", TIMES, "How often the entry may answer."),
+    Key::new("delay", DURATION, "Before the response."),
+    Key::new("drop", Words(&["before", "after"]), "Drops the connection, before or after the request has taken effect."),
+];
+
+pub const HTTP_MATCH: &[Key] = &[
+    Key::new("json", Any, "A subset of the body."),
+    Key::new("regex", Text, "Sought in the body."),
+    Key::new("headers", HEADERS, "* stands for any text."),
 ];
 
 pub const SCRIPT: &[Key] = &[
@@ -190,7 +214,7 @@ pub const SCRIPT_ENTRY: &[Key] = &[
         Text,
         "Why it stops: stop, tool_calls, length, content_filter, or any word.",
     ),
-    Key::new("headers", Map(&OneOf(&[Text, Count(0)])), "Of the HTTP response."),
+    Key::new("headers", HEADERS, "Of the HTTP response."),
     Key::new("times", TIMES, "How often the entry may answer."),
     Key::new("error", Table(HTTP_ERROR), "An HTTP error in place of a reply."),
     Key::new("cut_after", CHUNKS, "Breaks the connection after this many chunks."),
@@ -249,6 +273,7 @@ pub const DURATION: Shape = Named(
         json!({"description": about, "type": ["string", "number"]})
     }),
 );
+pub const HEADERS: Shape = Map(&OneOf(&[Text, Count(0)]));
 /// A table, or a variable that holds one.
 pub const ARGUMENTS: Shape = Schema(|| json!({"type": ["object", "string"]}));
 const AMOUNT: Shape = Schema(|| json!({"type": "number", "minimum": 0}));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
+use super::http_mocks::{self, HttpMock};
 use super::keys;
 use super::scope::{Scope, compilable};
 use super::surroundings::{Files, read_files};
@@ -18,6 +19,7 @@ use crate::source::{Cursor, Fields, Place, compile_regex};
 pub struct Mocks {
     pub script: Option<Script>,
     pub tools: Vec<ToolMock>,
+    pub http: Vec<HttpMock>,
     pub strict: bool,
 }
 
@@ -137,6 +139,11 @@ impl Mocks {
         let mut mocks = Self::default();
         for fields in tables {
             mocks.script = fields.read("llm", |it| script(it, scope)).or(mocks.script);
+            // The case's own come first, so that they win over its group's.
+            mocks.http.splice(
+                ..0,
+                fields.get("http").map(|it| it.filled().list(http_mocks::read)).unwrap_or_default(),
+            );
             mocks.strict = fields.read("strict", Cursor::flag).unwrap_or(mocks.strict);
             for (name, table) in fields.get("tools").map(Cursor::entries).unwrap_or_default() {
                 if let Some(mock) = tool_mock(name, table, scope) {
@@ -185,7 +192,7 @@ fn response(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Speech> {
     })
 }
 
-fn times(fields: &Fields<'_>, default: Option<usize>) -> Option<usize> {
+pub(super) fn times(fields: &Fields<'_>, default: Option<usize>) -> Option<usize> {
     match fields.get("times") {
         Some(word) if word.as_text().is_some() => word.known("`times`", ["always"]).and(None),
         Some(count) => count.positive(),

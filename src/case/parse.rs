@@ -214,6 +214,9 @@ impl<'d> CaseReader<'_, 'd> {
             Surroundings::read(fields, group_fields, &self.layers("environment"), scope);
 
         let mut known: Vec<_> = VARIABLES.map(str::to_owned).into();
+        for name in &scope.catalog.services {
+            known.extend(["url", "port"].map(|part| format!("services.{name}.{part}")));
+        }
         if self.has_row() {
             known.push(format!("{}.", variables::ROW));
         }
@@ -415,7 +418,8 @@ impl<'d> CaseReader<'_, 'd> {
                 format!("the assertion id `{}` is taken", assertion.id),
             ));
         }
-        if !case.needs_real_model() && !case.may_have_snapshot() {
+        let may_record_http = case.sandbox.reaches_out() || self.scope.catalog.reaches_out;
+        if !case.needs_real_model() && !case.may_have_snapshot() && !may_record_http {
             self.own.forbid(
                 &["volatile"],
                 "in a case that has no recording and no snapshot",

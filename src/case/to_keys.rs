@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::agent::{AgentChoice, AgentPart, Input, default_max_steps};
 use super::assertion::Assertion;
 use super::definition::{Case, Definition};
+use super::http_mocks::HttpMock;
 use super::mocks::{ENDINGS, Entry, Matcher, Mocks, Script, SideEffect, Speech, ToolMock};
 use super::policy::{Policy, PolicyRule};
 use super::steps::{Action, Step};
@@ -207,11 +208,31 @@ fn of_step(Step { action, save, timeout, assertions, place: _ }: &Step) -> Value
     keys
 }
 
-fn of_mocks(Mocks { script, tools, strict }: &Mocks) -> Value {
+fn of_mocks(Mocks { script, tools, http, strict }: &Mocks) -> Value {
     let tools: Value = tools.iter().map(|it| (it.tool.as_str(), of_tool_mock(it))).collect();
-    let mut keys = given(json!({"strict": strict.then_some(true), "tools": tools}));
+    let mut keys = given(
+        json!({"strict": strict.then_some(true), "tools": tools, "http": http.iter().map(of_http_mock).collect::<Value>()}),
+    );
     if let Some(script) = script {
         keys["llm"] = of_script(script);
+    }
+    keys
+}
+
+fn of_http_mock(mock: &HttpMock) -> Value {
+    let HttpMock { wanted, status, headers, json, body, times, delay, drop, place: _ } = mock;
+    let mut matcher =
+        given(json!({"regex": wanted.regex, "headers": Value::from_iter(wanted.headers.clone())}));
+    if let Some(json) = &wanted.json {
+        matcher["json"] = json.clone();
+    }
+    let mut keys = given(json!({
+        "request": wanted.request, "match": wanted.text.as_deref().map_or(matcher, Value::from),
+        "status": Some(status).filter(|it| **it != 200), "headers": Value::from_iter(headers.clone()), "body": body,
+        "times": of_times(*times, Some(1)), "delay": of_delay(*delay), "drop": drop,
+    }));
+    if let Some(json) = json {
+        keys["json"] = json.clone();
     }
     keys
 }

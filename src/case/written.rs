@@ -69,7 +69,9 @@ fn table(keys: &Keys, path: &str) -> Option<Table> {
                 "/mocks" | "/mocks/llm" | "/mocks/tools" | "/environment" | "/environment/files",
                 Value::Object(keys),
             ) if !keys.is_empty() => Item::Table(self::table(keys, &path)?),
-            ("/steps" | "/mocks/llm/responses", Value::Array(items)) if !items.is_empty() => {
+            ("/steps" | "/mocks/llm/responses" | "/mocks/http", Value::Array(items))
+                if !items.is_empty() =>
+            {
                 Item::ArrayOfTables(
                     items
                         .iter()

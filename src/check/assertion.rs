@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::readable::Sought;
 use super::{
-    CheckContext, Evaluation, Observation, Remark, Unevaluable, Verdict, calls, files, judged,
-    outputs, requests, snapshot, spending,
+    CheckContext, Evaluation, Observation, Remark, Unevaluable, Verdict, calls, files, http,
+    judged, outputs, requests, snapshot, spending,
 };
 use crate::base::json::strings_in;
 use crate::base::redact::MASK;
@@ -96,6 +96,9 @@ fn a_secret_may_decide(kind: &Kind, evaluation: &Evaluation) -> bool {
         | Kind::JsonSchema(_)
         | Kind::Property { .. }
         | Kind::ToolCalled { args: Some(_), .. } => true,
+        Kind::HttpCalled { wanted, .. } => {
+            wanted.json.is_some() || !wanted.headers.is_empty() || wanted.request.contains('?')
+        }
         _ => false,
     }
 }
@@ -189,6 +192,10 @@ fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> 
             (vec![], Some(value))
         }
         Kind::Json { pointer, value } => (vec![pointer], Some(value)),
+        Kind::HttpCalled { wanted, .. } => {
+            *wanted = wanted.expand(&variables)?;
+            (vec![], None)
+        }
         Kind::FileContains { path, text } => (vec![path, text], None),
         Kind::Rubric(criteria) => (criteria.iter_mut().collect(), None),
         _ => (vec![], None),
@@ -236,6 +243,7 @@ async fn observe(kind: &Kind, assertion: &Assertion, context: &CheckContext<'_>)
             calls::called(context, tool, args.as_ref(), *times, result_code.as_deref())
         }
         Kind::ToolNotCalled(tool) => calls::not_called(context, tool),
+        Kind::HttpCalled { wanted, times } => http::called(context, negated, wanted, *times),
         Kind::ToolSequence(tools, mode) => calls::sequence(context, tools, *mode),
         Kind::ApprovalRequested { tool, source } => {
             calls::approval_requested(context, tool.as_deref(), *source)
@@ -290,6 +298,7 @@ async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluat
                 values[name] =
                     if name == "files" { context.texts()? } else { context.changed_paths()? };
             }
+            "http" => values[name] = http::variable(context)?,
             "effects" => values[name] = context.effects()?,
             "calls" | "tools" => context.require_seen(Aspect::Calls)?,
             "requests" => {
@@ -334,6 +343,18 @@ fn expected(kind: &Kind) -> Value {
             json!({"tool": tool, "args": args, "times": times, "resultCode": result_code}),
         ),
         Kind::ToolNotCalled(tool) => json!(format!("no call of {tool}")),
+        Kind::HttpCalled { wanted, times: None }
+            if wanted.json.is_none() && wanted.headers.is_empty() =>
+        {
+            json!(wanted.request)
+        }
+        Kind::HttpCalled { wanted, times } => {
+            let headers = Some(Value::from_iter(wanted.headers.clone()))
+                .filter(|_| !wanted.headers.is_empty());
+            without_nulls(
+                json!({"request": wanted.request, "json": wanted.json, "headers": headers, "times": times}),
+            )
+        }
         Kind::ToolSequence(tools, mode) => json!({"tools": tools, "mode": mode}),
         Kind::OutputContains(text)
         | Kind::OutputMatches(text)

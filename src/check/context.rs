@@ -214,15 +214,27 @@ impl<'a> CheckContext<'a> {
         }
         self.require_seen(Aspect::Network)?;
         self.require_seen(Aspect::Processes)?;
-        let counts = |it: &&Happened| {
-            it.moment.step.is_some()
-                && (!self.is_about_the_agent || it.moment.step_kind != Some(StepKind::Call))
-        };
-        Ok(self.facts.effects[self.since.effects..]
+        let happened: Vec<_> = self.facts.effects[self.since.effects..]
             .iter()
-            .filter(counts)
-            .map(|it| json!(it.effect.target))
-            .collect())
+            .filter(|it| self.counts(&it.moment))
+            .collect();
+        let relayed = |it: &Happened| self.facts.http.get(it.effect.request?.index());
+        super::http::require_whole(happened.iter().filter_map(|it| relayed(it)))?;
+        let describe = |it: &&Happened| {
+            let mut fields =
+                relayed(it).map_or(json!({}), |it| super::http::describe(it, self.facts));
+            for (name, value) in json!(it.effect.target).as_object().into_iter().flatten() {
+                fields[name] = value.clone();
+            }
+            fields
+        };
+        Ok(happened.iter().map(describe).collect())
+    }
+
+    /// Whether what happened then is the doing of what is tested.
+    pub fn counts(&self, moment: &Moment) -> bool {
+        moment.step.is_some()
+            && (!self.is_about_the_agent || moment.step_kind != Some(StepKind::Call))
     }
 
     pub fn changed_paths(&self) -> Result<Value, Unevaluable> {

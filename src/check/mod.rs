@@ -8,9 +8,9 @@
 mod approvals;
 mod assertion;
 mod calls;
-mod compare;
 mod context;
 mod files;
+mod http;
 pub mod implicit;
 mod judge;
 mod judged;
@@ -43,6 +43,7 @@ pub use self::context::{Services, Setting, Witness};
 pub use self::judge::Judge;
 pub use self::unevaluable::{Evaluation, Observation, Unevaluable};
 pub use self::verdict::{Check, Class, Remark, Stage, Verdict};
+use crate::base::compare;
 use crate::case::Case;
 
 /// The checks of a case besides its assertions. Each can only take a pass away.

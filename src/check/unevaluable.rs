@@ -39,6 +39,8 @@ pub enum Unevaluable {
     Unanswered(String),
     #[error("`{tool}` has no parameter `{name}`; {hint}")]
     UnknownParameter { tool: String, name: String, hint: String },
+    #[error("nothing was sent to `{wanted}`; did you mean `{sent}`?")]
+    NearPath { wanted: String, sent: String },
     #[error("nothing gives the result code `{code}`; {hint}")]
     UnknownCode { code: String, hint: String },
     #[error("{0} is not UTF-8 text, so it may hold the value in another form")]
@@ -89,6 +91,8 @@ pub enum Unevaluable {
     Error(Box<AttemptError>),
     #[error(transparent)]
     Variable(#[from] VariableError),
+    #[error(transparent)]
+    Pattern(#[from] crate::case::request_pattern::BadPattern),
     #[error(transparent)]
     Regex(#[from] InvalidRegex),
     #[error(transparent)]

@@ -26,6 +26,7 @@ async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Op
         (
             Kind::ToolNotCalled(_)
             | Kind::ToolCalled { times: Some(0), .. }
+            | Kind::HttpCalled { times: Some(0), .. }
             | Kind::ToolSequence(_, SequenceMode::Only)
             | Kind::WorkspaceUnchanged(_)
             | Kind::CostUnder(_)
@@ -34,6 +35,7 @@ async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Op
         )
         | (
             Kind::ToolCalled { times: None, .. }
+            | Kind::HttpCalled { times: None, .. }
             | Kind::ApprovalRequested { .. }
             | Kind::RequestContains { .. }
             | Kind::ToolOffered(_)
@@ -53,6 +55,10 @@ async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Op
                 view.calls.iter().filter(fits).count() > *times
             };
             is_too_often.then(|| assertion.clone())
+        }
+        (Kind::HttpCalled { wanted, times: Some(times) }, false) => {
+            let wanted = wanted.expand(&crate::base::sync::lock(context.variables)).ok()?;
+            super::http::is_too_often(context, wanted, *times).then(|| assertion.clone())
         }
         (Kind::ToolSequence(tools, SequenceMode::Strict), false) => {
             let made =

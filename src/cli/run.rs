@@ -195,12 +195,17 @@ fn warn_of_idle_flags(plan: &Plan) {
     }
     let options = &plan.options;
     let is_live = plan.cases.iter().any(Planned::is_live);
-    let is_replayed = plan.cases.iter().any(|planned| planned.mode.is_replay());
+    let is_replayed = plan.cases.iter().any(Planned::is_replayed);
+    let is_recorded = plan.cases.iter().any(|it| it.is_recorded(options));
     let has_snapshot = plan.cases.iter().any(|it| it.case.may_have_snapshot());
     for (is_idle, flag, lacking) in [
-        (options.live == Live::Record && !is_live, "--record", "a live model"),
         (
-            options.live == Live::RecordStale && !is_live && !is_replayed,
+            options.live == Live::Record && !is_recorded,
+            "--record",
+            "a live model or an allowed host",
+        ),
+        (
+            options.live == Live::RecordStale && !is_recorded && !is_replayed,
             "--record-stale",
             "a live model",
         ),

@@ -25,11 +25,11 @@ pub async fn stale(
 ) -> Outcome<BTreeSet<CaseKey>> {
     let trial = Options { fail_fast: Some(false), accepts_snapshots: false, ..options.clone() };
     let mut plan = Plan::new(loaded, &is_selected, trial)?;
-    plan.cases.retain(|it| it.mode.is_replay());
+    plan.cases.retain(Planned::is_replayed);
     let total = plan.cases.len();
     let is_missing = |it: &mut Planned| {
         let is_row = it.case.rated_dataset().is_some();
-        it.recorded_trials() < if is_row { 1 } else { it.needed() }
+        it.mode.is_replay() && it.recorded_trials() < if is_row { 1 } else { it.needed() }
     };
     let mut stale: BTreeSet<_> = plan.cases.extract_if(.., is_missing).map(|it| it.key).collect();
     let quiet = context.run_quietly(loaded, plan).await?;

@@ -37,7 +37,9 @@ ids! {
     ApprovalId,
     /// A program that a subject has started.
     ProcessId,
-    /// A request to a model, with its reply.
+    /// An HTTP request of a tool.
+ RequestId,
+ /// A request to a model, with its reply.
     ExchangeId,
     /// A conversation with a model: a request, and those that go on from it.
     ThreadId

@@ -17,6 +17,9 @@ pub struct Visibility {
     network: Option<Seen>,
     #[serde(skip_serializing_if = "Option::is_none")]
     processes: Option<Seen>,
+    /// Only where there is a proxy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    http: Option<Seen>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +48,7 @@ impl Visibility {
             Aspect::Usage => &self.usage,
             Aspect::Network => self.network.as_ref()?,
             Aspect::Processes => self.processes.as_ref()?,
+            Aspect::Http => self.http.as_ref()?,
         };
         match seen {
             Seen::Complete => None,
@@ -57,6 +61,14 @@ impl Visibility {
         self.processes.get_or_insert_default();
     }
 
+    pub fn watch_http(&mut self) {
+        self.http.get_or_insert_default();
+    }
+
+    pub fn has_http(&self) -> bool {
+        self.http.is_some()
+    }
+
     pub fn has_effects(&self) -> bool {
         self.network.is_some()
     }
@@ -64,7 +76,11 @@ impl Visibility {
     /// Those that the runner has looked at.
     pub fn aspects(&self) -> impl Iterator<Item = Aspect> {
         let all = Aspect::CHOICES.iter().map(|(_, aspect)| *aspect);
-        all.filter(|it| self.has_effects() || !Aspect::OF_EFFECTS.contains(it))
+        all.filter(|it| match it {
+            Aspect::Network | Aspect::Processes => self.has_effects(),
+            Aspect::Http => self.has_http(),
+            _ => true,
+        })
     }
 
     /// The first reason stays.
@@ -76,6 +92,7 @@ impl Visibility {
             Aspect::Usage => &mut self.usage,
             Aspect::Network => self.network.get_or_insert_default(),
             Aspect::Processes => self.processes.get_or_insert_default(),
+            Aspect::Http => self.http.get_or_insert_default(),
         };
         if *seen == Seen::Complete {
             *seen = Seen::Partial { because: because.to_owned() };

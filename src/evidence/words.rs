@@ -66,7 +66,11 @@ words! {
     Role { Agent = "agent", Judge = "judge", Persona = "persona" }
 
     /// A kind of thing that the runner may or may not have seen all of.
-    Aspect { Calls = "calls", Approvals = "approvals", Files = "files", Usage = "usage", Network = "network", Processes = "processes" }
+    Aspect { Calls = "calls", Approvals = "approvals", Files = "files", Usage = "usage", Network = "network", Processes = "processes", Http = "http" }
+    /// Of an HTTP request.
+    Answerer { Mock = "mock", Service = "service", Host = "host", Recording = "recording", Nobody = "nobody" }
+    /// When a mock drops the connection: before or after the request has taken effect.
+    Dropped { Before = "before", After = "after" }
     /// What a step asks an MCP server for, other than a tool.
     Fetched { Resource = "resource", Prompt = "prompt" }
     Change { Created = "created", Modified = "modified", Deleted = "deleted" }

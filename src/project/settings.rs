@@ -43,10 +43,11 @@ const KEYS: &[&str] = &[
     "harness",
     "mcp",
     "agents",
+    "services",
     "profiles",
 ];
 const ATTEMPT_VARIABLES: &[&str] =
-    &["package", "env.", "workdir", "group_dir", "objective", "attempt.id"];
+    &["package", "env.", "workdir", "group_dir", "objective", "attempt.id", "services."];
 const RUN_VARIABLES: &[&str] = &["package", "env."];
 pub const RISKS: &[(&str, Risk)] =
     &[("low", Risk::Low), ("medium", Risk::Medium), ("high", Risk::High)];
@@ -80,6 +81,7 @@ pub struct Settings {
     pub harness: Option<Program>,
     pub mcp: BTreeMap<String, McpServer>,
     pub agents: BTreeMap<String, AgentSettings>,
+    pub services: BTreeMap<String, ServiceSettings>,
 }
 
 /// Dollars per million tokens.
@@ -126,6 +128,13 @@ pub enum McpTransport {
         headers: Vec<(String, String)>,
         program: Option<Program>,
     },
+}
+
+#[derive(Clone, Debug)]
+pub struct ServiceSettings {
+    /// With none, `mocks.http` answers.
+    pub program: Option<Program>,
+    pub reuse: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -180,6 +189,7 @@ impl Default for Settings {
             harness: None,
             mcp: BTreeMap::new(),
             agents: BTreeMap::new(),
+            services: BTreeMap::new(),
         }
     }
 }
@@ -256,6 +266,7 @@ impl Settings {
         set(&mut self.harness, harness.and_then(|it| program(&it, ATTEMPT_VARIABLES)).map(Some));
         self.mcp.extend(named(&fields, "mcp", mcp_server));
         self.agents.extend(named(&fields, "agents", command_agent));
+        self.services.extend(named(&fields, "services", service));
     }
 
     pub fn programs(&self) -> impl Iterator<Item = &Program> {
@@ -263,7 +274,12 @@ impl Settings {
             McpTransport::Stdio(program) => Some(program),
             McpTransport::Http { program, .. } => program.as_ref(),
         });
-        self.harness.iter().chain(servers).chain(self.agents.values().map(|agent| &agent.program))
+        let services = self.services.values().filter_map(|it| it.program.as_ref());
+        self.harness
+            .iter()
+            .chain(servers)
+            .chain(services)
+            .chain(self.agents.values().map(|agent| &agent.program))
     }
 
     /// Every text of the settings that is given to a subject, with the name that it goes under, if any.
@@ -368,6 +384,47 @@ fn risks(fields: &Fields<'_>) -> Vec<ToolRisk> {
     risks.into_iter().map(|(tool, (risk, place))| ToolRisk { tool, risk, place }).collect()
 }
 
+/// Those that a server's settings may name.
+fn variables_of(table: Cursor<'_>, is_reused: bool) -> Option<&'static [&'static str]> {
+    if !is_reused {
+        return Some(ATTEMPT_VARIABLES);
+    }
+    let mut needs_attempt = false;
+    table.each_text(&mut |cursor, text| {
+        let is_of_an_attempt =
+            |it: &&str| ATTEMPT_VARIABLES[2..].contains(it) || it.starts_with("services.");
+        for variable in variables::named_in(text).filter(is_of_an_attempt) {
+            needs_attempt = true;
+            let message =
+                format!("a reused server outlives the attempt, so it cannot use `{variable}`");
+            cursor.refuse(message, "remove `reuse = true`, or the variable");
+        }
+    });
+    (!needs_attempt).then_some(RUN_VARIABLES)
+}
+
+fn service(name: Cursor<'_>, table: Cursor<'_>) -> Option<ServiceSettings> {
+    if name.as_text().is_some_and(|it| it.contains(['.', ' ', ':'])) {
+        return name.reject(
+            "a service's name is part of a variable, so it cannot hold a dot, a colon or a space",
+        );
+    }
+    let fields = table.fields(&["command", "bin", "args", "env", "reuse"])?;
+    if !fields.has("command") && !fields.has("bin") {
+        fields.forbid(
+            &["args", "env", "reuse"],
+            "for a service that `mocks.http` answers for",
+            "remove it, or give a `command` or a `bin`",
+        );
+        return Some(ServiceSettings { program: None, reuse: false });
+    }
+    let reuse = fields.read("reuse", Cursor::flag).unwrap_or(false);
+    Some(ServiceSettings {
+        program: Some(program(&fields, &[variables_of(table, reuse)?, &["port"]].concat())?),
+        reuse,
+    })
+}
+
 fn mcp_server(name: Cursor<'_>, table: Cursor<'_>) -> Option<McpServer> {
     if name.as_text().is_some_and(|name| name == HARNESS || name.contains('/')) {
         return name.reject(format!("a server's name cannot be `{HARNESS}` or hold a `/`"));
@@ -375,24 +432,7 @@ fn mcp_server(name: Cursor<'_>, table: Cursor<'_>) -> Option<McpServer> {
     let fields =
         table.fields(&["command", "bin", "url", "args", "env", "headers", "risk", "reuse"])?;
     let reuse = fields.read("reuse", Cursor::flag).unwrap_or(false);
-    let mut known_variables = ATTEMPT_VARIABLES;
-    if reuse {
-        known_variables = RUN_VARIABLES;
-        let mut needs_attempt = false;
-        table.each_text(&mut |cursor, text| {
-            for variable in
-                variables::named_in(text).filter(|it| ATTEMPT_VARIABLES[2..].contains(it))
-            {
-                needs_attempt = true;
-                let message =
-                    format!("a reused server outlives the attempt, so it cannot use `{variable}`");
-                cursor.refuse(message, "remove `reuse = true`, or the variable");
-            }
-        });
-        if needs_attempt {
-            return None;
-        }
-    }
+    let known_variables = variables_of(table, reuse)?;
     let is_started = fields.has("command") || fields.has("bin");
     let (_, value) = if is_started {
         fields.one_of(&["command", "bin"])

@@ -8,6 +8,7 @@ pub mod export;
 pub mod failure;
 pub mod github;
 pub mod html;
+mod http;
 mod junit;
 mod markdown;
 pub mod merge;

@@ -1,5 +1,6 @@
 //! `summary.md`: the facts in prose and tables, with no guessed cause and no advice.
 
+use super::http;
 use super::markdown::{block, code, table};
 use super::sent;
 use super::signals::Signals;
@@ -130,6 +131,20 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         ]
     });
     text += &table("Tool calls", ["Tool", "Arguments", "Source", "Result code", "Output"], calls);
+    let requests = facts.http.iter().map(|it| {
+        let (sent, maker) = (&it.request.shown, http::maker(it, facts));
+        let tools = facts.calls_open_at(it.moment.at).map(|it| code(&it.start.tool));
+        [
+            maker.map_or_else(
+                || tools.collect::<Vec<_>>().join(" or "),
+                |it| code(&format!("{} {}", it.start.tool, it.start.args)),
+            ),
+            code(&format!("{} {}", sent.method, sent.url)),
+            code(&http::body(&sent.body)),
+            code(&http::outcome(it)),
+        ]
+    });
+    text += &table("HTTP requests", ["Call", "Request", "Body", "Response"], requests);
     let approvals = facts.approvals.iter().map(|it| {
         [
             code(&it.tool),
@@ -146,7 +161,10 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         ]
     });
     text += &table("Files", ["Path", "Change"], files);
-    let effects = facts.effects.iter().filter(|it| !it.effect.target.is_in_the_workdir());
+    let effects = facts
+        .effects
+        .iter()
+        .filter(|it| !it.effect.target.is_in_the_workdir() && it.effect.request.is_none());
     text += &table(
         "Other effects",
         ["Effect"],

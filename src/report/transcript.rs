@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::sent;
 use super::sent::Briefing;
+use super::{http, sent};
 use crate::base::text::{clip, count, dollars, one_line, plain, word};
 use crate::conversation::Tool;
 use crate::evidence::attempt::millis_between;
-use crate::evidence::facts::hidden_folder_note;
+use crate::evidence::facts::{Facts, HttpExchange, hidden_folder_note};
 use crate::evidence::log::Record;
 use crate::evidence::{
     CallResult, Checked, Decision, Event, Execution, ModelResponse, Role, StepKind, ToolSource,
@@ -67,10 +67,44 @@ pub fn entries(records: &[Record]) -> impl DoubleEndedIterator<Item = Entry> {
 }
 
 /// Each with the place of its record.
-pub fn placed_entries(records: &[Record]) -> impl DoubleEndedIterator<Item = (usize, Entry)> {
-    records.iter().enumerate().filter_map(|(place, record)| {
+pub fn placed_entries(
+    records: &[Record],
+) -> Box<dyn DoubleEndedIterator<Item = (usize, Entry)> + '_> {
+    let entries = records.iter().enumerate().filter_map(|(place, record)| {
         Some((place, Entry { at: millis_between(&records[0], record), ..describe(&record.event)? }))
-    })
+    });
+    if !records.iter().any(|it| matches!(it.event, Event::HttpRequest(_))) {
+        return Box::new(entries);
+    }
+    // An agent's own call is logged only once it has ended, after the requests that it made.
+    let facts = Facts::of(records.iter().map(|it| &it.event));
+    let mut entries: Vec<_> = entries.collect();
+    for (place, entry) in &mut entries {
+        if let Event::HttpRequest(request) = &records[*place].event
+            && let Some(exchange) = facts.http.get(request.request.index())
+        {
+            *entry = Entry { at: entry.at, ..http_entry(exchange, &facts) };
+            *place =
+                http::maker(exchange, &facts).map_or(*place, |it| (*place).max(it.started.at - 1));
+        }
+    }
+    entries.sort_by_key(|(place, entry)| (*place, entry.kind == "http"));
+    Box::new(entries.into_iter())
+}
+
+fn http_entry(exchange: &HttpExchange, facts: &Facts) -> Entry {
+    let (sent, response) = (&exchange.request.shown, exchange.response.as_ref());
+    let mut title = format!("{} {}: {}", sent.method, sent.url, http::outcome(exchange));
+    if facts.calls_open_at(exchange.moment.at).nth(1).is_some() {
+        title += &format!(", during one of {}", http::candidates(exchange, facts));
+    }
+    let bodies = [("sent", Some(&sent.body)), ("got", response.map(|it| &it.body))];
+    let lines = bodies.iter().filter_map(|(word, body)| {
+        Some(format!("{word} {}", http::body(body.filter(|it| it.bytes > 0)?)))
+    });
+    let entry = Entry::new("http", title, lines.collect::<Vec<_>>().join("\n"))
+        .took(response.map(|it| it.duration_ms));
+    entry.went(response.and_then(|it| it.status).is_some_and(|it| it < 400))
 }
 
 /// As [`entries`], with the system prompt and the tools wherever the agent's model is given new ones.
@@ -156,6 +190,13 @@ pub fn describe(event: &Event) -> Option<Entry> {
         {
             return None;
         }
+        Event::Effect(effect) if effect.request.is_some() => return None,
+        Event::HttpRequest(request) => Entry::new(
+            "http",
+            format!("{} {}", request.shown.method, request.shown.url),
+            http::body(&request.shown.body),
+        ),
+        Event::HttpUnanswered { text, .. } => Entry::new("note", "", text),
         Event::Effect(effect) => Entry::new("effect", effect.target.to_string(), ""),
         Event::Blocked { text } => Entry::new("note", text.clone(), ""),
         Event::ControlRun(control) => Entry::new(
@@ -192,6 +233,8 @@ pub fn describe(event: &Event) -> Option<Entry> {
         Event::CaseStarted(_)
         | Event::FixturesCopied { .. }
         | Event::Watching
+        | Event::Proxying
+        | Event::HttpResponse(_)
         | Event::DeniedRead { .. }
         | Event::LocalsKnown(_)
         | Event::ToolsKnown { .. }

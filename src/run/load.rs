@@ -166,6 +166,7 @@ impl Loaded {
     /// Stops the reused servers, and whatever else is left of the run's processes.
     pub async fn close(&self) {
         join_all(self.members.iter().map(|member| member.launcher.stop_idle_servers())).await;
+        join_all(self.members.iter().map(|member| member.launcher.stop_services())).await;
         self.spawner.watchdog.sweep();
     }
 }

@@ -7,6 +7,7 @@ mod dispatcher;
 mod driver;
 mod group;
 mod hooks;
+pub mod http_mode;
 #[cfg(test)]
 mod tests;
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::attempt::{Performer, RunSubjects};
+use super::http_mode::HttpMode;
 use super::recordings::{Recorded, refuse_lucky_rows};
 use super::selection::{identity, is_in_shard, sample};
 use super::{Loaded, Member, debugging};
@@ -25,6 +26,7 @@ use crate::model::source::endpoint::Endpoint;
 use crate::model::source::recording::Flaw;
 use crate::project::environment;
 use crate::project::environment::{EndpointSettings, LiveOff};
+use crate::project::sandbox::Host;
 use crate::source::{Problem, Problems};
 use crate::subject::PackageLauncher;
 use crate::subject::sandbox::SandboxPlan;
@@ -65,7 +67,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn replays(&self, key: &CaseKey) -> bool {
+    pub(super) fn replays(&self, key: &CaseKey) -> bool {
         self.live == Live::Replay || self.live == Live::RecordStale && !self.stale.contains(key)
     }
 }
@@ -121,6 +123,9 @@ pub struct Planned {
     pub unjudged: Option<String>,
     pub real_model: RealModel,
     pub sandbox: Option<SandboxPlan>,
+    pub http: HttpMode,
+    /// Those that the proxy may reach, or replay. `None` stands for all.
+    pub allowed_hosts: Option<Vec<Host>>,
     pub timeout: Duration,
     pub retries: usize,
     pub trials: usize,
@@ -160,6 +165,15 @@ impl RealModel {
 impl Planned {
     pub fn is_live(&self) -> bool {
         matches!(self.real_model, RealModel::Live { .. })
+    }
+
+    /// Whether its model or its hosts answer from a recording.
+    pub fn is_replayed(&self) -> bool {
+        self.mode.is_replay() || self.http == HttpMode::Replay
+    }
+
+    pub fn is_recorded(&self, options: &Options) -> bool {
+        self.is_live() && options.live.records() || self.http == HttpMode::Record
     }
 
     /// How many trials must pass.
@@ -351,6 +365,8 @@ impl Planner<'_> {
                     _ => None,
                 },
                 checks: check::list_for(case),
+                http: HttpMode::Direct,
+                allowed_hosts: None,
                 sandbox: sandbox.and_then(|it| self.problems.note(it)).flatten(),
                 case: Arc::clone(case),
                 launcher: Arc::clone(&member.launcher),
@@ -362,7 +378,8 @@ impl Planner<'_> {
                 retries: options.retries.or(case.retries).unwrap_or(settings.retries),
                 trials: options.trials.or(case.trials).unwrap_or(1),
             };
-            if options.live.records() && needs_model {
+            planned.settle_http(options);
+            if options.live.records() && (needs_model || planned.http == HttpMode::Record) {
                 self.problems.note(planned.require_all_trials());
             }
             // Nobody has read the arguments that a real model will give.
@@ -442,7 +459,7 @@ impl Planner<'_> {
                 .help("use another policy, or leave the case out with --skip"),
             );
         }
-        if planned.mode.is_replay() || planned.is_live() && options.live.records() {
+        if planned.is_replayed() || planned.is_recorded(options) {
             for refusal in
                 (1..=planned.trials).filter_map(|trial| planned.read_recording(trial)?.err())
             {

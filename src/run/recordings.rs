@@ -57,7 +57,11 @@ impl Planned {
         }
         for trial in 1..=last {
             let path = self.recording_path(trial);
-            match recordings.remove(&trial) {
+            // A case that asks no real model, and has sent nothing, needs none.
+            let holds_something = |it: &Recording| {
+                self.is_live() || it.http.as_ref().is_some_and(|it| !it.is_empty())
+            };
+            match recordings.remove(&trial).filter(holds_something) {
                 Some(recording) => recording.write(&path),
                 None if path.exists() => std::fs::remove_file(&path),
                 None => Ok(()),

@@ -20,6 +20,7 @@ pub struct PackageLauncher {
     artifacts: Arc<Artifacts>,
     harness_stamp: OnceLock<Option<String>>,
     pub(super) reuse: Reuse,
+    pub(super) services: super::services::ReusedServices,
     /// Found at each server's first start.
     pub(super) revisions: Mutex<BTreeMap<String, super::mcp::Revision>>,
 }
@@ -53,6 +54,7 @@ impl PackageLauncher {
             artifacts: Arc::clone(artifacts),
             harness_stamp: OnceLock::new(),
             reuse: Reuse::default(),
+            services: Default::default(),
             revisions: Mutex::default(),
         })
     }

@@ -4,12 +4,14 @@ pub mod agent;
 mod backlog;
 mod crash_site;
 pub mod harness;
+mod hosted;
 mod launcher;
 mod lines;
 mod mcp;
 mod providers;
 mod reuse;
 pub mod sandbox;
+pub mod services;
 mod subjects;
 pub mod survey;
 

@@ -44,6 +44,8 @@ pub struct Subjects {
     pub sandbox: Option<Sandbox>,
     /// Only where a check needs the effects.
     pub watcher: Option<Arc<Watcher>>,
+    /// Leads the subjects to the attempt's proxy, if it has one.
+    pub proxy_env: OnceLock<Vec<(String, std::ffi::OsString)>>,
     /// Only in a closed run.
     pub hooks_watcher: Option<Arc<Watcher>>,
     /// The command that the harness is started under.
@@ -66,6 +68,8 @@ pub enum Lifetime {
     Subject,
     /// What a set-up hook starts in the background lasts until after teardown.
     Hook,
+    /// It lasts as long.
+    Service,
 }
 
 impl Subjects {
@@ -84,6 +88,7 @@ impl Subjects {
             sandbox: None,
             watcher: None,
             hooks_watcher: None,
+            proxy_env: OnceLock::new(),
             debugger: None,
             handle,
             backlog: OnceLock::new(),
@@ -141,7 +146,9 @@ impl Subjects {
         }
         let launch = self.launcher.launch(label, program, variables, &self.directory)?;
         match lifetime {
-            Lifetime::Hook => Ok(Launch { watcher: self.hooks_watcher.clone(), ..launch }),
+            Lifetime::Hook | Lifetime::Service => {
+                Ok(Launch { watcher: self.hooks_watcher.clone(), ..launch })
+            }
             Lifetime::Subject => self.confined(
                 Launch { withheld: self.withheld.clone(), ..launch },
                 self.sandbox.as_ref(),
@@ -161,6 +168,8 @@ impl Subjects {
             sandbox.confine(&self.launcher, &mut launch, is_reached)?;
         }
         launch.watcher.clone_from(&self.watcher);
+        // First, so that a setting or the case can still say otherwise.
+        launch.env.splice(..0, self.proxy_env.get().cloned().unwrap_or_default());
         let PackageLauncher { project, package, .. } = &*self.launcher;
         let unnamed =
             project.env.credentials.iter().filter(|it| !package.settings.secrets.contains(it));
@@ -406,6 +415,7 @@ impl Subjects {
     /// Stops what hooks left running, and returns what all the processes printed.
     pub async fn close(&self) -> Vec<Printed> {
         self.stop_processes(Lifetime::Hook, Duration::ZERO).await;
+        self.stop_processes(Lifetime::Service, Duration::ZERO).await;
         self.take_output()
     }
 

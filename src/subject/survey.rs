@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::sandbox::{Sandbox, SandboxPlan};
+use super::services::{self, Service};
 use super::{PackageLauncher, Subjects};
 use crate::base::text::suggest;
 use crate::case::catalog;
@@ -19,6 +20,7 @@ use crate::project::settings::{BUILTIN_AGENT, HARNESS};
 use crate::protocol::{Command, Description, ToolDescription};
 use crate::source::{Place, Problem, Problems, show_duration};
 use crate::workdir::Workdir;
+use std::collections::BTreeMap;
 
 /// Even where the attempts' timeout is shorter: a first start may have to fill caches.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -31,6 +33,8 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
         fixtures: catalog::builtin_fixtures(),
         command_agents,
         servers: settings.mcp.keys().cloned().collect(),
+        services: settings.services.keys().cloned().collect(),
+        reaches_out: settings.sandbox.reaches_out(),
         ..Catalog::default()
     };
     let prepare = || {
@@ -49,6 +53,7 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
     subjects.variables().set("group_dir", subjects.directory.display().to_string());
     subjects.variables().set("objective", "");
     subjects.variables().set("attempt", serde_json::json!({"id": "survey"}));
+    let _services = problems.note(start_services(&subjects).await);
     let (harness, servers) = tokio::join!(
         describe_harness(&subjects),
         join_all(settings.mcp.keys().map(|name| list_server(&subjects, name)))
@@ -67,6 +72,7 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
     catalog.incomplete = harness.is_err() || servers.iter().any(Result::is_err);
     catalog.instructions = subjects.server_instructions();
     subjects.stop_subjects(!catalog.incomplete).await;
+    subjects.close().await;
 
     catalog.harness = problems.note(harness).unwrap_or_default();
     refuse_duplicate_names(&catalog, problems);
@@ -106,6 +112,47 @@ async fn in_time<T>(
         )
         .help("start it by hand to see what it waits for, or raise `timeout`")),
     }
+}
+
+/// A server may need its database before it lists its tools.
+async fn start_services(subjects: &Subjects) -> Result<Vec<Arc<Service>>, Problem> {
+    /// Nothing listens there.
+    const DISCARD_PORT: u16 = 9;
+    let settings = &subjects.launcher.package.settings;
+    let (mut ports, mut started): (BTreeMap<_, _>, _) =
+        (settings.services.keys().map(|it| (it, DISCARD_PORT)).collect(), Vec::new());
+    for (name, service) in &settings.services {
+        subjects.variables().set("services", services::variable(ports.clone().into_iter()));
+        let is_named =
+            settings.passed_on().any(|(_, text)| text.contains(&format!("services.{name}.")));
+        if let Some(program) = service
+            .program
+            .as_ref()
+            .filter(|_| is_named && (settings.harness.is_some() || !settings.mcp.is_empty()))
+        {
+            let limit = settings.timeout.max(LEAST_TIMEOUT);
+            let too_slow = |_| {
+                Problem::at(
+                    &program.place,
+                    format!(
+                        "the service `{name}` did not listen on `port` within {}",
+                        show_duration(limit)
+                    ),
+                )
+            };
+            let service = tokio::time::timeout(limit, subjects.start_service(name))
+                .await
+                .map_err(too_slow)?;
+            let service = service.map_err(|it| Problem::at(&program.place, it.message))?;
+            ports.extend(service.as_ref().map(|it| (name, it.port.0)));
+            started.extend(service);
+        }
+    }
+    if let Some(sandbox) = &subjects.sandbox {
+        sandbox.allowed.open_ports(started.iter().map(|it| it.port.0));
+    }
+    subjects.variables().set("services", services::variable(ports.into_iter()));
+    Ok(started)
 }
 
 async fn describe_harness(subjects: &Subjects) -> Result<Description, Problem> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::case::request_pattern::Wanted;
 use crate::conversation::Speaker;
 use crate::evidence::{Asker, words};
 
@@ -20,6 +21,7 @@ pub const PROPERTY_VARIABLES: &[&str] = &[
     "files",
     "changed_files",
     "effects",
+    "http",
     "steps",
     "model_calls",
     "input_tokens",
@@ -41,6 +43,10 @@ pub enum Kind {
         result_code: Option<String>,
     },
     ToolNotCalled(String),
+    HttpCalled {
+        wanted: Wanted,
+        times: Option<usize>,
+    },
     ToolSequence(Vec<String>, SequenceMode),
     OutputContains(String),
     OutputMatches(String),

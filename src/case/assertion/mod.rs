@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 pub use self::kind::{Behavior, Condition, Kind, SequenceMode, Snapshotted};
 use self::types::behavior;
 pub use self::types::{COMMON_KEYS, TYPES};
+use super::expression;
 use super::scope::Scope;
 use crate::evidence::Suite;
+use crate::source::variables;
 use crate::source::{Cursor, Fields, Place};
 
 #[derive(Clone, Debug)]
@@ -138,9 +140,17 @@ impl Assertion {
     pub fn reads_variable(&self, name: &str) -> bool {
         let Kind::Property { invariant, postcondition } = &self.kind else { return false };
         // The expression may not parse until its `${{ … }}` are filled in.
+        let names_it = |text: &String| match variables::any_in(&text.as_str().into()) {
+            true => text
+                .split(|c: char| !c.is_alphanumeric() && !"_:/".contains(c))
+                .any(|it| it == name),
+            false => {
+                text.contains(name) && expression::variables_in(text).iter().any(|it| it == name)
+            }
+        };
         [invariant, postcondition]
             .into_iter()
-            .any(|it| matches!(it, Some(Condition::Cel(text)) if text.contains(name)))
+            .any(|it| matches!(it, Some(Condition::Cel(text)) if names_it(text)))
     }
 
     pub fn asserts_code(&self, code: &str) -> bool {

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use super::kind::{Behavior, Condition, Kind, PROPERTY_VARIABLES, SequenceMode, Snapshotted};
 use crate::base::files::confined;
+use crate::case::http_mocks;
 use crate::case::key::Key;
 use crate::case::key::Shape::{Any, Count, Flag, Text, Words};
 use crate::case::keys::{ARGUMENTS, DURATION};
+use crate::case::request_pattern::Wanted;
 use crate::case::scope::{Scope, compilable, read_args};
 use crate::case::user_schema::read_checking_schema;
 use crate::case::vacuous::matches_anything;
@@ -38,6 +40,8 @@ const VALUE: Key = Key::new("value", Any, "What is expected.");
 const PATH: Key = Key::new("path", Text, "A JSON Pointer, or a path in the work directory.");
 const ARGS: Key = Key::new("args", ARGUMENTS, "Arguments that the call must have.");
 const TIMES: Key = Key::new("times", Count(0), "The exact number of calls.");
+const JSON: Key = Key::new("json", Any, "A subset of the request's body.");
+const HEADERS: Key = Key::new("headers", keys::HEADERS, "Headers that the request must have.");
 const RESULT_CODE: Key = Key::new("result_code", Text, "The result code that the call must have.");
 const MODE: Key = Key::new(
     "mode",
@@ -56,6 +60,7 @@ pub const TYPES: &[AssertionType] = &[
     of("tool_not_called", &[VALUE], |it, scope| {
         scope.any_tool(value(it)?).map(Kind::ToolNotCalled)
     }),
+    of("http_called", &[VALUE, JSON, HEADERS, TIMES], http_called),
     of("tool_sequence", &[VALUE, MODE], sequence),
     of("output_contains", &[VALUE, IGNORE_CASE], |it, _| {
         needle(value(it)?).map(Kind::OutputContains)
@@ -140,6 +145,16 @@ fn tool_called(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {
         result_code: fields.read("result_code", Cursor::name),
         tool: scope.any_tool(value(fields)?)?,
     })
+}
+
+fn http_called(fields: &Fields<'_>, _: Scope<'_>) -> Option<Kind> {
+    let wanted = Wanted {
+        json: fields.get("json").map(Cursor::value),
+        headers: http_mocks::headers(fields),
+        request: http_mocks::request(value(fields)?)?,
+        ..Wanted::default()
+    };
+    Some(Kind::HttpCalled { wanted, times: fields.read("times", Cursor::count) })
 }
 
 fn approval_requested(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {

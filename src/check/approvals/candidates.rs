@@ -62,7 +62,7 @@ impl<'a> Review<'a> {
                     it.moment.during == [call.start.call_id] && it.tool != call.start.tool
                 };
                 let approval = answer.or_else(|| unpaired.iter().copied().find(is_its));
-                let open = self.opened_at(call)..call.ended_at.unwrap_or(usize::MAX);
+                let open = facts.span_of(call);
                 candidates.push(candidate(
                     &call.start.tool,
                     &call.start.args,
@@ -96,27 +96,6 @@ impl<'a> Review<'a> {
         let is_users_agent = call.start.caller == Caller::Agent
             && self.facts.agent().is_none_or(|it| it.kind != AgentKind::Builtin);
         !is_refused || is_users_agent && answer.is_some_and(|it| it.source == Asker::Runner)
-    }
-
-    /// An agent may run a call as soon as a stream has brought it, and tells of it only afterwards.
-    fn opened_at(&self, call: &Call) -> usize {
-        if call.is_runners() {
-            return call.started.at;
-        }
-        let exchanges = &self.facts.exchanges;
-        let asked_in = call.start.asked_in.and_then(|it| exchanges.get(it.index()));
-        let last_answered = || {
-            exchanges.iter().rfind(|it| {
-                it.is_agents_turn() && it.answered_at.is_some_and(|at| at < call.started.at)
-            })
-        };
-        match asked_in.or_else(last_answered) {
-            Some(it) if it.response.as_ref().is_some_and(|it| !it.streamed) => {
-                it.answered_at.unwrap_or(it.asked_at)
-            }
-            Some(it) => it.asked_at,
-            None => 0,
-        }
     }
 
     pub(super) fn standing(&self, candidate: &Candidate<'_>, deed: &Deed<'_>) -> Standing {

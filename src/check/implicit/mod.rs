@@ -29,7 +29,7 @@ pub fn list_for(case: &Case) -> Vec<&'static Check> {
         if case.is_under_fault {
             checks.push(&compliance::MOCKS_UNDER_FAULT);
         } else {
-            checks.extend([&compliance::MOCKS, &traffic::REPLIES_USED]);
+            checks.extend([&compliance::MOCKS, &traffic::REPLIES_USED, &super::http::MOCKS_FIT]);
         }
     }
     if !case.is_under_fault {

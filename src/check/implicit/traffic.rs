@@ -55,8 +55,13 @@ fn model_calls(context: &CheckContext<'_>) -> Verdict {
 fn replies_used(context: &CheckContext<'_>) -> Verdict {
     let (unused, has_stopped_early) =
         (&context.facts.unused_replies, context.facts.written_steps < context.case.steps.len());
-    match unused.last().filter(|_| !has_stopped_early).cloned() {
-        None => Verdict::holds(),
+    match unused
+        .iter()
+        .rfind(|it| !matches!(it, Unused::Mocks { .. }))
+        .filter(|_| !has_stopped_early)
+        .cloned()
+    {
+        None | Some(Unused::Mocks { .. }) => Verdict::holds(),
         Some(Unused::Recording { message }) => Verdict::Unknown(Remark {
             code: Some(ErrorCode::ReplayMismatch),
             ..Remark::gap(message)

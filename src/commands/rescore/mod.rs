@@ -54,6 +54,8 @@ pub fn plan(loaded: &Loaded, stored: StoredRun, options: Options) -> Result<Plan
         }
         indexes.push(index);
         plan.cases.push(Planned {
+            http: crate::run::http_mode::HttpMode::Direct,
+            allowed_hosts: None,
             key: result.key.clone(),
             checks: check::list_for(&case),
             launcher: Arc::clone(&member.launcher),

@@ -164,6 +164,18 @@ impl<'a> Replay<'a> {
     fn set_variables(&self) {
         let subjects = &self.attempt.subjects;
         subjects.variables().keep_only(&["workdir", "package", "fixtures", "row"]);
+        let locals = self.evidence.facts.locals.iter().flat_map(|it| &it.named);
+        let ports = locals.filter_map(|(name, address)| {
+            Some((
+                name.strip_prefix("services.")?.to_owned(),
+                address.rsplit(':').next()?.parse().ok()?,
+            ))
+        });
+        let ports: Vec<(String, u16)> = ports.collect();
+        subjects.variables().set(
+            "services",
+            crate::subject::services::variable(ports.iter().map(|(name, port)| (name, *port))),
+        );
         let objective = self.evidence.records.iter().find_map(|it| match &it.event {
             Event::UserMessage { text, .. } => Some(text),
             _ => None,

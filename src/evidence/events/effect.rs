@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::ids::{CallId, ProcessId};
+use crate::evidence::ids::{CallId, ProcessId, RequestId};
 use crate::evidence::words::Change;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -20,6 +20,15 @@ pub struct Effect {
     /// The sandbox does not allow it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_blocked: bool,
+    /// Where the runner has relayed it, and so knows all of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestId>,
+}
+
+impl Effect {
+    pub fn of(target: Target) -> Self {
+        Self { target, by: None, is_write: false, is_blocked: false, request: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,7 +44,7 @@ pub enum Target {
     Connection {
         address: String,
     },
-    /// Only plain HTTP can be read. The URL has no query, which may hold a secret.
+    /// The URL has no query, which may hold a secret.
     Request {
         method: String,
         url: String,

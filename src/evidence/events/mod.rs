@@ -3,6 +3,7 @@
 mod checked;
 mod effect;
 mod files;
+mod http;
 mod model;
 
 use std::sync::Arc;
@@ -13,9 +14,10 @@ use serde_json::Value;
 pub use self::checked::{Asked, Checked, RuleChecked, Unchecked};
 pub use self::effect::{Affected, ControlRun, Effect, Target};
 pub use self::files::{ALL_FILE_TEXT_BYTES, FILE_TEXT_BYTES, FileArtifact, ListedFile, Malformed};
+pub use self::http::{Content, HttpRequest, HttpResponse, Sent};
 pub use self::model::{Linted, ModelReply, ModelRequest, ModelResponse, Unused};
 use super::error::AttemptError;
-use super::ids::{ApprovalId, CallId, ExchangeId, StepId};
+use super::ids::{ApprovalId, CallId, ExchangeId, RequestId, StepId};
 use super::sandbox::SandboxInForce;
 use super::visibility::Visibility;
 use super::words::{
@@ -165,6 +167,17 @@ pub enum Event {
     /// From here on, the subjects' effects are logged.
     Watching,
     Effect(Effect),
+    /// From here on, the subjects' HTTP goes through the runner.
+    Proxying,
+    HttpRequest(Arc<HttpRequest>),
+    HttpResponse(Box<HttpResponse>),
+    /// No entry of `mocks.http` fits the request, and its host is not allowed.
+    HttpUnanswered {
+        request: RequestId,
+        text: String,
+        /// The case mocks that host or service.
+        is_mocked: bool,
+    },
     ControlRun(ControlRun),
     /// In an attempt that has failed: what the sandbox has blocked, and the setting that allows it.
     Blocked {

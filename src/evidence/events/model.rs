@@ -128,6 +128,16 @@ pub struct Linted {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "of", rename_all = "snake_case")]
 pub enum Unused {
-    Script { entries: Vec<String>, location: Location },
-    Recording { message: String },
+    Script {
+        entries: Vec<String>,
+        location: Location,
+    },
+    Recording {
+        message: String,
+    },
+    /// Of `mocks.http`.
+    Mocks {
+        entries: Vec<String>,
+        location: Location,
+    },
 }

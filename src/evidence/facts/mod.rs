@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use self::parts::{
-    Answer, Approval, Call, Exchange, FileChange, Happened, Line, Marks, Output, Purpose,
-    TakenStep, model_calls, spend,
+    Answer, Approval, Call, Exchange, FileChange, Happened, HttpExchange, Line, Marks, Output,
+    Purpose, TakenStep, model_calls, spend,
 };
 use super::denials::mentions_a_denial;
 use super::error::AttemptError;
@@ -27,6 +27,10 @@ use super::words::{
 use crate::base::text::clip;
 use crate::protocol::Risk;
 use crate::source::Location;
+use std::ops::Range;
+
+/// Of the blocked requests that a failure names.
+const MOST_ALLOWANCES: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
@@ -59,6 +63,9 @@ pub struct Facts {
     pub files_at_the_last_step: usize,
     pub changes_outside: Vec<(String, Change)>,
     pub effects: Vec<Happened>,
+    pub http: Vec<HttpExchange>,
+    /// Why, for each request to a mocked API that no entry fits.
+    pub unanswered_requests: Vec<String>,
     pub allowances: Vec<String>,
     pub control_run: Option<ControlRun>,
     pub denied_reads: Vec<(CallId, String)>,
@@ -235,6 +242,26 @@ impl Facts {
             Event::Effect(effect) => {
                 self.effects.push(Happened { effect: effect.clone(), moment: self.now.clone() })
             }
+            Event::Proxying => self.visibility.watch_http(),
+            Event::HttpRequest(request) => self.http.push(HttpExchange {
+                request: request.clone(),
+                response: None,
+                moment: self.now.clone(),
+            }),
+            Event::HttpResponse(response) => {
+                if let Some(exchange) = self.http.get_mut(response.request.index()) {
+                    exchange.response = Some((**response).clone());
+                }
+            }
+            Event::HttpUnanswered { text, is_mocked: true, .. } => {
+                self.unanswered_requests.push(text.clone())
+            }
+            Event::HttpUnanswered { text, .. } => {
+                if self.allowances.len() < MOST_ALLOWANCES && !self.allowances.contains(text) {
+                    self.allowances.push(text.clone());
+                    self.notes.push(text.clone());
+                }
+            }
             Event::Blocked { text } => self.allowances.push(text.clone()),
             Event::ControlRun(control) => self.control_run = Some(control.clone()),
             Event::DeniedRead { call_id, path } => self.denied_reads.push((*call_id, path.clone())),
@@ -328,6 +355,7 @@ impl Facts {
             exchanges: self.exchanges.len(),
             lines: self.conversation.len(),
             effects: self.effects.len(),
+            http: self.http.len(),
             files: self.tree.mark(),
         }
     }
@@ -338,6 +366,38 @@ impl Facts {
 
     pub fn call(&self, id: CallId) -> &Call {
         &self.calls[id.index()]
+    }
+
+    /// The numbers of the events between which the call may have run.
+    pub fn span_of(&self, call: &Call) -> Range<usize> {
+        self.opened_at(call)..call.ended_at.unwrap_or(usize::MAX)
+    }
+
+    /// An agent may run a call as soon as a stream has brought it, and tells of it only afterwards.
+    fn opened_at(&self, call: &Call) -> usize {
+        if call.is_runners() {
+            return call.started.at;
+        }
+        let exchanges = &self.exchanges;
+        let asked_in = call.start.asked_in.and_then(|it| exchanges.get(it.index()));
+        let last_answered = || {
+            exchanges.iter().rfind(|it| {
+                it.is_agents_turn() && it.answered_at.is_some_and(|at| at < call.started.at)
+            })
+        };
+        match asked_in.or_else(last_answered) {
+            Some(it) if it.response.as_ref().is_some_and(|it| !it.streamed) => {
+                it.answered_at.unwrap_or(it.asked_at)
+            }
+            Some(it) => it.asked_at,
+            None => 0,
+        }
+    }
+
+    pub fn calls_open_at(&self, event: usize) -> impl Iterator<Item = &Call> {
+        self.calls.iter().filter(move |it| {
+            it.ended_at.is_none_or(|end| end > event) && self.opened_at(it) <= event
+        })
     }
 
     /// The step that has started and not finished.

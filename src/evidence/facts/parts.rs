@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use crate::conversation::Usage;
 use crate::evidence::events::{
-    CallResult, CallStart, Effect, ModelReply, ModelRequest, ModelResponse,
+    CallResult, CallStart, Effect, HttpRequest, HttpResponse, ModelReply, ModelRequest,
+    ModelResponse,
 };
 use crate::evidence::file_tree::TreeMark;
 use crate::evidence::ids::{CallId, StepId};
@@ -41,6 +42,7 @@ pub struct Marks {
     pub exchanges: usize,
     pub lines: usize,
     pub effects: usize,
+    pub http: usize,
     pub files: TreeMark,
 }
 
@@ -190,6 +192,13 @@ pub struct FileChange {
 #[derive(Clone, Debug)]
 pub struct Happened {
     pub effect: Effect,
+    pub moment: Moment,
+}
+
+#[derive(Clone, Debug)]
+pub struct HttpExchange {
+    pub request: Arc<HttpRequest>,
+    pub response: Option<HttpResponse>,
     pub moment: Moment,
 }
 

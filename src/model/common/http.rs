@@ -83,27 +83,15 @@ pub enum StreamError {
 impl HttpRequest {
     /// What the body is compressed with.
     pub fn encoding(&self) -> Option<String> {
-        let encoding = self.headers.get(CONTENT_ENCODING)?.to_str().ok()?.trim().to_lowercase();
-        Some(encoding).filter(|it| it != "identity")
+        encoding_in(&self.headers)
     }
 
     /// Unpacks the body, if it is compressed in a way that the gateway knows.
     pub fn decompress(&mut self) -> io::Result<()> {
-        let packed = &self.body.bytes[..];
-        let decoder: Box<dyn Read> = match self.encoding().as_deref() {
-            Some("gzip" | "x-gzip") => Box::new(flate2::read::MultiGzDecoder::new(packed)),
-            Some("deflate") => Box::new(flate2::read::ZlibDecoder::new(packed)),
-            Some("zstd") => {
-                Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?)
-            }
-            _ => return Ok(()),
-        };
-        let mut body = Vec::new();
-        if decoder.take(MESSAGE_BYTES as u64 + 1).read_to_end(&mut body)? > MESSAGE_BYTES {
-            return Err(io::Error::other(too_large("it", MESSAGE_BYTES)));
+        if let Some(body) = unpacked(&self.headers, &self.body.bytes)? {
+            self.body = Payload::new(body);
+            self.headers.remove(CONTENT_ENCODING);
         }
-        self.body = Payload::new(body);
-        self.headers.remove(CONTENT_ENCODING);
         Ok(())
     }
 
@@ -147,4 +135,26 @@ impl HttpResponse {
         let body = Body::Stream(Box::pin(futures_util::stream::iter(chunks)));
         Self::new(200, EVENT_STREAM, body)
     }
+}
+
+fn encoding_in(headers: &HeaderMap) -> Option<String> {
+    let encoding = headers.get(CONTENT_ENCODING)?.to_str().ok()?.trim().to_lowercase();
+    Some(encoding).filter(|it| it != "identity")
+}
+
+/// `None` unless the body is compressed in a way that is known here.
+pub fn unpacked(headers: &HeaderMap, packed: &[u8]) -> io::Result<Option<Vec<u8>>> {
+    let decoder: Box<dyn Read> = match encoding_in(headers).as_deref() {
+        Some("gzip" | "x-gzip") => Box::new(flate2::read::MultiGzDecoder::new(packed)),
+        Some("deflate") => Box::new(flate2::read::ZlibDecoder::new(packed)),
+        Some("zstd") => {
+            Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?)
+        }
+        _ => return Ok(None),
+    };
+    let mut body = Vec::new();
+    if decoder.take(MESSAGE_BYTES as u64 + 1).read_to_end(&mut body)? > MESSAGE_BYTES {
+        return Err(io::Error::other(too_large("it", MESSAGE_BYTES)));
+    }
+    Ok(Some(body))
 }

@@ -229,6 +229,10 @@ impl Masks {
         self.comparable_request(&request, api)
     }
 
+    pub fn comparable_value(&self, value: Value) -> Value {
+        self.apply_within(value, |_| true)
+    }
+
     fn comparable_part(&self, value: &Value) -> Value {
         let mut masked = lock(&self.masked);
         let hash = masked.hasher().hash_one(value);

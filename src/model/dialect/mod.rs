@@ -9,6 +9,7 @@ pub mod chat;
 mod chunks;
 mod closed_schema;
 pub mod demands;
+pub mod embeddings;
 mod error;
 mod fields;
 mod gemini;

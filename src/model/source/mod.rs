@@ -5,7 +5,7 @@ mod delivery;
 pub mod endpoint;
 mod live;
 pub mod recording;
-mod replay;
+pub mod replay;
 mod script;
 mod script_uses;
 mod translated;

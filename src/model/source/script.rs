@@ -15,12 +15,14 @@ use crate::base::json::items;
 use crate::base::sync::{lock, pause};
 use crate::base::text::one_line;
 use crate::case::mocks::{Entry, Matcher, Script, Speech};
+use crate::conversation::Usage;
 use crate::conversation::{Part, Reply, Speaker, Stop, ToolCall};
 use crate::evidence::facts::{Line, Purpose};
 use crate::evidence::{AttemptError, Unused};
 use crate::handle::AttemptHandle;
 use crate::model::common::http::HttpResponse;
 use crate::model::common::price::SCRIPTED_MODEL;
+use crate::model::dialect::{embeddings, route};
 use crate::model::lint;
 use crate::source::compile_regex;
 use crate::source::variables::Variables;
@@ -96,6 +98,14 @@ impl ReplySource for ScriptSource {
         async move {
             if let Some(answer) = request.answer_without_model(context.exchange) {
                 return Ok(answer);
+            }
+            if let Some(vectors) =
+                embeddings::answer(route::route_of(&request.http.path), &request.json)
+            {
+                return Ok(Answer {
+                    known_usage: Some(Usage::default()),
+                    ..Answer::new(HttpResponse::json(200, &vectors))
+                });
             }
             let no_turn = || AttemptError::runtime(ScriptError::NoTurn(request.http.path.clone()));
             let turn = request.turn.as_ref().ok_or_else(no_turn)?;

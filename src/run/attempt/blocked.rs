@@ -13,7 +13,7 @@ use crate::base::sync::lock;
 use crate::evidence::denials::DENIAL_HINT;
 use crate::evidence::facts::Facts;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{ErrorCode, Event, Target};
+use crate::evidence::{Aspect, ErrorCode, Event, Target};
 
 const MOST_NAMED: usize = 3;
 
@@ -25,7 +25,8 @@ fn allowance(what: &str, key: &str, value: &str) -> String {
 }
 
 fn blocked_effects(facts: &Facts) -> impl Iterator<Item = String> {
-    let blocked = facts.effects.iter().filter(|it| it.effect.is_blocked);
+    let blocked =
+        facts.effects.iter().filter(|it| it.effect.is_blocked && it.effect.request.is_none());
     blocked.filter_map(|it| match &it.effect.target {
         // One that is made can be allowed only through a folder that is there.
         Target::File { path, .. } => {
@@ -46,15 +47,21 @@ fn blocked_read(path: &Path) -> Option<String> {
 
 pub async fn explain(original: &Original<'_>) {
     let (attempt, facts) = (original.attempt, original.attempt.recorder.log_and_share(None));
-    if has_passed(&facts) || attempt.subjects.sandbox.is_none() {
+    if has_passed(&facts) {
+        return;
+    } else if let Some(because) = facts.visibility.gap(Aspect::Http) {
+        return attempt.recorder.log(Event::Blocked { text: because.to_owned() });
+    } else if attempt.subjects.sandbox.is_none() {
         return;
     }
     let mut blocked: BTreeSet<_> = blocked_effects(&facts).collect();
     let could_be_the_cause = facts.errors.iter().all(|it| it.code == ErrorCode::RuntimeException);
     // Most variants of an experiment are meant to fail.
     let may_repeat = attempt.shared.plan.options.throwaway.is_none();
+    let is_explained = !facts.allowances.is_empty() || !facts.unanswered_requests.is_empty();
     drop(facts);
     if blocked.is_empty()
+        && !is_explained
         && could_be_the_cause
         && may_repeat
         && let Some(closed) = original.run_closed(&[], World::StandIns).await

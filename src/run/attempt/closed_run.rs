@@ -8,6 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use tokio::task::JoinSet;
 
 use super::effects::{EffectLog, World};
+use super::http::Doors;
 use super::{Attempt, Pass, Ticket, setup};
 use crate::base::sync::{blocking, lock};
 use crate::evidence::facts::Facts;
@@ -18,6 +19,7 @@ use crate::handle::AttemptHandle;
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
 use crate::subject::Subjects;
+use crate::subject::services;
 use crate::sys::watcher::{Shadows, StandIns, Unheeded, Watcher};
 use crate::variant::twin;
 use crate::workdir::{self, Workdir};
@@ -84,6 +86,8 @@ impl Original<'_> {
         let (handle, queue) = AttemptHandle::open();
         let mut subjects = Subjects::new(launcher, workdir.path.clone(), handle);
         subjects.may_reuse = false;
+        let doors = Doors::open(&planned).ok()?;
+        subjects.variables().set("services", services::variable(doors.of_services()));
         let (mut closed, _gateway_key) =
             Attempt::new(real.shared, &planned, ticket, &recorder, subjects, group, None);
 
@@ -98,6 +102,9 @@ impl Original<'_> {
         closed.subjects.hooks_watcher =
             Some(Watcher::new(Arc::new(Unheeded), Some(stand_ins.clone())));
         closed.watch(Arc::clone(&effects), Some(stand_ins));
+        closed
+            .serve_http(doors, ticket, real.http.as_ref().map(|it| it.traffic.for_a_closed_run()))
+            .ok()?;
         closed.carry_out(queue, Pass::Closed).await;
         blocking(move || drop((workdir, folder))).await;
 

@@ -10,9 +10,10 @@ mod effects;
 mod escapes;
 mod files;
 mod finish;
+mod http;
+mod references;
 mod requests;
 mod rust_case;
-mod services;
 mod setup;
 mod steps;
 mod surroundings;
@@ -37,11 +38,13 @@ use self::effects::{EffectLog, World};
 use self::escapes::Escapes;
 use self::files::Files;
 pub use self::finish::{Ended, FinishedAttempt};
+use self::http::Doors;
 pub use self::setup::{case_start, set_shared_variables};
 pub use self::steps::label_of;
 use self::surroundings::Surroundings;
 use self::witness::LiveWitness;
 use super::group::OpenGroup;
+use super::http_mode::HttpMode;
 use super::plan::{Plan, Planned};
 use super::tally::AttemptOutcome;
 use crate::base::sync::blocking;
@@ -71,6 +74,7 @@ use crate::run::attempt::tools::Tools;
 use crate::run::attempt::turns::Turns;
 use crate::subject::Subjects;
 use crate::subject::agent::Agent;
+use crate::subject::services;
 use crate::sys::interrupts::Interrupts;
 use crate::sys::process_table;
 use crate::workdir::Workdir;
@@ -133,6 +137,8 @@ pub struct Attempt<'a> {
     seed: u64,
     /// Only where they are watched.
     effects: Option<Arc<EffectLog>>,
+    /// Only with a proxy or a named service.
+    http: Option<http::Http>,
     /// The second of a kind has `-2` in its name.
     snapshots_taken: Mutex<HashMap<Snapshotted, usize>>,
 }
@@ -237,20 +243,23 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
                 subjects.export(profiles::PROFILE_VAR, &pattern.display().to_string());
             }
             let carried_out = catch_panic(async {
+                let doors = Doors::open(planned)?;
+                subjects.variables().set("services", services::variable(doors.of_services()));
                 let (mut attempt, _gateway_key) =
                     Attempt::new(shared, planned, ticket, recorder, subjects, group, recording);
-                if check::needs_effects(case, &planned.checks)
+                // The watcher also tells whether a client goes around the proxy.
+                if planned.http != HttpMode::Direct
+                    || check::needs_effects(case, &planned.checks)
                     || planned.sandbox.as_ref().is_some_and(|it| it.lists_hosts())
                 {
                     attempt.watch(EffectLog::new(&attempt, World::Real), None);
                 }
+                attempt.serve_http(doors, ticket, None)?;
                 attempt.carry_out(queue, Pass::Real { ticket, group }).await;
                 attempt.to_record()
             });
-            (
-                Some(workdir),
-                carried_out.await.map_err(|panic| recorder.end_in_error(panic)).ok().flatten(),
-            )
+            let recorded = carried_out.await.unwrap_or_else(|panic| Err(panic.into()));
+            (Some(workdir), recorded.map_err(|error| recorder.end_in_error(error)).ok().flatten())
         }
         Err(error) => {
             recorder.end_in_error(error);
@@ -280,6 +289,9 @@ impl Attempt<'_> {
         let body = async {
             surroundings.set_up().await?;
             self.take_in_what_hooks_made().await;
+            if let Some(http) = &self.http {
+                http.traffic.heed(true);
+            }
             escapes.start().await;
             if self.subjects.debugger.is_some() {
                 let text = "the harness ran under a debugger, with no timeouts, and what it printed is not kept";
@@ -322,6 +334,7 @@ impl Attempt<'_> {
                 self.subjects.retire_servers();
             }
             self.subjects.stop_subjects(!self.recorder.has_error()).await;
+            self.end_http().await;
             escapes.look().await;
             if self.recorder.has_error() {
                 files.look_everywhere().await;
@@ -362,6 +375,9 @@ impl Attempt<'_> {
             }
             () = Box::pin(wind_up) => {}
         }
+        if let Some(http) = &self.http {
+            http.traffic.close().await;
+        }
         self.recorder.log_all(self.subjects.take_output().into_iter().map(Event::from));
         blocked::hint(self.recorder);
     }
@@ -380,9 +396,14 @@ impl Attempt<'_> {
         let folders =
             sandbox.iter().flat_map(|it| &it.own_folders).chain([&self.subjects.directory]);
         let marks: Vec<_> = folders.map(|it| format!("{WORKDIR_VAR}={}", it.display())).collect();
-        let ports = blocking(move || process_table::listening_ports(&marks)).await;
+        let mut ports = blocking(move || process_table::listening_ports(&marks)).await;
+        // A service is reached through the runner, which logs what passes.
+        ports.retain(|port| self.http.as_ref().is_none_or(|it| !it.has_a_program_at(*port)));
         if let Some(sandbox) = sandbox {
             sandbox.open_ports_of_hooks(&ports);
+        }
+        if let Some(http) = &self.http {
+            let _ = http.traffic.hooks_ports.set(ports.clone());
         }
         if let Some(effects) = &self.effects {
             effects.note_what_hooks_made(ports);

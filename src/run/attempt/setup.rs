@@ -230,7 +230,17 @@ impl<'a> Attempt<'a> {
         ];
         // An attempt that is judged again has those of the one that was stored.
         let locals = recorder.facts(|facts| facts.locals.clone()).unwrap_or_else(|| {
-            let named = named.map(|(name, value)| (name.to_owned(), value)).into();
+            let of_service = |name: &String| {
+                let url =
+                    subjects.variables().text(&format!("${{{{ services.{name}.url }}}}")).ok()?;
+                Some((format!("services.{name}"), url.trim_start_matches("http://").to_owned()))
+            };
+            let services = launcher.package.settings.services.keys().filter_map(of_service);
+            let named = named
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .chain(services)
+                .collect();
             let locals = Locals { named, sandbox_home: home.map(|it| it.display().to_string()) };
             recorder.log(Event::LocalsKnown(locals.clone()));
             locals
@@ -244,7 +254,14 @@ impl<'a> Attempt<'a> {
             Some((format!("env.{name}"), value.to_owned()))
         });
 
-        let recorded_on = recording.as_ref().map(|it| &it.today).filter(|it| !it.is_empty());
+        let of_hosts = (recording.is_none() && planned.is_replayed())
+            .then(|| planned.read_recording(ticket.trial)?.ok())
+            .flatten();
+        let recorded_on = recording
+            .as_ref()
+            .or(of_hosts.as_ref())
+            .map(|it| &it.today)
+            .filter(|it| !it.is_empty());
         let dates =
             recorded_on.and_then(|then| dates::pattern(&[then.clone(), dates::today()].concat()));
         let volatile = launcher.package.settings.volatile.iter().chain(&case.volatile).cloned();
@@ -342,6 +359,7 @@ impl<'a> Attempt<'a> {
                 seed,
                 snapshots_taken: Default::default(),
                 effects: None,
+                http: None,
             },
             gateway_key,
         )
@@ -386,19 +404,25 @@ impl<'a> Attempt<'a> {
     }
 
     /// The recording that replaces the stored one if the attempt passes.
-    pub fn to_record(&self) -> Option<Recording> {
-        (self.planned.is_live() && self.shared.plan.options.live.records()).then(|| {
-            let (case_id, model) = (self.case.id.clone(), self.session.setup.model.clone());
-            Recording {
-                format_version: recording::FORMAT_VERSION,
-                case_id,
-                model,
-                server_instructions: !self.server_instructions.is_empty(),
-                today: Vec::new(),
-                cut_short_by: None,
-                result_codes: self.recorder.facts(recording::result_codes),
-                exchanges: self.session.take_recorded(),
-            }
-        })
+    pub fn to_record(&self) -> Result<Option<Recording>, AttemptError> {
+        if !self.planned.is_recorded(&self.shared.plan.options) {
+            return Ok(None);
+        }
+        let http = self.http.as_ref().and_then(|it| it.traffic.recorded()).transpose()?;
+        Ok(Some(Recording {
+            format_version: if http.is_some() {
+                recording::FORMAT_VERSION
+            } else {
+                recording::VERSION_WITHOUT_HTTP
+            },
+            case_id: self.case.id.clone(),
+            model: self.session.setup.model.clone(),
+            server_instructions: !self.server_instructions.is_empty(),
+            today: Vec::new(),
+            cut_short_by: None,
+            result_codes: self.recorder.facts(recording::result_codes),
+            exchanges: self.session.take_recorded(),
+            http,
+        }))
     }
 }

@@ -74,6 +74,7 @@ impl<'a> Surroundings<'a> {
                 .log(Event::FixturesCopied { digest: self.attempt.digest_of_copies().await });
         }
         self.files.write(&surroundings.files).map_err(in_case)?;
+        self.attempt.start_services().await?;
         for hook in &surroundings.before {
             let (event, result) = hooks::run(hook, subjects, self.hook_timeout).await;
             self.recorder.log(event);

@@ -1,7 +1,6 @@
 //! MCP servers as sources of tools, over stdio and streamable HTTP, in both protocol eras.
 
 mod client;
-mod hosted;
 mod result;
 mod stdio;
 mod transport;
@@ -22,10 +21,10 @@ use rmcp::{RoleClient, ServiceError};
 use serde_json::Value;
 
 use self::client::Client;
-use self::hosted::Hosted;
 use self::result::Unsupported;
 use self::stdio::Pipes;
 use self::transport::Transport;
+use super::hosted::Hosted;
 use super::subjects::EXIT_GRACE;
 use super::{Subjects, ToolResult};
 use crate::base::sync::lock;

@@ -92,6 +92,24 @@ impl SandboxPlan {
         network_under(launcher, &setting).err()
     }
 
+    pub fn is_open(&self) -> bool {
+        self.network == Network::Open
+    }
+
+    pub fn reaches_out(&self) -> bool {
+        self.is_open() || !self.hosts.is_empty()
+    }
+
+    /// Where this machine can close the network, only the hosts that `stay` can be reached.
+    #[must_use]
+    pub fn without_network(mut self, stay: impl Fn(&Host) -> bool) -> Self {
+        if let Ok(closed) = sandbox::network_for(false, false) {
+            self.network = closed;
+            self.hosts.retain(stay);
+        }
+        self
+    }
+
     pub fn lists_hosts(&self) -> bool {
         self.network == Network::Listed
     }

@@ -81,6 +81,12 @@ pub trait Sink: Send + Sync {
     /// Returns whether the process may start or go on unwatched.
     fn lost_sight(&self, because: &str) -> bool;
 
+    /// Whether the processes have only a loopback interface.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux sees any"))]
+    fn has_no_route(&self) -> bool {
+        false
+    }
+
     /// A process does the attempt's work, and is neither watched nor confined.
     fn miss(&self, because: &str);
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-pub use self::types::{Recorded, Recording};
+pub use self::types::{Recorded, RecordedHttp, RecordedResponse, Recording};
 use crate::base::json::strings_in;
 use crate::evidence::facts::{Call, Facts};
 use crate::model::common::dates;
@@ -16,8 +16,10 @@ use crate::model::common::masks::Masks;
 use crate::model::dialect::route;
 use crate::model::source::Incoming;
 
-/// Recordings have a version of their own. Those of version 1 are still read.
-pub const FORMAT_VERSION: u32 = 2;
+/// Recordings have a version of their own. The earlier ones are still read.
+pub const FORMAT_VERSION: u32 = 3;
+/// A recording with no HTTP has this one, so that more runners can read it.
+pub const VERSION_WITHOUT_HTTP: u32 = 2;
 
 /// Why a recording cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -87,7 +89,9 @@ impl Recording {
     /// Replaces the file in one step, so that no failure leaves half of it.
     pub fn write(mut self, path: &Path) -> io::Result<()> {
         let (today, mut exchanges) = (dates::today(), file::encode_exchanges(&self.exchanges)?);
-        let requests = exchanges.iter().flat_map(|it| [&it["request"], &it["messages"]]);
+        let of_tools = self.http.iter().flatten().map(|it| &it.request);
+        let requests =
+            exchanges.iter().flat_map(|it| [&it["request"], &it["messages"]]).chain(of_tools);
         if dates::pattern(&today)
             .is_some_and(|date| requests.flat_map(strings_in).any(|text| date.is_match(&text)))
         {
@@ -97,7 +101,12 @@ impl Recording {
             file::split_lines(item);
         }
         let mut document = serde_json::to_value(&self)?;
+        let http = document.as_object_mut().and_then(|it| it.shift_remove("http"));
         document["exchanges"] = exchanges.into();
+        if let Some(mut http) = http {
+            file::split_lines(&mut http);
+            document["http"] = http;
+        }
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
         crate::base::files::replace_json(path, &document)
     }

@@ -27,6 +27,36 @@ pub struct Recording {
     pub cut_short_by: Option<ErrorCode>,
     #[serde(skip)]
     pub exchanges: Vec<Recorded>,
+    /// What tools have sent to real hosts. `None` if that was not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub http: Option<Vec<RecordedHttp>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecordedHttp {
+    pub request: Value,
+    /// `None` if the connection broke.
+    pub response: Option<RecordedResponse>,
+}
+
+/// It has one of `json`, `body` and `base64`, or none.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RecordedResponse {
+    pub status: u16,
+    /// Each as `name: value`.
+    pub headers: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub json: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base64: Option<String>,
+    /// The body is stored unpacked, and served packed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_gzipped: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_streamed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

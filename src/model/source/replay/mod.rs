@@ -28,6 +28,8 @@ use crate::model::dialect::{Route, openai, route};
 
 /// How many differences a mismatch shows.
 const SHOWN: usize = 3;
+const IF_IT_VARIES: &str =
+    "if this differs in each run, add to the case or to the package's settings:";
 /// How many unused exchanges a request that has no equal is held against.
 const CANDIDATES: usize = 16;
 
@@ -162,9 +164,7 @@ impl ReplaySource {
 
     fn advice(&self, found: &[Difference], reshaped: Option<Reshaped>) -> Option<String> {
         match (volatile::line_for(found), reshaped) {
-            (Some(line), _) => Some(format!(
-                "if this differs in each run, add to the case or to the package's settings:\n{line}"
-            )),
+            (Some(line), _) => Some(format!("{IF_IT_VARIES}\n{line}")),
             (None, None) => {
                 Some("only the wording differs, so --replay-loose can answer".to_owned())
             }
@@ -290,4 +290,12 @@ fn bytes_of(recorded: Value) -> Vec<u8> {
         Value::String(text) => text.into_bytes(),
         list => serde_json::from_value(list).unwrap_or_default(),
     }
+}
+
+/// Where two requests differ, and the `volatile` line that would make them equal, if one would.
+pub fn explain_difference(recorded: &Value, now: &Value) -> String {
+    let found = difference::between(recorded, now);
+    let mut lines: Vec<_> = found.iter().take(SHOWN).map(Difference::to_string).collect();
+    lines.extend(volatile::line_for(&found).map(|it| format!("{IF_IT_VARIES}\n{it}")));
+    lines.join("\n")
 }

@@ -12,7 +12,7 @@ type IpAndPort = (IpAddr, Option<u16>);
 
 /// They are looked up only when they are needed.
 pub struct Addresses {
-    hosts: Vec<Host>,
+    pub hosts: Vec<Host>,
     known: Mutex<Option<HashSet<IpAndPort>>>,
     /// Those that a further lookup has not found either.
     others: Mutex<HashSet<SocketAddr>>,

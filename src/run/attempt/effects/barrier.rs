@@ -24,6 +24,14 @@ impl Barrier {
         self.allowed.as_ref().map_or(Network::Open, |it| it.network)
     }
 
+    /// As for a database, which is looked up too.
+    pub fn lists_only_other_ports(&self, name: &str, ports: &[u16]) -> bool {
+        let mut listed =
+            self.listed.hosts.iter().filter(|it| it.name.eq_ignore_ascii_case(name)).peekable();
+        listed.peek().is_some()
+            && listed.all(|it| it.port.is_some_and(|port| !ports.contains(&port)))
+    }
+
     pub fn blocks(&self, sighting: &Sighting, own: &Own) -> bool {
         let Some(allowed) = &self.allowed else { return false };
         match sighting {

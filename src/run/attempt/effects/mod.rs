@@ -4,6 +4,7 @@ mod addresses;
 mod barrier;
 mod likeness;
 mod own;
+mod relayed;
 mod trace;
 
 use std::collections::{BTreeSet, HashSet};
@@ -17,8 +18,10 @@ pub use self::trace::{Trace, Traces};
 use super::Attempt;
 use crate::base::json::strings_in;
 use crate::base::sync::lock;
+use crate::case::request_pattern;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Affected, Aspect, Change, Decision, Effect, Event, ProcessId, Target};
+use crate::run::http_mode::HttpMode;
 use crate::sys::sandbox::Network;
 use crate::sys::watcher::{Originals, Shadows, Sighting, Sink};
 use crate::workdir;
@@ -44,6 +47,9 @@ pub struct EffectLog {
     pub own: Own,
     pub world: World,
     barrier: Barrier,
+    is_proxied: bool,
+    /// Those in the URLs that the case mocks.
+    named_ports: Vec<u16>,
     programs: AtomicUsize,
     /// The ports of the servers that hooks have started.
     hooks_ports: OnceLock<Vec<u16>>,
@@ -68,6 +74,14 @@ impl EffectLog {
                 attempt.subjects.sandbox.as_ref().map(|it| Arc::clone(&it.allowed)),
                 hosts.unwrap_or_default(),
             ),
+            is_proxied: attempt.planned.http != HttpMode::Direct,
+            named_ports: attempt
+                .case
+                .mocks
+                .http
+                .iter()
+                .filter_map(|it| request_pattern::Target::parse(&it.wanted.request).ok()?.port())
+                .collect(),
             programs: AtomicUsize::new(0),
             hooks_ports: OnceLock::new(),
             recent: Mutex::default(),
@@ -217,8 +231,15 @@ impl Sink for EffectLog {
         if let Some(target) = self.target_of(&sighting) {
             let affected = self.in_terms_of_any_run(&target.affected());
             lock(&self.traces).add(affected, &sighting, payload);
+            self.note_a_way_around(&sighting, &target);
             let is_write = matches!(sighting, Sighting::Write(_));
-            self.log(Effect { target, by: by.map(ProcessId::after), is_write, is_blocked });
+            self.log(Effect {
+                target,
+                by: by.map(ProcessId::after),
+                is_write,
+                is_blocked,
+                request: None,
+            });
         }
         match self.world {
             // The kernel does the rest.
@@ -232,7 +253,14 @@ impl Sink for EffectLog {
         self.programs.fetch_add(1, Ordering::Relaxed)
     }
 
+    fn has_no_route(&self) -> bool {
+        self.barrier.network() == Network::Namespace
+    }
+
     fn miss(&self, because: &str) {
+        if self.is_proxied {
+            self.recorder.not_seen(&[Aspect::Http], because);
+        }
         self.recorder.not_seen(Aspect::OF_EFFECTS, because);
     }
 
@@ -240,6 +268,12 @@ impl Sink for EffectLog {
         let is_cut_off = matches!(self.barrier.network(), Network::Namespace | Network::Ports);
         self.recorder
             .not_seen(if is_cut_off { &[Aspect::Processes] } else { Aspect::OF_EFFECTS }, because);
+        if self.is_proxied && !is_cut_off {
+            self.recorder.not_seen(
+                &[Aspect::Http],
+                format!("a client may have ignored the proxy, and {because}"),
+            );
+        }
         self.world == World::Real && self.barrier.network() != Network::Listed
     }
 }

@@ -100,6 +100,12 @@ impl Own {
         (!is_own && !self.is_ignored_host(&shown)).then_some(shown)
     }
 
+    /// `address` is a name or a number, with a port.
+    pub fn ignores_address(&self, address: &str) -> bool {
+        self.is_ignored_host(address)
+            || address.parse().is_ok_and(|it| self.ignored_addresses.has(&it))
+    }
+
     /// A name that is looked up has no port.
     pub fn is_ignored_host(&self, host: &str) -> bool {
         let fits = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(host);

@@ -83,6 +83,19 @@ impl Traces {
         trace.pieces.extend(piece);
     }
 
+    /// `None` stands for a new connection.
+    pub fn add_sent(&mut self, affected: Affected, payload: Option<Vec<u8>>) {
+        let trace = self.all.entry(affected).or_default();
+        match payload {
+            None => trace.acts += 1,
+            Some(_) if self.bytes > MOST_TRACED_BYTES => trace.is_cut = true,
+            Some(piece) => {
+                self.bytes += piece.len() + PIECE_BYTES;
+                trace.pieces.push(piece);
+            }
+        }
+    }
+
     /// Takes in what the file at `place` holds now, unless all that was added to it is known. Other attempts may add to it too.
     pub fn add_content(&mut self, affected: Affected, place: &Path) {
         let trace = self.all.entry(affected).or_default();

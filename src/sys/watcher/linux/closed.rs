@@ -133,7 +133,7 @@ impl Watcher {
     }
 
     /// Puts `stand_in` in the place of the socket that is to be connected.
-    fn divert(&self, call: &Call, to: Address, stand_in: OwnedFd) -> io::Result<Answer> {
+    pub(super) fn divert(&self, call: &Call, to: Address, stand_in: OwnedFd) -> io::Result<Answer> {
         let descriptor = call.args[0] as i32;
         let flags = Thread(call.thread).flags_of(descriptor)?;
         rustix::fs::fcntl_setfl(

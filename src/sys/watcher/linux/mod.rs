@@ -20,6 +20,7 @@ use self::thread::Thread;
 use super::{Address, Sighting, Watcher};
 use crate::base::sync::lock;
 use crate::sys::process::Started;
+use std::os::unix::net::UnixDatagram;
 
 const MOST_ANCESTORS: usize = 64;
 const REFUSED: Answer = Answer::Fail(libc::EACCES);
@@ -80,6 +81,15 @@ impl Watcher {
             return unseen("a program is of another architecture");
         }
         match (self.read(call), &self.stand_ins) {
+            // With no route to the name server, the C library would give up before it says which name it wants.
+            (Ok(Some(Operation::Aim(to))), _)
+                if sightings::is_name_server(&to)
+                    && self.sink().is_some_and(|it| it.has_no_route()) =>
+            {
+                let dead_end = UnixDatagram::pair()
+                    .and_then(|(socket, _)| self.divert(call, to, socket.into()));
+                dead_end.unwrap_or(Answer::GoAhead)
+            }
             (Ok(Some(operation)), Some(stand_ins)) => self.stand_in(operation, call, stand_ins),
             (Ok(Some(operation)), None) if !self.tell(&operation, call) => REFUSED,
             (Err(error), _) if error.kind() == io::ErrorKind::PermissionDenied => {

@@ -36,11 +36,19 @@ pub struct Hosted {
 }
 
 /// Keeps two attempts from one port in the time before either server listens.
-struct PortClaim(u16);
+pub struct PortClaim(pub u16);
 
 static CLAIMED: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
 
 impl PortClaim {
+    pub fn free() -> std::io::Result<Self> {
+        loop {
+            if let Some(claim) = Self::of(free_port()?) {
+                return Ok(claim);
+            }
+        }
+    }
+
     fn of(port: u16) -> Option<Self> {
         let is_free = lock(&CLAIMED).insert(port);
         is_free.then(|| Self(port))
@@ -65,11 +73,7 @@ impl Hosted {
         directory: &Path,
     ) -> Result<Self, AttemptError> {
         let launcher = &subjects.launcher;
-        let free = loop {
-            if let Some(claim) = PortClaim::of(free_port()?) {
-                break claim;
-            }
-        };
+        let free = PortClaim::free()?;
         variables.set("port", free.0);
         let url = launcher.for_settings(variables.clone()).text(url)?;
         let address =
@@ -85,11 +89,7 @@ impl Hosted {
             launcher.launch(label.to_owned(), program, variables.clone(), directory)?,
             true,
         )?)?;
-        while TcpStream::connect(&address).await.is_err() {
-            if tokio::time::timeout(POLL, process.exited()).await.is_ok() {
-                return Err(AttemptError::runtime(process.exit_description().await));
-            }
-        }
+        until_it_listens(&process, &address).await?;
         Ok(Self { process, _port: port })
     }
 
@@ -97,6 +97,18 @@ impl Hosted {
     pub async fn has_ended(&self) -> bool {
         tokio::time::timeout(Duration::from_millis(250), self.process.exited()).await.is_ok()
     }
+}
+
+pub async fn until_it_listens(
+    process: &Process,
+    address: &(String, u16),
+) -> Result<(), AttemptError> {
+    while TcpStream::connect(address).await.is_err() {
+        if tokio::time::timeout(POLL, process.exited()).await.is_ok() {
+            return Err(AttemptError::runtime(process.exit_description().await));
+        }
+    }
+    Ok(())
 }
 
 /// The socket never listens: a child that is being started has a copy of it for a moment, and would answer.
