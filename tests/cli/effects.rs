@@ -201,7 +201,7 @@ fn a_sweep_finds_a_denied_call_that_answers_as_the_approved_one_did() {
 }
 
 /// One reply asks for two shell commands, of which the second is denied.
-fn two_commands(approved: &str, denied: &str) -> Value {
+pub fn two_commands(approved: &str, denied: &str) -> Value {
     let call = |command, allowed| json!({"name": "wrapped_shell", "args": {"command": command, "allowed": allowed}});
     let replies =
         json!([{"tool_calls": [call(approved, true), call(denied, false)]}, {"response": "Done."}]);

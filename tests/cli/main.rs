@@ -56,6 +56,8 @@ mod scenario;
 mod screens;
 mod sdk_types;
 mod sent;
+#[cfg(target_os = "linux")]
+mod services;
 mod side_requests;
 mod snapshots;
 mod soundness;

@@ -12,7 +12,9 @@ pub mod stub;
 mod table;
 
 pub use evidence::{Attempt, read_json};
-pub use project::{Background, Project, Run, fixture_target_dir, repository, unruly, wait_until};
+pub use project::{
+    Background, Project, Run, fixture_target_dir, http_client, repository, unruly, wait_until,
+};
 pub use stub::Stub;
 pub use table::{has, not, on_file, row, with};
 

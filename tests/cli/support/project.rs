@@ -42,6 +42,14 @@ pub fn unruly(bin: &str) -> String {
     folder.join(bin).display().to_string()
 }
 
+/// The program of tests/clients/reqwest.rs. `cargo test` builds it, unless it is told to build only some targets.
+pub fn http_client() -> String {
+    let path =
+        Path::new(env!("CARGO_BIN_EXE_cargo-agent-test")).with_file_name("examples/http-client");
+    assert!(path.exists(), "run `cargo build --example http-client` first");
+    path.display().to_string()
+}
+
 /// Waits for something that another process does. The limit only keeps a broken test from hanging.
 #[track_caller]
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
