@@ -5,6 +5,7 @@
 
 #[path = "../src/base"]
 mod base {
+    pub mod compare;
     pub mod json;
     pub mod limits;
     pub mod redact;
@@ -16,8 +17,12 @@ mod conversation;
 mod dotenv;
 #[path = "../src/evidence"]
 mod evidence {
+    #[path = "events/http.rs"]
+    mod http;
+    mod ids;
     mod logged_message;
     mod words;
+    pub use http::Sent;
     pub use logged_message::LoggedMessage;
     pub use words::{ErrorCode, Role};
 }
@@ -40,6 +45,8 @@ mod model {
 }
 #[path = "../src/protocol/mod.rs"]
 mod protocol;
+#[path = "../src/case/request_pattern.rs"]
+mod request_pattern;
 #[path = "../src/source/mod.rs"]
 mod source;
 
@@ -138,6 +145,15 @@ pub fn git_index(bytes: &[u8]) {
 
 pub fn lookup(bytes: &[u8]) {
     assert!(lookup::name_in(bytes).is_none_or(|name| name.len() < bytes.len()));
+}
+
+/// A URL, taken as a pattern, fits itself.
+pub fn request_pattern(text: &str) {
+    let _ = request_pattern::Target::parse(text);
+    let Ok(mut url) = url::Url::parse(&format!("https://a.test/{text}")) else { return };
+    url.set_fragment(None);
+    let sent = evidence::Sent { method: "GET".to_owned(), url: url.to_string(), ..Default::default() };
+    assert!(request_pattern::Target::parse(&format!("GET {url}")).unwrap().fits(&sent));
 }
 
 pub fn dotenv(text: &str) {

@@ -9,6 +9,7 @@ mod endpoint;
 mod floor;
 mod latency;
 mod package;
+mod proxy;
 mod refusals;
 mod soak;
 mod sweep;
@@ -27,6 +28,7 @@ fn main() {
     match args.first().map(String::as_str) {
         Some(usage::MEASURE) => return usage::measure(&args[1..]),
         Some(latency::CLIENT) => return latency::client(&args[1], &args[2], &args[3], &args[4]),
+        Some(proxy::CLIENT) => return proxy::client(&args[1], &args[2]),
         Some(floor::RUNNER) => return floor::run(&args[1], &args[2]),
         _ => {}
     }
@@ -94,6 +96,9 @@ fn main() {
         if is_wanted(name) {
             println!("{name}: the gateway adds {:.2} ms", latency::first_byte_added(api));
         }
+    }
+    if is_wanted("proxy") {
+        println!("{}", proxy::measure());
     }
     if is_wanted("sandbox") {
         sandbox_cost();

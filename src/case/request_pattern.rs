@@ -1,7 +1,7 @@
 //! Which HTTP requests a mock or an assertion means, as in `POST https://*.example.com/orders/*?expand=items`.
 
-use reqwest::Url;
 use serde_json::Value;
+use url::Url;
 use wildmatch::WildMatchPattern;
 
 use crate::base::compare;
@@ -96,7 +96,7 @@ impl Target {
             None if url.starts_with(['/', '*']) => (None, url),
             _ => return Err(BadPattern::Target),
         };
-        let query = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
+        let query = url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         Ok(Self { method: method.filter(|it| it != "*"), origin, path: decoded(path), query })
     }
 
@@ -130,7 +130,7 @@ impl Target {
         let has = |(name, value): &(String, String)| {
             let is_any = name == "*" && value.is_empty();
             is_any
-                || form_urlencoded::parse(query.as_bytes())
+                || url::form_urlencoded::parse(query.as_bytes())
                     .any(|it| it.0 == **name && Glob::new(value).matches(&it.1))
         };
         self.path_of(sent).is_some_and(|it| Glob::new(&self.path).matches(&it))

@@ -47,7 +47,7 @@ pub fn read(headers: &HeaderMap, body: &Bytes) -> Content {
 /// A name that comes several times has a list.
 fn fields_of(form: &[u8]) -> Value {
     let mut fields = Map::new();
-    for (name, value) in form_urlencoded::parse(form) {
+    for (name, value) in url::form_urlencoded::parse(form) {
         match fields.entry(name).or_insert(Value::Null) {
             new @ Value::Null => *new = value.into(),
             Value::Array(values) => values.push(value.into()),
@@ -138,7 +138,7 @@ impl Masking {
     /// A query, or the body of a form.
     pub fn form(&mut self, form: &str) -> String {
         let pair = |pair: &str| {
-            let masked = form_urlencoded::parse(pair.as_bytes())
+            let masked = url::form_urlencoded::parse(pair.as_bytes())
                 .next()
                 .and_then(|(name, value)| self.field(&name, &value));
             masked
