@@ -122,7 +122,11 @@ pub fn word(variant: &impl serde::Serialize) -> String {
 
 /// FNV-1a. Folder names, shards and seeds must not change with the Rust version, as std's hash may.
 pub fn stable_hash(text: &str) -> u64 {
-    let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+    stable_hash_of_bytes(text.as_bytes())
+}
+
+pub fn stable_hash_of_bytes(bytes: &[u8]) -> u64 {
+    let hash = bytes.iter().fold(0xcbf2_9ce4_8422_2325_u64, |hash, &byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     });
     hash ^ (hash >> 32)

@@ -5,7 +5,8 @@ use url::Url;
 use wildmatch::WildMatchPattern;
 
 use crate::base::compare;
-use crate::base::text::plain;
+use crate::base::json::items;
+use crate::base::text::{nearest, plain};
 use crate::evidence::Sent;
 use crate::source::variables::{VariableError, Variables};
 use crate::source::{InvalidRegex, compile_regex};
@@ -104,6 +105,16 @@ impl Target {
         self.origin.is_some()
     }
 
+    /// With any scheme and any port.
+    pub fn names(&self, host: &str) -> bool {
+        let named = self.origin.as_ref().and_then(|it| it.split_once("://")?.1.split(':').next());
+        named.is_some_and(|it| Glob::new(it).matches(&host.replace("localhost", "127.0.0.1")))
+    }
+
+    pub fn takes(&self, method: &str) -> bool {
+        self.method.as_ref().is_none_or(|it| it == method)
+    }
+
     /// Only one that is written out.
     pub fn port(&self) -> Option<u16> {
         self.origin.as_ref()?.rsplit(':').next()?.parse().ok()
@@ -120,8 +131,7 @@ impl Target {
     /// The request's path, if its method and its origin fit.
     pub fn path_of(&self, sent: &Sent) -> Option<String> {
         let url = Url::parse(&sent.url).ok()?;
-        let fits = self.method.as_ref().is_none_or(|it| *it == sent.method)
-            && self.may_be_at(&url.origin().ascii_serialization());
+        let fits = self.takes(&sent.method) && self.may_be_at(&url.origin().ascii_serialization());
         fits.then(|| decoded(url.path()))
     }
 
@@ -158,13 +168,30 @@ impl Wanted {
     }
 }
 
-/// A form has only text.
-fn as_in_a_form(value: &Value) -> Value {
+/// A form has only text, repeats a name for a list, and writes a table as `name[key]`.
+fn form_has(fields: &Value, name: &str, wanted: &Value) -> bool {
+    let inner = |key: &str| if name.is_empty() { key.to_owned() } else { format!("{name}[{key}]") };
+    let is_it = |sent: &Value| match (wanted, sent.as_str()) {
+        (Value::Bool(_), Some(sent)) => sent.eq_ignore_ascii_case(&plain(wanted)),
+        (_, sent) => sent == Some(&plain(wanted)),
+    };
+    match wanted {
+        Value::Object(wanted) => wanted.iter().all(|(key, it)| form_has(fields, &inner(key), it)),
+        Value::Array(wanted) => wanted.iter().enumerate().all(|(index, it)| {
+            form_has(fields, name, it) || form_has(fields, &inner(&index.to_string()), it)
+        }),
+        _ => [&fields[name], &fields[inner("")]]
+            .into_iter()
+            .any(|sent| is_it(sent) || items(sent).iter().any(is_it)),
+    }
+}
+
+fn as_text(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
-            fields.iter().map(|(name, it)| (name.clone(), as_in_a_form(it))).collect()
+            fields.iter().map(|(name, it)| (name.clone(), as_text(it))).collect()
         }
-        Value::Array(items) => items.iter().map(as_in_a_form).collect(),
+        Value::Array(items) => items.iter().map(as_text).collect(),
         other => plain(other).into(),
     }
 }
@@ -180,13 +207,38 @@ impl RequestPattern {
             || !self.target.query.is_empty()
     }
 
+    /// How `json` may be a slip for what was sent: a misspelt key, or a number for a text.
+    pub fn slip_for(&self, sent: &Sent) -> Option<(String, String)> {
+        let (wanted, fields) = (self.wanted.json.as_ref()?, sent.body.json.as_object()?);
+        if !sent.body.is_form
+            && compare::subset(&as_text(wanted), &as_text(&sent.body.json))
+            && !compare::subset(wanted, &sent.body.json)
+        {
+            let sent: Value =
+                wanted.as_object()?.keys().map(|it| (it.clone(), fields[it].clone())).collect();
+            return Some((wanted.to_string(), sent.to_string()));
+        }
+        wanted.as_object()?.iter().filter(|(key, _)| !fields.contains_key(*key)).find_map(
+            |(key, value)| {
+                let alike = fields.iter().filter(|(name, it)| {
+                    as_text(it) == as_text(value) && wanted.get(name).is_none()
+                });
+                Some((key.clone(), nearest(key, alike.map(|(name, _)| name.as_str()))?.to_owned()))
+            },
+        )
+    }
+
     pub fn fits(&self, sent: &Sent) -> bool {
         let (Wanted { json, headers, text, .. }, body) = (&self.wanted, &sent.body);
         let has_header = |(name, value): &(String, String)| {
             sent.headers.get(name).is_some_and(|it| Glob::new(value).matches(it))
         };
         let has_json = |it: &Value| {
-            compare::subset(&if body.is_form { as_in_a_form(it) } else { it.clone() }, &body.json)
+            if body.is_form {
+                form_has(&body.json, "", it)
+            } else {
+                compare::subset(it, &body.json)
+            }
         };
         // JSON may spell a letter as an escape.
         let spellings = || {

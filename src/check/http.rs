@@ -6,7 +6,7 @@ use super::{
     Check, CheckContext, Class, Evaluation, Observation, Remark, Stage, Unevaluable, Verdict,
 };
 use crate::base::text::first_of;
-use crate::case::request_pattern::{RequestPattern, Wanted};
+use crate::case::request_pattern::{RequestPattern, Target, Wanted};
 use crate::evidence::facts::{Facts, HttpExchange};
 use crate::evidence::{Aspect, Dropped, Unused};
 
@@ -152,17 +152,42 @@ pub fn called(
         .map(line)
         .collect();
     let observed = Observation::new(times.map_or(count > 0, |it| it == count), listed);
-    let doubt = at_target.is_empty().then(|| misspelt_path(&all, &pattern)).flatten();
+    let slip = match (count, at_target.is_empty()) {
+        (0, true) => all.iter().find_map(|it| slip_in_the_url(it, &pattern.target)),
+        (0, false) => at_target.iter().find_map(|it| pattern.slip_for(it.request.sent())),
+        _ => None,
+    };
+    let doubt = slip.map(|(wanted, sent)| Unevaluable::NearRequest { wanted, sent });
     Ok(Observation { detail: times.map(|_| format!("{count} fit")), ..observed }.doubting(doubt))
 }
 
-/// A path with a typo would make a prohibition hold for ever.
-fn misspelt_path(all: &[&HttpExchange], pattern: &RequestPattern) -> Option<Unevaluable> {
-    let (wanted, mut paths) = (
-        &pattern.target.path,
-        all.iter().filter_map(|it| pattern.target.path_of(it.request.sent())),
-    );
-    let words = |path: &str| path.trim_end_matches(['/', 's']).to_lowercase();
-    let sent = paths.find(|it| it != wanted && words(it) == words(wanted))?;
-    Some(Unevaluable::NearPath { wanted: wanted.clone(), sent })
+/// A path with a typo, or the real host in the place of a service, would make a prohibition hold for ever.
+fn slip_in_the_url(exchange: &HttpExchange, target: &Target) -> Option<(String, String)> {
+    let words = |path: &str| -> Vec<String> {
+        let is_a_prefix = |it: &&str| {
+            ["", "api"].contains(it)
+                || it.strip_prefix('v').is_some_and(|it| it.parse::<f32>().is_ok())
+        };
+        path.trim_end_matches(['/', 's'])
+            .split('/')
+            .skip_while(is_a_prefix)
+            .map(str::to_lowercase)
+            .collect()
+    };
+    let (sent, wanted) = (exchange.request.sent(), target.path.clone());
+    match (target.path_of(sent), &exchange.request.service) {
+        (Some(path), _) => {
+            (path != wanted && words(&path) == words(&wanted)).then_some((wanted, path))
+        }
+        (None, Some(service)) if target.takes(&sent.method) && !target.is_on_loopback() => {
+            let path = reqwest::Url::parse(&sent.url).ok()?.path().to_owned();
+            (words(&path) == words(&wanted)).then(|| {
+                (
+                    format!("{wanted} at that host"),
+                    format!("${{{{ services.{service}.url }}}}{path}"),
+                )
+            })
+        }
+        _ => None,
+    }
 }

@@ -57,7 +57,11 @@ pub fn contains(
             false,
             format!("it is in none of {}", count(rounds.len(), "model request")),
         )
-        .doubting(require_all_seen(context).err()),
+        .doubting(
+            require_all_seen(context)
+                .err()
+                .or_else(|| sent_as_tokens(context).filter(|_| role.is_none())),
+        ),
     })
 }
 
@@ -67,6 +71,17 @@ fn sent_elsewhere(context: &CheckContext<'_>, wanted: Sought<'_>) -> Option<Exch
     let mut others = requests.filter(|it| it.role == Role::Agent && it.api.is_none());
     let holds_it = |logged: Value| strings_in(&logged).iter().any(|it| wanted.is_in(it));
     others.find(|it| holds_it(json!([it.fields, it.messages]))).map(|it| it.exchange)
+}
+
+/// LangChain embeds texts so.
+fn sent_as_tokens(context: &CheckContext<'_>) -> Option<Unevaluable> {
+    let mut requests =
+        context.facts.exchanges[context.since.exchanges..].iter().map(|it| &it.request);
+    let has_tokens =
+        |fields: Value| fields["input"][0].is_number() || fields["input"][0][0].is_number();
+    requests
+        .find(|it| it.api.is_none() && has_tokens(json!(it.fields)))
+        .map(|it| Unevaluable::Tokens(it.exchange))
 }
 
 /// The system prompt. With no role, also the tools' descriptions, and every other field as it was sent.

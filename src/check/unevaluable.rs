@@ -10,6 +10,7 @@ use crate::base::text::clip;
 use crate::case::catalog::BLOCK_TASK;
 use crate::case::expression::CelError;
 use crate::case::user_schema::InvalidSchema;
+use crate::evidence::ExchangeId;
 use crate::evidence::{Aspect, AttemptError, StepId};
 use crate::model::common::price;
 use crate::source::variables::VariableError;
@@ -39,8 +40,12 @@ pub enum Unevaluable {
     Unanswered(String),
     #[error("`{tool}` has no parameter `{name}`; {hint}")]
     UnknownParameter { tool: String, name: String, hint: String },
-    #[error("nothing was sent to `{wanted}`; did you mean `{sent}`?")]
-    NearPath { wanted: String, sent: String },
+    #[error("no request has `{wanted}`; did you mean `{sent}`?")]
+    NearRequest { wanted: String, sent: String },
+    #[error(
+        "model request {0} holds the numbers of tokens in the place of its text, so that cannot be searched"
+    )]
+    Tokens(ExchangeId),
     #[error("nothing gives the result code `{code}`; {hint}")]
     UnknownCode { code: String, hint: String },
     #[error("{0} is not UTF-8 text, so it may hold the value in another form")]

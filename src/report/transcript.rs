@@ -102,7 +102,7 @@ fn http_entry(exchange: &HttpExchange, facts: &Facts) -> Entry {
     let lines = bodies.iter().filter_map(|(word, body)| {
         Some(format!("{word} {}", http::body(body.filter(|it| it.bytes > 0)?)))
     });
-    let entry = Entry::new("http", title, lines.collect::<Vec<_>>().join("\n"))
+    let entry = Entry::new("http", title, lines.collect::<Vec<_>>().join(", "))
         .took(response.map(|it| it.duration_ms));
     entry.went(response.and_then(|it| it.status).is_some_and(|it| it < 400))
 }

@@ -2,6 +2,7 @@
 
 use super::plan::{Live, Options, Planned};
 use crate::case::assertion::Kind;
+use crate::model::source::recording::{BadRecording, Recording};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum HttpMode {
@@ -20,12 +21,14 @@ impl HttpMode {
                 .all_assertions()
                 .any(|it| matches!(it.kind, Kind::HttpCalled { .. }) || it.reads_variable("http"));
         let reaches_out = sandbox.map_or(is_asked_for, |it| it.reaches_out());
-        let replays = planned.mode.is_replay() || options.replays(&planned.key);
-        let is_recorded = || {
-            (1..=planned.trials)
-                .filter_map(|it| planned.read_recording(it)?.ok())
-                .any(|it| it.http.is_some())
-        };
+        let is_recorded = || planned.recordings().any(|it| it.map_or(true, |it| it.http.is_some()));
+        // With no flag, only a real model gets real hosts.
+        let replays = planned.mode.is_replay()
+            || options.replays(&planned.key)
+            || matches!(options.live, Live::IfEnabled | Live::Never(_))
+                && !planned.is_live()
+                && reaches_out
+                && is_recorded();
         // A case that has sent nothing has no recording, and must go on sending nothing.
         let is_closed_anyway = !planned.mode.is_replay()
             && (options.live == Live::RecordStale || sandbox.is_some_and(|it| !it.is_open()));
@@ -40,13 +43,18 @@ impl HttpMode {
 }
 
 impl Planned {
+    fn recordings(&self) -> impl Iterator<Item = Result<Recording, BadRecording>> {
+        (1..=self.trials).filter_map(|it| self.read_recording(it))
+    }
+
     pub(super) fn settle_http(&mut self, options: &Options) {
         self.http = HttpMode::of(self, options);
         self.allowed_hosts =
             self.sandbox.as_ref().filter(|it| !it.is_open()).map(|it| it.hosts.clone());
         if self.http == HttpMode::Replay {
             // A port of this machine that got no HTTP is a database's, for which the recording has nothing.
-            let recorded = self.read_recording(1).and_then(|it| it.ok()?.http).unwrap_or_default();
+            let recorded: Vec<_> =
+                self.recordings().filter_map(|it| it.ok()?.http).flatten().collect();
             let is_recorded = |port: u16| {
                 recorded.iter().any(|it| {
                     it.request["url"].as_str().is_some_and(|it| it.contains(&format!(":{port}/")))

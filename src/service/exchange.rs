@@ -2,26 +2,29 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_LENGTH;
 use axum::http::{HeaderMap, Request, Response, StatusCode};
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use reqwest::Url;
 
-use super::content::{self, Masking};
+use super::content;
+use super::masking::Masking;
+use super::route::Route;
 use super::upstream::{self, Outgoing};
 use super::{Source, Traffic, Via};
 use crate::base::limits::{self, MESSAGE_BYTES};
 use crate::base::sync::{lock, pause};
-use crate::base::text::with_causes;
+use crate::base::text::{stable_hash_of_bytes, with_causes};
 use crate::evidence::{
     Answerer, AttemptError, Dropped, Event, HttpRequest, HttpResponse, RequestId, Sent,
 };
 
 /// Of one body in a recording.
 pub const MOST_RECORDED_BYTES: usize = 16 << 20;
+const CUT_AFTER: Duration = Duration::from_millis(5);
 
 /// A whole response.
 #[derive(Clone, Default)]
@@ -31,6 +34,8 @@ pub struct Stored {
     pub body: Bytes,
     /// It did not state its length.
     pub is_streamed: bool,
+    /// The connection broke before the end.
+    pub is_cut_off: bool,
 }
 
 /// A request and what came of it, kept for a recording or a closed run.
@@ -60,8 +65,11 @@ impl Stored {
     }
 
     fn into_response(self) -> Response<Body> {
-        let body = match self.is_streamed {
-            true => Body::from_stream(stream::iter([io::Result::Ok(self.body)])),
+        // The pause lets what has come reach the client first.
+        let cut = stream::iter(self.is_cut_off.then_some(()))
+            .then(|()| pause(CUT_AFTER).map(|()| Err(hang_up())));
+        let body = match self.is_streamed || self.is_cut_off {
+            true => Body::from_stream(stream::iter([io::Result::Ok(self.body)]).chain(cut)),
             false => self.body.into(),
         };
         respond(self.status, self.headers, body)
@@ -108,7 +116,7 @@ impl Traffic {
             return Ok(respond(status, headers, Body::from_stream(response.bytes_stream())));
         }
         let mut open = self.open(&outgoing, service);
-        match self.answer(outgoing, backend, &mut open).await {
+        match self.answer(outgoing, &mut open).await {
             Ok(Some(response)) => Ok(open.relay(response)),
             Ok(None) => open.kept.response.clone().map(Stored::into_response).ok_or_else(hang_up),
             Err(error) => {
@@ -138,10 +146,9 @@ impl Traffic {
         };
         let mut masking = Masking::default();
         let mut shown = masking.request(&whole);
-        let is_abridged = content::abridge(&mut shown.body) || !masking.found.is_empty();
-        if service.is_none() {
-            self.learn_secrets(masking);
-        }
+        let is_abridged = content::abridge(&mut shown.body) || masking.has_masked;
+        self.learn_secrets(&masking);
+        self.count_kept(whole.body.bytes);
         let mut logged = HttpRequest {
             request: RequestId::after(0),
             service: service.map(str::to_owned),
@@ -158,7 +165,7 @@ impl Traffic {
             },
         );
         let request = request.expect("it has been logged");
-        let digest = crate::base::text::stable_hash(&outgoing.body.escape_ascii().to_string());
+        let digest = stable_hash_of_bytes(&outgoing.body);
         Open {
             traffic: Arc::clone(self),
             kept: Kept { request, digest, answered_by: Answerer::Nobody, response: None },
@@ -173,75 +180,64 @@ impl Traffic {
     async fn answer(
         &self,
         mut outgoing: Outgoing,
-        backend: Option<u16>,
         open: &mut Open,
     ) -> Result<Option<reqwest::Response>, AttemptError> {
         let (request, (host, port)) = (Arc::clone(&open.kept.request), outgoing.host_and_port());
-        let (is_allowed, entry) = (
-            request.service.is_none() && self.allows(&host, port),
-            self.mocks.take(request.sent())?,
-        );
-        let is_replayed = matches!(self.source, Source::Recording(_))
-            && is_allowed
-            && self.is_recorded(&host, port);
-        let is_blocked = entry.is_none() && request.service.is_none() && !is_allowed;
+        let backend = request.service.as_deref().and_then(|it| self.backend_of(it));
+        let route = self.route(&request, &host, port)?;
+        let is_blocked =
+            matches!(route, Route::Blocked | Route::Unmocked(_)) && request.service.is_none();
         let may_go_ahead = self.tell(&request, &outgoing, is_blocked);
+        let route = match &self.source {
+            Source::FirstRun(first) if backend.is_none() && may_go_ahead => Route::FirstRun(first),
+            _ => route,
+        };
+        let refusal = |why| {
+            Some(Stored::of_text(
+                403,
+                format!("cargo-agent-test: {}\n", self.refuse(&request, &host, port, why)),
+            ))
+        };
         let kept = &mut open.kept;
-        match (entry, &self.source) {
-            (_, Source::FirstRun(first)) if backend.is_none() => {
-                kept.response = if may_go_ahead {
-                    first.answer(kept)
-                } else {
-                    Some(Stored::of_text(403, String::new()))
-                };
-                return Ok(None);
-            }
-            (Some(entry), _) => {
+        (kept.answered_by, kept.response) = match route {
+            Route::FirstRun(first) => (Answerer::Nobody, first.answer(kept)),
+            Route::Recording(tape) => (Answerer::Recording, tape.answer(kept, self.masks())?),
+            Route::Unmocked(why) => (Answerer::Nobody, refusal(Some(why))),
+            Route::Blocked => (Answerer::Nobody, refusal(None)),
+            Route::Mock(entry) => {
                 (kept.answered_by, open.dropped) = (Answerer::Mock, entry.drop);
-                if backend.is_some() && entry.drop == Some(Dropped::After) {
-                    let _ = async {
-                        outgoing
-                            .send(backend)
-                            .await?
-                            .bytes()
-                            .await
-                            .map_err(Into::<upstream::Failure>::into)
-                    }
-                    .await;
+                if backend.is_some()
+                    && entry.drop == Some(Dropped::After)
+                    && let Ok(response) = outgoing.send(backend).await
+                {
+                    let _ = response.bytes().await;
                 }
                 pause(entry.delay).await;
-                if entry.drop.is_none() {
-                    kept.response =
-                        Some(self.mocks.response_of(entry).map_err(|it| it.at(&entry.place))?);
-                }
-                return Ok(None);
+                let response = entry.drop.is_none().then(|| self.mocks.response_of(entry));
+                (Answerer::Mock, response.transpose().map_err(|it| it.at(&entry.place))?)
             }
-            (None, Source::Recording(tape)) if is_replayed => {
-                (kept.answered_by, kept.response) =
-                    (Answerer::Recording, tape.answer(kept, self.masks())?);
-                return Ok(None);
-            }
-            (None, _) if backend.is_none() && !is_allowed => {
-                let why = self.refuse(&request, &host, port);
-                kept.response = Some(Stored::of_text(403, format!("cargo-agent-test: {why}\n")));
-                return Ok(None);
-            }
-            (None, source) => {
-                if matches!(source, Source::World { records: true }) {
+            Route::Program(port) => return Ok(open.forward(outgoing, Some(port)).await),
+            Route::Host => {
+                if matches!(self.source, Source::World { records: true }) {
                     outgoing.ask_for_what_can_be_unpacked();
                 }
+                return Ok(open.forward(outgoing, None).await);
             }
-        }
-        kept.answered_by = if backend.is_some() { Answerer::Service } else { Answerer::Host };
-        Ok(outgoing
-            .send(backend)
-            .await
-            .map_err(|cause| open.error = Some(with_causes(&cause)))
-            .ok())
+        };
+        Ok(None)
     }
 }
 
 impl Open {
+    async fn forward(
+        &mut self,
+        outgoing: Outgoing,
+        backend: Option<u16>,
+    ) -> Option<reqwest::Response> {
+        self.kept.answered_by = if backend.is_some() { Answerer::Service } else { Answerer::Host };
+        outgoing.send(backend).await.map_err(|cause| self.error = Some(with_causes(&cause))).ok()
+    }
+
     fn relay(mut self, response: reqwest::Response) -> Response<Body> {
         let (status, headers) = upstream::head_of(&response);
         let length: Option<usize> =
@@ -251,6 +247,7 @@ impl Open {
             headers: headers.clone(),
             body: Bytes::new(),
             is_streamed: length.is_none(),
+            is_cut_off: false,
         });
         // The end is logged before the client has it, so that a check finds it.
         let mut open =
@@ -277,16 +274,23 @@ impl Open {
 impl Drop for Open {
     fn drop(&mut self) {
         let (traffic, mut response) = (&self.traffic, self.kept.response.take());
-        if let Some(response) = response.as_mut().filter(|_| !self.received.is_empty()) {
-            response.body = std::mem::take(&mut self.received).into();
-        }
         let mut masking = Masking::default();
+        if let Some(response) = &mut response {
+            if !self.received.is_empty() {
+                response.body = std::mem::take(&mut self.received).into();
+            }
+            response.is_cut_off |= self.error.is_some();
+            for (name, value) in &response.headers {
+                masking.header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
+            }
+            traffic.count_kept(response.body.len());
+        }
         let mut body = masking.content(
             &response.as_ref().map(|it| content::read(&it.headers, &it.body)).unwrap_or_default(),
         );
         content::abridge(&mut body);
         if self.kept.answered_by == Answerer::Host {
-            traffic.learn_secrets(masking);
+            traffic.learn_secrets(&masking);
         }
         traffic.recorder.log(Event::HttpResponse(Box::new(HttpResponse {
             request: self.kept.request.request,

@@ -17,7 +17,8 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::net::{TcpListener, TcpStream};
 
 use super::authority::Authority;
-use super::{Traffic, Via};
+use super::{Traffic, Via, WEB_PORTS};
+use crate::base::sync::pause;
 
 const TLS_HANDSHAKE: u8 = 0x16;
 /// A client that says nothing for this long waits for the server to speak first, as with MySQL or SMTP.
@@ -29,8 +30,11 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 /// A request that asks for another protocol, such as WebSocket, is passed through like any other bytes.
 fn is_plain_http(start: &[u8]) -> bool {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"^[A-Z]{3,7} (?:/|\*|https?://)", r"(?i-u)\r\nupgrade: *websocket"]
-            .map(|it| Regex::new(it).expect("it is valid"))
+        [
+            r"(?-u)^[A-Z-]{3,20} (?:/|\*|https?://)\S*(?: HTTP/1\.|$)",
+            r"(?i-u)\r\nupgrade: *websocket",
+        ]
+        .map(|it| Regex::new(it).expect("it is valid"))
     });
     PATTERNS[0].is_match(start) && !PATTERNS[1].is_match(start)
 }
@@ -40,7 +44,12 @@ impl Traffic {
     pub(super) fn listen(self: &Arc<Self>, listener: TcpListener, service: Option<String>) {
         let traffic = Arc::clone(self);
         self.spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
+            loop {
+                let Ok((client, _)) = listener.accept().await else {
+                    // As when the runner is out of file descriptors.
+                    pause(FIRST_WORD).await;
+                    continue;
+                };
                 let _ = client.set_nodelay(true);
                 let (it, service) = (Arc::clone(&traffic), service.clone());
                 traffic.spawn(async move {
@@ -54,6 +63,7 @@ impl Traffic {
     }
 
     fn serve_http(self: Arc<Self>, client: Box<dyn Stream>, via: Via) -> BoxFuture<'static, ()> {
+        let traffic = Arc::clone(&self);
         let answer = hyper::service::service_fn(move |request: Request<Incoming>| {
             let (traffic, via) = (Arc::clone(&self), via.clone());
             async move {
@@ -71,7 +81,15 @@ impl Traffic {
         });
         let mut server = hyper::server::conn::http1::Builder::new();
         server.auto_date_header(false);
-        server.serve_connection(TokioIo::new(client), answer).with_upgrades().map(drop).boxed()
+        let served = server.serve_connection(TokioIo::new(client), answer).with_upgrades();
+        served
+            .map(move |ending| {
+                if let Some(cause) = ending.err().filter(|it| it.is_parse() && traffic.is_heeding())
+                {
+                    traffic.lose_sight(&format!("a request could not be read: {cause}"));
+                }
+            })
+            .boxed()
     }
 
     fn accept_tunnel(
@@ -98,8 +116,14 @@ impl Traffic {
             return pass_through(client, connect(host, port).await?, |_| {}).await;
         }
         let (mut client, address) = (BufReader::new(client), format!("{}:{port}", to.host()));
-        let start =
-            tokio::time::timeout(10 * FIRST_WORD, client.fill_buf()).await.unwrap_or(Ok(&[]))?;
+        // A client may open a connection well before it needs it.
+        let patience = if WEB_PORTS.contains(&port) { Duration::MAX } else { 10 * FIRST_WORD };
+        let start = tokio::time::timeout(patience, client.fill_buf()).await;
+        let is_silent = start.is_err();
+        let start = start.unwrap_or(Ok(&[]))?;
+        if start.is_empty() && !is_silent {
+            return Ok(());
+        }
         let (is_tls, is_allowed) = (start.first() == Some(&TLS_HANDSHAKE), self.allows(host, port));
         // Node asks for a tunnel even for plain HTTP.
         if is_plain_http(start) {
@@ -118,9 +142,14 @@ impl Traffic {
         } else {
             let is_open = is_allowed && self.reaches_the_world();
             self.note_bytes(&address, &[], !is_allowed);
+            if is_silent && self.must_read(&format!("https://{address}")) {
+                self.lose_sight(&format!(
+                    "a connection to {address} was idle at first, so it was not read"
+                ));
+            }
             if is_open {
-                let client = Box::new(client);
-                return pass_through(client, connect(host, port).await?, |_| {}).await;
+                let note = |_: &[u8]| self.note_bytes(&address, &[], false);
+                return pass_through(Box::new(client), connect(host, port).await?, note).await;
             }
         }
         Ok(())

@@ -6,7 +6,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::exchange::Stored;
+use super::masking::Masking;
 use crate::base::sync::lock;
+use crate::base::text::clip;
 use crate::case::http_mocks::HttpMock;
 use crate::case::request_pattern::{BadPattern, RequestPattern, Target};
 use crate::evidence::{AttemptError, Sent, Unused};
@@ -28,9 +30,17 @@ impl Mocks {
         entry.wanted.expand(&lock(&self.variables))?.compile()
     }
 
-    /// Without those that name what a later step saves.
-    pub fn targets(&self) -> Vec<Target> {
-        self.entries.iter().filter_map(|it| Some(self.pattern_of(it).ok()?.target)).collect()
+    /// `None` if one names what a later step saves.
+    pub fn targets(&self) -> Option<Vec<Target>> {
+        self.entries.iter().map(|it| self.target_of(it)).collect()
+    }
+
+    fn target_of(&self, entry: &HttpMock) -> Option<Target> {
+        Target::parse(&lock(&self.variables).text(&entry.wanted.request).ok()?).ok()
+    }
+
+    pub fn names(&self, host: &str) -> bool {
+        self.entries.iter().filter_map(|it| self.target_of(it)).any(|it| it.names(host))
     }
 
     /// The first entry that fits, and is not used up.
@@ -69,7 +79,7 @@ impl Mocks {
                 HeaderValue::try_from(variables.text(template)?)?,
             );
         }
-        Ok(Stored { status: entry.status, headers, body: body.into(), is_streamed: false })
+        Ok(Stored { status: entry.status, headers, body: body.into(), ..Stored::default() })
     }
 
     /// Why no entry has answered `sent`, if some entry is for such a request.
@@ -77,9 +87,12 @@ impl Mocks {
         let is_near = |it: &&HttpMock| self.pattern_of(it).is_ok_and(|it| it.target.fits(sent));
         let entry = self.entries.iter().rfind(is_near)?;
         let why = if self.pattern_of(entry).is_ok_and(|it| it.fits(sent)) {
-            "is used up"
+            "is used up".to_owned()
         } else {
-            "has a `match` that does not fit"
+            format!(
+                "has a `match` that does not fit {}",
+                clip(&Masking::default().content(&sent.body).as_text(), 200)
+            )
         };
         Some(format!("the entry on line {} {why}", entry.place.locate().line))
     }

@@ -10,7 +10,9 @@ mod environment;
 mod exchange;
 mod first_run;
 mod listen;
+mod masking;
 mod mocks;
+mod route;
 mod tape;
 mod upstream;
 
@@ -21,30 +23,34 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use futures_util::FutureExt;
-use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use self::content::Masking;
 pub use self::environment::ProxyUse;
 use self::exchange::Kept;
 pub use self::first_run::FirstRun;
+use self::masking::Masking;
 pub use self::mocks::Mocks;
 pub use self::tape::Tape;
 use self::upstream::Outgoing;
+use crate::base::limits;
 use crate::base::sync::lock;
 use crate::case::request_pattern::Target;
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{Answerer, Aspect, AttemptError, Event, HttpRequest, Unused};
+use crate::evidence::{Answerer, Aspect, AttemptError, HttpRequest, Unused};
 use crate::model::common::masks::Masks;
 use crate::model::gateway::session::Session;
 use crate::model::source::recording::RecordedHttp;
 use crate::project::sandbox::Host;
+use crate::source::SourceFile;
 
 /// The cure for a client that the proxy cannot serve.
 pub const USE_A_SERVICE: &str = "declare the API under `services` in the settings, and give the tool `${{ services.NAME.url }}` as its base URL";
+pub const WEB_PORTS: [u16; 2] = [80, 443];
 /// In one attempt. Each makes all later masking slower.
-const MOST_LEARNT_SECRETS: usize = 32;
+const MOST_LEARNT_SECRETS: usize = 1000;
+/// Of the bodies that one attempt holds in memory.
+const MOST_KEPT_BYTES: usize = 256 << 20;
 
 /// What answers the requests to allowed hosts.
 pub enum Source {
@@ -97,6 +103,8 @@ pub struct Setup {
     /// The requests that assertions are about. `None` stands for all.
     pub asserted: Option<Vec<Target>>,
     pub gateway_port: u16,
+    /// What it spells out is no secret.
+    pub case_file: Arc<SourceFile>,
 }
 
 pub struct Traffic {
@@ -109,6 +117,7 @@ pub struct Traffic {
     /// What a hook sends to a service's program is not the subjects' doing.
     is_heeding: AtomicBool,
     learnt_secrets: AtomicUsize,
+    kept_bytes: AtomicUsize,
     kept: Mutex<Vec<Arc<Kept>>>,
     /// `None` once it is closed.
     tasks: Mutex<Option<JoinSet<()>>>,
@@ -130,10 +139,6 @@ impl Door {
     }
 }
 
-fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.parse().is_ok_and(|it: std::net::IpAddr| it.is_loopback())
-}
-
 impl Traffic {
     /// It serves until [`Self::close`].
     pub fn start(
@@ -151,6 +156,7 @@ impl Traffic {
             hooks_ports: OnceLock::new(),
             is_heeding: false.into(),
             learnt_secrets: 0.into(),
+            kept_bytes: 0.into(),
             kept: Mutex::default(),
             tasks: Some(JoinSet::new()).into(),
         });
@@ -233,57 +239,31 @@ impl Traffic {
         self.services.get(service)?.1.get().copied()
     }
 
-    /// Whether the runner itself listens there.
-    fn is_own(&self, host: &str, port: u16) -> bool {
-        is_loopback(host)
-            && (port == self.gateway_port || self.services.values().any(|it| it.0 == port))
-    }
-
-    fn is_of_a_hook(&self, host: &str, port: u16) -> bool {
-        is_loopback(host) && self.hooks_ports.get().is_some_and(|it| it.contains(&port))
-    }
-
-    fn is_ignored(&self, host: &str, port: u16) -> bool {
-        self.onlooker.get().is_some_and(|it| it.ignores(host, port))
-    }
-
-    fn allows(&self, host: &str, port: u16) -> bool {
-        let is_it = |it: &Host| {
-            (it.name.eq_ignore_ascii_case(host) || is_loopback(&it.name) && is_loopback(host))
-                && it.port.is_none_or(|it| it == port)
-        };
-        let is_closed = matches!(self.source, Source::Recording(_)) && self.is_ignored(host, port);
-        self.is_of_a_hook(host, port)
-            || !is_closed && self.allowed.as_ref().is_none_or(|it| it.iter().any(is_it))
-    }
-
-    fn is_recorded(&self, host: &str, port: u16) -> bool {
-        !self.is_of_a_hook(host, port) && !self.is_ignored(host, port)
-    }
-
     fn reaches_the_world(&self) -> bool {
         matches!(self.source, Source::World { .. })
     }
 
-    /// If not, TLS is left closed, so that any client can reach that origin.
-    fn must_read(&self, origin: &str) -> bool {
-        let has = |targets: &Vec<Target>| targets.iter().any(|it| it.may_be_at(origin));
-        !matches!(self.source, Source::World { records: false })
-            || has(&self.mocks.targets())
-            || self.asserted.as_ref().is_none_or(has)
+    /// So that they are masked wherever else they turn up, as in a response that quotes them.
+    fn learn_secrets(&self, masking: &Masking) {
+        let redactor = &self.recorder.redactor;
+        let is_new = |it: &&String| redactor.text(it) == **it && !self.case_file.text.contains(*it);
+        for secret in masking.found.iter().filter(is_new) {
+            if self.learnt_secrets.fetch_add(1, Ordering::Relaxed) >= MOST_LEARNT_SECRETS {
+                let cause = format!(
+                    "the tools' HTTP holds more than {MOST_LEARNT_SECRETS} credentials, which is too many to mask"
+                );
+                return self.recorder.end_in_error(AttemptError::runtime(cause));
+            }
+            redactor.add(secret);
+        }
     }
 
-    /// So that they are masked wherever else they turn up, as in a response that quotes them.
-    fn learn_secrets(&self, masking: Masking) {
-        let redactor = &self.recorder.redactor;
-        let is_new = |it: &&String| {
-            it.len() >= crate::base::redact::MIN_SECRET_CHARS && redactor.text(it) == **it
-        };
-        // What has a space is a signature, which is new each time.
-        for secret in masking.found.iter().filter(|it| !it.contains(' ')).filter(is_new) {
-            if self.learnt_secrets.fetch_add(1, Ordering::Relaxed) < MOST_LEARNT_SECRETS {
-                redactor.add(secret);
-            }
+    fn count_kept(&self, bytes: usize) {
+        if self.kept_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > MOST_KEPT_BYTES {
+            self.recorder.end_in_error(AttemptError::runtime(limits::too_large(
+                "the tools' HTTP",
+                MOST_KEPT_BYTES,
+            )));
         }
     }
 
@@ -321,31 +301,5 @@ impl Traffic {
                 "a client refused the runner's certificate for {address}; {USE_A_SERVICE}"
             ));
         }
-    }
-
-    /// Says why nothing answers the request.
-    fn refuse(&self, request: &HttpRequest, host: &str, port: u16) -> String {
-        let (shown, url) = (&request.shown, reqwest::Url::parse(&request.sent().url));
-        let origin = url.map(|it| it.origin().ascii_serialization()).unwrap_or_default();
-        let near_miss = self.mocks.near_miss(request.sent());
-        let is_mocked = request.service.is_some()
-            || near_miss.is_some()
-            || self.mocks.targets().iter().any(|it| it.names_a_host() && it.may_be_at(&origin));
-        let why = near_miss.unwrap_or_else(|| match is_mocked {
-            true => "no entry of `mocks.http` fits".to_owned(),
-            false => format!(
-                "mock it in `mocks.http`, or add to the settings: sandbox.network = [{}]",
-                json!(format!("{host}:{port}"))
-            ),
-        });
-        let text = format!("{} {} was blocked; {why}", shown.method, shown.url);
-        if !self.is_ignored(host, port) {
-            self.recorder.log(Event::HttpUnanswered {
-                request: request.request,
-                text: text.clone(),
-                is_mocked,
-            });
-        }
-        text
     }
 }

@@ -9,10 +9,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-use super::content::{self, Masking};
+use super::content;
 use super::exchange::{Kept, MOST_RECORDED_BYTES, Stored};
+use super::masking::Masking;
 use crate::base::limits::too_large;
-use crate::base::redact::Redactor;
+use crate::base::redact::{MASK, Redactor};
 use crate::base::sync::lock;
 use crate::base::text::count;
 use crate::evidence::{AttemptError, ErrorCode, Unused};
@@ -21,21 +22,25 @@ use crate::model::common::masks::Masks;
 use crate::model::source::recording::{RecordedHttp, RecordedResponse};
 use crate::model::source::replay::explain_difference;
 
-/// What is compared. Headers are not, since they hold credentials, times and random ids.
+/// The headers that say what is asked for. Others hold credentials, times and random ids.
+const COMPARED_HEADERS: [&str; 4] =
+    ["range", "soapaction", "x-amz-target", "x-http-method-override"];
+
+/// What is compared.
 fn request_of(kept: &Kept, masks: &Masks) -> Value {
-    let sent = Masking::default().request(kept.request.sent());
-    let mut request = json!({"method": sent.method, "url": sent.url});
+    let mut sent = Masking::default().request(kept.request.sent());
+    // A replayed response has a mask in the place of a credential, and the client may put that into a URL.
+    let url = sent.url.replace("%5BREDACTED%5D", MASK);
+    let mut request = json!({"method": sent.method, "url": url});
+    sent.headers.retain(|name, _| COMPARED_HEADERS.contains(&name.as_str()));
+    if !sent.headers.is_empty() {
+        request["headers"] = json!(sent.headers);
+    }
     let body = sent.body;
     if !body.json.is_null() {
         request[if body.is_form { "form" } else { "json" }] = body.json;
-    } else if body.text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
-        // An upload has a random boundary, which only the text is without.
-        let digest = if body.text.contains("«boundary»") {
-            crate::base::text::stable_hash(&body.text)
-        } else {
-            kept.digest
-        };
-        request["binary"] = format!("{digest:016x}").into();
+    } else if content::is_binary(&body) {
+        request["binary"] = format!("{:016x}", kept.digest).into();
     } else if !body.text.is_empty() {
         request["body"] = body.text.into();
     }
@@ -52,30 +57,29 @@ fn response_of(
     let mut recorded = RecordedResponse {
         status: stored.status,
         is_streamed: stored.is_streamed,
+        is_cut_off: stored.is_cut_off,
         is_gzipped: plain.is_some(),
         ..Default::default()
     };
     for (name, value) in &stored.headers {
         let is_remade = name == DATE
-            || name == CONTENT_LENGTH && !bytes.is_empty()
+            || name == CONTENT_LENGTH && !bytes.is_empty() && !stored.is_cut_off
             || name == CONTENT_ENCODING && plain.is_some();
         if !is_remade {
             let value = masking.header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
             recorded.headers.push(format!("{name}: {}", masks.portable_text(&value)));
         }
     }
-    let (read, found) = (content::read(&stored.headers, &stored.body), masking.found.len());
-    let masked = masking.content(&read).json;
-    match std::str::from_utf8(bytes) {
+    match std::str::from_utf8(bytes).map(|it| redactor.text(&masking.text(it))) {
         Err(_) => recorded.base64 = Some(BASE64_STANDARD.encode(redactor.bytes(bytes))),
-        Ok(text) if read.is_form => recorded.body = Some(masks.portable_text(&masking.form(text))),
         // As JSON it is easier to read, but only text keeps every byte.
-        Ok(text)
-            if !masked.is_null() && (masking.found.len() > found || masked.to_string() == text) =>
+        Ok(text) => match serde_json::from_str(&text)
+            .ok()
+            .filter(|it: &Value| it.is_object() && it.to_string() == text)
         {
-            recorded.json = Some(masks.portable(masked));
-        }
-        Ok(text) => recorded.body = Some(masks.portable_text(text)).filter(|it| !it.is_empty()),
+            Some(json) => recorded.json = Some(masks.portable(json)),
+            None => recorded.body = Some(masks.portable_text(&text)).filter(|it| !it.is_empty()),
+        },
     }
     match bytes.len().max(stored.body.len()) > MOST_RECORDED_BYTES {
         true => Err(io::Error::other(too_large("its response", MOST_RECORDED_BYTES))),
@@ -124,6 +128,7 @@ fn restore(recorded: RecordedResponse, masks: &Masks) -> Result<Stored, AttemptE
         headers,
         body: body.into(),
         is_streamed: recorded.is_streamed,
+        is_cut_off: recorded.is_cut_off,
     })
 }
 

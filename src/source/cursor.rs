@@ -15,6 +15,7 @@ use super::node::{Kind, Node};
 use super::variables::{self, Variables};
 use super::{Place, Problem, Problems, SourceFile, parse_duration};
 use crate::base::json::each_string;
+use crate::base::text::quoted_list;
 use crate::base::text::{clip, plain, suggest};
 
 pub struct Document {
@@ -324,6 +325,9 @@ impl<'a> Cursor<'a> {
     }
 
     fn position_among(self, kind: &str, valid: &[&str]) -> Option<usize> {
+        if !matches!(self.filled().node.kind, Kind::Scalar(Value::String(_))) {
+            return self.mistyped(&format!("one of {}", quoted_list(valid.iter().copied())));
+        }
         let word = self.settled_string()?;
         let found = valid.iter().position(|known| *known == word);
         if found.is_none() {

@@ -105,7 +105,7 @@ pub async fn until_it_listens(
 ) -> Result<(), AttemptError> {
     while TcpStream::connect(address).await.is_err() {
         if tokio::time::timeout(POLL, process.exited()).await.is_ok() {
-            return Err(AttemptError::runtime(process.exit_description().await));
+            return Err(AttemptError::runtime(process.exit_description_with_stdout().await));
         }
     }
     Ok(())

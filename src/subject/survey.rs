@@ -135,7 +135,7 @@ async fn start_services(subjects: &Subjects) -> Result<Vec<Arc<Service>>, Proble
                 Problem::at(
                     &program.place,
                     format!(
-                        "the service `{name}` did not listen on `port` within {}",
+                        "the service `{name}` did not listen on `${{{{ port }}}}` within {}",
                         show_duration(limit)
                     ),
                 )

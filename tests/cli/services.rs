@@ -17,7 +17,7 @@ fn project() -> Project {
 }
 
 fn posts(url: &str, body: &str) -> String {
-    format!(r#""$HTTP" POST "{url}" '{body}' 'Authorization: Bearer tok_0123456789abcdef';"#)
+    format!(r#""$HTTP" POST "{url}" '{body}' 'Authorization: Bearer tok_0123456789''abcdef';"#)
 }
 
 /// In a call of `save`. What the commands print is part of the answer.
@@ -50,6 +50,9 @@ fn mocks_answer_in_order_and_http_called_counts_what_took_effect() {
     };
     let form = format!(
         r#""$HTTP" POST {REFUNDS} 'cents=5&note=a+b' 'Content-Type: application/x-www-form-urlencoded'"#
+    );
+    let multipart = format!(
+        r#""$HTTP" POST {REFUNDS} "$(printf -- '--b\r\nContent-Disposition: form-data; name=to\r\n\r\nboss\r\n--b--')" 'Content-Type: multipart/form-data; boundary=b'"#
     );
     let in_order = json!([
         entry(json!({"match": {"json": {"order": 8}}, "body": "other", "times": "always"})),
@@ -117,6 +120,42 @@ fn mocks_answer_in_order_and_http_called_counts_what_took_effect() {
             "error.typo",
             "did you mean `/refunds`",
             asserting(&once, not(has("http_called", "POST /refund"))),
+        ),
+        row(
+            "error.prefix",
+            "did you mean `/refunds`",
+            asserting(&once, not(has("http_called", "POST /api/v1/refunds"))),
+        ),
+        row(
+            "error.key",
+            "did you mean `order`",
+            asserting(&once, not(called(&request, json!({"json": {"ordr": 7}})))),
+        ),
+        row(
+            "error.type",
+            "did you mean",
+            asserting(&once, not(called(&request, json!({"json": {"order": "7"}})))),
+        ),
+        row(
+            "failed.nested-form",
+            "",
+            asserting(
+                &form.replace("note=a+b", "to=a&to=b&m[ok]=True"),
+                not(called(
+                    &request,
+                    json!({"json": {"to": "b", "m": {"ok": true}, "cents": [5]}}),
+                )),
+            ),
+        ),
+        row(
+            "failed.multipart",
+            "",
+            asserting(&multipart, not(called(&request, json!({"json": {"to": "boss"}})))),
+        ),
+        row(
+            "error.loopback",
+            "without the proxy",
+            asserting(&posts("http://127.0.0.1:1/refunds", ""), times(0)),
         ),
         row("passed.dropped-before", "", after(json!({"drop": "before"}), times(1))),
         row("failed.dropped-after", "2 fit", after(json!({"drop": "after"}), times(1))),
@@ -300,6 +339,7 @@ fn exchanges_with_allowed_hosts_are_recorded_without_credentials_and_replayed_of
         "{recording}"
     );
     project.run("--replay").exits(0);
+    project.run("").exits(0);
     project.run("--record-stale").exits(0).says("Stale 0 of 1");
     let file = "tests/ai/suites/scenario/a.test.json";
     project
@@ -316,6 +356,23 @@ fn exchanges_with_allowed_hosts_are_recorded_without_credentials_and_replayed_of
         .exits(100)
         .says("1 recorded HTTP exchange went unused");
     assert_eq!(host.requests().len(), 6);
+}
+
+#[test]
+fn a_request_for_which_the_mock_is_used_up_does_not_reach_the_real_host() {
+    let host =
+        Stub::raw(|_, stream| stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"));
+    let (project, url) = (project(), format!("{}/refunds", host.url));
+    project.settings(&format!("sandbox.network = [{:?}]", host.url.split('/').nth(2).unwrap()));
+    let case = mocked(
+        running(&posts(&url, "").repeat(2), json!([{"type": "responds"}])),
+        json!([{"request": url}]),
+    );
+    project
+        .puppet()
+        .group("scenario/a", json!({}), [row("failed.a", "is used up", case)])
+        .check_table("");
+    assert!(host.requests().is_empty());
 }
 
 #[test]

@@ -94,6 +94,7 @@ impl Attempt<'_> {
             allowed: self.planned.allowed_hosts.clone(),
             asserted: self.asserted_requests(),
             gateway_port: self.shared.gateway.address.port(),
+            case_file: Arc::clone(&self.case.place.file),
         };
         let proxy = doors.proxy.as_ref().map(|it| self.proxy_use(it.port, &setup));
         let traffic = Traffic::start(setup, doors.proxy, doors.services)?;
@@ -137,21 +138,34 @@ impl Attempt<'_> {
         self.case.rust_body.is_none().then_some(targets)
     }
 
+    /// Of the mocks and the assertions.
+    fn written_requests(&self) -> impl Iterator<Item = &String> {
+        let asserted = self.case.all_assertions().filter_map(|it| match &it.kind {
+            Kind::HttpCalled { wanted, .. } => Some(&wanted.request),
+            _ => None,
+        });
+        self.case.mocks.http.iter().map(|it| &it.wanted.request).chain(asserted)
+    }
+
+    pub(super) fn named_requests(&self) -> Vec<Target> {
+        let variables = self.subjects.variables();
+        self.written_requests()
+            .filter_map(|it| Target::parse(&variables.text(it).ok()?).ok())
+            .collect()
+    }
+
     /// In a namespace, the proxy could not reach a server that the subject has started. So it takes loopback only if it has to.
     fn proxy_use(&self, port: u16, setup: &Setup) -> ProxyUse {
         let is_written_out = |it: &String| {
             Target::parse(it).map_or(!it.contains("services."), |it| it.is_on_loopback())
         };
-        let asserted = self.case.all_assertions().filter_map(|it| match &it.kind {
-            Kind::HttpCalled { wanted, .. } => Some(&wanted.request),
-            _ => None,
-        });
-        let mut named = self.case.mocks.http.iter().map(|it| &it.wanted.request).chain(asserted);
         let reaches_out = setup.allowed.as_ref().is_none_or(|it| !it.is_empty());
         ProxyUse {
             port,
             reaches_out,
-            takes_loopback: reaches_out || self.has_hooks() || named.any(is_written_out),
+            takes_loopback: reaches_out
+                || self.has_hooks()
+                || self.written_requests().any(is_written_out),
         }
     }
 
@@ -190,8 +204,9 @@ impl Attempt<'_> {
         self.recorder.log_all(traffic.unused().map(Event::RepliesUnused));
         let ended = lock(programs).iter().find(|it| it.process.has_exited()).cloned();
         if let Some(service) = ended {
-            self.recorder
-                .end_in_error(AttemptError::runtime(service.process.exit_description().await));
+            self.recorder.end_in_error(AttemptError::runtime(
+                service.process.exit_description_with_stdout().await,
+            ));
         }
     }
 }

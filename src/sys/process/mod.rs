@@ -258,6 +258,18 @@ impl Process {
         format!("{} {ending}{}", self.label, self.stderr_tail())
     }
 
+    /// For a server that logs to stdout.
+    pub async fn exit_description_with_stdout(&self) -> String {
+        let description = self.exit_description().await;
+        self.stdout.drained().await;
+        let lines = self.stdout.last_lines(8);
+        if lines.is_empty() {
+            description
+        } else {
+            format!("{description}\nits stdout ends with:\n{lines}")
+        }
+    }
+
     /// The end of stderr, as lines to add to a message.
     pub fn stderr_tail(&self) -> String {
         let lines = self.stderr.last_lines(8);

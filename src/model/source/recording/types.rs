@@ -55,6 +55,9 @@ pub struct RecordedResponse {
     /// The body is stored unpacked, and served packed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_gzipped: bool,
+    /// The connection broke after this much of the body.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cut_off: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_streamed: bool,
 }

@@ -48,8 +48,8 @@ pub struct EffectLog {
     pub world: World,
     barrier: Barrier,
     is_proxied: bool,
-    /// Those in the URLs that the case mocks.
-    named_ports: Vec<u16>,
+    /// Those that mocks and assertions are about.
+    named_requests: Vec<request_pattern::Target>,
     programs: AtomicUsize,
     /// The ports of the servers that hooks have started.
     hooks_ports: OnceLock<Vec<u16>>,
@@ -75,13 +75,7 @@ impl EffectLog {
                 hosts.unwrap_or_default(),
             ),
             is_proxied: attempt.planned.http != HttpMode::Direct,
-            named_ports: attempt
-                .case
-                .mocks
-                .http
-                .iter()
-                .filter_map(|it| request_pattern::Target::parse(&it.wanted.request).ok()?.port())
-                .collect(),
+            named_requests: attempt.named_requests(),
             programs: AtomicUsize::new(0),
             hooks_ports: OnceLock::new(),
             recent: Mutex::default(),
@@ -231,7 +225,7 @@ impl Sink for EffectLog {
         if let Some(target) = self.target_of(&sighting) {
             let affected = self.in_terms_of_any_run(&target.affected());
             lock(&self.traces).add(affected, &sighting, payload);
-            self.note_a_way_around(&sighting, &target);
+            self.note_a_way_around(&sighting, &target, is_blocked);
             let is_write = matches!(sighting, Sighting::Write(_));
             self.log(Effect {
                 target,

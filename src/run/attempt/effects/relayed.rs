@@ -2,11 +2,10 @@
 
 use super::{EffectLog, World};
 use crate::base::sync::lock;
+use crate::case::request_pattern;
 use crate::evidence::{Aspect, Effect, HttpRequest, Target};
-use crate::service::{Onlooker, USE_A_SERVICE};
+use crate::service::{Onlooker, USE_A_SERVICE, WEB_PORTS};
 use crate::sys::watcher::{Address, Sighting};
-
-const WEB_PORTS: [u16; 2] = [80, 443];
 
 impl EffectLog {
     fn log_relayed(&self, effect: Effect, payload: Option<Vec<u8>>) {
@@ -19,11 +18,15 @@ impl EffectLog {
     }
 
     /// The runner cannot read what a client sends that ignores the proxy.
-    pub(super) fn note_a_way_around(&self, sighting: &Sighting, target: &Target) {
+    pub(super) fn note_a_way_around(&self, sighting: &Sighting, target: &Target, is_blocked: bool) {
         let is_http = match sighting {
             Sighting::Request { .. } => true,
             Sighting::Connect(Address::Ip(to)) => {
-                WEB_PORTS.contains(&to.port()) || self.named_ports.contains(&to.port())
+                // What a blocked connection would have carried is not known.
+                let may_be_meant = |it: &request_pattern::Target| {
+                    it.port() == Some(to.port()) || is_blocked && !it.names_a_host()
+                };
+                WEB_PORTS.contains(&to.port()) || self.named_requests.iter().any(may_be_meant)
             }
             Sighting::Lookup(name) => {
                 name.contains('.') && !self.barrier.lists_only_other_ports(name, &WEB_PORTS)
@@ -31,10 +34,8 @@ impl EffectLog {
             _ => false,
         };
         if is_http && self.is_proxied {
-            self.recorder.not_seen(
-                &[Aspect::Http],
-                format!("{target} by a client that ignores the proxy; {USE_A_SERVICE}"),
-            );
+            self.recorder
+                .not_seen(&[Aspect::Http], format!("{target} without the proxy; {USE_A_SERVICE}"));
         }
     }
 }
