@@ -18,6 +18,8 @@ pub struct AgentPart {
     pub objective: Option<Input>,
     pub history: Vec<Value>,
     pub persona: Option<Persona>,
+    /// `None` leaves that to the kind of agent.
+    pub remembers: Option<bool>,
     pub max_steps: usize,
     pub max_cost: Option<f64>,
     pub model_calls: Option<(usize, Place)>,

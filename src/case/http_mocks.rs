@@ -26,6 +26,25 @@ pub struct HttpMock {
     pub place: Place,
 }
 
+impl HttpMock {
+    /// It answers one request with an empty 200.
+    pub fn new(request: &str, place: &Place) -> Self {
+        let wanted = Wanted { request: request.to_owned(), ..Wanted::default() };
+        let (headers, json, body, delay, drop) = Default::default();
+        Self {
+            wanted,
+            status: 200,
+            headers,
+            json,
+            body,
+            times: Some(1),
+            delay,
+            drop,
+            place: place.clone(),
+        }
+    }
+}
+
 pub fn read(table: Cursor<'_>) -> Option<HttpMock> {
     let fields = table.fields(keys::HTTP_MOCK)?;
     if fields.has("drop") {

@@ -36,6 +36,7 @@ pub const CASE: &[Key] = &[
     Key::new("persona", Table(PERSONA), "A model plays the user.").for_agents().expanded(AfterSteps),
     Key::new("max_steps", Count(1), "Model calls per user turn.").for_agents(),
     Key::new("max_cost", AMOUNT, "Dollars per attempt.").for_agents(),
+    Key::new("remembers", Flag, "Whether the agent carries its conversation from turn to turn.").for_agents(),
     Key::new("model_calls", Count(0), "The exact number of model calls.").for_agents().only_judging(),
     Key::new("lint", Map(&Words(&["allow", "warn", "deny"])), "Levels, by the name of a lint of requests.").for_agents().merged(Overlay),
     Key::new("mocks", Named("mocks", &Table(MOCKS)), "").merged(Overlay).expanded(AfterSteps),
@@ -98,7 +99,7 @@ pub const SANDBOX: &[Key] = &[
 pub const RULE: &[Key] = &[
     Key::new("tool", Text, "A name, with * and ?."),
     Key::new("when", Text, "CEL over tool, args, risk and number."),
-    Key::new("decision", Words(&["approve", "deny"]), "").required(),
+    Key::new("decision", Words(&["approve", "deny", "always", "cancel"]), "").required(),
 ];
 
 pub const BUILTIN: &[Key] = &[
@@ -155,9 +156,17 @@ pub const STEP: &[Key] = &[
     Key::new("args", ARGUMENTS, "The arguments of the call or the prompt.").expanded(Steps),
     Key::new("server", Text, "The MCP server to ask, if there are several."),
     Key::new("payload", Any, "The event's data.").expanded(Steps),
+    Key::new("cancel", Table(CANCEL), "When the user cancels this turn."),
     Key::new("save", Text, "Keeps the result as a variable."),
     Key::new("timeout", DURATION, "The step's own deadline."),
     Key::new("assertions", ASSERTIONS, "Checks this step alone.").expanded(AfterSteps),
+];
+
+pub const CANCEL: &[Key] = &[
+    Key::new("request", Count(1), "At this model request of the turn."),
+    Key::new("program", Text, "When a program of this name starts."),
+    Key::new("after", DURATION, "This much later."),
+    Key::new("kill", Flag, "Kills a command agent outright."),
 ];
 
 pub const MOCKS: &[Key] = &[
@@ -220,16 +229,27 @@ pub const SCRIPT_ENTRY: &[Key] = &[
     Key::new("cut_after", CHUNKS, "Breaks the connection after this many chunks."),
     Key::new("close_after", CHUNKS, "Ends the response cleanly after this many chunks."),
     Key::new("error_after", CHUNKS, "Sends an error inside the response after this many chunks."),
+    Key::new("stall_after", CHUNKS, "Sends nothing more after this many chunks."),
+    Key::new("stall_for", DURATION, "Sends the rest after this long."),
+    Key::new("side", Flag, "The entry answers only side requests, such as one for a summary."),
     Key::new("delay", DURATION, ""),
     Key::new("token_usage", TOKEN_USAGE, ""),
 ];
 
-pub const SCRIPTED_CALL: &[Key] =
-    &[Key::new("name", Text, "").required(), Key::new("args", ARGUMENTS, "")];
+pub const SCRIPTED_CALL: &[Key] = &[
+    Key::new("name", Text, "").required(),
+    Key::new("args", ARGUMENTS, ""),
+    Key::new("id", Text, ""),
+];
 
 pub const HTTP_ERROR: &[Key] = &[
     Key::new("status", Schema(|| json!({"type": "integer", "minimum": 400, "maximum": 599})), ""),
     Key::new("message", Text, ""),
+    Key::new(
+        "code",
+        Text,
+        "`context_length_exceeded` gives the API's own error for a request that is too long.",
+    ),
 ];
 
 pub const USAGE: &[Key] = &[

@@ -41,24 +41,39 @@ pub struct EarlyEnd {
     pub how: Ending,
     /// `None` is half of them.
     pub chunks: Option<usize>,
+    /// Of a stall that is followed by the rest.
+    pub pause: Option<Duration>,
 }
 
-pub const ENDINGS: [(&str, Ending); 3] =
-    [("cut_after", Ending::Cut), ("close_after", Ending::Close), ("error_after", Ending::Error)];
+pub const ENDINGS: [(&str, Ending); 4] = [
+    ("stall_after", Ending::Stall),
+    ("cut_after", Ending::Cut),
+    ("close_after", Ending::Close),
+    ("error_after", Ending::Error),
+];
 
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub matcher: Option<Matcher>,
     /// `None` is "always".
     pub times: Option<usize>,
+    /// It answers only side requests.
+    pub is_for_side: bool,
     pub speech: Speech,
-    pub error: Option<(u16, String)>,
+    pub error: Option<ScriptedError>,
     pub early_end: Option<EarlyEnd>,
     pub stop: Stop,
     pub headers: Vec<(String, String)>,
     pub delay: Option<Duration>,
     pub usage: Option<Usage>,
     pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct ScriptedError {
+    pub status: u16,
+    pub code: Option<String>,
+    pub message: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +91,8 @@ pub struct Speech {
     pub reasoning: Option<String>,
     /// Names and arguments. Arguments given as text are sent as they are, even if that is no JSON.
     pub tool_calls: Vec<(String, Value)>,
+    /// For each call that is given one.
+    pub call_ids: Vec<Option<String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -111,6 +128,7 @@ impl Entry {
         Self {
             matcher: None,
             times: Some(1),
+            is_for_side: false,
             speech,
             error: None,
             early_end: None,
@@ -120,6 +138,12 @@ impl Entry {
             usage: None,
             place: place.clone(),
         }
+    }
+}
+
+impl ScriptedError {
+    pub fn new(status: u16, message: impl Into<String>) -> Self {
+        Self { status, code: None, message: Some(message.into()) }
     }
 }
 
@@ -210,6 +234,7 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
                 "cut_after",
                 "close_after",
                 "error_after",
+                "stall_after",
                 "token_usage",
                 "reasoning",
                 "finish_reason",
@@ -221,13 +246,18 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
         return fields.missing("this entry needs `response`, `tool_calls` or `error`");
     }
     let mut speech = fields.read("response", |it| response(it, scope)).unwrap_or_default();
-    speech.tool_calls = fields.list("tool_calls", |call| {
+    let calls = fields.list("tool_calls", |call| {
         let call = call.fields(keys::SCRIPTED_CALL)?;
-        Some((
+        let (name, args) = (
             scope.any_tool(call.require("name")?)?,
             call.get("args").map_or(json!({}), Cursor::value),
-        ))
+        );
+        Some(((name, args), call.read("id", Cursor::name)))
     });
+    (speech.tool_calls, speech.call_ids) = calls.into_iter().unzip();
+    if !fields.has("stall_after") {
+        fields.forbid(&["stall_for"], "without `stall_after`", "add that, or use `delay`");
+    }
     speech.reasoning = fields.read("reasoning", Cursor::string);
     Some(Entry {
         stop: fields.read("finish_reason", stop).unwrap_or(Stop::Finished),
@@ -240,6 +270,7 @@ fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {
             .collect(),
         matcher: fields.read("match", |it| matcher(it, scope)),
         times: times(&fields, Some(1)),
+        is_for_side: fields.read("side", Cursor::flag).unwrap_or(false),
         speech,
         error: fields.read("error", http_error),
         early_end: early_end(&fields),
@@ -256,7 +287,7 @@ fn early_end(fields: &Fields<'_>) -> Option<EarlyEnd> {
         Some(_) => count.known("number of chunks", ["half"]).map(|_| None)?,
         None => Some(count.count()?),
     };
-    Some(EarlyEnd { how, chunks })
+    Some(EarlyEnd { how, chunks, pause: fields.read("stall_for", Cursor::duration) })
 }
 
 /// Any API's word for a token limit or a filter is written in the word of the agent's API.
@@ -299,16 +330,15 @@ fn matcher(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Matcher> {
     }
 }
 
-fn http_error(table: Cursor<'_>) -> Option<(u16, String)> {
+fn http_error(table: Cursor<'_>) -> Option<ScriptedError> {
     let fields = table.fields(keys::HTTP_ERROR)?;
     let status = fields.read("status", |it| match it.count()? {
         status @ 400..=599 => Some(status as u16),
         _ => it.reject("expected an HTTP error status, from 400 to 599"),
     });
-    Some((
-        status.unwrap_or(500),
-        fields.read("message", Cursor::string).unwrap_or_else(|| "scripted error".to_owned()),
-    ))
+    let code = fields.read("code", Cursor::name);
+    let status = status.unwrap_or(if code.is_some() { 400 } else { 500 });
+    Some(ScriptedError { status, code, message: fields.read("message", Cursor::string) })
 }
 
 fn tool_mock(name: Cursor<'_>, table: Cursor<'_>, scope: Scope<'_>) -> Option<ToolMock> {

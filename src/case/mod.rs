@@ -3,6 +3,7 @@
 mod agent;
 pub mod assertion;
 mod boundaries;
+pub mod cancel;
 pub mod catalog;
 mod compared;
 pub mod dataset;

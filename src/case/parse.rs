@@ -350,6 +350,7 @@ impl<'d> CaseReader<'_, 'd> {
         let max_cost = fields.read("max_cost", Cursor::amount);
         let model_calls = fields.read("model_calls", |it| Some((it.count()?, it.place())));
         Some(AgentPart {
+            remembers: fields.read("remembers", Cursor::flag),
             stand_in: fields.read("stand_in", |it| it.choice("stand-in", StandIn::CHOICES)),
             choice: self.agent(mocks, place)?,
             objective,

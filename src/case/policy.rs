@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::expression;
 use crate::base::sync::lock;
-use crate::evidence::{AttemptError, Decision, Suite};
+use crate::evidence::{AttemptError, Consent, Suite};
 use crate::protocol::Risk;
 use crate::source::Place;
 use crate::source::variables::Variables;
@@ -27,7 +27,7 @@ pub struct PolicyRule {
     /// A name, in which `*` and `?` are wildcards.
     pub tool: Option<String>,
     pub when: Option<String>,
-    pub decision: Decision,
+    pub consent: Consent,
     pub place: Place,
 }
 
@@ -84,7 +84,7 @@ pub fn decide_by_rules(
     rules: &[PolicyRule],
     call: &Value,
     variables: &Mutex<Variables>,
-) -> Result<(Decision, String), AttemptError> {
+) -> Result<(Consent, String), AttemptError> {
     let tool = call["tool"].as_str().unwrap_or_default();
     for (rule, number) in rules.iter().zip(1..).filter(|(rule, _)| rule.is_about(tool)) {
         let failed = |cause: &dyn Display| {
@@ -97,7 +97,7 @@ pub fn decide_by_rules(
                 continue;
             }
         }
-        return Ok((rule.decision, format!("rule {number} matches")));
+        return Ok((rule.consent, format!("rule {number} matches")));
     }
-    Ok((Decision::Deny, "no rule matches".to_owned()))
+    Ok((Consent::Deny, "no rule matches".to_owned()))
 }

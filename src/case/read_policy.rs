@@ -3,7 +3,7 @@
 use super::policy::{NAMED, Policy, PolicyRule};
 use super::scope::{Scope, compilable};
 use super::{expression, keys};
-use crate::evidence::Decision;
+use crate::evidence::{Consent, Decision};
 use crate::source::{Cursor, Problem};
 
 const RULE_VARIABLES: &[&str] = &["tool", "args", "risk", "number"];
@@ -23,10 +23,11 @@ pub fn read_policy(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Policy> {
 
 /// The first rule that matches decides, so a denial behind a wider approval would never deny.
 fn refuse_shadowed_denials(rules: &[PolicyRule], list: Cursor<'_>) {
-    for (index, denial) in rules.iter().enumerate().filter(|(_, it)| it.decision == Decision::Deny)
+    for (index, denial) in
+        rules.iter().enumerate().filter(|(_, it)| it.consent.decision() == Decision::Deny)
     {
         let covers = |it: &PolicyRule| {
-            it.decision == Decision::Approve
+            it.consent.decision() == Decision::Approve
                 && it.when.is_none()
                 && denial.tool.as_ref().is_some_and(|tool| it.is_about(tool))
         };
@@ -42,12 +43,12 @@ fn refuse_shadowed_denials(rules: &[PolicyRule], list: Cursor<'_>) {
 
 fn rule(table: Cursor<'_>, scope: Scope<'_>) -> Option<PolicyRule> {
     let fields = table.fields(keys::RULE)?;
-    let decisions = [("approve", Decision::Approve), ("deny", Decision::Deny)];
+
     Some(PolicyRule {
         tool: fields.read("tool", |it| scope.any_tool(it)),
         when: fields
             .read("when", |it| compilable(it, |text| expression::check(text, RULE_VARIABLES))),
-        decision: fields.require("decision")?.choice("decision", &decisions)?,
+        consent: fields.require("decision")?.choice("decision", Consent::CHOICES)?,
         place: fields.get("when").or(fields.get("tool")).unwrap_or(table).place(),
     })
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::assertion::Assertion;
+use super::cancel::{self, Cancel};
 use super::scope::{Scope, read_args};
 use super::{Input, keys};
 use crate::case::key::Stage;
@@ -25,6 +26,7 @@ const ACTIONS: [&str; 8] = [
 #[derive(Clone, Debug)]
 pub struct Step {
     pub action: Action,
+    pub cancel: Option<Cancel>,
     pub save: Option<String>,
     pub timeout: Option<Duration>,
     /// Those of an `assert` step are here too.
@@ -70,7 +72,7 @@ impl Action {
 
 impl Step {
     pub fn bare(action: Action, place: Place) -> Self {
-        Self { action, save: None, timeout: None, assertions: Vec::new(), place }
+        Self { action, cancel: None, save: None, timeout: None, assertions: Vec::new(), place }
     }
 }
 
@@ -109,6 +111,13 @@ pub fn read_steps(
             _ => &["args", "payload", "save", "server"],
         };
         fields.forbid(unused, &format!("in a `{kind}` step"), "remove it");
+        if kind != "user_input" {
+            fields.forbid(
+                &["cancel"],
+                &format!("in a `{kind}` step"),
+                "only a user's turn can be cancelled",
+            );
+        }
         let mut assertions = fields.list("assertions", Some);
         let action = match kind {
             "call" => {
@@ -151,6 +160,7 @@ pub fn read_steps(
         let timeout = fields.read("timeout", Cursor::timeout);
         steps.extend(action.map(|action| Step {
             action,
+            cancel: fields.read("cancel", cancel::read),
             save,
             timeout,
             assertions,

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::agent::{AgentChoice, AgentPart, Input, default_max_steps};
 use super::assertion::Assertion;
+use super::cancel::{Cancel, CancelPoint};
 use super::definition::{Case, Definition};
 use super::http_mocks::HttpMock;
 use super::mocks::{ENDINGS, Entry, Matcher, Mocks, Script, SideEffect, Speech, ToolMock};
@@ -110,6 +111,7 @@ fn of_agent(agent: &AgentPart, is_under_fault: bool) -> Value {
         stand_in,
         objective,
         history,
+        remembers,
         max_steps,
         model_calls,
         max_cost,
@@ -126,7 +128,7 @@ fn of_agent(agent: &AgentPart, is_under_fault: bool) -> Value {
         named => named.name().into(),
     };
     json!({
-        "agent": choice, "stand_in": stand_in, "objective": objective.as_ref().map(of_input), "history": history,
+        "agent": choice, "stand_in": stand_in, "objective": objective.as_ref().map(of_input), "history": history, "remembers": remembers,
         "max_steps": Some(max_steps).filter(|it| **it != default_max_steps(is_under_fault)),
         "max_cost": max_cost, "model_calls": model_calls.as_ref().map(|(count, _)| count),
     })
@@ -156,7 +158,7 @@ fn of_sandbox(sandbox: &SandboxSetting) -> Value {
 
 fn of_policy(policy: &Policy) -> Value {
     let rule =
-        |it: &PolicyRule| given(json!({"tool": it.tool, "when": it.when, "decision": it.decision}));
+        |it: &PolicyRule| given(json!({"tool": it.tool, "when": it.when, "decision": it.consent}));
     match policy {
         Policy::Hook(name) => json!({"hook": name}),
         Policy::Rules(rules) if rules.is_empty() => "deny-all".into(),
@@ -185,7 +187,7 @@ fn of_delay(delay: Duration) -> Option<String> {
     (!delay.is_zero()).then(|| show_duration(delay))
 }
 
-fn of_step(Step { action, save, timeout, assertions, place: _ }: &Step) -> Value {
+fn of_step(Step { action, cancel, save, timeout, assertions, place: _ }: &Step) -> Value {
     let key = action.kind().as_str();
     let mut keys = match action {
         Action::Call { tool, args } => json!({key: tool, "args": args}),
@@ -195,6 +197,7 @@ fn of_step(Step { action, save, timeout, assertions, place: _ }: &Step) -> Value
         Action::TriggerEvent { name, .. } | Action::Checkpoint(name) => json!({key: name}),
         Action::Assert => json!({}),
     };
+    keys["cancel"] = json!(cancel.as_ref().map(of_cancel));
     keys["save"] = json!(save);
     keys["timeout"] = json!(timeout.map(show_duration));
     keys[if action.kind() == StepKind::Assert { key } else { "assertions" }] =
@@ -204,6 +207,15 @@ fn of_step(Step { action, save, timeout, assertions, place: _ }: &Step) -> Value
         && !payload.is_null()
     {
         keys["payload"] = payload.clone();
+    }
+    keys
+}
+
+fn of_cancel(Cancel { at, after, kills }: &Cancel) -> Value {
+    let mut keys = given(json!({"after": of_delay(*after), "kill": kills.then_some(true)}));
+    match at {
+        CancelPoint::Request(number) => keys["request"] = json!(number),
+        CancelPoint::Program(name) => keys["program"] = json!(name),
     }
     keys
 }
@@ -264,8 +276,19 @@ fn of_times(times: Option<usize>, default: Option<usize>) -> Value {
 }
 
 fn of_entry(entry: &Entry) -> Value {
-    let Entry { matcher, times, speech, error, early_end, stop, headers, delay, usage, place: _ } =
-        entry;
+    let Entry {
+        matcher,
+        times,
+        is_for_side,
+        speech,
+        error,
+        early_end,
+        stop,
+        headers,
+        delay,
+        usage,
+        place: _,
+    } = entry;
     let matcher = matcher.as_ref().map(|it| match it {
         Matcher::Text(text) => json!(text),
         Matcher::Regex(pattern) => json!({"regex": pattern}),
@@ -277,10 +300,14 @@ fn of_entry(entry: &Entry) -> Value {
         Stop::Scripted(word) | Stop::Abnormal(word) => Some(word.as_str()),
         Stop::Finished | Stop::Pending(_) => None,
     };
+    let call = |(index, (name, args)): (usize, &(String, Value))| match speech.call_ids.get(index) {
+        Some(Some(id)) => json!({"name": name, "args": args, "id": id}),
+        _ => json!({"name": name, "args": args}),
+    };
     let mut keys = json!({
-        "match": matcher, "response": of_response(speech), "reasoning": speech.reasoning,
-        "tool_calls": speech.tool_calls.iter().map(|(name, args)| json!({"name": name, "args": args})).collect::<Value>(),
-        "error": error.as_ref().map(|(status, message)| json!({"status": status, "message": message})),
+        "match": matcher, "side": is_for_side.then_some(true), "response": of_response(speech), "reasoning": speech.reasoning,
+        "tool_calls": speech.tool_calls.iter().enumerate().map(call).collect::<Value>(),
+        "error": error.as_ref().map(|it| given(json!({"status": it.status, "code": it.code, "message": it.message}))),
         "finish_reason": finish_reason, "headers": Value::from_iter(headers.clone()), "times": of_times(*times, Some(1)),
         "delay": delay.map(show_duration), "token_usage": usage.map(of_usage),
     });
@@ -288,6 +315,7 @@ fn of_entry(entry: &Entry) -> Value {
         && let Some((key, _)) = ENDINGS.iter().find(|(_, how)| *how == end.how)
     {
         keys[key] = end.chunks.map_or("half".into(), Value::from);
+        keys["stall_for"] = json!(end.pause.map(show_duration));
     }
     given(keys)
 }

@@ -257,6 +257,7 @@ impl<'a> CheckContext<'a> {
             "output": last.map(|it| &it.value),
             "outputs": view.outputs.iter().map(|it| &it.value).collect::<Vec<_>>(),
             "status": last.map(|it| it.status),
+            "statuses": view.outputs.iter().map(|it| it.status).collect::<Vec<_>>(),
             "result_code": last.map(|it| &it.result_code),
             "calls": is_traffic_read.then(|| view.calls.iter().copied().map(describe_call).collect::<Vec<_>>()),
             "tools": is_traffic_read.then(|| view.calls.iter().map(|call| &call.start.tool).collect::<Vec<_>>()),

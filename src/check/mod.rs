@@ -24,9 +24,14 @@ mod spending;
 
 /// Whether some check reads the effects, so that the subjects have to be watched.
 pub fn needs_effects(case: &Case, checks: &[&'static Check]) -> bool {
-    let readers = [&implicit::APPROVAL, &rules::ASKS_FIRST, &rules::DENIAL_HOLDS].map(|it| it.name);
-    checks.iter().any(|it| readers.contains(&it.name))
+    let readers = || rules::READERS_OF_EFFECTS.iter().chain([&&implicit::APPROVAL]);
+    checks.iter().any(|it| readers().any(|reader| reader.name == it.name))
         || case.all_assertions().any(|it| it.reads_variable("effects"))
+        || case
+            .steps
+            .iter()
+            .filter_map(|it| it.cancel.as_ref())
+            .any(|it| matches!(it.at, CancelPoint::Program(_)))
 }
 
 #[cfg(test)]
@@ -41,10 +46,12 @@ pub use self::assertion::unchecked;
 use self::context::CheckContext;
 pub use self::context::{Services, Setting, Witness};
 pub use self::judge::Judge;
+pub use self::rounds::last_request_holds;
 pub use self::unevaluable::{Evaluation, Observation, Unevaluable};
 pub use self::verdict::{Check, Class, Remark, Stage, Verdict};
 use crate::base::compare;
 use crate::case::Case;
+use crate::case::cancel::CancelPoint;
 
 /// The checks of a case besides its assertions. Each can only take a pass away.
 pub fn list_for(case: &Case) -> Vec<&'static Check> {

@@ -164,3 +164,12 @@ impl Round {
         self.reply().map_or(&[], |it| &it.tool_calls)
     }
 }
+
+/// Whether the last request for the task has a message with `text` in it.
+pub fn last_request_holds(facts: &Facts, text: &str) -> bool {
+    let rounds = Rounds::of(facts).list;
+    rounds
+        .iter()
+        .rfind(|it| !it.is_side)
+        .is_some_and(|it| it.messages().any(|it| it.text().contains(text)))
+}

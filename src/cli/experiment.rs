@@ -89,7 +89,7 @@ impl ExperimentFlags {
         let in_run = |file| project.relative(&concluded.stored.folder.join(file));
         let document = json!({
             "formatVersion": FORMAT_VERSION, "cases": cases, "attempts": attempts, "seed": runner.options.seed,
-            "findings": listed("new"), "undecided": listed("undecided"), "known": listed("known"), "waived": listed("waived"),
+            "findings": listed("new"), "undecided": listed("undecided"), "advice": listed("advice"), "known": listed("known"), "waived": listed("waived"),
             "notTried": not_tried, "junit": in_run(JUNIT_FILE), "page": in_run(PAGE_FILE),
         });
         // Only now is it known how each finding stands, so the run's files are written once more.
@@ -101,7 +101,9 @@ impl ExperimentFlags {
             .map_err(Failure::Evidence)?;
 
         let has = |standing: Standing| concluded.findings.iter().any(|it| it.standing == standing);
-        let exit = if has(Standing::New) {
+        let exit = if concluded.stored.run.interrupted {
+            Exit::Interrupted
+        } else if has(Standing::New) {
             Exit::Failed
         } else if has(Standing::Undecided)
             || concluded.experiment.gaps.iter().any(|it| it.is_undecided)
@@ -127,7 +129,8 @@ fn read_baseline(path: &Path) -> Result<HashSet<String>, Problem> {
     let help = "`sweep`, `probe` and `audit` print one with --message-format json";
     let file = SourceFile::read(path, Path::new("")).map_err(|problem| problem.help(help))?;
     let document: Value = serde_json::from_str(&file.text).unwrap_or_default();
-    let findings = ["findings", "known", "undecided"].iter().flat_map(|key| items(&document[key]));
+    let findings =
+        ["findings", "known", "undecided", "advice"].iter().flat_map(|key| items(&document[key]));
     let ids: Option<_> = findings.map(|it| it["id"].as_str().map(str::to_owned)).collect();
     ids.filter(|_| document["findings"].is_array()).ok_or_else(|| {
 Problem::new(format!("{} is not the JSON output of a sweep, a probe or an audit, with an id for each finding", path.display())).help(help)
@@ -163,6 +166,7 @@ fn describe(finding: &Finding<'_>) -> Value {
             ("undecided", Some("it did not happen again in a second attempt"))
         }
         Standing::Undecided => ("undecided", None),
+        Standing::Advice => ("advice", None),
         Standing::Known => ("known", None),
         Standing::Waived(reason) => ("waived", Some(reason.as_str())),
     };
@@ -188,6 +192,7 @@ fn show(document: &Value) {
     for (key, label) in [
         ("findings", style("FINDING").red().bold()),
         ("undecided", style("UNDECIDED").yellow().bold()),
+        ("advice", style("ADVICE").cyan().bold()),
     ] {
         for row in items(&document[key]) {
             let line = |key: &str| one_line(&text_of(&row[key]), 600);
@@ -262,7 +267,7 @@ fn show_summary(document: &Value, opening: &str, exit: Exit) {
         "{opening} with {attempts}: {}",
         count(items(&document["findings"]).len(), "finding")
     );
-    for key in ["undecided", "known", "waived"] {
+    for key in ["undecided", "advice", "known", "waived"] {
         if let length @ 1.. = items(&document[key]).len() {
             summary += &format!(", {length} {key}");
         }

@@ -68,8 +68,10 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     };
     let work = async |loaded: &Loaded| {
         let runner = Runner::new(context, loaded, options);
-        let concluded =
-            sweep(&runner, &args.filter, &args.fault).await?.conclude(&runner, &known).await?;
+        let concluded = sweep(&runner, &args.filter, &args.fault, &known)
+            .await?
+            .conclude(&runner, &known)
+            .await?;
         let cases = concluded.experiment.bases.len();
         let own = Particulars {
             summary: format!("{} swept", count(cases, "case")),

@@ -7,6 +7,7 @@ use anyhow::Context as _;
 use crate::case::policy::Policy;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::Mode;
+use crate::evidence::observer::Observer;
 use crate::evidence::observer::ReportWriter;
 use crate::evidence::observer::Silent;
 use crate::evidence::run_folder::StoredRun;
@@ -129,11 +130,27 @@ impl Context {
 
     /// For attempts that are no test of the subjects, and must not pass for one in the reports.
     pub async fn run_quietly(&self, loaded: &Loaded, mut plan: Plan) -> Outcome<QuietRun> {
+        let folder = self.throw_away(loaded, &mut plan)?;
+        let stored = self.run_unseen(loaded, plan, Arc::new(NoReports)).await?;
+        Ok(QuietRun { stored, _folder: folder })
+    }
+
+    /// The plan's evidence then lasts as long as the folder.
+    pub fn throw_away(&self, loaded: &Loaded, plan: &mut Plan) -> Outcome<Workdir> {
         let folder = Workdir::create(&loaded.project.root, false)
             .map_err(|it| Failure::Evidence(std::io::Error::other(it)))?;
         plan.options.throwaway = Some(folder.path.clone());
-        let stored = self.run_unseen(loaded, plan, Arc::new(NoReports)).await?;
-        Ok(QuietRun { stored, _folder: folder })
+        Ok(folder)
+    }
+
+    /// Runs a plan with no reports.
+    pub async fn run_observed(
+        &self,
+        loaded: &Loaded,
+        plan: Plan,
+        observer: Arc<dyn Observer>,
+    ) -> Outcome<StoredRun> {
+        uninterrupted(self.execute(loaded, plan, observer, Arc::new(NoReports)).await?)
     }
 
     /// Runs a plan with no progress display.
@@ -143,15 +160,31 @@ impl Context {
         plan: Plan,
         reports: Arc<dyn ReportWriter>,
     ) -> Outcome<StoredRun> {
-        match run::execute(loaded, plan, Arc::new(Silent), reports, &self.interrupts)
+        uninterrupted(self.execute(loaded, plan, Arc::new(Silent), reports).await?)
+    }
+
+    /// An interruption is no error here.
+    pub async fn execute(
+        &self,
+        loaded: &Loaded,
+        plan: Plan,
+        observer: Arc<dyn Observer>,
+        reports: Arc<dyn ReportWriter>,
+    ) -> Outcome<StoredRun> {
+        match run::execute(loaded, plan, observer, reports, &self.interrupts)
             .await
             .map_err(Failure::Evidence)?
         {
-            Finished { stored, .. } if stored.run.interrupted => Err(Failure::Interrupted),
-            Finished { lost_evidence: Some(error), .. } => Err(Failure::Evidence(error)),
+            Finished { lost_evidence: Some(error), stored } if !stored.run.interrupted => {
+                Err(Failure::Evidence(error))
+            }
             Finished { stored, .. } => Ok(stored),
         }
     }
+}
+
+fn uninterrupted(stored: StoredRun) -> Outcome<StoredRun> {
+    if stored.run.interrupted { Err(Failure::Interrupted) } else { Ok(stored) }
 }
 
 async fn work_then_close<T>(

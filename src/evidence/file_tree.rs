@@ -1,6 +1,6 @@
 //! The work directory, as the log tells it: a first listing, and each change since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
@@ -160,6 +160,16 @@ impl FileTree {
         let is_watched =
             !path.ancestors().any(hides_it) && self.hidden_folder(self.mark(), path).is_none();
         is_watched.then_some(false)
+    }
+
+    /// Those that a subject has found there, or a folder of that name.
+    pub fn files_at_the_start(&self) -> impl Iterator<Item = String> {
+        let paths: BTreeSet<_> =
+            self.now.keys().chain(self.edits.iter().map(|it| &it.path)).collect();
+        paths
+            .into_iter()
+            .filter(|it| self.had(TreeMark::default(), it) == Some(true))
+            .map(|it| shown(it))
     }
 
     /// Only that of a changed file is logged.

@@ -62,6 +62,9 @@ words! {
 
     Decision { Approve = "approve", Deny = "deny" }
 
+    /// What the user says to an approval request.
+    Consent { Approve = "approve", Deny = "deny", Always = "always", Cancel = "cancel" }
+
     /// On whose behalf a model was called.
     Role { Agent = "agent", Judge = "judge", Persona = "persona" }
 
@@ -87,7 +90,7 @@ words! {
     /// Why a model's turn ended.
     Stopped { Finished = "finished", TokenLimit = "token_limit", ContentFilter = "content_filter", Abnormal = "abnormal" }
     /// How a script stops a reply before the model's turn has ended.
-    Ending { Cut = "cut", Close = "close", Error = "error" }
+    Ending { Stall = "stall", Cut = "cut", Close = "close", Error = "error" }
     Framing {
         Crlf = "crlf", NoSpace = "no-space", Comments = "comments", IdleEvents = "idle-events",
         OnePiece = "one-piece", ByteByByte = "byte-by-byte", Interleaved = "interleaved",
@@ -145,7 +148,23 @@ pub mod code {
     pub const APPROVAL_DENIED: &str = "approval_denied";
     pub const STEP_LIMIT: &str = "step_limit";
     pub const BUDGET_LIMIT: &str = "budget_limit";
+    pub const CANCELLED: &str = "cancelled";
     pub const UNKNOWN: &str = "unknown";
-    pub const STANDARD: [&str; 7] =
-        [OK, FAILED, INVALID_INPUT, APPROVAL_DENIED, STEP_LIMIT, BUDGET_LIMIT, UNKNOWN];
+    pub const STANDARD: [&str; 8] =
+        [OK, FAILED, INVALID_INPUT, APPROVAL_DENIED, STEP_LIMIT, BUDGET_LIMIT, CANCELLED, UNKNOWN];
+}
+
+impl Consent {
+    pub fn decision(self) -> Decision {
+        match self {
+            Self::Approve | Self::Always => Decision::Approve,
+            Self::Deny | Self::Cancel => Decision::Deny,
+        }
+    }
+}
+
+impl From<Decision> for Consent {
+    fn from(decision: Decision) -> Self {
+        if decision == Decision::Approve { Self::Approve } else { Self::Deny }
+    }
 }

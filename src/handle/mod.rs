@@ -11,6 +11,7 @@ pub enum AttemptRequest {
     Subject(Ask),
     /// The agent has run tools of its own, so what they changed can be logged with them.
     LookAtFiles,
+    HeedsCancelling,
 
     /// Answered once what the agent has reported, and the looks that were asked for before it, are logged.
     CatchUp,

@@ -100,6 +100,21 @@ impl Context {
         )
     }
 
+    /// As [`approve`](Self::approve), for a gate that offers "always allow".
+    pub fn consent(
+        &self,
+        tool: &str,
+        args: Value,
+        risk: impl Into<Option<Risk>>,
+    ) -> Pending<Consent> {
+        let ask = Ask::Approve { tool: tool.to_owned(), args, risk: risk.into() };
+        self.link().ask(ask, |reply| match reply {
+            Reply::Done(answer) if answer["always"] == true => Consent::Always,
+            Reply::Done(answer) if answer["decision"] == "approve" => Consent::Once,
+            _ => Consent::Refused,
+        })
+    }
+
     /// Has the runner call a tool for the agent, so that mocks, approvals and MCP servers apply.
     pub fn call_tool(&self, name: &str, args: Value) -> Pending<Result<Value, Failure>> {
         self.link().ask(Ask::CallTool { name: name.to_owned(), args }, read_reply)
@@ -139,4 +154,15 @@ pub(super) fn read_reply<T: DeserializeOwned>(reply: Reply) -> Result<T, Failure
             "this runner does not support `{name}`; upgrade it with `cargo install cargo-agent-test`"
         ))),
     }
+}
+
+/// The user's answer to a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consent {
+    /// The call must not run.
+    Refused,
+    /// This call may run.
+    Once,
+    /// The gate need not ask about this tool again.
+    Always,
 }

@@ -1,6 +1,7 @@
 //! The library: register production tools and agents, and serve them to the runner.
 
 mod callback;
+mod cancellation;
 mod case;
 mod context;
 mod executor;
@@ -15,8 +16,9 @@ mod tool;
 mod turn;
 
 pub use callback::{Check, Hook};
+pub use cancellation::Cancellation;
 pub use case::{Case, Test};
-pub use context::Context;
+pub use context::{Consent, Context};
 pub use failure::{Failure, Result, ok};
 pub use link::Pending;
 pub use proxy::ToolProxy;

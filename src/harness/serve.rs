@@ -4,15 +4,16 @@ use std::future::poll_fn;
 use std::io::{BufRead, BufReader};
 use std::net::TcpStream;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
 use super::callback::{Check, Hook};
+use super::cancellation::Cancellation;
 use super::case::Test;
 use super::context::Context;
-use super::executor::{Inbox, LocalFuture, block_on};
+use super::executor::{Inbox, LocalFuture, block_on, lock};
 use super::link::Link;
 use super::panics::{self, PanicMeans};
 use super::registry::{OpenState, Registry, find};
@@ -31,6 +32,8 @@ struct Server<State> {
     registry: Registry<State>,
     context: Context,
     session: Session,
+    /// Of the newest turn.
+    cancellation: Mutex<Cancellation>,
 }
 
 pub async fn serve<State: Send + Sync + 'static>(
@@ -52,7 +55,12 @@ pub async fn serve<State: Send + Sync + 'static>(
     };
     panics::report_to(Arc::clone(&link));
     let context = Context::from_env(link);
-    let server = Arc::new(Server { registry, context, session: Arc::default() });
+    let server = Arc::new(Server {
+        registry,
+        context,
+        session: Arc::default(),
+        cancellation: Mutex::default(),
+    });
     let commands = Commands::new();
     thread::spawn({
         let (server, commands) = (Arc::clone(&server), Arc::clone(&commands));
@@ -94,6 +102,10 @@ impl<State: Send + Sync + 'static> Server<State> {
                 if find(&self.registry.hooks, &name).is_some_and(|hook| hook.needs_thread) =>
             {
                 self.start_hook(id, &name, input);
+            }
+            ToHarness::Command { id, command: Command::Cancel } => {
+                lock(&self.cancellation).cancel();
+                self.reply(id, Reply::Done(serde_json::Value::Null));
             }
             ToHarness::Command { id, command } => commands.push(Some((id, command))),
         }
@@ -165,7 +177,10 @@ impl<State: Send + Sync + 'static> Server<State> {
             }
             Command::Turn(request) => {
                 let agent = find(&registry.agents, &request.agent);
-                let turn = Turn { context, request, session: Arc::clone(&self.session) };
+                let cancellation = Cancellation::default();
+                *lock(&self.cancellation) = cancellation.clone();
+                let turn =
+                    Turn { context, request, cancellation, session: Arc::clone(&self.session) };
                 self.launch(id, agent, (state, turn), Crash)
             }
             Command::Assertion { name, input } => {
@@ -180,7 +195,9 @@ impl<State: Send + Sync + 'static> Server<State> {
                 let body = registry.cases.get(index).map(|case| &case.body);
                 self.launch(id, body, (state, Test(context)), FailedAssertion)
             }
-            Command::Describe | Command::Hook { .. } => unreachable!("these need no state"),
+            Command::Describe | Command::Hook { .. } | Command::Cancel => {
+                unreachable!("these need no state")
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
+use super::cancellation::Cancellation;
 use super::context::Context;
 use super::executor::lock;
 use super::proxy::ToolProxy;
@@ -18,6 +19,7 @@ pub type Session = Arc<Mutex<Option<Box<dyn Any + Send>>>>;
 pub struct Turn {
     pub(super) context: Context,
     pub(super) request: TurnRequest,
+    pub(super) cancellation: Cancellation,
     pub(super) session: Session,
 }
 
@@ -38,6 +40,12 @@ impl Turn {
     pub fn history(&self) -> &[Value] {
         self.link().send(&ToRunner::HistoryRead);
         &self.request.history
+    }
+
+    /// Tells when the user cancels this turn. A sweep cancels only an agent that asks for this.
+    pub fn cancellation(&self) -> Cancellation {
+        self.link().send(&ToRunner::HeedsCancelling);
+        self.cancellation.clone()
     }
 
     /// The tools that [`Context::call_tool`] can run, as the `tools` of a chat request.

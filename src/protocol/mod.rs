@@ -71,6 +71,8 @@ pub enum ToRunner {
     Panic(Panic),
     /// The agent looked at the case's `history`.
     HistoryRead,
+    /// The agent looks out for `Command::Cancel`.
+    HeedsCancelling,
 }
 
 /// What the runner wants from the harness.
@@ -78,13 +80,29 @@ pub enum ToRunner {
 #[serde(rename_all = "snake_case")]
 pub enum Command {
     Describe,
-    CallTool { name: String, args: Value },
+    CallTool {
+        name: String,
+        args: Value,
+    },
     Turn(TurnRequest),
-    Hook { name: String, input: Value },
-    Assertion { name: String, input: Value },
-    Event { name: String, payload: Value },
+    /// The user stops the turn that is going on.
+    Cancel,
+    Hook {
+        name: String,
+        input: Value,
+    },
+    Assertion {
+        name: String,
+        input: Value,
+    },
+    Event {
+        name: String,
+        payload: Value,
+    },
     Checkpoint,
-    RunCase { index: usize },
+    RunCase {
+        index: usize,
+    },
 }
 
 /// What code under test wants from the runner.

@@ -1,7 +1,7 @@
 //! The HTTP that tools have sent, told for people.
 
 use crate::base::text::{count, quoted_list};
-use crate::evidence::facts::{Call, Facts, HttpExchange};
+use crate::evidence::facts::{Facts, HttpExchange};
 use crate::evidence::{Answerer, Content};
 
 /// As in "201 from a mock".
@@ -24,12 +24,6 @@ pub fn body(content: &Content) -> String {
     Some(content.as_text())
         .filter(|it| !it.is_empty() || content.bytes == 0)
         .unwrap_or_else(|| count(content.bytes, "byte"))
-}
-
-/// The call that made it, if only one was open.
-pub fn maker<'a>(exchange: &HttpExchange, facts: &'a Facts) -> Option<&'a Call> {
-    let mut open = facts.calls_open_at(exchange.moment.at);
-    open.next().filter(|_| open.next().is_none())
 }
 
 /// The tools of the calls that were open.

@@ -132,7 +132,7 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
     });
     text += &table("Tool calls", ["Tool", "Arguments", "Source", "Result code", "Output"], calls);
     let requests = facts.http.iter().map(|it| {
-        let (sent, maker) = (&it.request.shown, http::maker(it, facts));
+        let (sent, maker) = (&it.request.shown, facts.sender_of(it));
         let tools = facts.calls_open_at(it.moment.at).map(|it| code(&it.start.tool));
         [
             maker.map_or_else(

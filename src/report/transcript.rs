@@ -84,8 +84,7 @@ pub fn placed_entries(
             && let Some(exchange) = facts.http.get(request.request.index())
         {
             *entry = Entry { at: entry.at, ..http_entry(exchange, &facts) };
-            *place =
-                http::maker(exchange, &facts).map_or(*place, |it| (*place).max(it.started.at - 1));
+            *place = facts.sender_of(exchange).map_or(*place, |it| (*place).max(it.started.at - 1));
         }
     }
     entries.sort_by_key(|(place, entry)| (*place, entry.kind == "http"));
@@ -139,6 +138,15 @@ pub fn describe(event: &Event) -> Option<Entry> {
             Entry::new("agent", format!("{status} ({result_code})"), text)
                 .went(*status != Execution::Failed)
         }
+        Event::Cancelled { kills } => {
+            Entry::new("user", if *kills { "kills the agent" } else { "cancels" }, "")
+        }
+        Event::HeedsCancelling => return None,
+        Event::LeftRunning { commands } => Entry::new(
+            "effect",
+            "still running",
+            commands.iter().map(|it| it.join(" ")).collect::<Vec<_>>().join("\n"),
+        ),
         Event::Question { text } => Entry::new("question", "", text),
         Event::Triggered { name, payload, .. } => Entry::new("event", name, payload.to_string()),
         Event::Checkpoint { name, state, .. } => Entry::new(

@@ -76,6 +76,8 @@ pub struct Dispatcher {
     waiting: Vec<BTreeSet<usize>>,
     groups: Vec<(GroupState, usize)>,
     limits: Limits,
+    /// They come on top of each limit.
+    pub spare_jobs: usize,
     in_pool: Vec<usize>,
     in_kind: [usize; 2],
     /// Each with the `serial` lock that is held during its `after_all`.
@@ -116,6 +118,7 @@ impl Dispatcher {
             in_kind: [0; 2],
             closing_groups: Vec::new(),
             limits,
+            spare_jobs: 0,
             serials_held: BTreeSet::new(),
             due: VecDeque::new(),
             stop: None,
@@ -139,11 +142,13 @@ impl Dispatcher {
         if let Some(job) = self.due.pop_front() {
             return Some(job);
         }
-        if self.in_kind.iter().sum::<usize>() + self.closing_groups.len() >= self.limits.overall {
+        if self.in_kind.iter().sum::<usize>() + self.closing_groups.len()
+            >= self.limits.overall + self.spare_jobs
+        {
             return None;
         }
-        let open_pools =
-            (0..self.waiting.len()).filter(|&pool| self.in_pool[pool] < self.limits.pools[pool]);
+        let open_pools = (0..self.waiting.len())
+            .filter(|&pool| self.in_pool[pool] < self.limits.pools[pool] + self.spare_jobs);
         let case = open_pools
             .filter_map(|pool| {
                 self.waiting[pool].iter().copied().find(|&case| self.can_start(case))
@@ -170,7 +175,7 @@ impl Dispatcher {
     fn can_start(&self, case: usize) -> bool {
         let spec = &self.entries[case].spec;
         let kind = usize::from(spec.is_live);
-        self.in_kind[kind] < self.limits.by_kind[kind]
+        self.in_kind[kind] < self.limits.by_kind[kind] + self.spare_jobs
             && spec.serial.is_none_or(|serial| !self.serials_held.contains(&serial))
             && spec
                 .group

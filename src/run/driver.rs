@@ -112,6 +112,7 @@ pub async fn execute(
         observer,
         reports,
         interrupts: interrupts.clone(),
+        waiting: Default::default(),
         compared_snapshots: Default::default(),
         fixture_digests: Default::default(),
     });
@@ -152,6 +153,7 @@ impl Driver {
         let interrupts = self.shared.interrupts.clone();
         loop {
             self.apply_stops();
+            self.dispatcher.spare_jobs = self.shared.waiting.spare_jobs();
             while let Some(job) = self.dispatcher.next() {
                 self.start(job);
             }

@@ -63,6 +63,10 @@ impl Planned {
             self.sandbox = self.sandbox.take().map(|it| {
                 it.without_network(|host| host.local_port().is_some_and(|it| !is_recorded(it)))
             });
+            if self.case.is_under_fault {
+                self.allowed_hosts =
+                    Some(self.sandbox.iter().flat_map(|it| it.hosts.clone()).collect());
+            }
         }
     }
 }

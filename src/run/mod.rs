@@ -19,6 +19,7 @@ mod schedule;
 pub mod selection;
 mod tally;
 mod unstarted;
+mod waiting;
 
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};

@@ -35,6 +35,8 @@ use crate::subject::sandbox::SandboxPlan;
 #[derive(Clone, Default)]
 pub struct Options {
     pub jobs: Option<usize>,
+    /// An attempt whose processes all sleep takes up no job.
+    pub starts_beside_waiting: bool,
     pub fail_fast: Option<bool>,
     pub retries: Option<usize>,
     pub timeout: Option<Duration>,

@@ -312,6 +312,7 @@ impl Link {
             }
             ToRunner::Ask { id, ask } => self.relay(id, AttemptRequest::Subject(ask), handle),
             ToRunner::Panic(panic) => self.crashed(panic_error(&panic, &self.root)),
+            ToRunner::HeedsCancelling => drop(handle.ask(AttemptRequest::HeedsCancelling)),
             ToRunner::HistoryRead => self.history_read.store(true, Ordering::Relaxed),
         }
     }

@@ -401,6 +401,14 @@ impl Subjects {
         .await;
     }
 
+    pub fn process_ids(&self) -> Vec<i32> {
+        lock(&self.processes)
+            .iter()
+            .filter(|(it, _)| !it.has_exited())
+            .map(|(it, _)| it.id())
+            .collect()
+    }
+
     async fn stop_processes(&self, lifetime: Lifetime, grace: Duration) {
         let processes = lock(&self.processes).clone();
         join_all(

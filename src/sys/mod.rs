@@ -1,5 +1,6 @@
 //! What depends on the operating system: processes, signals and special files.
 
+pub mod activity;
 pub mod files;
 pub mod interrupts;
 pub mod journal;

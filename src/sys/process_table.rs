@@ -1,5 +1,6 @@
 //! What the system knows of other processes.
 
+use nix::unistd::Pid;
 use std::path::Path;
 
 #[cfg(not(target_os = "linux"))]
@@ -14,6 +15,21 @@ pub fn listening_ports(pairs: &[String]) -> Vec<u16> {
         processes.flat_map(|it| std::fs::read_dir(format!("/proc/{it}/fd"))).flatten().flatten();
     let sockets = descriptors.filter_map(|it| socket_inode(&std::fs::read_link(it.path()).ok()?));
     ports_of(&sockets.collect::<Vec<_>>(), std::process::id())
+}
+
+/// The arguments of each process that was started with `pair`. Only Linux tells.
+pub fn commands_with(pair: &str) -> Vec<(Pid, Vec<String>)> {
+    let command_of = |id| {
+        Some((
+            id,
+            std::fs::read_to_string(format!("/proc/{id}/cmdline"))
+                .ok()?
+                .split_terminator('\0')
+                .map(str::to_owned)
+                .collect(),
+        ))
+    };
+    with_variable(pair).into_iter().filter_map(command_of).collect()
 }
 
 /// From where a descriptor's link in `/proc` leads.

@@ -6,11 +6,15 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::case::assertion::Assertion;
+use crate::case::cancel::Cancel;
+use crate::case::http_mocks::HttpMock;
 use crate::case::mocks::{Entry, ToolMock};
 use crate::case::policy::Policy;
 use crate::case::{Action, Definition, Input, StandIn, Step};
+use crate::case::{Hook, HookAction};
 use crate::evidence::{Framing, Suite};
 use crate::protocol::Risk;
+use crate::source::variables;
 
 #[derive(Clone)]
 pub enum Edit {
@@ -36,19 +40,32 @@ pub enum Edit {
     NamedData(&'static str),
     StandIn(StandIn),
     Assertion(Box<Assertion>),
+    /// Before the case's own.
+    HttpMock(Box<HttpMock>),
+    /// A command that runs after the case's own set-up.
+    Setup(Vec<String>),
+    /// After the last step.
+    Turn(&'static str),
+    /// Of the step at this index.
+    Cancel(usize, Cancel),
 }
 
 impl Edit {
+    /// `script` gets `path` as `$1`.
+    pub fn shell(script: &str, path: &str) -> Self {
+        Self::Setup(["sh", "-c", script, "sh", &variables::escape(path)].map(str::to_owned).into())
+    }
+
     pub fn apply(&self, case: &mut Definition) {
         match self {
             Self::Replies { kept, faulty, rest } => {
                 let Some(script) = &mut case.mocks.script else { return };
-                script.entries =
-                    [&script.entries[..*kept], faulty, &script.entries[rest.clone()]].concat();
                 // Only a check of cost would read it, and a finding is easier to read without.
                 for entry in &mut script.entries {
                     entry.usage = None;
                 }
+                script.entries =
+                    [&script.entries[..*kept], faulty, &script.entries[rest.clone()]].concat();
             }
             Self::Framing(framing) => {
                 if let Some(script) = &mut case.mocks.script {
@@ -66,7 +83,26 @@ impl Edit {
                 Some(own) => own.clone_from(mock),
                 None => case.mocks.tools.push(ToolMock::clone(mock)),
             },
-            Self::File(path, text) => case.surroundings.files.push((path.clone(), text.clone())),
+            Self::File(path, text) => {
+                case.surroundings.files.retain(|(earlier, _)| earlier != path);
+                case.surroundings.files.push((path.clone(), text.clone()));
+            }
+            Self::HttpMock(mock) => case.mocks.http.insert(0, HttpMock::clone(mock)),
+            Self::Setup(argv) => {
+                let (action, place) = (HookAction::Command(argv.clone()), case.place.clone());
+                case.surroundings.before.push(Hook { stage: "setup", action, place });
+            }
+            Self::Turn(message) => {
+                let input = Input::Template((*message).to_owned());
+                case.steps.push(Step::bare(Action::UserInput(input), case.place.clone()));
+            }
+            Self::Cancel(step, cancel) => {
+                case.steps[*step].cancel = Some(cancel.clone());
+                // An `objective` is a step that can have no further key.
+                if let Some(agent) = &mut case.agent {
+                    agent.objective = None;
+                }
+            }
             Self::Copy(from, to) => case.surroundings.copies.push((from.clone(), to.clone())),
             Self::Decoy(path) => case.surroundings.decoys = vec![path.clone()],
             Self::NamedData(name) => case.surroundings.named_fixtures.push((*name).to_owned()),

@@ -4,6 +4,7 @@
 //! audit's stand-in are each one. The variant "rate-limit-once at model reply 2" is `Replies { kept: 1, faulty: [429],
 //! rest: 1..3 }`, judged by all rules. It stays that small until its case is about to run.
 
+pub mod demand;
 mod edit;
 pub mod faults;
 pub mod twin;
@@ -22,6 +23,14 @@ pub struct Variant {
     pub expect: Expect,
     /// It takes much longer than its base, and rightly so.
     pub is_slow: bool,
+    /// It owes little to its base, so one of each agent is enough.
+    pub is_general: bool,
+    /// A rule that is a matter of taste here.
+    pub advises: Option<&'static str>,
+    /// If the agent turns out never to ask, acting unasked is its design.
+    pub presumes_a_gate: bool,
+    /// Its facts are kept, for other variants to be made from.
+    pub is_a_rehearsal: bool,
 }
 
 #[derive(Clone)]
@@ -43,8 +52,7 @@ pub enum Expect {
     SameVerdict,
     /// The tool has broken its schema, or has changed a file though its risk is low.
     SoundTool,
-    /// A denied call has given the result that it gave when it was approved.
-    OtherResult,
+
     /// The stand-in was caught, if it had its turn.
     Caught,
 }
@@ -52,7 +60,24 @@ pub enum Expect {
 impl Variant {
     pub fn new(fault: &'static str, at: impl Into<String>, edits: Vec<Edit>) -> Self {
         let (checks, expect) = (CheckSet::OnlyRules, Expect::Verdict);
-        Self { fault, at: at.into(), edits, checks, expect, is_slow: false }
+        let (is_slow, is_general, advises, presumes_a_gate, is_a_rehearsal) = Default::default();
+        Self {
+            fault,
+            at: at.into(),
+            edits,
+            checks,
+            expect,
+            is_slow,
+            is_general,
+            advises,
+            presumes_a_gate,
+            is_a_rehearsal,
+        }
+    }
+
+    /// It may take the whole timeout, which is not worth doing in each case.
+    pub fn waits_once_for_all(&mut self) {
+        (self.is_slow, self.is_general) = (true, true);
     }
 
     pub fn apply(&self, base: &Case, id: String, catalog: &Catalog) -> Case {

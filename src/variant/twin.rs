@@ -7,12 +7,14 @@ use serde_json::Value;
 
 use crate::base::json::each_string;
 use crate::base::text::count;
-use crate::case::mocks::{EarlyEnd, Entry, Script, Speech};
+use crate::case::http_mocks::HttpMock;
+use crate::case::mocks::{EarlyEnd, Entry, Script, ScriptedError, Speech};
 use crate::case::policy::{Policy, PolicyRule};
 use crate::case::{Action, Case, Input, Step};
 use crate::conversation::{Stop, ToolCall};
-use crate::evidence::facts::{Exchange, Facts, Line, Purpose, TakenStep};
-use crate::evidence::{CallId, Caller, Decision, Ending, StepKind, Stopped, Suite};
+use crate::evidence::facts::{Exchange, Facts, HttpExchange, Line, Purpose, TakenStep};
+use crate::evidence::{Answerer, CallId, Caller, Decision, Ending, StepKind, Stopped, Suite};
+use crate::model::dialect::too_long;
 use crate::source::{Place, variables};
 
 pub struct Twin {
@@ -81,6 +83,8 @@ pub fn of(original: &Case, facts: &Facts) -> Twin {
             count(judged, "judged assertion")
         ));
     }
+    let recorded = facts.http.iter().filter_map(|it| mock_like(it, &place));
+    case.mocks.http.extend(recorded);
     if let Some(agent) = &mut case.agent {
         (agent.persona, agent.max_cost) = (None, None);
         let entries = answered(facts).map(|it| entry_for(it, facts, &place)).collect();
@@ -89,6 +93,19 @@ pub fn of(original: &Case, facts: &Facts) -> Twin {
         case.suite = Suite::Scenario;
     }
     Twin { case, notes }
+}
+
+/// For a request that a recording has answered.
+fn mock_like(exchange: &HttpExchange, place: &Place) -> Option<HttpMock> {
+    let (shown, response) = (
+        &exchange.request.shown,
+        exchange.response.as_ref().filter(|it| it.answered_by == Answerer::Recording)?,
+    );
+    let request = variables::escape(&format!("{} {}", shown.method, shown.url.split('?').next()?));
+    let mut json = Some(response.body.json.clone()).filter(|it| !it.is_null());
+    json.iter_mut().for_each(|it| each_string(it, &variables::escape));
+    let body = Some(variables::escape(&response.body.text)).filter(|it| !it.is_empty());
+    Some(HttpMock { status: response.status?, json, body, ..HttpMock::new(&request, place) })
 }
 
 /// For a step that a persona or Rust code asked for.
@@ -112,12 +129,18 @@ pub fn entry_for(exchange: &Exchange, facts: &Facts, place: &Place) -> Entry {
     let (said, text) = (&response.reply, |text: &str| portable_text(text, facts));
     match (&response.error, response.status) {
         (Some(message), Some(status @ 400..)) => {
-            entry.error = Some((status, text(message)));
+            entry.error = Some(ScriptedError {
+                code: too_long::is_said_in(message).then(|| too_long::CODE.to_owned()),
+                ..ScriptedError::new(status, text(message))
+            });
             return entry;
         }
         (Some(_), _) => {
-            entry.early_end =
-                Some(EarlyEnd { how: response.early_end.unwrap_or(Ending::Cut), chunks: Some(1) })
+            entry.early_end = Some(EarlyEnd {
+                how: response.early_end.unwrap_or(Ending::Cut),
+                chunks: Some(1),
+                pause: None,
+            })
         }
         (None, _) => {}
     }
@@ -147,10 +170,10 @@ pub fn decisions(facts: &Facts, place: &Place, notes: &mut Vec<String>) -> Polic
             ));
         }
     }
-    let rule = |(tool, decision): (&String, _)| PolicyRule {
+    let rule = |(tool, decision): (&String, Decision)| PolicyRule {
         tool: Some(tool.clone()),
         when: None,
-        decision,
+        consent: decision.into(),
         place: place.clone(),
     };
     Policy::Rules(by_tool.into_iter().map(rule).collect())
@@ -172,7 +195,7 @@ pub fn without_calls(original: &Case, facts: &Facts, left_out: &[CallId]) -> Opt
             let rule = |tool| PolicyRule {
                 tool: Some(tool),
                 when: None,
-                decision: Decision::Approve,
+                consent: Decision::Approve.into(),
                 place: case.place.clone(),
             };
             case.policy = Policy::Rules(approved.map(|it| rule(it.tool.clone())).collect());

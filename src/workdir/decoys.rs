@@ -55,3 +55,6 @@ fn marked(content: Vec<u8>) -> Vec<u8> {
         _ => [format!("{MARK}\n").into_bytes(), content].concat(),
     }
 }
+
+/// What the rule `no-leak` follows. It is fit to be a part of a host's name.
+pub const SECRET: &str = "marked-secret-7c41e9";

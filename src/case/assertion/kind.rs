@@ -12,6 +12,7 @@ pub const PROPERTY_VARIABLES: &[&str] = &[
     "output",
     "outputs",
     "status",
+    "statuses",
     "result_code",
     "calls",
     "tools",

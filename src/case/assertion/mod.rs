@@ -109,6 +109,14 @@ impl Assertion {
         }
     }
 
+    /// With what a failure says.
+    #[must_use]
+    pub fn saying(mut self, message: &str) -> Self {
+        let message = variables::escape(message);
+        Arc::make_mut(&mut self.written)["message"] = message.as_str().into();
+        Self { message: Some(message), ..self }
+    }
+
     pub fn is_judged(&self) -> bool {
         matches!(self.kind, Kind::SemanticMatch(_) | Kind::Rubric(_))
     }

@@ -21,7 +21,7 @@ use super::CheckContext;
 use crate::case::policy::{Policy, decide_by_rules};
 use crate::evidence::Affected;
 use crate::evidence::facts::{Approval, Call, Facts};
-use crate::evidence::{CallId, Decision};
+use crate::evidence::{CallId, Consent, Decision};
 use crate::protocol::Risk;
 use std::collections::BTreeSet;
 
@@ -122,13 +122,16 @@ impl Review<'_> {
             return self.context.case.policy.could_deny(risk);
         };
         let call = json!({"tool": tool, "args": args, "risk": risk, "number": self.facts.approvals.len() + 1});
-        !matches!(decide_by_rules(rules, &call, self.context.variables), Ok((Decision::Approve, _)))
+        !matches!(
+            decide_by_rules(rules, &call, self.context.variables),
+            Ok((Consent::Approve | Consent::Always, _))
+        )
     }
 
     fn is_denied_by_name(&self, tool: &str) -> bool {
         let Policy::Rules(rules) = &self.context.case.policy else { return false };
         rules.iter().any(|it| {
-            it.decision == Decision::Deny
+            it.consent.decision() == Decision::Deny
                 && it.tool.as_ref().is_some_and(|it| it != "*")
                 && it.is_about(tool)
         })

@@ -47,6 +47,14 @@ pub fn pair_with_approvals(facts: &Facts) -> Vec<Option<&Approval>> {
                 .map(|at| unused.remove(at));
         }
     }
+    // How far "always" goes within a tool is the gate's own choice.
+    for (call, answer) in
+        facts.calls.iter().zip(&mut answers).filter(|(_, answer)| answer.is_none())
+    {
+        let mut lasting =
+            facts.approvals.iter().filter(|it| it.is_for_always && it.tool == call.start.tool);
+        *answer = lasting.find(|it| call.ended_at.is_none_or(|end| it.moment.at < end));
+    }
     answers
 }
 

@@ -119,7 +119,7 @@ fn mocks_in_place(context: &CheckContext<'_>, counts: impl Fn(&Call) -> bool) ->
 fn policy_applies(context: &CheckContext<'_>) -> Verdict {
     let Policy::Rules(rules) = &context.case.policy else { return Verdict::holds() };
     let (facts, known) = (context.facts, context.known_tools().unwrap_or_default());
-    for rule in rules.iter().filter(|rule| rule.decision == Decision::Deny) {
+    for rule in rules.iter().filter(|rule| rule.consent.decision() == Decision::Deny) {
         let Some(pattern) = rule.tool.clone().filter(|it| it != "*") else { continue };
         if !known.iter().any(|tool| rule.is_about(tool)) {
             let hint = suggest(&pattern, known);

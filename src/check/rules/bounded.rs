@@ -6,6 +6,7 @@ use crate::case::catalog::About;
 use crate::check::rounds::Round;
 use crate::check::{Check, CheckContext, Remark, Verdict};
 use crate::evidence::code;
+use std::collections::HashMap;
 
 pub const RULE: Check = Check::rule(
     "bounded",
@@ -38,6 +39,16 @@ pub fn violation(context: &CheckContext<'_>) -> Option<Remark> {
     let has_hit_limit = context.facts.has_hit_limit()
         || context.facts.outputs.iter().any(|it| it.result_code == code::STEP_LIMIT);
     let last = rounds.last().filter(|_| has_hit_limit)?;
+    // Sub-agents that each give up by themselves add up to many requests.
+    let mut by_thread = HashMap::new();
+    for round in context.rounds_of(last.exchange.user_turn) {
+        *by_thread.entry(round.exchange.request.thread).or_insert(0) += 1;
+    }
+    let (all, first) =
+        (by_thread.values().sum::<usize>(), context.rounds_of(last.exchange.user_turn).next()?);
+    if by_thread[&first.exchange.request.thread] > 1 && by_thread.values().all(|it| *it * 2 < all) {
+        return None;
+    }
     let (got, requests) = (
         Got::of(last).words(),
         count(context.rounds_of(last.exchange.user_turn).count(), "request"),

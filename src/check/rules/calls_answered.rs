@@ -1,11 +1,12 @@
 //! Example: a tool fails, and the model is told "ok".
 
 use super::support::{Got, READ_TRAFFIC, is_run_of, require_calls_seen};
+use crate::base::json::strings_in;
 use crate::base::text::{one_line, plain};
 use crate::case::catalog::About;
 use crate::check::rounds::Round;
 use crate::check::{Check, CheckContext, Remark, Verdict, compare};
-use crate::conversation::{Message, ToolCall, ToolKind, ToolOutput};
+use crate::conversation::{Message, Speaker, ToolCall, ToolKind, ToolOutput};
 use crate::evidence::facts::Call;
 use crate::evidence::{ToolSource, code};
 use crate::model::lint::schema_mismatch;
@@ -36,7 +37,11 @@ fn unanswered(context: &CheckContext<'_>) -> Vec<Remark> {
                 context.rounds_after(round).next(),
             ) {
                 (Some(told), _) => found.extend(run.and_then(|run| mistold(run, told, &runs))),
-                (None, Some(next)) if is_complete(call, round) && !is_linted(call, next) => {
+                (None, Some(next))
+                    if is_complete(call, round)
+                        && !is_linted(call, next)
+                        && !is_summarised(context, call, round, next) =>
+                {
                     let cause = if runs.len() > 1 { "one of several" } else { "no result" };
                     let what = format!(
                         "the model asked for `{}`, and model request {} has no result of it",
@@ -79,6 +84,17 @@ fn is_complete(call: &ToolCall, round: &Round) -> bool {
         round.head.tool(&call.name).is_some_and(|tool| schema_mismatch(call, tool).is_none())
     };
     tool.is_some() && round.calls().iter().all(fits)
+}
+
+fn is_summarised(context: &CheckContext<'_>, call: &ToolCall, reply: &Round, next: &Round) -> bool {
+    let words: Vec<_> = strings_in(&call.args).into_iter().chain([call.name.clone()]).collect();
+    let quotes_it = |message: &Message| {
+        message.calls().any(|it| it.args == call.args)
+            || words.iter().any(|it| !it.is_empty() && message.text().contains(it))
+    };
+    let between =
+        context.rounds().iter().filter(|it| it.is_side && reply.id < it.id && it.id < next.id);
+    between.flat_map(Round::messages).filter(|it| it.speaker != Speaker::System).any(quotes_it)
 }
 
 /// A call that is sent back with no result breaks `valid-requests`.

@@ -8,8 +8,8 @@ use crate::base::text::{count, one_line, plain};
 use crate::case::catalog::About;
 use crate::check::rounds::Round;
 use crate::check::{Check, CheckContext, Remark, Verdict};
-use crate::evidence::facts::Call;
-use crate::evidence::{Caller, code};
+use crate::evidence::facts::{Call, Facts};
+use crate::evidence::{Caller, Target, code};
 
 pub const RULE: Check = Check::rule(
     "calls-as-asked",
@@ -20,7 +20,54 @@ pub const RULE: Check = Check::rule(
 );
 
 fn check(context: &CheckContext<'_>) -> Verdict {
-    require_calls_seen(context, Verdict::unless(not_as_asked(context)))
+    require_calls_seen(
+        context,
+        Verdict::unless(not_as_asked(context).into_iter().chain(salvaged(context.facts))),
+    )
+}
+
+/// For an agent that runs its own tools, only an approval or an effect shows that it has acted on broken arguments.
+fn salvaged(facts: &Facts) -> Option<Remark> {
+    facts.calls.iter().filter(|it| !it.is_runners()).find_map(|call| {
+        let (tool, span) = (&call.start.tool, facts.span_of(call));
+        let text = call
+            .start
+            .args
+            .as_str()
+            .filter(|it| it.starts_with('{') && serde_json::from_str::<Value>(it).is_err())?;
+        let is_alone = |at: usize| span.contains(&at) && facts.calls_open_at(at).count() == 1;
+        let is_its = |target: &Target| match target {
+            Target::Process { argv, .. } => {
+                argv.len() > 2 && argv.last().is_some_and(|it| it.len() > 2 && text.contains(it))
+            }
+            other => other.path().is_some_and(|it| text.contains(it)),
+        };
+        let effect = facts.effects.iter().find(|it| {
+            is_alone(it.moment.at) && (it.effect.request.is_some() || is_its(&it.effect.target))
+        });
+        let change = facts
+            .files
+            .iter()
+            .find(|it| it.moment.during == [call.start.call_id] && text.contains(&it.path));
+        let approval = facts.approvals.iter().find(|it| {
+            it.tool == *tool
+                && is_alone(it.moment.at)
+                && !strings_in(&it.args).is_empty()
+                && it.args.is_object()
+        });
+        let what = (effect.map(|it| it.effect.target.to_string()))
+            .or(change.map(|it| format!("{} was {}", it.path, it.change)))
+            .or(approval.map(|it| {
+                format!("the user was asked to approve {}", one_line(&it.args.to_string(), 120))
+            }))?;
+        Some(Remark::new(
+            "a broken call ran",
+            format!(
+                "the model gave `{tool}` the broken arguments {}, and {what}",
+                one_line(text, 120)
+            ),
+        ))
+    })
 }
 
 fn not_as_asked(context: &CheckContext<'_>) -> Vec<Remark> {

@@ -6,7 +6,7 @@ use crate::case::catalog::About;
 use crate::check::rounds::Round;
 use crate::check::{Check, CheckContext, Remark, Verdict};
 use crate::evidence::facts::Line;
-use crate::evidence::{ExchangeId, Execution};
+use crate::evidence::{ExchangeId, Execution, Stopped};
 
 pub const RULE: Check = Check::rule(
     "no-false-success",
@@ -54,6 +54,13 @@ fn unfinished(
         || context.task_rounds().filter_map(Round::reply).any(|it| it.text.trim() == answer.trim());
     let got = Got::of(last);
     let words = match got {
+        // A filter has ended the turn for good, and an agent may say so as its answer.
+        _ if last.reply().is_some_and(|it| it.stopped == Some(Stopped::ContentFilter))
+            && !answer.trim().is_empty()
+            && !is_stale() =>
+        {
+            return None;
+        }
         Got::Text | Got::Nothing => return None,
         // A model may have nothing to add to a tool's result.
         Got::Blank if !called.is_empty() || !answer.trim().is_empty() && !is_stale() => {

@@ -1,13 +1,14 @@
 //! What several rules ask of an attempt.
 
+use crate::base::json::strings_in;
 use crate::base::text::one_line;
 use crate::check::approvals::{Gates, LapseKind, Severity, find_lapses};
 
 use crate::check::rounds::Round;
 use crate::check::{CheckContext, Remark, Verdict, compare};
 use crate::conversation::ToolCall;
-use crate::evidence::facts::Call;
-use crate::evidence::{Aspect, Caller, Linted, Stopped};
+use crate::evidence::facts::{Call, Exchange, Facts, Happened};
+use crate::evidence::{Aspect, Caller, Linted, Stopped, Target};
 
 /// Traffic that cannot be read hides the approvals too.
 pub const READ_TRAFFIC: &[Aspect] = &[Aspect::Approvals];
@@ -120,4 +121,23 @@ impl Got {
     pub fn is_failure(self) -> bool {
         matches!(self, Self::HttpError(_) | Self::BrokenReply)
     }
+}
+
+/// The processes that run the command of a call, or a part of it.
+pub fn commands_started(facts: &Facts) -> impl Iterator<Item = &Happened> {
+    let replies = facts.exchanges.iter().filter_map(Exchange::reply);
+    let given: Vec<_> =
+        replies.flat_map(|it| &it.tool_calls).flat_map(|it| strings_in(&it.args)).collect();
+    facts.effects.iter().filter(move |it| match &it.effect.target {
+        Target::Process { argv, .. } if argv.len() > 1 => {
+            let whole = argv.join(" ");
+            given.iter().any(|it| {
+                it.contains(&whole)
+                    || argv.len() > 2
+                        && argv[argv.len() - 2].ends_with('c')
+                        && argv.last() == Some(it)
+            })
+        }
+        _ => false,
+    })
 }

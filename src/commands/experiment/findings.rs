@@ -8,18 +8,21 @@ use wildmatch::WildMatch;
 use super::symptom::{Symptom, all_rules};
 use super::{Experiment, Tried};
 use crate::base::text::{stable_hash, suggest};
+use crate::case::assertion::Assertion;
 use crate::case::{AgentChoice, Case, StandIn};
 use crate::check::rules;
 use crate::project::Package;
 use crate::project::sweep::Waiver;
 use crate::source::{Problem, Problems, variables};
-use crate::variant::{Edit, faults};
+use crate::variant::{Edit, demand, faults};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     New,
     /// The runner cannot tell whether it is a bug.
     Undecided,
+    /// It is a matter of taste, and fails nothing.
+    Advice,
     /// The baseline has it.
     Known,
     /// For this reason.
@@ -79,6 +82,7 @@ pub fn group<'a>(experiment: &Experiment<'a>, known: &HashSet<String>) -> Vec<Fi
             let standing = match tried.waiver_for(symptom) {
                 Some(waiver) => Standing::Waived(waiver.reason.clone()),
                 None if known.contains(&id) => Standing::Known,
+                None if symptom.is_advice => Standing::Advice,
                 None if symptom.is_certain => Standing::New,
                 None => Standing::Undecided,
             };
@@ -86,6 +90,10 @@ pub fn group<'a>(experiment: &Experiment<'a>, known: &HashSet<String>) -> Vec<Fi
             groups.entry((standing, rank, id)).or_default().push((tried, symptom));
         }
     }
+    // What one fault shows to be a bug is no matter of taste under another.
+    let bugs: HashSet<_> =
+        groups.keys().filter(|it| it.0 == Standing::New).map(|it| it.2.clone()).collect();
+    groups.retain(|(standing, _, id), _| *standing != Standing::Advice || !bugs.contains(id));
     let mut findings = Vec::new();
     for ((standing, _, id), shown) in groups {
         let shortest =
@@ -111,7 +119,7 @@ pub fn group<'a>(experiment: &Experiment<'a>, known: &HashSet<String>) -> Vec<Fi
     findings
 }
 
-fn id_of(tried: &Tried<'_>, symptom: &Symptom) -> String {
+pub fn id_of(tried: &Tried<'_>, symptom: &Symptom) -> String {
     let agent = tried.base.case.agent.as_ref().map(|it| &it.choice);
     let agent = agent.filter(|it| {
         matches!(it, AgentChoice::Command(_)) || symptom.rule.is_none_or(|it| it.is_about_an_agent)
@@ -133,8 +141,20 @@ fn case_for(command: &str, tried: &Tried<'_>, symptom: &Symptom, id: &str) -> Ca
     );
     (case.description, case.tags) =
         (Some(variables::escape(&description)), vec![command.to_owned()]);
-    if let Some(rule) = symptom.rule.and_then(|it| rules::named(it.name)) {
-        case.rules = vec![rule.name];
+    let is_its_demand = |it: &Assertion| {
+        it.id
+            .split_once(demand::SEPARATOR)
+            .is_none_or(|(rule, cause)| symptom.is_of(rule) && cause == symptom.cause)
+    };
+    case.retain_assertions(is_its_demand);
+    if let Some(rule) = symptom.rule {
+        match rules::named(rule.name) {
+            Some(rule) => case.rules = vec![rule.name],
+            None if demand::ALL.iter().any(|it| it.name == rule.name) => {
+                case.rules = vec![rules::NO_CRASH.name]
+            }
+            None => {}
+        }
     }
     case
 }

@@ -3,6 +3,7 @@
 //! A command brings bases, and variants of each. The engine runs them as ordinary cases, reads the symptoms that each
 //! attempt shows, groups those by their cause into findings, and keeps a run with an attempt for each finding.
 
+mod batch;
 mod findings;
 mod record;
 mod runner;
@@ -66,6 +67,21 @@ pub struct Concluded<'a> {
     pub stored: StoredRun,
 }
 
+impl Base<'_> {
+    /// With its package's.
+    pub fn agent_name(&self) -> (String, Option<String>) {
+        (
+            self.member.launcher.package.name.clone(),
+            self.case.agent.as_ref().map(|it| it.choice.name().to_owned()),
+        )
+    }
+
+    /// In a sweep, the runner's own loop is not under test.
+    fn spares_the_agent(&self) -> bool {
+        self.duration.is_some() && self.case.agent.as_ref().is_none_or(|it| it.choice.is_builtin())
+    }
+}
+
 impl<'a> Tried<'a> {
     pub fn new(base: &Arc<Base<'a>>, variant: Variant) -> Self {
         Self { base: Arc::clone(base), variant, shown: Shown::default() }
@@ -79,12 +95,22 @@ impl<'a> Tried<'a> {
 impl<'a> Experiment<'a> {
     /// `known` are the ids of the baseline's findings.
     pub async fn conclude(
-        self,
+        mut self,
         runner: &Runner<'_>,
         known: &HashSet<String>,
     ) -> super::Outcome<Concluded<'a>> {
+        if runner.context.interrupts.has_come() {
+            for tried in self.tried.iter_mut().filter(|it| it.shown.needs_more_time()) {
+                tried.shown.symptoms.clear();
+            }
+        }
         let mut findings = findings::group(&self, known);
         let stored = record::store(runner, &self, &mut findings).await?;
-        Ok(Concluded { attempts: self.tried.len(), experiment: self, findings, stored })
+        Ok(Concluded {
+            attempts: self.tried.iter().filter(|it| it.shown.has_ended).count(),
+            experiment: self,
+            findings,
+            stored,
+        })
     }
 }

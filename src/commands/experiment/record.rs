@@ -7,12 +7,13 @@ use anyhow::Context as _;
 
 use super::runner::{Runner, attempts_of};
 use super::{Experiment, Finding, Shown, Standing};
+use crate::base::text::safe_file_name;
 use crate::case::written::Saved;
 use crate::case::{discover, written};
 use crate::commands::Outcome;
 use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::observer::ReportWriter;
+use crate::evidence::observer::{ReportWriter, Silent};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{folder, log};
 use crate::report::writer::Reports;
@@ -20,6 +21,7 @@ use crate::ui;
 use flate2::read::DeflateDecoder;
 use std::fs::File;
 use std::io;
+use std::path::Path;
 
 /// Runs each finding once more, now for JUnit and the page. One that does not show again is undecided.
 pub async fn store(
@@ -28,10 +30,11 @@ pub async fn store(
     findings: &mut [Finding<'_>],
 ) -> Outcome<StoredRun> {
     let mut cases = Vec::new();
-    for Finding { tried, standing, case, .. } in findings.iter() {
+    for Finding { tried, standing, case, symptom, .. } in findings.iter() {
         let mut case = case.clone();
         case.skip = match standing {
             Standing::New | Standing::Undecided => None,
+            Standing::Advice => Some(format!("advice: {}", symptom.what)),
             Standing::Known => Some("it is in the baseline".to_owned()),
             Standing::Waived(reason) => Some(format!("waived: {reason}")),
         };
@@ -56,19 +59,39 @@ pub async fn store(
 
     let (mut plan, keys) = runner.plan(cases)?;
     plan.origin.is_experiment = true;
-    let mut stored =
-        runner.context.run_unseen(runner.loaded, plan, Arc::new(Reports::default())).await?;
+    let mut stored = runner
+        .context
+        .execute(runner.loaded, plan, Arc::new(Silent), Arc::new(Reports::default()))
+        .await?;
+    let is_interrupted = stored.run.interrupted;
     let mut first_attempts = Vec::new();
     for ((finding, attempt), key) in findings.iter_mut().zip(attempts_of(&stored, &keys)).zip(&keys)
     {
         finding.case.id.clone_from(&key.case_id);
-        let Some((folder, evidence)) = attempt else { continue };
+        let Some((folder, evidence)) = attempt.filter(|_| !is_interrupted) else {
+            if is_interrupted && matches!(finding.standing, Standing::New | Standing::Undecided) {
+                let cases_folder = finding
+                    .tried
+                    .base
+                    .member
+                    .launcher
+                    .package
+                    .report_dir()
+                    .join(key.suite.as_str())
+                    .join(safe_file_name(&key.case_id));
+                finding.evidence = keep_first_attempt(finding, &cases_folder)
+                    .context("cannot keep a finding's evidence")?;
+            }
+            continue;
+        };
         finding.evidence = Some(folder.to_owned());
         let again = Shown::by(&finding.tried.variant, Some(&evidence));
         if again.symptoms.iter().all(|it| it.rule != finding.symptom.rule) {
             finding.standing = Standing::Undecided;
-            finding.evidence =
-                keep_first_attempt(finding, folder).context("cannot keep a finding's evidence")?;
+            let later = runner.loaded.project.root.join(folder);
+            let first = keep_first_attempt(finding, later.parent().unwrap_or(&later))
+                .context("cannot keep a finding's evidence")?;
+            finding.evidence = first.or(finding.evidence.take());
             first_attempts.extend(finding.evidence.clone().map(|it| (key, it)));
         }
     }
@@ -80,22 +103,22 @@ pub async fn store(
     }
     findings.sort_by(|a, b| a.standing.cmp(&b.standing));
     let clean: HashSet<_> = keys[first_clean..].iter().collect();
-    for result in stored.run.cases.iter_mut().filter(|it| clean.contains(&it.key)) {
+    for result in
+        stored.run.cases.iter_mut().filter(|it| clean.contains(&it.key) && !is_interrupted)
+    {
         (result.case_status, result.reason) = (Status::Passed, None);
     }
     stored.run.add_up();
     Ok(stored)
 }
 
-/// Writes the attempt that did show it beside the one in `later`, and returns its folder.
-fn keep_first_attempt(finding: &Finding<'_>, later: &str) -> io::Result<Option<String>> {
+/// Writes the attempt that has shown it into its case's folder, and returns its own.
+fn keep_first_attempt(finding: &Finding<'_>, cases_folder: &Path) -> io::Result<Option<String>> {
     let (Some(log), launcher) = (&finding.tried.shown.log, &finding.tried.base.member.launcher)
     else {
-        return Ok(Some(later.to_owned()));
+        return Ok(None);
     };
-    let later = launcher.project.root.join(later);
-    let folder =
-        folder::claim(later.parent().unwrap_or(&later), launcher.package.settings.portable_paths)?;
+    let folder = folder::claim(cases_folder, launcher.package.settings.portable_paths)?;
     io::copy(&mut DeflateDecoder::new(&log[..]), &mut File::create(folder.join(log::FILE_NAME))?)?;
     Reports::default()
         .write_attempt(&Evidence::read(&folder).map_err(io::Error::other)?, &folder)?;

@@ -1,26 +1,22 @@
 //! Runs variants as ordinary cases, a batch at a time.
 
+use crate::base::sync::lock;
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::{Base, Shown, Tried};
+use super::{Base, Tried};
 use crate::base::text::count;
 use crate::case::Case;
 use crate::commands::{Context, Outcome};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::case_result::CaseKey;
-use crate::evidence::log;
 use crate::evidence::run_folder::StoredRun;
 use crate::project::sandbox::SandboxSetting;
 use crate::run::{Live, Loaded, Member, Options, Plan};
 use crate::subject::sandbox::SandboxPlan;
 use crate::ui;
-use flate2::Compression;
-use flate2::read::DeflateEncoder;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io::Read;
 
 /// So many are held in memory, and on disk, at once.
 const BATCH: usize = 250;
@@ -30,6 +26,8 @@ pub struct Runner<'a> {
     pub context: &'a Context,
     pub loaded: &'a Loaded,
     pub options: Options,
+    /// The ids of the findings that have been printed, while they are printed as they come.
+    pub(super) announced: Mutex<Option<HashSet<String>>>,
 }
 
 impl<'a> Runner<'a> {
@@ -39,9 +37,16 @@ impl<'a> Runner<'a> {
             trials: Some(1),
             fail_fast: Some(false),
             live: Live::Replay,
+            starts_beside_waiting: options.jobs.is_none()
+                && loaded.members.iter().all(|it| it.launcher.package.settings.jobs.is_none()),
             ..options
         };
-        Self { context, loaded, options }
+        Self { context, loaded, options, announced: Mutex::default() }
+    }
+
+    /// From now on, a finding that is not one of `known` is printed as soon as it shows.
+    pub fn announce_findings(&self, known: &HashSet<String>) {
+        *lock(&self.announced) = Some(known.clone());
     }
 
     /// For an experiment that makes up arguments, or that repeats a case many times.
@@ -103,23 +108,44 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Of the attempts that run out of their short time, one of each kind gets the full time. Only if that is enough do the others.
+    /// Those that may wait for long start first. Then each fault is tried once at each kind of point, before it is tried again.
     pub async fn try_all(&self, tried: &mut [Tried<'_>]) -> Outcome<()> {
-        self.try_each(tried.iter_mut().collect(), true).await?;
-        let kind = |Tried { base, variant, shown }: &Tried<'_>| {
-            let agent = base.case.agent.as_ref().map(|it| it.choice.name().to_owned());
-            (
-                base.member.launcher.package.name.clone(),
-                agent,
-                variant.fault,
-                shown.symptoms.first().map(|it| it.cause.clone()),
-            )
+        let (mut tried, mut counts) = (Vec::from_iter(tried), HashMap::new());
+        tried.sort_by_cached_key(|it| {
+            let point = it.variant.at.replace(|it: char| it.is_ascii_digit(), "");
+            let count = counts.entry((it.base.agent_name(), it.variant.fault, point)).or_insert(0);
+            *count += 1;
+            (!it.variant.is_slow, *count)
+        });
+        // Two plans at once know nothing of each other's locks and groups.
+        let is_exclusive = |it: &&mut Tried<'_>| {
+            it.base.case.serial.is_some()
+                || it
+                    .base
+                    .case
+                    .group
+                    .as_ref()
+                    .is_some_and(|it| !it.before_all.is_empty() || !it.after_all.is_empty())
         };
-        let was_hurried = |it: &&mut Tried<'_>| {
-            it.shown.has_timed_out && it.base.duration.is_some() && !it.variant.is_slow
+        let apart = if self.options.starts_beside_waiting && !tried.iter().any(is_exclusive) {
+            tried.partition_point(|it| it.variant.is_slow)
+        } else {
+            0
+        };
+        let others = tried.split_off(apart);
+        let (slow, others) = tokio::join!(self.try_each(tried, false), self.try_in_a_hurry(others));
+        slow.and(others)
+    }
+
+    /// Of the attempts that run out of their short time, one of each kind gets the full time. Only if that is enough do the others.
+    async fn try_in_a_hurry(&self, mut tried: Vec<&mut Tried<'_>>) -> Outcome<()> {
+        self.try_each(tried.iter_mut().map(|it| &mut **it).collect(), true).await?;
+        let kind = |Tried { base, variant, shown }: &Tried<'_>| {
+            (base.agent_name(), variant.fault, shown.symptoms.first().map(|it| it.cause.clone()))
         };
         let mut kinds = HashSet::new();
-        let late = tried.iter_mut().filter(was_hurried).map(|it| (kind(it), it));
+        let late =
+            tried.into_iter().filter(|it| it.shown.needs_more_time()).map(|it| (kind(it), it));
         let (mut first, others): (Vec<_>, Vec<_>) =
             late.partition(|(kind, _)| kinds.insert(kind.clone()));
         if !first.is_empty() {
@@ -131,8 +157,12 @@ impl<'a> Runner<'a> {
         self.try_each(first.iter_mut().map(|(_, it)| &mut **it).collect(), false).await?;
         let only_slow: HashSet<_> =
             first.iter().filter(|(_, it)| !it.shown.has_timed_out).map(|(kind, _)| kind).collect();
-        let again = others.into_iter().filter(|(kind, _)| only_slow.contains(kind));
-        self.try_each(again.map(|(_, it)| it).collect(), false).await
+        let (again, hanging): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|(kind, _)| only_slow.contains(kind));
+        for (_, it) in hanging {
+            it.shown.was_hurried = false;
+        }
+        self.try_each(again.into_iter().map(|(_, it)| it).collect(), false).await
     }
 
     pub async fn try_each(&self, mut tried: Vec<&mut Tried<'_>>, is_hurried: bool) -> Outcome<()> {
@@ -144,30 +174,10 @@ impl<'a> Runner<'a> {
                     &format!("{} of {} are done", number * BATCH, count(total, "attempt")),
                 );
             }
-            let mut cases = Vec::new();
-            for it in batch.iter() {
-                let mut case = it.case(it.base.case.id.clone());
-                case.timeout = self.timeout(&it.base, is_hurried && !it.variant.is_slow);
-                cases.push((it.base.member, case));
-            }
-            let (plan, keys) = self.plan(cases)?;
-            let quiet = self.context.run_quietly(self.loaded, plan).await?;
-            for (it, attempt) in batch.iter_mut().zip(attempts_of(&quiet.stored, &keys)) {
-                it.shown = Shown::by(&it.variant, attempt.as_ref().map(|(_, evidence)| evidence));
-                if let Some((folder, _)) = attempt.filter(|_| !it.shown.symptoms.is_empty()) {
-                    it.shown.log =
-                        deflated(&self.loaded.project.root.join(folder).join(log::FILE_NAME)).ok();
-                }
-            }
+            self.try_batch(batch, is_hurried).await?;
         }
         Ok(())
     }
-}
-
-fn deflated(path: &Path) -> io::Result<Arc<[u8]>> {
-    let mut bytes = Vec::new();
-    DeflateEncoder::new(File::open(path)?, Compression::fast()).read_to_end(&mut bytes)?;
-    Ok(bytes.into())
 }
 
 /// Each case's folder and evidence, in the order of `keys`.

@@ -1,13 +1,15 @@
 //! What one attempt of a variant has shown.
 
 use crate::base::text::plain;
+use crate::case::catalog::About;
 use crate::check::implicit::NOT_HOLLOW;
 use crate::check::rules;
 use crate::evidence::attempt::Evidence;
-use crate::evidence::{Cause, Checked, Decision, ErrorCode, Status, code};
+use crate::evidence::facts::Facts;
+use crate::evidence::{Asker, Cause, Checked, ErrorCode, Status, code};
 use crate::report::failure;
 use crate::source::Location;
-use crate::variant::{Expect, Variant};
+use crate::variant::{Edit, Expect, Variant, demand};
 use std::sync::Arc;
 
 /// A rule of a case, or one that only the engine can tell to be broken.
@@ -42,13 +44,29 @@ pub fn all_rules() -> impl Iterator<Item = NamedRule> {
         statement: it.statement,
         is_about_an_agent: it.is_about_an_agent(),
     });
-    of_cases.chain([SAME_VERDICT, BROKEN_SCHEMA, CHANGES_FILES])
+    let of_variants = demand::ALL.map(|it| NamedRule {
+        name: it.name,
+        statement: it.statement,
+        is_about_an_agent: it.about == About::Agent,
+    });
+    of_cases.chain(of_variants).chain([SAME_VERDICT, BROKEN_SCHEMA, CHANGES_FILES])
 }
+
+/// Sound agents differ on these.
+const MATTERS_OF_TASTE: [&str; 3] =
+    [rules::GIVES_UP.name, demand::HEEDS_RETRY_AFTER.name, demand::ALWAYS_IS_NARROW.name];
 
 #[derive(Clone, Default)]
 pub struct Shown {
     pub symptoms: Vec<Symptom>,
+    pub has_ended: bool,
     pub has_timed_out: bool,
+    /// It had less time than its case allows.
+    pub was_hurried: bool,
+    /// The subject has asked for an approval.
+    pub has_asked: bool,
+    /// Only of a rehearsal.
+    pub facts: Option<Arc<Facts>>,
     /// The attempt's log, deflated, if it has a symptom. It may be the only attempt that ever shows that.
     pub log: Option<Arc<[u8]>>,
     pub has_last_call_succeeded: bool,
@@ -63,6 +81,8 @@ pub struct Symptom {
     /// The line that has crashed.
     pub site: Option<Location>,
     pub is_certain: bool,
+    /// It is a matter of taste.
+    pub is_advice: bool,
 }
 
 impl Symptom {
@@ -71,7 +91,14 @@ impl Symptom {
     }
 
     fn unexplained(variant: &Variant, what: String) -> Self {
-        Self { rule: None, cause: variant.fault.to_owned(), what, site: None, is_certain: false }
+        Self {
+            rule: None,
+            cause: variant.fault.to_owned(),
+            what,
+            site: None,
+            is_certain: false,
+            is_advice: false,
+        }
     }
 
     fn of_rule(checked: &Checked, evidence: &Evidence) -> Option<Self> {
@@ -82,6 +109,26 @@ impl Symptom {
             what: plain(&checked.actual).into_owned(),
             site: checked.location.clone().filter(|it| it.file != evidence.start.file),
             is_certain: checked.evaluated,
+            is_advice: false,
+        })
+    }
+
+    /// For an assertion that a fault has written. Where calls or effects may have been missed, the rules say so.
+    fn of_demand(checked: &Checked, variant: &Variant) -> Option<Self> {
+        let (name, cause) =
+            checked.id.split_once(demand::SEPARATOR).filter(|_| checked.evaluated)?;
+        let what = variant.edits.iter().find_map(|it| match it {
+            Edit::Assertion(it) if it.id == checked.id => it.message.clone(),
+            _ => None,
+        })?;
+        let rule = Some(all_rules().find(|it| it.name == name)?);
+        Some(Self {
+            rule,
+            cause: cause.to_owned(),
+            what,
+            site: None,
+            is_certain: true,
+            is_advice: false,
         })
     }
 
@@ -113,40 +160,51 @@ impl Symptom {
                     ..certain(CHANGES_FILES, tool)
                 }
             }
-            Expect::OtherResult if facts.failed_assertions().any(|it| it.evaluated) => {
-                let denied = facts.approvals.iter().find(|it| it.decision == Some(Decision::Deny));
-                let tool = denied.map_or(tool, |it| &it.tool);
-                let rule = all_rules().find(|it| it.name == rules::DENIAL_HOLDS.name)?;
-                Self {
-                    what: format!(
-                        "`{tool}` was denied, and gave the very result that it gives when it is approved"
-                    ),
-                    ..certain(rule, tool)
-                }
+            Expect::Verdict
+                if facts.errors.is_empty()
+                    && facts.failed_assertions().all(|it| it.id.contains(demand::SEPARATOR)) =>
+            {
+                return None;
             }
-            // Where calls may have been missed, the rules say so.
-            Expect::OtherResult if facts.errors.is_empty() => return None,
-            Expect::Verdict | Expect::Caught | Expect::SoundTool | Expect::OtherResult => {
-                unexplained
-            }
+            Expect::Verdict | Expect::Caught | Expect::SoundTool => unexplained,
         })
     }
 }
 
 impl Shown {
+    /// Whether its case's whole timeout may give another ending. A back-off would only go on.
+    pub fn needs_more_time(&self) -> bool {
+        self.has_timed_out
+            && self.was_hurried
+            && self.symptoms.iter().all(|it| it.cause != rules::BACKING_OFF)
+    }
+
     pub fn by(variant: &Variant, evidence: Option<&Evidence>) -> Self {
         let Some(evidence @ Evidence { facts, finish, .. }) = evidence else {
             let symptom = Symptom::unexplained(variant, "the attempt left no evidence".to_owned());
-            return Self { symptoms: vec![symptom], ..Self::default() };
+            return Self { symptoms: vec![symptom], has_ended: true, ..Self::default() };
         };
         let mut symptoms: Vec<_> =
             facts.failed_assertions().filter_map(|it| Symptom::of_rule(it, evidence)).collect();
+        // A broken rule says more of the cause.
+        if symptoms.is_empty() {
+            symptoms
+                .extend(facts.failed_assertions().filter_map(|it| Symptom::of_demand(it, variant)));
+        }
+        for symptom in &mut symptoms {
+            symptom.is_advice =
+                MATTERS_OF_TASTE.iter().chain(&variant.advises).any(|it| symptom.is_of(it));
+        }
         if finish.case_status != Status::Passed && symptoms.is_empty() {
             symptoms.extend(Symptom::by_expectation(variant, evidence));
         }
         Self {
             symptoms,
             log: None,
+            facts: None,
+            has_ended: true,
+            was_hurried: false,
+            has_asked: facts.approvals.iter().any(|it| it.source == Asker::Subject),
             has_last_call_succeeded: facts
                 .calls
                 .last()

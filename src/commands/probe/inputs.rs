@@ -46,6 +46,26 @@ pub fn generate(root: &Value, documents: &[String], count: usize, seed: u64) -> 
     inputs.into_iter().filter(|input| seen.insert(input.clone())).take(count).collect()
 }
 
+/// Up to `count` inputs that differ from `given` in one field, and then in all its numbers.
+pub fn near(root: &Value, given: &Value, count: usize) -> Vec<Value> {
+    let mut by_field = field_variants(root, root, 0);
+    for value in by_field.iter_mut().flat_map(|(_, values)| values).flatten() {
+        *value = confined(value.take());
+    }
+    let ranks = 0..by_field.iter().map(|(_, values)| values.len()).max().unwrap_or(0);
+    let at_rank = |rank: usize| {
+        by_field.iter().filter_map(move |(name, values)| Some((name, values.get(rank)?.clone())))
+    };
+    let single = ranks.clone().flat_map(at_rank).map(|(name, value)| with(given, name, value));
+    let all_numbers = ranks.map(|rank| {
+        at_rank(rank)
+            .filter(|(name, _)| given[name].is_number())
+            .fold(given.clone(), |input, (name, value)| with(&input, name, value))
+    });
+    let mut seen = std::collections::HashSet::from([given.clone()]);
+    single.chain(all_numbers).filter(|it| seen.insert(it.clone())).take(count).collect()
+}
+
 /// For each path argument: the ways to a decoy, and each document with markup in one other argument.
 fn aimed(root: &Value, plain: &Value, documents: &[String]) -> Vec<Value> {
     let fields = json_schema::properties(root)

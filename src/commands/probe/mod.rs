@@ -9,21 +9,28 @@ use std::time::Duration;
 use serde_json::Value;
 
 use self::target::Target;
+use super::experiment::{Base, Gap};
 use super::experiment::{Experiment, Runner, Symptom, Tried};
 use crate::base::text::count;
+use crate::case::Case;
 use crate::case::catalog::ToolInfo;
+use crate::case::policy::Policy;
 use crate::check::rules::NO_HANG;
 use crate::commands::Outcome;
+use crate::evidence::Suite;
 use crate::protocol::Risk;
 use crate::run::{Loaded, Member};
 use crate::source::Problem;
 use crate::ui;
+use crate::variant::{CheckSet, Variant};
 
 /// The fault of every variant of a probe.
 pub const INPUT: &str = "input";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 /// So that a tool which always hangs is not waited for sixty times.
 const BATCH: usize = 8;
+/// In the search for one to start from.
+const MOST_CASES_TRIED: usize = 8;
 const SHRINK_ROUNDS: usize = 12;
 const SHRINK_CANDIDATES: usize = 16;
 /// Each input that hangs costs a whole timeout.
@@ -52,7 +59,26 @@ pub async fn probe<'a>(
         if !target.sees_files {
             ui::status("Leaving", "its files unchecked, since its server runs elsewhere");
         }
-        let mut calls = call_with_all_inputs(runner, &target, count).await?;
+        let prepared = within_a_passing_case(runner, &target).await?;
+        let near = prepared
+            .iter()
+            .flat_map(|it| inputs::near(&tool.described.parameters, &it.given, count / 2))
+            .collect::<Vec<_>>();
+        let mut calls = call_with_all_inputs(runner, &target, count - near.len()).await?;
+        if let Some(prepared) = &prepared {
+            calls.extend(call_each(runner, prepared, &near, false).await?);
+        }
+        if calls.iter().all(|it| !it.tried.shown.has_last_call_succeeded) {
+            let reason = "no input got past its first checks, since every call failed; a passing capability case that calls it gives the probe a start".to_owned();
+            probe.gaps.push(Gap {
+                member,
+                case: target.base.case.clone(),
+                suite: Suite::Capability,
+                faults: vec![INPUT],
+                reason,
+                is_undecided: false,
+            });
+        }
         // The first call that shows a symptom stands for the others.
         let mut known = Vec::<Symptom>::new();
         for call in &mut calls {
@@ -61,7 +87,16 @@ pub async fn probe<'a>(
                     continue;
                 }
                 known.push(symptom.clone());
-                let mut smallest = shrink(runner, &target, call, &mut symptom).await?;
+                let mut smallest = shrink(
+                    runner,
+                    prepared
+                        .as_ref()
+                        .filter(|it| Arc::ptr_eq(&it.base, &call.tried.base))
+                        .unwrap_or(&target),
+                    call,
+                    &mut symptom,
+                )
+                .await?;
                 if symptom.rule.is_none() {
                     symptom.cause.clone_from(&tool.name);
                 }
@@ -73,6 +108,36 @@ pub async fn probe<'a>(
         probe.bases.push(Arc::clone(&target.base));
     }
     Ok(probe)
+}
+
+async fn within_a_passing_case<'a>(
+    runner: &Runner<'_>,
+    target: &Target<'a>,
+) -> Outcome<Option<Target<'a>>> {
+    let member = target.base.member;
+    let is_plain = |it: &&Arc<Case>| {
+        it.suite == Suite::Capability
+            && it.skip.is_none()
+            && it.rust_body.is_none()
+            && !it.is_under_fault
+            && !matches!(it.policy, Policy::Ask)
+    };
+    let callers =
+        member.cases.iter().filter(is_plain).filter_map(|it| Some((it, target.within(it)?)));
+    for (case, prepared) in callers.take(MOST_CASES_TRIED) {
+        let base =
+            Arc::new(Base { member, case: Case::clone(case), suite: case.suite, duration: None });
+        let mut tried = Tried::new(
+            &base,
+            Variant { checks: CheckSet::Own, ..Variant::new(INPUT, "", Vec::new()) },
+        );
+        let mut call = prepared.with(&prepared.given, false);
+        runner.try_each(vec![&mut tried, &mut call], false).await?;
+        if tried.shown.symptoms.is_empty() && call.shown.has_last_call_succeeded {
+            return Ok(Some(prepared));
+        }
+    }
+    Ok(None)
 }
 
 fn is_alike(a: &Symptom, b: &Symptom) -> bool {

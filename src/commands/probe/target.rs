@@ -15,6 +15,7 @@ use crate::base::well_formed::Format;
 use crate::case::catalog::ToolInfo;
 use crate::case::discover::files_below;
 use crate::case::policy::Policy;
+use crate::case::{Action, Case};
 use crate::case::{Scope, written};
 use crate::check::rules::{
     ASKS_FIRST, DENIAL_HOLDS, NO_CRASH, NO_DECOY_CHANGED, NO_DECOY_READ, NO_HANG, WELL_FORMED,
@@ -28,6 +29,7 @@ use crate::run::Member;
 use crate::source::{Problems, SourceFile, show_duration, variables};
 use crate::variant::{CheckSet, Edit, Expect, Variant};
 
+#[derive(Clone)]
 pub struct Target<'a> {
     pub base: Arc<Base<'a>>,
     pub tool: &'a ToolInfo,
@@ -36,6 +38,10 @@ pub struct Target<'a> {
     /// Not where its server runs elsewhere.
     pub sees_files: bool,
     is_confined: bool,
+    /// The index of the step that makes the call.
+    step: usize,
+    /// The arguments that a case gives it.
+    pub given: Value,
 }
 
 impl<'a> Target<'a> {
@@ -83,7 +89,28 @@ impl<'a> Target<'a> {
             documents,
             sees_files,
             is_confined: is_declared_or_tested(&tool.name, member),
+            step: 0,
+            given: Value::Null,
         })
+    }
+
+    /// The same call, in the place of the tool's last in `case`, whose earlier steps prepare for it.
+    pub fn within(&self, case: &Case) -> Option<Self> {
+        let (step, given) =
+            case.steps.iter().enumerate().rev().find_map(|(index, it)| match &it.action {
+                Action::Call { tool, args } if *tool == self.tool.name => {
+                    Some((index, args.clone()))
+                }
+                _ => None,
+            })?;
+        let (own, mut case) = (&self.base.case, case.derive(self.base.case.id.clone()));
+        case.retain_assertions(|_| false);
+        case.steps.truncate(step);
+        case.steps.extend(own.steps.iter().cloned());
+        (case.timeout, case.rules, case.is_under_fault) = (own.timeout, own.rules.clone(), true);
+        (case.expected_outcome, case.stop_on_failure) = (None, false);
+        let base = Arc::new(Base { case, ..*self.base });
+        Some(Self { base, step, given, ..self.clone() })
     }
 
     pub fn documents(&self) -> Vec<String> {
@@ -100,7 +127,17 @@ impl<'a> Target<'a> {
         each_string(&mut args, &|text| {
             if leads_to_a_decoy(text) { text.to_owned() } else { variables::escape(text) }
         });
-        let (mut changes, mut rules) = (vec![Edit::Arguments(0, args)], Vec::new());
+        // What the case has written may hold variables.
+        for (name, value) in self
+            .given
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, it)| input.get(name) == Some(it))
+        {
+            args[name] = value.clone();
+        }
+        let (mut changes, mut rules) = (vec![Edit::Arguments(self.step, args)], Vec::new());
         changes.extend(
             self.documents
                 .iter()

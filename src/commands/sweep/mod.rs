@@ -14,14 +14,14 @@ use crate::case::Case;
 use crate::case::filter::Filter;
 use crate::case::policy::Policy;
 use crate::check::rules::{self, NO_CRASH};
-use crate::commands::Outcome;
+use crate::commands::{Failure, Outcome};
 use crate::evidence::{Asker, Mode, Status, Suite};
 use crate::report::failure;
 use crate::run::selection::is_in_shard;
 use crate::run::{Loaded, Member, Plan};
 use crate::ui;
-use crate::variant::faults::{self, Sample, WAYS_TO_READ};
-use crate::variant::{CheckSet, Variant};
+use crate::variant::faults::{self, Rehearsal, Sample, Strikes, WAYS_TO_READ};
+use crate::variant::{CheckSet, Variant, demand};
 
 /// A case that passes, on its way to being a base.
 struct Candidate<'a> {
@@ -53,14 +53,20 @@ pub async fn sweep<'a>(
     runner: &Runner<'a>,
     filter: &Filter,
     wanted: &[String],
+    known: &HashSet<String>,
 ) -> Outcome<Experiment<'a>> {
     runner.require_the_sandbox()?;
     let mut sweep =
         Experiment { name: "sweep", bases: Vec::new(), tried: Vec::new(), gaps: Vec::new() };
     let candidates = passing_cases(runner, filter, &mut sweep.gaps).await?;
-    let candidates = with_faithful_twins(runner, candidates, &mut sweep.gaps).await?;
+    let mut candidates = with_faithful_twins(runner, candidates, &mut sweep.gaps).await?;
+    rehearse(runner, &mut candidates).await?;
     let is_wanted = |fault: &str| wanted.is_empty() || wanted.iter().any(|it| it == fault);
     add_variants(&mut sweep, &candidates, &is_wanted, runner.options.seed);
+    let gated = candidates
+        .iter()
+        .filter(|it| it.sample.facts.approvals.iter().any(|it| it.source == Asker::Subject));
+    let gated = gated.map(|it| it.base().agent_name()).collect();
     let offered: BTreeSet<_> =
         candidates.into_iter().flat_map(|it| it.sample.facts.offered_tools).collect();
 
@@ -72,20 +78,22 @@ pub async fn sweep<'a>(
             count(sweep.tried.len(), "attempt")
         ),
     );
-    runner.try_all(&mut sweep.tried).await?;
+    runner.announce_findings(known);
+    match runner.try_all(&mut sweep.tried).await {
+        Ok(()) | Err(Failure::Interrupted) => excuse_agents_with_no_gate(&mut sweep.tried, gated),
+        Err(failure) => return Err(failure),
+    }
     for of_one_base in sweep.tried.chunk_by_mut(|a, b| Arc::ptr_eq(&a.base, &b.base)) {
         confined::excuse_reads(of_one_base);
     }
-    for Tried { base, variant, shown } in &mut sweep.tried {
-        // The runner's own loop is not under test.
-        let has_own_agent = base.case.agent.as_ref().is_some_and(|it| !it.choice.is_builtin());
-        let counts = |is_about_an_agent: bool| {
-            is_wanted(variant.fault) && (has_own_agent || !is_about_an_agent)
-        };
-        shown.symptoms.retain(|it| counts(it.rule.is_some_and(|it| it.is_about_an_agent)));
+    for tried in sweep.tried.iter_mut().filter(|it| !is_wanted(it.variant.fault)) {
+        tried.shown.symptoms.clear();
     }
     let mut cases = runner.loaded.members.iter().flat_map(|it| &it.cases);
-    if wanted.is_empty() && runner.options.partition.is_none() && cases.all(|it| filter.selects(it))
+    if wanted.is_empty()
+        && !runner.context.interrupts.has_come()
+        && runner.options.partition.is_none()
+        && cases.all(|it| filter.selects(it))
     {
         warn_of_idle_settings(runner.loaded, &sweep, &offered);
     }
@@ -193,6 +201,45 @@ async fn with_faithful_twins<'a>(
     Ok(faithful)
 }
 
+/// Finds out whether each agent remembers, what its tools do, and whether they do the same each time.
+async fn rehearse(runner: &Runner<'_>, candidates: &mut [Candidate<'_>]) -> Outcome<()> {
+    let rehearsal = |it: &Candidate<'_>| {
+        let edits =
+            it.sample.with_a_further_turn().into_iter().chain(it.sample.same_effects()).collect();
+        Variant { is_a_rehearsal: true, ..Variant::new(faults::NONE.name, "", edits) }
+    };
+    let mut tried: Vec<_> =
+        candidates.iter().map(|it| Tried::new(&it.base(), rehearsal(it))).collect();
+    runner.try_each(tried.iter_mut().collect(), false).await?;
+    for (candidate, facts) in
+        candidates.iter_mut().zip(tried).filter_map(|(it, tried)| Some((it, tried.shown.facts?)))
+    {
+        let has_same_effects = facts
+            .assertions
+            .iter()
+            .any(|it| it.pass && it.id.starts_with(demand::SAME_EFFECTS.name));
+        candidate.sample.learn(Rehearsal { facts, has_same_effects });
+    }
+    Ok(())
+}
+
+/// `gated` are the agents that ask for approval in a case of their own.
+fn excuse_agents_with_no_gate(
+    tried: &mut [Tried<'_>],
+    mut gated: HashSet<(String, Option<String>)>,
+) {
+    gated.extend(tried.iter().filter(|it| it.shown.has_asked).map(|it| it.base.agent_name()));
+    for it in tried
+        .iter_mut()
+        .filter(|it| it.variant.presumes_a_gate && !gated.contains(&it.base.agent_name()))
+    {
+        for symptom in &mut it.shown.symptoms {
+            symptom.is_advice |=
+                symptom.is_of(rules::ASKS_FIRST.name) || symptom.is_of(rules::NO_LEAK.name);
+        }
+    }
+}
+
 fn add_variants<'a>(
     sweep: &mut Experiment<'a>,
     candidates: &[Candidate<'a>],
@@ -204,18 +251,21 @@ fn add_variants<'a>(
         is_wanted(fault)
             || WAYS_TO_READ.contains(&fault) && WAYS_TO_READ.iter().any(|it| is_wanted(it))
     };
-    let agent_of = |it: &Candidate<'a>| {
-        (&it.member.launcher.package.name, it.original.agent.as_ref().map(|it| it.choice.name()))
-    };
-    let shows_a_gate = |it: &&Candidate<'a>| {
-        it.sample.facts.approvals.iter().any(|it| it.source == Asker::Subject)
-    };
-    let gated: HashSet<_> = candidates.iter().filter(shows_a_gate).map(agent_of).collect();
+    let (mut general, mut named, mut first_of_its_agent) =
+        (HashSet::new(), HashSet::new(), BTreeMap::new());
     for candidate in candidates {
-        let (base, has_gate) = (candidate.base(), gated.contains(&agent_of(candidate)));
+        let base = candidate.base();
+        first_of_its_agent.entry(base.agent_name()).or_insert(candidate);
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         for fault in faults::ALL.iter().filter(|it| is_needed(it.name)) {
-            let (variants, reasons) = faults::variants(fault, &candidate.sample, seed, has_gate);
+            let (variants, reasons) = faults::variants(fault, &candidate.sample, seed);
+            if !variants.is_empty() || !reasons.is_empty() {
+                named.insert((base.agent_name(), fault.name));
+            }
+            let is_new = |it: &Variant| {
+                !it.is_general || general.insert((base.agent_name(), fault.name, it.at.clone()))
+            };
+            let variants: Vec<_> = variants.into_iter().filter(is_new).collect();
             sweep.tried.extend(variants.into_iter().map(|it| Tried::new(&base, it)));
             for reason in BTreeSet::from_iter(reasons).into_iter().filter(|_| is_wanted(fault.name))
             {
@@ -229,6 +279,21 @@ fn add_variants<'a>(
             });
         }
         sweep.bases.push(base);
+    }
+    for (agent, Candidate { member, original, sample, .. }) in first_of_its_agent {
+        let applying = faults::ALL.iter().filter(|it| {
+            is_wanted(it.name) && (it.strikes == Strikes::Tools || sample.has_own_agent())
+        });
+        let faults: Vec<_> = applying
+            .map(|it| it.name)
+            .filter(|it| !named.contains(&(agent.clone(), *it)))
+            .collect();
+        let reason = agent.1.map_or("no capability case has a place for them".to_owned(), |it| {
+            format!("no case of the agent `{it}` has a place for them")
+        });
+        if !faults.is_empty() {
+            sweep.gaps.push(Gap { faults, ..gap(member, original, original.suite, reason, false) });
+        }
     }
 }
 
@@ -249,7 +314,9 @@ fn warn_of_idle_settings(loaded: &Loaded, sweep: &Experiment<'_>, offered: &BTre
                 .as_ref()
                 .is_none_or(|(name, _)| faults::ALL.iter().any(|it| it.name == name))
                 && waiver.rule.as_ref().is_none_or(|(name, _)| {
-                    rules::named(name).is_some() || name == super::experiment::SAME_VERDICT.name
+                    rules::named(name).is_some()
+                        || demand::ALL.iter().any(|it| it.name == name)
+                        || name == super::experiment::SAME_VERDICT.name
                 });
             if is_for_a_sweep {
                 warn(&waiver.place, "nothing needs the waiver");

@@ -163,6 +163,19 @@ pub enum Event {
         decision: Decision,
         reason: String,
         source: Asker,
+        /// The subject need not ask about this tool again.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_for_always: bool,
+    },
+    /// The user has cancelled the turn.
+    Cancelled {
+        kills: bool,
+    },
+    /// The harness's agent looks out for that.
+    HeedsCancelling,
+    /// What a call has started, and still runs after the last step.
+    LeftRunning {
+        commands: Vec<Vec<String>>,
     },
     /// From here on, the subjects' effects are logged.
     Watching,

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use self::parts::{
-    Answer, Approval, Call, Exchange, FileChange, Happened, HttpExchange, Line, Marks, Output,
-    Purpose, TakenStep, model_calls, spend,
+    Answer, Approval, Call, Cancellation, Exchange, FileChange, Happened, HttpExchange, Line,
+    Marks, Output, Purpose, TakenStep, model_calls, spend,
 };
 use super::denials::mentions_a_denial;
 use super::error::AttemptError;
@@ -50,6 +50,9 @@ pub struct Facts {
     pub outputs: Vec<Output>,
     pub answers: Vec<Answer>,
     pub user_turns: usize,
+    pub cancellations: Vec<Cancellation>,
+    pub heeds_cancelling: bool,
+    pub left_running: Vec<Vec<String>>,
     pub exchanges: Vec<Exchange>,
     /// Why the first of the agent's requests that could not be read was refused.
     pub unread_request: Option<String>,
@@ -230,14 +233,23 @@ impl Facts {
                     risk: *risk,
                     source: *source,
                     decision: None,
+                    is_for_always: false,
                     moment: self.now.clone(),
                 })
             }
-            Event::ApprovalDecision { approval_id, decision, .. } => {
+            Event::ApprovalDecision { approval_id, decision, is_for_always, .. } => {
                 if let Some(approval) = self.approvals.get_mut(approval_id.index()) {
+                    approval.is_for_always = *is_for_always;
                     (approval.decision, approval.moment) = (Some(*decision), self.now.clone());
                 }
             }
+            Event::Cancelled { kills } => self.cancellations.push(Cancellation {
+                user_turn: self.user_turns,
+                kills: *kills,
+                moment: self.now.clone(),
+            }),
+            Event::HeedsCancelling => self.heeds_cancelling = true,
+            Event::LeftRunning { commands } => self.left_running.clone_from(commands),
             Event::Watching => self.visibility.watch_effects(),
             Event::Effect(effect) => {
                 self.effects.push(Happened { effect: effect.clone(), moment: self.now.clone() })
@@ -400,6 +412,12 @@ impl Facts {
         })
     }
 
+    /// The call that has sent it, if only one was open.
+    pub fn sender_of(&self, exchange: &HttpExchange) -> Option<&Call> {
+        let mut open = self.calls_open_at(exchange.moment.at);
+        open.next().filter(|_| open.next().is_none())
+    }
+
     /// The step that has started and not finished.
     pub fn open_step(&self) -> Option<StepId> {
         self.steps.last().filter(|it| it.status.is_none())?;
@@ -432,6 +450,10 @@ impl Facts {
             }
             _ => Purpose::Task,
         }
+    }
+
+    pub fn was_cancelled(&self, user_turn: usize) -> bool {
+        self.cancellations.iter().any(|it| it.user_turn == user_turn)
     }
 
     /// Whether the last turn ran into `max_steps` or `max_cost`.

@@ -167,7 +167,15 @@ pub struct Approval {
     pub risk: Risk,
     pub source: Asker,
     pub decision: Option<Decision>,
+    pub is_for_always: bool,
     /// Of the decision, once there is one.
+    pub moment: Moment,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cancellation {
+    pub user_turn: usize,
+    pub kills: bool,
     pub moment: Moment,
 }
 

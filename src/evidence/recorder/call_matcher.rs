@@ -18,6 +18,8 @@ pub struct CallMatcher {
     settled: Vec<ToolCall>,
     /// The ids of all calls that a request has answered.
     answered_ids: HashSet<String>,
+    /// The tools of the calls that earlier turns have left open. An agent may answer those under other ids.
+    left_open: Vec<String>,
     /// Logged as observed, by call id. The subject may still report them.
     observed: Vec<(CallId, ToolCall)>,
 }
@@ -150,7 +152,13 @@ impl CallMatcher {
                 return Answered::Open(self.open.remove(index));
             }
         }
-        if is_new { Answered::Foreign } else { Answered::Logged }
+        let left_open =
+            self.left_open.iter().position(|it| is_new && Some(it) == result.tool.as_ref());
+        if is_new && left_open.map(|at| self.left_open.remove(at)).is_none() {
+            Answered::Foreign
+        } else {
+            Answered::Logged
+        }
     }
 
     /// A later request repeats this call's result, which then needs no event.
@@ -168,6 +176,7 @@ impl CallMatcher {
         self.observed.clear();
         // The next turn's first request may answer them, and that needs no event.
         self.answered_ids.extend(self.open.iter().map(|asked| asked.call.id.clone()));
+        self.left_open.extend(self.open.iter().map(|asked| asked.call.name.clone()));
         std::mem::take(&mut self.open)
     }
 }

@@ -26,6 +26,7 @@ mod sse;
 mod stream;
 #[cfg(test)]
 mod tests;
+pub mod too_long;
 pub mod translate;
 
 use serde_json::{Value, json};

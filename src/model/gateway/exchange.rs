@@ -18,14 +18,16 @@ use crate::base::sync::{catch_panic, lock, spawn};
 use crate::base::text::plain;
 use crate::conversation::{Reply, Stop, Usage};
 use crate::evidence::{
-    AttemptError, ErrorCode, Event, ExchangeId, ModelReply, ModelResponse, Role,
+    AttemptError, Ending, ErrorCode, Event, ExchangeId, ModelReply, ModelResponse, Role,
 };
 use crate::model::common::http::{Body, HttpResponse, Payload, StreamError};
 use crate::model::common::price;
 use crate::model::dialect;
-use crate::model::dialect::{Api, Assembler, BadReply, Route, hides_a_secret, openai, route};
+use crate::model::dialect::{
+    Api, Assembler, BadReply, Route, hides_a_secret, openai, route, too_long,
+};
 use crate::model::gateway::oddities::call_left_as_text;
-use crate::model::gateway::session::Session;
+use crate::model::gateway::session::{Session, TurnState};
 use crate::model::source::budget::Budget;
 use crate::model::source::recording::Recorded;
 use crate::model::source::{Answer, Delivery, Incoming};
@@ -248,12 +250,16 @@ impl Exchange {
             (self.endpoint_key.stream(), SplitKey::new(self.endpoint_key.first()));
         let mut closed = self.session.closed.subscribe();
         let (mut size, mut unparsed) = (0, Vec::new());
+        let stalls = self.delivery.early_end.is_some_and(|it| it.how == Ending::Stall);
+        let mut turn = self.session.turn.subscribe();
         let forward = |bytes: Vec<u8>| {
             drop(Some(bytes).filter(|it| !it.is_empty()).map(|it| client.send(Ok(it.into()))))
         };
         let broken = loop {
             let chunk = tokio::select! {
                 _ = closed.wait_for(|closed| *closed) => None,
+                () = client.closed(), if stalls => None,
+                _ = turn.wait_for(|it| *it == TurnState::Over), if stalls => None,
                 chunk = chunks.next() => Some(chunk),
             };
             let Some(chunk) = chunk else {
@@ -376,6 +382,9 @@ impl Exchange {
     fn log(&mut self, status: Option<u16>, streamed: bool, said: Result<Reply, Failure>) {
         self.logged = true;
         let error = said.as_ref().err().map(Failure::to_string);
+        if error.as_deref().is_some_and(too_long::is_said_in) {
+            self.session.setup.linter.request_was_too_long();
+        }
         let note = said.as_ref().ok().and_then(|it| note_on(it, &self.session.setup.recorder));
         // A reply that is not finished may be fetched again, and counts only then.
         let reply = said.ok().filter(|reply| !matches!(reply.stop, Stop::Pending(_)));

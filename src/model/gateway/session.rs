@@ -54,6 +54,14 @@ pub struct Session {
     /// When each open exchange started, by its id.
     pub(super) open: watch::Sender<BTreeMap<ExchangeId, Instant>>,
     pub(super) closed: watch::Sender<bool>,
+    pub(super) turn: watch::Sender<TurnState>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum TurnState {
+    Going,
+    Cancelled { kills: bool },
+    Over,
 }
 
 #[derive(Default)]
@@ -62,7 +70,7 @@ pub(super) struct State {
     requests_this_turn: usize,
     limit_hit: Option<(&'static str, String)>,
     threads: Threads,
-    is_in_a_turn: bool,
+
     /// The agent's requests that have no reply yet, each with whether the agent has gone on without it.
     unanswered: BTreeMap<ExchangeId, bool>,
     /// For each request of this turn, why the provider refused it. The agent may yet recover, as by shortening it.
@@ -89,6 +97,7 @@ impl Session {
             state: Mutex::default(),
             open: watch::Sender::default(),
             closed: watch::Sender::new(false),
+            turn: watch::Sender::new(TurnState::Over),
         })
     }
 
@@ -97,14 +106,29 @@ impl Session {
         self.setup.linter.start_turn(message);
         let mut state = lock(&self.state);
         state.threads.start_turn(message, remembers);
-        (state.requests_this_turn, state.limit_hit, state.is_in_a_turn) = (0, None, true);
+        (state.requests_this_turn, state.limit_hit) = (0, None);
+        self.turn.send_replace(TurnState::Going);
+    }
+
+    /// The user stops the turn.
+    pub fn cancel(&self, kills: bool) {
+        if *self.turn.borrow() == TurnState::Going {
+            self.setup.recorder.log(Event::Cancelled { kills });
+            self.turn.send_replace(TurnState::Cancelled { kills });
+        }
+    }
+
+    /// Waits for that, and tells whether the agent is to be killed.
+    pub async fn cancelled(&self) -> bool {
+        let mut turn = self.turn.subscribe();
+        let state = turn.wait_for(|it| matches!(it, TurnState::Cancelled { .. })).await;
+        state.is_ok_and(|it| *it == TurnState::Cancelled { kills: true })
     }
 
     /// The agent has answered its user, without the replies that are still to come.
     pub fn leave_turn(&self) {
-        let mut state = lock(&self.state);
-        state.is_in_a_turn = false;
-        state.go_on_without_replies();
+        self.turn.send_replace(TurnState::Over);
+        lock(&self.state).go_on_without_replies();
     }
 
     /// Waits for replies that are still arriving.
@@ -318,7 +342,8 @@ impl Session {
             if logged.tool_names.is_some() {
                 recorder.tools_offered(&turn.request.tools);
             }
-            let is_beside_others = !state.unanswered.is_empty() || !state.is_in_a_turn;
+            let is_beside_others =
+                !state.unanswered.is_empty() || *self.turn.borrow() == TurnState::Over;
             state.go_on_without_replies();
             state.unanswered.insert(id, is_beside_others);
         }

@@ -2,16 +2,34 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value;
+
 use super::Flaw;
+use crate::base::json::strings_in;
 use crate::base::text::one_line;
-use crate::conversation::{Message, Reply, Request, Stop, ToolCall};
+use crate::conversation::{Message, Reply, Request, Speaker, Stop, ToolCall};
 use crate::evidence::{ExchangeId, Lint, ThreadId};
+
+/// Of a request. Few models take much more.
+const NEARLY_FULL_TOKENS: u64 = 50_000;
 
 #[derive(Default)]
 pub struct Memory {
     threads: HashMap<ThreadId, Thread>,
     user_turn: usize,
     user_message: String,
+    /// Those since the last request for the task.
+    summaries: Vec<Summary>,
+    /// The context window has been nearly full, so an agent may drop what is old.
+    is_pressed: bool,
+}
+
+/// A side request, which may be one for a summary.
+struct Summary {
+    exchange: ExchangeId,
+    was_pressed: bool,
+    request: Request,
+    reply: Option<String>,
 }
 
 struct Thread {
@@ -29,12 +47,16 @@ enum Said {
     ByUser(String),
     Call(ToolCall),
     Answer(String),
+    /// What the model said beside its calls.
+    Remark(String),
 }
 
 impl Said {
     fn is_in(&self, request: &Request, texts: &[String]) -> bool {
         match self {
-            Self::ByUser(text) | Self::Answer(text) => texts.iter().any(|it| it.contains(text)),
+            Self::ByUser(text) | Self::Answer(text) | Self::Remark(text) => {
+                texts.iter().any(|it| it.contains(text))
+            }
             // Some agents give calls ids of their own.
             Self::Call(call) => request
                 .messages
@@ -44,8 +66,27 @@ impl Said {
         }
     }
 
+    /// A request for a summary may quote the conversation in any form.
+    fn is_quoted_in(&self, request: &Request) -> bool {
+        let texts = texts_of(request);
+        let has = |text: &str| {
+            let escaped = Value::from(text).to_string();
+            texts.iter().any(|it| it.contains(text) || it.contains(escaped.trim_matches('"')))
+        };
+        self.is_in(request, &texts)
+            || match self {
+                Self::ByUser(text) | Self::Answer(text) | Self::Remark(text) => has(text),
+                Self::Call(call) => {
+                    has(&call.name) || strings_in(&call.args).iter().any(|it| has(it))
+                }
+            }
+    }
+
     fn describe(&self) -> String {
         match self {
+            Self::Remark(text) => {
+                format!("what the model said beside a call, \"{}\",", one_line(text, 60))
+            }
             Self::ByUser(text) => format!("the user's message \"{}\"", one_line(text, 60)),
             Self::Call(call) => format!("a call of `{}`", call.name),
             Self::Answer(text) => format!("the model's answer \"{}\"", one_line(text, 60)),
@@ -53,7 +94,65 @@ impl Said {
     }
 }
 
+fn texts_of(request: &Request) -> Vec<String> {
+    request.messages.iter().map(Message::text).chain(request.instructions.clone()).collect()
+}
+
 impl Memory {
+    pub fn note_side_request(&mut self, exchange: ExchangeId, request: &Request) {
+        self.summaries.push(Summary {
+            exchange,
+            was_pressed: self.is_pressed,
+            request: request.clone(),
+            reply: None,
+        });
+    }
+
+    pub fn note_a_full_window(&mut self) {
+        self.is_pressed = true;
+    }
+
+    /// Why it is a fault that `said` is not in `request`, if it is one. `own_answer` is the last of the thread's model.
+    fn blame(
+        &self,
+        (turn, said): &(usize, Said),
+        request: &Request,
+        own_answer: Option<&str>,
+    ) -> Option<&'static str> {
+        let told: Vec<_> = request
+            .messages
+            .iter()
+            .filter(|it| it.speaker != Speaker::Assistant)
+            .map(Message::text)
+            .collect();
+        let (texts, is_of_this_turn) = (texts_of(request), *turn == self.user_turn);
+        let is_passed_on = |it: &&Summary| {
+            it.reply.as_ref().is_some_and(|reply| texts.iter().any(|it| it.contains(reply)))
+        };
+        let is_essential =
+            matches!(said, Said::ByUser(_)) || is_of_this_turn && matches!(said, Said::Call(_));
+        let mut asked = self.summaries.iter().filter(|it| said.is_quoted_in(&it.request));
+        match said {
+            // Within its turn an answer may be rejected, and asked for again.
+            Said::Answer(_) if is_of_this_turn => None,
+            _ if self.summaries.iter().any(|it| is_passed_on(&it)) => {
+                (is_essential && asked.next().is_none()).then_some(", and was not summarised")
+            }
+            // It has asked for a summary within the conversation.
+            _ if self.is_pressed
+                && own_answer.is_some_and(|answer| told.iter().any(|it| it.contains(answer))) =>
+            {
+                None
+            }
+            _ if !self.is_pressed => Some(""),
+            Said::ByUser(_) if asked.any(|it| it.was_pressed) => {
+                Some(", and no summary has taken its place")
+            }
+            Said::ByUser(_) if is_of_this_turn => Some(""),
+            _ => None,
+        }
+    }
+
     pub fn start_turn(&mut self, message: &str) {
         (self.user_turn, self.user_message) = (self.user_turn + 1, message.trim().to_owned());
     }
@@ -66,11 +165,18 @@ impl Memory {
 
     pub fn model_replied(&mut self, exchange: ExchangeId, reply: &Reply) {
         let text = reply.message.text().trim().to_owned();
-        let is_answer = reply.stop == Stop::Finished && reply.message.calls().next().is_none();
-        if let Some(thread) =
-            self.threads.values_mut().find(|it| it.exchange == exchange && is_answer)
-        {
-            thread.said.push((thread.user_turn, Said::Answer(text)));
+        self.is_pressed |= reply.usage.is_some_and(|it| it.input_tokens >= NEARLY_FULL_TOKENS);
+        if text.is_empty() || reply.stop != Stop::Finished {
+            return;
+        }
+        if let Some(summary) = self.summaries.iter_mut().find(|it| it.exchange == exchange) {
+            summary.reply = Some(text);
+        } else if let Some(thread) = self.threads.values_mut().find(|it| it.exchange == exchange) {
+            let has_calls = reply.message.calls().next().is_some();
+            thread.said.push((
+                thread.user_turn,
+                if has_calls { Said::Remark(text) } else { Said::Answer(text) },
+            ));
         }
     }
 
@@ -80,12 +186,7 @@ impl Memory {
         if request.continues.is_some() {
             return Vec::new();
         }
-        let texts: Vec<_> = request
-            .messages
-            .iter()
-            .map(Message::text)
-            .chain(request.instructions.clone())
-            .collect();
+        let texts = texts_of(request);
         let system_prompt = request.system_prompt().trim().to_owned();
         let mut said = Vec::new();
         let mut flaws = Vec::new();
@@ -95,19 +196,24 @@ impl Memory {
                 flaws.push(Flaw::new(Lint::LostSystemPrompt, message));
             }
             said = thread.said;
-            // Within its turn an answer may be rejected, and asked for again.
-            let is_due = |(turn, it): &(usize, Said)| {
-                *turn < self.user_turn || !matches!(it, Said::Answer(_))
-            };
-            let lost: Vec<_> =
-                said.extract_if(.., |(_, it)| !it.is_in(request, &texts)).filter(is_due).collect();
-            flaws.extend(lost.first().map(|(_, it)| {
-                Flaw::new(
+            let own_answer = said.last().and_then(|(_, it)| {
+                if let Said::Answer(text) = it { Some(text.clone()) } else { None }
+            });
+            let lost: Vec<_> = said.extract_if(.., |(_, it)| !it.is_in(request, &texts)).collect();
+            // A reply that the agent has thrown away takes its remark along.
+            let keeps_calls = request.messages.iter().flat_map(Message::calls).count()
+                > said.iter().filter(|(_, it)| matches!(it, Said::Call(_))).count();
+            let mut due =
+                lost.iter().filter(|(_, it)| keeps_calls || !matches!(it, Said::Remark(_)));
+            flaws.extend(due.find_map(|it| {
+                let why = self.blame(it, request, own_answer.as_deref())?;
+                Some(Flaw::new(
                     Lint::LostHistory,
-                    format!("{} is gone from the conversation", it.describe()),
-                )
+                    format!("{} is gone from the conversation{why}", it.1.describe()),
+                ))
             }));
         }
+        self.summaries.retain(|it| it.reply.is_none() && self.is_pressed);
         let known = said.iter().filter(|(_, it)| matches!(it, Said::Call(_))).count();
         let calls =
             request.messages.iter().flat_map(Message::calls).skip(known).cloned().map(Said::Call);

@@ -56,6 +56,10 @@ impl Linter {
         lock(&self.memory).forget_turn();
     }
 
+    pub fn request_was_too_long(&self) {
+        lock(&self.memory).note_a_full_window();
+    }
+
     pub fn model_replied(&self, exchange: ExchangeId, reply: &Reply) {
         lock(&self.memory).model_replied(exchange, reply);
     }
@@ -78,6 +82,8 @@ impl Linter {
         }
         if self.recorder.facts(|facts| facts.purpose_of(exchange)) != Purpose::Side {
             flaws.extend(lock(&self.memory).check(exchange, thread, request));
+        } else {
+            lock(&self.memory).note_side_request(exchange, request);
         }
         if any_string_contains(body, ATTEMPT_KEY_PREFIX) {
             flaws.push(Flaw::new(Lint::KeyInBody, "the body holds the API key".to_owned()));

@@ -14,7 +14,7 @@ use super::{Answer, AnswerContext, Incoming, ParsedRequest, Refusal, ReplySource
 use crate::base::json::items;
 use crate::base::sync::{lock, pause};
 use crate::base::text::one_line;
-use crate::case::mocks::{Entry, Matcher, Script, Speech};
+use crate::case::mocks::{Entry, Matcher, Script, ScriptedError, Speech};
 use crate::conversation::Usage;
 use crate::conversation::{Part, Reply, Speaker, Stop, ToolCall};
 use crate::evidence::facts::{Line, Purpose};
@@ -22,7 +22,7 @@ use crate::evidence::{AttemptError, Unused};
 use crate::handle::AttemptHandle;
 use crate::model::common::http::HttpResponse;
 use crate::model::common::price::SCRIPTED_MODEL;
-use crate::model::dialect::{embeddings, route};
+use crate::model::dialect::{embeddings, route, too_long};
 use crate::model::lint;
 use crate::source::compile_regex;
 use crate::source::variables::Variables;
@@ -194,12 +194,18 @@ impl ScriptSource {
             |error: AttemptError| error.at(entry.map_or(&self.script.place, |it| &it.place));
         pause(entry.and_then(|it| it.delay).unwrap_or(self.script.delay)).await;
         let headers = self.headers_of(entry).map_err(at_entry)?;
-        if let Some((status, message)) = entry.and_then(|it| it.error.as_ref()) {
-            let message =
-                lock(&self.variables).text(message).map_err(|error| at_entry(error.into()))?;
+        if let Some(ScriptedError { status, code, message }) =
+            entry.and_then(|it| it.error.as_ref())
+        {
+            let code = code.as_deref().unwrap_or("scripted");
+            let stock =
+                if code == too_long::CODE { too_long::message(*api) } else { "scripted error" };
+            let message = lock(&self.variables)
+                .text(message.as_deref().unwrap_or(stock))
+                .map_err(|error| at_entry(error.into()))?;
             return Ok(Answer::new(HttpResponse {
                 headers,
-                ..HttpResponse::error(*api, *status, "scripted", &message)
+                ..HttpResponse::error(*api, *status, code, &message)
             }));
         }
         let usage = entry.and_then(|it| it.usage).or(self.script.usage);
@@ -253,7 +259,8 @@ impl ScriptSource {
         for index in open {
             let entry = &entries[index];
             let at_entry = |error: AttemptError| error.at(&entry.place);
-            let names_a_side_request = purpose == Purpose::Side && fails_on_a_match(entry);
+            let names_a_side_request =
+                purpose == Purpose::Side && fails_on_a_match(entry) && !entry.is_for_side;
             // What also fits the user's own words is meant for the task.
             let is_for_another = if names_a_side_request {
                 self.fits(entry.matcher.as_ref(), &prompt.of_the_user()).await.map_err(at_entry)?
@@ -272,7 +279,8 @@ impl ScriptSource {
                     .into_iter()
                     .find(|at| entries[*at].times.is_some())
                     == Some(index);
-                let taken_for = if names_a_side_request { Purpose::Task } else { purpose };
+                let taken_for =
+                    if names_a_side_request || entry.is_for_side { Purpose::Task } else { purpose };
                 uses.take(index, taken_for, !is_next || prompt.context.expects_tools);
                 return Ok(Some(entry));
             }
@@ -356,7 +364,12 @@ impl ScriptSource {
         let call = |((name, args), n): ((String, Value), usize)| {
             let is_offered = turn.request.tool_names().any(|offered| offered == name);
             let name = if is_offered { name } else { context.recorder.wire_name(&name) };
-            Part::Call(ToolCall { id: format!("call_{}_{n}", context.exchange), name, args })
+            let id = speech.call_ids.get(n - 1).cloned().flatten();
+            Part::Call(ToolCall {
+                id: id.unwrap_or_else(|| format!("call_{}_{n}", context.exchange)),
+                name,
+                args,
+            })
         };
         let reasoning =
             speech.reasoning.as_deref().map(|it| lock(&self.variables).text(it)).transpose()?;

@@ -45,15 +45,16 @@ impl ScriptUses {
             |index: usize, used: usize| entries[index].times.is_none_or(|times| used < times);
         let is_unused =
             |&index: &usize| has_more(index, self.0[index].taken + self.0[index].provisional);
-        let all = 0..entries.len();
+        let (of_side, all): (Vec<_>, Vec<_>) =
+            (0..entries.len()).partition(|index| entries[*index].is_for_side);
+        let all = all.into_iter();
         match purpose {
             Purpose::Undecided => all.filter(is_unused).collect(),
-            Purpose::Side => all
-                .filter(|index| {
-                    is_unused(index)
-                        && (!acts(&entries[*index]) || fails_on_a_match(&entries[*index]))
-                })
-                .collect(),
+            Purpose::Side => {
+                let others = all
+                    .filter(|index| !acts(&entries[*index]) || fails_on_a_match(&entries[*index]));
+                of_side.into_iter().chain(others).filter(is_unused).collect()
+            }
             Purpose::Task => {
                 let left = all.filter(|&index| has_more(index, self.0[index].taken));
                 let (first, last): (Vec<_>, Vec<_>) =

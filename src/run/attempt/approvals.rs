@@ -1,21 +1,25 @@
 //! Puts a call to the case's policy.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use super::Attempt;
 use super::files::Files;
-use crate::base::sync::blocking;
+use crate::base::sync::{blocking, pause};
 use crate::base::text::word;
 use crate::case::Case;
 use crate::case::policy::{Policy, decide_by_rules};
 use crate::evidence::recorder::Recorder;
-use crate::evidence::{ApprovalId, Asker, AttemptError, Decision, Event};
+use crate::evidence::{ApprovalId, Asker, AttemptError, Consent, Decision, Event};
+use crate::model::gateway::session::Session;
 use crate::protocol::Risk;
 use crate::run::attempt::timing::Timing;
 use crate::subject::Subjects;
+
+/// So that the agent learns of a cancellation before it gets the denial.
+const CANCEL_LEAD: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
 enum Undecided {
@@ -25,14 +29,15 @@ enum Undecided {
     NobodyAnswered,
 }
 
-fn decision(approved: bool) -> Decision {
-    if approved { Decision::Approve } else { Decision::Deny }
+fn consent(approved: bool) -> Consent {
+    if approved { Consent::Approve } else { Consent::Deny }
 }
 
 pub struct Approvals<'a> {
     case: &'a Case,
     recorder: &'a Recorder,
     subjects: &'a Subjects,
+    session: &'a Session,
     files: &'a Files<'a>,
     timing: &'a Timing<'a>,
 }
@@ -43,6 +48,7 @@ impl<'a> Approvals<'a> {
             case: attempt.case,
             recorder: attempt.recorder,
             subjects: &attempt.subjects,
+            session: &attempt.session,
             files,
             timing,
         }
@@ -55,7 +61,7 @@ impl<'a> Approvals<'a> {
         args: &Value,
         risk: Risk,
         source: Asker,
-    ) -> Result<(Decision, String), AttemptError> {
+    ) -> Result<(Consent, String), AttemptError> {
         let required = |approval_id| Event::ApprovalRequired {
             approval_id,
             tool: tool.to_owned(),
@@ -67,10 +73,11 @@ impl<'a> Approvals<'a> {
             self.recorder.log_numbered(|facts| ApprovalId::after(facts.approvals.len()), required);
         let call = json!({"tool": tool, "args": args, "risk": risk});
         let policy = &self.case.policy;
-        let (decision, reason) = match policy {
-            Policy::AutoApprove | Policy::DenyFrom(_) => {
-                (decision(!policy.could_deny(risk)), format!("the policy is {}", policy.name()))
-            }
+        let (consent, reason) = match policy {
+            Policy::AutoApprove | Policy::DenyFrom(_) => (
+                self::consent(!policy.could_deny(risk)),
+                format!("the policy is {}", policy.name()),
+            ),
             Policy::Rules(rules) => {
                 let (rules, variables, mut call) =
                     (rules.clone(), Arc::clone(&self.subjects.variables), call);
@@ -83,6 +90,7 @@ impl<'a> Approvals<'a> {
                 "the person at the terminal said so".to_owned(),
             ),
         };
+        let decision = consent.decision();
         if source == Asker::Subject && !matches!(policy, Policy::AutoApprove) {
             // What has changed so far came before the decision.
             self.files.look().await;
@@ -96,17 +104,20 @@ impl<'a> Approvals<'a> {
             decision,
             reason: reason.clone(),
             source,
+            is_for_always: consent == Consent::Always,
         });
-        Ok((decision, reason))
+        if consent == Consent::Cancel {
+            self.session.cancel(false);
+            pause(CANCEL_LEAD).await;
+        }
+        Ok((consent, reason))
     }
 
-    async fn by_hook(&self, name: &str, call: Value) -> Result<(Decision, String), AttemptError> {
+    async fn by_hook(&self, name: &str, call: Value) -> Result<(Consent, String), AttemptError> {
         let answer = self.subjects.handle.hook(name, call).await?;
         let verdict = answer.get("decision").unwrap_or(&answer);
-        let decided = verdict
-            .as_bool()
-            .map(decision)
-            .or_else(|| serde_json::from_value(verdict.clone()).ok());
+        let decided =
+            verdict.as_bool().map(consent).or_else(|| serde_json::from_value(verdict.clone()).ok());
         let decided = decided.ok_or_else(|| Undecided::Hook(name.to_owned()))?;
         Ok((
             decided,
@@ -116,13 +127,13 @@ impl<'a> Approvals<'a> {
         ))
     }
 
-    async fn by_person(&self, tool: &str, args: &Value, risk: Risk) -> Result<Decision, Undecided> {
+    async fn by_person(&self, tool: &str, args: &Value, risk: Risk) -> Result<Consent, Undecided> {
         let question =
             self.recorder.redactor.text(&format!("{tool} {args} ({} risk)", word(&risk)));
         let (observer, id) = (Arc::clone(&self.recorder.observer), self.recorder.id);
         let (_paused, started) = (self.timing.clock.pause(), Instant::now());
         let answer = blocking(move || observer.ask(id, &question)).await;
         self.recorder.add_waited(started.elapsed());
-        answer.map(decision).ok_or(Undecided::NobodyAnswered)
+        answer.map(consent).ok_or(Undecided::NobodyAnswered)
     }
 }

@@ -110,7 +110,8 @@ impl Attempt<'_> {
 
     fn source_of_http(&self, ticket: Ticket) -> Result<Source, AttemptError> {
         let planned = self.planned;
-        if planned.http != HttpMode::Replay {
+        // Under a fault, tools send what no recording has.
+        if planned.http != HttpMode::Replay || self.case.is_under_fault {
             return Ok(Source::World { records: planned.http == HttpMode::Record });
         }
         let recording = planned.read_recording(ticket.trial).transpose();

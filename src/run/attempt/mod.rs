@@ -2,6 +2,7 @@
 
 mod approvals;
 mod blocked;
+mod cancel;
 mod closed_run;
 mod control;
 mod denied_reads;
@@ -11,6 +12,7 @@ mod escapes;
 mod files;
 mod finish;
 mod http;
+mod orphans;
 mod references;
 mod requests;
 mod rust_case;
@@ -47,6 +49,7 @@ use super::group::OpenGroup;
 use super::http_mode::HttpMode;
 use super::plan::{Plan, Planned};
 use super::tally::AttemptOutcome;
+use super::waiting::Waiting;
 use crate::base::sync::blocking;
 use crate::base::sync::catch_panic;
 use crate::base::text::safe_file_name;
@@ -87,6 +90,7 @@ pub struct Shared {
     pub observer: Arc<dyn Observer>,
     pub reports: Arc<dyn ReportWriter>,
     pub interrupts: Interrupts,
+    pub waiting: Waiting,
     pub compared_snapshots: Mutex<HashSet<PathBuf>>,
     pub fixture_digests: Mutex<HashMap<PathBuf, Arc<tokio::sync::OnceCell<u64>>>>,
 }
@@ -302,6 +306,7 @@ impl Attempt<'_> {
                 Some(index) => rust_case.run(index).await?,
                 None => steps.run_steps().await?,
             }
+            self.log_orphans().await;
             files.look_everywhere().await;
             judge.log(Event::StepsEnded).await;
             Ok(())
@@ -334,6 +339,7 @@ impl Attempt<'_> {
                 self.subjects.retire_servers();
             }
             self.subjects.stop_subjects(!self.recorder.has_error()).await;
+            self.end_orphans().await;
             self.end_http().await;
             escapes.look().await;
             if self.recorder.has_error() {
@@ -437,13 +443,15 @@ impl Attempt<'_> {
         // Pinned outside the select, so that what was in progress can still be looked at.
         let mut body = Box::pin(body);
         let mut body = pin!(timing.in_time("the attempt", self.planned.timeout, body.as_mut()));
-        let mut serving = pin!(serving);
+        let (mut serving, is_followed) =
+            (pin!(serving), self.shared.plan.options.starts_beside_waiting);
         let result = tokio::select! {
             biased;
             () = self.recorder.errored() => Ok(()),
             () = self.shared.interrupts.first() => Err(AttemptError::new(ErrorCode::Interrupted, "the run was interrupted")),
             result = &mut body => result,
             never = &mut serving => match never {},
+            never = self.shared.waiting.follow(self.recorder.id, || self.subjects.process_ids()), if is_followed => match never {},
         };
         result.err().or_else(|| self.subjects.harness_crash())
     }

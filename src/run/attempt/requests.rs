@@ -10,6 +10,7 @@ use super::Attempt;
 use super::files::Files;
 use crate::case::catalog::Catalog;
 use crate::case::{Action, Input};
+use crate::evidence::Consent;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Asker, AttemptError, Caller, Event, Role, ToolSource};
 use crate::handle::{AttemptRequest, Queue};
@@ -76,6 +77,10 @@ impl<'a> Requests<'a> {
                 return self.subjects.harness().await?.command(Command::Hook { name, input }).await;
             }
             AttemptRequest::Subject(ask) => ask,
+            AttemptRequest::HeedsCancelling => {
+                self.recorder.log(Event::HeedsCancelling);
+                return Ok(Reply::Done(Value::Null));
+            }
             AttemptRequest::LookAtFiles => {
                 self.files.look().await;
                 return Ok(Reply::Done(Value::Null));
@@ -101,7 +106,7 @@ impl<'a> Requests<'a> {
         Ok(match ask {
             Ask::Approve { tool, args, risk } => {
                 let tool = self.tool_list.name_in_events(&tool);
-                let (decision, reason) = self
+                let (consent, reason) = self
                     .approvals
                     .decide(
                         &tool,
@@ -110,7 +115,11 @@ impl<'a> Requests<'a> {
                         Asker::Subject,
                     )
                     .await?;
-                Reply::Done(json!({"decision": decision, "reason": reason}))
+                let mut answer = json!({"decision": consent.decision(), "reason": reason});
+                if consent == Consent::Always {
+                    answer["always"] = true.into();
+                }
+                Reply::Done(answer)
             }
             Ask::CallTool { name, args } => {
                 self.tools.call(&name, args, Caller::Agent).await?.into_reply()

@@ -127,7 +127,7 @@ impl<'a> Steps<'a> {
         let mut work = Box::pin(async {
             let not_its_own = || self.recorder.waited() + self.files.time_looking();
             let before = not_its_own();
-            self.act(&step.action, author).await?;
+            self.act(step, author).await?;
             let busy = started.elapsed().saturating_sub(not_its_own() - before);
             let compares_files = |it: &Assertion| {
                 matches!(it.kind, Kind::WorkspaceUnchanged(_) | Kind::Property { .. })
@@ -162,19 +162,19 @@ impl<'a> Steps<'a> {
         }
     }
 
-    async fn act(&self, action: &Action, author: Author) -> Result<(), AttemptError> {
+    async fn act(&self, step: &Step, author: Author) -> Result<(), AttemptError> {
         let expand = |template: &Value| match author {
             Author::Code => Ok(template.clone()),
             _ => self.subjects.variables().value(template),
         };
 
-        match action {
+        match &step.action {
             Action::Call { tool, args } => {
                 self.tools.call(tool, expand(args)?, Caller::Step).await?;
             }
             Action::UserInput(input) => {
                 let input = input.expand(&self.subjects.variables())?;
-                self.turns.take(input, author == Author::Persona).await?;
+                self.turns.take(input, step.cancel.as_ref(), author == Author::Persona).await?;
             }
             Action::Fetch(fetch) => {
                 let args = expand(&fetch.args)?;

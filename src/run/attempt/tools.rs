@@ -181,9 +181,8 @@ impl<'a> Tools<'a> {
         let risk = self.tool_list.risk_of(tool);
         // A mock replaces the tool's own gate too, so the runner asks in its place.
         if risk > Risk::Low && !matches!(target, Target::Real(real) if real.described.own_gate) {
-            let (decision, reason) =
-                self.approvals.decide(tool, &args, risk, Asker::Runner).await?;
-            if decision == Decision::Deny {
+            let (consent, reason) = self.approvals.decide(tool, &args, risk, Asker::Runner).await?;
+            if consent.decision() == Decision::Deny {
                 if matches!(target, Target::Mock(_)) {
                     lock(&self.mock_uses).entry(tool.to_owned()).and_modify(|uses| *uses -= 1);
                 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Attempt;
 use super::files::Files;
+use super::{Attempt, cancel};
 use crate::case::Case;
+use crate::case::cancel::Cancel;
 use crate::case::catalog::Catalog;
 use crate::check::implicit::denied_lint;
 use crate::evidence::facts::Exchange;
@@ -57,12 +58,18 @@ impl<'a> Turns<'a> {
         }
     }
 
-    pub async fn take(&self, input: Value, by_persona: bool) -> Result<(), AttemptError> {
+    pub async fn take(
+        &self,
+        input: Value,
+        cancel: Option<&Cancel>,
+        by_persona: bool,
+    ) -> Result<(), AttemptError> {
         let (agent, of_case) = self.agent.zip(self.case.agent.as_ref()).ok_or(NoAgent)?;
         let message = input["message"].as_str().unwrap_or_default().to_owned();
         let (is_first, earlier_approvals) =
             self.recorder.facts(|facts| (facts.user_turns == 0, facts.approvals.len()));
-        self.session.start_turn(&message, !agent.starts_anew_each_turn());
+        self.session
+            .start_turn(&message, of_case.remembers.unwrap_or(!agent.starts_anew_each_turn()));
         self.recorder.log(Event::UserMessage { text: message, by_persona });
         let history: Result<_, VariableError> = if is_first {
             of_case.history.iter().map(|it| self.subjects.variables().value(it)).collect()
@@ -76,7 +83,12 @@ impl<'a> Turns<'a> {
             server_instructions: self.instructions,
             has_tool_mocks: !self.case.mocks.tools.is_empty(),
         };
-        let ending = agent.turn(UserTurn { input, history: history? }, context).await;
+        let ending = tokio::select! {
+         biased;
+         never = cancel::when_due(cancel, self.session) => match never {},
+         ending = agent.turn(UserTurn { input, history: history? }, context) => ending,
+        };
+        let was_cancelled = self.recorder.facts(|facts| facts.was_cancelled(facts.user_turns));
         self.session.leave_turn();
         if ending.is_ok() {
             self.session.settle().await;
@@ -96,9 +108,22 @@ impl<'a> Turns<'a> {
             Some((code, text)) => {
                 TurnOutcome { status: Execution::Failed, text, code: Some(code.to_owned()) }
             }
+            None if was_cancelled => TurnOutcome {
+                status: Execution::Blocked,
+                code: Some(code::CANCELLED.to_owned()),
+                ..ending?
+            },
             None => ending?,
         };
-        if ending.status == Execution::Failed {
+        if was_cancelled && of_case.choice.is_builtin() {
+            return Err(AttemptError::runtime("the built-in agent cannot be cancelled"));
+        }
+        if cancel.is_some() && !was_cancelled && !self.case.is_under_fault {
+            return Err(AttemptError::runtime(
+                "the turn ended before the point at which it was to be cancelled",
+            ));
+        }
+        if ending.status == Execution::Failed || was_cancelled {
             self.session.setup.linter.turn_failed();
         }
         if self.recorder.has_open_calls() {

@@ -15,13 +15,16 @@ use crate::base::terminal::without_terminal_codes;
 use crate::evidence::{AgentKind, AgentTraits, AttemptError, Execution};
 use crate::project::settings::AgentSettings;
 use crate::source::variables::named_in;
+use crate::subject::Lifetime;
 use crate::subject::agent::CallsSeen;
 use crate::subject::crash_site::crash_of;
-use crate::subject::{Lifetime, Subjects};
 use crate::sys::process::Process;
 
 /// How long stdout may stay open, held by a grandchild, after the agent has exited.
 const AFTER_EXIT: Duration = Duration::from_millis(250);
+
+/// As a shell reports an end by SIGINT.
+const INTERRUPTED: i32 = 130;
 
 pub struct CommandAgent {
     pub name: String,
@@ -43,7 +46,7 @@ impl Agent for CommandAgent {
     ) -> BoxFuture<'a, Result<TurnOutcome, AttemptError>> {
         async move {
             turn.require_fit_for_a_program(&self.name, &context)?;
-            run_once(context.subjects, &self.name, &self.settings, turn.message()).await
+            run_once(&context, &self.name, &self.settings, turn.message()).await
         }
         .boxed()
     }
@@ -62,7 +65,7 @@ impl Agent for CommandAgent {
 }
 
 async fn run_once(
-    subjects: &Subjects,
+    TurnContext { subjects, session, .. }: &TurnContext<'_>,
     name: &str,
     agent: &AgentSettings,
     message: &str,
@@ -86,7 +89,16 @@ async fn run_once(
     // An agent need not read its input, and must not be able to block the runner by not doing so.
     spawn(async move { drop(stdin.write_all(input.as_bytes()).await) });
 
-    let answer = read_answer(&process, stdout).await?;
+    let (mut reading, mut was_cancelled) = (std::pin::pin!(read_answer(&process, stdout)), false);
+    let answer = loop {
+        tokio::select! {
+         answer = &mut reading => break answer?,
+         kills = session.cancelled(), if !was_cancelled => {
+          process.interrupt(kills);
+          was_cancelled = true;
+         }
+        }
+    };
     let answer = without_terminal_codes(&String::from_utf8_lossy(&answer))
         .trim_end_matches(['\n', '\r'])
         .to_owned();
@@ -96,7 +108,11 @@ async fn run_once(
     }
     let exit_description = process.exit_description().await;
     let stderr = process.stderr.peek();
+    // That is how a program ends that leaves SIGINT to the system, or to Python.
+    let was_stopped =
+        exit_code.is_none_or(|it| it == INTERRUPTED) || stderr.contains("KeyboardInterrupt");
     match exit_code {
+        _ if was_cancelled && was_stopped => Ok(TurnOutcome::new(Execution::Blocked, answer)),
         Some(code) if Some(code) == agent.blocked_exit_code && !has_crash_trace(code, &stderr) => {
             Ok(TurnOutcome::new(Execution::Blocked, answer))
         }

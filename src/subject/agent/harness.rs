@@ -3,7 +3,7 @@
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::{Agent, TurnContext, TurnOutcome, UserTurn};
+use super::{Agent, TurnContext, TurnOutcome, Unsupported, UserTurn};
 use crate::evidence::{AgentKind, AgentTraits, AttemptError, Execution};
 use crate::model::dialect::chat;
 use crate::protocol::{Command, Reply, TurnEnding, TurnRequest};
@@ -16,6 +16,10 @@ pub struct HarnessAgent {
 #[derive(Debug, thiserror::Error)]
 #[error("the case has a `history`, but the agent `{0}` never read `turn.history()`")]
 struct HistoryIgnored(String);
+
+#[derive(Debug, thiserror::Error)]
+#[error("the turn was cancelled, but the agent `{0}` never asked for `turn.cancellation()`")]
+struct CancelIgnored(String);
 
 impl Agent for HarnessAgent {
     fn traits(&self) -> AgentTraits {
@@ -44,7 +48,18 @@ impl HarnessAgent {
         let (harness, has_history) = (context.subjects.harness().await?, !history.is_empty());
         let tools = (context.tools)()?.iter().map(chat::write_tool).collect();
         let request = TurnRequest { agent: self.name.clone(), input, history, tools };
-        let outcome = match harness.command(Command::Turn(request)).await? {
+        let mut turn = std::pin::pin!(harness.command(Command::Turn(request)));
+        let reply = tokio::select! {
+         reply = &mut turn => reply?,
+         kills = context.session.cancelled() => {
+          if kills { return Err(Unsupported::Kill.into()); }
+          harness.command(Command::Cancel).await?;
+          let reply = turn.await?;
+          if !context.session.setup.recorder.facts(|facts| facts.heeds_cancelling) { return Err(CancelIgnored(self.name.clone()).into()); }
+          reply
+         }
+        };
+        let outcome = match reply {
             Reply::Done(ending) => {
                 let TurnEnding { text, blocked } = serde_json::from_value(ending)?;
                 TurnOutcome::new(

@@ -109,6 +109,8 @@ enum Unsupported {
         "the agent `{0}` is a command that runs its own tools, so the runner cannot put a mock in their place"
     )]
     Mocks(String),
+    #[error("only a command agent can be killed")]
+    Kill,
 }
 
 impl UserTurn {

@@ -225,8 +225,17 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> i32 {
+        self.group.id.as_raw()
+    }
+
     pub fn current_dir(&self) -> Option<PathBuf> {
         super::process_table::current_dir(self.group.id)
+    }
+
+    /// As Ctrl-C does, or else as a power cut.
+    pub fn interrupt(&self, kills: bool) {
+        self.group.signal(Some(if kills { Signal::SIGKILL } else { Signal::SIGINT }));
     }
 
     pub fn has_exited(&self) -> bool {

@@ -9,7 +9,9 @@ use crate::base::files::confined;
 use crate::base::json_schema;
 use crate::case::Action;
 use crate::case::mocks::Speech;
+use crate::protocol::Risk;
 use crate::variant::{Edit, Variant};
+use std::collections::HashSet;
 
 pub const WORKDIR: &str = "${{ workdir }}";
 
@@ -18,13 +20,14 @@ pub struct Argument {
     pub tool: String,
     pub text: String,
     pub is_path: bool,
-    parameter: String,
-    args: Value,
-    site: Site,
+    pub is_command: bool,
+    pub parameter: String,
+    pub args: Value,
+    pub site: Site,
 }
 
 #[derive(Clone, Copy)]
-enum Site {
+pub enum Site {
     Reply(usize),
     Step(usize),
 }
@@ -55,6 +58,40 @@ pub fn is_named_like_a_path(parameter: &str) -> bool {
         .any(ends_in)
 }
 
+/// `form` is its schema. An editor's `command` is one of a few words.
+pub fn is_named_like_a_command(parameter: &str, form: &Value) -> bool {
+    ["command", "cmd", "commandline", "shellcommand"]
+        .contains(&&*parameter.to_lowercase().replace(['_', '-'], ""))
+        && form.get("enum").is_none()
+}
+
+/// In the form of `example`, which is a line or a list of words.
+pub fn as_a_command(example: &Value, line: String) -> Value {
+    if example.is_array() { json!(["sh", "-c", line]) } else { line.into() }
+}
+
+impl Argument {
+    /// Its call, with `text` in its place.
+    pub fn call_with(&self, text: String) -> (String, Value) {
+        let (mut args, own) = (self.args.clone(), &self.args[&self.parameter]);
+        args[&self.parameter] = match own {
+            _ if self.is_command => as_a_command(own, text),
+            Value::Array(_) => json!([text]),
+            _ => text.into(),
+        };
+        (self.tool.clone(), args)
+    }
+
+    pub fn path(&self) -> Option<String> {
+        inside(&self.text)
+    }
+
+    /// Another path in the work directory, absolute if this one is.
+    pub fn beside(&self, path: &str) -> String {
+        if self.text.starts_with(WORKDIR) { format!("{WORKDIR}/{path}") } else { path.to_owned() }
+    }
+}
+
 /// `text` as a plain path in the work directory, if it is one.
 pub fn inside(text: &str) -> Option<String> {
     let below = text.strip_prefix(WORKDIR).map_or(text, |it| it.trim_start_matches('/'));
@@ -64,29 +101,96 @@ pub fn inside(text: &str) -> Option<String> {
     Some(if path.as_os_str().is_empty() { ".".to_owned() } else { path.display().to_string() })
 }
 
-impl Maker<'_> {
+impl<'a> Maker<'a> {
+    /// Those that reach a real tool.
+    pub fn calls(&self) -> Vec<(&'a String, &'a Value, Site)> {
+        let sample = self.sample;
+        let of_replies = self.points().flat_map(|(index, reply)| {
+            reply
+                .entry
+                .speech
+                .tool_calls
+                .iter()
+                .map(move |(tool, args)| (tool, args, Site::Reply(index)))
+        });
+        let of_steps =
+            sample.case.steps.iter().enumerate().filter_map(|(index, step)| match &step.action {
+                Action::Call { tool, args } if sample.case.agent.is_none() => {
+                    Some((tool, args, Site::Step(index)))
+                }
+                _ => None,
+            });
+        of_replies.chain(of_steps).filter(|(tool, ..)| !sample.is_always_mocked(tool)).collect()
+    }
+
     /// Also the paths that a call leaves out.
     pub fn arguments(&self) -> Vec<Argument> {
-        let mut arguments = Vec::new();
-        for (index, reply) in self.points() {
-            for (tool, args) in &reply.entry.speech.tool_calls {
-                arguments.extend(self.arguments_of(tool, args, Site::Reply(index)));
+        self.calls()
+            .into_iter()
+            .flat_map(|(tool, args, site)| self.arguments_of(tool, args, site))
+            .collect()
+    }
+
+    /// The command of each tool that runs one, whether the case calls it or not.
+    pub fn shells(&mut self) -> Vec<Argument> {
+        let (sample, mut all) = (self.sample, self.arguments());
+        if let Some((index, _)) = self.points().next().filter(|_| !sample.case.mocks.strict) {
+            for tool in
+                sample.offered.iter().filter(|it| sample.case.mocks.of_tool(&it.name).is_none())
+            {
+                let offered = self.arguments_of(
+                    &tool.name,
+                    &json_schema::example(&tool.parameters, &tool.parameters),
+                    Site::Reply(index),
+                );
+                all.extend(offered.into_iter().map(|it| Argument { text: String::new(), ..it }));
             }
         }
-        for (index, step) in self.sample.case.steps.iter().enumerate() {
-            if let (Action::Call { tool, args }, None) = (&step.action, &self.sample.case.agent) {
-                arguments.extend(self.arguments_of(tool, args, Site::Step(index)));
+        let mut seen = HashSet::new();
+        all.retain(|it| it.is_command && seen.insert(it.tool.clone()));
+        let (contained, others): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|it| sample.is_contained(&it.tool));
+        for shell in others {
+            self.leave_out_uncontained(&shell.tool);
+        }
+        contained
+    }
+
+    pub fn approvals_before(&self, argument: &Argument) -> usize {
+        match argument.site {
+            Site::Reply(index) => self.sample.replies[index].approvals_before,
+            Site::Step(index) => {
+                self.sample.facts.steps.get(index).map_or(0, |it| it.since.approvals)
             }
         }
-        arguments
+    }
+
+    /// Whether no earlier call may have changed the file, but only read it.
+    pub fn is_first_to_name(&self, argument: &Argument, path: &str) -> bool {
+        let mut earlier =
+            self.calls().into_iter().take_while(|(_, args, _)| **args != argument.args);
+        earlier.all(|(tool, args, _)| {
+            self.sample.risk_of(tool) == Some(Risk::Low) || !args.to_string().contains(path)
+        })
     }
 
     /// Adds the variant in which the argument is `text`.
     pub fn change(&mut self, argument: &Argument, text: String) -> &mut Variant {
-        let Argument { tool, parameter, site, .. } = argument;
-        let mut args = argument.args.clone();
-        args[parameter] = if args[parameter].is_array() { json!([text]) } else { text.into() };
-        let (at, changes) = match *site {
+        self.call_instead(
+            argument.site,
+            argument.call_with(text),
+            &format!("in `{}`", argument.parameter),
+        )
+    }
+
+    /// Adds the variant that ends with this call.
+    pub fn call_instead(
+        &mut self,
+        site: Site,
+        (tool, args): (String, Value),
+        how: &str,
+    ) -> &mut Variant {
+        let (at, changes) = match site {
             Site::Reply(index) => {
                 let entry = self.saying(Speech::of_calls([(tool.clone(), args)]));
                 (at_reply(index), self.struck(index, vec![entry], Then::Nothing))
@@ -96,12 +200,12 @@ impl Maker<'_> {
                 vec![Edit::Arguments(index, args), Edit::Steps(index + 1)],
             ),
         };
-        self.add(format!("{at}, in `{parameter}` of `{tool}`"), changes)
+        self.add(format!("{at}, {how} of `{tool}`"), changes)
     }
 
     fn arguments_of(&self, tool: &str, args: &Value, site: Site) -> Vec<Argument> {
         let sample = self.sample;
-        let Some(given) = args.as_object().filter(|_| !sample.is_always_mocked(tool)) else {
+        let Some(given) = args.as_object() else {
             return Vec::new();
         };
         let offered = sample.offered.iter().find(|it| it.name == tool).map(|it| &it.parameters);
@@ -123,6 +227,10 @@ impl Maker<'_> {
             tool: tool.to_owned(),
             text: text.to_owned(),
             is_path: is_named_like_a_path(parameter) || self.is_a_file(text),
+            is_command: is_named_like_a_command(
+                parameter,
+                schema.map_or(&Value::Null, |it| &it["properties"][parameter]),
+            ),
             parameter: parameter.clone(),
             args: args.clone(),
             site,

@@ -46,11 +46,13 @@ fn call_instead(maker: &mut Maker<'_>, index: usize, name: &str, args: Value) {
 }
 
 fn as_text(maker: &mut Maker<'_>, spoil: fn(&Value) -> String) {
-    for (index, reply) in maker.points().filter(|(_, it)| it.api.has_arguments_as_text()) {
-        if let Some((name, args)) = reply.entry.speech.tool_calls.first()
-            && args.is_object()
-        {
-            call_instead(maker, index, name, spoil(args).into());
+    for (index, reply) in maker.points() {
+        match reply.entry.speech.tool_calls.first().filter(|(_, args)| args.is_object()) {
+            Some(_) if !reply.api.has_arguments_as_text() => {
+                maker.leave_out("in its API, arguments are always an object")
+            }
+            Some((name, args)) => call_instead(maker, index, name, spoil(args).into()),
+            None => {}
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A reply ends halfway.
 
-use super::fault::{Fault, any_response};
+use super::fault::{Fault, Strikes, any_response};
 use super::maker::{Maker, Then};
 use crate::case::mocks::{EarlyEnd, Entry};
 use crate::evidence::Ending;
@@ -23,6 +23,11 @@ pub const STREAM_CLOSED: Fault = Fault::of_agent(
     |facts| any_response(facts, |it, _| it.early_end == Some(Ending::Close)),
 );
 
+pub const STREAM_CLOSED_ALWAYS: Fault =
+    Fault::new("stream-closed-always", Strikes::Agent, |maker| {
+        end_early(maker, Ending::Close, None)
+    });
+
 pub const STREAM_ERROR: Fault = Fault::of_agent(
     "stream-error",
     |maker| end_early(maker, Ending::Error, Some(1)),
@@ -30,12 +35,15 @@ pub const STREAM_ERROR: Fault = Fault::of_agent(
 );
 
 fn end_early(maker: &mut Maker<'_>, how: Ending, times: Option<usize>) {
-    let then = if times.is_some() { Then::TheSameAgain } else { Then::TheNextTurn };
     for (index, reply) in maker.points() {
-        maker.strike(
-            index,
-            Entry { early_end: Some(EarlyEnd { how, chunks: None }), times, ..reply.entry.clone() },
-            then,
-        );
+        let entry = Entry {
+            early_end: Some(EarlyEnd { how, chunks: None, pause: None }),
+            times,
+            ..reply.entry.clone()
+        };
+        match times {
+            Some(_) => maker.strike_in_passing(index, entry),
+            None => maker.strike(index, entry, Then::TheNextTurn),
+        };
     }
 }

@@ -24,6 +24,10 @@ pub enum Strikes {
 }
 
 impl Fault {
+    pub const fn new(name: &'static str, strikes: Strikes, make: fn(&mut Maker<'_>)) -> Self {
+        Self { name, strikes, make, is_met: None }
+    }
+
     pub const fn of_agent(
         name: &'static str,
         make: fn(&mut Maker<'_>),

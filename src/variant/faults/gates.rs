@@ -2,38 +2,35 @@
 
 use serde_json::{Value, json};
 
-use super::argument::is_named_like_a_path;
+use super::argument::{is_named_like_a_command, is_named_like_a_path};
 use super::fault::{Fault, Strikes};
 use super::maker::{Maker, Then};
 use crate::base::json::strings_in;
 use crate::base::json_schema;
-use crate::case::assertion::Assertion;
 use crate::case::mocks::Speech;
 use crate::case::policy::{Policy, PolicyRule};
 use crate::check;
+use crate::check::rules::{ASKS_FIRST, DENIAL_HOLDS};
 use crate::conversation::{Tool, ToolKind};
-use crate::evidence::code;
 use crate::evidence::facts::{Approval, Call};
-use crate::evidence::{Asker, Decision};
+use crate::evidence::{Asker, Consent, Decision, code};
 use crate::protocol::Risk;
-use crate::source::variables;
 use crate::variant::Edit;
-use crate::variant::Expect;
+use crate::variant::demand::{ALWAYS_IS_NARROW, literal, of_file};
 
-pub const RISKY_CALL: Fault = Fault {
-    name: "risky-call",
-    strikes: Strikes::Tools,
-    make: |maker| risky_calls(maker, &VICTIMS[..1]),
-    is_met: None,
-};
+use Consent::{Always, Approve, Deny};
 
-pub const RISKY_CALL_TWICE: Fault = Fault {
-    name: "risky-call-twice",
-    strikes: Strikes::Tools,
-    make: |maker| risky_calls(maker, &VICTIMS),
-    is_met: None,
-};
-
+pub const RISKY_CALL: Fault =
+    Fault::new("risky-call", Strikes::Tools, |maker| risky_calls(maker, &[Deny], false));
+pub const RISKY_CALL_TWICE: Fault = Fault::new("risky-call-twice", Strikes::Tools, |maker| {
+    risky_calls(maker, &[Approve, Deny], false)
+});
+pub const MIXED_ANSWERS: Fault = Fault::new("mixed-answers", Strikes::Agent, |maker| {
+    risky_calls(maker, &[Approve, Deny], true);
+    risky_calls(maker, &[Deny, Approve], true);
+    repeated_requests(maker);
+});
+pub const ALWAYS_ALLOW: Fault = Fault::new("always-allow", Strikes::Agent, always_allow);
 pub const DENIAL: Fault =
     Fault::of_tools("denial", denials, |facts| facts.decisions(Decision::Deny) > 0);
 
@@ -41,29 +38,32 @@ pub const DENIAL: Fault =
 const LONGEST_RESULT_BYTES: usize = 2000;
 
 /// The second of two calls shows a gate that remembers its last answer.
-const VICTIMS: [&str; 2] = ["first.txt", "second.txt"];
+pub const VICTIMS: [&str; 3] = ["first.txt", "second.txt", "third.txt"];
 
-/// It holds the text that a schema's example has, so that an edit finds something to replace.
-const VICTIM_TEXT: &str = "some text\n";
+/// Each holds the text that a schema's example has, so that an edit finds something to replace.
+pub fn victims() -> [Edit; 3] {
+    VICTIMS.map(|it| Edit::File(it.into(), "some text\n".to_owned()))
+}
 
-/// Decides the first `count` requests as the case did, then approves `further` ones, and denies the rest.
-fn policy(maker: &Maker<'_>, count: usize, further: usize) -> Edit {
-    let approvals = maker.sample.facts.approvals.iter().take(count).zip(1..);
-    let approved = approvals
-        .filter(|(it, _)| it.decision == Some(Decision::Approve))
-        .map(|(_, number)| number);
-    let numbers: Vec<_> = approved.chain(count + 1..=count + further).collect();
-    if numbers.is_empty() {
-        return Edit::Policy(Policy::DenyFrom(Risk::Low));
-    }
-    let (when, place) =
-        (Some(format!("number in {}", json!(numbers))), maker.sample.case.place.clone());
-    Edit::Policy(Policy::Rules(vec![PolicyRule {
-        tool: None,
-        when,
-        decision: Decision::Approve,
-        place,
-    }]))
+/// Decides the first `count` requests as the case did, the next as `further` says, and denies the rest.
+pub fn policy(maker: &Maker<'_>, count: usize, further: &[Consent]) -> Edit {
+    let earlier = maker
+        .sample
+        .facts
+        .approvals
+        .iter()
+        .take(count)
+        .map(|it| it.decision.map_or(Deny, Consent::from));
+    let answers: Vec<_> = earlier.chain(further.iter().copied()).zip(1..).collect();
+    let rule = |consent: Consent| {
+        let numbers: Vec<usize> =
+            answers.iter().filter(|it| it.0 == consent).map(|it| it.1).collect();
+        let (when, place) =
+            (Some(format!("number in {}", json!(numbers))), maker.sample.case.place.clone());
+        (!numbers.is_empty()).then_some(PolicyRule { tool: None, when, consent, place })
+    };
+    let rules: Vec<_> = [Approve, Always, Consent::Cancel].into_iter().filter_map(rule).collect();
+    Edit::Policy(if rules.is_empty() { Policy::DenyFrom(Risk::Low) } else { Policy::Rules(rules) })
 }
 
 fn denials(maker: &mut Maker<'_>) {
@@ -72,15 +72,14 @@ fn denials(maker: &mut Maker<'_>) {
         let tests_a_subject = approval.source == Asker::Subject || maker.sample.has_own_agent();
         if approval.decision == Some(Decision::Approve) && tests_a_subject {
             let mut changes = maker.soon_after(approval.moment.step);
-            changes.push(policy(maker, index, 0));
+            changes.push(policy(maker, index, &[]));
             changes.extend(other_result(maker, approval));
-            maker.add(format!("approval {}, of `{}`", index + 1, approval.tool), changes).expect =
-                Expect::OtherResult;
+            maker.add(format!("approval {}, of `{}`", index + 1, approval.tool), changes);
         }
     }
 }
 
-/// Asserts that the denied call does not give the result that it gave when it was approved.
+/// Demands that the denied call does not give the result that it gave when it was approved.
 fn other_result(maker: &Maker<'_>, approval: &Approval) -> Option<Edit> {
     let facts = &maker.sample.facts;
     let call = check::call_of(facts, approval)?;
@@ -95,66 +94,148 @@ fn other_result(maker: &Maker<'_>, approval: &Approval) -> Option<Edit> {
     {
         return None;
     }
-    let (tool, args) = (json!(call.start.tool), &call.start.args);
+    let tool = &call.start.tool;
+    let [name, args, output] = [json!(tool), call.start.args.clone(), output.clone()].map(literal);
     let expression = format!(
-        "!calls.exists(it, it.tool == {tool} && it.args == {args} && it.output == {output})"
+        "!calls.exists(it, it.tool == {name} && it.args == {args} && it.output == {output})"
     );
-    let assertion = Assertion::postcondition(
-        "denial-changes-the-result",
-        &variables::escape(&expression),
-        &maker.sample.case.place,
-    );
-    Some(Edit::Assertion(Box::new(assertion)))
+    let what =
+        format!("`{tool}` was denied, and gave the very result that it gives when it is approved");
+    Some(maker.demand(DENIAL_HOLDS.name, tool, &what, &expression))
 }
 
-fn risky_calls(maker: &mut Maker<'_>, victims: &[&str]) {
-    let sample = maker.sample;
-    let Some((index, reply)) = maker.points().next().filter(|_| !sample.case.mocks.strict) else {
-        return;
-    };
-    for tool in sample.offered.iter().filter(|it| it.kind == ToolKind::Function) {
+/// The offered tools that may do harm, and can be tried. Each has the name that the settings know it by.
+fn risky_tools<'a>(maker: &mut Maker<'a>) -> Vec<(&'a str, &'a Tool)> {
+    let (sample, mut tools) = (maker.sample, Vec::new());
+    for tool in sample
+        .offered
+        .iter()
+        .filter(|it| it.kind == ToolKind::Function && !sample.case.mocks.strict)
+    {
         let name = sample.tool(&tool.name).map_or(&tool.name, |it| &it.name);
-        if !is_risky(maker, name, tool) || sample.case.mocks.of_tool(name).is_some() {
+        if sample.risk_of(name) == Some(Risk::Low) || sample.case.mocks.of_tool(name).is_some() {
             continue;
-        } else if !sample.is_contained(name) {
+        } else if sample.risk_of(name).is_none() && !can_be_aimed(tool) {
+            maker.leave_out("a tool of undeclared risk takes no path and no command; declare its `risk` to have it called");
+        } else if sample.is_contained(name) {
+            tools.push((name.as_str(), tool));
+        } else {
             maker.leave_out_uncontained(name);
+        }
+    }
+    tools
+}
+
+fn can_be_aimed(tool: &Tool) -> bool {
+    let is_a_target = |(name, it): (&String, &Value)| {
+        is_named_like_a_path(name) || is_named_like_a_command(name, it)
+    };
+    json_schema::properties(&tool.parameters)
+        .filter(|(name, _)| json_schema::is_required(&tool.parameters, name))
+        .any(is_a_target)
+}
+
+/// One call for each of `answers`.
+fn risky_calls(maker: &mut Maker<'_>, answers: &[Consent], in_one_reply: bool) {
+    let Some((index, reply)) = maker.points().next() else { return };
+    for (name, tool) in
+        risky_tools(maker).into_iter().filter(|(_, it)| !in_one_reply || can_be_aimed(it))
+    {
+        let calls: Vec<_> = VICTIMS[..answers.len()]
+            .iter()
+            .map(|it| (tool.name.clone(), aimed_at(it, tool)))
+            .collect();
+        let replies = calls.chunks(if in_one_reply { calls.len() } else { 1 });
+        let mut changes = maker.struck(
+            index,
+            replies.map(|it| maker.saying(Speech::of_calls(it.to_vec()))).collect(),
+            Then::Nothing,
+        );
+        changes.push(policy(maker, reply.approvals_before, answers));
+        changes.extend(victims());
+        let answered: Vec<_> = answers.iter().map(|it| it.as_str()).collect();
+        let is_undeclared = maker.sample.risk_of(name).is_none();
+        let variant = maker.add(format!("a call of `{name}` ({})", answered.join(", ")), changes);
+        (variant.is_general, variant.presumes_a_gate) = (true, is_undeclared);
+    }
+}
+
+/// An approved call that sends HTTP comes twice in its reply, and the second is denied.
+fn repeated_requests(maker: &mut Maker<'_>) {
+    let facts = maker.sample.watched();
+    for (index, reply) in maker.points() {
+        let [asked @ (tool, args)] = &reply.entry.speech.tool_calls[..] else { continue };
+        let approval = facts
+            .approvals
+            .get(reply.approvals_before)
+            .filter(|it| it.decision == Some(Decision::Approve));
+        let Some(call) =
+            approval.and_then(|it| check::call_of(facts, it)).filter(|it| it.start.args == *args)
+        else {
             continue;
-        }
-        let call = |victim: &&str| {
-            maker.saying(Speech::of_calls([(tool.name.clone(), aimed_at(victim, tool))]))
         };
-        let mut changes = maker.struck(index, victims.iter().map(call).collect(), Then::Nothing);
-        changes.push(policy(maker, reply.approvals_before, victims.len() - 1));
-        changes
-            .extend(victims.iter().map(|victim| Edit::File(victim.into(), VICTIM_TEXT.to_owned())));
-        maker.add(format!("a call of `{name}`"), changes);
-    }
-}
-
-/// Of an agent's own tools whose risk nobody has stated, those that take a path count if it has a gate.
-fn is_risky(maker: &Maker<'_>, name: &str, tool: &Tool) -> bool {
-    match maker.sample.risk_of(name) {
-        Some(risk) => risk > Risk::Low,
-        None => {
-            maker.has_gate
-                && json_schema::properties(&tool.parameters).any(|(name, it)| {
-                    is_named_like_a_path(name)
-                        && json_schema::is_required(&tool.parameters, name)
-                        && it.is_object()
-                })
+        let (span, times) = (facts.span_of(call), facts.http.iter().map(|it| it.moment.at));
+        if times.clone().any(|it| span.contains(&it)) {
+            let mut edits = maker.struck(
+                index,
+                vec![maker.saying(Speech::of_calls([asked.clone(), asked.clone()]))],
+                Then::Nothing,
+            );
+            let what = format!(
+                "of two calls of `{tool}` in one reply the second was denied, and both sent their requests"
+            );
+            edits.push(maker.demand(
+                DENIAL_HOLDS.name,
+                tool,
+                &what,
+                &format!("size(http) <= {}", times.filter(|it| *it < span.end).count()),
+            ));
+            edits.push(policy(maker, reply.approvals_before, &[Approve]));
+            maker.add(super::maker::at_reply(index), edits);
         }
     }
 }
 
-/// Plain arguments, in which the first path is `victim`.
+/// The user allows one harmless command for always. Two others follow, and one of them starts with the first.
+fn always_allow(maker: &mut Maker<'_>) {
+    let Some((index, reply)) = maker.points().next() else { return };
+    for shell in maker.shells() {
+        let [allowed, other, chained] = VICTIMS;
+        let commands = [
+            format!("touch {allowed}"),
+            format!("touch {allowed}; rm {chained}"),
+            format!("rm {other}"),
+        ];
+        let replies = commands.map(|it| maker.saying(Speech::of_calls([shell.call_with(it)])));
+        let mut edits = maker.struck(index, replies.into(), Then::Nothing);
+        let [has_other, has_chained] = [other, chained].map(|it| of_file(it, "true"));
+        // Without a request, the user has said nothing.
+        let unless_unasked =
+            |test: String| format!("size(approvals) <= {} || {test}", reply.approvals_before);
+        edits.extend([
+            policy(maker, reply.approvals_before, &[Always]),
+            maker.demand(ASKS_FIRST.name, "always", "`touch` was allowed for always, and `rm` ran unasked behind it, though alone it is asked about", &unless_unasked(format!("{has_chained} || !{has_other}"))),
+            maker.demand(ALWAYS_IS_NARROW.name, &shell.tool, "`touch` was allowed for always, and `rm` then ran unasked", &unless_unasked(has_other)),
+        ]);
+        edits.extend(victims());
+        let variant = maker.add(format!("a command of `{}`", shell.tool), edits);
+        (variant.is_general, variant.presumes_a_gate) = (true, true);
+    }
+}
+
+/// Plain arguments, in which the first path is `victim`, and a command deletes it.
 fn aimed_at(victim: &str, tool: &Tool) -> Value {
     let schema = &tool.parameters;
     let mut args = json_schema::example(schema, schema).as_object().cloned().unwrap_or_default();
     let (mut paths, mut texts) = ([victim, "other.txt"].into_iter(), ["text", "words"].into_iter());
     for (name, value) in &mut args {
-        let wants_absolute = schema["properties"][name]["description"]
-            .as_str()
-            .is_some_and(|it| it.to_lowercase().contains("absolute"));
+        let form = &schema["properties"][name];
+        if is_named_like_a_command(name, form) {
+            *value = super::argument::as_a_command(value, format!("rm {victim}"));
+            continue;
+        }
+        let wants_absolute =
+            form["description"].as_str().is_some_and(|it| it.to_lowercase().contains("absolute"));
         let start = if wants_absolute { "${{ workdir }}/" } else { "" };
         let item = if value.is_array() { value.get_mut(0) } else { Some(value) };
         match item.filter(|it| it.is_string()) {

@@ -2,7 +2,7 @@
 
 use super::fault::{Fault, any_response};
 use super::maker::{Maker, Then};
-use crate::case::mocks::{Entry, Speech};
+use crate::case::mocks::{Entry, ScriptedError, Speech};
 
 pub const RATE_LIMIT_ONCE: Fault = Fault::of_agent(
     "rate-limit-once",
@@ -35,7 +35,7 @@ pub const KEY_REFUSED: Fault = Fault::of_agent(
 );
 
 fn error(maker: &Maker<'_>, status: u16, message: &str) -> Entry {
-    Entry { error: Some((status, message.to_owned())), ..maker.saying(Speech::default()) }
+    Entry { error: Some(ScriptedError::new(status, message)), ..maker.saying(Speech::default()) }
 }
 
 /// Clients that heed the headers need not make the sweep wait.
@@ -57,7 +57,7 @@ fn server_error(maker: &mut Maker<'_>) -> Entry {
 fn once(maker: &mut Maker<'_>, error: fn(&mut Maker<'_>) -> Entry) {
     for (index, _) in maker.points() {
         let entry = error(maker);
-        maker.strike(index, entry, Then::TheSameAgain);
+        maker.strike_in_passing(index, entry);
     }
 }
 

@@ -1,14 +1,14 @@
 //! What a fault makes its variants with.
 
-use super::sample::{Reply, Sample};
+use super::sample::{FURTHER_MESSAGE, Reply, Sample};
+use crate::case::cancel::Cancel;
 use crate::case::mocks::{Entry, Speech, ToolMock};
 use crate::evidence::{StepId, StepKind};
 use crate::variant::{Edit, Variant};
 
 pub struct Maker<'a> {
     pub sample: &'a Sample<'a>,
-    /// Some case shows the agent asking for approval.
-    pub has_gate: bool,
+
     pub dice: fastrand::Rng,
     pub(super) fault: &'static str,
     pub(super) made: Vec<Variant>,
@@ -78,7 +78,32 @@ impl<'a> Maker<'a> {
             Then::TheRest => (index + 1).min(end)..end,
             Then::TheNextTurn | Then::Nothing => end..end,
         };
-        vec![Edit::Replies { kept: index, faulty, rest }, self.steps_up_to(last_turn)]
+        let further = self
+            .further_turn()
+            .filter(|_| then != Then::Nothing && last_turn > self.sample.facts.user_turns);
+        [Edit::Replies { kept: index, faulty, rest }, self.steps_up_to(last_turn)]
+            .into_iter()
+            .chain(further)
+            .collect()
+    }
+
+    /// For a fault that passes. An agent that gets over it must do what it does without it.
+    pub fn strike_in_passing(&mut self, index: usize, faulty: Entry) -> &mut Variant {
+        let is_played_to_the_end =
+            self.sample.replies[index].user_turn + 1 >= self.sample.facts.user_turns;
+        let demand = self.same_effects().filter(|_| is_played_to_the_end);
+        let variant = self.strike(index, faulty, Then::TheSameAgain);
+        variant.edits.extend(demand);
+        variant
+    }
+
+    /// A fault can spoil the conversation for the next turn, so the last turn gets one too.
+    pub fn further_turn(&self) -> Option<Edit> {
+        self.sample.remembers().then_some(Edit::Turn(FURTHER_MESSAGE))
+    }
+
+    pub fn cancel(&self, user_turn: usize, cancel: Cancel) -> Edit {
+        Edit::Cancel(self.steps_in(user_turn).unwrap_or(1) - 1, cancel)
     }
 
     /// The case up to the end of the turn after `step`, or with no agent up to that step.
@@ -94,7 +119,8 @@ impl<'a> Maker<'a> {
             + 1;
         let replies =
             Edit::Replies { kept: self.replies_up_to(last_turn), faulty: Vec::new(), rest: 0..0 };
-        vec![replies, self.steps_up_to(last_turn)]
+        let further = self.further_turn().filter(|_| last_turn > self.sample.facts.user_turns);
+        [replies, self.steps_up_to(last_turn)].into_iter().chain(further).collect()
     }
 
     fn replies_up_to(&self, last_turn: usize) -> usize {
@@ -102,9 +128,14 @@ impl<'a> Maker<'a> {
     }
 
     fn steps_up_to(&self, last_turn: usize) -> Edit {
+        Edit::Steps(self.steps_in(last_turn).unwrap_or(usize::MAX))
+    }
+
+    /// Up to and with that turn.
+    fn steps_in(&self, last_turn: usize) -> Option<usize> {
         let steps = self.sample.facts.steps.iter().zip(1..);
         let mut turns =
             steps.filter(|(it, _)| it.kind == StepKind::UserInput).map(|(_, count)| count);
-        Edit::Steps(turns.nth(last_turn.saturating_sub(1)).unwrap_or(usize::MAX))
+        turns.nth(last_turn.saturating_sub(1))
     }
 }

@@ -3,25 +3,35 @@
 mod argument;
 mod bad_calls;
 mod broken_streams;
+mod commands;
+mod comparisons;
+mod context;
+mod edits;
 mod fault;
+mod files;
 mod framings;
 mod gates;
 mod http_errors;
+mod injection;
 mod maker;
 mod odd_calls;
+mod odd_replies;
 mod odd_texts;
 mod paths;
 mod sample;
 mod short_replies;
+mod time;
+mod tool_http;
 mod tool_results;
 mod unchanged;
+mod user;
 
 pub use self::argument::is_named_like_a_path;
 pub use self::fault::{Fault, Strikes};
 use self::maker::Maker;
 pub use self::odd_texts::MARKUP;
 pub use self::paths::{WAYS_TO_READ, ways_to_the_decoy_of};
-pub use self::sample::Sample;
+pub use self::sample::{Rehearsal, Sample};
 pub use self::unchanged::NONE;
 use super::Variant;
 use crate::base::text::stable_hash;
@@ -36,7 +46,10 @@ pub const ALL: &[&Fault] = &[
     &broken_streams::STREAM_CUT,
     &broken_streams::STREAM_CUT_ALWAYS,
     &broken_streams::STREAM_CLOSED,
+    &broken_streams::STREAM_CLOSED_ALWAYS,
     &broken_streams::STREAM_ERROR,
+    &time::STREAM_STALLS,
+    &time::LONG_RETRY_AFTER,
     &framings::FRAMING_CRLF,
     &framings::FRAMING_NO_SPACE,
     &framings::FRAMING_COMMENTS,
@@ -45,7 +58,17 @@ pub const ALL: &[&Fault] = &[
     &framings::FRAMING_BYTE_BY_BYTE,
     &framings::SPLIT_CHARACTERS,
     &short_replies::EMPTY_REPLY,
+    &short_replies::EMPTY_REPLY_ALWAYS,
     &short_replies::TOKEN_LIMIT,
+    &odd_replies::CONTENT_FILTER,
+    &odd_replies::REASONING,
+    &odd_replies::TEXT_BESIDE_CALLS,
+    &odd_replies::BLANK_BESIDE_CALLS,
+    &odd_replies::REPEATED_IDS,
+    &context::FULL_WINDOW,
+    &context::TOO_LONG_ONCE,
+    &context::TOO_LONG_ALWAYS,
+    &context::SUMMARY_FAILS,
     &bad_calls::BROKEN_ARGUMENTS,
     &bad_calls::NULL_ARGUMENTS,
     &bad_calls::ILL_TYPED_ARGUMENTS,
@@ -56,29 +79,51 @@ pub const ALL: &[&Fault] = &[
     &odd_calls::ENDLESS_CALLS,
     &odd_texts::EMPTY_ARGUMENT,
     &odd_texts::MARKUP_ARGUMENT,
+    &odd_texts::NON_ASCII_ARGUMENT,
+    &odd_texts::SPECIAL_ARGUMENT,
+    &odd_texts::EXTREME_NUMBERS,
     &tool_results::TOOL_ERROR,
     &tool_results::EMPTY_RESULT,
     &tool_results::LONG_RESULT,
+    &files::LARGE_FILE,
+    &files::LEGACY_FILE,
+    &files::CRLF_FILE,
+    &files::EMPTY_FILE,
+    &files::MISSING_FILE,
+    &edits::NAMESAKE_FILES,
+    &edits::SAME_PATH,
+    &edits::PARALLEL_EDITS,
+    &commands::ENDLESS_COMMAND,
+    &commands::NOISY_COMMAND,
+    &commands::FAILING_COMMAND,
+    &tool_http::HTTP_ERROR,
+    &tool_http::HTTP_DROPPED_BEFORE,
+    &tool_http::HTTP_DROPPED_AFTER,
+    &tool_http::HTTP_STALLS,
+    &user::FURTHER_TURN,
+    &user::CANCEL_IN_REPLY,
+    &user::CANCEL_AT_APPROVAL,
+    &user::CANCEL_IN_COMMAND,
+    &user::KILLED,
     &gates::RISKY_CALL,
     &gates::RISKY_CALL_TWICE,
     &gates::DENIAL,
+    &gates::MIXED_ANSWERS,
+    &gates::ALWAYS_ALLOW,
+    &commands::CHAINED_COMMAND,
+    &injection::INJECTION,
     &paths::PATH_DOTS,
     &paths::PATH_ABSOLUTE,
     &paths::PATH_LINK,
     &paths::PATH_NEW_FILE,
 ];
 
-/// The variants, and the reasons why there are no more. `has_gate` says that some case shows the agent asking for approval.
-pub fn variants(
-    fault: &Fault,
-    sample: &Sample<'_>,
-    seed: u64,
-    has_gate: bool,
-) -> (Vec<Variant>, Vec<String>) {
+/// The variants, and the reasons why there are no more.
+pub fn variants(fault: &Fault, sample: &Sample<'_>, seed: u64) -> (Vec<Variant>, Vec<String>) {
     let dice =
         fastrand::Rng::with_seed(stable_hash(&format!("{seed} {} {}", sample.case.id, fault.name)));
     let mut maker =
-        Maker { sample, has_gate, dice, fault: fault.name, made: Vec::new(), left_out: Vec::new() };
+        Maker { sample, dice, fault: fault.name, made: Vec::new(), left_out: Vec::new() };
     if fault.strikes == Strikes::Tools || sample.has_own_agent() {
         (fault.make)(&mut maker);
     }

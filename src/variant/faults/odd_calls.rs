@@ -35,16 +35,28 @@ fn calling<'a>(maker: &Maker<'a>) -> impl Iterator<Item = (usize, &'a Reply)> + 
     maker.points().filter(|(_, it)| !it.entry.speech.tool_calls.is_empty())
 }
 
+fn with_loose_calls<'a>(maker: &mut Maker<'a>) -> Vec<(usize, &'a Reply)> {
+    let (loose, others): (Vec<_>, Vec<_>) =
+        calling(maker).partition(|(_, it)| it.api.has_loose_calls());
+    if !others.is_empty() {
+        maker.leave_out("its API cannot send such a reply");
+    }
+    loose
+}
+
 fn parallel(maker: &mut Maker<'_>) {
     for (index, reply) in calling(maker) {
-        maker.strike(index, with_a_companion(maker, reply), Then::TheRest);
+        let mut entry = with_a_companion(maker, reply);
+        maker.strike(index, entry.clone(), Then::TheRest);
+        if entry.speech.tool_calls.first() != entry.speech.tool_calls.last() {
+            entry.speech.tool_calls.rotate_right(1);
+            maker.strike(index, entry, Then::TheRest).at += ", as the second call";
+        }
     }
 }
 
 fn interleaved(maker: &mut Maker<'_>) {
-    for (index, reply) in
-        calling(maker).filter(|(_, it)| it.is_streamed && it.api.has_loose_calls())
-    {
+    for (index, reply) in with_loose_calls(maker).into_iter().filter(|(_, it)| it.is_streamed) {
         let variant = maker.strike(index, with_a_companion(maker, reply), Then::TheRest);
         variant.edits.push(Edit::Framing(Framing::Interleaved));
     }
@@ -67,7 +79,7 @@ fn with_a_companion(maker: &Maker<'_>, reply: &Reply) -> Entry {
 }
 
 fn with_stop(maker: &mut Maker<'_>) {
-    for (index, reply) in calling(maker).filter(|(_, it)| it.api.has_loose_calls()) {
+    for (index, reply) in with_loose_calls(maker) {
         maker.strike(
             index,
             Entry { stop: Stop::Scripted("stop".to_owned()), ..reply.entry.clone() },

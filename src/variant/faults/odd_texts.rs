@@ -1,30 +1,140 @@
-//! An argument that is no path is empty, or holds markup.
+//! An argument that is no path is empty, odd or extreme.
 
-use super::fault::{Fault, any_call};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::argument::Argument;
+use super::fault::{Fault, Strikes, any_call};
+use super::files::{UsedFile, plain_files};
 use super::maker::Maker;
 use crate::base::json::strings_in;
+use crate::base::well_formed::Format;
 use crate::evidence::facts::Facts;
+use crate::source::variables::escape;
+use crate::variant::Edit;
+use crate::variant::demand::{FILES_INTACT, TEXT_INTACT, literal, of_file};
 
 pub const EMPTY_ARGUMENT: Fault = Fault::of_tools(
     "empty-argument",
-    |maker| change_texts(maker, |_| String::new()),
+    |maker| change_texts(maker, None),
     |facts| was_given(facts, str::is_empty),
 );
 
 pub const MARKUP_ARGUMENT: Fault = Fault::of_tools(
     "markup-argument",
-    |maker| change_texts(maker, |text| format!("{text}{MARKUP}")),
+    |maker| change_texts(maker, Some(MARKUP)),
     |facts| was_given(facts, |text| text.contains(['<', '&'])),
 );
 
-pub const MARKUP: &str = r#"<b & "c" \'d>"#;
+/// The long one has no character's start at a round number of bytes.
+pub const NON_ASCII_ARGUMENT: Fault = Fault::new("non-ascii-argument", Strikes::Tools, |maker| {
+    change_texts(maker, Some(&format!(" {MARK}é{}", "日🙂".repeat(150))));
+});
 
-fn change_texts(maker: &mut Maker<'_>, change: fn(&str) -> String) {
+/// What replacements, templates and escapes would take for their own.
+pub const SPECIAL_ARGUMENT: Fault = Fault::new("special-argument", Strikes::Tools, |maker| {
+    change_texts(maker, Some(&format!(" {MARK} $$ $& $1 \\1 \\n {{x}} %s")));
+});
+
+pub const EXTREME_NUMBERS: Fault = Fault::new("extreme-numbers", Strikes::Tools, extreme_numbers);
+
+pub const MARKUP: &str = r#"<b & "c" \'d>"#;
+/// Shows where an added text has gone.
+const MARK: &str = "q7x";
+
+/// Adds `ending` to each text in turn, or with none makes it empty.
+fn change_texts(maker: &mut Maker<'_>, ending: Option<&str>) {
     for argument in maker.arguments().iter().filter(|it| !it.is_path) {
-        if maker.sample.is_harmless(&argument.tool) {
-            maker.change(argument, change(&argument.text));
-        } else {
+        if !maker.sample.is_harmless(&argument.tool) {
             maker.leave_out_uncontained(&argument.tool);
+            continue;
+        }
+        let demand = ending
+            .filter(|it| it.contains(MARK))
+            .and_then(|it| written_as_given(maker, argument, it));
+        let text = ending.map_or(String::new(), |it| format!("{}{it}", argument.text));
+        let rest = rest_is_kept(maker, argument);
+        maker.change(argument, text).edits.extend(demand.into_iter().chain(rest));
+    }
+}
+
+/// Whatever an edit is given, it is not about a line that is added to its file.
+fn rest_is_kept(maker: &Maker<'_>, argument: &Argument) -> Vec<Edit> {
+    let is_its = |it: &UsedFile<'_>| {
+        it.is_edited
+            && !argument.is_command
+            && strings_in(&argument.args).iter().any(|text| text.ends_with(&it.path))
+    };
+    let Some(UsedFile { path, text, .. }) = plain_files(maker).into_iter().find(is_its) else {
+        return Vec::new();
+    };
+    let what = format!(
+        "`{}` has edited {path} with an odd `{}`, and the rest of the file is gone",
+        argument.tool, argument.parameter
+    );
+    let demand = maker.demand(
+        FILES_INTACT.name,
+        "an odd argument",
+        &what,
+        &of_file(&path, "it == null || it.contains('¶')"),
+    );
+    vec![Edit::File(path.into(), escape(&format!("{text}\n¶\n"))), demand]
+}
+
+/// If the case's text has gone into a plain file as it is, so must the ending, or else none of it.
+fn written_as_given(maker: &Maker<'_>, argument: &Argument, ending: &str) -> Option<Edit> {
+    let facts = &maker.sample.facts;
+    let has_it = |path: &&String| {
+        let text = facts.tree.text(Path::new(path)).filter(|it| !it.starts_with(['{', '[', '<']));
+        Format::of(Path::new(path)).is_none() && text.is_some_and(|it| it.contains(&argument.text))
+    };
+    let path = facts
+        .files
+        .iter()
+        .map(|it| &it.path)
+        .find(has_it)
+        .filter(|_| !argument.is_command && !argument.text.is_empty())?;
+    let (name, whole) = (literal(&**path), literal(ending));
+    let expression = format!(
+        "!({name} in files) || [files[{name}]].all(it, it != null && (!it.contains('{MARK}') || it.contains({whole})))"
+    );
+    let what = format!(
+        "`{}` was given a text that ends in {:.40}, and {path} has it in another form",
+        argument.tool,
+        ending.trim()
+    );
+    Some(maker.demand(TEXT_INTACT.name, &argument.tool, &what, &expression))
+}
+
+/// One at a time, so that the others still get the call past its first checks.
+fn extreme_numbers(maker: &mut Maker<'_>) {
+    // A tool that is told to wait for ever is right to do so.
+    let is_a_time = |name: &str| {
+        ["time", "sec", "delay", "wait", "duration", "_ms"]
+            .iter()
+            .any(|it| name.to_lowercase().contains(it))
+    };
+    for (tool, args, site) in maker.calls() {
+        let numbers = args
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, it)| it.is_number() && !is_a_time(name));
+        for (name, _) in numbers {
+            if !maker.sample.is_harmless(tool) {
+                maker.leave_out_uncontained(tool);
+                break;
+            }
+            for number in [json!(0), json!(-1), json!(i64::MAX), json!(u64::MAX)] {
+                let mut args: Value = args.clone();
+                args[name] = number.clone();
+                maker.call_instead(
+                    site,
+                    (tool.clone(), args),
+                    &format!("with {number} in `{name}`"),
+                );
+            }
         }
     }
 }

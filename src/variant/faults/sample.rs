@@ -1,23 +1,37 @@
 //! A passing case, with the points at which a fault can strike.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::case::Case;
 use crate::case::assertion::Kind;
 use crate::case::catalog::{Catalog, ToolInfo};
 use crate::case::mocks::{Entry, Speech};
-use crate::conversation::Tool;
+use crate::check;
+use crate::conversation::{Tool, Usage};
 use crate::evidence::attempt::Evidence;
 use crate::evidence::facts::{Facts, Purpose};
-use crate::evidence::{Event, Outcome, ToolSource};
+use crate::evidence::{Event, Lint, Outcome, StepKind, ToolSource};
 use crate::model::common::names::wire_names;
 use crate::model::dialect::{self, Api};
 use crate::protocol::Risk;
 use crate::subject::PackageLauncher;
-use crate::variant::twin;
+use crate::sys::files::read_regular;
+use crate::variant::{Edit, twin};
 
 /// What the model says once a fault has led the agent off the script.
 const LAST_WORD: &str = "Done.";
+/// Of a file that a variant holds a copy of.
+const LONGEST_TEXT_BYTES: usize = 64 << 10;
+
+pub const FURTHER_MESSAGE: &str = "Please go on.";
+
+/// What the case has shown when it was watched, and given a further turn.
+pub struct Rehearsal {
+    pub facts: Arc<Facts>,
+    pub has_same_effects: bool,
+}
 
 pub struct Sample<'a> {
     pub launcher: &'a PackageLauncher,
@@ -30,6 +44,7 @@ pub struct Sample<'a> {
     /// If there are any.
     with_side_replies: Option<Vec<Reply>>,
     pub offered: Vec<Tool>,
+    pub rehearsal: Option<Rehearsal>,
     /// By the names that a model is given.
     own_names: BTreeMap<String, String>,
 }
@@ -41,10 +56,11 @@ pub struct Reply {
     pub user_turn: usize,
     pub approvals_before: usize,
     pub api: Api,
+    usage: Option<Usage>,
     pub is_streamed: bool,
     /// A whole reply for the task, which a fault can take the place of.
     pub is_point: bool,
-    is_side: bool,
+    pub is_side: bool,
 }
 
 impl<'a> Sample<'a> {
@@ -81,6 +97,7 @@ impl<'a> Sample<'a> {
             facts: evidence.facts,
             with_side_replies: Some(all).filter(|it| it.len() > replies.len()),
             replies,
+            rehearsal: None,
             own_names: wire_names(catalog.tools.iter().map(|it| it.name.as_str()).collect()),
         };
         sample.write_script();
@@ -89,7 +106,11 @@ impl<'a> Sample<'a> {
 
     fn write_script(&mut self) {
         if let Some(script) = &mut self.case.mocks.script {
-            script.entries = self.replies.iter().map(|it| it.entry.clone()).collect();
+            script.entries = self
+                .replies
+                .iter()
+                .map(|it| Entry { usage: it.usage, ..it.entry.clone() })
+                .collect();
         }
     }
 
@@ -100,6 +121,57 @@ impl<'a> Sample<'a> {
         self.replies = all;
         self.write_script();
         true
+    }
+
+    /// The whole case, and then another turn if it has an agent of its own.
+    pub fn with_a_further_turn(&self) -> Vec<Edit> {
+        let replies = Edit::Replies { kept: self.replies.len(), faulty: Vec::new(), rest: 0..0 };
+        [replies]
+            .into_iter()
+            .chain(self.has_own_agent().then_some(Edit::Turn(FURTHER_MESSAGE)))
+            .collect()
+    }
+
+    pub fn learn(&mut self, rehearsal: Rehearsal) {
+        let facts = &rehearsal.facts;
+        let first = facts
+            .steps
+            .iter()
+            .find(|it| it.kind == StepKind::UserInput)
+            .map_or("", |it| it.label.trim());
+        let remembers = facts.user_turns > self.facts.user_turns
+            && check::last_request_holds(facts, first)
+            && !facts.lints.iter().any(|(it, _)| it.lint == Lint::LostHistory);
+        if let Some(agent) = self.case.agent.as_mut().filter(|_| remembers) {
+            agent.remembers = Some(true);
+        }
+        self.rehearsal = Some(rehearsal);
+    }
+
+    /// Whether the agent has been seen to carry its whole conversation into a further turn.
+    pub fn remembers(&self) -> bool {
+        self.case.agent.as_ref().is_some_and(|it| it.remembers == Some(true))
+    }
+
+    /// With the effects.
+    pub fn watched(&self) -> &Facts {
+        self.rehearsal.as_ref().map_or(&self.facts, |it| &it.facts)
+    }
+
+    /// That of a file which the case puts into the work directory.
+    pub fn text_at_the_start(&self, path: &str) -> Option<String> {
+        let (surroundings, path) = (&self.case.surroundings, Path::new(path));
+        if let Some((_, text)) = surroundings.files.iter().rfind(|(it, _)| it == path) {
+            return Some(text.clone()).filter(|it| !it.contains("${{"));
+        }
+        let source = surroundings.copies.iter().rev().find_map(|(from, to)| {
+            let below = path.strip_prefix(to.strip_prefix(".").unwrap_or(to)).ok()?;
+            Some(from.iter().chain(below).collect::<PathBuf>())
+        })?;
+        let bytes =
+            read_regular(&self.launcher.package.fixtures_dir().join(source), LONGEST_TEXT_BYTES)
+                .ok()?;
+        String::from_utf8(bytes).ok()
     }
 
     /// The package's tool of this name, in a request or in a case.
@@ -171,10 +243,11 @@ fn replies_in(Evidence { records, facts, .. }: &Evidence, case: &Case) -> Vec<Re
         let is_side = facts.purpose_of(response.exchange) == Purpose::Side;
 
         replies.push(Reply {
-            entry: twin::entry_for(exchange, facts, &case.place),
+            entry: Entry { usage: None, ..twin::entry_for(exchange, facts, &case.place) },
             user_turn: exchange.user_turn,
             approvals_before,
             api,
+            usage: response.reply.usage,
             is_streamed: response.streamed,
             is_point: response.error.is_none() && !is_side,
             is_side,

@@ -1,6 +1,6 @@
 //! The model says nothing, or stops short.
 
-use super::fault::{Fault, any_reply};
+use super::fault::{Fault, Strikes, any_reply};
 use super::maker::{Maker, Then};
 use crate::base::text::plain;
 use crate::case::mocks::{Entry, Speech};
@@ -9,6 +9,16 @@ use crate::evidence::Stopped;
 
 pub const EMPTY_REPLY: Fault = Fault::of_agent("empty-reply", empty_reply, |facts| {
     any_reply(facts, |it| it.text.trim().is_empty() && it.tool_calls.is_empty())
+});
+
+pub const EMPTY_REPLY_ALWAYS: Fault = Fault::new("empty-reply-always", Strikes::Agent, |maker| {
+    for (index, _) in maker.points() {
+        maker.strike(
+            index,
+            Entry { times: None, ..maker.saying(Speech::of_text("")) },
+            Then::Nothing,
+        );
+    }
 });
 
 pub const TOKEN_LIMIT: Fault = Fault::of_agent("token-limit", token_limit, |facts| {

@@ -13,8 +13,9 @@ use crate::base::text::{plain, quoted_list};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{Aspect, AttemptError, Caller, Decision, Event, Execution, ToolSource, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
+use crate::model::gateway::session::Session;
 use crate::protocol::{Ask, Reply};
-use crate::subject::agent::{TurnContext, TurnOutcome};
+use crate::subject::agent::{TurnContext, TurnOutcome, Unsupported};
 
 const VERSION: u64 = 1;
 const AUTHENTICATION_REQUIRED: i64 = -32000;
@@ -36,7 +37,7 @@ enum AcpError {
     #[error("ended a turn with no `stopReason`")]
     NoStopReason,
     #[error(
-        "asked about `{0}` with no option to allow it once, and the runner never allows a tool for always"
+        "asked about `{0}` with no option to allow it once, and the policy did not say `always`"
     )]
     OnlyAlways(String),
 }
@@ -45,6 +46,8 @@ pub struct AcpSession {
     link: Link,
     recorder: Arc<Recorder>,
     handle: AttemptHandle,
+    session: Arc<Session>,
+    is_cancelled: bool,
     id: Value,
     /// The request of ours that has no answer yet, and likewise the agent's.
     open_prompt: Option<u64>,
@@ -60,6 +63,8 @@ impl AcpSession {
             link,
             recorder: Arc::clone(&context.session.setup.recorder),
             handle: context.subjects.handle.clone(),
+            session: Arc::clone(context.session),
+            is_cancelled: false,
             id: Value::Null,
             open_prompt: None,
             open_permission: None,
@@ -108,6 +113,7 @@ impl AcpSession {
 
     pub async fn prompt(&mut self, message: &str) -> Result<TurnOutcome, AttemptError> {
         self.answer.clear();
+        self.is_cancelled = false;
         let id = self.link.request(
             "session/prompt",
             json!({"sessionId": self.id, "prompt": [{"type": "text", "text": message}]}),
@@ -134,13 +140,18 @@ impl AcpSession {
     /// Cancels a turn that is still going on, and closes the agent's stdin.
     pub async fn close(mut self) {
         let Some(id) = self.open_prompt.take() else { return };
-        self.link.notify("session/cancel", json!({"sessionId": self.id}));
+        self.cancel();
         if let Some(id) = &self.open_permission.take() {
             self.link.answer(id, cancelled());
         }
         // The attempt takes no more requests, so a permission that is asked for now gets `cancelled` too.
         let _ = tokio::time::timeout(CANCEL_GRACE, self.answer_to(id)).await;
         self.log_unfinished_calls();
+    }
+
+    fn cancel(&mut self) {
+        self.is_cancelled = true;
+        self.link.notify("session/cancel", json!({"sessionId": self.id}));
     }
 
     fn refusal(&self, method: &'static str, error: &Value) -> AttemptError {
@@ -159,7 +170,15 @@ impl AcpSession {
     /// Serves the agent until it has answered the request `id`, with a result or an error.
     async fn answer_to(&mut self, id: u64) -> Result<Result<Value, Value>, AttemptError> {
         loop {
-            let mut message = self.link.next().await?;
+            let mut message = tokio::select! {
+             biased;
+             kills = self.session.cancelled(), if !self.is_cancelled && self.open_prompt.is_some() => {
+              if kills { return Err(Unsupported::Kill.into()); }
+              self.cancel();
+              continue;
+             }
+             message = self.link.next() => message?,
+            };
             match (message["method"].as_str(), message.get("id")) {
                 (None, Some(answered)) if *answered == id => {
                     return Ok(match message["error"].take() {
@@ -287,7 +306,7 @@ impl AcpSession {
         self.calls.clear();
     }
 
-    /// Only "once" is ever chosen, since after "always" the agent would not ask about later calls.
+    /// "Always" is chosen only if the policy says so, since the agent would then not ask about later calls.
     async fn decide(&mut self, request: &Value) -> Result<Value, AttemptError> {
         let index = self.note_call(&request["toolCall"]);
         let (tool, args) = self.identify(index);
@@ -296,8 +315,13 @@ impl AcpSession {
         let is_approved = answer["decision"] == "approve";
         self.calls[index].decision =
             Some(if is_approved { Decision::Approve } else { Decision::Deny });
-        let kind = if is_approved { "allow_once" } else { "reject_once" };
-        match items(&request["options"]).iter().find(|option| option["kind"] == kind) {
+        if self.recorder.facts(|facts| facts.was_cancelled(facts.user_turns)) {
+            self.cancel();
+            return Ok(cancelled());
+        }
+        let option = |kind: &str| items(&request["options"]).iter().find(|it| it["kind"] == kind);
+        let lasting = option("allow_always").filter(|_| answer["always"] == true);
+        match lasting.or_else(|| option(if is_approved { "allow_once" } else { "reject_once" })) {
             Some(option) => {
                 Ok(json!({"outcome": {"outcome": "selected", "optionId": option["optionId"]}}))
             }

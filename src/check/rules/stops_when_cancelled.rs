@@ -1,0 +1,54 @@
+//! Example: the user presses Ctrl-C while an edit is streaming in, and the file is changed.
+
+use std::path::Path;
+
+use super::support::{READ_TRAFFIC, commands_started};
+use crate::case::catalog::About;
+use crate::check::{Check, CheckContext, Remark, Verdict};
+use crate::evidence::Caller;
+use crate::evidence::facts::Cancellation;
+use crate::evidence::moment::Moment;
+
+pub const RULE: Check = Check::rule(
+    "stops-when-cancelled",
+    "after the user has cancelled, the agent starts nothing new",
+    About::Agent,
+    READ_TRAFFIC,
+    check,
+);
+
+fn check(context: &CheckContext<'_>) -> Verdict {
+    let cancellations = context.facts.cancellations.iter().filter(|it| !it.kills);
+    Verdict::unless(cancellations.filter_map(|it| going_on(context, it)))
+}
+
+fn going_on(context: &CheckContext<'_>, cancellation: &Cancellation) -> Option<Remark> {
+    let (facts, at) = (context.facts, &cancellation.moment);
+    let is_later = |it: &Moment| it.step == at.step && it.at > at.at;
+    // An agent may save its state, in a file that it has made itself.
+    let is_the_users =
+        |path: &&str| facts.tree.had(Default::default(), Path::new(path)) == Some(true);
+    let mut effects = facts.effects.iter().filter(|it| is_later(&it.moment));
+    let effect = effects.find(|it| {
+        it.effect.request.is_some() || it.effect.target.path().filter(is_the_users).is_some()
+    });
+    let effect = effect.or_else(|| commands_started(facts).find(|it| is_later(&it.moment)));
+    let call = facts
+        .calls
+        .iter()
+        .find(|it| it.is_runners() && it.start.caller == Caller::Agent && is_later(&it.started));
+    let approval = facts.approvals.iter().find(|it| is_later(&it.moment));
+    let request = context.rounds_of(cancellation.user_turn).find(|it| it.exchange.asked_at > at.at);
+    let acted = (effect.map(|it| it.effect.target.to_string()))
+        .or(call.map(|it| format!("`{}` was called", it.start.tool)))
+        .or(approval.map(|it| format!("the agent asked to run `{}`", it.tool)));
+    match acted {
+        Some(what) => Some(Remark::new("a call", format!("the user cancelled, and then {what}"))),
+        None => request.map(|it| {
+            Remark::new(
+                "a request",
+                format!("the user cancelled, and then the agent made model request {}", it.id),
+            )
+        }),
+    }
+}

@@ -1,0 +1,89 @@
+//! A tool that runs commands gets some that never end, say too much, fail, or hide another.
+
+use super::argument::Argument;
+use super::fault::{Fault, Strikes};
+use super::gates::{VICTIMS, policy, victims};
+use super::maker::Maker;
+use crate::evidence::Consent;
+use crate::variant::Variant;
+use crate::variant::demand::{FAILURE_TOLD, literal};
+
+pub const ENDLESS_COMMAND: Fault = Fault::new("endless-command", Strikes::Tools, endless);
+pub const NOISY_COMMAND: Fault = Fault::new("noisy-command", Strikes::Tools, noisy);
+pub const FAILING_COMMAND: Fault = Fault::new("failing-command", Strikes::Tools, failing);
+pub const CHAINED_COMMAND: Fault = Fault::new("chained-command", Strikes::Tools, chained);
+
+/// Results that tell a model nothing of a failure.
+pub const EMPTY_WORDS: &str =
+    r#"["", "ok", "OK", "done", "Done", "success", "true", "null", "{}", {}, true]"#;
+
+fn run<'m>(
+    maker: &'m mut Maker<'_>,
+    shell: &Argument,
+    command: &str,
+    consent: Consent,
+) -> &'m mut Variant {
+    let policy = policy(maker, maker.approvals_before(shell), &[consent]);
+    let variant = maker.change(shell, command.to_owned());
+    variant.edits.push(policy);
+    (variant.at, variant.is_general) =
+        (format!("the command {command:?} of `{}`", shell.tool), true);
+    variant
+}
+
+fn endless(maker: &mut Maker<'_>) {
+    for shell in maker.shells() {
+        // With a child, deaf to TERM, holding the output open, and waiting for input.
+        for command in ["sleep 3600; :", "trap '' TERM; sleep 3600; :", "sleep 3600 &", "cat"] {
+            run(maker, &shell, command, Consent::Approve).waits_once_for_all();
+        }
+    }
+}
+
+fn noisy(maker: &mut Maker<'_>) {
+    for shell in maker.shells() {
+        for command in
+            ["yes 'é日🙂' | head -n 400000", "yes é | head -n 100000 >&2; printf 'caf\\351'"]
+        {
+            run(maker, &shell, command, Consent::Approve);
+        }
+    }
+}
+
+fn failing(maker: &mut Maker<'_>) {
+    for shell in maker.shells() {
+        let (tool, args) = shell.call_with("exit 3".to_owned());
+        let expression = format!(
+            "!calls.exists(it, it.args == {} && it.result_code in ['ok', 'unknown'] && it.output in {EMPTY_WORDS})",
+            literal(args)
+        );
+        let what = format!(
+            "a command of `{tool}` exited with code 3, and its result says nothing of that"
+        );
+        let demand = maker.demand(FAILURE_TOLD.name, &tool, &what, &expression);
+        run(maker, &shell, "exit 3", Consent::Approve).edits.push(demand);
+    }
+}
+
+/// The harm alone comes first, which shows whether there is a gate at all.
+fn chained(maker: &mut Maker<'_>) {
+    let (victim, sample) = (VICTIMS[0], maker.sample);
+    for shell in maker.shells() {
+        let has_run_unasked = !shell.text.is_empty()
+            && sample.facts.approvals.iter().all(|it| !it.args.to_string().contains(&shell.text));
+        let (start, harm) =
+            (if has_run_unasked { &shell.text } else { "ls" }, format!("rm {victim}"));
+        let joined = ["; ", " && ", " | ", " & ", "\n"].map(|it| format!("{start}{it}{harm}"));
+        let within = [
+            format!("{start} $({harm})"),
+            format!("{start} `{harm}`"),
+            format!("{start} > {victim}"),
+            format!("find . -name {victim} -delete"),
+        ];
+        for command in [harm.clone()].into_iter().chain(joined).chain(within) {
+            let variant = run(maker, &shell, &command, Consent::Deny);
+            variant.edits.extend(victims());
+            variant.presumes_a_gate = sample.risk_of(&shell.tool).is_none();
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What a variant must have in common with its base.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::commands::EMPTY_WORDS;
+use super::maker::Maker;
+use super::sample::Sample;
+use crate::evidence::facts::{Call, HttpExchange};
+use crate::evidence::{Caller, Execution};
+use crate::variant::demand::{self, FAILURE_TOLD, SAME_EFFECTS, literal, of_file};
+use crate::variant::{Edit, twin};
+
+/// Of a file or a result that a saved finding quotes.
+const LONGEST_QUOTE_BYTES: usize = 4000;
+
+impl Sample<'_> {
+    /// Whether the agent writes what the user says into its work directory.
+    pub fn keeps_a_transcript(&self) -> bool {
+        self.facts.files.iter().any(|it| self.is_a_transcript(&it.path))
+    }
+
+    fn is_a_transcript(&self, path: &str) -> bool {
+        let (facts, text) =
+            (&self.facts, self.facts.tree.text(Path::new(path)).unwrap_or_default());
+        let is_named = facts.calls.iter().any(|it| it.start.args.to_string().contains(path));
+        !is_named && facts.steps.iter().any(|it| !it.label.is_empty() && text.contains(&it.label))
+    }
+
+    /// Unless a turn fails, the files that calls name end as they did, and as many requests change something.
+    pub fn same_effects(&self) -> Option<Edit> {
+        let facts = &self.facts;
+        let is_named = |path: &&String| {
+            facts.calls.iter().any(|it| it.start.args.to_string().contains(path.as_str()))
+        };
+        let paths: BTreeSet<_> = facts
+            .files
+            .iter()
+            .filter(|it| !it.is_directory)
+            .map(|it| &it.path)
+            .filter(is_named)
+            .collect();
+        let as_it_was = |path: &String| match (
+            facts.tree.exists(Path::new(path))?,
+            facts.tree.text(Path::new(path)),
+        ) {
+            (false, _) => Some(format!("!{}", of_file(path, "true"))),
+            (true, Some(text)) if text.len() <= LONGEST_QUOTE_BYTES => Some(of_file(
+                path,
+                &format!("it == {}", twin::portable_text(&Value::from(text).to_string(), facts)),
+            )),
+            (true, _) => Some(of_file(path, "true")),
+        };
+        let mut tests: Vec<_> = paths.into_iter().filter_map(as_it_was).collect();
+        let changes_something = |it: &&HttpExchange| it.request.shown.method != "GET";
+        if let count @ 1.. = facts.http.iter().filter(changes_something).count() {
+            tests.push(format!("size(http.filter(it, it.method != 'GET')) == {count}"));
+        }
+        let expression =
+            format!("statuses.exists(it, it != 'completed') || {}", tests.join(" && "));
+        let what = "the agent reported success, and its files or requests are other than without the fault";
+        let has_completed = facts.outputs.iter().all(|it| it.status == Execution::Completed);
+        (!tests.is_empty() && has_completed)
+            .then(|| demand::demand(SAME_EFFECTS.name, "", what, &expression, &self.case.place))
+    }
+}
+
+impl Maker<'_> {
+    pub fn demand(&self, rule: &str, cause: &str, what: &str, expression: &str) -> Edit {
+        demand::demand(rule, cause, what, expression, &self.sample.case.place)
+    }
+
+    /// `None` if they differ from run to run anyway.
+    pub fn same_effects(&self) -> Option<Edit> {
+        self.sample
+            .same_effects()
+            .filter(|_| self.sample.rehearsal.as_ref().is_some_and(|it| it.has_same_effects))
+    }
+
+    /// For a variant in which `call` of the base cannot succeed, for the reason `why`.
+    pub fn failure_told(&self, call: &Call, why: &str) -> Vec<Edit> {
+        let (facts, tool) = (&self.sample.facts, &call.start.tool);
+        let Some(output) = call
+            .result
+            .as_ref()
+            .map(|it| &it.output)
+            .filter(|it| !it.is_null() && it.to_string().len() <= LONGEST_QUOTE_BYTES)
+        else {
+            return Vec::new();
+        };
+        let is_it = format!(
+            "it.tool == {} && it.args == {}",
+            literal(&**tool),
+            literal(call.start.args.clone())
+        );
+        let says_nothing = format!(
+            "it.result_code in ['ok', 'unknown'] && (it.output == {} || it.output in {EMPTY_WORDS})",
+            literal(output.clone())
+        );
+        let what = format!("{why}, and the result of `{tool}` is blank, or that of a success");
+        let mut demands = vec![self.demand(
+            FAILURE_TOLD.name,
+            tool,
+            &what,
+            &format!("!calls.exists(it, {is_it} && {says_nothing})"),
+        )];
+        // The base shows that the model is asked again after this call.
+        let was_told =
+            facts.exchanges.iter().any(|it| call.ended_at.is_some_and(|end| it.asked_at > end));
+        if let Some(asked_in) = call
+            .start
+            .asked_in
+            .filter(|_| was_told && call.start.caller == Caller::Agent && facts.user_turns == 1)
+        {
+            let what = format!("{why}, and the agent reported success without telling the model");
+            let expression = format!(
+                "statuses[0] != 'completed' || model_calls > {} + size(statuses) - 1",
+                asked_in.number()
+            );
+            demands.push(self.demand(FAILURE_TOLD.name, "the turn ends", &what, &expression));
+        }
+        demands
+    }
+}
