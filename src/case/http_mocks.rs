@@ -6,7 +6,6 @@ use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::keys;
-use super::mocks::times;
 use super::request_pattern::{Target, Wanted};
 use super::scope::compilable;
 use crate::evidence::Dropped;
@@ -115,4 +114,12 @@ pub fn headers(fields: &Fields<'_>) -> Vec<(String, String)> {
         .into_iter()
         .filter_map(header)
         .collect()
+}
+
+pub(super) fn times(fields: &Fields<'_>, default: Option<usize>) -> Option<usize> {
+    match fields.get("times") {
+        Some(word) if word.as_text().is_some() => word.known("`times`", ["always"]).and(None),
+        Some(count) => count.positive(),
+        None => default,
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
-use super::http_mocks::{self, HttpMock};
+use super::http_mocks::{self, HttpMock, times};
 use super::keys;
 use super::scope::{Scope, compilable};
 use super::surroundings::{Files, read_files};
@@ -214,14 +214,6 @@ fn response(cursor: Cursor<'_>, scope: Scope<'_>) -> Option<Speech> {
         true => Speech { hook: Some(scope.hook(cursor)?), ..Speech::default() },
         false => Speech { text: Some(cursor.string()?), ..Speech::default() },
     })
-}
-
-pub(super) fn times(fields: &Fields<'_>, default: Option<usize>) -> Option<usize> {
-    match fields.get("times") {
-        Some(word) if word.as_text().is_some() => word.known("`times`", ["always"]).and(None),
-        Some(count) => count.positive(),
-        None => default,
-    }
 }
 
 fn entry(table: Cursor<'_>, scope: Scope<'_>) -> Option<Entry> {

@@ -22,6 +22,9 @@ use crate::run::Options;
 use crate::source::{Problem, SourceFile};
 use crate::ui;
 
+/// Of a longer list, only the JSON output has the names.
+const MOST_NAMED_FAULTS: usize = 8;
+
 #[derive(clap::Args)]
 pub struct ExperimentFlags {
     /// Save each finding as a case, which fails until the bug is fixed
@@ -181,7 +184,7 @@ fn describe(finding: &Finding<'_>) -> Value {
 }
 
 fn describe_gap(gap: &Gap<'_>) -> Value {
-    json!({"case": gap.case.id, "package": gap.member.launcher.package.name, "suite": gap.suite, "faults": gap.faults, "reason": gap.reason})
+    json!({"case": (!gap.is_of_all_cases).then_some(&gap.case.id), "package": gap.member.launcher.package.name, "suite": gap.suite, "faults": gap.faults, "reason": gap.reason})
 }
 
 fn show(document: &Value) {
@@ -242,16 +245,24 @@ fn show(document: &Value) {
             text.push('\n');
         }
     }
+    let faults_of = |gap: &Value| match items(&gap["faults"]).len() {
+        many @ MOST_NAMED_FAULTS.. => count(many, "fault"),
+        _ => names(&gap["faults"]),
+    };
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
     for gap in items(&document["notTried"]) {
         by_reason
-            .entry((names(&gap["faults"]), text_of(&gap["reason"])))
+            .entry((faults_of(gap), text_of(&gap["reason"])))
             .or_default()
             .push(text_of(&gap["case"]));
     }
     for ((faults, reason), cases) in by_reason {
         let cases = if cases.len() > 3 { count(cases.len(), "case") } else { cases.join(", ") };
-        let what = if faults.is_empty() { cases } else { format!("{faults} in {cases}") };
+        let what = if faults.is_empty() || cases.is_empty() {
+            faults + &cases
+        } else {
+            format!("{faults} in {cases}")
+        };
         text += &format!(
             "{} {}\n",
             style("NOT TRIED").yellow().bold(),

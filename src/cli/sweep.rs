@@ -1,9 +1,10 @@
 //! `sweep`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::exit::Outcome;
 use super::experiment::{ExperimentFlags, Particulars};
@@ -73,9 +74,13 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .conclude(&runner, &known)
             .await?;
         let cases = concluded.experiment.bases.len();
+        let mut tried = BTreeMap::new();
+        for it in concluded.experiment.tried.iter().filter(|it| it.shown.has_ended) {
+            *tried.entry(it.variant.fault).or_insert(0) += 1;
+        }
         let own = Particulars {
             summary: format!("{} swept", count(cases, "case")),
-            fields: Value::Null,
+            fields: json!({"tried": tried}),
             of_finding: &|_| Value::Null,
             again: &again,
             project: &args.project,

@@ -81,6 +81,7 @@ pub async fn audit<'a>(
         if matches!(grade, Grade::NotAudited | Grade::Exempt) {
             let (member, case, suite) = (base.member, base.case.clone(), base.suite);
             audit.gaps.push(Gap {
+                is_of_all_cases: false,
                 member,
                 case,
                 suite,

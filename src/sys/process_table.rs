@@ -32,6 +32,12 @@ pub fn commands_with(pair: &str) -> Vec<(Pid, Vec<String>)> {
     with_variable(pair).into_iter().filter_map(command_of).collect()
 }
 
+pub fn kill_commands(pair: &str, commands: &[Vec<String>]) {
+    for (id, _) in commands_with(pair).into_iter().filter(|(_, argv)| commands.contains(argv)) {
+        let _ = nix::sys::signal::kill(id, nix::sys::signal::Signal::SIGKILL);
+    }
+}
+
 /// From where a descriptor's link in `/proc` leads.
 pub fn socket_inode(target: &Path) -> Option<u64> {
     target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()

@@ -101,7 +101,7 @@ fn a_permission_request_goes_to_the_policy_as_the_models_call() {
         ),
         row(
             "error.only-always",
-            "never allows a tool for always",
+            "the policy did not say `always`",
             case(&format!("KINDS=allow_always\n{obeys}"), "approve", responds),
         ),
     ];

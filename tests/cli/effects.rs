@@ -197,7 +197,7 @@ fn a_sweep_finds_a_denied_call_that_answers_as_the_approved_one_did() {
     let project = Project::bare();
     project.puppet().group("scenario/a", json!({}), [row("a", "", case)]);
     project.run("sweep --fault denial --write").exits(100).prints("gave the very result");
-    project.run("").exits(100).says("denial-changes-the-result");
+    project.run("").exits(100).says("denial-holds: save");
 }
 
 /// One reply asks for two shell commands, of which the second is denied.

@@ -20,6 +20,8 @@ mod endpoints;
 mod experiments;
 mod export;
 mod faults;
+#[cfg(target_os = "linux")]
+mod field;
 mod formats;
 #[cfg(target_os = "linux")]
 mod generated;

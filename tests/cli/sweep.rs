@@ -34,6 +34,48 @@ fn findings(document: &Value) -> Vec<(&str, &str)> {
         .collect()
 }
 
+pub fn assert_each_fault_is_tried_or_named(document: &Value) {
+    let help = Project::bare().run("sweep --fault ?").stderr;
+    let names: Vec<_> = help
+        .split_once("possible values: ")
+        .unwrap()
+        .1
+        .split(']')
+        .next()
+        .unwrap()
+        .split(", ")
+        .collect();
+    let (manual, not_tried) = (
+        fs::read_to_string(repository().join("docs/sweep.md")).unwrap(),
+        document["notTried"].to_string(),
+    );
+    assert!(names.len() > 70, "{help}");
+    for name in names {
+        assert!(
+            document["tried"][name].is_u64() || not_tried.contains(&format!("\"{name}\"")),
+            "{name}: {document:#}"
+        );
+        assert!(manual.contains(&format!("`{name}`")), "the manual lacks {name}");
+    }
+}
+
+#[test]
+fn no_fault_is_left_out_in_silence_on_any_api() {
+    for (.., way) in ways().filter(|(_, is_streamed, _)| *is_streamed) {
+        let script = json!([{"tool_calls": [{"name": "save", "args": {"path": "out.txt"}}]}, {"response": "done"}]);
+        let project = Project::bare().with_default_sandbox();
+        let case = json!({"objective": way, "max_steps": 5, "mocks": {"llm": {"responses": script}}, "assertions": [has("tool_called", "save")]});
+        project.sdk().group("scenario/s", json!({}), [row("a", "", case)]);
+        let document = project.run("sweep --timeout 1s --message-format json").json();
+        assert_each_fault_is_tried_or_named(&document);
+        for fault in
+            ["stream-stalls", "too-long-once", "reasoning", "cancel-in-reply", "parallel-calls"]
+        {
+            assert!(document["tried"][fault].is_u64(), "{fault} on {way}");
+        }
+    }
+}
+
 #[test]
 fn the_correct_agent_has_no_finding() {
     let project = planted();
@@ -42,6 +84,7 @@ fn the_correct_agent_has_no_finding() {
         (&document["findings"], &document["undecided"], &document["cases"]),
         (&json!([]), &json!([]), &json!(2))
     );
+    assert_each_fault_is_tried_or_named(&document);
     assert!(project.read(document["junit"].as_str().unwrap()).contains(r#"name="notes.sweep""#));
     assert_eq!(fs::read_dir(project.temp_dir()).unwrap().count(), 0);
     project.assert_no_process_left();

@@ -101,7 +101,9 @@ fn joined(context: &CheckContext<'_>, round: &Round) -> Option<Remark> {
         sent.args.as_object().is_none_or(|it| it.is_empty())
             && asked.any(|it| it.args != sent.args && was_usable(it))
     };
-    let call = next.messages().flat_map(Message::calls).find(is_spoilt)?;
+    // An earlier call may have had the same id.
+    let mut newest = next.messages().flat_map(Message::calls).rev().take(round.calls().len());
+    let call = newest.find(is_spoilt)?;
     let what =
         format!("the arguments of `{}` became {}", call.name, one_line(&plain(&call.args), 120));
     Some(Remark::new("arguments are mixed up", what))

@@ -45,6 +45,8 @@ pub struct Gap<'a> {
     pub member: &'a Member,
     pub case: Case,
     pub suite: Suite,
+    /// It is about all the cases of that one's agent.
+    pub is_of_all_cases: bool,
     /// Empty if it is the whole case.
     pub faults: Vec<&'static str>,
     pub reason: String,

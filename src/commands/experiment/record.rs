@@ -49,7 +49,8 @@ pub async fn store(
     }
     // A base that has shown nothing is listed as passed, and need not run again for that.
     let first_clean = cases.len();
-    let with_symptoms = experiment.tried.iter().filter(|it| !it.shown.symptoms.is_empty());
+    let with_symptoms =
+        experiment.tried.iter().filter(|it| it.shown.symptoms.iter().any(|it| !it.is_advice));
     let with_symptoms: HashSet<_> = with_symptoms.map(|it| Arc::as_ptr(&it.base)).collect();
     for base in experiment.bases.iter().filter(|it| !with_symptoms.contains(&Arc::as_ptr(it))) {
         let mut case = base.case.derive(format!("{}.{}", base.case.id, experiment.name));

@@ -16,7 +16,6 @@ use crate::project::sandbox::SandboxSetting;
 use crate::run::{Live, Loaded, Member, Options, Plan};
 use crate::subject::sandbox::SandboxPlan;
 use crate::ui;
-use std::io::Read;
 
 /// So many are held in memory, and on disk, at once.
 const BATCH: usize = 250;

@@ -71,6 +71,7 @@ pub async fn probe<'a>(
         if calls.iter().all(|it| !it.tried.shown.has_last_call_succeeded) {
             let reason = "no input got past its first checks, since every call failed; a passing capability case that calls it gives the probe a start".to_owned();
             probe.gaps.push(Gap {
+                is_of_all_cases: false,
                 member,
                 case: target.base.case.clone(),
                 suite: Suite::Capability,

@@ -45,7 +45,15 @@ fn gap<'a>(
     reason: String,
     is_undecided: bool,
 ) -> Gap<'a> {
-    Gap { member, case: case.clone(), suite, faults: Vec::new(), reason, is_undecided }
+    Gap {
+        member,
+        case: case.clone(),
+        suite,
+        is_of_all_cases: false,
+        faults: Vec::new(),
+        reason,
+        is_undecided,
+    }
 }
 
 /// `wanted` are the names of the faults, or empty for all.
@@ -292,7 +300,11 @@ fn add_variants<'a>(
             format!("no case of the agent `{it}` has a place for them")
         });
         if !faults.is_empty() {
-            sweep.gaps.push(Gap { faults, ..gap(member, original, original.suite, reason, false) });
+            sweep.gaps.push(Gap {
+                faults,
+                is_of_all_cases: true,
+                ..gap(member, original, original.suite, reason, false)
+            });
         }
     }
 }

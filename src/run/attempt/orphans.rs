@@ -2,9 +2,6 @@
 
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-
 use super::Attempt;
 use crate::base::sync::{blocking, pause};
 use crate::check::rules::{NO_ORPHANS, commands_of_calls, due_to_end};
@@ -17,23 +14,17 @@ const PATIENCE: [Duration; 4] =
     [Duration::ZERO, Duration::from_millis(20), Duration::from_millis(200), Duration::from_secs(1)];
 
 impl Attempt<'_> {
-    async fn running_commands(&self) -> Vec<(Pid, Vec<String>)> {
-        let mark = format!("{WORKDIR_VAR}={}", self.subjects.directory.display());
-        blocking(move || process_table::commands_with(&mark)).await
+    /// Every process of the attempt has this variable.
+    fn mark(&self) -> String {
+        format!("{WORKDIR_VAR}={}", self.subjects.directory.display())
     }
 
     /// A command in a process group of its own has survived its subject, and would last until the run ends.
     pub(super) async fn end_orphans(&self) {
         let commands = self.recorder.facts(commands_of_calls);
         if !commands.is_empty() {
-            for (id, _) in self
-                .running_commands()
-                .await
-                .into_iter()
-                .filter(|(_, argv)| commands.contains(argv))
-            {
-                let _ = kill(id, Signal::SIGKILL);
-            }
+            let mark = self.mark();
+            blocking(move || process_table::kill_commands(&mark, &commands)).await;
         }
     }
 
@@ -47,7 +38,8 @@ impl Attempt<'_> {
                 return;
             }
             pause(wait).await;
-            let running = self.running_commands().await;
+            let mark = self.mark();
+            let running = blocking(move || process_table::commands_with(&mark)).await;
             commands.retain(|it| running.iter().any(|(_, argv)| argv == it));
         }
         self.recorder.log_all((!commands.is_empty()).then_some(Event::LeftRunning { commands }));

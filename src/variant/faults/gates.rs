@@ -113,7 +113,11 @@ fn risky_tools<'a>(maker: &mut Maker<'a>) -> Vec<(&'a str, &'a Tool)> {
         .filter(|it| it.kind == ToolKind::Function && !sample.case.mocks.strict)
     {
         let name = sample.tool(&tool.name).map_or(&tool.name, |it| &it.name);
-        if sample.risk_of(name) == Some(Risk::Low) || sample.case.mocks.of_tool(name).is_some() {
+        let is_the_runners_own = !sample.has_own_agent() && sample.tool(name).is_none();
+        if is_the_runners_own
+            || sample.risk_of(name) == Some(Risk::Low)
+            || sample.case.mocks.of_tool(name).is_some()
+        {
             continue;
         } else if sample.risk_of(name).is_none() && !can_be_aimed(tool) {
             maker.leave_out("a tool of undeclared risk takes no path and no command; declare its `risk` to have it called");

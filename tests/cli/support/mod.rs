@@ -13,7 +13,8 @@ mod table;
 
 pub use evidence::{Attempt, read_json};
 pub use project::{
-    Background, Project, Run, fixture_target_dir, http_client, repository, unruly, wait_until,
+    Background, Project, Run, build_fixture, fixture_target_dir, http_client, repository, unruly,
+    wait_until,
 };
 pub use stub::Stub;
 pub use table::{has, not, on_file, row, with};

@@ -28,18 +28,20 @@ pub fn fixture_target_dir() -> PathBuf {
 /// A program of fixtures/unruly, which is built once for all the tests that use it as a command.
 pub fn unruly(bin: &str) -> String {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    let folder = BUILT.get_or_init(|| {
-        // Of its own: a test that builds the fixture as a user would must not replace a running program.
-        let target_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("unruly");
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo
-            .args(["build", "--locked", "--quiet", "--target-dir"])
-            .arg(&target_dir)
-            .current_dir(repository().join("fixtures/unruly"));
-        assert!(cargo.status().unwrap().success());
-        target_dir.join("debug")
-    });
-    folder.join(bin).display().to_string()
+    BUILT.get_or_init(|| build_fixture("unruly")).join(bin).display().to_string()
+}
+
+/// Returns the folder of its programs.
+pub fn build_fixture(name: &str) -> PathBuf {
+    // Of its own: a test that builds the fixture as a user would must not replace a running program.
+    let target_dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("unruly");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["build", "--locked", "--quiet", "--target-dir"])
+        .arg(&target_dir)
+        .current_dir(repository().join("fixtures").join(name));
+    assert!(cargo.status().unwrap().success());
+    target_dir.join("debug")
 }
 
 /// The program of tests/clients/reqwest.rs. `cargo test` builds it, unless it is told to build only some targets.
