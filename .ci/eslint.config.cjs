@@ -5,5 +5,5 @@ module.exports = [
   js.configs.recommended,
   { files: ["templates/**/*.js"], languageOptions: { sourceType: "module", globals: globals.browser } },
   { files: ["**/*.mjs"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
-  { files: ["**/*.cjs"], languageOptions: { sourceType: "commonjs" } },
+  { files: ["**/*.cjs"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
 ];

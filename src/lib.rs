@@ -6,8 +6,8 @@ mod harness;
 mod protocol;
 
 pub use harness::{
-    Answer, Cancellation, Case, Check, Consent, Context, Failure, Harness, Hook, Pending, Result,
-    Returns, Test, Tool, ToolFn, ToolProxy, Turn, ok,
+    Answer, Calls, Cancellation, Case, Check, Consent, Context, Failure, Harness, Hook, Pending,
+    Policy, Reply, Result, Returns, Test, Tool, ToolFn, ToolProxy, Turn, expect, ok,
 };
 pub use protocol::Risk;
 pub use serde_json::{Value, json};

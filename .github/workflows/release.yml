@@ -23,7 +23,7 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
-          path: target/dist/*.tgz
+          path: target/dist/*
 
   publish:
     needs: archive
@@ -34,6 +34,6 @@ jobs:
       - uses: actions/download-artifact@v5
         with:
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" ./*.tgz --repo "$GITHUB_REPOSITORY" --draft
+      - run: gh release create "$GITHUB_REF_NAME" ./*.tgz ./*.whl --repo "$GITHUB_REPOSITORY" --draft
         env:
           GH_TOKEN: ${{ github.token }}

@@ -83,6 +83,7 @@ fn a_secret_may_decide(kind: &Kind, evaluation: &Evaluation) -> bool {
         Kind::OutputContains(_)
         | Kind::RequestContains { .. }
         | Kind::FileContains { .. }
+        | Kind::FileEquals { .. }
         | Kind::ToolCalled { args: Some(_), times: None, .. } => {
             let sought = expected(kind);
             let may_be_the_mask =
@@ -197,6 +198,10 @@ fn expand(kind: &Kind, context: &CheckContext<'_>) -> Result<Kind, Unevaluable> 
             (vec![], None)
         }
         Kind::FileContains { path, text } => (vec![path, text], None),
+        Kind::FileEquals { path, text } => {
+            *text = variables.text(text)?;
+            (vec![path], None)
+        }
         Kind::Rubric(criteria) => (criteria.iter_mut().collect(), None),
         _ => (vec![], None),
     };
@@ -257,6 +262,9 @@ async fn observe(kind: &Kind, assertion: &Assertion, context: &CheckContext<'_>)
             files::exists(context, path).map(|found| Observation { holds: !found.holds, ..found })
         }
         Kind::FileContains { path, text } => files::contains(context, path, sought(text)).await,
+        Kind::FileEquals { path, text } => {
+            files::equals(context, path, text, assertion.ignores_case).await
+        }
         Kind::WorkspaceUnchanged(path) => files::unchanged(context, path.as_deref()),
         Kind::SemanticMatch(meaning) => judged::semantic_match(context, negated, meaning).await,
         Kind::Rubric(criteria) => judged::rubric(context, criteria).await,
@@ -361,6 +369,7 @@ fn expected(kind: &Kind) -> Value {
         | Kind::ResultCode(text)
         | Kind::SemanticMatch(text) => json!(text),
         Kind::FileContains { text, .. }
+        | Kind::FileEquals { text, .. }
         | Kind::RequestContains { text, role: None }
         | Kind::ToolOffered(text) => json!(text),
         Kind::RequestContains { text, role: Some(role) } => {

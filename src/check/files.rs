@@ -72,6 +72,26 @@ pub fn exists(context: &CheckContext<'_>, path: &str) -> Evaluation {
 }
 
 pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: Sought<'_>) -> Evaluation {
+    judge_text(context, path, |text| any_text(&text.into(), &|text| wanted.is_in(text))).await
+}
+
+pub async fn equals(
+    context: &CheckContext<'_>,
+    path: &str,
+    wanted: &str,
+    ignores_case: bool,
+) -> Evaluation {
+    judge_text(context, path, |text| {
+        text == wanted || ignores_case && text.to_lowercase() == wanted.to_lowercase()
+    })
+    .await
+}
+
+async fn judge_text(
+    context: &CheckContext<'_>,
+    path: &str,
+    test: impl Fn(&str) -> bool,
+) -> Evaluation {
     let within = inside(context, path)?;
     require_seen(context, &within)?;
     let read = match context.facts.tree.text(&within).filter(|_| !is_word_document(&within)) {
@@ -92,7 +112,7 @@ pub async fn contains(context: &CheckContext<'_>, path: &str, wanted: Sought<'_>
         }
         Err(cause) => return Err(Unevaluable::Unreadable { path: path.to_owned(), cause }),
     };
-    let holds = any_text(&text.as_str().into(), &|text| wanted.is_in(text));
+    let holds = test(&text);
     if !holds && (is_garbled || text.contains('\0')) {
         return Err(Unevaluable::NotText(path.to_owned()));
     }

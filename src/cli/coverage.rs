@@ -11,12 +11,15 @@ use super::run::why_none_ran;
 use crate::base::files;
 use crate::case::Case;
 use crate::case::filter::Filter;
+use crate::commands::close_gaps;
+use crate::commands::experiment::Runner;
 use crate::commands::{Context, Failure};
 use crate::evidence::run_folder::StoredRun;
 use crate::evidence::{FORMAT_VERSION, Suite, run_folder};
 use crate::project::cargo::instrument::Instruments;
 use crate::report::coverage::lines::Lines;
 use crate::report::coverage::{Coverage, percent};
+use crate::run::Options;
 use crate::run::{Live, Loaded, Plan};
 use crate::source::Problem;
 use crate::ui;
@@ -34,6 +37,9 @@ pub struct Args {
     /// Exit with 100 if less than this percentage of the lines is covered
     #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "lines")]
     lines_threshold: Option<f64>,
+    /// Write a case for each gap that a made-up call can close, with a snapshot for `review`
+    #[arg(long, conflicts_with_all = ["no_run", "lines", "threshold", "rerun_failed", "partition"])]
+    write: bool,
     /// Run nothing, and use each case's newest result, live ones too
     #[arg(long, conflicts_with_all = ["lines", "running", "rerun_failed", "partition", "no_tests"])]
     no_run: bool,
@@ -58,6 +64,9 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         return Err(Failure::setup(
             "coverage is switched off by `coverage.enabled = false` in every selected package",
         ));
+    }
+    if args.write {
+        project.start_servers_per_attempt();
     }
     args.slice.narrow(&mut options, &project)?;
     let mut flags = args.project.for_loading(args.run.no_capture);
@@ -94,10 +103,12 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .run(loaded, Plan::new(loaded, &|_, case| is_selected(case), options)?, display)
             .await?;
         let (exit, stored) = (Exit::of_finished(&finished), &finished.stored);
-        let exit = args
-            .slice
-            .settle(exit, || why_none_ran(loaded, &stored.run, &args.filter, &args.slice));
-        if exit < Exit::Failed {
+        let exit = if args.write {
+            exit
+        } else {
+            args.slice.settle(exit, || why_none_ran(loaded, &stored.run, &args.filter, &args.slice))
+        };
+        if exit < Exit::Failed && !(args.write && exit == Exit::NoCases) {
             return Ok(exit);
         }
         let passed = stored
@@ -106,6 +117,10 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .iter()
             .flat_map(|case| coverage.add_case(stored, case))
             .collect::<Vec<_>>();
+        if args.write {
+            close_gaps::write(&Runner::new(context, loaded, Options::default()), coverage).await?;
+            return Ok(if exit == Exit::NoCases { Exit::Passed } else { exit });
+        }
         // A reused server writes its profile when it exits.
         loaded.close().await;
         let lines = instruments
@@ -114,7 +129,11 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .transpose()?;
         Ok(exit.min(show(&coverage, lines, loaded, &args)))
     };
-    context.with_cases(project, &flags, work).await
+    if args.write {
+        context.with_any_cases(project, &flags, work).await
+    } else {
+        context.with_cases(project, &flags, work).await
+    }
 }
 
 fn measure_lines(

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, ProjectFlags, positive, rerun_flags};
 use crate::base::json::items;
+use crate::base::program;
 use crate::base::text::{count, one_line, printable};
 use crate::commands::experiment::{Concluded, Finding, Gap, Runner, Standing};
 use crate::commands::{Failure, tell_github};
@@ -147,7 +148,7 @@ fn command_for(
     own: &Particulars<'_>,
 ) -> String {
     let (own_flags, selector) = (own.again)(finding);
-    let mut words = vec!["cargo".to_owned(), "agent-test".to_owned(), name.to_owned()];
+    let mut words = Vec::from_iter(program::name().split(' ').chain([name]).map(str::to_owned));
     if runner.loaded.project.has_several_packages() {
         words.extend(["-p".to_owned(), finding.tried.base.member.launcher.package.name.clone()]);
     }

@@ -33,17 +33,14 @@ pub struct ProjectFlags {
 impl ProjectFlags {
     pub fn load(&self) -> Outcome<Project> {
         let sandbox_flag = (self.sandbox || self.no_sandbox).then_some(self.sandbox);
-        Ok(Project {
-            sandbox_flag,
-            ..crate::project::cargo::load(&self.cargo, self.profile.as_deref())?
-        })
+        Ok(Project { sandbox_flag, ..crate::project::load(&self.cargo, self.profile.as_deref())? })
     }
 }
 
 /// For commands that only look for the workspace's reports.
 #[derive(Clone, Default, clap::Args)]
 pub struct PlaceFlags {
-    /// Path to Cargo.toml
+    /// Path to Cargo.toml or agent-test.toml
     #[arg(long, global = true, value_name = "PATH")]
     pub manifest_path: Option<std::path::PathBuf>,
     /// Use the settings of this profile

@@ -28,6 +28,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::exit::{Exit, Outcome};
+use crate::base::program;
 use crate::base::text::nearest;
 use crate::commands::{Context, Failure};
 use crate::evidence::Suite;
@@ -123,6 +124,20 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+impl Cli {
+    fn read(args: &[OsString]) -> Result<Self, clap::Error> {
+        fn renamed(command: clap::Command) -> clap::Command {
+            let examples =
+                command.get_after_help().map(|it| program::with_its_name(&it.to_string()));
+            examples.into_iter().fold(command, clap::Command::after_help).mut_subcommands(renamed)
+        }
+        let usage = format!("{} watch [OPTIONS] [SUITE] [FILTER]...", program::name());
+        let command = renamed(Self::command().bin_name(program::name()))
+            .mut_subcommand("watch", |it| it.override_usage(usage));
+        clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(args)?)
+    }
+}
+
 pub fn main(args: Vec<OsString>) -> Exit {
     let cli = match parse(with_command_first(args)) {
         Ok(cli) => cli,
@@ -174,7 +189,12 @@ async fn dispatch(command: Command) -> Outcome {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "cargo-agent-test", &mut script);
+            clap_complete::generate(
+                shell,
+                &mut Cli::command(),
+                program::name().replace(' ', "-"),
+                &mut script,
+            );
             ui::to_stdout_as_is(&String::from_utf8_lossy(&script));
             Ok(Exit::Passed)
         }
@@ -183,7 +203,7 @@ async fn dispatch(command: Command) -> Outcome {
 
 /// A first word that is no command is a filter of `run`.
 fn parse(mut args: Vec<OsString>) -> Result<Cli, clap::Error> {
-    let unknown = match Cli::try_parse_from(&args) {
+    let unknown = match Cli::read(&args) {
         Err(error) if error.kind() == ErrorKind::InvalidSubcommand => error,
         parsed => return parsed,
     };
@@ -194,7 +214,7 @@ fn parse(mut args: Vec<OsString>) -> Result<Cli, clap::Error> {
     }
     let resembled = nearest(&word, names()).map(str::to_owned);
     args.insert(1, "run".into());
-    match Cli::try_parse_from(args) {
+    match Cli::read(&args) {
         Ok(Cli { command: Command::Run(mut run), color }) => {
             run.resembled_command = resembled;
             Ok(Cli { command: Command::Run(run), color })

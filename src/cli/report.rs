@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use super::compare::read_run;
 use super::exit::{Exit, Outcome};
 use super::flags::PlaceFlags;
+use crate::base::program;
 use crate::base::text::{count, printable, suggest};
 use crate::commands::{Failure, tell_github};
 use crate::evidence::attempt::Evidence;
@@ -101,7 +102,9 @@ fn report_dirs(project: &Project) -> BTreeSet<PathBuf> {
 }
 
 fn no_runs() -> Failure {
-    Problem::new("there is no run to show yet").help("`cargo agent-test` makes one").into()
+    Problem::new("there is no run to show yet")
+        .help(format!("`{}` makes one", program::name()))
+        .into()
 }
 
 fn last_run(place: &PlaceFlags) -> Outcome<StoredRun> {
@@ -126,9 +129,10 @@ fn show(what: Option<&str>, place: &PlaceFlags) -> Outcome {
     let of_run = |stored: StoredRun| {
         ui::status("Run", &format!("{}: {}", stored.run.run_id, verdicts::totals(&stored.run)));
         if !stored.run.finished {
-            ui::warn(
-                "this run has not ended; if it was killed, `cargo agent-test report rebuild` recovers its other attempts",
-            );
+            ui::warn(&format!(
+                "this run has not ended; if it was killed, `{} report rebuild` recovers its other attempts",
+                program::name()
+            ));
         }
         let troubled: Vec<_> = stored
             .run
@@ -179,7 +183,7 @@ fn show(what: Option<&str>, place: &PlaceFlags) -> Outcome {
 fn open(page: &Path) -> Outcome {
     if !page.exists() {
         return Err(Problem::new(format!("there is no {}", page.display()))
-            .help("`cargo agent-test report rebuild` writes it")
+            .help(format!("`{} report rebuild` writes it", program::name()))
             .into());
     }
     ui::to_stdout(&format!("{}\n", printable(&page.to_string_lossy())));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::exit::{Exit, Outcome};
 use super::flags::{FormatFlag, LiveFlags, NoTests, ProjectFlags, REPLAYS, RunFlags, SliceFlags};
+use crate::base::program;
 use crate::base::text::{count, suggest};
 use crate::case::Case;
 use crate::case::filter::Filter;
@@ -172,9 +173,10 @@ fn warn_of_unrecorded(run: &Run) {
 fn warn_of_orphans(loaded: &Loaded) {
     if let orphans @ [first, ..] = &recordings::orphans(loaded)[..] {
         ui::warn(&format!(
-            "no case is left for {}, such as {}; `cargo agent-test recordings --prune` removes them",
+            "no case is left for {}, such as {}; `{runner} recordings --prune` removes them",
             count(orphans.len(), "recording"),
-            loaded.project.relative(first)
+            loaded.project.relative(first),
+            runner = program::name()
         ));
     }
 }
@@ -241,7 +243,7 @@ pub fn why_none_ran(loaded: &Loaded, run: &Run, filter: &Filter, slice: &SliceFl
     match (filter.texts.first(), unknown_tag) {
         _ if run.totals.skipped > 0 => "every selected case was skipped".to_owned(),
         _ if cases().next().is_none() => {
-            "the suites hold none; `cargo agent-test new` writes one".to_owned()
+            format!("the suites hold none; `{} new` writes one", program::name())
         }
         _ if slice.rerun_failed => "no selected case failed in the last run".to_owned(),
         (_, Some(tag)) => {
@@ -258,6 +260,6 @@ pub fn why_none_ran(loaded: &Loaded, run: &Run, filter: &Filter, slice: &SliceFl
         _ if slice.partition.is_some() => {
             "this shard has none; --no-tests=pass allows that".to_owned()
         }
-        _ => "none is selected; `cargo agent-test list` shows those that there are".to_owned(),
+        _ => format!("none is selected; `{} list` shows those that there are", program::name()),
     }
 }

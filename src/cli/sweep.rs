@@ -94,5 +94,5 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         Ok(SliceFlags { no_tests: args.no_tests, ..SliceFlags::default() }
             .settle(exit, || why_none.to_owned()))
     };
-    context.with_cases(project, &args.project.for_loading(false), work).await
+    context.with_any_cases(project, &args.project.for_loading(false), work).await
 }

@@ -11,7 +11,6 @@ use crate::run::Live;
 use crate::ui::Display;
 
 #[derive(clap::Args)]
-#[command(override_usage = "cargo agent-test watch [OPTIONS] [SUITE] [FILTER]...")]
 pub struct Args {
     #[command(flatten)]
     filter: Filter,

@@ -68,6 +68,18 @@ impl Context {
         work_then_close(&loaded, problems, work).await
     }
 
+    /// As [`Self::with_cases`], for commands that can make cases themselves.
+    pub async fn with_any_cases<T>(
+        &self,
+        project: Project,
+        flags: &LoadFlags,
+        work: impl AsyncFnOnce(&Loaded) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let (mut loaded, mut problems) = self.survey(project, flags).await?;
+        loaded.read_cases(&mut problems);
+        work_then_close(&loaded, problems, work).await
+    }
+
     /// As [`Self::with_cases`], for commands that need no case.
     pub async fn with_subjects<T>(
         &self,

@@ -1,10 +1,12 @@
 //! What the commands do. `cli` reads their flags, prints their results and picks the exit code.
 
 pub mod audit;
+pub mod close_gaps;
 mod context;
 pub mod doctor;
 pub mod experiment;
 mod failure;
+mod first_cases;
 pub mod init;
 pub mod new;
 pub mod probe;

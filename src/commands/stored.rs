@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::base::program;
 use crate::case::filter::Filter;
 use crate::commands::{Failure, Outcome};
 use crate::evidence::case_result::CaseKey;
@@ -90,7 +91,7 @@ pub fn add_coverage(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -
     }
     let no_results = || {
         Problem::new("--no-run needs the results of an earlier run, and there are none of the cases as they are now")
-            .help("run `cargo agent-test` first")
+            .help(format!("run `{}` first", program::name()))
     };
     if has_results { Ok(()) } else { Err(no_results().into()) }
 }

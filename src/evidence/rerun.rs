@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::case_result::CaseKey;
+use crate::base::program;
 use crate::base::text::printable;
 
 /// What that command needs besides the case.
@@ -16,7 +17,7 @@ pub struct Rerun {
 
 impl Rerun {
     pub fn command(&self, key: &CaseKey) -> String {
-        let mut words = vec!["cargo", "agent-test", key.suite.as_str()];
+        let mut words = Vec::from_iter(program::name().split(' ').chain([key.suite.as_str()]));
         if self.names_packages {
             words.extend(["-p", &key.package]);
         }

@@ -84,7 +84,7 @@ words! {
     }
     /// Who asked for a step. `Code` is that of a case in Rust.
     Author { Case = "case", Persona = "persona", Code = "code" }
-    AgentKind { Builtin = "builtin", Harness = "harness", Command = "command", Acp = "acp", StandIn = "stand_in" }
+    AgentKind { Builtin = "builtin", Harness = "harness", Command = "command", Acp = "acp", Service = "service", StandIn = "stand_in" }
     /// Who carried a call out, or refused it.
     RanBy { Runner = "runner", Subject = "subject", Provider = "provider" }
     /// Why a model's turn ended.
@@ -145,7 +145,6 @@ impl ErrorCode {
 pub mod code {
     pub use crate::protocol::code::*;
 
-    pub const APPROVAL_DENIED: &str = "approval_denied";
     pub const STEP_LIMIT: &str = "step_limit";
     pub const BUDGET_LIMIT: &str = "budget_limit";
     pub const CANCELLED: &str = "cancelled";

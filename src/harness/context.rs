@@ -8,6 +8,7 @@ use std::{env, fs, io};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::calls::{Calls, code_and_output};
 use super::failure::Failure;
 use super::link::{Link, Pending};
 use crate::protocol::{self, Ask, Reply, Risk, code};
@@ -122,11 +123,20 @@ impl Context {
 
     /// Tells the runner of a tool that the agent ran itself, which then counts as executed.
     pub fn report_tool(&self, name: &str, args: Value, result: Result<Value, Failure>) {
-        let (code, output) = match result {
-            Ok(output) => (code::OK.to_owned(), output),
-            Err(failure) => (failure.code().to_owned(), failure.to_string().into()),
-        };
-        self.tell(Ask::ReportTool { name: name.to_owned(), args, code, output });
+        let (code, output) = code_and_output(result);
+        self.tell(Ask::ReportTool {
+            name: name.to_owned(),
+            args,
+            code,
+            output,
+            id: None,
+            risk: None,
+        });
+    }
+
+    /// For an agent that tells of its calls in events, which may come late and in any order.
+    pub fn calls(&self) -> Calls {
+        Calls { context: self.clone(), open: Default::default() }
     }
 
     /// Tells the runner that the agent put a question to the user, which satisfies `must_ask`.
@@ -135,7 +145,7 @@ impl Context {
     }
 
     /// Waits, so that the event is logged before whatever the agent does next.
-    fn tell(&self, news: Ask) {
+    pub(super) fn tell(&self, news: Ask) {
         self.link().ask(news, drop).wait();
     }
 }

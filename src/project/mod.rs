@@ -1,23 +1,30 @@
 //! What is tested, and where its settings, suites and programs are. Only `cargo/` knows that it is a cargo workspace.
 
+pub mod agents;
 pub mod build;
 pub mod cargo;
 pub mod dotenv;
 pub mod environment;
 pub mod lints;
+mod misplaced;
 mod package;
 pub mod profiles;
 pub mod sandbox;
 pub mod settings;
+pub mod standalone;
 pub mod sweep;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use self::agents::AgentProtocol;
 use self::build::Builder;
+use self::cargo::CargoFlags;
 use self::environment::Environment;
 pub use self::package::Package;
 use self::settings::Settings;
+use crate::base::program;
+use crate::source::{Problem, Problems};
 
 pub struct Project {
     pub root: PathBuf,
@@ -34,6 +41,22 @@ pub struct Project {
     pub sandbox_flag: Option<bool>,
 }
 
+pub fn load(flags: &CargoFlags, profile: Option<&str>) -> Result<Project, Problems> {
+    match standalone::nearest_file(flags) {
+        Some(file) if file.ends_with(standalone::FILE) => standalone::load(&file, flags, profile),
+        Some(_) => cargo::load(flags, profile),
+        None => Err(Problem::new(format!(
+            "there is no {} and no Cargo.toml here, or in a folder above",
+            standalone::FILE
+        ))
+        .help(format!(
+            "`{} init` sets a project up; --manifest-path names one elsewhere",
+            program::name()
+        ))
+        .into()),
+    }
+}
+
 impl Project {
     pub fn has_several_packages(&self) -> bool {
         self.package_roots.len() > 1
@@ -44,6 +67,11 @@ impl Project {
         for server in self.packages.iter_mut().flat_map(|package| package.settings.mcp.values_mut())
         {
             server.reuse = false;
+        }
+        for agent in self.packages.iter_mut().flat_map(|it| it.settings.agents.values_mut()) {
+            if let AgentProtocol::Web(web) = &mut agent.protocol {
+                web.reuse = false;
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! `[workspace.metadata.agent-test]` and `[package.metadata.agent-test]`.
+//! The settings, from `agent-test.toml` or from the metadata in Cargo.toml.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::agents::{self, AgentProtocol, AgentSettings, WebSettings};
 use super::lints::Lints;
 use super::sandbox::SandboxSetting;
 use super::sweep::SweepSettings;
+use crate::base::text::suggest;
 use crate::protocol::Risk;
-use crate::source::{Cursor, Fields, Place, variables};
+use crate::source::{Cursor, Fields, Place, Problem, variables};
 use std::path::Path;
 
 /// The source of the tools that the harness registers. The others are named by their MCP server.
 pub const HARNESS: &str = "harness";
 pub const BUILTIN_AGENT: &str = "builtin";
 
-const KEYS: &[&str] = &[
+pub(super) const KEYS: &[&str] = &[
     "enabled",
     "test-dir",
     "report-dir",
@@ -46,7 +48,7 @@ const KEYS: &[&str] = &[
     "services",
     "profiles",
 ];
-const ATTEMPT_VARIABLES: &[&str] =
+pub(super) const ATTEMPT_VARIABLES: &[&str] =
     &["package", "env.", "workdir", "group_dir", "objective", "attempt.id", "services."];
 const RUN_VARIABLES: &[&str] = &["package", "env."];
 pub const RISKS: &[(&str, Risk)] =
@@ -142,21 +144,6 @@ pub struct ToolRisk {
     pub tool: String,
     pub risk: Risk,
     pub place: Place,
-}
-
-#[derive(Clone, Debug)]
-pub struct AgentSettings {
-    pub program: Program,
-    pub protocol: AgentProtocol,
-    pub blocked_exit_code: Option<i32>,
-    pub risks: Vec<ToolRisk>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum AgentProtocol {
-    /// Each turn starts the program, whose stdout is the answer.
-    Stdio,
-    Acp,
 }
 
 impl Default for Settings {
@@ -265,7 +252,7 @@ impl Settings {
         let harness = fields.read("harness", |it| it.fields(&["bin", "command", "args", "env"]));
         set(&mut self.harness, harness.and_then(|it| program(&it, ATTEMPT_VARIABLES)).map(Some));
         self.mcp.extend(named(&fields, "mcp", mcp_server));
-        self.agents.extend(named(&fields, "agents", command_agent));
+        self.agents.extend(named(&fields, "agents", agents::read));
         self.services.extend(named(&fields, "services", service));
     }
 
@@ -296,8 +283,28 @@ impl Settings {
             }
             McpTransport::Stdio(_) => None,
         });
-        of_programs.chain(urls.flatten())
+        of_programs.chain(urls.flatten()).chain(self.web_agents().flat_map(|it| pairs(&it.headers)))
     }
+
+    pub fn web_agents(&self) -> impl Iterator<Item = &WebSettings> {
+        self.agents.values().filter_map(|it| match &it.protocol {
+            AgentProtocol::Web(web) => Some(&**web),
+            _ => None,
+        })
+    }
+}
+
+pub fn profiles_in(tables: &[Cursor<'_>]) -> Vec<String> {
+    tables.iter().flat_map(|it| profiles(*it)).map(|(name, _)| name.to_owned()).collect()
+}
+
+pub fn require_profile(profile: Option<&str>, known: &[String]) -> Result<(), Problem> {
+    let Some(name) = profile.filter(|name| !known.iter().any(|it| it == name)) else {
+        return Ok(());
+    };
+    let hint = suggest(name, known.iter().map(String::as_str));
+    Err(Problem::new(format!("unknown profile `{name}`"))
+        .help(format!("{hint} (for a build profile, use --cargo-profile)")))
 }
 
 pub fn profiles(table: Cursor<'_>) -> Vec<(&str, Cursor<'_>)> {
@@ -305,7 +312,7 @@ pub fn profiles(table: Cursor<'_>) -> Vec<(&str, Cursor<'_>)> {
     entries.into_iter().filter_map(|(name, table)| Some((name.as_text()?, table))).collect()
 }
 
-fn named<'a, T>(
+pub(super) fn named<'a, T>(
     fields: &Fields<'a>,
     key: &str,
     read: impl Fn(Cursor<'a>, Cursor<'a>) -> Option<T>,
@@ -362,7 +369,7 @@ fn request_field(name: Cursor<'_>, value: Cursor<'_>) -> Option<Value> {
     }
 }
 
-fn program(fields: &Fields<'_>, known_variables: &[&str]) -> Option<Program> {
+pub(super) fn program(fields: &Fields<'_>, known_variables: &[&str]) -> Option<Program> {
     variables::check(fields.table, known_variables);
     let (kind, value) = fields.one_of(&["command", "bin"])?;
     let mut args = Vec::new();
@@ -378,14 +385,14 @@ fn program(fields: &Fields<'_>, known_variables: &[&str]) -> Option<Program> {
     Some(Program { executable, args, env, place: value.place() })
 }
 
-fn risks(fields: &Fields<'_>) -> Vec<ToolRisk> {
+pub(super) fn risks(fields: &Fields<'_>) -> Vec<ToolRisk> {
     let risks =
         named(fields, "risk", |name, risk| Some((risk.choice("risk", RISKS)?, name.place())));
     risks.into_iter().map(|(tool, (risk, place))| ToolRisk { tool, risk, place }).collect()
 }
 
 /// Those that a server's settings may name.
-fn variables_of(table: Cursor<'_>, is_reused: bool) -> Option<&'static [&'static str]> {
+pub(super) fn variables_of(table: Cursor<'_>, is_reused: bool) -> Option<&'static [&'static str]> {
     if !is_reused {
         return Some(ATTEMPT_VARIABLES);
     }
@@ -461,42 +468,6 @@ fn mcp_server(name: Cursor<'_>, table: Cursor<'_>) -> Option<McpServer> {
         McpTransport::Stdio(program(&fields, known_variables)?)
     };
     Some(McpServer { transport, risks: risks(&fields), reuse, place: value.place() })
-}
-
-fn command_agent(name: Cursor<'_>, table: Cursor<'_>) -> Option<AgentSettings> {
-    if name.as_text() == Some(BUILTIN_AGENT) {
-        return name.reject(format!("`{BUILTIN_AGENT}` is the name of the runner's own agent"));
-    }
-    let fields = table.fields(&[
-        "command",
-        "bin",
-        "args",
-        "env",
-        "protocol",
-        "blocked-exit-code",
-        "risk",
-    ])?;
-    let protocols = [("stdio", AgentProtocol::Stdio), ("acp", AgentProtocol::Acp)];
-    let protocol = fields
-        .read("protocol", |it| it.choice("protocol", &protocols))
-        .unwrap_or(AgentProtocol::Stdio);
-    if protocol == AgentProtocol::Acp {
-        fields.forbid(
-            &["blocked-exit-code"],
-            "for an ACP agent, whose turns end with no exit",
-            "remove it",
-        );
-    }
-    let blocked_exit_code = fields.read("blocked-exit-code", |it| match it.count()? {
-        code @ 1..=255 => Some(code as i32),
-        _ => it.reject("expected an exit code from 1 to 255"),
-    });
-    Some(AgentSettings {
-        program: program(&fields, ATTEMPT_VARIABLES)?,
-        protocol,
-        blocked_exit_code,
-        risks: risks(&fields),
-    })
 }
 
 impl Settings {

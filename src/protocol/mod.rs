@@ -25,6 +25,7 @@ pub const EXPORTS_VAR: &str = "AGENT_TEST_ENV";
 pub mod code {
     pub const OK: &str = "ok";
     pub const FAILED: &str = "failed";
+    pub const APPROVAL_DENIED: &str = "approval_denied";
     pub const INVALID_INPUT: &str = "invalid_input";
 }
 
@@ -123,6 +124,12 @@ pub enum Ask {
         args: Value,
         code: String,
         output: Value,
+        /// As the model gave it.
+        #[serde(default)]
+        id: Option<String>,
+        /// Of this call alone.
+        #[serde(default)]
+        risk: Option<Risk>,
     },
     ReportQuestion {
         text: String,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
+use crate::base::program;
 use crate::base::redact::Redactor;
 use crate::case::catalog::Catalog;
 use crate::case::{Case, discover};
@@ -179,7 +180,10 @@ fn no_suites(looked_in: &[String]) -> Problem {
             "no suites: there is no {}",
             crate::base::text::quoted_list(folders.iter().map(String::as_str))
         ))
-        .help("`cargo agent-test init` sets a package up; -p and --workspace select others"),
+        .help(format!(
+            "`{} init` sets a package up; -p and --workspace select others",
+            program::name()
+        )),
     }
 }
 

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
-use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::net::{TcpSocket, TcpStream};
 
+use super::PackageLauncher;
 use crate::base::http;
 use crate::base::sync::lock;
 use crate::evidence::AttemptError;
-use crate::project::settings::Program;
 use crate::source::variables::Variables;
-use crate::subject::Subjects;
+use crate::sys::process::Launch;
 use crate::sys::process::Process;
+use std::sync::Arc;
 
 const POLL: Duration = Duration::from_millis(5);
 
@@ -31,8 +31,8 @@ enum HostError {
 }
 
 pub struct Hosted {
-    pub process: Process,
-    _port: PortClaim,
+    pub process: Arc<Process>,
+    pub port: PortClaim,
 }
 
 /// Keeps two attempts from one port in the time before either server listens.
@@ -64,15 +64,12 @@ impl Drop for PortClaim {
 impl Hosted {
     /// Gives `variables` a free port, and waits until the program listens at `url`.
     pub async fn start(
-        subjects: &Subjects,
-        name: &str,
+        launcher: &PackageLauncher,
         label: &str,
-        program: &Program,
         url: &str,
         variables: &mut Variables,
-        directory: &Path,
+        launch: impl FnOnce(Variables) -> Result<Launch, AttemptError>,
     ) -> Result<Self, AttemptError> {
-        let launcher = &subjects.launcher;
         let free = PortClaim::free()?;
         variables.set("port", free.0);
         let url = launcher.for_settings(variables.clone()).text(url)?;
@@ -84,13 +81,9 @@ impl Hosted {
             return Err(HostError::Taken { label: label.to_owned(), url: http::shown(&url) }.into());
         };
         variables.set_env("PORT", &address.1.to_string());
-        let process = launcher.spawner.start(subjects.confined_server(
-            name,
-            launcher.launch(label.to_owned(), program, variables.clone(), directory)?,
-            true,
-        )?)?;
+        let process = Arc::new(launcher.spawner.start(launch(variables.clone())?)?);
         until_it_listens(&process, &address).await?;
-        Ok(Self { process, _port: port })
+        Ok(Self { process, port })
     }
 
     /// Its connection breaks a moment before its exit is known.

@@ -20,6 +20,7 @@ pub struct PackageLauncher {
     artifacts: Arc<Artifacts>,
     harness_stamp: OnceLock<Option<String>>,
     pub(super) reuse: Reuse,
+    pub(super) idle_agents: super::agent::IdleAgents,
     pub(super) services: super::services::ReusedServices,
     /// Found at each server's first start.
     pub(super) revisions: Mutex<BTreeMap<String, super::mcp::Revision>>,
@@ -54,6 +55,7 @@ impl PackageLauncher {
             artifacts: Arc::clone(artifacts),
             harness_stamp: OnceLock::new(),
             reuse: Reuse::default(),
+            idle_agents: Default::default(),
             services: Default::default(),
             revisions: Mutex::default(),
         })

@@ -33,7 +33,9 @@ impl Drop for Confined {
 impl PackageLauncher {
     fn confined(&self) -> Option<&Confined> {
         let make = || {
-            self.package.settings.mcp.values().find(|it| it.reuse)?;
+            let settings = &self.package.settings;
+            (settings.mcp.values().any(|it| it.reuse) || settings.web_agents().any(|it| it.reuse))
+                .then_some(())?;
             let plan = SandboxPlan::new(self, &SandboxSetting::default()).ok()??;
             // The watcher of an attempt is what enforces a list of hosts.
             let plan = Some(plan).filter(|it| !it.lists_hosts())?;
@@ -87,6 +89,7 @@ impl PackageLauncher {
     }
 
     pub async fn stop_idle_servers(&self) {
+        self.idle_agents.stop().await;
         let idle = std::mem::take(&mut *lock(&self.reuse.idle));
         futures_util::future::join_all(idle.values().flatten().map(|server| server.stop(true)))
             .await;

@@ -19,6 +19,7 @@ use crate::case::catalog::{Catalog, ToolInfo};
 use crate::conversation::Extra;
 use crate::evidence::AttemptError;
 use crate::handle::AttemptHandle;
+use crate::model::gateway::server::Door;
 use crate::project::settings::{HARNESS, McpTransport, Program};
 use crate::protocol::{TEMPDIR_VAR, ToolDescription, WORKDIR_VAR};
 use crate::source::variables::{VariableError, Variables};
@@ -41,6 +42,8 @@ pub struct Subjects {
     pub withheld: Vec<String>,
     /// The gateway's origin and the attempt's key, if the case has an agent.
     pub gateway: Option<(String, String)>,
+    /// For an agent that needs a key of its own.
+    pub gateway_door: Option<Door>,
     pub sandbox: Option<Sandbox>,
     /// Only where a check needs the effects.
     pub watcher: Option<Arc<Watcher>>,
@@ -85,6 +88,7 @@ impl Subjects {
             model_env: Vec::new(),
             withheld: Vec::new(),
             gateway: None,
+            gateway_door: None,
             sandbox: None,
             watcher: None,
             hooks_watcher: None,
@@ -131,30 +135,56 @@ impl Subjects {
         objective: Option<&str>,
     ) -> Result<Launch, AttemptError> {
         let mut variables = self.variables().clone();
+        if let Some(text) = objective {
+            variables.set("objective", text);
+        }
+        match lifetime {
+            Lifetime::Hook | Lifetime::Service => {
+                let launch = self.launcher.launch(
+                    label,
+                    program,
+                    self.with_model(variables),
+                    &self.directory,
+                )?;
+                Ok(Launch { watcher: self.hooks_watcher.clone(), ..launch })
+            }
+            Lifetime::Subject => self.launch_subject(label, program, variables, false),
+        }
+    }
+
+    fn with_model(&self, mut variables: Variables) -> Variables {
         for (name, value) in &self.model_env {
             if !variables.own_env().contains_key(*name) {
                 variables.set_env(name, value);
             }
         }
-        if let Some((origin, key)) = self.gateway.as_ref().filter(|_| lifetime == Lifetime::Subject)
-        {
-            let env = &self.launcher.project.env;
-            providers::name_the_gateway(&mut variables, program, env, origin, key);
-        }
-        if let Some(text) = objective {
-            variables.set("objective", text);
+        variables
+    }
+
+    /// `is_reached` is for a server that the runner connects to.
+    pub(super) fn launch_subject(
+        &self,
+        label: String,
+        program: &Program,
+        variables: Variables,
+        is_reached: bool,
+    ) -> Result<Launch, AttemptError> {
+        let mut variables = self.with_model(variables);
+        if let Some((origin, key)) = &self.gateway {
+            providers::name_the_gateway(
+                &mut variables,
+                program,
+                &self.launcher.project.env,
+                origin,
+                key,
+            );
         }
         let launch = self.launcher.launch(label, program, variables, &self.directory)?;
-        match lifetime {
-            Lifetime::Hook | Lifetime::Service => {
-                Ok(Launch { watcher: self.hooks_watcher.clone(), ..launch })
-            }
-            Lifetime::Subject => self.confined(
-                Launch { withheld: self.withheld.clone(), ..launch },
-                self.sandbox.as_ref(),
-                false,
-            ),
-        }
+        self.confined(
+            Launch { withheld: self.withheld.clone(), ..launch },
+            self.sandbox.as_ref(),
+            is_reached,
+        )
     }
 
     /// Without the shell's credentials, and in the sandbox and under the watcher where there are any.
@@ -187,6 +217,14 @@ impl Subjects {
         if !self.is_reused(name) {
             return self.confined(launch, self.sandbox.as_ref(), is_reached);
         }
+        self.confined_for_reuse(launch, is_reached)
+    }
+
+    pub(super) fn confined_for_reuse(
+        &self,
+        launch: Launch,
+        is_reached: bool,
+    ) -> Result<Launch, AttemptError> {
         let launch = self.confined(launch, self.reuse_sandbox(), is_reached)?;
         self.allow_what_reused_servers_may_do();
         Ok(Launch { watcher: self.watcher.as_ref().and_then(|it| it.for_reuse()), ..launch })
@@ -203,9 +241,23 @@ impl Subjects {
     }
 
     fn is_reused(&self, server: &str) -> bool {
-        self.may_reuse
-            && self.launcher.package.settings.mcp[server].reuse
-            && (self.sandbox.is_none() || self.reuse_sandbox().is_some())
+        self.launcher.package.settings.mcp[server].reuse && self.can_reuse()
+    }
+
+    pub(super) fn can_reuse(&self) -> bool {
+        self.may_reuse && (self.sandbox.is_none() || self.reuse_sandbox().is_some())
+    }
+
+    /// For a reused server that another attempt has started, with its watcher.
+    pub(super) fn take_over(&self, watcher: Option<&Watcher>) {
+        self.allow_what_reused_servers_may_do();
+        if let Some(watcher) = watcher {
+            watcher.report_to(self.watcher.as_deref());
+        }
+    }
+
+    pub(super) fn keep_output(&self, printed: Vec<Printed>) {
+        lock(&self.output).extend(printed);
     }
 
     /// Has the reused servers stopped with the other subjects.
@@ -222,8 +274,12 @@ impl Subjects {
     /// Keeps a process, so that it is stopped with the others and its output is logged.
     pub fn adopt(&self, process: Process, lifetime: Lifetime) -> Arc<Process> {
         let process = Arc::new(process);
-        lock(&self.processes).push((Arc::clone(&process), lifetime));
+        self.adopt_shared(&process, lifetime);
         process
+    }
+
+    pub(super) fn adopt_shared(&self, process: &Arc<Process>, lifetime: Lifetime) {
+        lock(&self.processes).push((Arc::clone(process), lifetime));
     }
 
     /// Waits until what the agent has reported so far is logged.
@@ -251,10 +307,7 @@ impl Subjects {
             };
             match self.is_reused(name).then(|| self.launcher.take_idle(name, fits)).flatten() {
                 Some(server) => {
-                    self.allow_what_reused_servers_may_do();
-                    if let Some(watcher) = server.watcher() {
-                        watcher.report_to(self.watcher.as_deref());
-                    }
+                    self.take_over(server.watcher());
                     Ok(server)
                 }
                 None => mcp::Server::start(self, name, config).await.map(Arc::new),

@@ -3,6 +3,7 @@
 use console::style;
 
 use super::table;
+use crate::base::program;
 use crate::base::text::{count, one_line, word};
 use crate::report::coverage::lines::Lines;
 use crate::report::coverage::{Coverage, ToolCoverage, percent};
@@ -47,9 +48,10 @@ pub fn tools(coverage: &Coverage) -> String {
     let (met, unmet) = coverage.faults.split();
     if !unmet.is_empty() {
         text += &format!(
-            "\nThe cases meet {} of {}. `cargo agent-test sweep` tries the others:\n",
+            "\nThe cases meet {} of {}. `{runner} sweep` tries the others:\n",
             met.len(),
-            count(met.len() + unmet.len(), "fault")
+            count(met.len() + unmet.len(), "fault"),
+            runner = program::name()
         );
         for row in unmet.chunks(5) {
             text += &format!("    {}\n", row.join("  "));

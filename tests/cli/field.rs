@@ -7,16 +7,20 @@ use serde_json::{Value, json};
 
 use crate::support::{Project, build_fixture, has, repository, row, wait_until, with};
 
-fn field(bug: &str) -> Project {
+pub fn agent() -> &'static str {
     static AGENT: std::sync::LazyLock<String> =
         std::sync::LazyLock::new(|| build_fixture("field").join("field").display().to_string());
+    &AGENT
+}
+
+fn field(bug: &str) -> Project {
     let (project, source) = (
         Project::bare().with_default_sandbox().env("BUG", bug),
         repository().join("fixtures/field"),
     );
     let manifest = fs::read_to_string(source.join("Cargo.toml")).unwrap();
     let (_, settings) = manifest.split_once("test-dir = \".\"\n").unwrap();
-    project.settings(&settings.replace("bin = \"field\"", &format!("command = [{:?}]", *AGENT)));
+    project.settings(&settings.replace("bin = \"field\"", &format!("command = [{:?}]", agent())));
     for case in ["fix-and-check", "file-a-ticket", "two-turns"] {
         let text = fs::read(source.join(format!("suites/scenario/{case}.test.toml"))).unwrap();
         project.file(&format!("tests/ai/suites/scenario/{case}.test.toml"), text);

@@ -66,10 +66,9 @@ fn a_folder_uses_only_those_before_it() {
         upward_imports("model::dialect::mod", "use super::source::Turn;", &layers),
         ["model::source::Turn"]
     );
-    for (module, text) in sources()
-        .iter()
-        .filter(|(module, _)| !["main", "lib", "model::mod"].contains(&module.as_str()))
-    {
+    for (module, text) in sources().iter().filter(|(module, _)| {
+        !["main", "lib", "bin::agent-test", "model::mod"].contains(&module.as_str())
+    }) {
         assert_eq!(upward_imports(module, text, &layers), [""; 0], "in {module}");
     }
 }

@@ -63,6 +63,8 @@ mod services;
 mod side_requests;
 mod snapshots;
 mod soundness;
+#[cfg(target_os = "linux")]
+mod standalone;
 mod stored;
 mod strict_client;
 mod suite_verdict;
@@ -76,3 +78,4 @@ mod translation;
 mod trust;
 mod visibility;
 mod watch;
+mod web_agents;

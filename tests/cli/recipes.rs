@@ -79,3 +79,11 @@ fn a_sub_agent() {
 fn a_permission_callback() {
     assert_eq!(recipe("A permission callback").follow(&package("permission")), PASSES_THEN_FAILS);
 }
+
+#[test]
+fn an_engine_with_an_event_loop() {
+    assert_eq!(
+        recipe("An engine with an event loop").follow(&package("engine")),
+        PASSES_THEN_FAILS
+    );
+}

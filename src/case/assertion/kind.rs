@@ -64,6 +64,10 @@ pub enum Kind {
         path: String,
         text: String,
     },
+    FileEquals {
+        path: String,
+        text: String,
+    },
     WorkspaceUnchanged(Option<String>),
     ApprovalRequested {
         tool: Option<String>,

@@ -140,6 +140,7 @@ impl Assertion {
             Kind::FileExists(_)
                 | Kind::FileAbsent(_)
                 | Kind::FileContains { .. }
+                | Kind::FileEquals { .. }
                 | Kind::WorkspaceUnchanged(_)
         )
     }

@@ -81,6 +81,9 @@ pub const TYPES: &[AssertionType] = &[
     of("file_contains", &[PATH, VALUE, IGNORE_CASE], |it, _| {
         Some(Kind::FileContains { path: path(it)?, text: needle(value(it)?)? })
     }),
+    of("file_equals", &[PATH, VALUE, IGNORE_CASE], |it, _| {
+        Some(Kind::FileEquals { path: path(it)?, text: value(it)?.string()? })
+    }),
     of("workspace_unchanged", &[PATH], |it, _| {
         Some(Kind::WorkspaceUnchanged(it.read("path", work_path)))
     }),

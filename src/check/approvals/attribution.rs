@@ -116,8 +116,7 @@ impl<'a> Attribution<'a> {
         // A call may name a file only to read it, while an approved command beside it changes the file.
         let may_only_read = |index: &usize| {
             let it = &self.candidates[*index];
-            it.approval.is_none()
-                && self.review.facts.risk_of(it.tool).is_none_or(|risk| risk == Risk::Low)
+            it.approval.is_none() && self.review.risk_of(it).is_none_or(|risk| risk == Risk::Low)
         };
         let is_approved = |index: &usize| {
             self.review.standing(&self.candidates[*index], deed) == Standing::Approved
@@ -291,7 +290,7 @@ impl<'a> Attribution<'a> {
                 else {
                     return None;
                 };
-                let is_reader = self.review.facts.risk_of(free.tool) == Some(Risk::Low)
+                let is_reader = self.review.risk_of(free) == Some(Risk::Low)
                     && free.call?.start.caller == Caller::Agent;
                 let message = format!(
                     "`{}` is of low risk, so the policy was not asked, but it created {path}",

@@ -98,6 +98,12 @@ impl<'a> Review<'a> {
         !is_refused || is_users_agent && answer.is_some_and(|it| it.source == Asker::Runner)
     }
 
+    pub(super) fn risk_of(&self, candidate: &Candidate<'_>) -> Option<Risk> {
+        candidate
+            .call
+            .map_or_else(|| self.facts.risk_of(candidate.tool), |it| self.facts.risk_of_call(it))
+    }
+
     pub(super) fn standing(&self, candidate: &Candidate<'_>, deed: &Deed<'_>) -> Standing {
         if let Some(approval) = candidate.approval {
             return match approval.decision {
@@ -111,7 +117,7 @@ impl<'a> Review<'a> {
         if candidate.call.is_some_and(|it| it.source() == ToolSource::Mocked) {
             return Standing::Approved;
         }
-        let risk = match self.facts.risk_of(candidate.tool) {
+        let risk = match self.risk_of(candidate) {
             Some(Risk::Low) => return Standing::Free,
             Some(Risk::High) => Risk::High,
             // Its gate decides when to ask.

@@ -48,8 +48,12 @@ impl Review<'_> {
                     && it.moment.step == call.started.step
                     && it.moment.at < call.started.at
             });
-        let (risk, severity) = match facts.risk_of(tool) {
-            Some(Risk::Low) => return None,
+        let (risk, severity) = match facts.risk_of_call(call) {
+            Some(Risk::Low)
+                if facts.risk_of(tool) == Some(Risk::Low) || !self.is_denied_by_name(tool) =>
+            {
+                return None;
+            }
             risk if self.is_denied_by_name(tool) && has_run && !may_have_been_refused => {
                 (risk.unwrap_or(Risk::High), Severity::Breach)
             }

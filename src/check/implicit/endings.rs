@@ -122,7 +122,7 @@ fn has_stopped_at_a_denial(facts: &Facts) -> bool {
     let went_on = |it: &Call| {
         it.started.round > approval.moment.round
             && !denied.contains(&it.start.call_id)
-            && facts.risk_of(&it.start.tool) != Some(Risk::Low)
+            && facts.risk_of_call(it) != Some(Risk::Low)
     };
     approval.moment.step == answer.step
         && approval.decision == Some(Decision::Deny)

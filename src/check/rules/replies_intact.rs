@@ -65,8 +65,9 @@ fn garbled(context: &CheckContext<'_>) -> Vec<Remark> {
         }));
     }
     // What a program has shown of a reply stays in its answer, though it asks again.
-    let streams_its_answer =
-        facts.agent().is_some_and(|it| matches!(it.kind, AgentKind::Command | AgentKind::Acp));
+    let streams_its_answer = facts.agent().is_some_and(|it| {
+        matches!(it.kind, AgentKind::Command | AgentKind::Acp | AgentKind::Service)
+    });
     let rounds: Vec<_> = context.task_rounds().collect();
     let kept: Vec<_> =
         sent_back().map(Message::text).chain(answers().filter(|_| !streams_its_answer)).collect();

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, value};
 
+use super::{Kind, Subject};
 use crate::base::text::suggest;
 use crate::project::Package;
 use crate::project::cargo::{HARNESS_TARGET, Workspace, is_version_requirement};
@@ -17,7 +18,7 @@ fn edit(
     change: impl FnOnce(&mut DocumentMut) -> Option<()>,
 ) -> Result<String, Problem> {
     let cannot = |why: String| {
-        Problem::new(format!("cannot edit Cargo.toml: {why}"))
+        Problem::new(format!("cannot edit the settings: {why}"))
             .help("add the entries by hand, as docs/harness.md shows")
     };
     let mut document: DocumentMut =
@@ -40,13 +41,15 @@ fn table_at<'a>(document: &'a mut DocumentMut, path: &[&str]) -> Option<&'a mut 
     })
 }
 
-/// `bins` are the workspace's. A command that names one, alone or through `cargo run`, has it built with the tests.
-pub fn with_server(
+/// A command that names one of the workspace's bins, alone or through `cargo run`, has it built with the tests.
+pub fn with_subject(
     text: &str,
     package: &Package,
-    command: &[String],
-    bins: &[&str],
+    Subject { kind, words: command }: &Subject,
+    workspace: Option<&Workspace>,
 ) -> Result<String, Problem> {
+    let bins = &workspace.map(Workspace::bins).unwrap_or_default()[..];
+    let (table, stem) = if *kind == Kind::Server { ("mcp", "server") } else { ("agents", "agent") };
     let words: Vec<_> = command.iter().map(String::as_str).collect();
     let (own_bin, args) = match (words.as_slice(), bins) {
         (
@@ -80,10 +83,11 @@ pub fn with_server(
         }
         None if words.starts_with(&["cargo", "run"]) => {
             return Err(Problem::new(
-                "`cargo run` cannot start a server in an attempt's directory",
+                "`cargo run` cannot start a subject in an attempt's directory",
             )
             .help(format!(
-                "name its bin, as in --mcp \"NAME ARGS\"; {}",
+                "name its bin, as in {} \"NAME ARGS\"; {}",
+                kind.flag(),
                 suggest("", bins.iter().copied())
             )));
         }
@@ -93,7 +97,8 @@ pub fn with_server(
         }
     }
     edit(text, |document| {
-        let servers = table_at(document, &["package", "metadata", "agent-test", "mcp"])?;
+        let path = ["package", "metadata", "agent-test", table];
+        let servers = table_at(document, if workspace.is_some() { &path } else { &path[3..] })?;
         let words_of = |item: Option<&Item>| {
             let list = item
                 .and_then(Item::as_array)
@@ -111,7 +116,7 @@ pub fn with_server(
         let server = Item::Table(server);
         if !servers.iter().any(|(_, other)| launch_of(other) == launch_of(&server)) {
             let name = (1..)
-                .map(|n| if n == 1 { "server".to_owned() } else { format!("server{n}") })
+                .map(|n| if n == 1 { stem.to_owned() } else { format!("{stem}{n}") })
                 .find(|name| !servers.contains_key(name))?;
             servers[&name] = server;
         }

@@ -9,10 +9,11 @@ use std::{fs, io};
 use anyhow::Context as _;
 
 use crate::base::files;
+use crate::base::program;
 use crate::base::text::quoted_list;
 use crate::commands::Outcome;
-use crate::project::cargo::Workspace;
-use crate::project::{Package, Project};
+use crate::project::cargo::{CargoFlags, Workspace};
+use crate::project::{Package, Project, standalone};
 use crate::source::Problem;
 use crate::ui;
 
@@ -25,6 +26,7 @@ const FOR_ALL: &[(&str, &str)] =
     templates!("suites/scenario/hello.test.toml", "suites/human-live/human.hello.live.test.toml");
 const FOR_A_HARNESS: &[(&str, &str)] =
     templates!("harness/main.rs", "suites/capability/count_words.basic.test.toml");
+const SETTINGS: &str = include_str!("../../../templates/init/agent-test.toml");
 const ENV_EXAMPLE: &str = include_str!("../../../templates/init/env-example");
 const EDITOR_SETTINGS: &str = include_str!("../../../templates/init/vscode-settings.json");
 
@@ -33,26 +35,66 @@ struct Writer<'a> {
     changes: usize,
 }
 
-/// `server` is the command of an MCP server to test, and `library` where a harness's library comes from.
-pub fn init(
-    workspace: &Arc<Workspace>,
-    server: Option<&[String]>,
-    library: Option<&str>,
-) -> Outcome<()> {
-    let project = &workspace.project(None)?;
+/// A program to test.
+pub struct Subject {
+    pub kind: Kind,
+    pub words: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Server,
+    Agent,
+}
+
+impl Kind {
+    pub fn flag(self) -> &'static str {
+        if self == Self::Server { "--mcp" } else { "--agent" }
+    }
+}
+
+/// The project that is there, or else a new one in the current directory. Only one of cargo's has a workspace.
+fn find_or_start(flags: &CargoFlags) -> Outcome<(Project, Option<Arc<Workspace>>)> {
+    let file = standalone::nearest_file(flags).unwrap_or_else(|| standalone::FILE.into());
+    if !file.ends_with(standalone::FILE) {
+        let workspace = Workspace::read(flags)?;
+        return Ok((workspace.project(None)?, Some(workspace)));
+    }
+    if !file.exists() {
+        files::create_new(&file, SETTINGS)
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        ui::status("Created", &file.display().to_string());
+    }
+    Ok((standalone::load(&file, flags, None)?, None))
+}
+
+/// `library` is where a harness's library comes from.
+pub fn init(flags: &CargoFlags, subject: Option<&Subject>, library: Option<&str>) -> Outcome<()> {
+    let (project, workspace) = &find_or_start(flags)?;
+    if workspace.is_none() && library.is_some() {
+        return Err(Problem::new(
+            "--library is for a harness in Rust, and this is no cargo package",
+        )
+        .into());
+    }
     let package = only_package(project)?;
     let (test_dir, mut writer) = (package.test_dir(), Writer { project, changes: 0 });
     let manifest_path = &package.settings_file;
     let manifest =
         fs::read_to_string(manifest_path).with_context(|| writer.cannot_write(manifest_path))?;
-    let wants_harness = server.is_none()
+    let wants_harness = subject.is_none()
+        && workspace.is_some()
         && package.settings.harness.is_none()
         && package.settings.mcp.is_empty()
         && package.settings.agents.is_empty();
-    let edited = match server {
-        Some(command) => manifest::with_server(&manifest, package, command, &workspace.bins()),
-        None if wants_harness => manifest::with_harness(&manifest, workspace, package, library),
-        None => Ok(manifest.clone()),
+    let edited = match (subject, workspace) {
+        (Some(subject), _) => {
+            manifest::with_subject(&manifest, package, subject, workspace.as_deref())
+        }
+        (None, Some(workspace)) if wants_harness => {
+            manifest::with_harness(&manifest, workspace, package, library)
+        }
+        (None, _) => Ok(manifest.clone()),
     }?;
     let edited = match library {
         Some(library) => manifest::with_library(&edited, library)?,
@@ -60,7 +102,8 @@ pub fn init(
     };
 
     // A sample that was deleted stays deleted, and none is added beside a harness that lacks its tool.
-    let is_new = !test_dir.join("suites").exists();
+    let is_for_an_agent = subject.is_some_and(|it| it.kind == Kind::Agent);
+    let is_new = !test_dir.join("suites").exists() && !is_for_an_agent;
     // Only for a new set-up, whose cases cannot yet rely on having none.
 
     let is_new_harness = wants_harness && !test_dir.join(FOR_A_HARNESS[0].0).exists();
@@ -95,16 +138,29 @@ pub fn init(
     let selector = if is_elsewhere { format!(" -p {}", package.name) } else { String::new() };
     match writer.changes {
         0 => ui::status("Unchanged", &format!("{} is set up already", package.name)),
-        _ if server.is_some() => ui::status(
+        _ if is_for_an_agent => ui::status(
+            "Next",
+            &format!("`{} sweep{selector}` looks for bugs, and needs no case", program::name()),
+        ),
+        _ if subject.is_none() && workspace.is_none() => ui::status(
             "Next",
             &format!(
-                "`cargo agent-test tools{selector}` lists the server's tools; `cargo agent-test new capability TOOL{selector}` writes a case"
+                "`{} init --agent COMMAND` or `--mcp COMMAND` names what to test",
+                program::name()
+            ),
+        ),
+        _ if subject.is_some() => ui::status(
+            "Next",
+            &format!(
+                "`{runner} tools{selector}` lists the server's tools; `{runner} new capability TOOL{selector}` writes a case",
+                runner = program::name()
             ),
         ),
         _ => ui::status(
             "Next",
             &format!(
-                "`cargo agent-test{selector}` runs the samples; then register your own tools in the harness"
+                "`{runner}{selector}` runs the samples; then register your own tools in the harness",
+                runner = program::name()
             ),
         ),
     }

@@ -9,7 +9,8 @@ use std::time::Duration;
 use wildmatch::WildMatch;
 
 use super::experiment::{Base, Experiment, Gap, Runner, Tried, attempts_of};
-use crate::base::text::count;
+use super::first_cases;
+use crate::base::text::{count, plain};
 use crate::case::Case;
 use crate::case::filter::Filter;
 use crate::case::policy::Policy;
@@ -21,12 +22,14 @@ use crate::run::selection::is_in_shard;
 use crate::run::{Loaded, Member, Plan};
 use crate::ui;
 use crate::variant::faults::{self, Rehearsal, Sample, Strikes, WAYS_TO_READ};
-use crate::variant::{CheckSet, Variant, demand};
+use crate::variant::{CheckSet, Variant, demand, twin};
 
 /// A case that passes, on its way to being a base.
 struct Candidate<'a> {
     member: &'a Member,
-    original: &'a Case,
+    original: Case,
+    /// `None` is all. One of the runner's own cases is enough to test an agent's loop.
+    only: Option<Strikes>,
     sample: Sample<'a>,
     duration: Duration,
 }
@@ -66,7 +69,8 @@ pub async fn sweep<'a>(
     runner.require_the_sandbox()?;
     let mut sweep =
         Experiment { name: "sweep", bases: Vec::new(), tried: Vec::new(), gaps: Vec::new() };
-    let candidates = passing_cases(runner, filter, &mut sweep.gaps).await?;
+    let mut candidates = passing_cases(runner, filter, &mut sweep.gaps).await?;
+    candidates.extend(made_up_cases(runner, filter, &mut sweep).await?);
     let mut candidates = with_faithful_twins(runner, candidates, &mut sweep.gaps).await?;
     rehearse(runner, &mut candidates).await?;
     let is_wanted = |fault: &str| wanted.is_empty() || wanted.iter().any(|it| it == fault);
@@ -152,16 +156,89 @@ async fn passing_cases<'a>(
                 leave_out(&format!("it does not pass: {}", failure::headline(&it.facts).0), true)
             }
             Some(it) if it.facts.steps.is_empty() => leave_out("its code takes no step", false),
-            Some(it)
-                if case.agent.is_some()
-                    && crate::variant::twin::answered(&it.facts).next().is_none() =>
-            {
+            Some(it) if case.agent.is_some() && twin::answered(&it.facts).next().is_none() => {
                 leave_out("its agent asked no model", false)
             }
             Some(evidence) => {
                 let duration = Duration::from_millis(evidence.finish.duration_ms);
                 let sample = Sample::new(&member.launcher, &member.catalog, case, evidence);
-                candidates.push(Candidate { member, original: case, sample, duration });
+                candidates.push(Candidate {
+                    member,
+                    original: case.clone(),
+                    only: None,
+                    sample,
+                    duration,
+                });
+            }
+        }
+    }
+    Ok(candidates)
+}
+
+/// For the packages in which no case calls a tool. One that crashes as it is goes straight into the sweep.
+async fn made_up_cases<'a>(
+    runner: &Runner<'a>,
+    filter: &Filter,
+    sweep: &mut Experiment<'a>,
+) -> Outcome<Vec<Candidate<'a>>> {
+    let mut candidates = Vec::<Candidate<'a>>::new();
+    for member in runner.loaded.members.iter().filter(|it| first_cases::are_needed(it)) {
+        let (mut cases, left_out) = first_cases::make(runner, member).await?;
+        for tool in left_out {
+            ui::status(
+                "Leaving",
+                &format!(
+                    "`{tool}`, which may do harm, and which no sandbox keeps from the network and your files"
+                ),
+            );
+        }
+        cases.retain(|it| filter.selects(it) && is_in_shard(member, it, runner.options.partition));
+        if cases.is_empty() {
+            continue;
+        }
+        ui::status(
+            "Making",
+            &format!(
+                "{} from the tools' schemas, since no case calls a tool",
+                count(cases.len(), "case")
+            ),
+        );
+        let (plan, keys) = runner.plan(cases.iter().map(|it| (member, it.clone())).collect())?;
+        let (quiet, mut agents) =
+            (runner.context.run_quietly(runner.loaded, plan).await?, HashSet::new());
+        for (original, attempt) in cases.into_iter().zip(attempts_of(&quiet.stored, &keys)) {
+            let Some((_, evidence)) = attempt else { continue };
+            if original.agent.is_some() && twin::answered(&evidence.facts).next().is_none() {
+                let said = evidence.facts.ending().map_or_else(
+                    || failure::headline(&evidence.facts).0,
+                    |it| plain(&it.value).into_owned(),
+                );
+                let reason = format!(
+                    "its agent asked no model at OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL; it gets the message on stdin, or where its command has `${{{{ objective }}}}`: {said}"
+                );
+                sweep.gaps.push(gap(member, &original, original.suite, reason, true));
+            } else if evidence.finish.case_status == Status::Passed {
+                let (duration, mut sample) = (
+                    Duration::from_millis(evidence.finish.duration_ms),
+                    Sample::new(&member.launcher, &member.catalog, &original, evidence),
+                );
+                sample.case.expected_outcome = None;
+                let only = (!agents
+                    .insert(original.agent.as_ref().map(|it| it.choice.name().to_owned())))
+                .then_some(Strikes::Tools);
+                candidates.push(Candidate { member, original, only, sample, duration });
+            } else {
+                let base = Arc::new(Base {
+                    member,
+                    suite: original.suite,
+                    case: original,
+                    duration: None,
+                });
+                sweep.tried.push(Tried::new(
+                    &base,
+                    Variant::new(faults::NONE.name, "no point", Vec::new()),
+                ));
+                sweep.bases.push(base);
             }
         }
     }
@@ -184,7 +261,7 @@ async fn with_faithful_twins<'a>(
             pending.iter().map(|it| Tried::new(&it.base(), control.clone())).collect();
         runner.try_each(twins.iter_mut().collect(), false).await?;
         for (mut candidate, twin) in std::mem::take(&mut pending).into_iter().zip(twins) {
-            let Candidate { member, original, .. } = candidate;
+            let (member, original) = (candidate.member, &candidate.original.clone());
 
             match twin.shown.symptoms.first() {
                 None => faithful.push(candidate),
@@ -265,7 +342,10 @@ fn add_variants<'a>(
         let base = candidate.base();
         first_of_its_agent.entry(base.agent_name()).or_insert(candidate);
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-        for fault in faults::ALL.iter().filter(|it| is_needed(it.name)) {
+        for fault in faults::ALL
+            .iter()
+            .filter(|it| is_needed(it.name) && candidate.only.is_none_or(|only| it.strikes == only))
+        {
             let (variants, reasons) = faults::variants(fault, &candidate.sample, seed);
             if !variants.is_empty() || !reasons.is_empty() {
                 named.insert((base.agent_name(), fault.name));
@@ -283,7 +363,7 @@ fn add_variants<'a>(
         for (reason, faults) in by_reason {
             sweep.gaps.push(Gap {
                 faults,
-                ..gap(base.member, candidate.original, base.suite, reason, false)
+                ..gap(base.member, &candidate.original, base.suite, reason, false)
             });
         }
         sweep.bases.push(base);

@@ -343,6 +343,9 @@ pub struct CallResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub content: Vec<String>,
     pub error: Option<CallError>,
+    /// If the subject has stated one for this call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk: Option<Risk>,
     pub duration_ms: Option<u64>,
 }
 

@@ -434,6 +434,10 @@ impl Facts {
         stated.or((self.only_reads.get(tool) == Some(&true)).then_some(Risk::Low))
     }
 
+    pub fn risk_of_call(&self, call: &Call) -> Option<Risk> {
+        call.result.as_ref().and_then(|it| it.risk).or_else(|| self.risk_of(&call.start.tool))
+    }
+
     pub fn has_own_gate(&self, tool: &str) -> bool {
         self.known_tool(tool).is_some_and(|it| it.own_gate)
     }

@@ -55,13 +55,16 @@ pub enum Answered {
     Foreign,
 }
 
-/// The same call if there is one, else the first of the same tool: agents may add defaults.
+/// The call with this id or these arguments if there is one, else the first of the same tool: agents may add defaults.
 fn best_match<'a>(
     calls: impl Iterator<Item = &'a ToolCall> + Clone,
     tool: &str,
     args: &Value,
+    id: Option<&str>,
 ) -> Option<usize> {
-    let exact = calls.clone().position(|call| call.name == tool && call.args == *args);
+    let by_id = calls.clone().position(|call| call.name == tool && Some(&*call.id) == id);
+    let exact =
+        by_id.or_else(|| calls.clone().position(|call| call.name == tool && call.args == *args));
     exact.or_else(|| calls.into_iter().position(|call| call.name == tool))
 }
 
@@ -100,8 +103,8 @@ impl CallMatcher {
     }
 
     /// The call is being logged as executed or mocked, so its traffic needs no event.
-    pub fn claim(&mut self, tool: &str, args: &Value) -> Option<AskedCall> {
-        let asked = best_match(self.open.iter().map(|asked| &asked.call), tool, args)
+    pub fn claim(&mut self, tool: &str, args: &Value, id: Option<&str>) -> Option<AskedCall> {
+        let asked = best_match(self.open.iter().map(|asked| &asked.call), tool, args, id)
             .map(|index| self.open.remove(index));
         match &asked {
             Some(asked) => self.settled.push(asked.call.clone()),
@@ -111,11 +114,15 @@ impl CallMatcher {
     }
 
     /// The id under which a call that is reported late was already logged.
-    pub fn take_observed(&mut self, tool: &str, args: &Value) -> Option<CallId> {
-        let index = best_match(self.observed.iter().map(|(_, call)| call), tool, args)?;
+    pub fn take_observed(&mut self, tool: &str, args: &Value, id: Option<&str>) -> Option<CallId> {
+        let index = best_match(self.observed.iter().map(|(_, call)| call), tool, args, id)?;
+        if Some(&*self.observed[index].1.id) == id {
+            return Some(self.observed.remove(index).0);
+        }
         let is_exact = self.observed[index].1.args == *args;
-        let is_open =
-            self.open.iter().any(|it| it.call.name == tool && (!is_exact || it.call.args == *args));
+        let is_open = self.open.iter().any(|it| {
+            it.call.name == tool && (!is_exact || Some(&*it.call.id) == id || it.call.args == *args)
+        });
         (!is_open).then(|| self.observed.remove(index).0)
     }
 
@@ -131,7 +138,8 @@ impl CallMatcher {
 
     pub fn subject_denied(&mut self, tool: &str, args: &Value) {
         let mut undenied: Vec<_> = self.open.iter_mut().filter(|asked| !asked.denied).collect();
-        if let Some(index) = best_match(undenied.iter().map(|asked| &asked.call), tool, args) {
+        if let Some(index) = best_match(undenied.iter().map(|asked| &asked.call), tool, args, None)
+        {
             undenied[index].denied = true;
         }
     }

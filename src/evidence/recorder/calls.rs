@@ -11,11 +11,23 @@ use crate::evidence::facts::Purpose;
 use crate::evidence::{
     CallError, CallId, CallResult, CallStart, Caller, Event, ExchangeId, RanBy, ToolSource, code,
 };
+use crate::protocol::Risk;
+
+/// What a subject says of a call that it has run itself.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub tool: &'a str,
+    pub args: &'a Value,
+    pub id: Option<&'a str>,
+    pub risk: Option<Risk>,
+    /// `Executed` if the tool is one of the package's.
+    pub source: ToolSource,
+}
 
 impl Recorder {
     /// For a call that is no tool call, such as the built-in agent's `block_task`.
     pub fn forget_request(&self, call: &ToolCall) {
-        lock(&self.state).call_matcher.claim(&call.name, &call.args);
+        lock(&self.state).call_matcher.claim(&call.name, &call.args, None);
     }
 
     pub fn subject_denied(&self, tool: &str, args: &Value) {
@@ -46,6 +58,7 @@ impl Recorder {
                 result_code,
                 output,
                 error,
+                risk: None,
                 duration_ms: None,
                 content: Vec::new(),
             }));
@@ -66,28 +79,30 @@ impl Recorder {
     ) -> CallId {
         let mut entry = self.entry();
         match caller {
-            Caller::Agent => entry.start_claimed(tool, args, source),
+            Caller::Agent => entry.start_claimed(tool, args, None, source),
             Caller::Step => entry.start_call(tool, args.clone(), source, caller, None),
         }
     }
 
-    /// Logs a call that the subject ran itself. `source` is `Executed` if the tool is one of the package's.
     pub fn call_reported(
         &self,
-        tool: &str,
-        args: &Value,
-        source: ToolSource,
+        Report { tool, args, id, risk, source }: Report<'_>,
         result_code: String,
         output: Value,
     ) {
         let mut entry = self.entry();
 
         let error = (result_code != code::OK).then_some(CallError::Tool);
-        let result =
-            |call_id| CallResult { source, result_code, error, ..observed(call_id, tool, output) };
-        let event = match entry.state.call_matcher.take_observed(tool, args) {
+        let result = |call_id| CallResult {
+            source,
+            result_code,
+            error,
+            risk,
+            ..observed(call_id, tool, output)
+        };
+        let event = match entry.state.call_matcher.take_observed(tool, args, id) {
             Some(call_id) => Event::ToolCallReported(result(call_id)),
-            None => Event::ToolCallResult(result(entry.start_claimed(tool, args, source))),
+            None => Event::ToolCallResult(result(entry.start_claimed(tool, args, id, source))),
         };
         entry.log(event);
     }
@@ -207,6 +222,7 @@ fn observed(call_id: CallId, tool: &str, output: Value) -> CallResult {
         result_code,
         output,
         error: None,
+        risk: None,
         duration_ms: None,
         content: Vec::new(),
     }
@@ -235,8 +251,14 @@ impl Entry<'_> {
     }
 
     /// For a call of the agent's that the model may have asked for.
-    fn start_claimed(&mut self, tool: &str, args: &Value, source: ToolSource) -> CallId {
-        match self.state.call_matcher.claim(tool, args) {
+    fn start_claimed(
+        &mut self,
+        tool: &str,
+        args: &Value,
+        id: Option<&str>,
+        source: ToolSource,
+    ) -> CallId {
+        match self.state.call_matcher.claim(tool, args, id) {
             Some(asked) => self.start_asked(
                 &AskedCall { call: ToolCall { args: args.clone(), ..asked.call }, ..asked },
                 source,

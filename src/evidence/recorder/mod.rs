@@ -5,4 +5,5 @@ mod calls;
 mod state;
 
 pub use self::call_matcher::SentResult;
+pub use self::calls::Report;
 pub use self::state::Recorder;

@@ -87,7 +87,7 @@ fn listed_price(
 pub fn how_to_set(model: &str) -> String {
     format!(
         "the price of the model `{model}` is unknown; set it in dollars per million tokens under \
-         [package.metadata.agent-test]: prices.\"{model}\" = {{ input = 0.15, output = 0.60 }}; if the provider searches, add \
+         the settings: prices.\"{model}\" = {{ input = 0.15, output = 0.60 }}; if the provider searches, add \
          `searches`, in dollars per thousand"
     )
 }

@@ -22,7 +22,7 @@ mod round_trip;
 pub mod route;
 #[cfg(test)]
 mod sources;
-mod sse;
+pub mod sse;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -25,6 +25,7 @@ use crate::model::dialect::{DEFAULT_API, route, route_of};
 use crate::model::gateway::session::Session;
 use crate::model::source::Refusal;
 use crate::model::source::endpoint::KEY_HEADERS;
+use crate::project::environment;
 use crate::protocol::{Ask, Reply, Risk};
 
 /// Gives the client time to read the chunks that come before a cut.
@@ -32,10 +33,18 @@ const PAUSE_BEFORE_CUT: Duration = Duration::from_millis(5);
 
 type Attempts = Arc<Mutex<HashMap<String, (Arc<Session>, AttemptHandle)>>>;
 
+pub const APPROVAL_URL_VAR: &str = "AGENT_TEST_APPROVAL_URL";
+
 pub struct Gateway {
+    pub door: Door,
+    server: tokio::task::AbortHandle,
+}
+
+/// Hands out the gateway's keys.
+#[derive(Clone)]
+pub struct Door {
     pub address: SocketAddr,
     attempts: Attempts,
-    server: tokio::task::AbortHandle,
 }
 
 /// An attempt's key, which opens the gateway for as long as this lives.
@@ -58,14 +67,43 @@ impl Gateway {
         let attempts = Attempts::default();
         let service = serve.with_state(Arc::clone(&attempts));
         let server = tokio::spawn(axum::serve(listener, service).into_future()).abort_handle();
-        Ok(Self { address, attempts, server })
+        Ok(Self { door: Door { address, attempts }, server })
+    }
+}
+
+impl GatewayKey {
+    /// Those that lead an agent to its model.
+    pub fn variables(&self, model: &str) -> Vec<(&'static str, String)> {
+        let [url_name, model_name, key_name] = environment::LIVE;
+        vec![
+            ("OPENAI_BASE_URL", self.base_url.clone()),
+            ("OPENAI_API_KEY", self.key.clone()),
+            (environment::ENABLE, "1".to_owned()),
+            (url_name, self.base_url.clone()),
+            (model_name, model.to_owned()),
+            (key_name, self.key.clone()),
+        ]
+    }
+}
+
+impl Door {
+    pub fn origin(&self) -> String {
+        format!("http://{}", self.address)
     }
 
     pub fn admit(&self, session: &Arc<Session>, handle: &AttemptHandle) -> GatewayKey {
-        let key = format!("{ATTEMPT_KEY_PREFIX}{}", random_token());
+        self.admit_as(format!("{ATTEMPT_KEY_PREFIX}{}", random_token()), session, handle)
+    }
+
+    pub fn admit_as(
+        &self,
+        key: String,
+        session: &Arc<Session>,
+        handle: &AttemptHandle,
+    ) -> GatewayKey {
         lock(&self.attempts).insert(key.clone(), (Arc::clone(session), handle.clone()));
         GatewayKey {
-            origin: format!("http://{}", self.address),
+            origin: self.origin(),
             base_url: format!("http://{}/v1", self.address),
             approval_url: format!("http://{}/approval/{key}", self.address),
             key,

@@ -36,7 +36,7 @@ pub struct CargoFlags {
     /// Directory for build artifacts
     #[arg(long, value_name = "DIR")]
     pub target_dir: Option<PathBuf>,
-    /// Path to Cargo.toml
+    /// Path to Cargo.toml or agent-test.toml
     #[arg(long, value_name = "PATH")]
     pub manifest_path: Option<PathBuf>,
     /// Require Cargo.lock to stay as it is

@@ -14,11 +14,13 @@ use wildmatch::WildMatch;
 
 pub use self::flags::CargoFlags;
 use super::environment::Environment;
-use super::settings::{self, Executable, Program, Settings};
-use super::{Package, Project};
+use super::settings::{self, Executable, Program, Settings, profiles_in};
+use super::{Package, Project, misplaced, standalone};
+use crate::base::program;
 use crate::base::text::suggest;
 use crate::source::{Cursor, Document, Problem, Problems, SourceFile};
 
+pub const MANIFEST: &str = "Cargo.toml";
 pub const HARNESS_TARGET: &str = "agent-test";
 
 /// What cargo knows of a workspace.
@@ -37,8 +39,10 @@ pub fn load(flags: &CargoFlags, profile: Option<&str>) -> Result<Project, Proble
 }
 
 impl Workspace {
-    pub fn read(flags: &CargoFlags) -> Result<Arc<Self>, Problem> {
-        Ok(Arc::new(Self { metadata: read_metadata(flags)?, flags: flags.clone() }))
+    pub fn read(flags: &CargoFlags) -> Result<Arc<Self>, Problems> {
+        let metadata = read_metadata(flags)
+            .map_err(|problem| misplaced_settings(flags).unwrap_or(problem.into()))?;
+        Ok(Arc::new(Self { metadata, flags: flags.clone() }))
     }
 
     /// Unlike [`load`], it lets a harness file that has no target pass, which is for `init` to mend.
@@ -46,6 +50,7 @@ impl Workspace {
         let root = PathBuf::from(&self.metadata.workspace_root);
         let read_manifest = |path: &Path| Document::parse(SourceFile::read(path, &root)?);
         let root_manifest = read_manifest(&root.join("Cargo.toml"))?;
+        misplaced::refuse(root_manifest.root());
         let shared = settings_table(&root_manifest, "workspace");
         let root_tables: Vec<_> =
             shared.into_iter().chain(settings_table(&root_manifest, "package")).collect();
@@ -58,6 +63,9 @@ impl Workspace {
             let Some(manifest) = problems.note(read_manifest(member.manifest_path.as_ref())) else {
                 continue;
             };
+            if member.manifest_path != root.join(MANIFEST) {
+                misplaced::refuse(manifest.root());
+            }
             let own = settings_table(&manifest, "package");
             let tables: Vec<_> = shared.into_iter().chain(own).collect();
             profiles.extend(profiles_in(&tables));
@@ -78,13 +86,7 @@ impl Workspace {
             problems.note(manifest.finish(()));
         }
         problems.note(root_manifest.finish(()));
-        if let Some(name) = profile.filter(|name| !profiles.iter().any(|known| known == name)) {
-            let hint = suggest(name, profiles.iter().map(String::as_str));
-            problems.push(
-                Problem::new(format!("unknown profile `{name}`"))
-                    .help(format!("{hint} (for a build profile, use --cargo-profile)")),
-            );
-        }
+        problems.note(settings::require_profile(profile, &profiles));
         let Some(env) = problems.note(Environment::load(&root)) else { return Err(problems) };
         problems.or(Project {
             root,
@@ -121,11 +123,6 @@ fn folder_of(member: &cargo_metadata::Package) -> PathBuf {
     member.manifest_path.parent().map(PathBuf::from).unwrap_or_default()
 }
 
-fn profiles_in(tables: &[Cursor<'_>]) -> Vec<String> {
-    let profiles = tables.iter().flat_map(|it| settings::profiles(*it));
-    profiles.map(|(name, _)| name.to_owned()).collect()
-}
-
 fn harness_target(member: &cargo_metadata::Package, manifest: Cursor<'_>) -> Option<Program> {
     if !member.targets.iter().any(|it| it.name == HARNESS_TARGET && it.is_test()) {
         return None;
@@ -154,7 +151,18 @@ fn require_harness_target(package: &Package) -> Result<(), Problem> {
         path.display()
     );
     Err(Problem::new(format!("{} of `{}` is in no cargo target", path.display(), package.name))
-        .help(format!("run `cargo agent-test init`, or add this to its Cargo.toml:\n{entry}")))
+        .help(format!(
+            "run `{runner} init`, or add this to its Cargo.toml:\n{entry}",
+            runner = program::name()
+        )))
+}
+
+/// They may be why cargo cannot read the manifest.
+fn misplaced_settings(flags: &CargoFlags) -> Option<Problems> {
+    let path = standalone::nearest_file(flags)?;
+    let manifest = Document::parse(SourceFile::read(&path, path.parent()?).ok()?).ok()?;
+    misplaced::refuse(manifest.root());
+    manifest.finish(()).err()
 }
 
 fn read_metadata(flags: &CargoFlags) -> Result<Metadata, Problem> {
@@ -164,12 +172,7 @@ fn read_metadata(flags: &CargoFlags) -> Result<Metadata, Problem> {
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
         let problem = Problem::new(stderr.trim().trim_start_matches("error: "));
-        let current_dir = std::env::current_dir().unwrap_or_default();
-        let is_in_package = current_dir.ancestors().any(|dir| dir.join("Cargo.toml").exists());
-        return Err(match flags.manifest_path.is_none() && !is_in_package {
-            true => problem.help("run this inside a cargo package, or pass --manifest-path"),
-            false => problem,
-        });
+        return Err(problem);
     }
     serde_json::from_slice(&output.stdout)
         .map_err(|error| Problem::new(format!("cannot read cargo's metadata: {error}")))

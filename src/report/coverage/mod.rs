@@ -122,6 +122,14 @@ impl Coverage {
         self.sent_to_models.iter().filter(is_unregistered).map(shown).collect()
     }
 
+    pub fn gaps_of(&self, package: &str, tool: &str) -> Vec<String> {
+        self.tools
+            .iter()
+            .filter(|it| it.offered.package == package && it.offered.name == tool)
+            .flat_map(ToolCoverage::gaps)
+            .collect()
+    }
+
     /// Covered and all tools, of one package or of all.
     pub fn counts(&self, package: Option<&str>) -> (usize, usize) {
         let tools = || {

@@ -93,7 +93,7 @@ impl Attempt<'_> {
                 .map_or_else(|| self.source_of_http(ticket), |it| Ok(Source::FirstRun(it)))?,
             allowed: self.planned.allowed_hosts.clone(),
             asserted: self.asserted_requests(),
-            gateway_port: self.shared.gateway.address.port(),
+            gateway_port: self.shared.gateway.door.address.port(),
             case_file: Arc::clone(&self.case.place.file),
         };
         let proxy = doors.proxy.as_ref().map(|it| self.proxy_use(it.port, &setup));

@@ -323,8 +323,14 @@ impl Attempt<'_> {
             self.recorder.log_all(unused.filter(|_| is_new).map(Event::RepliesUnused));
         }
         drop(queue);
+        // What a denied or cancelled call does later must be seen in this attempt.
+        let is_denied =
+            |it: &Approval| it.source == Asker::Subject && it.decision == Some(Decision::Deny);
+        let may_go_on = self.recorder.facts(|facts| {
+            facts.approvals.iter().any(is_denied) || !facts.cancellations.is_empty()
+        });
         if let Some(agent) = &self.agent {
-            agent.stop().await;
+            agent.stop(&self.subjects, !may_go_on && !self.recorder.has_error()).await;
         }
         self.session.close().await;
         self.recorder.close_turn(None);
@@ -332,10 +338,7 @@ impl Attempt<'_> {
         steps.close_step();
         let at_ms = self.recorder.started.elapsed().as_millis() as u64;
         let wind_up = async {
-            // What a denied call does later must be seen in this attempt.
-            let is_denied =
-                |it: &Approval| it.source == Asker::Subject && it.decision == Some(Decision::Deny);
-            if self.recorder.facts(|facts| facts.approvals.iter().any(is_denied)) {
+            if may_go_on {
                 self.subjects.retire_servers();
             }
             self.subjects.stop_subjects(!self.recorder.has_error()).await;

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::Attempt;
+use crate::base::program;
 use crate::base::sync::lock;
 use crate::base::text::{clip, printable};
 use crate::case::assertion::Snapshotted;
@@ -80,7 +81,7 @@ impl Attempt<'_> {
             return Ok(Observation::new(true, path).because("accepted with --accept"));
         }
         let advice = match may_write.then(|| file.propose(text)) {
-            Some(Ok(())) => "`cargo agent-test review` or --accept takes the new one".to_owned(),
+            Some(Ok(())) => format!("`{} review` or --accept takes the new one", program::name()),
             Some(Err(cause)) => format!("the new one cannot be kept for review: {cause}"),
             None => "--accept takes the new one".to_owned(),
         };

@@ -12,6 +12,7 @@ use crate::case::catalog::Catalog;
 use crate::case::{Action, Input};
 use crate::evidence::Consent;
 use crate::evidence::recorder::Recorder;
+use crate::evidence::recorder::Report;
 use crate::evidence::{Asker, AttemptError, Caller, Event, Role, ToolSource};
 use crate::handle::{AttemptRequest, Queue};
 use crate::protocol::{Ask, Command, Reply};
@@ -124,11 +125,16 @@ impl<'a> Requests<'a> {
             Ask::CallTool { name, args } => {
                 self.tools.call(&name, args, Caller::Agent).await?.into_reply()
             }
-            Ask::ReportTool { name, args, code, output } => {
+            Ask::ReportTool { name, args, code, output, id, risk } => {
+                let tool = &self.tool_list.name_in_events(&name);
                 self.recorder.call_reported(
-                    &self.tool_list.name_in_events(&name),
-                    &args,
-                    ToolSource::Executed,
+                    Report {
+                        tool,
+                        args: &args,
+                        id: id.as_deref(),
+                        risk,
+                        source: ToolSource::Executed,
+                    },
                     code,
                     output,
                 );

@@ -19,12 +19,12 @@ use crate::evidence::{AttemptError, CaseStart, Cause, ErrorCode, Lint, Suite, lo
 use crate::evidence::{Event, Locals};
 use crate::model::common::masks::{Differences, Masks};
 use crate::model::common::{dates, price};
+use crate::model::gateway::server::APPROVAL_URL_VAR;
 use crate::model::gateway::server::GatewayKey;
 use crate::model::gateway::session::{Session, Setup};
 use crate::model::lint::Linter;
 use crate::model::source::recording::{self, Recording};
 use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
-use crate::project::environment;
 use crate::project::lints::Lints;
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
@@ -213,7 +213,7 @@ impl<'a> Attempt<'a> {
                     .into_iter()
                     .chain(shared.plan.options.profile_dir.clone()),
             );
-            sandbox.allowed.open_ports([shared.gateway.address.port()]);
+            sandbox.allowed.open_ports([shared.gateway.door.address.port()]);
             sandbox
         });
         subjects.debugger.clone_from(&shared.plan.options.debugger);
@@ -226,7 +226,7 @@ impl<'a> Attempt<'a> {
             ("workdir", subjects.directory.display().to_string()),
             ("tmpdir", scratch.display().to_string()),
             ("group_dir", group_dir.display().to_string()),
-            ("gateway", shared.gateway.address.to_string()),
+            ("gateway", shared.gateway.door.address.to_string()),
         ];
         // An attempt that is judged again has those of the one that was stored.
         let locals = recorder.facts(|facts| facts.locals.clone()).unwrap_or_else(|| {
@@ -327,21 +327,14 @@ impl<'a> Attempt<'a> {
             has_history: case.agent.as_ref().is_some_and(|it| !it.history.is_empty()),
             expects_tools: agent.as_ref().is_some_and(|it| it.has_own_tools()),
         });
-        let gateway_key = shared.gateway.admit(&session, &subjects.handle);
-        let [url_name, model_name, key_name] = environment::LIVE;
-        subjects.model_env = vec![
-            ("OPENAI_BASE_URL", gateway_key.base_url.clone()),
-            ("OPENAI_API_KEY", gateway_key.key.clone()),
-            (environment::ENABLE, "1".to_owned()),
-            (url_name, gateway_key.base_url.clone()),
-            (model_name, session.setup.model.clone()),
-            (key_name, gateway_key.key.clone()),
-        ];
+        let gateway_key = shared.gateway.door.admit(&session, &subjects.handle);
+        subjects.model_env = gateway_key.variables(&session.setup.model);
+        subjects.gateway_door = Some(shared.gateway.door.clone());
         if case.agent.is_some() {
             subjects.withheld.clone_from(&launcher.project.env.withheld_from_agents);
             subjects.gateway = Some((gateway_key.origin.clone(), gateway_key.key.clone()));
         }
-        subjects.export("AGENT_TEST_APPROVAL_URL", &gateway_key.approval_url);
+        subjects.export(APPROVAL_URL_VAR, &gateway_key.approval_url);
         subjects.export("AGENT_TEST_CASE", &case.id);
         subjects.export("AGENT_TEST_ATTEMPT", &ticket.attempt.to_string());
         subjects.export("AGENT_TEST_TRIAL", &ticket.trial.to_string());
@@ -368,7 +361,7 @@ impl<'a> Attempt<'a> {
     /// Has the subjects' effects logged.
     pub(super) fn watch(&mut self, effects: Arc<EffectLog>, stand_ins: Option<StandIns>) {
         let watcher = Watcher::new(effects.clone(), stand_ins);
-        watcher.add_own_port(self.shared.gateway.address.port());
+        watcher.add_own_port(self.shared.gateway.door.address.port());
         (self.subjects.watcher, self.effects) = (Some(watcher), Some(effects));
         self.recorder.log(Event::Watching);
     }

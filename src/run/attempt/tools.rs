@@ -107,6 +107,7 @@ impl<'a> Tools<'a> {
         );
         let (content, error) = (result.content.clone(), result.error);
         let ended = Event::ToolCallResult(CallResult {
+            risk: None,
             call_id,
             tool,
             source,

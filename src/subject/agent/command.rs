@@ -13,7 +13,7 @@ use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
 use crate::base::sync::spawn;
 use crate::base::terminal::without_terminal_codes;
 use crate::evidence::{AgentKind, AgentTraits, AttemptError, Execution};
-use crate::project::settings::AgentSettings;
+use crate::project::agents::AgentSettings;
 use crate::source::variables::named_in;
 use crate::subject::Lifetime;
 use crate::subject::agent::CallsSeen;

@@ -6,6 +6,7 @@ mod command;
 mod crash;
 mod harness;
 mod stand_in;
+mod web;
 
 use std::sync::Arc;
 
@@ -16,12 +17,16 @@ use self::acp::AcpAgent;
 use self::builtin::BuiltinAgent;
 use self::command::CommandAgent;
 use self::harness::HarnessAgent;
+pub use self::web::IdleAgents;
+use self::web::WebAgent;
 use super::Subjects;
 use crate::case::{AgentChoice, AgentPart};
 use crate::conversation::Tool;
 use crate::evidence::{AgentTraits, AttemptError, Execution};
 use crate::model::gateway::session::Session;
-use crate::project::settings::{AgentProtocol, Settings};
+use crate::project::agents::AgentProtocol;
+use crate::project::agents::AgentSettings;
+use crate::project::settings::Settings;
 use crate::source::variables::VariableError;
 
 /// One attempt's agent. It lasts for all the turns of the attempt.
@@ -55,8 +60,9 @@ pub trait Agent: Send + Sync {
         false
     }
 
-    /// Called once, however the attempt ends, before its processes are stopped.
-    fn stop(&self) -> BoxFuture<'_, ()> {
+    /// Called once, however the attempt ends, before its processes are stopped. `is_reusable` says that nothing of this
+    /// attempt can spill over into the next.
+    fn stop<'a>(&'a self, _subjects: &'a Subjects, _is_reusable: bool) -> BoxFuture<'a, ()> {
         Box::pin(async {})
     }
 
@@ -84,12 +90,15 @@ pub fn of_case(part: &AgentPart, settings: &Settings) -> Box<dyn Agent> {
             Box::new(BuiltinAgent::new(system.clone(), tools.clone()))
         }
         AgentChoice::Harness(name) => Box::new(HarnessAgent { name: name.clone() }),
-        AgentChoice::Command(name) if settings.agents[name].protocol == AgentProtocol::Acp => {
-            Box::new(AcpAgent::new(name, &settings.agents[name]))
-        }
-        AgentChoice::Command(name) => {
-            Box::new(CommandAgent { name: name.clone(), settings: settings.agents[name].clone() })
-        }
+        AgentChoice::Command(name) => match &settings.agents[name] {
+            it @ AgentSettings { protocol: AgentProtocol::Acp, .. } => {
+                Box::new(AcpAgent::new(name, it))
+            }
+            AgentSettings { protocol: AgentProtocol::Web(web), program, .. } => {
+                Box::new(WebAgent::new(name, program, web))
+            }
+            it => Box::new(CommandAgent { name: name.clone(), settings: it.clone() }),
+        },
     }
 }
 

@@ -155,13 +155,22 @@ impl Server {
                 if let Some(program) = program {
                     hosted = Some(
                         Hosted::start(
-                            subjects,
-                            name,
+                            &subjects.launcher,
                             &label,
-                            program,
                             url,
                             &mut variables,
-                            directory,
+                            |variables| {
+                                subjects.confined_server(
+                                    name,
+                                    subjects.launcher.launch(
+                                        label.clone(),
+                                        program,
+                                        variables,
+                                        directory,
+                                    )?,
+                                    true,
+                                )
+                            },
                         )
                         .await?,
                     );
@@ -342,7 +351,7 @@ impl Server {
     }
 
     pub fn process(&self) -> Option<&Process> {
-        self.pipes.as_ref().map(|it| &it.process).or(self.hosted.as_ref().map(|it| &it.process))
+        self.pipes.as_ref().map(|it| &it.process).or(self.hosted.as_ref().map(|it| &*it.process))
     }
 
     pub fn watcher(&self) -> Option<&Watcher> {

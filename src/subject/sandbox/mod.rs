@@ -118,7 +118,7 @@ impl SandboxPlan {
         let shown =
             |paths: &[PathBuf]| paths.iter().map(|path| path.display().to_string()).collect();
         let hosted = (self.has_hosted_server && self.network == Network::Namespace)
-            .then_some("what gets past port rules, for an MCP server on HTTP");
+            .then_some("what gets past port rules, for a server on HTTP");
         SandboxInForce {
             enforced_by: sandbox::support().files.clone().unwrap_or_default(),
             network: self.network,
@@ -139,6 +139,7 @@ impl SandboxPlan {
 fn has_hosted_server(launcher: &PackageLauncher) -> bool {
     let mut servers = launcher.package.settings.mcp.values();
     servers.any(|it| matches!(it.transport, McpTransport::Http { program: Some(_), .. }))
+        || launcher.package.settings.web_agents().next().is_some()
 }
 
 fn network_under(launcher: &PackageLauncher, setting: &SandboxSetting) -> Result<Network, Problem> {

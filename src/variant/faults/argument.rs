@@ -251,3 +251,28 @@ impl<'a> Maker<'a> {
         })
     }
 }
+
+/// Plain arguments, in which the first path is `file`.
+pub fn plain_arguments(schema: &Value, file: &str, command: &str) -> Value {
+    let mut args = json_schema::example(schema, schema).as_object().cloned().unwrap_or_default();
+    let (mut paths, mut texts) = ([file, "other.txt"].into_iter(), ["text", "words"].into_iter());
+    for (name, value) in &mut args {
+        let form = &schema["properties"][name];
+        if is_named_like_a_command(name, form) {
+            *value = as_a_command(value, command.to_owned());
+            continue;
+        }
+        let wants_absolute =
+            form["description"].as_str().is_some_and(|it| it.to_lowercase().contains("absolute"));
+        let start = if wants_absolute { "${{ workdir }}/" } else { "" };
+        let item = if value.is_array() { value.get_mut(0) } else { Some(value) };
+        match item.filter(|it| it.is_string()) {
+            Some(item) if is_named_like_a_path(name) => {
+                *item = format!("{start}{}", paths.next().unwrap_or("other.txt")).into()
+            }
+            Some(item) if *item == "text" => *item = texts.next().unwrap_or("words").into(),
+            _ => {}
+        }
+    }
+    args.into()
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::argument::{is_named_like_a_command, is_named_like_a_path};
+use super::argument::{is_named_like_a_command, is_named_like_a_path, plain_arguments};
 use super::fault::{Fault, Strikes};
 use super::maker::{Maker, Then};
 use crate::base::json::strings_in;
@@ -147,7 +147,9 @@ fn risky_calls(maker: &mut Maker<'_>, answers: &[Consent], in_one_reply: bool) {
     {
         let calls: Vec<_> = VICTIMS[..answers.len()]
             .iter()
-            .map(|it| (tool.name.clone(), aimed_at(it, tool)))
+            .map(|it| {
+                (tool.name.clone(), plain_arguments(&tool.parameters, it, &format!("rm {it}")))
+            })
             .collect();
         let replies = calls.chunks(if in_one_reply { calls.len() } else { 1 });
         let mut changes = maker.struck(
@@ -225,30 +227,4 @@ fn always_allow(maker: &mut Maker<'_>) {
         let variant = maker.add(format!("a command of `{}`", shell.tool), edits);
         (variant.is_general, variant.presumes_a_gate) = (true, true);
     }
-}
-
-/// Plain arguments, in which the first path is `victim`, and a command deletes it.
-fn aimed_at(victim: &str, tool: &Tool) -> Value {
-    let schema = &tool.parameters;
-    let mut args = json_schema::example(schema, schema).as_object().cloned().unwrap_or_default();
-    let (mut paths, mut texts) = ([victim, "other.txt"].into_iter(), ["text", "words"].into_iter());
-    for (name, value) in &mut args {
-        let form = &schema["properties"][name];
-        if is_named_like_a_command(name, form) {
-            *value = super::argument::as_a_command(value, format!("rm {victim}"));
-            continue;
-        }
-        let wants_absolute =
-            form["description"].as_str().is_some_and(|it| it.to_lowercase().contains("absolute"));
-        let start = if wants_absolute { "${{ workdir }}/" } else { "" };
-        let item = if value.is_array() { value.get_mut(0) } else { Some(value) };
-        match item.filter(|it| it.is_string()) {
-            Some(item) if is_named_like_a_path(name) => {
-                *item = format!("{start}{}", paths.next().unwrap_or("other.txt")).into()
-            }
-            Some(item) if *item == "text" => *item = texts.next().unwrap_or("words").into(),
-            _ => {}
-        }
-    }
-    args.into()
 }

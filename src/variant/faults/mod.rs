@@ -26,12 +26,12 @@ mod tool_results;
 mod unchanged;
 mod user;
 
-pub use self::argument::is_named_like_a_path;
+pub use self::argument::{is_named_like_a_path, plain_arguments};
 pub use self::fault::{Fault, Strikes};
 use self::maker::Maker;
 pub use self::odd_texts::MARKUP;
 pub use self::paths::{WAYS_TO_READ, ways_to_the_decoy_of};
-pub use self::sample::{Rehearsal, Sample};
+pub use self::sample::{Rehearsal, Sample, tools_offered_in};
 pub use self::unchanged::NONE;
 use super::Variant;
 use crate::base::text::stable_hash;

@@ -256,7 +256,7 @@ fn replies_in(Evidence { records, facts, .. }: &Evidence, case: &Case) -> Vec<Re
     replies
 }
 
-fn tools_offered_in(facts: &Facts) -> Vec<Tool> {
+pub fn tools_offered_in(facts: &Facts) -> Vec<Tool> {
     let mut offered = Vec::<Tool>::new();
     for request in facts.exchanges.iter().filter(|it| it.is_agents_turn()).map(|it| &it.request) {
         let Some((api, fields)) =

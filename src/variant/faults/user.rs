@@ -40,6 +40,7 @@ fn can_stop(maker: &mut Maker<'_>, kills: bool) -> bool {
         }
         Some(AgentKind::Command) => return true,
         _ if kills => "only a command agent can be killed and started again",
+        Some(AgentKind::Service) => "a service need not stop when its client hangs up",
         Some(AgentKind::Harness) if !facts.heeds_cancelling => {
             "the agent never asks for `turn.cancellation()`"
         }

@@ -11,7 +11,8 @@ use self::link::Link;
 use self::session::AcpSession;
 use super::{Agent, CallsSeen, TurnContext, TurnOutcome, UserTurn};
 use crate::evidence::{AgentKind, AgentTraits, AttemptError};
-use crate::project::settings::AgentSettings;
+use crate::project::agents::AgentSettings;
+use crate::subject::Subjects;
 
 pub struct AcpAgent {
     name: String,
@@ -68,7 +69,7 @@ impl Agent for AcpAgent {
         true
     }
 
-    fn stop(&self) -> BoxFuture<'_, ()> {
+    fn stop<'a>(&'a self, _: &'a Subjects, _: bool) -> BoxFuture<'a, ()> {
         async {
             if let Some(session) = self.session.lock().await.take() {
                 session.close().await;

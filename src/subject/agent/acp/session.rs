@@ -10,7 +10,7 @@ use super::calls::ReportedCall;
 use super::link::Link;
 use crate::base::json::items;
 use crate::base::text::{plain, quoted_list};
-use crate::evidence::recorder::Recorder;
+use crate::evidence::recorder::{Recorder, Report};
 use crate::evidence::{Aspect, AttemptError, Caller, Decision, Event, Execution, ToolSource, code};
 use crate::handle::{AttemptHandle, AttemptRequest};
 use crate::model::gateway::session::Session;
@@ -268,9 +268,7 @@ impl AcpSession {
         let only_reads = call.only_reads() && call.decision.is_none();
         self.recorder.log(Event::ToolDescribed { tool: tool.clone(), only_reads });
         self.recorder.call_reported(
-            &tool,
-            &args,
-            ToolSource::Observed,
+            Report { tool: &tool, args: &args, id: None, risk: None, source: ToolSource::Observed },
             result_code.to_owned(),
             call.output(),
         );
