@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use serde_json::{Value, json};
 
+use crate::variant::twin;
 use super::Outcome;
-use super::experiment::Runner;
+use super::experiment::{Runner, attempts_of};
 use super::first_cases::{self, FILE};
 use crate::base::json_schema;
 use crate::base::text::{count, plain};
@@ -97,9 +98,16 @@ pub async fn write(runner: &Runner<'_>, mut coverage: Coverage) -> Outcome<()> {
             let trials = candidates.iter().map(|(how, keys)| {
                 Ok((member, read(&(how.clone(), first_cases::tolerant(keys.clone())))?))
             });
-            let (plan, keys) = runner.plan(trials.collect::<Outcome<_>>()?)?;
+            let trials = trials.collect::<Outcome<Vec<_>>>()?;
+let (plan, keys) = runner.plan([trials.clone(), trials].concat())?;
             let stored = &runner.context.run_quietly(runner.loaded, plan).await?.stored;
-            for ((how, mut case), key) in candidates.into_iter().zip(&keys) {
+            let outputs: Vec<_> = attempts_of(stored, &keys).map(|it| it.map(|(_, it)| twin::portable(json!(it.facts.ending().map(|it| &it.value)), &it.facts))).collect();
+let (first, second) = outputs.split_at(candidates.len());
+for (index, ((how, mut case), key)) in candidates.into_iter().zip(&keys).enumerate() {
+if first[index] != second[index] {
+ if index == 0 { ui::status("Leaving", &format!("`{}`, whose result differs from run to run, so that no snapshot would hold", tool.name)); }
+ continue;
+}
                 let Some(result) = stored.run.cases.iter().find(|it| it.key == *key) else {
                     continue;
                 };
