@@ -49,6 +49,8 @@ mod protocol;
 mod request_pattern;
 #[path = "../src/source/mod.rs"]
 mod source;
+#[path = "../src/trace/mod.rs"]
+mod trace;
 
 use model::dialect::translate::Translator;
 use model::dialect::{self, Assembler, DIALECTS};
@@ -141,6 +143,11 @@ pub fn dataset(text: &str) {
 
 pub fn git_index(bytes: &[u8]) {
     assert!(git_index::staged(bytes).is_none_or(|staged| staged.len() <= bytes.len()));
+}
+
+pub fn trace(text: &str) {
+    let ids = || trace::read(text).ok().map(|it| Vec::from_iter(it.conversations.into_iter().map(|it| it.id)));
+    assert_eq!(ids(), ids());
 }
 
 pub fn lookup(bytes: &[u8]) {

@@ -22,6 +22,7 @@ mod service;
 mod source;
 mod subject;
 mod sys;
+mod trace;
 mod ui;
 mod variant;
 mod workdir;
