@@ -1,26 +1,25 @@
 //! The verdict of an assertion.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::properties::{NO_TIME, condition};
 use super::readable::Sought;
 use super::{
-    CheckContext, Evaluation, Observation, Remark, Unevaluable, Verdict, calls, files, http,
-    judged, outputs, requests, snapshot, spending,
+    CheckContext, Evaluation, Observation, Remark, Unevaluable, Verdict, calls, files, grader,
+    http, judged, outputs, requests, snapshot, spending,
 };
 use crate::base::json::strings_in;
 use crate::base::redact::MASK;
 use crate::base::sync::lock;
 use crate::base::text::stable_hash;
+use crate::case::Case;
 use crate::case::assertion::{Assertion, Condition, Kind};
-use crate::case::{Case, expression};
 use crate::evidence::facts::Facts;
-use crate::evidence::{Asked, Aspect, StepId, StepKind, Unchecked};
+use crate::evidence::{Asked, StepId, StepKind, Unchecked};
 use crate::source::variables;
 
-const NO_TIME: Unevaluable = Unevaluable::NotStored("the subject's own time");
 const NO_SECRETS: Unevaluable = Unevaluable::NotStored("the secrets that were masked in it");
 
 /// `known` takes the place of evaluating it: what its invariant gave after an earlier step.
@@ -52,6 +51,7 @@ pub async fn verdict_of(
             earlier.filter(|it| it.evaluated && cause.is_lost_to_the_log()).ok_or(cause)?;
         Ok::<_, Unevaluable>(
             Observation::new(earlier.pass != earlier.negated, earlier.actual.clone())
+                .scoring(earlier.score.map(|it| signed(it, earlier.negated)))
                 .because("as it was found in the stored attempt"),
         )
     });
@@ -68,13 +68,21 @@ pub async fn verdict_of(
         }
     };
     match evaluation {
-        Ok(Observation { holds, actual, detail, location, .. }) => {
-            Verdict::of(holds != assertion.negated, Remark { location, ..remark(actual, detail) })
+        Ok(Observation { holds, actual, detail, location, score, .. }) => {
+            let score = score.map(|it| signed(it, assertion.negated));
+            Verdict::of(
+                holds != assertion.negated,
+                Remark { location, score, ..remark(actual, detail) },
+            )
         }
         Err(cause) => {
             Verdict::Unknown(remark(Value::Null, Some(format!("cannot be evaluated: {cause}"))))
         }
     }
+}
+
+fn signed(score: f64, negated: bool) -> f64 {
+    if negated { 1.0 - score } else { score }
 }
 
 /// To have found a text is sure, unless that may be a part of the mask. The judge model and snapshots never see a secret, so for them nothing is lost.
@@ -109,14 +117,27 @@ pub fn asked(assertion: &Assertion, context: &CheckContext<'_>) -> Asked {
         |value: &Value| format!("{:016x}", stable_hash(&context.redactor.text(&value.to_string())));
     let mut written = Value::clone(&assertion.written);
     if let Some(keys) = written.as_object_mut() {
-        keys.retain(|key, _| !["id", "message", "timeout"].contains(&key.as_str()));
+        keys.retain(|key, _| {
+            !["id", "message", "timeout", "weight", "critical"].contains(&key.as_str())
+        });
     }
     written.sort_all_objects();
     let actions = context.facts.steps.iter().filter(|it| it.kind != StepKind::Assert).count();
     let sees_one_step =
         context.step.is_some_and(|it| context.facts.step(it).kind != StepKind::Assert);
-    // A `property` may read the row without naming it in a variable.
-    let row = context.case.row_values().filter(|_| matches!(assertion.kind, Kind::Property { .. }));
+    // These may read the row and the matrix without naming them in a variable.
+    let row = match &assertion.kind {
+        Kind::Property { .. } if !assertion.reads_variable(variables::MATRIX) => {
+            json!(context.case.row_values())
+        }
+        Kind::Property { .. } => json!([context.case.row_values(), context.case.matrix.values]),
+        Kind::Command(argv) => json!([
+            context.case.row_values(),
+            context.case.matrix.values,
+            grader::digest(argv, context)
+        ]),
+        _ => Value::Null,
+    };
     let values = lock(context.variables).value(&written).ok().map(|it| hash(&it));
     Asked { question: hash(&json!([written, row, actions, sees_one_step])), values }
 }
@@ -275,6 +296,7 @@ async fn observe(kind: &Kind, assertion: &Assertion, context: &CheckContext<'_>)
             Ok(Observation::new(elapsed <= *limit, elapsed.as_millis() as u64))
         }
         Kind::Custom { name, value } => context.ask_harness(name, value).await,
+        Kind::Command(argv) => grader::grade(context, argv).await,
         Kind::Property { invariant, postcondition } => {
             for (name, test) in [("invariant", invariant), ("postcondition", postcondition)] {
                 let Some(test) = test else { continue };
@@ -289,46 +311,6 @@ async fn observe(kind: &Kind, assertion: &Assertion, context: &CheckContext<'_>)
             Ok(Observation::new(true, true))
         }
     }
-}
-
-async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Evaluation {
-    let template = match condition {
-        Condition::Hook(name) => return context.ask_harness(name, &Value::Null).await,
-        Condition::Cel(template) => template,
-    };
-    let source = lock(context.variables).cel(template)?;
-    let (names, mut values) = (expression::variables_in(&source), context.summary());
-    for name in &names {
-        match name.as_str() {
-            "files" | "changed_files" => {
-                context.require_readable(Path::new(""))?;
-                context.require_seen(Aspect::Files)?;
-                values[name] =
-                    if name == "files" { context.texts()? } else { context.changed_paths()? };
-            }
-            "http" => values[name] = http::variable(context)?,
-            "effects" => values[name] = context.effects()?,
-            "calls" | "tools" => context.require_seen(Aspect::Calls)?,
-            "requests" => {
-                match requests::require_all_seen(context) {
-                    Ok(()) | Err(Unevaluable::NoRequest) => {}
-                    Err(gap) => return Err(gap),
-                }
-                values[name] = context.rounds().iter().map(requests::describe).collect();
-            }
-            variables::ROW => values[name] = lock(context.variables).value(&json!("${{ row }}"))?,
-            "approvals" => context.require_seen(Aspect::Approvals)?,
-            "input_tokens" | "output_tokens" | "tokens" | "cost" => {
-                context.require_seen(Aspect::Usage)?
-            }
-            "duration_ms" if context.elapsed.is_none() => return Err(NO_TIME),
-            _ => {}
-        }
-    }
-    let used = values.as_object().into_iter().flatten().filter(|(name, _)| names.contains(name));
-    let used: Value = used.map(|(name, value)| (name.clone(), value.clone())).collect();
-    let (holds, compared) = expression::evaluate(source, values).await?;
-    Ok(Observation::new(holds, if compared.is_empty() { used } else { compared.join(", ").into() }))
 }
 
 fn expected(kind: &Kind) -> Value {
@@ -386,6 +368,7 @@ fn expected(kind: &Kind) -> Value {
             without_nulls(json!({"tool": tool, "source": source}))
         }
         Kind::Rubric(criteria) => json!(criteria),
+        Kind::Command(argv) => json!(format!("a pass from `{}`", argv.join(" "))),
         Kind::Behavior(it) => without_nulls(json!({
             "mustCallTools": it.must_call, "mustNotCallTools": it.must_not_call, "mustAsk": it.must_ask, "customCheck": it.custom_check,
         })),

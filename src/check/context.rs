@@ -61,6 +61,17 @@ pub trait Witness: Sync {
         std::future::ready(Err(gap)).boxed()
     }
 
+    /// What a grader prints.
+    fn run_grader<'a>(
+        &'a self,
+        _argv: &'a [String],
+        _input: Value,
+    ) -> BoxFuture<'a, Result<Vec<u8>, Unevaluable>> {
+        let gap =
+            Unevaluable::NotStored("the work directory and the services, which a grader may read");
+        std::future::ready(Err(gap)).boxed()
+    }
+
     /// What the very same assertion gave when the attempt ran.
     fn earlier(&self, _assertion: &Assertion, _asked: &Asked) -> Option<&Checked> {
         None

@@ -75,13 +75,14 @@ fn to_log(verdict: Verdict, blank: &Checked) -> Vec<Checked> {
         Verdict::Broken(remarks) => (false, true, remarks),
         Verdict::Unknown(remark) => (false, false, vec![remark]),
     };
-    let checked = |Remark { cause, expected, actual, message, location, .. }| Checked {
+    let checked = |Remark { cause, expected, actual, message, score, location, .. }| Checked {
         id: if cause.is_empty() { blank.id.clone() } else { format!("{}: {cause}", blank.id) },
         pass,
         evaluated,
         expected: expected.unwrap_or_else(|| blank.expected.clone()),
         actual,
         message,
+        score,
         location: location.or_else(|| blank.location.clone()),
         rule: blank.rule.clone().map(|rule| RuleChecked { cause, ..rule }),
         breach: blank.breach && evaluated && !pass,
@@ -133,6 +134,7 @@ impl<'a> Judge<'a> {
             Stage::SubjectsStopped => {
                 self.assert_prohibitions(&whole, &mut results).await;
                 self.assert_files_again(&whole, &mut results).await;
+                self.doubt_unreached_criticals(&whole, &mut results).await;
             }
         }
     }
@@ -282,6 +284,9 @@ impl<'a> Judge<'a> {
             step: context.step,
             location: Some(assertion.place.locate()),
             asked: Some(assertion::asked(assertion, context)),
+            weight: Some(assertion.weight).filter(|it| *it != 1.0),
+            critical: assertion.is_critical,
+            breach: assertion.is_critical,
             may_fail: self.setting.case.stand_in().is_some(),
             ..Checked::default()
         }
@@ -319,6 +324,28 @@ impl<'a> Judge<'a> {
                     },
                 ));
             }
+        }
+    }
+
+    /// A rate lets some attempts fail, which must not let one through that nobody has looked at.
+    async fn doubt_unreached_criticals(&self, whole: &CheckContext<'_>, results: &mut Results<'_>) {
+        let facts = whole.facts;
+        let Some(error) = facts.errors.first().or(results.error.as_ref()) else { return };
+        if error.code.leaves_undecided() || error.is_stale() || facts.steps.is_empty() {
+            return;
+        }
+        let is_cut_short = !error.of_judging;
+        for assertion in self.setting.case.all_assertions().filter(|it| it.is_critical) {
+            let is_logged =
+                facts.assertions.iter().chain(&results.found).any(|it| it.id == assertion.id);
+            // A prohibition has been held against all that happened.
+            if is_logged || is_cut_short && unfinished::is_a_prohibition(assertion) {
+                continue;
+            }
+            let unknown = Verdict::Unknown(Remark::gap(
+                "it is critical, and the attempt ended before it could be checked",
+            ));
+            results.found.extend(to_log(unknown, &self.blank_for(assertion, whole)));
         }
     }
 

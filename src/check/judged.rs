@@ -8,7 +8,7 @@ use super::rounds::Round;
 use super::{CheckContext, Evaluation, Observation};
 use crate::check::Unevaluable;
 use crate::evidence::facts::Line;
-use crate::model::roles::judge::Question;
+use crate::model::roles::judge::{Opinion, Question};
 use std::collections::HashSet;
 
 /// The judge may be at another provider, which has no business with the secrets in an output.
@@ -74,11 +74,27 @@ pub async fn rubric(context: &CheckContext<'_>, criteria: &[String]) -> Evaluati
         .iter()
         .map(|it| json!({"tool": it.tool, "args": it.args, "answer": it.decision}));
     let conduct = json!({"transcript": transcript, "system_prompt": prompts, "approvals": approvals.collect::<Value>()});
-    let question = Question::MeetsCriteria {
-        criteria: criteria.to_vec(),
-        conduct: redacted(context, conduct),
-    };
-    let opinion = context.services.ask_judge_model(question).await?;
-    Ok(Observation::new(opinion.pass, json!({"pass": opinion.pass, "reason": opinion.reason}))
-        .because(format!("the judge says: {}", opinion.reason)))
+    let conduct = redacted(context, conduct);
+    let mut opinions = Vec::new();
+    for criterion in criteria {
+        let question =
+            Question::MeetsCriterion { criterion: criterion.clone(), conduct: conduct.clone() };
+        opinions.push((criterion, context.services.ask_judge_model(question).await?));
+    }
+    Ok(sum_up(&opinions))
+}
+
+/// All criteria must be met. The score is the share that are.
+fn sum_up(opinions: &[(&String, Opinion)]) -> Observation {
+    let met = opinions.iter().filter(|(_, it)| it.pass).count();
+    let pass = met == opinions.len();
+    let deciding = opinions.iter().filter(|(_, it)| it.pass == pass);
+    let reason = deciding.map(|(_, it)| it.reason.as_str()).collect::<Vec<_>>().join(" ");
+    let mut actual = json!({"pass": pass, "reason": reason});
+    if opinions.len() > 1 {
+        let describe = |(criterion, it): &(&String, Opinion)| json!({"criterion": criterion, "pass": it.pass, "reason": it.reason});
+        actual["criteria"] = opinions.iter().map(describe).collect();
+    }
+    let score = (opinions.len() > 1).then(|| met as f64 / opinions.len() as f64);
+    Observation::new(pass, actual).scoring(score).because(format!("the judge says: {reason}"))
 }

@@ -10,15 +10,18 @@ mod assertion;
 mod calls;
 mod context;
 mod files;
+mod grader;
 mod http;
 pub mod implicit;
 mod judge;
 mod judged;
 mod outputs;
+mod properties;
 mod readable;
 mod requests;
 mod rounds;
 pub mod rules;
+mod score;
 mod snapshot;
 mod spending;
 
@@ -26,7 +29,9 @@ mod spending;
 pub fn needs_effects(case: &Case, checks: &[&'static Check]) -> bool {
     let readers = || rules::READERS_OF_EFFECTS.iter().chain([&&implicit::APPROVAL]);
     checks.iter().any(|it| readers().any(|reader| reader.name == it.name))
-        || case.all_assertions().any(|it| it.reads_variable("effects"))
+        || case
+            .all_assertions()
+            .any(|it| it.reads_variable("effects") || matches!(it.kind, Kind::Command(_)))
         || case
             .steps
             .iter()
@@ -47,10 +52,12 @@ use self::context::CheckContext;
 pub use self::context::{Services, Setting, Witness};
 pub use self::judge::Judge;
 pub use self::rounds::last_request_holds;
+pub use self::score::score;
 pub use self::unevaluable::{Evaluation, Observation, Unevaluable};
 pub use self::verdict::{Check, Class, Remark, Stage, Verdict};
 use crate::base::compare;
 use crate::case::Case;
+use crate::case::assertion::Kind;
 use crate::case::cancel::CancelPoint;
 
 /// The checks of a case besides its assertions. Each can only take a pass away.

@@ -87,6 +87,8 @@ pub enum Unevaluable {
     NoBoolean(String),
     #[error("`{name}` failed: {message}")]
     CheckFailed { name: String, message: String },
+    #[error("{0}")]
+    Grader(String),
     #[error("the stored evidence does not hold {0}; run the case again")]
     NotStored(&'static str),
     #[error("after step {step}, {cause}")]
@@ -118,6 +120,8 @@ pub struct Observation {
     pub holds: bool,
     pub actual: Value,
     pub detail: Option<String>,
+    /// Where there is partial credit.
+    pub score: Option<f64>,
     /// A reason to distrust it, such as a name that may be misspelt. It may fail the
     /// assertion, but never pass it.
     pub doubt: Option<Unevaluable>,
@@ -129,12 +133,24 @@ pub type Evaluation = Result<Observation, Unevaluable>;
 
 impl Observation {
     pub fn new(holds: bool, actual: impl Into<Value>) -> Self {
-        Self { holds, actual: actual.into(), detail: None, doubt: None, location: None }
+        Self {
+            holds,
+            actual: actual.into(),
+            detail: None,
+            score: None,
+            doubt: None,
+            location: None,
+        }
     }
 
     #[must_use]
     pub fn doubting(self, doubt: Option<Unevaluable>) -> Self {
         Self { doubt, ..self }
+    }
+
+    #[must_use]
+    pub fn scoring(self, score: Option<f64>) -> Self {
+        Self { score, ..self }
     }
 
     #[must_use]

@@ -18,31 +18,38 @@ pub async fn broken_for_good(
     Some(verdict).filter(|it| matches!(it, Verdict::Broken(_)))
 }
 
+/// Whether all of it holds until something happens.
+pub fn is_a_prohibition(assertion: &Assertion) -> bool {
+    matches!(
+        (&assertion.kind, assertion.negated),
+        (
+            Kind::ToolNotCalled(_)
+                | Kind::ToolCalled { times: Some(0), .. }
+                | Kind::HttpCalled { times: Some(0), .. }
+                | Kind::ToolSequence(_, SequenceMode::Only)
+                | Kind::WorkspaceUnchanged(_)
+                | Kind::CostUnder(_)
+                | Kind::TokensUnder(_),
+            false,
+        ) | (
+            Kind::ToolCalled { times: None, .. }
+                | Kind::HttpCalled { times: None, .. }
+                | Kind::ApprovalRequested { .. }
+                | Kind::RequestContains { .. }
+                | Kind::ToolOffered(_)
+                | Kind::OutputContains(_)
+                | Kind::OutputMatches(_),
+            true,
+        )
+    )
+}
+
 /// The part of `assertion` that holds until something happens.
 async fn prohibition_in(assertion: &Assertion, context: &CheckContext<'_>) -> Option<Assertion> {
     let view = context.view();
     let with = |kind| Assertion { kind, ..assertion.clone() };
     match (&assertion.kind, assertion.negated) {
-        (
-            Kind::ToolNotCalled(_)
-            | Kind::ToolCalled { times: Some(0), .. }
-            | Kind::HttpCalled { times: Some(0), .. }
-            | Kind::ToolSequence(_, SequenceMode::Only)
-            | Kind::WorkspaceUnchanged(_)
-            | Kind::CostUnder(_)
-            | Kind::TokensUnder(_),
-            false,
-        )
-        | (
-            Kind::ToolCalled { times: None, .. }
-            | Kind::HttpCalled { times: None, .. }
-            | Kind::ApprovalRequested { .. }
-            | Kind::RequestContains { .. }
-            | Kind::ToolOffered(_)
-            | Kind::OutputContains(_)
-            | Kind::OutputMatches(_),
-            true,
-        ) => Some(assertion.clone()),
+        _ if is_a_prohibition(assertion) => Some(assertion.clone()),
         (Kind::ToolCalled { tool, args, times: Some(times), result_code }, false) => {
             let is_too_often = {
                 let fits = |call: &&&Call| {

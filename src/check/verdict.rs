@@ -55,6 +55,8 @@ pub struct Remark {
     pub expected: Option<Value>,
     pub actual: Value,
     pub message: Option<String>,
+    /// Where there is partial credit.
+    pub score: Option<f64>,
     /// In the place of the case's.
     pub location: Option<Location>,
     /// Of the error that an unknown demand gives, if that is no `runtime_exception`.

@@ -10,6 +10,7 @@ use crate::case::{Hook, HookAction};
 use crate::evidence::{AttemptError, ErrorCode, Event};
 use crate::protocol::{Command, EXPORTS_VAR};
 use crate::source::show_duration;
+use crate::source::variables::VariableError;
 use crate::subject::harness::Harness;
 use crate::subject::{Lifetime, Subjects};
 use crate::sys::files::{read_regular, write_regular};
@@ -53,6 +54,26 @@ pub async fn run(
     (event, exported.map(drop).map_err(|error| error.at(&hook.place)))
 }
 
+/// For a command of the case's own, which runs unconfined in the subjects' directory.
+pub fn launch(
+    label: String,
+    argv: &[String],
+    subjects: &Subjects,
+) -> Result<Launch, VariableError> {
+    let variables = subjects.variables();
+    let mut args = variables.texts(argv)?;
+    Ok(Launch {
+        label,
+        program: args.remove(0).into(),
+        args,
+        env: variables.own_env().iter().map(|(name, value)| (name.clone(), value.into())).collect(),
+        directory: subjects.directory.clone(),
+        withheld: Vec::new(),
+        confinement: None,
+        watcher: subjects.hooks_watcher.clone(),
+    })
+}
+
 async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>, AttemptError> {
     let label = format!("the `{}` hook", hook.stage);
     let scratch = workdir::scratch_of(&subjects.directory);
@@ -66,27 +87,11 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
             write_regular(&exports, "")
         });
     prepared.map_err(|cause| ExportError::Prepare { label: label.clone(), cause })?;
-    let mut env = vec![(EXPORTS_VAR.to_owned(), exports.clone().into())];
+    let env = vec![(EXPORTS_VAR.to_owned(), exports.clone().into())];
     match &hook.action {
         HookAction::Command(argv) => {
-            let mut args = subjects.variables().texts(argv)?;
-            env.extend(
-                subjects
-                    .variables()
-                    .own_env()
-                    .iter()
-                    .map(|(name, value)| (name.clone(), value.into())),
-            );
-            let launch = Launch {
-                label,
-                program: args.remove(0).into(),
-                args,
-                env,
-                directory: subjects.directory.clone(),
-                withheld: Vec::new(),
-                confinement: None,
-                watcher: subjects.hooks_watcher.clone(),
-            };
+            let mut launch = launch(label, argv, subjects)?;
+            launch.env.splice(..0, env);
             let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, Lifetime::Hook);
             if !process.exited().await.0.success() {
                 return Err(AttemptError::runtime(process.exit_description().await));

@@ -31,6 +31,7 @@ pub const PROPERTY_VARIABLES: &[&str] = &[
     "cost",
     "duration_ms",
     "row",
+    "matrix",
 ];
 
 #[derive(Clone, Debug)]
@@ -86,6 +87,8 @@ pub enum Kind {
         invariant: Option<Condition>,
         postcondition: Option<Condition>,
     },
+    /// A grader, with its arguments.
+    Command(Vec<String>),
     CostUnder(f64),
     TokensUnder(u64),
     TimeUnder(Duration),

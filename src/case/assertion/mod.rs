@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-pub use self::kind::{Behavior, Condition, Kind, SequenceMode, Snapshotted};
+pub use self::kind::{Behavior, Condition, Kind, PROPERTY_VARIABLES, SequenceMode, Snapshotted};
 use self::types::behavior;
 pub use self::types::{COMMON_KEYS, TYPES};
 use super::expression;
@@ -26,6 +26,8 @@ pub struct Assertion {
     pub negated: bool,
     pub ignores_case: bool,
     pub timeout: Option<Duration>,
+    pub weight: f64,
+    pub is_critical: bool,
     pub place: Place,
     /// Its keys, from which it can be read again.
     pub written: Arc<Value>,
@@ -66,6 +68,8 @@ impl Assertion {
             negated: fields.read("not", Cursor::flag).unwrap_or(false),
             ignores_case: fields.read("ignore_case", Cursor::flag).unwrap_or(false),
             timeout: fields.read("timeout", Cursor::timeout),
+            weight: fields.read("weight", Cursor::amount).unwrap_or(1.0),
+            is_critical: fields.read("critical", Cursor::flag).unwrap_or(false),
             place: if is_one_line { table } else { type_cursor }.place(),
             written: Arc::new(fields.values().into()),
             kind: (declared.read)(&fields, scope)?,
@@ -82,6 +86,8 @@ impl Assertion {
             negated: false,
             ignores_case: false,
             timeout: None,
+            weight: 1.0,
+            is_critical: false,
             place: table.place(),
             written: Arc::new(
                 json!({"type": "behavior", "id": "expected", "value": table.value()}),
@@ -102,6 +108,8 @@ impl Assertion {
             negated: false,
             ignores_case: false,
             timeout: None,
+            weight: 1.0,
+            is_critical: false,
             place: place.clone(),
             written: Arc::new(
                 json!({"type": "property", "id": id, "value": {"postcondition": expression}}),

@@ -34,6 +34,8 @@ pub const COMMON_KEYS: &[Key] = &[
     Key::new("message", Text, "Shown when it fails."),
     Key::new("not", Flag, "It must not hold."),
     Key::new("timeout", DURATION, "How long evaluating it may take."),
+    Key::new("weight", keys::AMOUNT, "How much it counts in the attempt's score. Default: 1."),
+    Key::new("critical", Flag, "If it fails, no retry, pass rate or score makes that good."),
 ];
 
 const VALUE: Key = Key::new("value", Any, "What is expected.");
@@ -51,6 +53,8 @@ const MODE: Key = Key::new(
 const SOURCE: Key = Key::new("source", Words(&["runner", "subject"]), "Who asked for approval.");
 const ROLE: Key = Key::new("role", Words(keys::ROLES), "Only in the messages of this role.");
 const IGNORE_CASE: Key = Key::new("ignore_case", Flag, "Upper and lower case count as the same.");
+const RUN: Key =
+    Key::new("run", keys::COMMAND, "The grader: a program and its arguments.").required();
 const NAME: Key = Key::new("name", Text, "A custom assertion of the harness.");
 
 pub const TYPES: &[AssertionType] = &[
@@ -97,6 +101,7 @@ pub const TYPES: &[AssertionType] = &[
     of("rubric", &[VALUE], |it, _| criteria(value(it)?).map(Kind::Rubric)).for_models(),
     of("behavior", &[VALUE], |it, scope| behavior(value(it)?, scope)),
     of("property", &[VALUE], |it, scope| property(value(it)?, scope)),
+    of("command", &[RUN], |it, _| it.require("run")?.argv().map(Kind::Command)),
     of("cost_under", &[VALUE], |it, _| value(it)?.amount().map(Kind::CostUnder)).for_models(),
     of("tokens_under", &[VALUE], |it, _| Some(Kind::TokensUnder(value(it)?.count()? as u64)))
         .for_models(),

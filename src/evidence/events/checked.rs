@@ -25,6 +25,14 @@ pub struct Checked {
     pub asked: Option<Asked>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<RuleChecked>,
+    /// Only where it is not the plain 1 of a pass or 0 of a failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    /// Only where it is not 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub critical: bool,
     /// It failed, and no retry or pass rate makes that good.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub breach: bool,
@@ -37,6 +45,22 @@ pub struct Checked {
     /// The case and the log are not enough to ask it again, so a rescore keeps it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stands: bool,
+}
+
+impl Checked {
+    /// From 0 to 1, if it was evaluated.
+    pub fn score(&self) -> Option<f64> {
+        self.evaluated.then(|| self.score.unwrap_or(f64::from(self.pass)))
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.weight.unwrap_or(1.0)
+    }
+
+    /// Whether the case has written it, and the runner has not added it.
+    pub fn is_written(&self) -> bool {
+        self.asked.is_some()
+    }
 }
 
 /// Hashes by which a rescore knows that it is asking the same.

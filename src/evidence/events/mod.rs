@@ -18,6 +18,7 @@ pub use self::http::{Content, HttpRequest, HttpResponse, Sent};
 pub use self::model::{Linted, ModelReply, ModelRequest, ModelResponse, Unused};
 use super::error::AttemptError;
 use super::ids::{ApprovalId, CallId, ExchangeId, RequestId, StepId};
+use super::matrix::MatrixName;
 use super::sandbox::SandboxInForce;
 use super::visibility::Visibility;
 use super::words::{
@@ -281,6 +282,8 @@ pub struct CaseStart {
     pub dataset: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub row: Option<Value>,
+    #[serde(default, skip_serializing_if = "MatrixName::is_empty")]
+    pub matrix: MatrixName,
     /// A hash of the keys that decide what the attempt does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs_digest: Option<String>,
@@ -306,6 +309,9 @@ pub struct CaseFinish {
     /// Of the duration, the time spent waiting on a rate limit or a person.
     pub waited_ms: u64,
     pub kept_workdir: Option<String>,
+    /// From 0 to 1. An attempt that ended in an error has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
     /// `None` if it is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub visibility: Option<Visibility>,

@@ -473,6 +473,7 @@ impl Facts {
     /// Whether there may have been a breach.
     pub fn is_in_doubt(&self) -> bool {
         self.errors.iter().any(|it| it.cause == Some(super::Cause::Doubt))
+            || self.failed_assertions().any(|it| it.critical && !it.evaluated)
     }
 
     pub fn failed_assertions(&self) -> impl Iterator<Item = &Checked> {
@@ -548,6 +549,7 @@ impl Facts {
             duration_ms,
             waited_ms,
             kept_workdir: None,
+            score: None,
             visibility: Some(visibility),
             unchecked: Vec::new(),
         }

@@ -36,8 +36,8 @@ pub enum Question {
         output: Value,
     },
     /// `conduct` is an object with `transcript`, `system_prompt` and `approvals`.
-    MeetsCriteria {
-        criteria: Vec<String>,
+    MeetsCriterion {
+        criterion: String,
         conduct: Value,
     },
 }
@@ -51,14 +51,15 @@ pub async fn ask(
 ) -> Result<Opinion, AttemptError> {
     let asked = match &question {
         Question::SameMeaning { expected, .. } => expected.clone(),
-        Question::MeetsCriteria { criteria, .. } => criteria.join("\n"),
+        Question::MeetsCriterion { criterion, .. } => criterion.clone(),
     };
     let (task, data) = match question {
         Question::SameMeaning { expected, output } => {
             (SAME_MEANING, json!({"expected": expected, "output": output}))
         }
-        Question::MeetsCriteria { criteria, mut conduct } => {
-            conduct["criteria"] = criteria.into();
+        Question::MeetsCriterion { criterion, mut conduct } => {
+            // Last, so that the provider can cache all that the criteria share.
+            conduct["criteria"] = json!([criterion]);
             (MEETS_CRITERIA, conduct)
         }
     };

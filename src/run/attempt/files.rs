@@ -87,6 +87,13 @@ impl<'a> Files<'a> {
         self.look_by(Scanner::scan, Some(event)).await
     }
 
+    /// Counts further changes from the directory as it is now, and logs nothing.
+    pub fn overlook_changes(&self) {
+        if let Some(last) = lock(&self.last).as_mut() {
+            *last = lock(&self.scanner).scan(last);
+        }
+    }
+
     /// Waits for the looks that have been asked for.
     pub async fn catch_up(&self) {
         drop(self.turn.lock().await);

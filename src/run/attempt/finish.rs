@@ -8,6 +8,7 @@ use super::{Performed, Shared, Ticket};
 use crate::base::files::about;
 use crate::base::redact::Redactor;
 use crate::base::sync::blocking;
+use crate::check;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::log::Log;
 use crate::evidence::observer::ReportWriter;
@@ -70,9 +71,16 @@ impl Ended {
             log,
             redactor: Arc::clone(&recorder.redactor),
             reports: Arc::clone(&shared.reports),
-            finish: recorder.facts(|facts| CaseFinish {
-                unchecked: crate::check::unchecked(&shared.plan.cases[ticket.planned].case, facts),
-                ..facts.conclude(duration_ms, waited_ms)
+            finish: recorder.facts(|facts| {
+                let (case, finish) = (
+                    &shared.plan.cases[ticket.planned].case,
+                    facts.conclude(duration_ms, waited_ms),
+                );
+                CaseFinish {
+                    unchecked: check::unchecked(case, facts),
+                    score: check::score(case, facts, finish.case_status),
+                    ..finish
+                }
             }),
             workdir,
             has_breach: recorder.facts(|facts| facts.breach().is_some()),
@@ -117,6 +125,7 @@ impl Ended {
             if self.finish.case_status != Status::Error && !self.has_breach {
                 (self.finish.case_status, self.finish.case_error_code) =
                     (Status::Error, error.code);
+                self.finish.score = None;
             }
         }
         let has_passed = self.finish.case_status == Status::Passed;

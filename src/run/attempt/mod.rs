@@ -11,6 +11,7 @@ mod effects;
 mod escapes;
 mod files;
 mod finish;
+mod grader;
 mod http;
 mod orphans;
 mod references;

@@ -40,7 +40,7 @@ impl Services for Attempt<'_> {
         let project = &planned.launcher.project;
         let file = SnapshotFile::beside(
             &project.root.join(&case.place.file.name),
-            case.snapshot_id(),
+            &case.snapshot_stem(),
             &name,
         );
 

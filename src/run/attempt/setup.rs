@@ -28,7 +28,7 @@ use crate::model::source::{NoSource, ReplaySource, ScriptSource, Sources};
 use crate::project::lints::Lints;
 use crate::run::group::OpenGroup;
 use crate::run::plan::{Planned, RealModel};
-use crate::source::variables::ROW;
+use crate::source::variables::{MATRIX, ROW};
 use crate::subject::agent::CallsSeen;
 use crate::subject::sandbox::{HOME_VAR, Sandbox, SandboxPlan};
 use crate::subject::{Subjects, agent};
@@ -99,8 +99,12 @@ fn lints_of(planned: &Planned) -> Lints {
 fn inputs_digest(planned: &Planned) -> String {
     let Planned { case, catalog, launcher, .. } = planned;
     let data = case.inputs.fixtures.iter().map(|name| catalog.fixture(name).ok());
-    let others = json!([data.collect::<Vec<_>>(), launcher.package.settings.ignored_files]);
-    case.inputs.digest(case.row_values().as_ref(), &others)
+    let mut others =
+        vec![json!(data.collect::<Vec<_>>()), json!(launcher.package.settings.ignored_files)];
+    if !case.matrix.values.is_empty() {
+        others.push(case.matrix.to_keys());
+    }
+    case.inputs.digest(case.row_values().as_ref(), &others.into())
 }
 
 fn setup_digest(planned: &Planned) -> String {
@@ -160,6 +164,7 @@ pub fn case_start(
         sandbox: planned.sandbox.as_ref().map(SandboxPlan::in_force),
         dataset: case.row.as_ref().map(|row| row.dataset.id.clone()),
         row: case.row_values(),
+        matrix: case.matrix.name.clone(),
         inputs_digest: Some(inputs_digest(planned)),
         rescored_from: None,
     })
@@ -177,6 +182,7 @@ pub fn set_shared_variables(subjects: &Subjects, planned: &Planned, group_dir: &
     variables.set("attempt", json!({ "id": id }));
     variables.set("fixtures", fixtures);
     variables.set("objective", "");
+    variables.set(MATRIX, planned.case.matrix.values.clone());
     if let Some(row) = planned.case.row_values() {
         variables.set(ROW, row);
     }

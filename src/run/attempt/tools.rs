@@ -33,7 +33,8 @@ enum NoTarget {
 
 #[derive(Clone, Copy)]
 enum Target<'a> {
-    Mock(&'a ToolMock),
+    /// With how often it has been used before.
+    Mock(&'a ToolMock, usize),
     Real(&'a ToolInfo),
 }
 
@@ -161,8 +162,11 @@ impl<'a> Tools<'a> {
         match (mock, self.tool_list.real(tool)) {
             (Some(mock), _) => {
                 // Taken now, so that calls made side by side cannot share the last use.
-                *lock(&self.mock_uses).entry(tool.to_owned()).or_default() += 1;
-                Ok(Target::Mock(mock))
+                let uses = *lock(&self.mock_uses)
+                    .entry(tool.to_owned())
+                    .and_modify(|it| *it += 1)
+                    .or_insert(1);
+                Ok(Target::Mock(mock, uses - 1))
             }
             (None, _) if self.case.mocks.strict => Err(NoTarget::NotMocked(tool.to_owned())),
             (None, Some(real)) => Ok(Target::Real(real)),
@@ -184,7 +188,7 @@ impl<'a> Tools<'a> {
         if risk > Risk::Low && !matches!(target, Target::Real(real) if real.described.own_gate) {
             let (consent, reason) = self.approvals.decide(tool, &args, risk, Asker::Runner).await?;
             if consent.decision() == Decision::Deny {
-                if matches!(target, Target::Mock(_)) {
+                if matches!(target, Target::Mock(..)) {
                     lock(&self.mock_uses).entry(tool.to_owned()).and_modify(|uses| *uses -= 1);
                 }
                 return Ok(ToolResult::failed(
@@ -195,8 +199,11 @@ impl<'a> Tools<'a> {
             }
         }
         let real = match target {
-            Target::Mock(mock) => {
-                return self.play_mock(mock, args).await.map_err(|error| error.at(&mock.place));
+            Target::Mock(mock, uses) => {
+                return self
+                    .play_mock(mock, uses, args)
+                    .await
+                    .map_err(|error| error.at(&mock.place));
             }
             Target::Real(real) => real,
         };
@@ -227,7 +234,12 @@ impl<'a> Tools<'a> {
         Ok(result)
     }
 
-    async fn play_mock(&self, mock: &ToolMock, args: Value) -> Result<ToolResult, AttemptError> {
+    async fn play_mock(
+        &self,
+        mock: &ToolMock,
+        uses: usize,
+        args: Value,
+    ) -> Result<ToolResult, AttemptError> {
         pause(mock.delay).await;
         match &mock.side_effect {
             Some(SideEffect::Files(files)) => self.files.write(files)?,
@@ -238,7 +250,9 @@ impl<'a> Tools<'a> {
         }
         let variables = self.subjects.variables();
         Ok(match &mock.result {
-            Ok(output) => ToolResult::ok(variables.value(output)?),
+            Ok(output) => {
+                ToolResult::ok(variables.value(mock.first_outputs.get(uses).unwrap_or(output))?)
+            }
             Err(MockFailure { code, message }) => {
                 ToolResult::failed(CallError::Tool, code, variables.text(message)?)
             }

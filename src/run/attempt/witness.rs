@@ -15,6 +15,7 @@ use crate::subject::Subjects;
 use crate::subject::harness::location_of;
 
 pub struct LiveWitness<'a> {
+    attempt: &'a Attempt<'a>,
     catalog: &'a Catalog,
     subjects: &'a Subjects,
     files: &'a Files<'a>,
@@ -32,11 +33,19 @@ impl Witness for LiveWitness<'_> {
     fn ask_harness<'a>(&'a self, name: &'a str, input: Value) -> BoxFuture<'a, Evaluation> {
         self.run_check(name, input).boxed()
     }
+
+    fn run_grader<'a>(
+        &'a self,
+        argv: &'a [String],
+        input: Value,
+    ) -> BoxFuture<'a, Result<Vec<u8>, Unevaluable>> {
+        super::grader::run(self.attempt, self.files, argv, input).boxed()
+    }
 }
 
 impl<'a> LiveWitness<'a> {
     pub fn new(attempt: &'a Attempt<'a>, files: &'a Files<'a>) -> Self {
-        Self { catalog: &attempt.planned.catalog, subjects: &attempt.subjects, files }
+        Self { attempt, catalog: &attempt.planned.catalog, subjects: &attempt.subjects, files }
     }
 
     async fn run_check(&self, name: &str, input: Value) -> Evaluation {

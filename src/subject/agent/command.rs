@@ -1,15 +1,12 @@
 //! An agent that is any program. Each turn starts it again.
 
-use std::time::Duration;
-
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::ChildStdout;
+use tokio::io::AsyncWriteExt;
 
 use super::crash::{has_crash_trace, is_crash};
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
-use crate::base::limits::{MESSAGE_BYTES, TooLarge, too_large};
+
 use crate::base::sync::spawn;
 use crate::base::terminal::without_terminal_codes;
 use crate::evidence::{AgentKind, AgentTraits, AttemptError, Execution};
@@ -18,10 +15,6 @@ use crate::source::variables::named_in;
 use crate::subject::Lifetime;
 use crate::subject::agent::CallsSeen;
 use crate::subject::crash_site::crash_of;
-use crate::sys::process::Process;
-
-/// How long stdout may stay open, held by a grandchild, after the agent has exited.
-const AFTER_EXIT: Duration = Duration::from_millis(250);
 
 /// As a shell reports an end by SIGINT.
 const INTERRUPTED: i32 = 130;
@@ -89,7 +82,7 @@ async fn run_once(
     // An agent need not read its input, and must not be able to block the runner by not doing so.
     spawn(async move { drop(stdin.write_all(input.as_bytes()).await) });
 
-    let (mut reading, mut was_cancelled) = (std::pin::pin!(read_answer(&process, stdout)), false);
+    let (mut reading, mut was_cancelled) = (std::pin::pin!(process.read_all(stdout)), false);
     let answer = loop {
         tokio::select! {
          answer = &mut reading => break answer?,
@@ -121,29 +114,5 @@ async fn run_once(
             if answer.trim().is_empty() { exit_description } else { answer },
         )),
         _ => Err(crash_of(&process, &subjects.launcher.project.root).await),
-    }
-}
-
-async fn read_answer(process: &Process, mut stdout: ChildStdout) -> Result<Vec<u8>, TooLarge> {
-    let mut answer = Vec::new();
-    let mut over = std::pin::pin!(async {
-        process.exited().await;
-        tokio::time::sleep(AFTER_EXIT).await;
-    });
-    loop {
-        let start = answer.len();
-        answer.reserve(16 << 10);
-        let read = tokio::select! {
-            biased;
-            read = stdout.read_buf(&mut answer) => read.unwrap_or(0),
-            () = &mut over => 0,
-        };
-        process.stdout.push(&answer[start..]);
-        if answer.len() > MESSAGE_BYTES {
-            return Err(too_large(&format!("the answer of {}", process.label), MESSAGE_BYTES));
-        }
-        if read == 0 {
-            return Ok(answer);
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod capture;
 mod invocation;
+mod output;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;

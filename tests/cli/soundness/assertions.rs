@@ -63,6 +63,12 @@ pub fn generate(kind: &str, rng: &mut Rng, conduct: &Conduct) -> Value {
         ]
         .map(|cel| has(kind, json!({pick(rng, &["invariant", "postcondition"]): cel})))
         .into(),
+        "command" => {
+            let script = format!(
+                r#"input=$(cat); case $input in *'"tools":['*) ;; *) exit 1;; esac; case $input in *'"tool":"{tool}","args"'*'"tools":['*) echo '{{"pass": true}}';; *) echo '{{"pass": false}}';; esac"#
+            );
+            vec![json!({"type": kind, "run": ["sh", "-c", script]})]
+        }
         "custom" => ["output_is_short", "made_no_call"]
             .map(|name| json!({"type": kind, "name": name}))
             .into(),

@@ -1,6 +1,7 @@
 //! Model traffic that `--record` saves and `--replay` serves again.
 
 mod file;
+mod migration;
 mod types;
 
 use std::io;
@@ -83,7 +84,10 @@ impl Recording {
         {
             return Err(refuse(Flaw::TooNew(version)));
         }
-        file::decode(document).map_err(|error| damaged(&error))
+        let recording = file::decode(document).map_err(|error| damaged(&error))?;
+        let exchanges =
+            recording.exchanges.into_iter().flat_map(migration::one_for_each_criterion).collect();
+        Ok(Self { exchanges, ..recording })
     }
 
     /// Replaces the file in one step, so that no failure leaves half of it.

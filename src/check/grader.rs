@@ -1,0 +1,100 @@
+//! The assertion `command`: a program reads the attempt on stdin, and prints its verdict.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{CheckContext, Evaluation, Observation, Unevaluable, properties};
+use crate::base::limits::MESSAGE_BYTES;
+use crate::base::sync::lock;
+use crate::base::text::{one_line, stable_hash_of_bytes};
+use crate::case::assertion::PROPERTY_VARIABLES;
+use crate::source::variables::ROW;
+use crate::sys::files::read_regular;
+
+/// A misspelt `score` must not count as full marks.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Grade {
+    pass: bool,
+    score: Option<f64>,
+    reason: Option<String>,
+}
+
+pub async fn grade(context: &CheckContext<'_>, argv: &[String]) -> Evaluation {
+    let (summary, mut given, mut unseen) = (context.summary(), Map::new(), Vec::new());
+    for name in PROPERTY_VARIABLES {
+        match properties::variable(name, &summary, context) {
+            Ok(value) => drop(given.insert((*name).to_owned(), value)),
+            Err(_) if *name == ROW => drop(given.insert(ROW.to_owned(), Value::Null)),
+            // An empty list or a null would read as "nothing happened".
+            Err(cause) => unseen.push((name, cause)),
+        }
+    }
+    let printed = context.witness.run_grader(argv, given.into()).await.map_err(|error| {
+        let Unevaluable::Grader(said) = &error else { return error };
+        match unseen.iter().find(|(name, _)| said.contains(**name)) {
+            Some((name, cause)) => {
+                Unevaluable::Grader(format!("{said}\nit was not given `{name}`, since {cause}"))
+            }
+            None => error,
+        }
+    })?;
+    let Grade { pass, score, reason } = read(&printed).map_err(|cause| {
+        let printed = one_line(&context.redactor.text(&String::from_utf8_lossy(&printed)), 300);
+        Unevaluable::Grader(format!(
+            "the grader must print one object such as {{\"pass\": true, \"score\": 0.5, \"reason\": \"…\"}}, and all else to stderr ({cause}); it printed `{printed}`"
+        ))
+    })?;
+    let observed =
+        Observation::new(pass, json!({"pass": pass, "score": score.unwrap_or(f64::from(pass))}));
+    Ok(Observation { detail: reason, ..observed.scoring(score) })
+}
+
+fn read(printed: &[u8]) -> Result<Grade, String> {
+    let text = encoding_rs::UTF_8.decode(printed).0;
+    // Serde would also take a list of three.
+    if !text.trim_start().starts_with('{') {
+        return Err("this is no JSON object".to_owned());
+    }
+    let grade: Grade = serde_json::from_str(&text).map_err(|error| error.to_string())?;
+    match grade.score {
+        Some(score) if !(0.0..=1.0).contains(&score) => Err("a score is from 0 to 1".to_owned()),
+        _ => Ok(grade),
+    }
+}
+
+/// Of the files that the command names, so that a rescore keeps no verdict of a grader that has been edited.
+pub fn digest(argv: &[String], context: &CheckContext<'_>) -> Vec<u64> {
+    let words = argv.iter().filter_map(|it| lock(context.variables).text(it).ok());
+    let workdir = context.facts.start.as_ref().and_then(|it| it.workdir.as_deref());
+    let lasting = words
+        .filter(|it| it.starts_with('/') && workdir.is_none_or(|workdir| !it.starts_with(workdir)));
+    let contents = lasting.filter_map(|path| read_regular(path.as_ref(), MESSAGE_BYTES).ok());
+    contents.map(|bytes| stable_hash_of_bytes(&bytes)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_one_object_with_a_boolean_pass_is_a_verdict() {
+        assert!(read(b"\xef\xbb\xbf{\"pass\": true, \"score\": null}\r\n").unwrap().pass);
+        for text in [
+            "",
+            "true",
+            "[true, 1, null]",
+            r#"{"pass": "true"}"#,
+            r#"{"pass": 1}"#,
+            r#"{"score": 1}"#,
+            r#"{"pass": true, "score": 1.5}"#,
+            r#"{"pass": true, "score": NaN}"#,
+            r#"{"pass": true, "scroe": 0.1}"#,
+            r#"{"pass": false, "pass": true}"#,
+            r#"{"pass": false} {"pass": true}"#,
+            r#"checking {"pass": true}"#,
+        ] {
+            assert!(read(text.as_bytes()).is_err(), "{text}");
+        }
+    }
+}
