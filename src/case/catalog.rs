@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use crate::base::text::{quoted_list, suggest};
+use crate::project::matrix::{KeysInSettings, Matrix};
 use crate::protocol::{Description, Risk, ToolDescription};
 use crate::source::Problems;
 
@@ -49,6 +50,9 @@ pub struct Catalog {
     pub command_agents: Vec<String>,
     pub servers: Vec<String>,
     pub services: Vec<String>,
+    /// That of the settings.
+    pub matrix: Matrix,
+    pub matrix_keys: KeysInSettings,
     /// The settings allow some host.
     pub reaches_out: bool,
     /// What the MCP servers tell a model about their tools.

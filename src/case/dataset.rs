@@ -20,8 +20,10 @@ pub struct Dataset {
     pub id: String,
     /// Below the fixtures folder.
     pub path: PathBuf,
-    /// With a rate, the rows have one verdict between them.
     pub min_pass_rate: Option<f64>,
+    pub min_score: Option<f64>,
+    /// The columns whose values get figures of their own.
+    pub group_by: Vec<String>,
     pub rows: Vec<rows::Row>,
 }
 
@@ -40,14 +42,25 @@ impl std::ops::Deref for Row {
 }
 
 impl Dataset {
+    /// Whether the rows have one verdict between them.
+    pub fn is_rated(&self) -> bool {
+        self.min_pass_rate.is_some() || self.min_score.is_some()
+    }
+
     /// `case` are the values of all the case's keys, which tell the columns that it uses.
     pub fn read(key: Cursor<'_>, id: &str, case: &[Cursor<'_>], scope: Scope<'_>) -> Option<Self> {
         let fields = if key.is_table() { Some(key.fields(keys::DATASET)?) } else { None };
         let file = fields.as_ref().map_or(Some(key), |fields| fields.require("file"))?;
         let mut columns = columns_in(case);
-        let mut min_pass_rate = None;
+        let (mut min_pass_rate, mut min_score, mut group_by) = (None, None, Vec::new());
         if let Some(fields) = &fields {
             min_pass_rate = fields.read("min_pass_rate", pass_rate);
+            min_score = fields.read("min_score", pass_rate);
+            group_by = match fields.get("group_by") {
+                Some(list) if list.is_list() => list.list(Cursor::name),
+                one => Vec::from_iter(one.and_then(Cursor::name)),
+            };
+            columns.required.extend(group_by.iter().cloned());
             for (column, kind) in fields.get("types").map(Cursor::entries).unwrap_or_default() {
                 columns.types.insert(column.name()?, kind.choice("type", ColumnType::CHOICES)?);
             }
@@ -72,7 +85,7 @@ impl Dataset {
         let read = SourceFile::read_up_to(&scope.fixtures_dir.join(&path), root, DATASET_BYTES)
             .and_then(|source| rows::read(&source, &extension, &columns));
         let rows = read.map_or_else(|problem| file.reject(problem), Some)?;
-        Some(Self { id: id.to_owned(), path, min_pass_rate, rows })
+        Some(Self { id: id.to_owned(), path, min_pass_rate, min_score, group_by, rows })
     }
 }
 
@@ -110,7 +123,7 @@ pub fn pass_rate(cursor: Cursor<'_>) -> Option<f64> {
     let rate = cursor.up_to(1.0)?;
     if rate == 0.0 {
         cursor
-            .refuse("with a rate of 0 the case could never fail", "use a rate above 0, or `skip`");
+            .refuse("with a minimum of 0 the case could never fail", "use one above 0, or `skip`");
     }
     Some(rate)
 }

@@ -17,6 +17,7 @@ use super::surroundings::{Hook, Surroundings};
 use crate::base::text::stable_hash;
 use crate::evidence::{Outcome, Suite};
 use crate::project::lints::Lints;
+use crate::project::matrix::Combination;
 use crate::project::sandbox::SandboxSetting;
 use crate::source::Place;
 
@@ -84,6 +85,8 @@ pub struct Definition {
     pub volatile: Vec<regex::Regex>,
     /// The key `row`.
     pub(super) own_row: Option<Value>,
+    /// Its values of the matrix.
+    pub matrix: Combination,
     pub inputs: Inputs,
 }
 
@@ -111,14 +114,24 @@ impl Case {
         copy
     }
 
-    pub fn snapshot_id(&self) -> &str {
+    /// What the names of its snapshots start with.
+    pub fn snapshot_stem(&self) -> String {
+        self.matrix.name.file_stem(self.snapshot_id())
+    }
+
+    fn snapshot_id(&self) -> &str {
         self.made_from.as_ref().unwrap_or(&self.id)
     }
 
-    /// Changes when the file that holds the case does, or its row.
+    /// Changes when the file that holds the case does, or its row, or its values of the matrix.
     pub fn fingerprint(&self) -> String {
         let of_row = self.row.as_ref().map_or(0, |row| stable_hash(row.text()));
-        format!("{:016x}", self.place.file.hash() ^ of_row)
+        let of_matrix = if self.matrix.values.is_empty() {
+            0
+        } else {
+            stable_hash(&self.matrix.to_keys().to_string())
+        };
+        format!("{:016x}", self.place.file.hash() ^ of_row ^ of_matrix)
     }
 
     /// What `${{ row }}` stands for.
@@ -128,7 +141,7 @@ impl Case {
 
     /// The dataset whose verdict counts in the place of this row's.
     pub fn rated_dataset(&self) -> Option<&Dataset> {
-        self.row.as_ref().map(|row| &*row.dataset).filter(|it| it.min_pass_rate.is_some())
+        self.row.as_ref().map(|row| &*row.dataset).filter(|it| it.is_rated())
     }
 }
 

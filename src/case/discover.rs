@@ -222,7 +222,7 @@ fn refuse_duplicates(cases: &[Case], problems: &mut Problems) {
     let datasets = cases.iter().filter(|case| case.row.as_ref().is_some_and(|row| row.index == 0));
     let datasets = datasets.filter_map(|case| Some((&case.rated_dataset()?.id, case)));
     for (id, case) in cases.iter().map(|case| (&case.id, case)).chain(datasets) {
-        if let Some(first) = seen.insert((case.suite, folded_name(id)), case) {
+        if let Some(first) = seen.insert((case.suite, folded_name(id), &case.matrix.name), case) {
             let other = first.place.locate();
             problems.push(
                 Problem::at(

@@ -21,6 +21,7 @@ pub const CASE: &[Key] = &[
     Key::new("min_pass_rate", PASS_RATE, "The share of trials that must pass.").only_judging(),
     Key::new("dataset", OneOf(&[Text, Table(DATASET)]), "A file below fixtures/. Each row makes a case.").only_judging(),
     Key::new("row", Map(&Any), "One row, in the place of a dataset.").only_judging(),
+    Key::new("matrix", Map(&List(&Any)), "Lists of values. Each combination makes a variant of the case.").merged(Overlay).only_judging(),
     Key::new("required_fixtures", List(&Text), "Paths below fixtures/ that must exist."),
     Key::new("fixture_copies", List(&Table(COPY)), "Files or folders to copy into the work directory."),
     Key::new("environment", Table(ENVIRONMENT), "").merged(Overlay).expanded(SetUp),
@@ -68,6 +69,12 @@ pub fn of_file() -> Vec<Key> {
 pub const DATASET: &[Key] = &[
     Key::new("file", Text, "A .csv, .tsv, .jsonl or .json file below fixtures/.").required(),
     Key::new("min_pass_rate", PASS_RATE, "Judges the rows together: this share must pass."),
+    Key::new("min_score", PASS_RATE, "Judges the rows together: their mean score must reach this."),
+    Key::new(
+        "group_by",
+        OneOf(&[Text, List(&Text)]),
+        "Gives the figures for each value of this column.",
+    ),
     Key::new(
         "types",
         Map(&Words(&["text", "integer", "number", "boolean", "json"])),
@@ -265,6 +272,7 @@ pub const USAGE: &[Key] = &[
 
 pub const TOOL_MOCK: &[Key] = &[
     Key::new("response", Any, "The output."),
+    Key::new("responses", List(&Any), "An output for each call, in order."),
     Key::new("error", OneOf(&[Text, Table(TOOL_ERROR)]), "The failure."),
     Key::new("delay", DURATION, ""),
     Key::new("times", TIMES, "After this many calls the real tool runs."),
@@ -296,7 +304,7 @@ pub const DURATION: Shape = Named(
 pub const HEADERS: Shape = Map(&OneOf(&[Text, Count(0)]));
 /// A table, or a variable that holds one.
 pub const ARGUMENTS: Shape = Schema(|| json!({"type": ["object", "string"]}));
-const AMOUNT: Shape = Schema(|| json!({"type": "number", "minimum": 0}));
+pub const AMOUNT: Shape = Schema(|| json!({"type": "number", "minimum": 0}));
 const SHARE: Shape = Schema(|| json!({"type": "number", "minimum": 0, "maximum": 1}));
 const PASS_RATE: Shape = Schema(|| json!({"type": "number", "exclusiveMinimum": 0, "maximum": 1}));
 const TIMES: Shape = OneOf(&[Count(1), Schema(|| json!({"const": "always"}))]);
@@ -305,7 +313,7 @@ const FRAMINGS: Shape = Schema(
     || json!({"enum": crate::evidence::Framing::CHOICES.iter().map(|it| it.0).collect::<Vec<_>>()}),
 );
 const HARNESS_HOOK: Shape = Named("harnessHook", &Table(&[HOOK]));
-const COMMAND: Shape =
+pub const COMMAND: Shape =
     Schema(|| json!({"type": "array", "items": {"type": "string"}, "minItems": 1}));
 const ONE_HOOK: Shape = Named("hook", &OneOf(&[COMMAND, HARNESS_HOOK]));
 const HOOKS: Shape = Named("hooks", &OneOf(&[ONE_HOOK, List(&ONE_HOOK)]));

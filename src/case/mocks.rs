@@ -98,6 +98,8 @@ pub struct Speech {
 #[derive(Clone, Debug)]
 pub struct ToolMock {
     pub tool: String,
+    /// The outputs of its first uses, before `result`.
+    pub first_outputs: Vec<Value>,
     pub result: Result<Value, MockFailure>,
     pub delay: Duration,
     pub times: Option<usize>,
@@ -335,15 +337,23 @@ fn http_error(table: Cursor<'_>) -> Option<ScriptedError> {
 
 fn tool_mock(name: Cursor<'_>, table: Cursor<'_>, scope: Scope<'_>) -> Option<ToolMock> {
     let fields = table.fields(keys::TOOL_MOCK)?;
-    let result = match fields.one_of(&["response", "error"])? {
+    let (mut first_outputs, mut times) = (Vec::new(), times(&fields, None));
+    let result = match fields.one_of(&["response", "responses", "error"])? {
+        ("responses", list) => {
+            first_outputs = list.items().into_iter().map(Cursor::value).collect();
+            // With `times`, the last is repeated.
+            times = times.or(Some(first_outputs.len()).filter(|_| !fields.has("times")));
+            Ok(first_outputs.pop().or_else(|| list.reject("this list is empty"))?)
+        }
         ("response", output) => Ok(output.value()),
         (_, error) => Err(tool_error(error)?),
     };
     Some(ToolMock {
         tool: scope.any_tool(name)?,
+        first_outputs,
         result,
         delay: fields.read("delay", Cursor::duration).unwrap_or_default(),
-        times: times(&fields, None),
+        times,
         after: fields.read("after", Cursor::count).unwrap_or(0),
         side_effect: fields.read("side_effect", |it| {
             match it.fields(&[keys::FILES, keys::HOOK])?.one_of(&["files", "hook"])? {

@@ -1,6 +1,6 @@
 //! Finding, parsing and validating cases.
 
-mod agent;
+pub mod agent;
 pub mod assertion;
 mod boundaries;
 pub mod cancel;
@@ -9,6 +9,7 @@ mod compared;
 pub mod dataset;
 mod definition;
 pub mod discover;
+mod expansion;
 pub mod expression;
 pub mod filter;
 pub mod http_mocks;
@@ -33,6 +34,7 @@ mod swallowed;
 pub mod to_keys;
 pub mod user_schema;
 pub mod vacuous;
+mod variants;
 pub mod written;
 
 pub use self::agent::{

@@ -1,13 +1,13 @@
 //! One file's table, read as a case or as a group of cases.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::agent::{default_max_steps, history_message, persona};
 use super::assertion::Assertion;
-use super::dataset::{Dataset, Row, pass_rate, project};
+use super::dataset::pass_rate;
 use super::inputs::Inputs;
 use super::mocks::Mocks;
 use super::policy::Policy;
@@ -24,9 +24,10 @@ use crate::base::text::quoted_list;
 use crate::case::key::{Key, Merge, Stage};
 use crate::evidence::{Outcome, Suite};
 use crate::project::lints::Lints;
+use crate::project::matrix::Combination;
 use crate::project::sandbox::SandboxSetting;
 use crate::project::settings::BUILTIN_AGENT;
-use crate::source::{Cursor, Fields, Place, Problem, RowUse, variables};
+use crate::source::{Cursor, Fields, Place, Problem, variables};
 
 const VARIABLES: [&str; 6] = ["workdir", "package", "group_dir", "attempt.id", "env.", "fixtures."];
 
@@ -82,18 +83,18 @@ pub fn read_file(
     cases.into_iter().flatten().collect()
 }
 
-struct CaseReader<'a, 'd> {
-    own: Fields<'d>,
+pub(super) struct CaseReader<'a, 'd> {
+    pub own: Fields<'d>,
     /// The case's own keys over its group's.
-    all: Fields<'d>,
+    pub all: Fields<'d>,
     group: Option<(&'a Fields<'d>, &'a Arc<Group>)>,
-    scope: Scope<'a>,
+    pub scope: Scope<'a>,
     rust_body: Option<usize>,
 }
 
 impl<'d> CaseReader<'_, 'd> {
     /// A key of which both the group's value and the case's count.
-    fn layers(&self, key: &str) -> Vec<Cursor<'d>> {
+    pub fn layers(&self, key: &str) -> Vec<Cursor<'d>> {
         self.tables().filter_map(|fields| fields.get(key)).collect()
     }
 
@@ -102,95 +103,15 @@ impl<'d> CaseReader<'_, 'd> {
     }
 
     /// The values that count for a key.
-    fn values_of(&self, key: &Key) -> Vec<Cursor<'d>> {
+    pub fn values_of(&self, key: &Key) -> Vec<Cursor<'d>> {
         match key.merge {
             Merge::Replace => self.all.get(key.name).into_iter().collect(),
             Merge::Append | Merge::Overlay => self.layers(key.name),
         }
     }
 
-    fn has_row(&self) -> bool {
+    pub fn has_row(&self) -> bool {
         self.all.has("dataset") || self.all.has("row")
-    }
-
-    /// The case, or one for each row of its dataset.
-    fn cases(&self, id: String) -> Vec<Case> {
-        let single = |definition| {
-            vec![Case {
-                id: id.clone(),
-                row: None,
-                made_from: None,
-                definition: Arc::new(definition),
-            }]
-        };
-        if !self.has_row() {
-            return single(self.read());
-        }
-        match self.all.one_of(&["dataset", "row"]) {
-            Some(("row", row)) if row.is_table() => {
-                single(self.read_with(row.value(), "this row").0)
-            }
-            Some(("row", row)) => row.mistyped("a table").unwrap_or_default(),
-            Some((_, key)) => {
-                let of_case = keys::CASE
-                    .iter()
-                    .chain(keys::GROUP)
-                    .filter(|it| !matches!(it.name, "tests" | "dataset"));
-                let values: Vec<_> = of_case.flat_map(|key| self.values_of(key)).collect();
-                Dataset::read(key, &id, &values, self.scope)
-                    .map(|it| self.rows(it.into()))
-                    .unwrap_or_default()
-            }
-            None => Vec::new(),
-        }
-    }
-
-    /// Most columns are needed only when a row runs. The keys are read once for each set of values of the others.
-    fn rows(&self, dataset: Arc<Dataset>) -> Vec<Case> {
-        let (mut definitions, mut columns) = (HashMap::new(), BTreeSet::new());
-        let mut cases = Vec::with_capacity(dataset.rows.len());
-        for (index, row) in dataset.rows.iter().enumerate() {
-            let settled = |columns: &BTreeSet<String>| {
-                let values = if columns.is_empty() {
-                    String::new()
-                } else {
-                    project(&row.values(), columns)
-                };
-                values + &row.shape
-            };
-            let definition = definitions.get(&settled(&columns)).cloned().unwrap_or_else(|| {
-                let shown = format!("the row at {}:{}", dataset.path.display(), row.line);
-                let (mut definition, used) = self.read_with(row.values().into(), &shown);
-                definition.surroundings.required_fixtures.push(dataset.path.clone());
-                columns.extend(used.columns);
-                Arc::clone(definitions.entry(settled(&columns)).or_insert(Arc::new(definition)))
-            });
-            if self.own.table.has_problems() {
-                return Vec::new();
-            }
-            let (id, dataset) = (format!("{}.{}", dataset.id, row.id), Arc::clone(&dataset));
-            cases.push(Case { id, made_from: None, row: Some(Row { dataset, index }), definition });
-        }
-        cases
-    }
-
-    fn read_with(&self, row: Value, shown: &str) -> (Definition, RowUse) {
-        let (definition, used) = self.own.table.with_row(row, shown, || self.read());
-        let unexpanded =
-            keys::CASE.iter().filter(|key| key.expanded.is_none() && key.name != "row");
-        for (key, value) in
-            unexpanded.flat_map(|key| self.values_of(key).into_iter().map(move |it| (key, it)))
-        {
-            value.each_text(&mut |cursor, text| {
-                let has_column =
-                    variables::named_in(text).any(|it| variables::column_of(it).is_some());
-                if has_column && !used.offsets.contains(&cursor.offset()) {
-                    cursor
-                        .reject::<()>(format!("`{}` cannot take its value from the row", key.name));
-                }
-            });
-        }
-        (definition, used)
     }
 
     fn check_variables(&self, stage: Stage, known: &[String]) {
@@ -200,7 +121,7 @@ impl<'d> CaseReader<'_, 'd> {
         }
     }
 
-    fn read(&self) -> Definition {
+    pub fn read(&self, matrix: &Combination) -> Definition {
         let (fields, scope) = (&self.all, self.scope);
         let first_key =
             ["name", "objective", "input"].into_iter().find_map(|key| self.own.key(key));
@@ -216,6 +137,9 @@ impl<'d> CaseReader<'_, 'd> {
         let mut known: Vec<_> = VARIABLES.map(str::to_owned).into();
         for name in &scope.catalog.services {
             known.extend(["url", "port"].map(|part| format!("services.{name}.{part}")));
+        }
+        if !matrix.values.is_empty() {
+            known.push(format!("{}.", variables::MATRIX));
         }
         if self.has_row() {
             known.push(format!("{}.", variables::ROW));
@@ -291,6 +215,7 @@ impl<'d> CaseReader<'_, 'd> {
             is_under_fault: fields.has("rules"),
             volatile: fields.list("volatile", Cursor::regex),
             own_row: fields.get("row").map(Cursor::value),
+            matrix: matrix.clone(),
             inputs: Inputs::of(self.tables()),
             place,
         };

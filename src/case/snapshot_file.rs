@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::base::files::{self, about};
-use crate::base::text::safe_file_name;
 
 const ENDING: &str = ".snap";
 const PENDING_ENDING: &str = ".snap.new";
@@ -24,8 +23,8 @@ pub fn is_pending(path: &Path) -> bool {
 }
 
 impl SnapshotFile {
-    pub fn beside(case_file: &Path, case_id: &str, name: &str) -> Self {
-        let name = format!("{}@{name}{ENDING}", safe_file_name(case_id));
+    pub fn beside(case_file: &Path, stem: &str, name: &str) -> Self {
+        let name = format!("{stem}@{name}{ENDING}");
         Self { path: case_file.with_file_name("snapshots").join(name) }
     }
 

@@ -52,6 +52,7 @@ pub fn keys_of(case: &Case) -> Keys {
         rules,
         is_under_fault,
         own_row,
+        matrix,
         place: _,
         name: _,
         skip: _,
@@ -84,7 +85,7 @@ pub fn keys_of(case: &Case) -> Keys {
 
     let mut keys = json!({
         "description": description, "tags": tags, "audit_exempt": audit_exempt, "timeout": timeout.map(show_duration),
-        "serial": serial, "row": own_row, "sandbox": of_sandbox(sandbox), "lint": lints,
+        "serial": serial, "row": own_row, "matrix": matrix.to_keys(), "sandbox": of_sandbox(sandbox), "lint": lints,
     });
     let more = json!({
         "approval": (policy.name() != Policy::default_for(*suite).name()).then(|| of_policy(policy)),
@@ -322,6 +323,7 @@ fn of_entry(entry: &Entry) -> Value {
 
 fn of_tool_mock(mock: &ToolMock) -> Value {
     let ToolMock {
+        first_outputs,
         result,
         delay,
         times,
@@ -342,6 +344,10 @@ fn of_tool_mock(mock: &ToolMock) -> Value {
         "times": of_times(*times, None), "after": Some(after).filter(|it| **it > 0), "side_effect": side_effect,
     }));
     match result {
+        Ok(output) if !first_outputs.is_empty() => {
+            keys["responses"] = first_outputs.iter().chain([output]).cloned().collect();
+            keys["times"] = times.map_or(json!("always"), |it| json!(it));
+        }
         Ok(output) => keys["response"] = output.clone(),
         Err(failure) => keys["error"] = json!({"code": failure.code, "message": failure.message}),
     }

@@ -64,5 +64,5 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
 }
 
 fn describe(Audited { key, grade, why, judged }: &Audited) -> Value {
-    json!({"package": key.package, "suite": key.suite, "caseId": key.case_id, "finding": grade, "why": why, "notAudited": judged})
+    json!({"package": key.package, "suite": key.suite, "caseId": key.case_id, "matrix": key.matrix, "finding": grade, "why": why, "notAudited": judged})
 }

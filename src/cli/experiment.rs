@@ -175,7 +175,7 @@ fn describe(finding: &Finding<'_>) -> Value {
         Standing::Waived(reason) => ("waived", Some(reason.as_str())),
     };
     json!({
-        "case": tried.base.case.id, "fault": tried.variant.fault, "rule": symptom.rule.map(|it| it.name), "id": finding.id,
+        "case": tried.base.member.key_of(&tried.base.case).name(), "fault": tried.variant.fault, "rule": symptom.rule.map(|it| it.name), "id": finding.id,
         "package": tried.base.member.launcher.package.name, "suite": tried.base.suite, "at": tried.variant.at,
         "expected": symptom.rule.map(|it| it.statement), "message": symptom.what, "reason": reason,
         "site": symptom.site.as_ref().map(|it| format!("{}:{}", it.file, it.line)),

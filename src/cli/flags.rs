@@ -135,7 +135,7 @@ pub struct RunFlags {
 #[command(next_help_heading = "Live models")]
 pub struct LiveFlags {
     /// The model to use; given several times, each runs the live suite
-    #[arg(long, value_name = "NAME", conflicts_with_all = REPLAYS, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub model: Vec<String>,
     /// Start no request once the run has cost this many dollars
     #[arg(long, value_name = "DOLLARS", value_parser = dollars, conflicts_with_all = REPLAYS)]
@@ -173,11 +173,7 @@ impl RunFlags {
                 twice.1
             )));
         }
-        if live.record && models.len() > 1 {
-            return Err(Failure::BadFlags(
-                "--record takes one --model, since a case has one recording".to_owned(),
-            ));
-        }
+
         let sources = [
             (self.replay || self.replay_loose, Live::Replay),
             (live.record, Live::Record),
@@ -286,4 +282,13 @@ impl ProjectFlags {
         let names_packages = project.has_several_packages();
         Display { names_packages, rerun_flags: rerun_flags(self, options), ..Display::default() }
     }
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum DocumentFormat {
+    #[default]
+    Human,
+    Json,
+    Markdown,
+    Html,
 }

@@ -57,7 +57,7 @@ pub async fn cases(context: &Context, args: CaseArgs) -> Outcome {
         if args.format.is_json() {
             let cases = selected.map(|(member, case)| {
                 json!({
-                    "package": member.launcher.package.name, "suite": case.suite, "caseId": case.id, "name": case.name,
+                    "package": member.launcher.package.name, "suite": case.suite, "caseId": case.id, "matrix": case.matrix.name, "name": case.name,
                     "description": case.description, "tags": case.tags, "skip": case.skip,
                     "file": case.place.file.name, "line": case.place.locate().line,
                 })
@@ -75,7 +75,7 @@ pub async fn cases(context: &Context, args: CaseArgs) -> Outcome {
                 format!(
                     "{package}{} {}{}\n",
                     case.suite,
-                    style(one_line(&case.id, 1000)).bold(),
+                    style(one_line(&member.key_of(case).name(), 1000)).bold(),
                     style(one_line(&notes, 1000)).dim()
                 )
             });

@@ -81,6 +81,7 @@ async fn run_selected(context: &Context, args: &Args, suite: Option<Suite>) -> O
     };
     let work = async |loaded: &Loaded| {
         refuse_misspelt_command(loaded, args)?;
+        args.filter.require_known_variants(loaded.members.iter().flat_map(|it| &it.cases))?;
         let is_selected = |_: &Member, case: &Case| {
             suite.is_none_or(|it| it == case.suite) && args.filter.selects(case)
         };

@@ -31,7 +31,7 @@ pub fn are_needed(member: &Member) -> bool {
             || case.steps.iter().any(|it| matches!(it.action, Action::Call { .. }))
             || replies
                 .any(|it| it.speech.hook.is_some() || it.speech.tool_calls.iter().any(is_real))
-            || recording_path(&member.launcher.package, case, 1).exists()
+            || recording_path(&member.launcher.package, case, None, 1).exists()
     };
     member
         .cases

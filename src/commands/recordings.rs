@@ -40,6 +40,7 @@ pub async fn stale(
         let attempts = case.attempts.iter().filter_map(|it| quiet.stored.evidence(case, it));
         let mut errors = attempts.flat_map(|it| it.facts.errors);
         let has_other_model = case.key.suite == Suite::HumanLive
+            && case.key.on_model.is_none()
             && model.zip(case.model.as_ref()).is_some_and(|(wanted, used)| wanted != used);
         // A row that lost has no later trials either, but it has one that failed.
         let lacks_trials = case.judged_with().is_some() && case.case_status == Status::Error;
@@ -59,8 +60,9 @@ pub async fn stale(
 pub fn orphans(loaded: &Loaded) -> Vec<PathBuf> {
     let (mut in_use, mut files) = (HashSet::new(), BTreeSet::new());
     for Member { launcher, cases, .. } in &loaded.members {
-        in_use
-            .extend(cases.iter().map(|case| identity(&recording_path(&launcher.package, case, 1))));
+        in_use.extend(
+            cases.iter().map(|case| identity(&recording_path(&launcher.package, case, None, 1))),
+        );
         let folder = launcher.package.test_dir().join("recordings");
         files.extend(discover::files_below(&folder, &mut Default::default()));
     }
@@ -94,7 +96,7 @@ pub fn orphaned_snapshots(loaded: &Loaded) -> Vec<PathBuf> {
         let stem_for = |case: &Case| {
             let file = SnapshotFile::beside(
                 &loaded.project.root.join(&case.place.file.name),
-                case.snapshot_id(),
+                &case.snapshot_stem(),
                 "any",
             );
             Some(identity(&SnapshotFile::stem_of(&file.path)?))

@@ -46,7 +46,7 @@ pub fn cases_to_rerun(project: &Project) -> Outcome<BTreeSet<CaseKey>> {
             }
             // One `--model` answers for an earlier run of that model beside others.
             let model = case.model.clone().filter(|_| case.mode == Mode::Live);
-            settled.extend(model.map(|model| case.key.with_variant(Some(model))));
+            settled.extend(model.map(|model| case.key.with_model(Some(model))));
         }
     }
     Ok(owed)
@@ -75,7 +75,7 @@ pub fn add_coverage(coverage: &mut Coverage, loaded: &Loaded, filter: &Filter) -
             .iter()
             .filter(|case| !matches!(case.case_status, Status::Skipped | Status::NotRun))
         {
-            let key = case.key.with_variant(None);
+            let key = case.key.with_model(None);
             if wanted
                 .get(&key)
                 .is_some_and(|now| case.fingerprint.as_ref().is_none_or(|then| then == now))

@@ -21,7 +21,9 @@ impl Rerun {
         if self.names_packages {
             words.extend(["-p", &key.package]);
         }
-        if let Some(model) = &key.variant {
+        let pairs: Vec<_> = key.matrix.pairs().collect();
+        words.extend(pairs.iter().flat_map(|pair| ["--matrix", pair]));
+        if let Some(model) = &key.on_model {
             words.extend(["--model", model]);
         }
         words.extend(self.flags.iter().map(String::as_str));

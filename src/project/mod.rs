@@ -3,9 +3,11 @@
 pub mod agents;
 pub mod build;
 pub mod cargo;
+pub mod commit;
 pub mod dotenv;
 pub mod environment;
 pub mod lints;
+pub mod matrix;
 mod misplaced;
 mod package;
 pub mod profiles;

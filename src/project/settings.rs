@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::agents::{self, AgentProtocol, AgentSettings, WebSettings};
 use super::lints::Lints;
+use super::matrix::{self, KeysInSettings, Matrix};
 use super::sandbox::SandboxSetting;
 use super::sweep::SweepSettings;
 use crate::base::text::suggest;
@@ -42,6 +43,7 @@ pub(super) const KEYS: &[&str] = &[
     "lint",
     "sweep",
     "secrets",
+    "matrix",
     "harness",
     "mcp",
     "agents",
@@ -49,7 +51,7 @@ pub(super) const KEYS: &[&str] = &[
     "profiles",
 ];
 pub(super) const ATTEMPT_VARIABLES: &[&str] =
-    &["package", "env.", "workdir", "group_dir", "objective", "attempt.id", "services."];
+    &["package", "env.", "workdir", "group_dir", "objective", "attempt.id", "services.", "matrix."];
 const RUN_VARIABLES: &[&str] = &["package", "env."];
 pub const RISKS: &[(&str, Risk)] =
     &[("low", Risk::Low), ("medium", Risk::Medium), ("high", Risk::High)];
@@ -80,6 +82,8 @@ pub struct Settings {
     pub lints: Lints,
     pub sweep: SweepSettings,
     pub secrets: Vec<String>,
+    pub matrix: Matrix,
+    pub matrix_keys: KeysInSettings,
     pub harness: Option<Program>,
     pub mcp: BTreeMap<String, McpServer>,
     pub agents: BTreeMap<String, AgentSettings>,
@@ -173,6 +177,8 @@ impl Default for Settings {
             lints: Lints::default(),
             sweep: SweepSettings::default(),
             secrets: Vec::new(),
+            matrix: Matrix::default(),
+            matrix_keys: KeysInSettings::default(),
             harness: None,
             mcp: BTreeMap::new(),
             agents: BTreeMap::new(),
@@ -211,6 +217,17 @@ impl Settings {
             }
         }
         let Some(fields) = table.fields(keys) else { return };
+        for key in ["harness", "mcp", "services"] {
+            self.matrix_keys
+                .of_tools
+                .extend(fields.get(key).into_iter().flat_map(matrix::keys_named_in));
+        }
+        self.matrix_keys
+            .of_requests
+            .extend(fields.get("request").into_iter().flat_map(matrix::keys_named_in));
+        self.matrix_keys
+            .by_agent
+            .extend(named(&fields, "agents", |_, it| Some(matrix::keys_named_in(it))));
         set(&mut self.enabled, fields.read("enabled", Cursor::flag));
         set(&mut self.test_dir, fields.read("test-dir", folder));
         set(&mut self.report_dir, fields.read("report-dir", folder));
@@ -247,6 +264,9 @@ impl Settings {
             self.lints.clone().under(&fields.get("lint").map(Lints::read).unwrap_or_default());
         if let Some(table) = fields.get("sweep") {
             self.sweep.add(table);
+        }
+        if let Some(table) = fields.get("matrix") {
+            self.matrix = std::mem::take(&mut self.matrix).under(Matrix::read(table));
         }
         self.secrets.extend(fields.list("secrets", Cursor::name));
         let harness = fields.read("harness", |it| it.fields(&["bin", "command", "args", "env"]));
@@ -398,8 +418,11 @@ pub(super) fn variables_of(table: Cursor<'_>, is_reused: bool) -> Option<&'stati
     }
     let mut needs_attempt = false;
     table.each_text(&mut |cursor, text| {
-        let is_of_an_attempt =
-            |it: &&str| ATTEMPT_VARIABLES[2..].contains(it) || it.starts_with("services.");
+        let is_of_an_attempt = |it: &&str| {
+            ATTEMPT_VARIABLES[2..]
+                .iter()
+                .any(|name| it == name || name.ends_with('.') && it.starts_with(name))
+        };
         for variable in variables::named_in(text).filter(is_of_an_attempt) {
             needs_attempt = true;
             let message =

@@ -24,6 +24,7 @@ use crate::evidence::run::Run;
 use crate::evidence::run_folder::{RunFolder, StoredRun};
 use crate::model::gateway::server::Gateway;
 use crate::model::source::recording::Recording;
+use crate::project::commit;
 use crate::sys::interrupts::Interrupts;
 use crate::workdir::Workdir;
 
@@ -88,6 +89,9 @@ pub async fn execute(
     let runs_dir =
         plan.options.throwaway.as_ref().map_or_else(|| project.runs_dir(), |dir| dir.join("runs"));
     let folder = RunFolder::claim(&runs_dir, project.settings.portable_paths)?;
+    // Beside the run, since it may take long in a large checkout.
+    let (root, is_kept) = (project.root.clone(), plan.options.throwaway.is_none());
+    let commit = tokio::task::spawn_blocking(move || is_kept.then(|| commit::of(&root)).flatten());
     let run = unstarted::run_of(loaded, &plan, folder.id());
     folder.begin(&run)?;
     observer.run_started(&run);
@@ -140,6 +144,9 @@ pub async fn execute(
         driven.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
     (run.finished, run.interrupted) = (true, interrupts.has_come());
     run.duration_ms = started.elapsed().as_millis() as u64;
+    if let Ok(Some((commit, uncommitted))) = commit.await {
+        (run.origin.commit, run.origin.uncommitted) = (Some(commit), uncommitted);
+    }
     run.add_up();
     let (stored, written) =
         folder.finish(run, &project.root, |stored| shared.reports.write_run(stored));

@@ -19,7 +19,9 @@ impl HttpMode {
         let is_asked_for = !case.mocks.http.is_empty()
             || case
                 .all_assertions()
-                .any(|it| matches!(it.kind, Kind::HttpCalled { .. }) || it.reads_variable("http"));
+                .any(|it| matches!(it.kind, Kind::HttpCalled { .. }) || it.reads_variable("http"))
+            || sandbox.is_some_and(|it| it.lists_hosts())
+                && case.all_assertions().any(|it| matches!(it.kind, Kind::Command(_)));
         let reaches_out = sandbox.map_or(is_asked_for, |it| it.reaches_out());
         let is_recorded = || planned.recordings().any(|it| it.map_or(true, |it| it.http.is_some()));
         // With no flag, only a real model gets real hosts.

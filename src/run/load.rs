@@ -60,7 +60,8 @@ impl Member {
             package: self.launcher.package.name.clone(),
             suite: case.suite,
             case_id: case.id.clone(),
-            variant: None,
+            on_model: None,
+            matrix: case.matrix.name.clone(),
         }
     }
 }

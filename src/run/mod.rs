@@ -8,6 +8,7 @@ mod driver;
 mod group;
 mod hooks;
 pub mod http_mode;
+mod models;
 #[cfg(test)]
 mod tests;
 

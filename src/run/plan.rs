@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::attempt::{Performer, RunSubjects};
 use super::http_mode::HttpMode;
+use super::models::models_of;
 use super::recordings::{Recorded, refuse_lucky_rows};
 use super::selection::{identity, is_in_shard, sample};
 use super::{Loaded, Member, debugging};
@@ -134,6 +135,8 @@ pub struct Planned {
     pub mode: Mode,
     /// The real model that its result is of, if that is known beforehand.
     pub model: Option<String>,
+    /// The model that its recordings are named after, where each has its own.
+    pub recorded_as: Option<String>,
     /// What judges its attempts, besides its assertions.
     pub checks: Vec<&'static Check>,
 }
@@ -197,30 +200,6 @@ enum Skip {
     WrongSettings,
 }
 
-/// The models to run a case on, each with the variant that tells its result from the others.
-fn models_of(key: &CaseKey, options: &Options) -> Vec<(Option<String>, Option<String>)> {
-    let side_by_side = |model: &String| (Some(model.clone()), Some(model.clone()));
-    let mut runs: Vec<_> = match options.models.as_slice() {
-        [_, _, ..] if key.suite == Suite::HumanLive => {
-            options.models.iter().map(side_by_side).collect()
-        }
-        models => vec![(models.first().cloned(), None)],
-    };
-    if let Some(only) = &options.only {
-        let is_owed = |variant: &Option<String>| only.contains(&key.with_variant(variant.clone()));
-        runs.retain(|(model, variant)| is_owed(variant) || is_owed(model));
-        // With no --model, a case runs again on each model that it failed on.
-        let failed_on = only
-            .range(key.clone()..)
-            .take_while(|it| it.with_variant(None) == *key)
-            .filter_map(|it| it.variant.as_ref());
-        if options.models.is_empty() {
-            runs.extend(failed_on.map(side_by_side));
-        }
-    }
-    runs
-}
-
 struct Planner<'a> {
     loaded: &'a Loaded,
     plan: Plan,
@@ -261,7 +240,7 @@ impl Plan {
                 let mut cases: Vec<_> = of_suite.filter(|case| is_selected(member, case)).collect();
                 sample(&mut cases, options.sample, options.seed);
                 if options.live.records() {
-                    refuse_lucky_rows(member, &cases, &mut planner.problems);
+                    refuse_lucky_rows(member, &cases, &mut planner.recorded, &mut planner.problems);
                 }
                 for case in cases {
                     selection.push_str(&identity(member, case, &case.id));
@@ -321,8 +300,18 @@ impl Planner<'_> {
         let needs_model = case.needs_real_model();
         // To run only its failed rows again would raise a dataset's rate.
         let case_id = case.rated_dataset().map_or(&case.id, |it| &it.id).clone();
-        for (model, variant) in models_of(&CaseKey { case_id, ..member.key_of(case) }, options) {
-            let key = CaseKey { variant, ..member.key_of(case) };
+        let recorded =
+            if needs_model { self.recorded.models(member, case) } else { Default::default() };
+        let replays_all = match options.live {
+            Live::Replay | Live::RecordStale => true,
+            Live::IfEnabled => self.loaded.project.env.live_enabled().is_err(),
+            _ => false,
+        };
+        for on in
+            models_of(&CaseKey { case_id, ..member.key_of(case) }, options, &recorded, replays_all)
+        {
+            let (key, model, recorded_as) =
+                (member.key_of(case).with_model(on.name()), on.model.clone(), on.recorded_as());
 
             let real_model = match &case.skip {
                 Some(reason) => Err(Skip::ByCase(reason.clone())),
@@ -335,7 +324,7 @@ impl Planner<'_> {
             let (mut case, mut unjudged) = (Arc::clone(case), None);
             let real_model = match real_model {
                 Err(Skip::LiveOff(_))
-                    if options.live == Live::IfEnabled && self.recorded.has(member, &case) =>
+                    if options.live == Live::IfEnabled && recorded.contains(&recorded_as) =>
                 {
                     Ok(RealModel::Replay { is_loose: false })
                 }
@@ -366,6 +355,7 @@ impl Planner<'_> {
                     }
                     _ => None,
                 },
+                recorded_as,
                 checks: check::list_for(case),
                 http: HttpMode::Direct,
                 allowed_hosts: None,
@@ -460,6 +450,19 @@ impl Planner<'_> {
                 )
                 .help("use another policy, or leave the case out with --skip"),
             );
+        }
+        if let Some(wanted) = options.models.first().filter(|_| {
+            options.live == Live::Replay
+                && planned.recorded_as.is_none()
+                && case.suite == Suite::HumanLive
+        }) && let Some(Ok(recording)) = planned.read_recording(1)
+            && recording.model != *wanted
+        {
+            let message = format!(
+                "{} is recorded on `{}`, and not on `{wanted}`",
+                planned.key, recording.model
+            );
+            self.problems.push(Problem::new(message).help("leave out --model, or record it"));
         }
         if planned.is_replayed() || planned.is_recorded(options) {
             for refusal in

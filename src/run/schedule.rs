@@ -62,7 +62,9 @@ pub fn schedule(plan: &Plan, indexes: &[usize]) -> Schedule {
             group,
             is_live,
             is_rated: planned.case.min_pass_rate.is_some() || is_rated_row,
-            runs_all: plan.options.all_trials,
+            // To stop at a failure would bias the score.
+            runs_all: plan.options.all_trials
+                || planned.case.rated_dataset().is_some_and(|it| it.min_score.is_some()),
             fail_fast: plan.fails_fast(planned) && !is_rated_row,
         }
     };

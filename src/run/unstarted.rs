@@ -1,6 +1,7 @@
 //! A run's file as it stands before any case has started.
 
 use super::{Loaded, Plan, Planned};
+use crate::base::text::plain;
 use crate::evidence::case_result::{CaseResult, InDataset};
 use crate::evidence::run::{Run, Totals};
 use crate::evidence::spend::Spend;
@@ -27,6 +28,8 @@ pub fn run_of(loaded: &Loaded, plan: &Plan, run_id: String) -> Run {
         pass_hat_k: Vec::new(),
         approximate: false,
         datasets: Vec::new(),
+        breakdowns: Vec::new(),
+        variants: None,
         swept: None,
 
         cases,
@@ -57,12 +60,27 @@ fn result_of(planned: &Planned) -> CaseResult {
         step_count: 0,
         spend: Spend::default(),
         trials: None,
+        score: None,
+        trial_scores: Vec::new(),
+        assertions: Vec::new(),
         dataset: case.row.as_ref().map(|row| InDataset {
             id: row.dataset.id.clone(),
             file: row.dataset.path.display().to_string(),
             line: Some(row.line),
             rows: row.dataset.rows.len(),
             min_pass_rate: row.dataset.min_pass_rate,
+            min_score: row.dataset.min_score,
+            groups: row
+                .dataset
+                .group_by
+                .iter()
+                .map(|it| {
+                    (
+                        it.clone(),
+                        redactor.text(plain(row.values().get(it).unwrap_or_default()).trim()),
+                    )
+                })
+                .collect(),
         }),
     }
 }

@@ -140,7 +140,7 @@ impl<'a> Cursor<'a> {
         };
         let columns: Vec<_> = variables::named_in(text).filter_map(variables::column_of).collect();
         match values.value(written) {
-            Ok(value) if !columns.is_empty() => {
+            Ok(value) if variables::named_in(text).any(variables::is_of_row_or_matrix) => {
                 used.columns.extend(columns.into_iter().map(str::to_owned));
                 used.offsets.insert(self.node.span.start);
                 Cow::Owned(value)
@@ -173,10 +173,14 @@ impl<'a> Cursor<'a> {
         self.not_blank(self.settled_string()?)
     }
 
-    /// Lets `read` fill in `row`. Its problems say which row they are about, if they may be.
-    pub fn with_row<T>(self, row: Value, shown: &str, read: impl FnOnce() -> T) -> (T, RowUse) {
-        let (document, mut values) = (self.document, Variables::default());
-        values.set(variables::ROW, row);
+    /// Lets `read` fill in the row and the matrix. Its problems say which row they are about, if they may be.
+    pub fn with_values<T>(
+        self,
+        values: Variables,
+        shown: &str,
+        read: impl FnOnce() -> T,
+    ) -> (T, RowUse) {
+        let document = self.document;
         document.row.replace(Some((values, RowUse::default())));
         let earlier = document.problems.take();
         let result = read();

@@ -11,6 +11,8 @@ const OPEN: &str = "${{";
 const CLOSE: &str = "}}";
 /// The variable that holds a dataset's row.
 pub const ROW: &str = "row";
+/// The variable that holds a variant's values of the matrix.
+pub const MATRIX: &str = "matrix";
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum VariableError {
@@ -69,6 +71,16 @@ pub fn is_lone(text: &str) -> bool {
 /// The column of the row that a variable's path leads into.
 pub fn column_of(path: &str) -> Option<&str> {
     path.strip_prefix("row.")?.split('.').next()
+}
+
+/// The key of the matrix that a variable's path leads into.
+pub fn matrix_key_of(path: &str) -> Option<&str> {
+    path.strip_prefix("matrix.")?.split('.').next()
+}
+
+/// Whether its value is known when the case is read.
+pub fn is_of_row_or_matrix(path: &str) -> bool {
+    column_of(path).or(matrix_key_of(path)).is_some()
 }
 
 pub fn any_in(value: &Value) -> bool {
@@ -188,9 +200,9 @@ impl Variables {
     /// The text of a variable that is to be compared. A row's list, table or null has none.
     pub(super) fn text_to_compare(&self, path: &str) -> Result<String, VariableError> {
         let kind = match self.get(path)? {
-            Value::Null if column_of(path).is_some() => "null",
-            Value::Array(_) if column_of(path).is_some() => "a list",
-            Value::Object(_) if column_of(path).is_some() => "a table",
+            Value::Null if is_of_row_or_matrix(path) => "null",
+            Value::Array(_) if is_of_row_or_matrix(path) => "a list",
+            Value::Object(_) if is_of_row_or_matrix(path) => "a table",
             value => return Ok(plain(&value).into_owned()),
         };
         Err(VariableError::NoText(path.to_owned(), kind))
@@ -200,7 +212,7 @@ impl Variables {
     pub fn sought(&self, template: &str) -> Result<String, VariableError> {
         for path in named_in(template) {
             if self.text_to_compare(path)?.trim().is_empty()
-                && column_of(path).is_some()
+                && is_of_row_or_matrix(path)
                 && is_lone(template)
             {
                 return Err(VariableError::Blank(path.to_owned()));

@@ -18,6 +18,7 @@ use crate::handle::AttemptHandle;
 use crate::project::sandbox::SandboxSetting;
 use crate::project::settings::{BUILTIN_AGENT, HARNESS};
 use crate::protocol::{Command, Description, ToolDescription};
+use crate::source::variables::MATRIX;
 use crate::source::{Place, Problem, Problems, show_duration};
 use crate::workdir::Workdir;
 use std::collections::BTreeMap;
@@ -35,6 +36,8 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
         servers: settings.mcp.keys().cloned().collect(),
         services: settings.services.keys().cloned().collect(),
         reaches_out: settings.sandbox.reaches_out(),
+        matrix: settings.matrix.clone(),
+        matrix_keys: settings.matrix_keys.clone(),
         ..Catalog::default()
     };
     let prepare = || {
@@ -52,6 +55,10 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
     subjects.sandbox = sandbox;
     subjects.variables().set("group_dir", subjects.directory.display().to_string());
     subjects.variables().set("objective", "");
+    let combinations = problems.note(settings.matrix.combinations(&settings.matrix_keys.of_tools));
+    subjects
+        .variables()
+        .set(MATRIX, combinations.into_iter().flatten().next().unwrap_or_default().values);
     subjects.variables().set("attempt", serde_json::json!({"id": "survey"}));
     let _services = problems.note(start_services(&subjects).await);
     let (harness, servers) = tokio::join!(

@@ -35,7 +35,7 @@ pub fn plan(loaded: &Loaded, stored: StoredRun, options: Options) -> Result<Plan
         .collect();
     let (mut indexes, mut judge) = (Vec::new(), None);
     for (index, result) in stored.run.cases.iter().enumerate() {
-        let found = cases.get(&result.key.with_variant(None));
+        let found = cases.get(&result.key.with_model(None));
         let Some(&(member, case)) = found.filter(|_| result.case_status != Status::Skipped) else {
             continue;
         };
@@ -69,6 +69,7 @@ pub fn plan(loaded: &Loaded, stored: StoredRun, options: Options) -> Result<Plan
             trials: result.trials.as_ref().map_or(1, |it| it.planned),
             mode: result.mode,
             model: result.model.clone(),
+            recorded_as: None,
             case,
         });
     }

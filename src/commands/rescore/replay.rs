@@ -163,7 +163,7 @@ impl<'a> Replay<'a> {
     /// The log does not hold the values of the other variables.
     fn set_variables(&self) {
         let subjects = &self.attempt.subjects;
-        subjects.variables().keep_only(&["workdir", "package", "fixtures", "row"]);
+        subjects.variables().keep_only(&["workdir", "package", "fixtures", "row", "matrix"]);
         let locals = self.evidence.facts.locals.iter().flat_map(|it| &it.named);
         let ports = locals.filter_map(|(name, address)| {
             Some((

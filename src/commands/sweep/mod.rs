@@ -132,6 +132,11 @@ async fn passing_cases<'a>(
         runner.options.clone(),
     )?;
     plan.cases.retain(|it| it.mode != Mode::Replay || it.recording_path(1).exists());
+    // One model's recording is enough.
+    for planned in &mut plan.cases {
+        planned.key.on_model = None;
+    }
+    plan.cases.dedup_by(|a, b| a.key == b.key);
     let quiet = runner.context.run_quietly(runner.loaded, plan).await?;
 
     let all = runner

@@ -71,12 +71,14 @@ fn mock_each_call(maker: &mut Maker<'_>, result: &Result<Value, MockFailure>) {
             // A tool has one mock, so the case's own is changed, and once is enough.
             Some(_) if earlier > 0 => continue,
             Some(own) => ToolMock {
+                first_outputs: Vec::new(),
                 result: result.clone(),
                 times: own.times.filter(|_| !maker.sample.is_always_mocked(tool)),
                 ..own.clone()
             },
             None => ToolMock {
                 tool: tool.clone(),
+                first_outputs: Vec::new(),
                 result: result.clone(),
                 delay: Default::default(),
                 times: Some(1),
