@@ -6,6 +6,8 @@ pub const MIB: usize = 1 << 20;
 pub const SOURCE_BYTES: usize = 8 * MIB;
 pub const DATASET_BYTES: usize = 64 * MIB;
 pub const DATASET_ROWS: usize = 200_000;
+pub const TRACE_BYTES: usize = 256 * MIB;
+pub const MATRIX_VARIANTS: usize = 256;
 pub const SOURCE_DEPTH: usize = 64;
 /// One message from a subject or an endpoint, an agent's answer, or a file that an assertion reads.
 pub const MESSAGE_BYTES: usize = 64 * MIB;

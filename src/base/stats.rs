@@ -4,6 +4,12 @@
 pub const Z: f64 = 1.959_963_984_540_054;
 pub const SIGNIFICANCE: f64 = 0.05;
 
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, count) =
+        values.into_iter().fold((0.0, 0_usize), |(sum, count), it| (sum + it, count + 1));
+    (count > 0).then(|| sum / count as f64)
+}
+
 /// The 95% Wilson score interval of a pass rate.
 pub fn wilson(passed: usize, total: usize) -> Option<(f64, f64)> {
     let (n, rate) = (total as f64, passed as f64 / total as f64);
@@ -40,6 +46,14 @@ pub fn mean_pass_hat_k<'a>(
         (!chances.is_empty()).then(|| chances.iter().sum::<f64>() / chances.len() as f64)
     };
     (0..most).map_while(mean).collect()
+}
+
+/// How far two raters agree beyond chance. `table[a][b]` counts the items that one gave verdict a, and the other b.
+/// `None` if both always gave one and the same.
+pub fn cohens_kappa(table: [[usize; 2]; 2]) -> Option<f64> {
+    let [[a, b], [c, d]] = table.map(|row| row.map(|it| it as f64));
+    let whole = (a + b) * (b + d) + (a + c) * (c + d);
+    (whole > 0.0).then(|| 2.0 * (a * d - b * c) / whole)
 }
 
 fn ln_choose(n: usize, k: usize) -> f64 {
@@ -128,6 +142,14 @@ mod tests {
         {
             assert_close(chances[k - 1], expected);
         }
+    }
+
+    #[test]
+    fn kappa_is_the_agreement_beyond_chance() {
+        // They agree on 70%, and would on 50% by chance.
+        assert_close(cohens_kappa([[20, 5], [10, 15]]).unwrap(), 0.4);
+        assert_close(cohens_kappa([[9, 0], [1, 0]]).unwrap(), 0.0);
+        assert_eq!(cohens_kappa([[9, 0], [0, 0]]), None);
     }
 
     #[test]

@@ -25,6 +25,10 @@ pub fn drop_p_value(strata: &[Stratum]) -> f64 {
     chances[..=above_fewest].iter().sum::<f64>().min(1.0)
 }
 
+pub fn reversed(strata: &[Stratum]) -> Vec<Stratum> {
+    strata.iter().map(|&[before, after]| [after, before]).collect()
+}
+
 pub struct Difference {
     /// The mean pass rates, before and after, with the Mantel-Haenszel weights.
     pub rates: [f64; 2],
@@ -52,9 +56,9 @@ pub fn difference(strata: &[Stratum]) -> Difference {
     let spread = if spread < 1e-6 { never_seen } else { spread };
     let (low, high) = ((change - spread).max(-1.0), (change + spread).min(1.0));
     // With few trials the formula is too sure, so 0 stays in wherever the exact test cannot rule it out.
-    let reversed: Vec<_> = strata.iter().map(|&[before, after]| [after, before]).collect();
+
     let is_open = |strata: &[Stratum]| drop_p_value(strata) > SIGNIFICANCE;
-    let low = if low > 0.0 && is_open(&reversed) { 0.0 } else { low };
+    let low = if low > 0.0 && is_open(&reversed(strata)) { 0.0 } else { low };
     let high = if high < 0.0 && is_open(strata) { 0.0 } else { high };
     Difference { rates, interval: (low, high) }
 }

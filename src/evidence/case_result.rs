@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::facts::Facts;
+use super::figures::AssertionRate;
+use super::matrix::MatrixName;
 use super::spend::Spend;
 use super::{CaseStart, Mode, Status, Suite};
 use crate::base::stats;
+use std::collections::BTreeMap;
 
 /// What makes a case the same case in another run or shard.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -14,26 +17,40 @@ pub struct CaseKey {
     pub package: String,
     pub suite: Suite,
     pub case_id: String,
-    /// Only where `--model` was given more than once.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub variant: Option<String>,
+    /// Only where the case runs on several models side by side.
+    #[serde(rename = "variant", default, skip_serializing_if = "Option::is_none")]
+    pub on_model: Option<String>,
+    #[serde(default, skip_serializing_if = "MatrixName::is_empty")]
+    pub matrix: MatrixName,
 }
 
 impl CaseKey {
     pub fn is_of(&self, start: &CaseStart) -> bool {
         (&self.package, self.suite, &self.case_id) == (&start.package, start.suite, &start.case_id)
+            && self.matrix == start.matrix
     }
 
     #[must_use]
-    pub fn with_variant(&self, variant: Option<String>) -> Self {
-        Self { variant, ..self.clone() }
+    pub fn with_model(&self, on_model: Option<String>) -> Self {
+        Self { on_model, ..self.clone() }
+    }
+
+    /// Its model and its values of the matrix, such as `small, prompt=v1`.
+    pub fn variant(&self) -> Option<String> {
+        let parts: Vec<_> = self.on_model.iter().cloned().chain(self.matrix.pairs()).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    /// Its id, with its variant.
+    pub fn name(&self) -> String {
+        self.variant()
+            .map_or(self.case_id.clone(), |variant| format!("{} ({variant})", self.case_id))
     }
 }
 
 impl std::fmt::Display for CaseKey {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.suite, self.case_id)?;
-        self.variant.iter().try_for_each(|model| write!(f, " ({model})"))
+        write!(f, "{} {}", self.suite, self.name())
     }
 }
 
@@ -75,6 +92,15 @@ pub struct CaseResult {
     pub spend: Spend,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trials: Option<Trials>,
+    /// The mean over its trials, or over a dataset's rows. An error counts as 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
+    /// Only of a case with trials. One that is undecided has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub trial_scores: Vec<Option<f64>>,
+    /// Only of a row or a case with trials.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub assertions: Vec<AssertionRate>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dataset: Option<InDataset>,
 }
@@ -135,6 +161,7 @@ impl Trials {
 impl CaseResult {
     pub fn add_attempt(&mut self, folder: String, facts: &Facts) {
         self.attempts.push(folder);
+        self.add_scores(facts);
         self.breach |= facts.breach().is_some();
         self.doubt |= facts.is_in_doubt();
         self.stale |= facts.is_stale();
@@ -147,6 +174,49 @@ impl CaseResult {
         if self.mode.is_replay() && self.model.is_none() {
             self.model = facts.start.as_ref().and_then(|start| start.model.clone());
         }
+    }
+
+    /// A retry takes the place of the attempt before it.
+    fn add_scores(&mut self, facts: &Facts) {
+        let Some((start, finish)) = facts.start.as_ref().zip(facts.finish.as_ref()) else { return };
+        let score =
+            finish.score.or(Some(0.0).filter(|_| !finish.case_error_code.leaves_undecided()));
+        if let Some(trial) = start.trial {
+            self.trial_scores.resize(self.trial_scores.len().max(trial), None);
+            self.trial_scores[trial - 1] = score;
+            self.score = stats::mean(self.trial_scores.iter().flatten().copied());
+        } else {
+            (self.score, self.assertions) = (score, Vec::new());
+        }
+        if score.is_some() && (start.trial.is_some() || self.dataset.is_some()) {
+            AssertionRate::add_up(&mut self.assertions, AssertionRate::of_attempt(facts, finish));
+        }
+    }
+
+    /// One for each trial that was decided.
+    pub fn scores(&self) -> Vec<f64> {
+        if self.trial_scores.is_empty() {
+            Vec::from_iter(self.score)
+        } else {
+            self.trial_scores.iter().flatten().copied().collect()
+        }
+    }
+
+    /// None while it has no verdict.
+    pub fn score_as_a_row(&self) -> Option<f64> {
+        match self.case_status {
+            Status::Passed | Status::Failed => self.score,
+            Status::Error => self.score.or(Some(0.0)),
+            _ => None,
+        }
+    }
+
+    /// Whether its score says more than its pass rate.
+    pub fn has_partial_credit(&self) -> bool {
+        let (passed, failed) = self.tally();
+        self.score.is_some_and(|it| {
+            passed + failed > 0 && (it * (passed + failed) as f64 - passed as f64).abs() > 1e-9
+        })
     }
 
     /// Passed and failed trials. A case without trials is one trial.
@@ -174,13 +244,20 @@ pub struct InDataset {
     pub rows: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_pass_rate: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_score: Option<f64>,
+    /// The row's value in each column of `group_by`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub groups: BTreeMap<String, String>,
 }
 
 impl CaseResult {
     /// The dataset whose verdict counts in the place of this row's.
     pub fn judged_with(&self) -> Option<CaseKey> {
-        let dataset =
-            self.dataset.as_ref().filter(|it| it.min_pass_rate.is_some() && it.line.is_some())?;
+        let dataset = self
+            .dataset
+            .as_ref()
+            .filter(|it| it.min_pass_rate.or(it.min_score).is_some() && it.line.is_some())?;
         Some(CaseKey { case_id: dataset.id.clone(), ..self.key.clone() })
     }
 }

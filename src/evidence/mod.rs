@@ -7,6 +7,7 @@ pub mod denials;
 mod error;
 mod events;
 pub mod facts;
+pub mod figures;
 pub mod file_tree;
 pub mod folder;
 #[cfg(test)]
@@ -14,6 +15,7 @@ pub mod history;
 mod ids;
 pub mod log;
 mod logged_message;
+pub mod matrix;
 mod migration;
 pub mod moment;
 pub mod observer;
@@ -27,6 +29,7 @@ pub mod spend;
 pub mod sweep;
 #[cfg(test)]
 mod tests;
+pub mod variants;
 mod visibility;
 mod words;
 

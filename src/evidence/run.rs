@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::case_result::CaseResult;
+use super::figures::{self, Breakdown};
+use super::variants::Variants;
 use super::{Status, Suite, datasets};
 use crate::base::stats;
 use crate::evidence::spend::Spend;
@@ -98,9 +100,13 @@ pub struct Run {
     /// Some case's trials stopped early.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approximate: bool,
-    /// The verdicts on the datasets that have a `min_pass_rate`. Their rows are among `cases`.
+    /// The verdicts on the datasets that have a `min_pass_rate` or a `min_score`. Their rows are among `cases`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub datasets: Vec<CaseResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub breakdowns: Vec<Breakdown>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variants: Option<Variants>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub swept: Option<super::sweep::Swept>,
     pub cases: Vec<CaseResult>,
@@ -119,6 +125,12 @@ pub struct Origin {
     pub is_experiment: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<super::rerun::Rerun>,
+    /// That of the checkout, if it is in git.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// Files that git tracks had changes since that commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uncommitted: bool,
 }
 
 impl Run {
@@ -133,6 +145,8 @@ impl Run {
             datasets::judge(&rows.into_iter().map(|index| &self.cases[index]).collect::<Vec<_>>())
         };
         self.datasets = datasets::rows_by_dataset(&self.cases).into_iter().map(judge).collect();
+        self.breakdowns = figures::breakdowns(&self.cases);
+        self.variants = Variants::of(&self.cases).filter(|_| !self.origin.is_experiment);
         self.totals = Totals::of(&self.judged().collect::<Vec<_>>());
         // Cases that chance has no part in would flatter the figure of those that it has.
         let has_live =

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::markdown::{code, table};
-use super::{failure, verdicts};
+use super::{failure, tables, verdicts};
 use crate::base::text::{count, printable};
 use crate::evidence::Status;
 use crate::evidence::run_folder::StoredRun;
@@ -58,6 +58,25 @@ pub fn render(stored: &StoredRun, root: &Path) -> Rendered {
     if left_out > 0 {
         summary += &format!("\nAnd {}.\n", count(left_out, "more case"));
     }
-    let models = verdicts::by_model(&stored.run).into_iter().map(|row| row.map(|cell| code(&cell)));
-    Rendered { annotations, summary: summary + &table("Models", verdicts::MODEL_COLUMNS, models) }
+    let run = &stored.run;
+    summary +=
+        &of_figures("Assertions", tables::ASSERTION_COLUMNS, tables::telling_assertions(run));
+    summary += &of_figures(
+        "Groups",
+        tables::GROUP_COLUMNS,
+        run.breakdowns.iter().flat_map(tables::groups).collect(),
+    );
+    summary += &of_figures("Variants", tables::VARIANT_COLUMNS, tables::variants(run));
+    summary.extend(
+        tables::differences(run).iter().take(SUMMARY_ROWS).map(|it| format!("\n{}\n", code(it))),
+    );
+    Rendered { annotations, summary }
+}
+
+fn of_figures<const N: usize>(title: &str, columns: [&str; N], rows: Vec<[String; N]>) -> String {
+    table(
+        title,
+        columns,
+        rows.into_iter().take(SUMMARY_ROWS).map(|row| row.map(|cell| code(&cell))),
+    )
 }

@@ -21,12 +21,8 @@ pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
         let suite = suites
             .entry((&case.key.package, case.key.suite))
             .or_insert_with(|| TestSuite::new(name.as_str()));
-        let model =
-            case.key.variant.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
-        let mut test = TestCase::new(
-            printable(&format!("{}{model}", case.key.case_id)).as_ref(),
-            status(stored, case),
-        );
+
+        let mut test = TestCase::new(printable(&case.key.name()).as_ref(), status(stored, case));
         test.set_classname(name.as_str()).set_time(Duration::from_millis(case.duration_ms));
         test.extra.extend([
             ("file".into(), printable(&case.file).as_ref().into()),
@@ -35,6 +31,9 @@ pub fn write(stored: &StoredRun, out: &mut impl Write) -> io::Result<()> {
         test.add_property(("mode", case.mode.as_str()));
         if let Some(reason) = case.reason.as_ref().filter(|_| case.case_status == Status::Passed) {
             test.add_property(("skipped", printable(reason).as_ref()));
+        }
+        if let Some(score) = case.score {
+            test.add_property(("score", format!("{score:.4}").as_str()));
         }
         if let Some(rate) = verdicts::rate(case) {
             test.add_property(("trials", rate.as_str()));

@@ -91,7 +91,7 @@ pub fn rebuild(
 fn adopt(killed: &mut StoredRun, folder: &Path, Evidence { start, facts, .. }: &Evidence) {
     let Some(case) = killed.run.cases.iter_mut().find(|case| {
         let key = &case.key;
-        key.is_of(start) && (key.variant.is_none() || key.variant == start.model)
+        key.is_of(start) && (key.on_model.is_none() || key.on_model == start.model)
     }) else {
         return;
     };

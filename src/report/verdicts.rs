@@ -1,7 +1,5 @@
 //! The words for a run's and a case's result, the same wherever they are shown.
 
-use std::collections::BTreeMap;
-
 use crate::base::text::{count, dollars, thousands};
 use crate::evidence::case_result::{CaseResult, Trials};
 use crate::evidence::run::Run;
@@ -69,8 +67,11 @@ pub fn spend(spend: Spend) -> Option<String> {
 /// "8 of 10 passed, needs 8; 95% interval 49-94%, pass^3 47%".
 pub fn trials(trials: &Trials) -> String {
     let decided = trials.passed + trials.failed;
-    let mut text = format!("{} of {decided} passed, needs {}", trials.passed, trials.needed);
-    if decided < trials.planned {
+    let mut text = format!("{} of {decided} passed", trials.passed);
+    if trials.needed > 0 {
+        text += &format!(", needs {}", trials.needed);
+    }
+    if trials.needed > 0 && decided < trials.planned {
         text += &format!(" of {}", trials.planned);
     }
     if trials.undecided > 0 {
@@ -95,6 +96,15 @@ pub fn rate(case: &CaseResult) -> Option<String> {
         }
         _ => trials(counted),
     })
+}
+
+/// "score 0.75, needs 0.8", where that says more than the verdict.
+pub fn score(case: &CaseResult) -> Option<String> {
+    let score = case.score?;
+    match case.dataset.as_ref().filter(|it| it.line.is_none()).and_then(|it| it.min_score) {
+        Some(least) => Some(format!("score {score:.2}, needs {least}")),
+        None => case.has_partial_credit().then(|| format!("score {score:.2}")),
+    }
 }
 
 /// "pass^1 90%, pass^2 81%, pass^5 59%", where cases have trials.
@@ -131,37 +141,4 @@ pub fn status_label(status: Status) -> &'static str {
 
 pub fn is_trouble(case: &CaseResult) -> bool {
     matches!(case.case_status, Status::Failed | Status::Error | Status::Inconclusive)
-}
-
-pub const MODEL_COLUMNS: [&str; 6] = ["Model", "Pass rate", "Steps", "Time", "Tokens", "Cost"];
-
-/// A row for each model of a side-by-side run. Steps and time are means over its attempts.
-pub fn by_model(run: &Run) -> Vec<[String; 6]> {
-    let mut models = BTreeMap::<_, Vec<_>>::new();
-    for case in &run.cases {
-        if let Some(model) = &case.key.variant {
-            models.entry(model).or_default().push(case);
-        }
-    }
-    let row = |(model, cases): (&String, Vec<&CaseResult>)| {
-        let sum = |of: fn(&CaseResult) -> usize| cases.iter().map(|case| of(case)).sum::<usize>();
-        let (passed, decided) =
-            (sum(|case| case.tally().0), sum(|case| case.tally().0 + case.tally().1));
-        let mean = |total: usize| total as f64 / sum(|case| case.attempts.len()).max(1) as f64;
-        let spend: Spend = cases.iter().map(|case| case.spend).sum();
-        let unknown = || "unknown".to_owned();
-        [
-            model.clone(),
-            if decided == 0 {
-                unknown()
-            } else {
-                format!("{:.0}% ({passed} of {decided})", 100.0 * passed as f64 / decided as f64)
-            },
-            format!("{:.1}", mean(sum(|case| case.step_count))),
-            format!("{:.2}s", mean(sum(|case| case.duration_ms as usize)) / 1000.0),
-            spend.tokens().map_or_else(unknown, thousands),
-            spend.cost_usd.map_or_else(unknown, dollars),
-        ]
-    };
-    models.into_iter().map(row).collect()
 }

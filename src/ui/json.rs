@@ -55,6 +55,7 @@ pub fn dataset_ended(dataset: &CaseResult) {
 }
 
 pub fn run_finished(run: &Run, folder: &str) {
-    let rest = json!({"runId": run.run_id, "interrupted": run.interrupted, "durationMs": run.duration_ms, "folder": folder});
+    let rest = json!({"runId": run.run_id, "interrupted": run.interrupted, "durationMs": run.duration_ms, "folder": folder,
+ "breakdowns": run.breakdowns, "variants": run.variants});
     emit("run_finished", [json!(run.totals), rest]);
 }

@@ -6,12 +6,14 @@ use console::{Color, style};
 
 use super::bar::clock;
 use super::{has_color, status_line, table};
-use crate::base::text::one_line;
+use crate::base::text::{first_of, one_line};
 use crate::evidence::case_result::{CaseKey, CaseResult};
 use crate::evidence::rerun::Rerun;
 use crate::evidence::run::Run;
 use crate::evidence::{Mode, Status};
-use crate::report::verdicts;
+use crate::report::{tables, verdicts};
+
+const SHOWN_FIGURES: usize = 60;
 
 #[derive(Clone, Default)]
 pub struct Display {
@@ -42,6 +44,7 @@ impl Display {
     pub(super) fn case_line(&self, case: &CaseResult) -> String {
         let has_run = !case.attempts.is_empty() || case.tally() != (0, 0) && case.trials.is_some();
         let mut notes = Vec::from_iter(verdicts::rate(case).filter(|_| has_run));
+        notes.extend(verdicts::score(case));
         if case.flaky {
             notes.push(format!("passed on try {}", case.attempts.len()));
         }
@@ -100,12 +103,24 @@ pub fn summary(run: &Run, folder: &str, display: &Display) -> String {
         verdicts::pass_hat_k(run).map(|figures| status_line("Trials", Color::Cyan, &figures)),
     );
     text += &status_line("Report", Color::Cyan, &one_line(&format!("{folder}/index.html"), 1000));
-    let models: Vec<_> = verdicts::by_model(run)
-        .into_iter()
-        .map(|row| row.map(|cell| one_line(&cell, 200)))
-        .collect();
-    if !models.is_empty() {
-        text += &format!("\n{}", table::render(verdicts::MODEL_COLUMNS, models, has_color()));
-    }
+    text += &figures(tables::ASSERTION_COLUMNS, tables::telling_assertions(run));
+    text +=
+        &figures(tables::GROUP_COLUMNS, run.breakdowns.iter().flat_map(tables::groups).collect());
+    text += &figures(tables::VARIANT_COLUMNS, tables::variants(run));
+    text.extend(first_of(tables::differences(run)).iter().map(|it| one_line(it, 500) + "\n"));
     text
+}
+
+fn figures<const N: usize>(columns: [&str; N], mut rows: Vec<[String; N]>) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let left_out = rows.split_off(rows.len().min(SHOWN_FIGURES)).len();
+    let rows = rows.into_iter().map(|row| row.map(|cell| one_line(&cell, 200))).collect();
+    let rest = if left_out > 0 {
+        format!("and {left_out} more, which the page has\n")
+    } else {
+        String::new()
+    };
+    format!("\n{}{rest}", table::render(columns, rows, has_color()))
 }

@@ -1,5 +1,6 @@
 //! What changed between two runs, and whether a change is more than chance.
 
+mod scores;
 #[cfg(test)]
 mod simulation;
 mod suite;
@@ -9,8 +10,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use self::scores::ScoreChange;
 pub use self::suite::SuiteChange;
 use super::markdown::{code, table};
+use crate::base::permutation::Paired;
 use crate::base::stats;
 use crate::base::stats::SIGNIFICANCE;
 use crate::base::text::{count, dollars, one_line};
@@ -30,6 +33,8 @@ pub enum Shift {
     NotSignificant,
     /// One of the runs has no verdict on it.
     Undecided,
+    /// The pass rate rose by more than chance explains.
+    Improved,
     Fixed,
     New,
     Gone,
@@ -52,6 +57,11 @@ pub struct Side {
     /// Means over the attempts.
     steps: f64,
     cost_usd: Option<f64>,
+    score: Option<f64>,
+    #[serde(skip)]
+    scores: Vec<f64>,
+    #[serde(skip)]
+    has_partial_credit: bool,
 }
 
 #[derive(Serialize)]
@@ -64,6 +74,9 @@ pub struct Row {
     pub after: Option<Side>,
     /// Fisher's exact test, one-sided, after Holm's correction.
     p_value: Option<f64>,
+    /// The same test, of a gain.
+    #[serde(skip)]
+    p_of_gain: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -73,12 +86,16 @@ pub struct Comparison {
     pub before: String,
     pub after: String,
     pub regressed: bool,
+    /// Something is significantly better.
+    pub improved: bool,
     /// Cases that had a verdict before, and have none now.
     pub undecided: usize,
     /// Live cases with so few trials that no drop could be told from chance.
     too_few_trials: usize,
     /// All the cases that were live in both runs, together.
     pub suite: Option<SuiteChange>,
+    /// Only where scores say more than verdicts.
+    pub scores: Option<ScoreChange>,
     pub cases: Vec<Row>,
     /// The rated datasets whose verdict is another. Their rows are among `cases`.
     datasets: Vec<DatasetChange>,
@@ -117,6 +134,9 @@ impl Side {
                 .map(|(_, it)| it.facts.calls.into_iter().map(|call| call.start.tool).collect()),
             steps: case.step_count as f64 / attempts,
             cost_usd: case.spend.cost_usd.map(|cost| cost / attempts),
+            score: case.score,
+            scores: case.scores(),
+            has_partial_credit: case.has_partial_credit(),
         }
     }
 
@@ -157,6 +177,7 @@ impl Row {
         match self.p_value {
             _ if b.breach && !a.breach => Shift::Broken,
             Some(p) if p <= SIGNIFICANCE => Shift::Regressed,
+            _ if self.p_of_gain.is_some_and(|p| p <= SIGNIFICANCE) => Shift::Improved,
             Some(_) if b.passed * a.trials() < a.passed * b.trials() => {
                 if self.lacks_power(tests) {
                     Shift::TooFewTrials
@@ -179,6 +200,7 @@ impl Row {
             Shift::TooFewTrials => "too few trials to tell",
             Shift::NotSignificant => "lower, not significant",
             Shift::Undecided => "undecided",
+            Shift::Improved => "improved",
             Shift::Fixed => "fixed",
             Shift::New => "new",
             Shift::Gone => "gone",
@@ -209,19 +231,37 @@ impl Row {
                 .then(|| format!("{} of {}", side.passed, side.trials()))
         });
         if a.trials() > 0 && b.trials() > 0 {
+            differ("score ", &|side| {
+                side.score
+                    .filter(|_| a.has_partial_credit || b.has_partial_credit)
+                    .map(|it| format!("{it:.2}"))
+            });
             differ("tools ", &|side| {
                 Some(format!("[{}]", side.tool_sequence.as_ref()?.join(", ")))
             });
             differ("steps ", &|side| Some(((side.steps * 10.0).round() / 10.0).to_string()));
             differ("cost ", &|side| side.cost_usd.map(dollars));
         }
-        parts.extend(
-            self.p_value
-                .filter(|_| matches!(self.change, Shift::Regressed | Shift::NotSignificant))
-                .map(|p| format!("p = {p:.4}")),
-        );
+        let p_value = match self.change {
+            Shift::Regressed | Shift::NotSignificant => self.p_value,
+            Shift::Improved => self.p_of_gain,
+            _ => None,
+        };
+        parts.extend(p_value.map(|p| format!("p = {p:.4}")));
         parts.join("; ")
     }
+}
+
+/// `None` if they say no more than the verdicts. A grader or a judge brings chance into any suite, so all cases count.
+fn paired_scores(cases: &[Row]) -> Option<Vec<Paired>> {
+    // Only runs that passed are recorded, so a replay is no sample of how the model does.
+    let is_paired = |(a, b): &(&Side, &Side)| {
+        a.mode.is_replay() == b.mode.is_replay() && !a.scores.is_empty() && !b.scores.is_empty()
+    };
+    let pairs = || cases.iter().filter_map(Row::sides).filter(is_paired);
+    pairs()
+        .any(|(a, b)| a.has_partial_credit || b.has_partial_credit)
+        .then(|| pairs().map(|(a, b)| [a.scores.clone(), b.scores.clone()]).collect())
 }
 
 impl Comparison {
@@ -242,6 +282,7 @@ impl Comparison {
             before,
             after,
             p_value: None,
+            p_of_gain: None,
         });
         let datasets = after.run.datasets.iter().filter_map(|now| {
             let then = before.run.datasets.iter().find(|it| it.key == now.key)?;
@@ -268,9 +309,21 @@ impl Comparison {
             cases.iter().filter(|row| row.is_tested()).filter_map(Row::sides).collect();
         let alone = tested.iter().map(|(a, b)| stats::fisher_drop(a.counts(), b.counts()));
         let p_values = stats::holm(&alone.collect::<Vec<_>>());
-        let suite = SuiteChange::of(&tested, drop);
-        for (row, p) in cases.iter_mut().filter(|row| row.is_tested()).zip(&p_values) {
-            row.p_value = Some(*p);
+        let of_gains = stats::holm(
+            &tested
+                .iter()
+                .map(|(a, b)| stats::fisher_drop(b.counts(), a.counts()))
+                .collect::<Vec<_>>(),
+        );
+        let scored = paired_scores(&cases);
+        let level = suite::spare_level(&tested)
+            / if scored.is_some() && !tested.is_empty() { 2.0 } else { 1.0 };
+        let (suite, scores) =
+            (SuiteChange::of(&tested, level, drop), scored.map(|it| ScoreChange::of(&it, level)));
+        for (row, (p, of_gain)) in
+            cases.iter_mut().filter(|row| row.is_tested()).zip(p_values.iter().zip(of_gains))
+        {
+            (row.p_value, row.p_of_gain) = (Some(*p), Some(of_gain));
         }
         for row in &mut cases {
             row.change = row.classify(p_values.len());
@@ -281,8 +334,13 @@ impl Comparison {
             before,
             after,
             regressed: cases.iter().any(|row| row.change <= Shift::Regressed)
-                || suite.as_ref().is_some_and(|it| it.regressed),
+                || suite.as_ref().is_some_and(|it| it.regressed)
+                || scores.as_ref().is_some_and(|it| it.regressed),
+            improved: cases.iter().any(|row| row.change == Shift::Improved)
+                || suite.as_ref().is_some_and(|it| it.improved)
+                || scores.as_ref().is_some_and(|it| it.improved),
             suite,
+            scores,
             undecided: cases
                 .iter()
                 .filter_map(Row::sides)
@@ -335,6 +393,7 @@ impl Comparison {
             );
         }
         text.extend(self.suite.iter().map(|suite| format!("\n\n{suite}")));
+        text.extend(self.scores.iter().map(|scores| format!("\n\n{scores}")));
         text
     }
 

@@ -3,40 +3,84 @@
 use super::*;
 use crate::evidence::Suite;
 
-/// 1,000 comparisons of live cases, each of which has its true rate before and after.
-fn comparisons(rates: &[[f64; 2]], trials: usize) -> Vec<Comparison> {
-    let mut dice = fastrand::Rng::with_seed(7);
-    let mut side = |rate: f64| {
-        let passed = (0..trials).filter(|_| dice.f64() < rate).count();
-        Some(Side {
-            case_status: Status::Passed,
-            passed,
-            failed: trials - passed,
-            mode: Mode::Live,
-            breach: false,
-            stopped_early: false,
-            tool_sequence: None,
-            steps: 1.0,
-            cost_usd: None,
-        })
-    };
+/// 1,000 comparisons of live cases. `side` draws a case's results from its true value before, or after.
+fn compare_all(truths: &[[f64; 2]], mut side: impl FnMut(f64) -> Side) -> Vec<Comparison> {
     let mut row = |(n, [before, after]): (usize, &[f64; 2])| Row {
         key: CaseKey {
             package: String::new(),
             suite: Suite::HumanLive,
             case_id: n.to_string(),
-            variant: None,
+            on_model: None,
+            matrix: Default::default(),
         },
         change: Shift::Same,
-        before: side(*before),
-        after: side(*after),
+        before: Some(side(*before)),
+        after: Some(side(*after)),
         p_value: None,
+        p_of_gain: None,
     };
     let compare = |_| {
-        let rows = rates.iter().enumerate().map(&mut row).collect();
+        let rows = truths.iter().enumerate().map(&mut row).collect();
         Comparison::of_rows(rows, Default::default(), 0.1).unwrap()
     };
     (0..1000).map(compare).collect()
+}
+
+fn side(passed: usize, trials: usize) -> Side {
+    Side {
+        case_status: Status::Passed,
+        passed,
+        failed: trials - passed,
+        mode: Mode::Live,
+        breach: false,
+        stopped_early: false,
+        tool_sequence: None,
+        steps: 1.0,
+        cost_usd: None,
+        score: None,
+        scores: Vec::new(),
+        has_partial_credit: false,
+    }
+}
+
+fn comparisons(rates: &[[f64; 2]], trials: usize) -> Vec<Comparison> {
+    let mut dice = fastrand::Rng::with_seed(7);
+    compare_all(rates, |rate| side((0..trials).filter(|_| dice.f64() < rate).count(), trials))
+}
+
+/// How many of the comparisons find a fall, and a gain. Each trial meets each of four criteria at its case's rate.
+fn score_alarms(rates: &[[f64; 2]], trials: usize) -> [usize; 2] {
+    let mut dice = fastrand::Rng::with_seed(11);
+    let all = compare_all(rates, |rate| {
+        let scores: Vec<_> = (0..trials)
+            .map(|_| (0..4).filter(|_| dice.f64() < rate).count() as f64 / 4.0)
+            .collect();
+        let passed = scores.iter().filter(|it| **it == 1.0).count();
+        Side { scores, has_partial_credit: true, ..side(passed, trials) }
+    });
+    let found =
+        [all.iter().filter(|it| it.regressed).count(), all.iter().filter(|it| it.improved).count()];
+    println!(
+        "scores of {} cases at {trials} trials, {:?}: {found:?} falls and gains of 1,000",
+        rates.len(),
+        rates[0]
+    );
+    found
+}
+
+#[test]
+fn unchanged_scores_are_taken_for_a_fall_or_a_gain_in_at_most_5_percent_of_comparisons() {
+    let mixed: Vec<_> = (0..12).map(|n| [0.3 + f64::from(n) / 18.0; 2]).collect();
+    for (rates, trials) in [(&[[0.8; 2]; 30][..], 1), (&mixed, 3), (&[[0.7; 2]], 20)] {
+        let [falls, gains] = score_alarms(rates, trials);
+        assert!(falls + gains <= 50);
+    }
+}
+
+#[test]
+fn scores_show_a_change_in_cases_that_hardly_ever_pass() {
+    let [falls, gains] = score_alarms(&[[0.2, 0.35]; 12], 3);
+    assert!(gains >= 600 && falls == 0);
 }
 
 fn alarms(what: &str, rates: &[[f64; 2]], trials: usize) -> usize {

@@ -23,10 +23,13 @@ pub struct SuiteChange {
     pub change: f64,
     /// The 95% interval of the change.
     pub interval: (f64, f64),
+    /// One-sided: of the gain if it has improved, and else of the fall.
     pub p_value: f64,
     /// The highest p that is a regression.
     pub level: f64,
     pub regressed: bool,
+    /// It rose by more than chance explains.
+    pub improved: bool,
     /// Some case's trials stopped early.
     pub approximate: bool,
     /// A fall of this size is found 80% of the time with `trials_needed` of each case.
@@ -34,34 +37,39 @@ pub struct SuiteChange {
     pub trials_needed: usize,
 }
 
+/// The false alarms that the tests of single cases cannot raise, so that all tests keep to the one limit.
+pub(super) fn spare_level(tested: &[(&Side, &Side)]) -> f64 {
+    let each = SIGNIFICANCE / tested.len() as f64;
+    let used: f64 =
+        tested.iter().map(|(a, b)| stats::fisher_size(a.counts(), b.counts(), each)).sum();
+    (SIGNIFICANCE - used).clamp(0.0, HIGHEST_LEVEL)
+}
+
 impl SuiteChange {
     /// `tested` are the cases that are also tested one by one.
-    pub(super) fn of(tested: &[(&Side, &Side)], drop: f64) -> Option<Self> {
+    pub(super) fn of(tested: &[(&Side, &Side)], level: f64, drop: f64) -> Option<Self> {
         // Only runs that passed are recorded, so a replay is no sample of how the model does.
         let live = || tested.iter().filter(|(a, b)| a.mode == Mode::Live && b.mode == Mode::Live);
         let strata: Vec<Stratum> = live().map(|(a, b)| [a.counts(), b.counts()]).collect();
         if strata.is_empty() {
             return None;
         }
-        // This test gets the false alarms that the others cannot raise, so that all keep to the one limit.
-        let each = SIGNIFICANCE / tested.len() as f64;
-        let used: f64 =
-            tested.iter().map(|(a, b)| stats::fisher_size(a.counts(), b.counts(), each)).sum();
-        let left = (SIGNIFICANCE - used).clamp(0.0, HIGHEST_LEVEL);
         // With one case, the two tests are the same.
-        let level = if tested.len() == 1 { SIGNIFICANCE } else { left };
+        let level = if tested.len() == 1 { SIGNIFICANCE } else { level };
         let stratified::Difference { rates: [before, after], interval } =
             stratified::difference(&strata);
         let p_value = stratified::drop_p_value(&strata);
+        let p_of_gain = stratified::drop_p_value(&stratified::reversed(&strata));
         Some(Self {
             cases: strata.len(),
             before,
             after,
             change: after - before,
             interval,
-            p_value,
+            p_value: if p_of_gain <= level { p_of_gain } else { p_value },
             level,
             regressed: p_value <= level,
+            improved: p_of_gain <= level,
             approximate: live().any(|(a, b)| a.stopped_early || b.stopped_early),
             drop,
             trials_needed: stratified::trials_needed(strata.len(), before, drop, Z_OF_LEVEL),
@@ -74,7 +82,11 @@ impl fmt::Display for SuiteChange {
         let [before, after, change, low, high, drop] =
             [self.before, self.after, self.change, self.interval.0, self.interval.1, self.drop]
                 .map(|share| (share * 1000.0).round() / 10.0 + 0.0);
-        let verdict = if self.regressed { "regressed" } else { "no significant fall" };
+        let verdict = match (self.regressed, self.improved) {
+            (true, _) => "regressed",
+            (_, true) => "improved",
+            _ => "no significant fall",
+        };
         write!(
             f,
             "{} together: {verdict}. The pass rate went from {before}% to {after}%, by {change:+} points \

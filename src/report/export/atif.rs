@@ -44,10 +44,9 @@ pub fn trajectory(Exported { case, folder, evidence }: &Exported<'_>) -> Value {
     }
     let tools: Vec<_> = opening.tools.iter().map(crate::model::dialect::chat::write_tool).collect();
     let spent = spend(&facts.exchanges, Role::Agent);
-    let assertions = facts
-        .assertions
-        .iter()
-        .map(|it| json!({"id": it.id, "pass": it.pass, "evaluated": it.evaluated}));
+    let assertions = facts.assertions.iter().map(
+        |it| json!({"id": it.id, "pass": it.pass, "evaluated": it.evaluated, "score": it.score()}),
+    );
     json!({
         "schema_version": VERSION,
         "session_id": folder,
@@ -64,6 +63,7 @@ pub fn trajectory(Exported { case, folder, evidence }: &Exported<'_>) -> Value {
             "runId": start.run_id, "package": start.package, "suite": start.suite, "caseId": start.case_id,
             "mode": start.mode, "trial": start.trial, "attempt": start.attempt, "status": finish.case_status,
             "errorCode": finish.case_error_code, "caseStatus": case.map(|it| it.case_status), "row": start.row,
+            "score": finish.score, "matrix": start.matrix,
             "assertions": assertions.collect::<Value>(), "visibility": finish.visibility,
         },
     })

@@ -14,7 +14,7 @@ use crate::report::failure;
 /// Excel holds 32,767 UTF-16 units in a cell, and a character may take two.
 const CELL_CHARS: usize = 16_000;
 
-fn cells(Exported { case, folder, evidence }: &Exported<'_>) -> [(&'static str, Value); 24] {
+fn cells(Exported { case, folder, evidence }: &Exported<'_>) -> [(&'static str, Value); 26] {
     let Evidence { start, finish, facts, .. } = evidence;
     let spent = spend(&facts.exchanges, Role::Agent);
     let input = facts.conversation.iter().find_map(|line| match line {
@@ -50,6 +50,8 @@ fn cells(Exported { case, folder, evidence }: &Exported<'_>) -> [(&'static str, 
         ("dataset", json!(start.dataset)),
         ("row", json!(start.row.as_ref().map(Value::to_string))),
         ("folder", json!(folder)),
+        ("score", json!(finish.score)),
+        ("matrix", json!(start.matrix.to_string())),
     ]
 }
 
