@@ -7,24 +7,21 @@ use anyhow::{Context as _, anyhow, bail};
 use axum::http::Method;
 use serde_json::{Map, Value, json};
 
+use super::sessions::Sessions;
 use super::{Checklist, apis};
 use crate::base::text::{one_line, suggest};
-use crate::commands::{Failure, Outcome};
+use crate::commands::Outcome;
 use crate::conversation::{Message, Request, Speaker, Tool};
 use crate::evidence::Role;
-use crate::evidence::observer::Silent;
-use crate::evidence::recorder::Recorder;
-use crate::handle::AttemptHandle;
+
 use crate::model::common::http::{Body, HttpRequest};
-use crate::model::common::masks::Masks;
+
 use crate::model::dialect;
 use crate::model::gateway::client::complete;
-use crate::model::gateway::session::{Session, Setup};
+use crate::model::gateway::session::Session;
 use crate::model::roles::judge;
 use crate::model::roles::judge::Question;
-use crate::model::source::Sources;
-use crate::model::source::budget::Budget;
-use crate::model::source::endpoint::Endpoint;
+
 use crate::project::Project;
 use crate::project::environment::{JUDGE, LIVE, LiveSettings};
 use crate::source::show_duration;
@@ -57,39 +54,9 @@ pub async fn check(
     uses_judge: bool,
     checklist: &mut Checklist,
 ) -> Outcome<()> {
-    let folder = tempfile::tempdir().map_err(Failure::Evidence)?;
-    let settings = project.packages.first().map_or(&project.settings, |package| &package.settings);
-    let given_up = Arc::new(std::sync::OnceLock::new());
-    // Each check has its own, since an error ends a session.
-    let session = || {
-        let endpoint = |settings, variables| {
-            Arc::new(Endpoint::new(
-                settings,
-                variables,
-                Arc::clone(&REDACTOR),
-                Arc::clone(&given_up),
-            ))
-        };
-        let (agent, judge) =
-            (endpoint(live.agent.clone(), LIVE), endpoint(live.judge.clone(), JUDGE));
-        let recorder = Recorder::new(0, folder.path(), Arc::clone(&REDACTOR), Arc::new(Silent));
-        Session::new(Setup {
-            recorder: Arc::clone(&recorder),
-            sources: Sources::live(&agent, &judge, &Arc::new(Budget::new(None)), false),
-            attempt: AttemptHandle::open().0,
-            masks: Masks::of_secrets(&REDACTOR),
-            model: live.agent.model.clone(),
-            prices: settings.prices.clone(),
-            max_steps: usize::MAX,
-            max_cost: None,
-            timeout: settings.live_timeout,
-            asks_for_usage: false,
-            expects_tools: false,
-            has_history: false,
-            linter: crate::model::lint::Linter::new(Default::default(), false, &recorder),
-            watches_files: false,
-        })
-    };
+    let sessions = Sessions::new(&live, project)?;
+    let Sessions { settings, given_up, .. } = &sessions;
+    let session = || sessions.open();
     let check_settings = format!("check {}, {} and {}", LIVE[0], LIVE[1], LIVE[2]);
     match within(LISTING_TIMEOUT, list_models(&session())).await {
         Err(cause) if given_up.get().is_some() || matches!(cause, Trouble::Silent(_)) => {

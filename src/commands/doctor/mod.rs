@@ -1,8 +1,10 @@
 //! `doctor`: checks the set-up, and says how to mend what is wrong.
 
+pub mod agreement;
 mod apis;
 mod checklist;
 mod endpoint;
+mod sessions;
 
 use std::process::{Command, Stdio};
 
