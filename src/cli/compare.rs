@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::exit::{Exit, Outcome};
+use super::flags::DocumentFormat;
 use crate::base::text::one_line;
 use crate::commands::Failure;
 use crate::evidence::run_folder;
@@ -11,15 +12,6 @@ use crate::report::compare::Comparison;
 use crate::report::html;
 use crate::source::Problem;
 use crate::ui;
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Human,
-    Json,
-    Markdown,
-    Html,
-}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +26,7 @@ pub struct Args {
     drop: f64,
     /// What stdout carries
     #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
-    message_format: Format,
+    message_format: DocumentFormat,
 }
 
 /// As a share.
@@ -63,14 +55,14 @@ pub fn run(args: &Args) -> Outcome {
     let comparison = Comparison::new(&read_run(&args.before)?, &read_run(&args.after)?, args.drop)
         .map_err(Failure::setup)?;
     match args.message_format {
-        Format::Json => ui::print_json(serde_json::json!(comparison)),
-        Format::Markdown => ui::to_stdout(&comparison.to_markdown()),
-        Format::Html => {
+        DocumentFormat::Json => ui::print_json(serde_json::json!(comparison)),
+        DocumentFormat::Markdown => ui::to_stdout(&comparison.to_markdown()),
+        DocumentFormat::Html => {
             let mut page = Vec::new();
             html::comparison::write(&comparison, &mut page).map_err(Failure::Evidence)?;
             ui::to_stdout_as_is(&String::from_utf8_lossy(&page));
         }
-        Format::Human => {
+        DocumentFormat::Human => {
             let rows = comparison.changed().map(|row| {
                 [
                     row.label().to_owned(),

@@ -20,6 +20,7 @@ mod review;
 mod run;
 mod simulate;
 mod sweep;
+mod trend;
 mod watch;
 
 use std::ffi::OsString;
@@ -104,7 +105,7 @@ enum Command {
     Recordings(recordings::Args),
     /// Accept or reject the snapshots that have changed
     Review(review::Args),
-    /// Turn an attempt's folder into an offline case
+    /// Turn an attempt, or a trace from production, into an offline case
     Promote(promote::Args),
     /// Show what changed between two runs
     #[command(

@@ -47,6 +47,8 @@ enum Action {
     Rescore(Box<super::rescore::Args>),
     /// Print a run's attempts for a spreadsheet, or as Harbor's trajectories
     Export(super::export::Args),
+    /// Show pass rate, score, cost and time over the stored runs, and name the flaky cases
+    Trend(super::trend::Args),
     /// Make the derived files again from the events, and close runs that were killed
     Rebuild {
         /// An attempt's folder, or any folder above one [default: all reports]
@@ -75,6 +77,7 @@ pub async fn run(Args { action, place }: Args) -> Outcome {
         }
         Action::Rescore(args) => super::rescore::run(*args, place).await,
         Action::Export(args) => super::export::run(&args, &place),
+        Action::Trend(args) => super::trend::run(&args, &place),
         Action::Rebuild { folder } => rebuild(folder, &place),
         Action::Merge { shards } => merge(&shards, &place.load()?),
         Action::Clean { keep } => {
@@ -101,7 +104,7 @@ fn report_dirs(project: &Project) -> BTreeSet<PathBuf> {
         .collect()
 }
 
-fn no_runs() -> Failure {
+pub fn no_runs() -> Failure {
     Problem::new("there is no run to show yet")
         .help(format!("`{}` makes one", program::name()))
         .into()

@@ -19,6 +19,8 @@ pub mod sent;
 mod signals;
 pub mod snippet;
 mod summary;
+pub mod tables;
 pub mod transcript;
+pub mod trend;
 pub mod verdicts;
 pub mod writer;

@@ -1,6 +1,6 @@
 // What the reader has chosen, kept in the URL's fragment: #q=word&open=scenario/id&attempt=2.1&beside=1.1
 
-export const FILTERS = ["q", "status", "suite", "tag", "dataset"];
+export const FILTERS = ["q", "status", "suite", "tag", "dataset", "variant", "part"];
 
 /** @returns {Address} */
 export function readAddress() {

@@ -2,6 +2,7 @@
 import { FILTERS, readAddress, writeAddress } from "./address.js";
 import { caseContent } from "./attempt.js";
 import { byId, count, data, duration, element, joined, thousands } from "./dom.js";
+import { partsOf } from "./figures.js";
 import { rateBar } from "./rates.js";
 import { excerpt, hasWords, highlight, wordsOf } from "./search.js";
 
@@ -11,6 +12,12 @@ export const WORST_FIRST = ["failed", "error", "inconclusive", "not_run", "flaky
 
 /** @param {{label: string, status: string}} it */
 export const rank = (it) => (it.label === "FLAKY" ? "flaky" : it.status);
+
+/**
+ * Also a case that has passed with some trials that did not.
+ * @param {Case} it
+ */
+export const isFailing = (it) => ["failed", "error"].includes(it.status) || (it.rate !== undefined && it.rate.passed < it.rate.decided);
 
 export class CaseList {
   /** Kept while they are filtered out, so that what was unfolded in them stays so. @type {Map<Listed, {view: HTMLElement, shows: string}>} */
@@ -26,7 +33,7 @@ export class CaseList {
   constructor({ cases, datasets = [] }) {
     this.namesPackages = cases.some((it) => it.package !== cases[0].package);
     /** @param {Case} it */
-    const keyOf = (it) => `${this.namesPackages ? `${it.package}/` : ""}${it.suite}/${it.id}${it.model ? `@${it.model}` : ""}`;
+    const keyOf = (it) => `${this.namesPackages ? `${it.package}/` : ""}${it.suite}/${it.id}${it.variant ? `@${it.variant}` : ""}`;
     const listed = cases.map((it, index) => ({ it, index, key: keyOf(it) }));
     const passing = new Set(datasets.filter((it) => it.verdict?.status === "passed").map((it) => it.name));
     /**
@@ -113,10 +120,16 @@ export class CaseList {
       // A link from another run may name a choice that this one lacks.
       if (control.value !== value) control.value = this.#filters[name] = "";
     }
-    const { q = "", status, suite, tag, dataset } = this.#filters;
+    const { q = "", status, suite, tag, dataset, variant, part } = this.#filters;
     const words = wordsOf(q);
     /** @param {Case} it */
-    const fits = (it) => (!status || rank(it) === status) && (!suite || it.suite === suite) && (!tag || it.tags.includes(tag)) && (!dataset || it.dataset === dataset);
+    const fits = (it) =>
+      (!status || (status === "failing" ? isFailing(it) : rank(it) === status)) &&
+      (!suite || it.suite === suite) &&
+      (!tag || it.tags.includes(tag)) &&
+      (!dataset || it.dataset === dataset) &&
+      (!variant || it.variant === variant) &&
+      (!part || partsOf(it).includes(part));
     const matching = this.all.filter((listed) => fits(listed.it) && hasWords(listed, words));
     const shown = matching.filter(({ key }, place) => place < this.#limit || this.#open.has(key));
     const views = shown.map((listed) => this.#update(listed, words));
@@ -165,8 +178,8 @@ export class CaseList {
       "summary",
       "",
       element("span", `label ${rank(it)}`, it.label),
-      element("span", "name", where, element("b", "id", it.id), it.model && ` (${it.model})`),
-      element("span", "spent quiet", joined([it.rated && "judged with its dataset", it.mode === "replay" && "replayed", it.mode === "replay_loose" && "replayed loosely", it.spend, duration(it.ms)])),
+      element("span", "name", where, element("b", "id", it.id), it.variant && ` (${it.variant})`),
+      element("span", "spent quiet", joined([it.rated && "judged with its dataset", it.mode === "replay" && "replayed", it.mode === "replay_loose" && "replayed loosely", it.score, it.spend, duration(it.ms)])),
       it.trials && element("span", "below rated quiet", it.rate && rateBar(it.rate), it.trials),
       it.headline && element("code", "below headline quiet", it.headline),
       element("code", "below excerpt"),

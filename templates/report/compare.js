@@ -1,9 +1,9 @@
 // Puts the page of a comparison together.
-import { byId, count, data, disclosure, element, switchTheme, table } from "./dom.js";
+import { byId, count, data, disclosure, element, offerThemes, table } from "./dom.js";
 import { rateView } from "./rates.js";
 
 /** @type {Record<string, string>} */
-const CHANGE_TONES = { broken: "bad", regressed: "bad", too_few_trials: "warn", not_significant: "warn", undecided: "warn", fixed: "good" };
+const CHANGE_TONES = { broken: "bad", regressed: "bad", too_few_trials: "warn", not_significant: "warn", undecided: "warn", improved: "good", fixed: "good" };
 
 /** @param {ComparedSide | null} side */
 function sideView(side) {
@@ -38,4 +38,4 @@ byId("comparison").append(
     same.length > 0 && disclosure("same", element("h2", "", `${count(same.length, "case")} with no change`), () => [casesTable("No change", same)]),
   ),
 );
-byId("theme").addEventListener("click", switchTheme);
+offerThemes();

@@ -6,7 +6,7 @@ import { percent, rateView } from "./rates.js";
 function verdictView({ verdict, rate }) {
   if (!verdict) return element("span", "quiet", "each row has its own");
   const needs = rate.needed !== undefined && element("span", "quiet", ` needs ${percent(rate.needed)}`);
-  return [element("b", verdict.status, verdict.label), needs, verdict.reason && `\n${verdict.reason}`];
+  return [element("b", verdict.status, verdict.label), needs, verdict.score && `\n${verdict.score}`, verdict.reason && `\n${verdict.reason}`];
 }
 
 /**

@@ -106,8 +106,23 @@ export function commandView(label, command) {
   return element("div", "command", element("span", "quiet", label), text, outcome, button("Copy", copy));
 }
 
-export function switchTheme() {
+const THEME_KEY = "agent-test-theme";
+
+/** The choice is kept for all pages, where the browser allows that. */
+export function offerThemes() {
   const { style } = document.documentElement;
-  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = isDark ? "light" : "dark";
+  /** @param {(storage: Storage) => void} use */
+  const withStorage = (use) => {
+    try {
+      use(localStorage);
+    } catch {
+      // A sandboxed frame, as CI services use, has no storage.
+    }
+  };
+  withStorage((storage) => (style.colorScheme = storage.getItem(THEME_KEY) ?? ""));
+  byId("theme").addEventListener("click", () => {
+    const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    style.colorScheme = isDark ? "light" : "dark";
+    withStorage((storage) => storage.setItem(THEME_KEY, style.colorScheme));
+  });
 }

@@ -1,7 +1,6 @@
-// The run as a whole: its counts, its models and its coverage.
-import { WORST_FIRST, rank } from "./cases.js";
+// The run as a whole: its counts and its coverage.
+import { WORST_FIRST, isFailing, rank } from "./cases.js";
 import { byId, count, disclosure, duration, element, joined, table, thousands } from "./dom.js";
-import { rateView } from "./rates.js";
 
 /** @param {{label: string, status: string}[]} results */
 const byStatus = (results) => WORST_FIRST.map((status) => ({ status, number: results.filter((it) => rank(it) === status).length })).filter(({ number }) => number > 0);
@@ -21,6 +20,7 @@ export function showCounts(run) {
   const spent = run.totals.split("; ").slice(1);
   byId("facts").textContent = joined([...spent, run.passHatK, duration(run.ms), run.interrupted && "interrupted"]);
   for (const { status, number } of parts) byId("shares").appendChild(element("span", status)).style.flexGrow = String(number);
+  if (run.cases.some(isFailing)) byId("status").append(new Option("any failure", "failing"));
   for (const { status, number } of byStatus(run.cases)) {
     byId("status").append(new Option(`${status.replace("_", " ")} (${thousands(number)})`, status));
   }
@@ -33,12 +33,6 @@ export function showCounts(run) {
 export function offerChoices(filter, choices) {
   for (const choice of [...new Set(choices)].sort()) byId(filter).append(new Option(choice, choice));
   byId(filter).hidden = choices.length === 0;
-}
-
-/** @param {Run} run */
-export function modelsView({ models, modelColumns, modelRates }) {
-  const rows = models.map(([model, rate, ...rest]) => [model, modelRates?.[model] ? rateView(modelRates[model]) : rate, ...rest]);
-  return rows.length > 0 && element("section", "models", element("h2", "", "Models"), table("Models", modelColumns, rows));
 }
 
 /** @param {Run} run */

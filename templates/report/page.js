@@ -1,8 +1,9 @@
 // Puts a run's page together.
 import { CaseList } from "./cases.js";
 import { datasetsView } from "./datasets.js";
-import { byId, data, element, switchTheme } from "./dom.js";
-import { coverageView, modelsView, offerChoices, showCounts } from "./overview.js";
+import { byId, data, element, offerThemes } from "./dom.js";
+import { breakdownsView, partsOf, variantsView } from "./figures.js";
+import { coverageView, offerChoices, showCounts } from "./overview.js";
 import { isCaseOf, sweepView } from "./sweep.js";
 
 /** @param {KeyboardEvent} event */
@@ -30,16 +31,19 @@ showCounts(run);
 offerChoices("suite", run.cases.map((it) => it.suite));
 offerChoices("tag", run.cases.flatMap((it) => it.tags));
 offerChoices("dataset", run.datasets?.map((it) => it.name) ?? []);
+offerChoices("variant", run.cases.flatMap((it) => it.variant ?? []));
+offerChoices("part", run.cases.flatMap(partsOf));
 byId("overview").append(
   element(
     "div",
     "",
     run.swept && sweepView(run.swept, (finding) => listedFor(finding).forEach((listed) => caseList.reveal(listed))),
     datasetsView(run.datasets ?? [], ({ name }) => caseList.list({ dataset: name })),
-    modelsView(run),
+    variantsView(run, (filters) => caseList.list(filters)),
+    breakdownsView(run, (filters) => caseList.list(filters)),
     coverageView(run),
   ),
 );
 caseList.start();
 document.addEventListener("keydown", moveByKey);
-byId("theme").addEventListener("click", switchTheme);
+offerThemes();

@@ -37,7 +37,7 @@ function textsOf(listed) {
   const { it } = listed;
   const { text, prompts } = saidIn(listed);
   for (const id of prompts) if (!promptTexts.has(id)) promptTexts.set(id, data(id).toLowerCase());
-  const name = joined([it.package, it.suite, it.id, it.model, it.place, it.headline, ...it.tags]).toLowerCase();
+  const name = joined([it.package, it.suite, it.variant ? `${it.id} (${it.variant})` : it.id, it.place, it.headline, ...it.tags]).toLowerCase();
   const read = { name, texts: [text.toLowerCase(), ...prompts.map((id) => promptTexts.get(id) ?? "")] };
   caseTexts.set(listed.index, read);
   return read;

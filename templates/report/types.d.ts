@@ -29,9 +29,11 @@ interface Attempt {
 
 interface Rate { passed: number; decided: number; interval: [number, number] | null; needed?: number }
 interface Case {
-  package: string; suite: string; id: string; model: string | null; status: string; label: string; mode: string;
+  package: string; suite: string; id: string; variant: string | null; status: string; label: string; mode: string;
   tags: string[]; place: string; ms: number; headline: string | null; trials: string | null; spend: string | null;
-  rate?: Rate; rerun?: string;
+  rate?: Rate; rerun?: string; score?: string;
+  /** Its groups, the assertions that it has not passed, and its name in the breakdowns if it is no row. */
+  groups?: string[]; broken?: string[]; whole?: string;
   /** The name of the dataset that it is a row of, and whether that has a verdict in its place. */
   dataset?: string; rated?: boolean;
 }
@@ -46,11 +48,16 @@ interface Finding {
 interface Swept { by?: string; cases: number; attempts: number; findings: Finding[]; notTried: { case: string; faults: string[]; reason: string }[] }
 interface Dataset {
   name: string; file: string; rows: number; selected: number; rate: Rate;
-  verdict: { status: string; label: string; reason: string | null } | null;
+  verdict: { status: string; label: string; reason: string | null; score: string | null } | null;
+}
+interface Variants { columns: string[]; rows: { name: string; rate: Rate; cells: string[] }[]; differences: string[] }
+interface Breakdown {
+  name: string; assertions: { id: string; critical: boolean; unchecked: number; rate: Rate }[];
+  groups: { name: string; rate: Rate; score: string }[];
 }
 interface Run {
   id: string; totals: string; interrupted: boolean; ms: number; cases: Case[];
-  modelColumns: string[]; models: string[][]; modelRates?: Record<string, Rate>; swept?: Swept; datasets?: Dataset[]; passHatK?: string;
+  variants?: Variants; breakdowns?: Breakdown[]; swept?: Swept; datasets?: Dataset[]; passHatK?: string;
   coverage: { total: number; covered: number; details: ToolCoverage[]; unregistered?: string[] };
 }
 
@@ -62,3 +69,7 @@ interface Address { filters: Record<string, string>; open: Map<string, Choice> |
 interface ComparedSide { status: string; rate: Rate }
 interface ComparedCase { name: string; change: string; label: string; details: string; before: ComparedSide | null; after: ComparedSide | null }
 interface Comparison { before: string; after: string; regressed: boolean; undecided: number; conclusion: string; cases: ComparedCase[] }
+
+interface TrendPoint { cells: string[]; passRate: number | null; interval: [number, number] | null; score: number | null; cost: number | null; ms: number }
+interface Trend { columns: string[]; runs: TrendPoint[]; flakyColumns: string[]; flaky: string[][] }
+interface Chart { title: string; valueOf: (run: TrendPoint) => number | null; show: (value: number) => string; top?: number; hasIntervals?: boolean }

@@ -40,6 +40,7 @@ pub const RUN: Document = Document {
         "overview.js",
         "sweep.js",
         "datasets.js",
+        "figures.js",
         "page.js"
     ),
 };
@@ -47,6 +48,11 @@ pub const RUN: Document = Document {
 pub const COMPARISON: Document = Document {
     template: templates!("compare.html"),
     script: templates!("dom.js", "rates.js", "compare.js"),
+};
+
+pub const TREND: Document = Document {
+    template: templates!("trend.html"),
+    script: templates!("dom.js", "rates.js", "trend.js"),
 };
 
 impl Document {

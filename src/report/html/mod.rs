@@ -7,6 +7,7 @@ mod rates;
 mod requests;
 mod shared;
 mod text;
+pub mod trend;
 mod why;
 
 use std::collections::HashMap;
@@ -109,7 +110,7 @@ impl Page {
         }
         let mut summary = json!({
             "id": run.run_id, "totals": verdicts::totals(run), "interrupted": run.interrupted, "ms": run.duration_ms,
-            "coverage": self.coverage.to_json(), "modelColumns": verdicts::MODEL_COLUMNS, "models": verdicts::by_model(run),
+            "coverage": self.coverage.to_json(),
         });
         // `json!` would copy them.
         summary["cases"] = rows.into();
@@ -120,8 +121,11 @@ impl Page {
         if let Some(swept) = &run.swept {
             summary["swept"] = shown(json!(swept));
         }
-        if run.cases.iter().any(|case| case.key.variant.is_some()) {
-            summary["modelRates"] = rates::by_model(run);
+        if let Some(variants) = rates::variants(run) {
+            summary["variants"] = shown(variants);
+        }
+        if !run.breakdowns.is_empty() {
+            summary["breakdowns"] = shown(rates::breakdowns(run));
         }
         if run.cases.iter().any(|case| case.dataset.is_some()) {
             summary["datasets"] = shown(rates::datasets(run).into());
@@ -135,12 +139,30 @@ impl Page {
 
 fn row(run: &Run, case: &CaseResult, headline: Option<String>) -> Value {
     let mut row = json!({
-        "package": case.key.package, "suite": case.key.suite, "id": printable(&case.key.case_id), "model": case.key.variant,
+        "package": case.key.package, "suite": case.key.suite, "id": printable(&case.key.case_id), "variant": case.key.variant().map(|it| printable(&it).into_owned()),
         "status": case.case_status, "label": verdicts::label(case), "mode": case.mode, "tags": case.tags,
         "place": format!("{}:{}", case.file, case.line), "ms": case.duration_ms, "headline": headline,
         "trials": case.trials.as_ref().map(verdicts::trials), "spend": verdicts::spend(case.spend),
     });
 
+    if let Some(score) = verdicts::score(case) {
+        row["score"] = score.into();
+    }
+    let groups = case
+        .dataset
+        .iter()
+        .flat_map(|it| &it.groups)
+        .map(|(column, value)| format!("{column}={value}"));
+    let broken =
+        case.assertions.iter().filter(|it| it.failed + it.unchecked > 0).map(|it| it.id.clone());
+    for (name, list) in [("groups", groups.collect::<Vec<_>>()), ("broken", broken.collect())] {
+        if !list.is_empty() {
+            row[name] = shown(list.into());
+        }
+    }
+    if case.trials.is_some() && case.dataset.is_none() {
+        row["whole"] = printable(&rates::dataset_name(run, &case.key)).into();
+    }
     if let Some(rate) = rates::of_trials(case) {
         row["rate"] = rate;
     }

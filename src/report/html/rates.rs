@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use crate::base::stats;
 use crate::evidence::case_result::{CaseKey, CaseResult};
+use crate::evidence::figures::Breakdown;
 use crate::evidence::run::Run;
-use crate::report::verdicts;
+use crate::evidence::variants::{Variant, Variants};
+use crate::report::{tables, verdicts};
 
 pub fn rate((passed, failed): (usize, usize)) -> Value {
     let decided = passed + failed;
@@ -18,7 +20,9 @@ pub fn rate((passed, failed): (usize, usize)) -> Value {
 pub fn of_trials(case: &CaseResult) -> Option<Value> {
     let trials = case.trials.as_ref()?;
     let mut rate = rate(case.tally());
-    rate["needed"] = json!(trials.needed as f64 / trials.planned.max(1) as f64);
+    if trials.needed > 0 {
+        rate["needed"] = json!(trials.needed as f64 / trials.planned.max(1) as f64);
+    }
     Some(rate)
 }
 
@@ -38,9 +42,30 @@ fn grouped<K: Ord>(
     groups
 }
 
-pub fn by_model(run: &Run) -> Value {
-    let models = grouped(run, |case| case.key.variant.clone());
-    models.into_iter().map(|(model, cases)| (model, pooled(&cases))).collect()
+pub fn variants(run: &Run) -> Option<Value> {
+    // An earlier release has not stored them.
+    let variants = run
+        .variants
+        .clone()
+        .or_else(|| Variants::of(&run.cases).filter(|_| !run.origin.is_experiment))?;
+    let row = |it: &Variant| {
+        let [name, _, _, rest @ ..] = tables::variant(it);
+        json!({"name": name, "rate": rate((it.figures.passed, it.figures.failed)), "cells": rest})
+    };
+    Some(json!({
+     "columns": tables::VARIANT_COLUMNS[3..], "rows": variants.rows.iter().map(row).collect::<Value>(), "differences": tables::differences(run),
+    }))
+}
+
+pub fn breakdowns(run: &Run) -> Value {
+    let describe = |it: &Breakdown| {
+        let assertions = it.assertions.iter().map(|it| json!({"id": it.id, "critical": it.critical, "unchecked": it.unchecked, "rate": rate((it.passed, it.failed))}));
+        let groups = it.groups.iter().map(|it| {
+   json!({"name": format!("{}={}", it.column, it.value), "rate": rate((it.figures.passed, it.figures.failed)), "score": tables::score(&it.figures)})
+  });
+        json!({"name": dataset_name(run, &it.key), "assertions": assertions.collect::<Value>(), "groups": groups.collect::<Value>()})
+    };
+    run.breakdowns.iter().map(describe).collect()
 }
 
 pub fn dataset_of(row: &CaseResult) -> Option<CaseKey> {
@@ -59,7 +84,7 @@ pub fn datasets(run: &Run) -> Vec<Value> {
         let source = rows[0].dataset.as_ref()?;
         let judged = run.datasets.iter().find(|it| it.key == key);
         let verdict = judged.map(
-            |it| json!({"status": it.case_status, "label": verdicts::label(it), "reason": it.reason}),
+            |it| json!({"status": it.case_status, "label": verdicts::label(it), "reason": it.reason, "score": verdicts::score(it)}),
         );
         Some(json!({
             "name": dataset_name(run, &key), "file": source.file, "rows": source.rows, "selected": rows.len(),
