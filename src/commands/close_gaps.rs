@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use serde_json::{Value, json};
 
-use crate::variant::twin;
 use super::Outcome;
 use super::experiment::{Runner, attempts_of};
 use super::first_cases::{self, FILE};
@@ -21,6 +20,7 @@ use crate::report::writer::Reports;
 use crate::run::Member;
 use crate::ui;
 use crate::variant::faults::{is_named_like_a_path, plain_arguments};
+use crate::variant::twin;
 
 /// Of one tool.
 const MOST_CALLS: usize = 40;
@@ -99,15 +99,29 @@ pub async fn write(runner: &Runner<'_>, mut coverage: Coverage) -> Outcome<()> {
                 Ok((member, read(&(how.clone(), first_cases::tolerant(keys.clone())))?))
             });
             let trials = trials.collect::<Outcome<Vec<_>>>()?;
-let (plan, keys) = runner.plan([trials.clone(), trials].concat())?;
+            let (plan, keys) = runner.plan([trials.clone(), trials].concat())?;
             let stored = &runner.context.run_quietly(runner.loaded, plan).await?.stored;
-            let outputs: Vec<_> = attempts_of(stored, &keys).map(|it| it.map(|(_, it)| twin::portable(json!(it.facts.ending().map(|it| &it.value)), &it.facts))).collect();
-let (first, second) = outputs.split_at(candidates.len());
-for (index, ((how, mut case), key)) in candidates.into_iter().zip(&keys).enumerate() {
-if first[index] != second[index] {
- if index == 0 { ui::status("Leaving", &format!("`{}`, whose result differs from run to run, so that no snapshot would hold", tool.name)); }
- continue;
-}
+            let outputs: Vec<_> = attempts_of(stored, &keys)
+                .map(|it| {
+                    it.map(|(_, it)| {
+                        twin::portable(json!(it.facts.ending().map(|it| &it.value)), &it.facts)
+                    })
+                })
+                .collect();
+            let (first, second) = outputs.split_at(candidates.len());
+            for (index, ((how, mut case), key)) in candidates.into_iter().zip(&keys).enumerate() {
+                if first[index] != second[index] {
+                    if index == 0 {
+                        ui::status(
+                            "Leaving",
+                            &format!(
+                                "`{}`, whose result differs from run to run, so that no snapshot would hold",
+                                tool.name
+                            ),
+                        );
+                    }
+                    continue;
+                }
                 let Some(result) = stored.run.cases.iter().find(|it| it.key == *key) else {
                     continue;
                 };

@@ -138,6 +138,35 @@ impl Masking {
         PAIRS[2].replace_all(&text, "$1").into_owned()
     }
 
+    /// For prose from elsewhere, in which a credential is known only by its shape or by the word before it.
+    pub fn prose(&mut self, text: &str) -> String {
+        static SHAPES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+            let prefixed = r"\b(?:sk[-_]|[rp]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza|AKIA|ASIA)[\w-]{16,}";
+            let others = r"\beyJ[\w-]+\.eyJ[\w-]+\.[\w-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?";
+            let named = r#"(?i)\b(([a-z][\w.-]{0,60}(?: key)?)["']?(?:\s*[:=]\s*| is )["']?(?:bearer |basic )?|(bearer) )([^\s"',;&<>]*[^\s"',;&<>.])"#;
+            [format!("{prefixed}|{others}"), named.to_owned()].map(|it| pattern(&it))
+        });
+        let text = self.text(text);
+        let text = SHAPES[0].replace_all(&text, |it: &Captures<'_>| self.take(&it[0]));
+        let mask = |it: &Captures<'_>| {
+            let (name, value) = (it.get(2).map_or("token", |it| it.as_str()), &it[4]);
+            let is_a_word = value.len() < MIN_SECRET_CHARS
+                && value.chars().all(char::is_alphabetic)
+                && !it[1].contains('=');
+            if is_secret(name, value) && !is_a_word && !value.contains(MASK) {
+                it[1].to_owned() + &self.take(value)
+            } else {
+                it[0].to_owned()
+            }
+        };
+        SHAPES[1].replace_all(&text, mask).into_owned()
+    }
+
+    /// Masks the values of keys that name a credential.
+    pub fn data(&mut self, value: &mut Value) {
+        self.json(value, "", None);
+    }
+
     /// `outer` is the name of a credential that `value` lies deep within.
     fn json(&mut self, value: &mut Value, name: &str, outer: Option<&str>) {
         match value {

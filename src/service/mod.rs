@@ -10,7 +10,7 @@ mod environment;
 mod exchange;
 mod first_run;
 mod listen;
-mod masking;
+pub mod masking;
 mod mocks;
 mod route;
 mod tape;

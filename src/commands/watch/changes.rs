@@ -43,7 +43,7 @@ impl Changes {
             surroundings.required_fixtures.iter().map(|path| folder.join(path)).chain(named);
         let file = member.launcher.project.root.join(&case.place.file.name);
         let own =
-            SnapshotFile::stem_of(&SnapshotFile::beside(&file, case.snapshot_id(), "any").path);
+            SnapshotFile::stem_of(&SnapshotFile::beside(&file, &case.snapshot_stem(), "any").path);
         let has_its_snapshot = |changed: &PathBuf| {
             case.may_have_snapshot()
                 && (SnapshotFile::stem_of(changed) == own
