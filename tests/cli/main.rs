@@ -32,6 +32,7 @@ mod limits;
 mod lints;
 mod live;
 mod manual;
+mod matrix;
 mod mcp;
 mod mcp_hosted;
 mod misbehaviour;
@@ -55,6 +56,7 @@ mod rescore;
 mod sandbox;
 mod scaffolding;
 mod scenario;
+mod scores;
 mod screens;
 mod sdk_types;
 mod sent;
@@ -74,8 +76,10 @@ mod sweep;
 // Only Linux takes its trusted certificates from a variable.
 #[cfg(target_os = "linux")]
 mod tls;
+mod traces;
 mod translation;
 mod trust;
+mod tuning;
 mod visibility;
 mod watch;
 mod web_agents;

@@ -129,6 +129,9 @@ impl Project {
                 fs::read(entry.path()).unwrap(),
             );
         }
+        if !project.root.join("Cargo.toml").exists() {
+            return project;
+        }
         project.edit("Cargo.toml", "\"../..\"", &format!("{library:?}"));
         // Cargo builds copies of one name and version over each other, and tests edit their copies.
         let mut test = DefaultHasher::new();
