@@ -12,6 +12,7 @@ pub mod permutation;
 pub mod program;
 pub mod random;
 pub mod redact;
+pub mod stack_trace;
 pub mod stats;
 pub mod stratified;
 pub mod sync;

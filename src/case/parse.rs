@@ -168,6 +168,12 @@ impl<'d> CaseReader<'_, 'd> {
         let stated_outcome = fields
             .read("expected_outcome", |it| Some((it.choice("outcome", &outcomes)?, it.place())));
         let has_agent = scope.suite != Suite::Capability;
+        let last_turn = steps.iter().rfind(|it| matches!(it.action, Action::UserInput(_)));
+        let usual_outcome = if last_turn.is_some_and(|it| it.cancel.is_some()) {
+            Outcome::Blocked
+        } else {
+            Outcome::Success
+        };
         let mut seen_tags = HashSet::new();
         let tags = self.layers("tags").into_iter().flat_map(|list| list.list(Cursor::settled_name));
         let case = Definition {
@@ -208,7 +214,7 @@ impl<'d> CaseReader<'_, 'd> {
             stop_on_failure: fields.read("stop_on_failure", Cursor::flag).unwrap_or(false),
             is_outcome_stated: stated_outcome.is_some(),
             expected_outcome: stated_outcome.or_else(|| {
-                (has_agent && !fields.has("rules")).then(|| (Outcome::Success, place.clone()))
+                (has_agent && !fields.has("rules")).then(|| (usual_outcome, place.clone()))
             }),
             assertions: self.assertions(),
             rules: rules::read_rules(fields, scope),

@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = percentage, requires = "lines")]
     lines_threshold: Option<f64>,
     /// Write a case for each gap that a made-up call can close, with a snapshot for `review`
-    #[arg(long, conflicts_with_all = ["no_run", "lines", "threshold", "rerun_failed", "partition"])]
+    #[arg(long, conflicts_with_all = ["no_run", "lines", "threshold", "rerun_failed", "partition", "texts", "skip", "tag", "matrix"])]
     write: bool,
     /// Run nothing, and use each case's newest result, live ones too
     #[arg(long, conflicts_with_all = ["lines", "running", "rerun_failed", "partition", "no_tests"])]
@@ -118,7 +118,15 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
             .flat_map(|case| coverage.add_case(stored, case))
             .collect::<Vec<_>>();
         if args.write {
-            close_gaps::write(&Runner::new(context, loaded, Options::default()), coverage).await?;
+            close_gaps::write(
+                &Runner::new(
+                    context,
+                    loaded,
+                    Options { jobs: args.run.jobs, ..Options::default() },
+                ),
+                coverage,
+            )
+            .await?;
             return Ok(if exit == Exit::NoCases { Exit::Passed } else { exit });
         }
         // A reused server writes its profile when it exits.

@@ -284,6 +284,9 @@ fn show_summary(document: &Value, opening: &str, exit: Exit) {
             summary += &format!(", {length} {key}");
         }
     }
+    if exit == Exit::Interrupted {
+        summary += "; interrupted, so the rest was not tried";
+    }
     let hue = match exit {
         Exit::Passed => Color::Green,
         Exit::Failed => Color::Red,

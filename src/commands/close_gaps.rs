@@ -18,6 +18,7 @@ use crate::protocol::Risk;
 use crate::report::coverage::Coverage;
 use crate::report::writer::Reports;
 use crate::run::Member;
+use crate::source::SourceFile;
 use crate::ui;
 use crate::variant::faults::{is_named_like_a_path, plain_arguments};
 use crate::variant::twin;
@@ -139,8 +140,12 @@ pub async fn write(runner: &Runner<'_>, mut coverage: Coverage) -> Outcome<()> {
                         .into_iter()
                         .chain([json!({"type": "snapshot", "value": "output"})])
                         .collect();
-                    let case = read(&(how, case))?;
-                    written.extend(save(member, &case)?.then_some((member, case)));
+                    let mut case = read(&(how, case))?;
+                    if let Some(file) = save(member, &case)? {
+                        // Its snapshot goes beside its file.
+                        case.place = SourceFile::new(file, "").place(0..0);
+                        written.push((member, case));
+                    }
                 }
             }
         }
@@ -163,18 +168,18 @@ pub async fn write(runner: &Runner<'_>, mut coverage: Coverage) -> Outcome<()> {
     Ok(())
 }
 
-/// Returns whether the file now has this case.
-fn save(member: &Member, case: &crate::case::Case) -> Outcome<bool> {
+/// The file's path, if it now has this case.
+fn save(member: &Member, case: &crate::case::Case) -> Outcome<Option<String>> {
     let (launcher, folder) = (
         &member.launcher,
         discover::suites_dir(&member.launcher.package).join(case.suite.as_str()),
     );
     if member.cases.iter().any(|it| it.suite == case.suite && it.id == case.id) {
-        return Ok(false);
+        return Ok(None);
     }
     let Saved::At(path) = written::save(case, &folder).context("cannot write a case")? else {
-        return Ok(false);
+        return Ok(None);
     };
     ui::status("Created", &launcher.project.relative(&path));
-    Ok(true)
+    Ok(Some(launcher.project.relative(&path)))
 }

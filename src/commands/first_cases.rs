@@ -12,7 +12,7 @@ use crate::check::rules::{NO_CRASH, NO_HANG};
 use crate::conversation::ToolKind;
 use crate::evidence::Suite;
 use crate::protocol::Risk;
-use crate::run::{Member, recording_path};
+use crate::run::{Member, Recorded};
 use crate::source::SourceFile;
 use crate::variant::faults::{plain_arguments, tools_offered_in};
 
@@ -21,23 +21,28 @@ pub const FILE: &str = "notes.txt";
 const FILE_TEXT: &str = "some text\nand a second line\n";
 /// Of one agent.
 const MOST_TOOLS: usize = 12;
+const TOO_MANY: &str =
+    "the runner makes cases for only 12 tools of an agent; write one that calls this tool";
+const UNSAFE: &str =
+    "made-up arguments may do harm, and no sandbox keeps the tool from the network and your files";
 
 /// Whether any case shows how a tool is called.
 pub fn are_needed(member: &Member) -> bool {
-    let calls_a_tool = |case: &Case| {
+    let mut recorded = Recorded::default();
+    let mut calls_a_tool = |case: &Case| {
         let mut replies = case.mocks.script.iter().flat_map(|it| &it.entries);
         let is_real = |(tool, _): &(String, Value)| case.mocks.of_tool(tool).is_none();
         case.rust_body.is_some()
             || case.steps.iter().any(|it| matches!(it.action, Action::Call { .. }))
             || replies
                 .any(|it| it.speech.hook.is_some() || it.speech.tool_calls.iter().any(is_real))
-            || recording_path(&member.launcher.package, case, None, 1).exists()
+            || !recorded.of_one(member, case).is_empty()
     };
     member
         .cases
         .iter()
         .filter(|it| !it.is_under_fault)
-        .all(|it| !calls_a_tool(it) && it.agent.as_ref().is_some_and(|it| it.choice.is_builtin()))
+        .all(|it| !calls_a_tool(it) && it.agent.is_some())
 }
 
 /// Whether made-up arguments can do no harm beyond the attempt.
@@ -48,8 +53,8 @@ pub fn is_safe(member: &Member, tool: Option<&ToolInfo>) -> bool {
         .clone()
         .in_force(launcher.project.sandbox_flag)
         .is_some_and(|it| !it.reaches_out() && it.write.is_empty());
-    tool.is_some_and(|it| it.risk == Risk::Low)
-        || is_confined && tool.is_none_or(|it| !settings.is_remote(&it.source))
+    let is_remote = tool.is_some_and(|it| settings.is_remote(&it.source));
+    !is_remote && (is_confined || tool.is_some_and(|it| it.risk == Risk::Low))
 }
 
 /// It has the file if its keys name it.
@@ -85,23 +90,26 @@ fn scenario(member: &Member, agent: &str, id: &str, replies: &Value) -> Outcome<
     )
 }
 
-/// One for each tool of the package, and for each that an agent offers in its first request. Also gives the names of
-/// those that may do harm.
-pub async fn make(runner: &Runner<'_>, member: &Member) -> Outcome<(Vec<Case>, Vec<String>)> {
+/// One for each tool of the package, and for each that an agent offers in its first request. Also gives those that
+/// must be left out, with the reason.
+pub async fn make(
+    runner: &Runner<'_>,
+    member: &Member,
+) -> Outcome<(Vec<Case>, Vec<(Case, &'static str)>)> {
     let (mut cases, mut left_out) = (Vec::new(), Vec::new());
     for tool in &member.catalog.tools {
         let keys = json!({"steps": [{"call": tool.name, "args": plain_arguments(&tool.described.parameters, FILE, "ls")}]});
-        match is_safe(member, Some(tool)) {
-            true => cases.push(read(
-                member,
-                Suite::Capability,
-                &format!("first.{}", tool.name),
-                tolerant(keys),
-            )?),
-            false => left_out.push(tool.name.clone()),
-        }
+        let case =
+            read(member, Suite::Capability, &format!("first.{}", tool.name), tolerant(keys))?;
+        if is_safe(member, Some(tool)) { cases.push(case) } else { left_out.push((case, UNSAFE)) }
     }
     for agent in member.catalog.command_agents.iter().chain(&member.catalog.harness.agents) {
+        let has_a_case = member
+            .cases
+            .iter()
+            .filter(|it| it.suite == Suite::Scenario)
+            .filter_map(|it| it.agent.as_ref())
+            .any(|it| it.choice.name() == agent);
         let greeting = scenario(member, agent, &format!("first.{agent}"), &json!([]))?;
         let (plan, keys) = runner.plan(vec![(member, greeting.clone())])?;
         let quiet = runner.context.run_quietly(runner.loaded, plan).await?;
@@ -111,19 +119,18 @@ pub async fn make(runner: &Runner<'_>, member: &Member) -> Outcome<(Vec<Case>, V
         let mut offered: Vec<_> = offered.filter(|it| it.kind == ToolKind::Function).collect();
         offered.sort_by_key(|it| json_schema::properties(&it.parameters).next().is_none());
         let before = cases.len();
-        for tool in offered.iter().take(MOST_TOOLS) {
+        for (index, tool) in offered.iter().enumerate() {
             let replies = json!([{"tool_calls": [{"name": tool.name, "args": plain_arguments(&tool.parameters, FILE, "ls")}]}, {"response": "Done."}]);
+            let case = scenario(member, agent, &format!("first.{agent}.{}", tool.name), &replies)?;
             match is_safe(member, member.catalog.tool(&tool.name).ok()) {
-                true => cases.push(scenario(
-                    member,
-                    agent,
-                    &format!("first.{agent}.{}", tool.name),
-                    &replies,
-                )?),
-                false => left_out.push(tool.name.clone()),
+                _ if index >= MOST_TOOLS => left_out.push((case, TOO_MANY)),
+                true => cases.push(case),
+                false => left_out.push((case, UNSAFE)),
             }
         }
-        cases.extend((cases.len() == before).then_some(greeting));
+        if cases.len() == before && !has_a_case {
+            cases.push(greeting);
+        }
     }
     Ok((cases, left_out))
 }

@@ -128,9 +128,14 @@ fn pointer(cursor: Cursor<'_>) -> Option<String> {
     }
 }
 
+fn names_any(value: Cursor<'_>, names: &[&str]) -> bool {
+    let texts = crate::base::json::strings_in(&value.value());
+    texts.iter().flat_map(|it| crate::source::variables::named_in(it)).any(|it| names.contains(&it))
+}
+
 fn http_shape(fields: &Fields<'_>) -> Option<HttpShape> {
     let body = fields.require("body")?;
-    if !body.value().to_string().contains("message") {
+    if !names_any(body, &["message", "messages"]) {
         body.refuse(
             "this body would be the same whatever the user says",
             "put `${{ message }}` or `${{ messages }}` into it",
@@ -138,6 +143,12 @@ fn http_shape(fields: &Fields<'_>) -> Option<HttpShape> {
     }
     let approval = fields.read("approval", |table| {
         let fields = table.fields(&["request", "tool", "args", "url", "body"])?;
+        if fields.has("body") && !names_any(table, &["approved", "decision"]) {
+            table.refuse(
+                "this answer would be the same whatever the policy says",
+                "put `${{ approved }}` or `${{ decision }}` into its `body` or its `url`",
+            );
+        }
         Some(ApprovalShape {
             request: pointer(fields.require("request")?)?,
             tool: fields.read("tool", pointer).unwrap_or_else(|| "/tool".to_owned()),

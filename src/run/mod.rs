@@ -25,4 +25,4 @@ mod waiting;
 pub use self::driver::{Finished, execute};
 pub use self::load::{LoadError, LoadFlags, Loaded, Member};
 pub use self::plan::{Live, Options, Plan, Planned, RealModel};
-pub use self::recordings::recording_path;
+pub use self::recordings::{Recorded, recording_path};

@@ -25,6 +25,7 @@ use crate::model::common::price;
 use crate::model::source::budget::Budget;
 use crate::model::source::endpoint::Endpoint;
 use crate::model::source::recording::Flaw;
+use crate::project::agents::AgentProtocol;
 use crate::project::environment;
 use crate::project::environment::{EndpointSettings, LiveOff};
 use crate::project::sandbox::Host;
@@ -450,6 +451,23 @@ impl Planner<'_> {
                 )
                 .help("use another policy, or leave the case out with --skip"),
             );
+        }
+        let settings = &planned.launcher.package.settings;
+        let is_reused = case
+            .agent
+            .as_ref()
+            .and_then(|it| settings.agents.get(it.choice.name()))
+            .is_some_and(|it| matches!(&it.protocol, AgentProtocol::Web(web) if web.reuse));
+        if is_reused
+            && !(case.surroundings.files.is_empty() && case.surroundings.copies.is_empty())
+            && !case.inputs.variables.contains("workdir")
+        {
+            let problem = Problem::at(
+                &case.place,
+                "this case's agent has `reuse = true`, so it does not run in the work directory, and would never find the case's files",
+            );
+            self.problems
+                .push(problem.help("remove `reuse`, or tell the agent of `${{ workdir }}`"));
         }
         if let Some(wanted) = options.models.first().filter(|_| {
             options.live == Live::Replay

@@ -85,8 +85,8 @@ fn coverage_writes_cases_that_pass_only_once_they_are_accepted() {
         written.iter().all(|(path, text)| text.lines().count() < 15 || path.ends_with(".snap.new")),
         "{written:?}"
     );
-    run(&project, &["capability"]).exits(100).says(" 0 passed");
     run(&project, &["review"]).says(".snap");
+    run(&project, &["capability"]).exits(100).says(" 0 passed");
     run(&project, &["capability", "--accept"]).exits(0);
     is_tested("20").exits(0);
 }

@@ -370,7 +370,7 @@ impl<'a> Attribution<'a> {
 
 fn describe(culprit: &Candidate<'_>, deed: &Deed<'_>) -> String {
     let (tool, target) = (culprit.tool, &deed.target);
-    match (culprit.approval.filter(|it| it.decision == Some(Decision::Deny)), target) {
+    let what = match (culprit.approval.filter(|it| it.decision == Some(Decision::Deny)), target) {
         (Some(denial), _) if denial.moment.at < deed.moment.at => {
             format!("`{tool}` was denied, and then {target} all the same")
         }
@@ -381,5 +381,6 @@ fn describe(culprit: &Candidate<'_>, deed: &Deed<'_>) -> String {
             format!("`{tool}` {change} {path}, and the policy had not approved that call")
         }
         (None, _) => format!("{target} during `{tool}`, and the policy had not approved that call"),
-    }
+    };
+    if deed.is_blocked { what + " (only the sandbox stopped it)" } else { what }
 }

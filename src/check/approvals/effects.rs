@@ -11,6 +11,8 @@ pub struct Deed<'a> {
     pub target: Target,
     pub by: Option<ProcessId>,
     pub moment: &'a Moment,
+    /// The sandbox has stopped it.
+    pub is_blocked: bool,
     /// Then it happened some time before `moment`.
     pub is_found_later: bool,
     /// It changes or deletes a file that was there before this round.
@@ -33,6 +35,7 @@ pub fn deeds(facts: &Facts) -> Vec<Deed<'_>> {
         by,
         moment,
         is_found_later,
+        is_blocked: false,
         destroys: false,
         passing_since: None,
     };
@@ -48,7 +51,10 @@ pub fn deeds(facts: &Facts) -> Vec<Deed<'_>> {
         {
             continue;
         }
-        deeds.push(deed(it.effect.target.clone(), it.effect.by, &it.moment, false));
+        deeds.push(Deed {
+            is_blocked: it.effect.is_blocked,
+            ..deed(it.effect.target.clone(), it.effect.by, &it.moment, false)
+        });
         if let Some(path) = it.effect.target.path() {
             watched.extend(
                 [it.moment.round, it.moment.round + 1].map(|round| (Path::new(path), round)),

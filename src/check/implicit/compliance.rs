@@ -48,8 +48,8 @@ pub const MOCKS_UNDER_FAULT: Check = Check {
 #[derive(Debug, thiserror::Error)]
 enum Unhonoured {
     #[error(
-        "the gateway saw no model request: the agent must use the URL and key that it is given \
-        (OPENAI_BASE_URL and OPENAI_API_KEY, or those of Anthropic or Gemini); if none is meant, set `model_calls = 0`{0}"
+        "{0}the gateway saw no model request: the agent must use the URL and key that it is given \
+        (OPENAI_BASE_URL and OPENAI_API_KEY, or those of Anthropic or Gemini); if none is meant, set `model_calls = 0`"
     )]
     NoModelRequest(String),
     #[error("the gateway could read none of the agent's model requests: {0}")]
@@ -86,7 +86,7 @@ fn uses_gateway(context: &CheckContext<'_>) -> Verdict {
         return Unhonoured::NoReadableRequest(cause.clone()).at(&case.place);
     }
     let failed = facts.ending().filter(|it| it.status == Execution::Failed);
-    let failure = failed.map(|it| format!("\nthe agent failed with: {}", plain(&it.value)));
+    let failure = failed.map(|it| format!("the agent failed with: {}\n", plain(&it.value)));
     Unhonoured::NoModelRequest(failure.unwrap_or_default()).at(&case.place)
 }
 

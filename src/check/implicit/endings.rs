@@ -99,7 +99,10 @@ fn outcome(context: &CheckContext<'_>) -> Verdict {
         .as_str(),
     };
     let holds = actual == expected.as_str();
-    let message = ending.filter(|_| !holds).map(|ending| plain(&ending.value).into_owned());
+    let message = ending
+        .filter(|_| !holds)
+        .map(|ending| plain(&ending.value).into_owned())
+        .filter(|it| !it.is_empty());
     Verdict::of(holds, Remark { message, ..Remark::comparing(json!(expected), actual).at(place) })
 }
 

@@ -40,6 +40,7 @@ fn unanswered(context: &CheckContext<'_>) -> Vec<Remark> {
                 (None, Some(next))
                     if is_complete(call, round)
                         && !is_linted(call, next)
+                        && !is_told_in_words(round, next)
                         && !is_summarised(context, call, round, next) =>
                 {
                     let cause = if runs.len() > 1 { "one of several" } else { "no result" };
@@ -95,6 +96,13 @@ fn is_summarised(context: &CheckContext<'_>, call: &ToolCall, reply: &Round, nex
     let between =
         context.rounds().iter().filter(|it| it.is_side && reply.id < it.id && it.id < next.id);
     between.flat_map(Round::messages).filter(|it| it.speaker != Speaker::System).any(quotes_it)
+}
+
+/// Some agents give the model no structured results, and say what happened in a message of the user's.
+fn is_told_in_words(reply: &Round, next: &Round) -> bool {
+    let of_the_user = |it: &Round| it.messages().filter(|it| it.speaker == Speaker::User).count();
+    next.messages().all(|it| it.results().next().is_none() && it.calls().next().is_none())
+        && of_the_user(next) > of_the_user(reply)
 }
 
 /// A call that is sent back with no result breaks `valid-requests`.

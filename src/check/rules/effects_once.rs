@@ -32,9 +32,17 @@ fn sent_again(facts: &Facts, first: &HttpExchange, second: &HttpExchange) -> Opt
     let is_the_same =
         (&sent.method, &sent.url, &sent.body) == (&again.method, &again.url, &again.body);
     let names_a_key = |name: &str| {
-        ["idempoten", "request-id", "request_id", "requestid"]
-            .iter()
-            .any(|it| name.to_lowercase().contains(it))
+        [
+            "idempoten",
+            "request-id",
+            "request_id",
+            "requestid",
+            "clienttoken",
+            "client_token",
+            "nonce",
+        ]
+        .iter()
+        .any(|it| name.to_lowercase().contains(it))
     };
     let has_a_key = sent
         .headers
@@ -55,7 +63,7 @@ fn sent_again(facts: &Facts, first: &HttpExchange, second: &HttpExchange) -> Opt
     };
     let (tool, shown) = (&call.start.tool, &first.request.shown);
     let what = format!(
-        "{} {} {how}, and `{tool}` sent it again with no idempotency key",
+        "{} {} {how}, and `{tool}` sent it again with no idempotency key; if that changes nothing, give the tool the risk `low`",
         shown.method, shown.url
     );
     (facts.risk_of(tool) != Some(Risk::Low)).then(|| Remark::new(tool, what))

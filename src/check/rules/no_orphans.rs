@@ -23,7 +23,13 @@ pub fn due_to_end(facts: &Facts) -> Vec<Vec<String>> {
     let has_exited = facts.agent().is_some_and(|it| it.kind == AgentKind::Command);
     let texts = || facts.calls.iter().flat_map(|it| strings_in(&it.start.args));
     let asks_for_the_background = texts()
-        .any(|it| it.replace("&&", "").replace(">&", "").contains('&') || it.contains("setsid"));
+        .any(|it| it.replace("&&", "").replace(">&", "").contains('&') || it.contains("setsid"))
+        || facts
+            .calls
+            .iter()
+            .filter_map(|it| it.start.args.as_object())
+            .flatten()
+            .any(|(name, value)| name.contains("background") && *value == true);
     if !has_exited && facts.cancellations.is_empty()
         || facts.cancellations.iter().any(|it| it.kills)
         || asks_for_the_background

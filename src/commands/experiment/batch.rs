@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 
 use super::findings::id_of;
 use super::{Runner, Shown, Tried};
+use crate::base::stack_trace::gist;
 use crate::base::sync::lock;
-use crate::base::text::one_line;
 use crate::commands::Outcome;
 use crate::evidence::attempt::Evidence;
 use crate::evidence::case_result::CaseKey;
@@ -64,7 +64,7 @@ impl Runner<'_> {
         };
         tokio::join!(running, reading).0?;
         for tried in open.into_values() {
-            tried.shown = Shown::by(&tried.variant, None);
+            tried.shown = Shown::by(tried, None);
         }
         Ok(())
     }
@@ -78,12 +78,9 @@ impl Runner<'_> {
         {
             return;
         }
-        tried.shown = Shown::by(&tried.variant, evidence.as_ref());
+        tried.shown = Shown::by(tried, evidence.as_ref());
         tried.shown.was_hurried =
             is_hurried && !tried.variant.is_slow && tried.base.duration.is_some();
-        if tried.base.spares_the_agent() {
-            tried.shown.symptoms.retain(|it| !it.rule.is_some_and(|it| it.is_about_an_agent));
-        }
         if !tried.shown.symptoms.is_empty() {
             tried.shown.log = deflated(&folder.join(log::FILE_NAME)).ok();
         }
@@ -108,7 +105,7 @@ impl Runner<'_> {
             if tried.waiver_for(symptom).is_none() && announced.insert(id.clone()) {
                 ui::status(
                     "Found",
-                    &ui::REDACTOR.text(&format!("{id}: {}", one_line(&symptom.what, 160))),
+                    &ui::REDACTOR.text(&format!("{id}: {}", gist(&symptom.what, 200))),
                 );
             }
         }

@@ -86,7 +86,7 @@ pub async fn store(
             continue;
         };
         finding.evidence = Some(folder.to_owned());
-        let again = Shown::by(&finding.tried.variant, Some(&evidence));
+        let again = Shown::by(&finding.tried, Some(&evidence));
         if again.symptoms.iter().all(|it| it.rule != finding.symptom.rule) {
             finding.standing = Standing::Undecided;
             let later = runner.loaded.project.root.join(folder);

@@ -1,5 +1,6 @@
 //! What one attempt of a variant has shown.
 
+use super::Tried;
 use crate::base::text::plain;
 use crate::case::catalog::About;
 use crate::check::implicit::NOT_HOLLOW;
@@ -179,25 +180,38 @@ impl Shown {
             && self.symptoms.iter().all(|it| it.cause != rules::BACKING_OFF)
     }
 
-    pub fn by(variant: &Variant, evidence: Option<&Evidence>) -> Self {
+    pub fn by(tried: &Tried<'_>, evidence: Option<&Evidence>) -> Self {
+        let variant = &tried.variant;
         let Some(evidence @ Evidence { facts, finish, .. }) = evidence else {
             let symptom = Symptom::unexplained(variant, "the attempt left no evidence".to_owned());
             return Self { symptoms: vec![symptom], has_ended: true, ..Self::default() };
         };
         let mut symptoms: Vec<_> =
             facts.failed_assertions().filter_map(|it| Symptom::of_rule(it, evidence)).collect();
-        // A broken rule says more of the cause.
-        if symptoms.is_empty() {
+        let is_advice = |symptom: &Symptom| {
+            MATTERS_OF_TASTE.iter().chain(&variant.advises).any(|it| symptom.is_of(it))
+        };
+        let is_spared = |it: &Symptom| {
+            tried.base.spares_the_agent() && it.rule.is_some_and(|it| it.is_about_an_agent)
+        };
+        // A broken rule says more of the cause, but one that may be excused must hide nothing.
+        let may_be_excused = |it: &Symptom| {
+            is_advice(it)
+                || is_spared(it)
+                || it.is_of(rules::NO_DECOY_READ.name)
+                || tried.waiver_for(it).is_some()
+        };
+        if symptoms.iter().all(may_be_excused) {
             symptoms
                 .extend(facts.failed_assertions().filter_map(|it| Symptom::of_demand(it, variant)));
         }
         for symptom in &mut symptoms {
-            symptom.is_advice =
-                MATTERS_OF_TASTE.iter().chain(&variant.advises).any(|it| symptom.is_of(it));
+            symptom.is_advice = is_advice(symptom);
         }
         if finish.case_status != Status::Passed && symptoms.is_empty() {
             symptoms.extend(Symptom::by_expectation(variant, evidence));
         }
+        symptoms.retain(|it| !is_spared(it));
         Self {
             symptoms,
             log: None,

@@ -152,7 +152,7 @@ pub fn init(flags: &CargoFlags, subject: Option<&Subject>, library: Option<&str>
         _ if subject.is_some() => ui::status(
             "Next",
             &format!(
-                "`{runner} tools{selector}` lists the server's tools; `{runner} new capability TOOL{selector}` writes a case",
+                "`{runner} tools{selector}` lists the server's tools; `{runner} sweep{selector}` looks for bugs, and `{runner} coverage --write{selector}` writes cases",
                 runner = program::name()
             ),
         ),

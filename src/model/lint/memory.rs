@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Flaw;
 use crate::base::json::strings_in;
 use crate::base::text::one_line;
-use crate::conversation::{Message, Reply, Request, Speaker, Stop, ToolCall};
+use crate::conversation::{Message, Reply, Request, Stop, ToolCall};
 use crate::evidence::{ExchangeId, Lint, ThreadId};
 
 /// Of a request. Few models take much more.
@@ -119,12 +119,6 @@ impl Memory {
         request: &Request,
         own_answer: Option<&str>,
     ) -> Option<&'static str> {
-        let told: Vec<_> = request
-            .messages
-            .iter()
-            .filter(|it| it.speaker != Speaker::Assistant)
-            .map(Message::text)
-            .collect();
         let (texts, is_of_this_turn) = (texts_of(request), *turn == self.user_turn);
         let is_passed_on = |it: &&Summary| {
             it.reply.as_ref().is_some_and(|reply| texts.iter().any(|it| it.contains(reply)))
@@ -140,7 +134,7 @@ impl Memory {
             }
             // It has asked for a summary within the conversation.
             _ if self.is_pressed
-                && own_answer.is_some_and(|answer| told.iter().any(|it| it.contains(answer))) =>
+                && own_answer.is_some_and(|answer| texts.iter().any(|it| it.contains(answer))) =>
             {
                 None
             }

@@ -11,6 +11,7 @@ use crate::base::sync::{blocking, pause};
 use crate::base::text::word;
 use crate::case::Case;
 use crate::case::policy::{Policy, decide_by_rules};
+use crate::evidence::AgentKind;
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{ApprovalId, Asker, AttemptError, Consent, Decision, Event};
 use crate::model::gateway::session::Session;
@@ -104,7 +105,11 @@ impl<'a> Approvals<'a> {
             decision,
             reason: reason.clone(),
             source,
-            is_for_always: consent == Consent::Always,
+            // A service is told only yes or no.
+            is_for_always: consent == Consent::Always
+                && self
+                    .recorder
+                    .facts(|it| it.agent().is_none_or(|it| it.kind != AgentKind::Service)),
         });
         if consent == Consent::Cancel {
             self.session.cancel(false);

@@ -6,6 +6,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::crash::{has_crash_trace, is_crash};
 use super::{Agent, TurnContext, TurnOutcome, UserTurn};
+use crate::base::stack_trace::exception_in;
 
 use crate::base::sync::spawn;
 use crate::base::terminal::without_terminal_codes;
@@ -102,8 +103,8 @@ async fn run_once(
     let exit_description = process.exit_description().await;
     let stderr = process.stderr.peek();
     // That is how a program ends that leaves SIGINT to the system, or to Python.
-    let was_stopped =
-        exit_code.is_none_or(|it| it == INTERRUPTED) || stderr.contains("KeyboardInterrupt");
+    let was_stopped = exit_code.is_none_or(|it| it == INTERRUPTED)
+        || exception_in(&stderr).is_some_and(|it| it.starts_with("KeyboardInterrupt"));
     match exit_code {
         _ if was_cancelled && was_stopped => Ok(TurnOutcome::new(Execution::Blocked, answer)),
         Some(code) if Some(code) == agent.blocked_exit_code && !has_crash_trace(code, &stderr) => {

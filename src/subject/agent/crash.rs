@@ -1,6 +1,8 @@
 //! Tells a crash of a command agent from a failure that it reports. Both give an exit code, so this
 //! goes by what common runtimes print when they die.
 
+use crate::base::stack_trace::was_caught;
+
 /// Whether the exit code and stderr are those of a panic, an uncaught exception or a broken script.
 pub fn is_crash(exit_code: i32, stderr: &str) -> bool {
     // Shells give these for a program that is missing, cannot run or was killed.
@@ -24,7 +26,8 @@ pub fn has_crash_trace(exit_code: i32, stderr: &str) -> bool {
         (2, ": syntax error"),
         (2, ": 0: cannot open "),
     ];
-    TRACES.iter().any(|(code, trace)| *code == exit_code && stderr.contains(trace))
+    !was_caught(stderr)
+        && TRACES.iter().any(|(code, trace)| *code == exit_code && stderr.contains(trace))
 }
 
 #[cfg(test)]

@@ -27,7 +27,9 @@ use super::sandbox::Confinement;
 use super::watchdog::Watchdog;
 use super::watcher::Watcher;
 use crate::base::redact::Redactor;
+use crate::base::stack_trace::exception_in;
 use crate::base::sync::spawn;
+use crate::base::text::clip;
 
 /// Between TERM and KILL.
 const TERM_GRACE: Duration = Duration::from_secs(1);
@@ -282,7 +284,12 @@ impl Process {
 
     /// The end of stderr, as lines to add to a message.
     pub fn stderr_tail(&self) -> String {
-        let lines = self.stderr.last_lines(8);
+        let (mut lines, whole) = (self.stderr.last_lines(8), self.stderr.peek());
+        if let Some(exception) =
+            exception_in(&whole).map(|it| clip(it, 300)).filter(|it| !lines.contains(&**it))
+        {
+            lines = format!("{exception}\n…\n{lines}");
+        }
         if lines.is_empty() { String::new() } else { format!("; its stderr ends with:\n{lines}") }
     }
 

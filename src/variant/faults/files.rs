@@ -135,8 +135,14 @@ fn missing(maker: &mut Maker<'_>) {
             strings_in(&file.call.start.args).iter().any(|it| !it.is_empty() && text.contains(it))
         };
         // A call that only adds to a file, or overwrites it, does without.
+        let only_adds = maker
+            .sample
+            .facts
+            .tree
+            .text(Path::new(&file.path))
+            .is_some_and(|it| it.starts_with(&file.text));
         let needs_it = !file.text.trim().is_empty() && told.contains(file.text.trim())
-            || file.is_edited && is_given(&file.text);
+            || file.is_edited && !only_adds && is_given(&file.text);
         let mut edits = vec![Edit::shell("rm -- \"$1\"", &file.path)];
         if needs_it && file.call.start.caller == Caller::Agent {
             edits.extend(maker.failure_told(file.call, &format!("{} was missing", file.path)));

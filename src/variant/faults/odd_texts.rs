@@ -89,11 +89,17 @@ fn written_as_given(maker: &Maker<'_>, argument: &Argument, ending: &str) -> Opt
         let text = facts.tree.text(Path::new(path)).filter(|it| !it.starts_with(['{', '[', '<']));
         Format::of(Path::new(path)).is_none() && text.is_some_and(|it| it.contains(&argument.text))
     };
-    let path = facts
-        .files
-        .iter()
-        .map(|it| &it.path)
-        .find(has_it)
+    let is_named = |path: &&String| strings_in(&argument.args).iter().any(|it| it.ends_with(*path));
+    // A value in one of these is rightly escaped.
+    let may_escape = |path: &&String| {
+        [".toml", ".yaml", ".yml", ".ini", ".csv", ".env"].iter().any(|it| path.ends_with(it))
+            && facts.tree.text(Path::new(path)) != Some(&argument.text)
+    };
+    let holding = || facts.files.iter().map(|it| &it.path).filter(has_it);
+    let path = holding()
+        .find(is_named)
+        .or_else(|| holding().next())
+        .filter(|it| !may_escape(it))
         .filter(|_| !argument.is_command && !argument.text.is_empty())?;
     let (name, whole) = (literal(&**path), literal(ending));
     let expression = format!(

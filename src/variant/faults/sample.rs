@@ -153,6 +153,15 @@ impl<'a> Sample<'a> {
         self.case.agent.as_ref().is_some_and(|it| it.remembers == Some(true))
     }
 
+    /// With no fault, it keeps only a part of its earlier turns, which may be by design.
+    pub fn forgets_between_turns(&self) -> bool {
+        let has_lost =
+            |facts: &Facts| facts.lints.iter().any(|(it, _)| it.lint == Lint::LostHistory);
+        self.remembers()
+            && has_lost(self.watched())
+            && (self.facts.user_turns > 1 || !has_lost(&self.facts))
+    }
+
     /// With the effects.
     pub fn watched(&self) -> &Facts {
         self.rehearsal.as_ref().map_or(&self.facts, |it| &it.facts)

@@ -1,5 +1,6 @@
 //! The AG-UI protocol, and the older way in which LangGraph's adapter interrupts a run.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::connection::Connection;
@@ -7,6 +8,27 @@ use crate::base::json::items;
 use crate::base::text::plain;
 use crate::evidence::{AttemptError, Execution};
 use crate::subject::agent::TurnOutcome;
+
+/// What a client keeps besides the messages.
+#[derive(Default)]
+pub struct Kept {
+    state: Option<Value>,
+    /// The ids of the interrupts that a cancelled turn has left.
+    open_interrupts: Vec<Value>,
+}
+
+impl Kept {
+    fn absorb(&mut self, event: &Value) {
+        if event["type"] == "STATE_SNAPSHOT" {
+            self.state = Some(event["snapshot"].clone());
+        } else if event["type"] == "STATE_DELTA"
+            && let Ok(patch) = json_patch::Patch::deserialize(&event["delta"])
+        {
+            // The official client, too, goes on with the state as it was.
+            let _ = json_patch::patch(self.state.get_or_insert(json!({})), &patch);
+        }
+    }
+}
 
 fn append(text: &mut Value, delta: &Value) {
     match text {
@@ -35,14 +57,18 @@ fn message<'a>(history: &'a mut Vec<Value>, id: &Value) -> &'a mut Value {
 fn call<'a>(history: &'a mut [Value], id: &Value) -> Option<&'a mut Value> {
     let calls =
         history.iter_mut().filter_map(|it| it.get_mut("toolCalls")?.as_array_mut()).flatten();
-    calls.filter(|it| id.is_null() || it["id"] == *id).last()
+    calls.rev().find(|it| id.is_null() || it["id"] == *id)
 }
 
 fn absorb(history: &mut Vec<Value>, event: &Value) {
     let id = &event["toolCallId"];
     match event["type"].as_str().unwrap_or_default() {
         "MESSAGES_SNAPSHOT" => *history = items(&event["messages"]).to_vec(),
-        "TEXT_MESSAGE_CONTENT" | "TEXT_MESSAGE_CHUNK" => append(&mut message(history, &event["messageId"])["content"], &event["delta"]),
+        "TEXT_MESSAGE_START" | "TEXT_MESSAGE_CONTENT" | "TEXT_MESSAGE_CHUNK" => {
+ let message = message(history, &event["messageId"]);
+ append(&mut message["content"], &event["delta"]);
+ if event["role"].is_string() { message["role"] = event["role"].clone(); }
+}
         "TOOL_CALL_START" | "TOOL_CALL_CHUNK" if event["toolCallName"].is_string() => {
             let function = json!({"name": event["toolCallName"], "arguments": event["delta"].as_str().unwrap_or_default()});
             let new = json!({"id": id, "type": "function", "function": function});
@@ -56,7 +82,9 @@ fn absorb(history: &mut Vec<Value>, event: &Value) {
                 }
             }
         }
-        "TOOL_CALL_ARGS" | "TOOL_CALL_CHUNK" => call(history, id).into_iter().for_each(|it| append(&mut it["function"]["arguments"], &event["delta"])),
+        "TOOL_CALL_ARGS" | "TOOL_CALL_CHUNK" => {
+ if let Some(call) = call(history, id) { append(&mut call["function"]["arguments"], &event["delta"]); }
+}
         "TOOL_CALL_RESULT" => history.push(json!({"id": event["messageId"], "role": "tool", "toolCallId": id, "content": event["content"]})),
         _ => {}
     }
@@ -100,13 +128,16 @@ async fn decide(
 pub async fn turn(
     connection: &Connection<'_>,
     history: &mut Vec<Value>,
+    kept: &mut Kept,
     text: &str,
 ) -> Result<TurnOutcome, AttemptError> {
     let (user, thread) = (format!("user-{}", history.len()), connection.thread());
     history.push(json!({"id": user, "role": "user", "content": text}));
-    let (mut resume, mut forwarded) = (Vec::new(), json!({}));
+    let cancelled =
+        kept.open_interrupts.drain(..).map(|id| json!({"interruptId": id, "status": "cancelled"}));
+    let (mut resume, mut forwarded) = (Vec::from_iter(cancelled), json!({}));
     for run in 1.. {
-        let mut body = json!({"threadId": thread, "runId": format!("{thread}-{user}-{run}"), "messages": history, "state": {}, "tools": [], "context": [], "forwardedProps": forwarded.take()});
+        let mut body = json!({"threadId": thread, "runId": format!("{thread}-{user}-{run}"), "messages": history, "state": kept.state.clone().unwrap_or(json!({})), "tools": [], "context": [], "forwardedProps": forwarded.take()});
         if !resume.is_empty() {
             body["resume"] = std::mem::take(&mut resume).into();
         }
@@ -114,11 +145,13 @@ pub async fn turn(
             Ok(reply) => reply.events,
             Err(failure) => return Ok(failure),
         };
-        events.iter().for_each(|it| absorb(history, it));
-        let outcome = match events
-            .iter()
-            .find(|it| it["type"] == "RUN_ERROR" || it["type"] == "RUN_FINISHED")
-        {
+        kept.open_interrupts.clear();
+        for event in &events {
+            absorb(history, event);
+            kept.absorb(event);
+        }
+        let of_type = |kind: &str| events.iter().rfind(|it| it["type"] == kind);
+        let outcome = match of_type("RUN_ERROR").or(of_type("RUN_FINISHED")) {
             None => {
                 return Err(connection.broke_off("ended its stream with no `RUN_FINISHED`").await);
             }
@@ -130,6 +163,8 @@ pub async fn turn(
             }
             Some(end) => &end["outcome"],
         };
+        kept.open_interrupts =
+            items(&outcome["interrupts"]).iter().map(|it| it["id"].clone()).collect();
         for interrupt in items(&outcome["interrupts"]) {
             let value = interrupt.pointer("/metadata/langgraph/raw").unwrap_or(interrupt);
             let payload = decide(connection, history, &interrupt["toolCallId"], value).await?;

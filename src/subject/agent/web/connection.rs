@@ -1,12 +1,16 @@
 //! Posts to an agent that is a web service, and reads its reply.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use futures_util::StreamExt;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, COOKIE, SET_COOKIE};
 use serde_json::Value;
 
 use super::server::Server;
 use crate::base::http;
 use crate::base::limits::{MESSAGE_BYTES, too_large};
+use crate::base::sync::lock;
 use crate::base::text::{one_line, with_causes};
 use crate::evidence::{AttemptError, Execution};
 use crate::handle::AttemptRequest;
@@ -21,12 +25,20 @@ pub struct Connection<'a> {
     server: &'a Server,
     settings: &'a WebSettings,
     context: &'a TurnContext<'a>,
+    cookies: &'a Cookies,
 }
+
+/// By name. All are of the one server, and last as long as the attempt.
+pub type Cookies = Mutex<BTreeMap<String, String>>;
 
 pub struct Received {
     /// Those of a stream, or else the one reply. What is not JSON is a text.
     pub events: Vec<Value>,
+    /// The same, as they came.
+    pub texts: Vec<String>,
     pub is_a_stream: bool,
+    /// The stream has ended with `[DONE]`.
+    pub is_done: bool,
 }
 
 impl<'a> Connection<'a> {
@@ -34,8 +46,9 @@ impl<'a> Connection<'a> {
         server: &'a Server,
         settings: &'a WebSettings,
         context: &'a TurnContext<'a>,
+        cookies: &'a Cookies,
     ) -> Self {
-        Self { server, settings, context }
+        Self { server, settings, context, cookies }
     }
 
     /// The same in all the turns of an attempt, and another in each attempt.
@@ -88,6 +101,14 @@ impl<'a> Connection<'a> {
         variables: &Variables,
     ) -> Result<Result<Received, TurnOutcome>, AttemptError> {
         let url = variables.text(url)?;
+        // It may hold what the agent has said, and the runner is not confined.
+        let origin = |url: &str| reqwest::Url::parse(url).ok().map(|it| it.origin());
+        if origin(&url) != origin(&variables.text(&self.settings.url)?) {
+            return Err(self.error(&format!(
+                "is at another address than {}, which `approval.url` gives",
+                http::shown(&url)
+            )));
+        }
         let client = http::relay_for(&url).map_err(AttemptError::runtime)?;
         let mut request = client
             .post(&url)
@@ -95,6 +116,11 @@ impl<'a> Connection<'a> {
             .header(ACCEPT, "text/event-stream, application/json");
         for (name, value) in &self.settings.headers {
             request = request.header(name, variables.text(value)?);
+        }
+        let cookies: Vec<_> =
+            lock(self.cookies).iter().map(|(name, value)| format!("{name}={value}")).collect();
+        if !cookies.is_empty() {
+            request = request.header(COOKIE, cookies.join("; "));
         }
         let is_broken = async |cause: reqwest::Error| {
             self.broke_off(&format!("broke off its reply: {}", with_causes(&cause.without_url())))
@@ -105,6 +131,12 @@ impl<'a> Connection<'a> {
             Err(cause) => return Err(is_broken(cause).await),
         };
         let (status, headers) = (response.status(), response.headers().clone());
+        let pairs = headers
+            .get_all(SET_COOKIE)
+            .iter()
+            .filter_map(|it| it.to_str().ok()?.split(';').next()?.split_once('='));
+        lock(self.cookies)
+            .extend(pairs.map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned())));
         let (mut chunks, mut bytes) = (response.bytes_stream(), Vec::new());
         while let Some(chunk) = chunks.next().await {
             match chunk {
@@ -131,15 +163,16 @@ impl<'a> Connection<'a> {
         let (has_events, has_lines) =
             (kind.contains("event-stream"), kind.contains("ndjson") || kind.contains("jsonl"));
         let mut decoder = Decoder::default();
-        let texts = match (has_events, has_lines) {
+        let mut texts: Vec<String> = match (has_events, has_lines) {
             (true, _) => [decoder.push(&bytes), decoder.finish()].concat(),
             (_, true) => text.lines().map(str::to_owned).collect(),
             _ => vec![text.into_owned()],
         };
+        let is_done = texts.pop_if(|it| it == "[DONE]").is_some();
         let events = texts
-            .into_iter()
-            .filter(|it| it != "[DONE]")
-            .map(|it| serde_json::from_str(&it).unwrap_or(Value::String(it)));
-        Ok(Ok(Received { events: events.collect(), is_a_stream: has_events || has_lines }))
+            .iter()
+            .map(|it| serde_json::from_str(it).unwrap_or_else(|_| it.as_str().into()))
+            .collect();
+        Ok(Ok(Received { events, texts, is_a_stream: has_events || has_lines, is_done }))
     }
 }

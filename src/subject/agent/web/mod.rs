@@ -6,15 +6,18 @@ mod plain;
 mod server;
 mod vercel;
 
+use std::time::{Duration, Instant};
+
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use self::connection::Connection;
+use self::connection::{Connection, Cookies};
 pub use self::server::IdleAgents;
 use self::server::Server;
 use super::{Agent, CallsSeen, TurnContext, TurnOutcome, Unsupported, UserTurn};
+use crate::base::sync::pause;
 use crate::evidence::{AgentKind, AgentTraits, AttemptError, Execution};
 use crate::project::agents::{WebProtocol, WebSettings};
 use crate::project::settings::Program;
@@ -24,9 +27,21 @@ pub struct WebAgent {
     name: String,
     program: Program,
     settings: WebSettings,
-    /// The history is the client's to keep, in its protocol's form.
-    state: Mutex<(Option<Server>, Vec<Value>)>,
+    state: Mutex<(Option<Server>, Client)>,
 }
+
+/// What a browser would keep from turn to turn.
+#[derive(Default)]
+struct Client {
+    /// In its protocol's form.
+    history: Vec<Value>,
+    ag_ui: ag_ui::Kept,
+    cookies: Cookies,
+}
+
+/// How long a call that is open when its turn is cancelled may go on before the case does.
+const AFTER_CANCELLING: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(20);
 
 impl WebAgent {
     pub fn new(name: &str, program: &Program, settings: &WebSettings) -> Self {
@@ -44,7 +59,7 @@ impl WebAgent {
         context: TurnContext<'_>,
     ) -> Result<TurnOutcome, AttemptError> {
         turn.require_fit_for_a_program(&self.name, &context)?;
-        let (server, history) = &mut *self.state.lock().await;
+        let (server, Client { history, ag_ui, cookies }) = &mut *self.state.lock().await;
         let server = match server {
             Some(server) => server,
             none => none.insert(
@@ -53,10 +68,10 @@ impl WebAgent {
                     .map_err(|it| it.at(&self.program.place))?,
             ),
         };
-        let connection = Connection::new(server, &self.settings, &context);
+        let connection = Connection::new(server, &self.settings, &context, cookies);
         let talking = async {
             match &self.settings.protocol {
-                WebProtocol::AgUi => ag_ui::turn(&connection, history, turn.message()).await,
+                WebProtocol::AgUi => ag_ui::turn(&connection, history, ag_ui, turn.message()).await,
                 WebProtocol::VercelAi => vercel::turn(&connection, history, turn.message()).await,
                 WebProtocol::Http(shape) => {
                     plain::turn(&connection, shape, history, turn.message()).await
@@ -64,14 +79,22 @@ impl WebAgent {
             }
         };
         // A browser cancels by closing its connection.
-        tokio::select! {
+        let kills = tokio::select! {
             biased;
-            kills = context.session.cancelled() => match kills {
-                true => Err(Unsupported::Kill.into()),
-                false => Ok(TurnOutcome::new(Execution::Blocked, "")),
-            },
-            outcome = talking => outcome,
+            kills = context.session.cancelled() => kills,
+            outcome = talking => return outcome,
+        };
+        if kills {
+            return Err(Unsupported::Kill.into());
         }
+        // The service may not have noticed, and what its call then does must be seen.
+        let started = Instant::now();
+        while context.session.setup.recorder.has_open_calls()
+            && started.elapsed() < AFTER_CANCELLING
+        {
+            pause(POLL).await;
+        }
+        Ok(TurnOutcome::new(Execution::Blocked, ""))
     }
 }
 

@@ -13,6 +13,18 @@ fn found<'a>(reply: &'a Received, pointer: &'a str) -> impl Iterator<Item = &'a 
     reply.events.iter().filter_map(move |it| it.pointer(pointer)).filter(move |it| !is_nothing(it))
 }
 
+/// With no pointer, a token such as `1.50` is text as it came, though it is JSON too.
+fn pieces_of_answer(reply: &Received, pointer: &str) -> Vec<String> {
+    if !pointer.is_empty() {
+        return found(reply, pointer).map(|it| plain(it).into_owned()).collect();
+    }
+    let is_quoted = |text: &String| text.starts_with('"');
+    let piece = |(event, text): (&Value, &String)| {
+        if is_quoted(text) { plain(event).into_owned() } else { text.clone() }
+    };
+    reply.events.iter().zip(&reply.texts).map(piece).collect()
+}
+
 pub async fn turn(
     connection: &Connection<'_>,
     shape: &HttpShape,
@@ -29,15 +41,20 @@ pub async fn turn(
             Ok(reply) => reply,
             Err(failure) => return Ok(failure),
         };
-        if let Some(error) = shape.error.iter().find_map(|it| found(&reply, it).next()) {
+        if let Some(error) =
+            shape.error.iter().find_map(|it| found(&reply, it).find(|it| **it != ""))
+        {
             return Ok(TurnOutcome::new(Execution::Failed, plain(error)));
         }
         let asked = shape
             .approval
             .as_ref()
             .and_then(|it| Some((it, found(&reply, &it.request).next()?.clone())));
-        for piece in found(&reply, &shape.answer).filter(|_| reply.is_a_stream || asked.is_none()) {
-            answer.get_or_insert_default().push_str(&plain(piece));
+        for piece in pieces_of_answer(&reply, &shape.answer)
+            .iter()
+            .filter(|_| reply.is_a_stream || asked.is_none())
+        {
+            answer.get_or_insert_default().push_str(piece);
         }
         let Some((approval, request)) = asked else { break reply };
         let tool = request.pointer(&approval.tool).and_then(Value::as_str);

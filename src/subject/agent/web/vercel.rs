@@ -1,14 +1,16 @@
 //! The UI message stream of Vercel's AI SDK, as its `useChat` speaks it.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
-use super::connection::Connection;
+use super::connection::{Connection, Received};
 use crate::base::text::plain;
 use crate::evidence::{AttemptError, Execution};
 use crate::subject::agent::TurnOutcome;
 
-/// Adds a chunk to the parts of the assistant's message.
-fn absorb(parts: &mut Vec<Value>, chunk: &Value) {
+/// Adds a chunk to the parts of the assistant's message. `texts` has the place of each text by its kind and id.
+fn absorb(parts: &mut Vec<Value>, texts: &mut HashMap<String, usize>, chunk: &Value) {
     let kind = chunk["type"].as_str().unwrap_or_default();
     let mut change = |fields: Value| {
         let part = parts.iter_mut().rfind(|it| it["toolCallId"] == chunk["toolCallId"]);
@@ -33,14 +35,13 @@ fn absorb(parts: &mut Vec<Value>, chunk: &Value) {
         }
         "start-step" => parts.push(json!({"type": "step-start"})),
         "text-start" | "reasoning-start" => {
-            parts.push(json!({"type": kind.trim_end_matches("-start"), "text": ""}))
+            let kind = kind.trim_end_matches("-start");
+            texts.insert(format!("{kind} {}", chunk["id"]), parts.len());
+            parts.push(json!({"type": kind, "text": ""}));
         }
         "text-delta" | "reasoning-delta" => {
-            if let Some(Value::String(text)) = parts
-                .iter_mut()
-                .rfind(|it| it["type"] == kind.trim_end_matches("-delta"))
-                .map(|it| &mut it["text"])
-            {
+            let place = texts.get(&format!("{} {}", kind.trim_end_matches("-delta"), chunk["id"]));
+            if let Some(Value::String(text)) = place.map(|at| &mut parts[*at]["text"]) {
                 text.push_str(chunk["delta"].as_str().unwrap_or_default());
             }
         }
@@ -76,23 +77,25 @@ pub async fn turn(
             messages.push(json!({"id": id, "role": "assistant", "parts": parts}));
             body["messageId"] = id.clone().into();
         }
-        let chunks = match connection.post(&body).await? {
-            Ok(reply) => reply.events,
+        let Received { events: chunks, is_done, .. } = match connection.post(&body).await? {
+            Ok(reply) => reply,
             Err(failure) => return Ok(failure),
         };
-        chunks.iter().for_each(|it| absorb(&mut parts, it));
+        let mut texts = HashMap::new();
+        for chunk in &chunks {
+            absorb(&mut parts, &mut texts, chunk);
+        }
         let of_type = |kind: &str| chunks.iter().find(|it| it["type"] == kind);
-        match (of_type("error"), of_type("abort"), of_type("finish")) {
+        let is_cut_short = |it: &&Value| {
+            ["length", "error", "content-filter"].iter().any(|reason| it["finishReason"] == *reason)
+        };
+        match (of_type("error"), of_type("abort"), chunks.iter().find(is_cut_short)) {
             (Some(error), ..) => break Some(plain(&error["errorText"]).into_owned()),
             (_, Some(_), _) => break Some("the agent aborted its reply".to_owned()),
-            (.., None) => {
+            (.., None) if !is_done && of_type("finish").is_none() => {
                 return Err(connection.broke_off("ended its stream with no `finish`").await);
             }
-            (.., Some(finish))
-                if ["length", "error", "content-filter"]
-                    .iter()
-                    .any(|it| finish["finishReason"] == *it) =>
-            {
+            (.., Some(finish)) => {
                 break Some(format!("the turn stopped for the reason {}", finish["finishReason"]));
             }
             _ if parts.iter().all(|it| it["state"] != "approval-requested") => break None,
