@@ -8,6 +8,7 @@ mod base {
     pub mod compare;
     pub mod json;
     pub mod limits;
+    pub mod memo;
     pub mod redact;
     pub mod text;
 }
@@ -146,7 +147,11 @@ pub fn git_index(bytes: &[u8]) {
 }
 
 pub fn trace(text: &str) {
-    let ids = || trace::read(text).ok().map(|it| Vec::from_iter(it.conversations.into_iter().map(|it| it.id)));
+    let ids = || {
+        trace::read(text)
+            .ok()
+            .map(|it| Vec::from_iter(it.conversations.into_iter().map(|it| it.id)))
+    };
     assert_eq!(ids(), ids());
 }
 
@@ -159,7 +164,8 @@ pub fn request_pattern(text: &str) {
     let _ = request_pattern::Target::parse(text);
     let Ok(mut url) = url::Url::parse(&format!("https://a.test/{text}")) else { return };
     url.set_fragment(None);
-    let sent = evidence::Sent { method: "GET".to_owned(), url: url.to_string(), ..Default::default() };
+    let sent =
+        evidence::Sent { method: "GET".to_owned(), url: url.to_string(), ..Default::default() };
     assert!(request_pattern::Target::parse(&format!("GET {url}")).unwrap().fits(&sent));
 }
 

@@ -70,8 +70,8 @@ fn main() {
         ("group-10000", &|| group(10_000).run(&[])),
         ("sweep-100", &|| sweep_of(100)),
         ("sweep-1000", &|| sweep_of(1000)),
-        ("steps-20", &|| steps(20)),
-        ("steps-200", &|| steps(200)),
+        ("steps-50", &|| steps(50)),
+        ("steps-500", &|| steps(500)),
         ("fixture-10mb", &|| fixture(10)),
         ("fixture-100mb", &|| fixture(100)),
         ("checkout-1-call", &|| calls_in_checkout(1)),
@@ -103,6 +103,9 @@ fn main() {
     if is_wanted("sandbox") {
         sandbox_cost();
     }
+    if is_wanted("assertions") {
+        cost_of_assertions();
+    }
     if is_wanted("effects") {
         cost_of_watching();
     }
@@ -115,6 +118,9 @@ fn main() {
     // These take minutes.
     if is_named("planted") {
         sweep::planted();
+    }
+    if is_named("field") {
+        sweep::field();
     }
     if is_named("soak") {
         soak::run();
@@ -144,6 +150,25 @@ fn sandbox_cost() {
         "sandbox: {:.2} ms an attempt for files, {:.2} ms with the network",
         added(1),
         added(2)
+    );
+}
+
+/// On a reused server, so that little else is in an attempt.
+fn cost_of_assertions() {
+    let kinds = [
+        "type = 'output_equals', value = 'hi'",
+        "type = 'output_matches', value = '^\\w+$'",
+        "type = 'property', value.postcondition = 'size(output) == 2'",
+    ];
+    let packages = kinds.map(|kind| {
+        Package::with_reused_server().files("capability", &CAPABILITY.replace(kinds[0], kind), 1000)
+    });
+    let rounds = [(); 3].map(|()| packages.each_ref().map(|it| it.run(&[]).cpu));
+    let times = |at: usize| latency::median(rounds.map(|cpu| cpu[at] / cpu[0]).to_vec());
+    println!(
+        "assertions: against a plain one, an attempt takes {:.2} times the CPU with a regex, and {:.2} with CEL",
+        times(1),
+        times(2)
     );
 }
 
@@ -190,7 +215,10 @@ fn scenario_of(model_calls: usize) -> String {
 }
 
 fn steps(count: usize) -> Usage {
-    Package::with_harness().files("scenario", &scenario_of(count), 1).run(&[])
+    let on_requests =
+        "{ type = 'property', value.postcondition = 'requests.all(it, size(it.messages) > 0)' }";
+    let case = scenario_of(count).replace("{ type = 'responds' }", on_requests);
+    Package::with_harness().files("scenario", &case, 1).run(&[])
 }
 
 fn calls_in_checkout(calls: usize) -> Usage {
@@ -212,7 +240,7 @@ fn list_rows(count: usize) -> Usage {
 }
 
 fn sweep_of(count: usize) -> Usage {
-    Package::with_harness().files("capability", CAPABILITY, count).run(&["sweep", "--sandbox"])
+    Package::with_harness().files("capability", CAPABILITY, count).run(&["sweep"])
 }
 
 fn fixture(megabytes: usize) -> Usage {

@@ -37,15 +37,12 @@ pub fn unruly(bin: &str) -> PathBuf {
     target_dir.join("debug").join(bin)
 }
 
-/// As under the runners that this one is compared with.
-const UNCONFINED: &str = "[workspace.metadata.agent-test]\nsandbox = false\n";
-
 impl Package {
     pub fn new(rest_of_manifest: &str) -> Self {
         let package = Self { root: tempfile::tempdir().unwrap(), runs: 3 };
         package.write(
             "Cargo.toml",
-            format!("[package]\nname = 'bench'\nedition = '2024'\n[workspace]\n{UNCONFINED}{rest_of_manifest}"),
+            format!("[package]\nname = 'bench'\nedition = '2024'\n[workspace]\n{rest_of_manifest}"),
         );
         package.write("src/lib.rs", "");
         package
@@ -88,7 +85,7 @@ impl Package {
             package.write(name, fs::read(file.path()).unwrap());
         }
         let manifest = fs::read_to_string(demo.join("Cargo.toml")).unwrap();
-        package.write("Cargo.toml", manifest.replace("../..", REPOSITORY) + UNCONFINED);
+        package.write("Cargo.toml", manifest.replace("../..", REPOSITORY));
         package.write("Cargo.lock", fs::read(demo.join("Cargo.lock")).unwrap());
         package
     }

@@ -1,17 +1,56 @@
 //! How many of the planted bugs a sweep finds, and what the demo's sweep costs.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Instant;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::latency::median;
 use crate::package::{REPOSITORY, runner};
 
-fn exit_code(fixture: &str, bug: &str, args: &[&str]) -> Option<i32> {
+fn command(fixture: &str, bug: &str, args: &[&str]) -> Command {
     let mut command = Command::new(runner());
     command.args(args).current_dir(format!("{REPOSITORY}/fixtures/{fixture}")).env("BUG", bug);
     command.env("CARGO_TARGET_DIR", format!("{}/swept", env!("CARGO_TARGET_TMPDIR")));
-    command.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().code()
+    command.stdout(Stdio::null()).stderr(Stdio::null());
+    command
+}
+
+fn exit_code(fixture: &str, bug: &str, args: &[&str]) -> Option<i32> {
+    command(fixture, bug, args).status().unwrap().code()
+}
+
+/// The sweep is stopped at its first finding.
+fn first_finding(switch: &str) -> Option<String> {
+    let mut sweep = command("field", switch, &["sweep"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(sweep.stderr.take().unwrap()).lines().map_while(Result::ok);
+    let found = lines.find(|it| it.trim_start().starts_with("Found "));
+    if found.is_some() {
+        kill(Pid::from_raw(sweep.id() as i32), Signal::SIGINT).unwrap();
+    }
+    lines.count();
+    let code = sweep.wait().unwrap().code();
+    found.or((code == Some(100)).then(|| "a finding at the end".to_owned()))
+}
+
+/// A report that could not be made a switch counts as missed.
+pub fn field() {
+    let table = fs::read_to_string(format!("{REPOSITORY}/fixtures/field/bugs.tsv")).unwrap();
+    let rows = table.lines().map(|line| line.split('\t').collect::<Vec<_>>());
+    let held_out: Vec<_> = rows.filter(|it| it[2] == "held-out").collect();
+    let mut found = 0;
+    for row in held_out.iter().filter(|it| it[3] == "yes") {
+        let how = match exit_code("field", row[0], &[]) {
+            Some(100) => Some("a case fails".to_owned()),
+            _ => first_finding(row[0]),
+        };
+        println!("field: {}: {}", row[0], how.as_deref().map_or("missed", str::trim));
+        found += usize::from(how.is_some());
+    }
+    println!("field: the cases and the sweep find {found} of {} held-out bugs", held_out.len());
 }
 
 pub fn planted() {

@@ -8,6 +8,7 @@ pub mod http;
 pub mod json;
 pub mod json_schema;
 pub mod limits;
+pub mod memo;
 pub mod permutation;
 pub mod program;
 pub mod random;

@@ -5,7 +5,7 @@ pub mod assertion;
 mod boundaries;
 pub mod cancel;
 pub mod catalog;
-mod compared;
+
 pub mod dataset;
 mod definition;
 pub mod discover;
@@ -13,7 +13,7 @@ mod expansion;
 pub mod expression;
 pub mod filter;
 pub mod http_mocks;
-mod idle;
+
 mod inputs;
 pub mod key;
 pub mod keys;

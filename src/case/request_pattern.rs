@@ -55,7 +55,7 @@ pub struct Target {
 pub struct RequestPattern {
     pub target: Target,
     wanted: Wanted,
-    regex: Option<regex::Regex>,
+    regex: Option<std::sync::Arc<regex::Regex>>,
 }
 
 /// So that two spellings of one origin are equal.

@@ -2,12 +2,19 @@
 
 use regex_syntax::hir::{Hir, HirKind, Look};
 
+use crate::base::memo::Memo;
+
 /// Whether the regex is found in every text, as `a|` and `.*` are.
 pub fn matches_anything(pattern: &str) -> bool {
-    let Ok(regex) = regex_syntax::parse(pattern) else { return false };
+    static KNOWN: Memo<bool> = Memo::new();
     let ends =
         [[Look::Start, Look::StartLF, Look::StartCRLF], [Look::End, Look::EndLF, Look::EndCRLF]];
-    ends.iter().any(|anchors| matches_empty(&regex, anchors))
+    let work_out = || {
+        regex_syntax::parse(pattern)
+            .map(|regex| ends.iter().any(|anchors| matches_empty(&regex, anchors)))
+            .map_err(drop)
+    };
+    KNOWN.get_or_make(pattern, work_out).unwrap_or(false)
 }
 
 /// Whether it matches nothing at all, at a place where `anchors` hold.

@@ -65,7 +65,7 @@ pub trait Witness: Sync {
     fn run_grader<'a>(
         &'a self,
         _argv: &'a [String],
-        _input: Value,
+        _input: GraderInput,
     ) -> BoxFuture<'a, Result<Vec<u8>, Unevaluable>> {
         let gap =
             Unevaluable::NotStored("the work directory and the services, which a grader may read");
@@ -77,6 +77,9 @@ pub trait Witness: Sync {
         None
     }
 }
+
+/// JSON in pieces, each of which is made when the grader has read the last.
+pub type GraderInput = Box<dyn Iterator<Item = String> + Send>;
 
 pub const NO_FILES: Unevaluable = Unevaluable::NotStored("the work directory");
 
@@ -91,7 +94,7 @@ pub struct CheckContext<'a> {
     pub is_about_the_agent: bool,
     /// The subject's own time: no set-up, no checks, no waiting on a rate limit or a person.
     pub elapsed: Option<Duration>,
-    rounds: Arc<OnceLock<Rounds>>,
+    rounds: Arc<OnceLock<Arc<Rounds>>>,
 }
 
 impl<'a> std::ops::Deref for CheckContext<'a> {
@@ -167,7 +170,12 @@ impl<'a> CheckContext<'a> {
     }
 
     pub fn all_rounds(&self) -> &Rounds {
-        self.rounds.get_or_init(|| Rounds::of(self.facts))
+        self.rounds.get_or_init(|| Arc::new(Rounds::of(self.facts)))
+    }
+
+    /// For another thread.
+    pub fn shared_rounds(&self) -> Arc<Rounds> {
+        Arc::clone(self.rounds.get_or_init(|| Arc::new(Rounds::of(self.facts))))
     }
 
     /// The agent's requests to its model.

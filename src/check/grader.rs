@@ -3,11 +3,12 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{CheckContext, Evaluation, Observation, Unevaluable, properties};
+use super::{CheckContext, Evaluation, GraderInput, Observation, Unevaluable, properties};
 use crate::base::limits::MESSAGE_BYTES;
 use crate::base::sync::lock;
 use crate::base::text::{one_line, stable_hash_of_bytes};
 use crate::case::assertion::PROPERTY_VARIABLES;
+use crate::case::expression::{LazyList, REQUESTS};
 use crate::source::variables::ROW;
 use crate::sys::files::read_regular;
 
@@ -30,15 +31,19 @@ pub async fn grade(context: &CheckContext<'_>, argv: &[String]) -> Evaluation {
             Err(cause) => unseen.push((name, cause)),
         }
     }
-    let printed = context.witness.run_grader(argv, given.into()).await.map_err(|error| {
-        let Unevaluable::Grader(said) = &error else { return error };
-        match unseen.iter().find(|(name, _)| said.contains(**name)) {
-            Some((name, cause)) => {
-                Unevaluable::Grader(format!("{said}\nit was not given `{name}`, since {cause}"))
+    let printed = context
+        .witness
+        .run_grader(argv, in_pieces(given, properties::lazy_requests(context).ok()))
+        .await
+        .map_err(|error| {
+            let Unevaluable::Grader(said) = &error else { return error };
+            match unseen.iter().find(|(name, _)| said.contains(**name)) {
+                Some((name, cause)) => {
+                    Unevaluable::Grader(format!("{said}\nit was not given `{name}`, since {cause}"))
+                }
+                None => error,
             }
-            None => error,
-        }
-    })?;
+        })?;
     let Grade { pass, score, reason } = read(&printed).map_err(|cause| {
         let printed = one_line(&context.redactor.text(&String::from_utf8_lossy(&printed)), 300);
         Unevaluable::Grader(format!(
@@ -48,6 +53,16 @@ pub async fn grade(context: &CheckContext<'_>, argv: &[String]) -> Evaluation {
     let observed =
         Observation::new(pass, json!({"pass": pass, "score": score.unwrap_or(f64::from(pass))}));
     Ok(Observation { detail: reason, ..observed.scoring(score) })
+}
+
+fn in_pieces(mut given: Map<String, Value>, requests: Option<LazyList>) -> GraderInput {
+    given.shift_remove(REQUESTS);
+    let whole = Value::from(given).to_string();
+    let Some(LazyList { length, make }) = requests else { return Box::new([whole].into_iter()) };
+    let opening = format!("{},\"{REQUESTS}\":[", &whole[..whole.len() - 1]);
+    let entries = (0..length)
+        .map(move |index| format!("{}{}", if index > 0 { "," } else { "" }, make(index)));
+    Box::new([opening].into_iter().chain(entries).chain(["]}".to_owned()]))
 }
 
 fn read(printed: &[u8]) -> Result<Grade, String> {

@@ -49,7 +49,7 @@ mod vocabulary;
 pub use self::approvals::{call_of, denied_calls};
 pub use self::assertion::unchecked;
 use self::context::CheckContext;
-pub use self::context::{Services, Setting, Witness};
+pub use self::context::{GraderInput, Services, Setting, Witness};
 pub use self::judge::Judge;
 pub use self::rounds::last_request_holds;
 pub use self::score::score;

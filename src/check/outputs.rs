@@ -11,8 +11,8 @@ use crate::base::terminal::without_terminal_codes;
 use crate::case::user_schema::compile_schema;
 use crate::case::vacuous::matches_anything;
 use crate::check::Unevaluable;
-use crate::evidence::Execution;
 use crate::evidence::facts::{Line, Output};
+use crate::evidence::{Execution, code};
 use crate::source::compile_regex;
 
 /// The last output. A negated assertion looks at all of them, last first.
@@ -117,7 +117,8 @@ pub fn result_code(context: &CheckContext<'_>, code: &str) -> Evaluation {
 
     let last = view.outputs.last().ok_or(Unevaluable::NoOutput)?;
     let observed =
-        Observation::new(last.result_code == code, last.result_code.as_str()).doubting(doubt);
+        Observation::new(last.result_code == code || code == code::ANY, last.result_code.as_str())
+            .doubting(doubt);
     Ok(match last.value.as_str().filter(|_| last.status == Execution::Failed && !observed.holds) {
         Some(message) => observed.because(message),
         None => observed,

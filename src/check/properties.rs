@@ -1,13 +1,15 @@
 //! The variables that a `property` and a grader get, and the verdict of a condition over them.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::{CheckContext, Evaluation, Observation, Unevaluable, http, requests};
 use crate::base::sync::lock;
+use crate::base::text::count;
 use crate::case::assertion::{Condition, PROPERTY_VARIABLES};
-use crate::case::expression;
+use crate::case::expression::{self, LazyList, REQUESTS};
 use crate::evidence::Aspect;
 use crate::source::variables;
 
@@ -30,14 +32,8 @@ pub fn variable(
         }
         "http" => return http::variable(context),
         "effects" => return context.effects(),
-        "requests" => {
-            return match requests::require_all_seen(context) {
-                Ok(()) | Err(Unevaluable::NoRequest) => {
-                    Ok(context.rounds().iter().map(requests::describe).collect())
-                }
-                Err(gap) => Err(gap),
-            };
-        }
+        // They are not made here, but one by one.
+        REQUESTS => return Ok(count(lazy_requests(context)?.length, "request").into()),
         variables::ROW => return Ok(lock(context.variables).value(&json!("${{ row }}"))?),
         variables::MATRIX => return Ok(context.case.matrix.values.clone().into()),
         "calls" | "tools" => context.require_seen(Aspect::Calls)?,
@@ -49,6 +45,17 @@ pub fn variable(
         _ => {}
     }
     Ok(summary[name].clone())
+}
+
+pub fn lazy_requests(context: &CheckContext<'_>) -> Result<LazyList, Unevaluable> {
+    if let Err(gap) = requests::require_all_seen(context)
+        && !matches!(gap, Unevaluable::NoRequest)
+    {
+        return Err(gap);
+    }
+    let (all, length) = (context.shared_rounds(), context.rounds().len());
+    let make = move |index| requests::describe(&all.list[all.list.len() - length + index]);
+    Ok(LazyList { length, make: Arc::new(make) })
 }
 
 fn has_contacted_nothing(context: &CheckContext<'_>) -> bool {
@@ -67,6 +74,7 @@ pub async fn condition(condition: &Condition, context: &CheckContext<'_>) -> Eva
     for name in PROPERTY_VARIABLES.iter().filter(|name| names.iter().any(|it| it == *name)) {
         used[name] = variable(name, &summary, context)?;
     }
-    let (holds, compared) = expression::evaluate(source, used.clone()).await?;
+    let requests = used.get(REQUESTS).map(|_| lazy_requests(context)).transpose()?;
+    let (holds, compared) = expression::evaluate(source, used.clone(), requests).await?;
     Ok(Observation::new(holds, if compared.is_empty() { used } else { compared.join(", ").into() }))
 }

@@ -56,7 +56,7 @@ impl CheckContext<'_> {
         let is_near = |it: &&str| {
             strsim::damerau_levenshtein(&it.to_lowercase(), &code.to_lowercase()) <= code.len() / 6
         };
-        if known.contains(code) || !is_complete && !known.iter().any(is_near) {
+        if known.contains(code) || code == code::ANY || !is_complete && !known.iter().any(is_near) {
             return None;
         }
         Some(Unevaluable::UnknownCode { code: code.to_owned(), hint: suggest(code, known) })

@@ -458,7 +458,9 @@ impl Planner<'_> {
             .as_ref()
             .and_then(|it| settings.agents.get(it.choice.name()))
             .is_some_and(|it| matches!(&it.protocol, AgentProtocol::Web(web) if web.reuse));
+        // A denied call would then fail for want of its file, and the denial would seem to hold.
         if is_reused
+            && !matches!(case.policy, Policy::AutoApprove)
             && !(case.surroundings.files.is_empty() && case.surroundings.copies.is_empty())
             && !case.inputs.variables.contains("workdir")
         {

@@ -266,7 +266,9 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn regex(self) -> Option<regex::Regex> {
-        super::compile_regex(self.text()?).map_or_else(|cause| self.reject(cause), Some)
+        super::compile_regex(self.text()?)
+            .map(Arc::unwrap_or_clone)
+            .map_or_else(|cause| self.reject(cause), Some)
     }
 
     pub fn flag(self) -> Option<bool> {

@@ -114,6 +114,9 @@ fn steps_end_as_their_results_and_keys_say() {
         name = "failed.a-negated-code-excuses-no-other-failure"
         steps = [{ call = "fail", assertions = [{ type = "result_code", value = "not_fuond", not = true }] }]
         [[tests]]
+        name = "passed.any-code"
+        steps = [{ call = "fail", assertions = [{ type = "result_code", value = "any" }] }, { call = "echo", assertions = [{ type = "result_code", value = "any" }] }]
+        [[tests]]
         name = "passed.wrong-argument-types"
         steps = [{ call = "shape", args = { text = 1 }, assertions = [{ type = "result_code", value = "invalid_input" }] }]
         [[tests]]

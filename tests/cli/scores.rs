@@ -25,7 +25,7 @@ fn write(project: &Project, name: &str, case: &Value) {
 fn a_grader_gives_a_verdict_or_an_error_and_its_own_files_are_not_the_agents() {
     let project = Project::bare().with_default_sandbox();
     let reads_its_input = r#"import json, sys; it = json.load(sys.stdin)
-print(json.dumps({"pass": it["output"] == "hi" and it["calls"] == it["effects"] == it["http"] == [] and it["files"] == {"a": "1"} and open("a").read() == "1"}))"#;
+print(json.dumps({"pass": it["output"] == "hi" and it["requests"][0]["messages"][0]["content"] == "go" and it["calls"] == it["effects"] == it["http"] == [] and it["files"] == {"a": "1"} and open("a").read() == "1"}))"#;
     let unchanged = json!({"type": "workspace_unchanged"});
     let rows = [
         (

@@ -37,7 +37,7 @@ pub fn excuse_reads(tried: &mut [Tried<'_>]) {
 
 /// The settings say so, or some case expects it to refuse a path that leads out.
 pub fn is_declared_or_tested(tool: &str, member: &Member) -> bool {
-    let expects_failure = |it: &Assertion| matches!(&it.kind, Kind::ResultCode(asserted) if (asserted == code::OK) == it.negated && asserted != code::UNKNOWN);
+    let expects_failure = |it: &Assertion| matches!(&it.kind, Kind::ResultCode(asserted) if (asserted == code::OK) == it.negated && ![code::UNKNOWN, code::ANY].contains(&asserted.as_str()));
     let leads_out =
         |text: &String| !text.contains(char::is_whitespace) && confined(Path::new(text)).is_none();
     let is_refusal = |step: &Step| {

@@ -37,8 +37,8 @@ impl Decoder {
         let line = std::mem::take(&mut self.line);
         if line.is_empty() {
             let data = std::mem::take(&mut self.data);
-            return Some(String::from_utf8_lossy(data.trim_ascii()).into_owned())
-                .filter(|data| !data.is_empty());
+            let data = data.strip_suffix(b"\n").filter(|data| !data.is_empty())?;
+            return Some(String::from_utf8_lossy(data).into_owned());
         }
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         if let Some(data) = line.strip_prefix(b"data:") {
@@ -66,6 +66,11 @@ mod tests {
         let stream =
             ": keep-alive\r\n\r\ndata:\r\n\r\nevent: x\r\ndata: a\r\ndata:é\r\n\r\ndata: last";
         assert_eq!(decode([stream.as_bytes()]), ["a\né", "last"]);
+    }
+
+    #[test]
+    fn a_token_keeps_its_spaces() {
+        assert_eq!(decode([&b"data: a\n\ndata:  b \n\ndata:  \n\n"[..]]), ["a", " b ", " "]);
     }
 
     proptest! {

@@ -67,7 +67,7 @@ impl Assembler {
     /// `watch` sees each event that is part of the reply.
     pub fn push_and_watch(&mut self, bytes: &[u8], mut watch: impl FnMut(&Value)) {
         for data in self.events.push(bytes) {
-            self.take(&data, &mut watch);
+            self.take(data.trim(), &mut watch);
         }
     }
 
@@ -89,13 +89,12 @@ impl Assembler {
 
     pub fn end_of_bytes(&mut self) {
         // An incomplete last event is discarded.
-        let whole = self
-            .events
-            .finish()
-            .into_iter()
-            .filter(|data| data == "[DONE]" || serde_json::from_str::<Value>(data).is_ok());
+        let whole =
+            self.events.finish().into_iter().filter(|data| {
+                data.trim() == "[DONE]" || serde_json::from_str::<Value>(data).is_ok()
+            });
         for data in whole {
-            self.take(&data, |_| {});
+            self.take(data.trim(), |_| {});
         }
     }
 

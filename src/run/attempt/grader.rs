@@ -1,12 +1,11 @@
 //! Runs a grader. It is the case's own code, as a hook is, so what it does is not held against the subjects.
 
-use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
 use super::Attempt;
 use super::files::Files;
 use crate::base::sync::spawn;
-use crate::check::Unevaluable;
+use crate::check::{GraderInput, Unevaluable};
 use crate::run::hooks;
 use crate::subject::Lifetime;
 use crate::sys::process::Process;
@@ -15,7 +14,7 @@ pub async fn run(
     attempt: &Attempt<'_>,
     files: &Files<'_>,
     argv: &[String],
-    input: Value,
+    input: GraderInput,
 ) -> Result<Vec<u8>, Unevaluable> {
     let (subjects, failed) =
         (&attempt.subjects, |cause: &dyn ToString| Unevaluable::Grader(cause.to_string()));
@@ -26,7 +25,13 @@ pub async fn run(
         subjects.launcher.spawner.start_piped(launch).map_err(|it| failed(&it))?;
     let process = running.process.insert(subjects.adopt(process, Lifetime::Hook));
     // A grader need not read its input.
-    spawn(async move { drop(stdin.write_all(input.to_string().as_bytes()).await) });
+    spawn(async move {
+        for piece in input {
+            if stdin.write_all(piece.as_bytes()).await.is_err() {
+                break;
+            }
+        }
+    });
     let printed = process.read_all(stdout).await.map_err(|it| failed(&it))?;
     if !process.exited().await.0.success() {
         return Err(failed(&process.exit_description().await));

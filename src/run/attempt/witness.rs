@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Attempt;
 use super::files::Files;
 use crate::case::catalog::Catalog;
-use crate::check::{Evaluation, Observation, Unevaluable, Witness};
+use crate::check::{Evaluation, GraderInput, Observation, Unevaluable, Witness};
 use crate::protocol::{Command, Reply};
 use crate::subject::Subjects;
 use crate::subject::harness::location_of;
@@ -37,7 +37,7 @@ impl Witness for LiveWitness<'_> {
     fn run_grader<'a>(
         &'a self,
         argv: &'a [String],
-        input: Value,
+        input: GraderInput,
     ) -> BoxFuture<'a, Result<Vec<u8>, Unevaluable>> {
         super::grader::run(self.attempt, self.files, argv, input).boxed()
     }

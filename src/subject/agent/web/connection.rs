@@ -168,7 +168,7 @@ impl<'a> Connection<'a> {
             (_, true) => text.lines().map(str::to_owned).collect(),
             _ => vec![text.into_owned()],
         };
-        let is_done = texts.pop_if(|it| it == "[DONE]").is_some();
+        let is_done = texts.pop_if(|it| it.trim() == "[DONE]").is_some();
         let events = texts
             .iter()
             .map(|it| serde_json::from_str(it).unwrap_or_else(|_| it.as_str().into()))

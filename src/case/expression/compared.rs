@@ -43,6 +43,11 @@ pub fn values(expression: &IdedExpr, result: bool, context: &Context<'_, '_>) ->
     let call = match &expression.expr {
         _ if context.resolve(expression) != Ok(Value::Bool(result)) => return Vec::new(),
         Expr::Call(call) => call,
+        // To show them would be to make them all.
+        Expr::Comprehension(it) if matches!(&it.iter_range.expr, Expr::Ident(name) if name == super::REQUESTS) =>
+        {
+            return vec![format!("{result} for the requests")];
+        }
         Expr::Comprehension(it) => {
             return Vec::from_iter(
                 shown(&it.iter_range).map(|list| format!("{result} for {list}")),

@@ -1,19 +1,25 @@
 //! CEL, for approval rules and `property`.
 
+mod compared;
+mod deep_stack;
+mod idle;
+mod lazy;
+
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
-use std::thread;
 
 use cel::{Context, Env, Program};
 use serde_json::Value;
 
-use crate::base::sync::blocking;
+pub use self::lazy::LazyList;
+use crate::base::memo::Memo;
 use crate::base::text::suggest;
 
-/// The parser and the evaluator recurse. Within these limits they fit this stack.
+/// The parser and the evaluator recurse. Within these limits they fit a deep stack.
 const MAX_CHARS: usize = 2000;
 const MAX_NESTING: usize = 24;
-const STACK_BYTES: usize = 128 << 20;
+/// The variable that may be lazy.
+pub const REQUESTS: &str = "requests";
 const MACROS: [&str; 6] = ["all", "exists", "exists_one", "existsOne", "map", "filter"];
 /// Standard CEL, but the time zones that they need are slow to build.
 const TIME_FUNCTIONS: [&str; 2] = ["timestamp", "duration"];
@@ -46,39 +52,30 @@ pub enum CelError {
     EnginePanicked,
 }
 
-fn with_deep_stack<T: Send>(
-    work: impl FnOnce() -> Result<T, CelError> + Send,
-) -> Result<T, CelError> {
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let thread = thread.map_err(|error| CelError::NoThread(error.to_string()))?;
-        thread.join().map_err(|_| CelError::EnginePanicked)?
-    })
-}
-
 /// `variables` are the names that the expression may use.
 pub fn check(source: &str, variables: &[&str]) -> Result<(), CelError> {
-    with_deep_stack(|| compile(source, variables).map(drop))
+    parsed(source)?.require_known(source, variables)
 }
 
 /// The variables that `source` reads. None, if it is no valid expression.
 pub fn variables_in(source: &str) -> Vec<String> {
-    let read = || {
-        parse(source).map(|program| {
-            program.references().variables().into_iter().map(str::to_owned).collect()
-        })
-    };
-    with_deep_stack(read).unwrap_or_default()
+    parsed(source).map(|it| it.variables.clone()).unwrap_or_default()
 }
 
 /// `variables` is an object, whose keys are the variables. The subject decides their size, and so
 /// the time that this takes. Also gives the comparisons that decided it, with their values.
-pub async fn evaluate(source: String, variables: Value) -> Result<(bool, Vec<String>), CelError> {
-    blocking(move || with_deep_stack(|| execute(&source, &variables))).await
+pub async fn evaluate(
+    source: String,
+    variables: Value,
+    requests: Option<LazyList>,
+) -> Result<(bool, Vec<String>), CelError> {
+    let parsed = parsed(&source)?;
+    deep_stack::run(move || execute(&source, &parsed, &variables, requests.as_ref())).await
 }
 
 pub fn evaluate_now(source: &str, variables: &Value) -> Result<bool, CelError> {
-    with_deep_stack(|| execute(source, variables)).map(|(holds, _)| holds)
+    let (parsed, source, variables) = (parsed(source)?, source.to_owned(), variables.clone());
+    deep_stack::run_now(move || execute(&source, &parsed, &variables, None)).map(|(holds, _)| holds)
 }
 
 fn nesting(source: &str) -> usize {
@@ -88,6 +85,30 @@ fn nesting(source: &str) -> usize {
         Some(*depth)
     };
     source.chars().scan(0, depth_after).max().unwrap_or(0)
+}
+
+struct Parsed {
+    program: Program,
+    /// Sorted.
+    variables: Vec<String>,
+    time_function: Option<&'static str>,
+}
+
+fn parsed(source: &str) -> Result<Arc<Parsed>, CelError> {
+    static PARSED: Memo<Arc<Parsed>> = Memo::new();
+    let read = |source: &str| {
+        let program = parse(source)?;
+        let references = program.references();
+        let mut variables: Vec<_> = references.variables().into_iter().map(str::to_owned).collect();
+        variables.sort_unstable();
+        let time_function = TIME_FUNCTIONS.into_iter().find(|name| references.has_function(name));
+        drop(references);
+        Ok(Arc::new(Parsed { program, variables, time_function }))
+    };
+    PARSED.get_or_make(source, || {
+        let source = source.to_owned();
+        deep_stack::run_now(move || read(&source))
+    })
 }
 
 fn parse(source: &str) -> Result<Program, CelError> {
@@ -102,49 +123,50 @@ fn parse(source: &str) -> Result<Program, CelError> {
     })
 }
 
-fn compile(source: &str, variables: &[&str]) -> Result<Program, CelError> {
-    let program = parse(source)?;
-    let compact: String = source.split_whitespace().collect();
-    let is_bound = |name: &str| MACROS.iter().any(|it| compact.contains(&format!(".{it}({name},")));
-    let references = program.references();
-    let mut names = references.variables();
-    names.sort_unstable();
-    let is_known = |name: &str| {
-        variables.contains(&name)
-            || TYPES.contains(&name)
-            || name.starts_with('@')
-            || is_bound(name)
-    };
-    if let Some(name) = names.into_iter().find(|name| !is_known(name)) {
-        return Err(CelError::UnknownVariable {
-            name: name.to_owned(),
-            hint: suggest(name, variables.iter().copied()),
-        });
+impl Parsed {
+    fn require_known(&self, source: &str, variables: &[&str]) -> Result<(), CelError> {
+        let compact: String = source.split_whitespace().collect();
+        let is_bound =
+            |name: &str| MACROS.iter().any(|it| compact.contains(&format!(".{it}({name},")));
+        let is_known = |name: &str| {
+            variables.contains(&name)
+                || TYPES.contains(&name)
+                || name.starts_with('@')
+                || is_bound(name)
+        };
+        if let Some(name) = self.variables.iter().find(|name| !is_known(name)) {
+            return Err(CelError::UnknownVariable {
+                name: name.to_owned(),
+                hint: suggest(name, variables.iter().copied()),
+            });
+        }
+        self.time_function.map_or(Ok(()), |name| Err(CelError::NoTime(name)))
     }
-    if let Some(name) = TIME_FUNCTIONS.into_iter().find(|name| references.has_function(name)) {
-        return Err(CelError::NoTime(name));
-    }
-    drop(references);
-    Ok(program)
 }
 
-fn execute(source: &str, variables: &Value) -> Result<(bool, Vec<String>), CelError> {
+fn execute(
+    source: &str,
+    parsed: &Parsed,
+    variables: &Value,
+    requests: Option<&LazyList>,
+) -> Result<(bool, Vec<String>), CelError> {
     let entries = || variables.as_object().into_iter().flatten();
-    let program = compile(source, &entries().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
-    let references = program.references();
+    let program = &parsed.program;
+    parsed.require_known(source, &entries().map(|(name, _)| name.as_str()).collect::<Vec<_>>())?;
     let mut context = Context::with_env(Arc::clone(&STDLIB));
-    for (name, value) in entries().filter(|(name, _)| references.has_variable(name)) {
+    for (name, value) in entries().filter(|(name, _)| parsed.variables.contains(name)) {
         context.add_variable_from_value(name.as_str(), to_cel(value));
     }
+    if let Some(requests) = requests {
+        context.add_variable_as_val(REQUESTS, requests.to_val());
+    }
     match program.execute(&context) {
-        Ok(cel::Value::Bool(true)) => {
-            match super::idle::cause(program.expression(), true, &context) {
-                Some(cause) => Err(CelError::Evaluation { expression: source.to_owned(), cause }),
-                None => Ok((true, Vec::new())),
-            }
-        }
+        Ok(cel::Value::Bool(true)) => match idle::cause(program.expression(), true, &context) {
+            Some(cause) => Err(CelError::Evaluation { expression: source.to_owned(), cause }),
+            None => Ok((true, Vec::new())),
+        },
         Ok(cel::Value::Bool(false)) => {
-            Ok((false, super::compared::values(program.expression(), false, &context)))
+            Ok((false, compared::values(program.expression(), false, &context)))
         }
         Ok(other) => Err(CelError::NotBoolean {
             expression: source.to_owned(),
