@@ -8,7 +8,7 @@ use crate::base::text::one_line;
 use crate::commands::Failure;
 use crate::evidence::run_folder;
 use crate::evidence::run_folder::{RUN_FILE, StoredRun};
-use crate::report::compare::Comparison;
+use crate::report::compare::{Comparison, DatasetChange};
 use crate::report::html;
 use crate::source::Problem;
 use crate::ui;
@@ -51,6 +51,30 @@ pub fn read_run(path: &Path) -> Outcome<StoredRun> {
     newest.ok_or_else(no_run)?.map_err(Failure::setup)
 }
 
+fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| one_line(&cell, 400))).collect();
+    if rows.is_empty() {
+        String::new()
+    } else {
+        ui::table::render(head, rows, console::colors_enabled()) + "\n"
+    }
+}
+
+fn for_people(comparison: &Comparison) -> String {
+    let Comparison { before, after, datasets, .. } = comparison;
+    let changes = comparison
+        .changed()
+        .map(|row| [row.label().to_owned(), row.key.to_string(), row.details()]);
+    format!(
+        "before: {}\n after: {}\n\n{}{}{}\n",
+        one_line(before, 200),
+        one_line(after, 200),
+        table(["Change", "Case", "Details"], changes),
+        table(["Dataset", "Before", "After"], datasets.iter().map(DatasetChange::cells)),
+        comparison.conclusion()
+    )
+}
+
 pub fn run(args: &Args) -> Outcome {
     let comparison = Comparison::new(&read_run(&args.before)?, &read_run(&args.after)?, args.drop)
         .map_err(Failure::setup)?;
@@ -62,26 +86,7 @@ pub fn run(args: &Args) -> Outcome {
             html::comparison::write(&comparison, &mut page).map_err(Failure::Evidence)?;
             ui::to_stdout_as_is(&String::from_utf8_lossy(&page));
         }
-        DocumentFormat::Human => {
-            let rows = comparison.changed().map(|row| {
-                [
-                    row.label().to_owned(),
-                    one_line(&row.key.to_string(), 200),
-                    one_line(&row.details(), 400),
-                ]
-            });
-            let rows: Vec<_> = rows.collect();
-            if !rows.is_empty() {
-                ui::to_stdout(
-                    &(ui::table::render(
-                        ["Change", "Case", "Details"],
-                        rows,
-                        console::colors_enabled(),
-                    ) + "\n"),
-                );
-            }
-            ui::to_stdout(&(comparison.conclusion() + "\n"));
-        }
+        DocumentFormat::Human => ui::to_stdout(&for_people(&comparison)),
     }
     Ok(Exit::passed_if(!comparison.regressed).min(if comparison.undecided > 0 {
         Exit::Inconclusive

@@ -20,6 +20,12 @@ function casesTable(name, cases) {
   return table(name, ["Case", "Change", "Before", "After", "Details"], rows);
 }
 
+/** @param {ComparedDataset[]} datasets */
+function datasetsTable(datasets) {
+  const rows = datasets.map(({ name, sides }) => [name, ...sides.map(({ status, rate }) => [status && element("b", status, `${status} `), rateView(rate)])]);
+  return table("Datasets", ["Dataset", "Before", "After"], rows);
+}
+
 /** @type {Comparison} */
 const comparison = data("compared");
 const [verdict, tone] = comparison.regressed ? ["regressions found", "bad"] : comparison.undecided > 0 ? ["undecided", "warn"] : ["no regression found", "good"];
@@ -28,12 +34,13 @@ const same = comparison.cases.filter((it) => it.change === "same");
 
 document.title = `Agent tests: ${verdict}`;
 Object.assign(byId("verdict"), { textContent: verdict, className: tone });
-byId("runs").textContent = `${comparison.after} against ${comparison.before}`;
+byId("runs").textContent = `Before: ${comparison.before} · After: ${comparison.after}`;
 byId("conclusion").textContent = comparison.conclusion;
 byId("comparison").append(
   element(
     "div",
     "comparison",
+    comparison.datasets.length > 0 && [element("h2", "", "Datasets"), datasetsTable(comparison.datasets)],
     changed.length > 0 && [element("h2", "", "Changes"), casesTable("Changes", changed)],
     same.length > 0 && disclosure("same", element("h2", "", `${count(same.length, "case")} with no change`), () => [casesTable("No change", same)]),
   ),

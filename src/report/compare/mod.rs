@@ -1,5 +1,7 @@
 //! What changed between two runs, and whether a change is more than chance.
 
+mod conduct;
+mod datasets;
 mod scores;
 #[cfg(test)]
 mod simulation;
@@ -10,6 +12,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use self::conduct::Conduct;
+pub use self::datasets::DatasetChange;
 use self::scores::ScoreChange;
 pub use self::suite::SuiteChange;
 use super::markdown::{code, table};
@@ -53,10 +57,8 @@ pub struct Side {
     breach: bool,
     /// Its trials stopped once it was lost.
     stopped_early: bool,
-    tool_sequence: Option<Vec<String>>,
-    /// Means over the attempts.
-    steps: f64,
-    cost_usd: Option<f64>,
+    #[serde(flatten)]
+    conduct: Conduct,
     score: Option<f64>,
     #[serde(skip)]
     scores: Vec<f64>,
@@ -97,18 +99,7 @@ pub struct Comparison {
     /// Only where scores say more than verdicts.
     pub scores: Option<ScoreChange>,
     pub cases: Vec<Row>,
-    /// The rated datasets whose verdict is another. Their rows are among `cases`.
-    datasets: Vec<DatasetChange>,
-}
-
-#[derive(Serialize)]
-struct DatasetChange {
-    #[serde(flatten)]
-    key: CaseKey,
-    before: Status,
-    after: Status,
-    /// It passed and does not now, and chance has no part in that.
-    broken: bool,
+    pub datasets: Vec<DatasetChange>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -121,8 +112,7 @@ pub enum Incomparable {
 
 impl Side {
     fn of(stored: &StoredRun, case: &CaseResult) -> Self {
-        let ((passed, failed), attempts) = (case.tally(), case.attempts.len().max(1) as f64);
-        let evidence = stored.deciding_attempt(case);
+        let (passed, failed) = case.tally();
         Self {
             case_status: case.case_status,
             passed,
@@ -130,10 +120,7 @@ impl Side {
             mode: case.mode,
             breach: case.breach,
             stopped_early: case.trials.as_ref().is_some_and(Trials::stopped_early),
-            tool_sequence: evidence
-                .map(|(_, it)| it.facts.calls.into_iter().map(|call| call.start.tool).collect()),
-            steps: case.step_count as f64 / attempts,
-            cost_usd: case.spend.cost_usd.map(|cost| cost / attempts),
+            conduct: Conduct::of(stored, case),
             score: case.score,
             scores: case.scores(),
             has_partial_credit: case.has_partial_credit(),
@@ -236,11 +223,11 @@ impl Row {
                     .filter(|_| a.has_partial_credit || b.has_partial_credit)
                     .map(|it| format!("{it:.2}"))
             });
-            differ("tools ", &|side| {
-                Some(format!("[{}]", side.tool_sequence.as_ref()?.join(", ")))
+            differ("tools ", &|side| side.conduct.tools());
+            differ("steps ", &|side| {
+                side.conduct.steps.map(|it| ((it * 10.0).round() / 10.0).to_string())
             });
-            differ("steps ", &|side| Some(((side.steps * 10.0).round() / 10.0).to_string()));
-            differ("cost ", &|side| side.cost_usd.map(dollars));
+            differ("cost ", &|side| side.conduct.cost_usd.map(dollars));
         }
         let p_value = match self.change {
             Shift::Regressed | Shift::NotSignificant => self.p_value,
@@ -284,16 +271,12 @@ impl Comparison {
             p_value: None,
             p_of_gain: None,
         });
-        let datasets = after.run.datasets.iter().filter_map(|now| {
-            let then = before.run.datasets.iter().find(|it| it.key == now.key)?;
-            let (key, before, after) = (now.key.clone(), then.case_status, now.case_status);
-            let broken = before == Status::Passed
-                && matches!(after, Status::Failed | Status::Error)
-                && (now.mode != Mode::Live || now.breach);
-            (before != after).then_some(DatasetChange { key, before, after, broken })
-        });
+
         let ids = [before, after].map(|it| it.run.run_id.clone());
-        let it = Self { datasets: datasets.collect(), ..Self::of_rows(rows.collect(), ids, drop)? };
+        let it = Self {
+            datasets: DatasetChange::all(before, after),
+            ..Self::of_rows(rows.collect(), ids, drop)?
+        };
         Ok(Self { regressed: it.regressed || it.datasets.iter().any(|it| it.broken), ..it })
     }
 
@@ -328,7 +311,10 @@ impl Comparison {
         for row in &mut cases {
             row.change = row.classify(p_values.len());
         }
-        cases.sort_by_key(|row| row.change);
+        cases.sort_by(|a, b| {
+            let by_name = || alphanumeric_sort::compare_str(a.key.to_string(), b.key.to_string());
+            a.change.cmp(&b.change).then_with(by_name)
+        });
         Ok(Self {
             format_version: FORMAT_VERSION,
             before,
@@ -370,6 +356,11 @@ impl Comparison {
             kinds.collect::<Vec<_>>().join(", ")
         );
         for DatasetChange { key, before, after, .. } in &self.datasets {
+            let Some((before, after)) =
+                before.zip(*after).filter(|(before, after)| before != after)
+            else {
+                continue;
+            };
             let id = code(&one_line(&key.case_id, 200));
             text += &format!(" The dataset {id} went from {before} to {after}.");
         }
@@ -407,11 +398,17 @@ impl Comparison {
             (false, _) => "undecided",
         };
         let head = format!(
-            "# Agent tests: {verdict}\n\n{} against {}. {}\n",
-            code(&self.after),
+            "# Agent tests: {verdict}\n\nBefore: {}. After: {}.\n\n{}\n",
             code(&self.before),
+            code(&self.after),
             self.conclusion()
         );
-        head + &table("Changes", ["Change", "Case", "Details"], rows)
+        let datasets = self
+            .datasets
+            .iter()
+            .map(DatasetChange::cells)
+            .map(|[name, before, after]| [code(&name), before, after]);
+        head + &table("Datasets", ["Dataset", "Before", "After"], datasets)
+            + &table("Changes", ["Change", "Case", "Details"], rows)
     }
 }
