@@ -149,6 +149,8 @@ pub mod code {
     pub const BUDGET_LIMIT: &str = "budget_limit";
     pub const CANCELLED: &str = "cancelled";
     pub const UNKNOWN: &str = "unknown";
+    /// In a `result_code` assertion it stands for every code.
+    pub const ANY: &str = "any";
     pub const STANDARD: [&str; 8] =
         [OK, FAILED, INVALID_INPUT, APPROVAL_DENIED, STEP_LIMIT, BUDGET_LIMIT, CANCELLED, UNKNOWN];
 }

@@ -35,11 +35,11 @@ pub fn headline(facts: &Facts) -> (String, Option<&Location>) {
             error.location.as_ref(),
         ),
         (None, Some(checked)) => {
-            let not = if checked.negated { "not " } else { "" };
+            let relation = checked.relation();
             let detail = match checked.message.as_ref().filter(|_| !checked.evaluated) {
                 Some(message) => message.clone(),
                 None => format!(
-                    "expected {not}{}, got {}",
+                    "expected {relation}{}, got {}",
                     one_line(&checked.expected.to_string(), 120),
                     one_line(&checked.actual.to_string(), 120)
                 ),
@@ -121,12 +121,12 @@ pub fn render(records: &[Record], facts: &Facts, folder: &str, color: bool) -> S
     let failed: Vec<_> = facts.failed_assertions().collect();
     for checked in failed.iter().take(SHOWN_ASSERTIONS) {
         text += &snippet::render(&title(checked), checked.location.as_ref(), None, color);
-        let not = if checked.negated { "not " } else { "" };
+        let relation = checked.relation();
         text += &format!(
             "\n{}",
             field(
                 "expected",
-                &format!("{not}{}", one_line(&checked.expected.to_string(), VALUE_CHARS)),
+                &format!("{relation}{}", one_line(&checked.expected.to_string(), VALUE_CHARS)),
                 color
             )
         );

@@ -299,11 +299,7 @@ fn model_entry(response: &ModelResponse) -> Entry {
 fn assertion_entry(checked: &Checked) -> Entry {
     let mut lines = Vec::new();
     if !checked.pass {
-        lines.push(format!(
-            "expected: {}{}",
-            if checked.negated { "not " } else { "" },
-            checked.expected
-        ));
+        lines.push(format!("expected: {}{}", checked.relation(), checked.expected));
         lines.push(format!("actual: {}", checked.actual));
     }
     lines.extend(checked.message.clone());

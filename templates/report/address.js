@@ -1,16 +1,20 @@
-// What the reader has chosen, kept in the URL's fragment: #q=word&open=scenario/id&attempt=2.1&beside=1.1
+// What the reader has chosen, kept in the URL's fragment: #q=word&open=scenario/id&attempt=2.1&beside=1.1&requests=2
+// The case that was opened last comes last.
 
 export const FILTERS = ["q", "status", "suite", "tag", "dataset", "variant", "part"];
+
+/** @returns {Choice} */
+export const noChoice = () => ({ attempt: "", beside: "", requests: "" });
 
 /** @returns {Address} */
 export function readAddress() {
   const pairs = new URLSearchParams(location.hash.slice(1));
   /** @type {Map<string, Choice>} */
   const open = new Map();
-  let choice = { attempt: "", beside: "" };
+  let choice = noChoice();
   for (const [name, value] of pairs) {
-    if (name === "open" && value) open.set(value, (choice = { attempt: "", beside: "" }));
-    else if (name === "attempt" || name === "beside") choice[name] = value;
+    if (name === "open" && value) open.set(value, (choice = noChoice()));
+    else if (name === "attempt" || name === "beside" || name === "requests") choice[name] = value;
   }
   return { filters: Object.fromEntries(FILTERS.map((name) => [name, pairs.get(name) ?? ""])), open: pairs.has("open") ? open : null };
 }

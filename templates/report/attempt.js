@@ -74,16 +74,29 @@ function besideControls(shown, others, beside, choose) {
 }
 
 /**
+ * The key of the one that is chosen, else of the one that tells most about the verdict.
  * @param {Case} it
  * @param {Attempt[]} logged
- * @param {Choice} choice
- * @param {(choice: Choice) => void} choose
+ * @param {string} chosen
+ */
+export function shownAttempt(it, logged, chosen) {
+  const attempts = inOrder(logged);
+  const telling = attempts.find((attempt) => attempt.status === it.status && it.status !== "passed") ?? attempts.find((attempt) => attempt.status !== "passed");
+  const shown = attempts.find((attempt) => attemptKey(attempt) === chosen) ?? telling ?? attempts.at(0);
+  return shown ? attemptKey(shown) : "";
+}
+
+/**
+ * @param {Case} it
+ * @param {Attempt[]} logged
+ * @param {Omit<Choice, "requests">} choice
+ * @param {(choice: Omit<Choice, "requests">) => void} choose
  */
 export function caseContent(it, logged, choice, choose) {
   const attempts = inOrder(logged);
   const about = element("p", "quiet", joined([it.place, it.tags.join(", "), attempts.length === 0 && "no attempt to show"]));
-  const telling = attempts.find((attempt) => attempt.status === it.status && it.status !== "passed") ?? attempts.find((attempt) => attempt.status !== "passed");
-  const shown = attempts.find((attempt) => attemptKey(attempt) === choice.attempt) ?? telling ?? attempts[0];
+  const shownKey = shownAttempt(it, attempts, choice.attempt);
+  const shown = attempts.find((attempt) => attemptKey(attempt) === shownKey);
   if (!shown) return element("div", "content", about, it.rerun && commandView("Run it again", it.rerun));
   const strip = attempts.map((attempt) => {
     const label = `${SIGNS[attempt.status]} ${attemptKey(attempt).replace(/\.1$/, "")}`;

@@ -1,10 +1,11 @@
 // The list of cases. It shows what the address says, and each of its controls changes the address.
-import { FILTERS, readAddress, writeAddress } from "./address.js";
-import { caseContent } from "./attempt.js";
+import { FILTERS, noChoice, readAddress, writeAddress } from "./address.js";
+import { caseContent, shownAttempt } from "./attempt.js";
 import { byId, count, data, duration, element, joined, thousands } from "./dom.js";
 import { partsOf } from "./figures.js";
 import { rateBar } from "./rates.js";
-import { excerpt, hasWords, highlight, wordsOf } from "./search.js";
+import { unfoldRequests, unfoldedRequests } from "./requests.js";
+import { attemptsWith, excerpt, hasWords, highlight, wordsOf } from "./search.js";
 
 const PAGE_SIZE = 100;
 const OPENED_FAILURES = 3;
@@ -68,7 +69,23 @@ export class CaseList {
     byId("cases").addEventListener("toggle", () => requestAnimationFrame(() => this.#highlight()), true);
     addEventListener("popstate", () => this.#follow());
     this.#follow();
-    if (readAddress().open) byId("cases").querySelector(".case[open]")?.scrollIntoView({ block: "nearest" });
+    if (readAddress().open) this.#scrollToLastOpened();
+  }
+
+  #scrollToLastOpened() {
+    const shown = new Map([...this.#rows].filter(([, { view }]) => view.isConnected).map(([{ key }, { view }]) => [key, view]));
+    const view = [...this.#open.keys()].flatMap((key) => shown.get(key) ?? []).at(-1);
+    view?.scrollIntoView();
+    view?.querySelector(".request[open] > summary")?.scrollIntoView({ block: "nearest" });
+  }
+
+  /**
+   * @param {string} key
+   * @param {Choice} choice
+   */
+  #openLast(key, choice) {
+    this.#open.delete(key);
+    this.#open.set(key, choice);
   }
 
   /**
@@ -91,7 +108,7 @@ export class CaseList {
 
   /** @param {Listed} listed */
   reveal(listed) {
-    if (!this.#open.has(listed.key)) this.#open.set(listed.key, { attempt: "", beside: "" });
+    this.#openLast(listed.key, this.#open.get(listed.key) ?? noChoice());
     this.#filter({});
     const { view } = this.#row(listed);
     view.querySelector("summary")?.focus();
@@ -101,7 +118,7 @@ export class CaseList {
   #follow() {
     const { filters, open } = readAddress();
     this.#filters = filters;
-    this.#open = open ?? new Map(this.firstFailures.map(({ key }) => [key, { attempt: "", beside: "" }]));
+    this.#open = open ?? new Map(this.firstFailures.map(({ key }) => [key, noChoice()]));
     this.#isTyping = false;
     this.#show();
   }
@@ -154,17 +171,21 @@ export class CaseList {
     const [row, choice] = [this.#row(listed), this.#open.get(listed.key)];
     row.view.querySelector(".excerpt")?.replaceChildren(...excerpt(listed, words));
     row.view.toggleAttribute("open", choice !== undefined);
-    if (choice && row.shows !== JSON.stringify(choice)) {
-      row.shows = JSON.stringify(choice);
+    if (!choice) return row.view;
+    const attempts = data(`case-${listed.index}`);
+    const shown = { attempt: choice.attempt || shownAttempt(listed.it, attemptsWith(listed, attempts, words), ""), beside: choice.beside };
+    if (row.shows !== JSON.stringify(shown)) {
+      row.shows = JSON.stringify(shown);
       const focused = row.view.contains(document.activeElement) && document.activeElement?.getAttribute("data-control");
-      const content = caseContent(listed.it, data(`case-${listed.index}`), choice, (chosen) => {
-        this.#open.set(listed.key, chosen);
+      const content = caseContent(listed.it, attempts, shown, (chosen) => {
+        this.#openLast(listed.key, { ...chosen, requests: "" });
         this.#commit(true);
       });
       row.view.querySelector(":scope > .content")?.remove();
       row.view.append(content);
       if (focused) /** @type {HTMLElement | null} */ (content.querySelector(`[data-control="${focused}"]`))?.focus();
     }
+    unfoldRequests(row.view, choice.requests);
     return row.view;
   }
 
@@ -187,10 +208,17 @@ export class CaseList {
     // `toggle` comes too late to tell the reader's doing from the address's.
     summary.addEventListener("click", (event) => {
       event.preventDefault();
-      if (!this.#open.delete(key)) this.#open.set(key, { attempt: "", beside: "" });
+      if (!this.#open.delete(key)) this.#open.set(key, noChoice());
       this.#commit(false);
     });
     const row = { view: element("details", "case", summary), shows: "" };
+    const noteRequests = () => {
+      const [choice, requests] = [this.#open.get(key), unfoldedRequests(row.view)];
+      if (!choice || choice.requests === requests) return;
+      this.#openLast(key, { ...choice, requests });
+      writeAddress({ filters: this.#filters, open: this.#open }, false);
+    };
+    row.view.addEventListener("toggle", noteRequests, true);
     this.#rows.set(listed, row);
     return row;
   }

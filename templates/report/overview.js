@@ -5,24 +5,36 @@ import { byId, count, disclosure, duration, element, joined, table, thousands } 
 /** @param {{label: string, status: string}[]} results */
 const byStatus = (results) => WORST_FIRST.map((status) => ({ status, number: results.filter((it) => rank(it) === status).length })).filter(({ number }) => number > 0);
 
+/** @param {{status: string, number: number}} part */
+const inWords = ({ status, number }) => (status === "error" ? count(number, "error") : `${thousands(number)} ${status.replace("_", " ")}`);
+
 /**
- * Each case is in one part, so the parts add up to the whole. A dataset with a verdict stands for its rows.
+ * Each result is in one part, so the parts add up to the whole.
+ * @param {{label: string, status: string}[]} results
+ * @param {string} noun
+ */
+const countsView = (results, noun) => [element("b", "", count(results.length, noun)), ...byStatus(results).flatMap((part, index) => [index ? ", " : ": ", element("b", part.status, inWords(part))])];
+
+/**
+ * The header and the filter count the same cases. A dataset with a verdict stands for its rows, which are counted apart.
  * @param {Run} run
  */
 export function showCounts(run) {
-  const judged = [...run.cases.filter((it) => !it.rated), ...(run.datasets ?? []).flatMap((it) => it.verdict ?? [])];
-  const parts = byStatus(judged);
-  const words = parts.map(({ status, number }) => (status === "error" ? count(number, "error") : `${thousands(number)} ${status.replace("_", " ")}`));
-  const whole = count(judged.length, "case");
-  document.title = `Agent tests: ${words.join(", ") || whole}`;
+  const [cases, rows] = [run.cases.filter((it) => !it.rated), run.cases.filter((it) => it.rated)];
+  const datasets = (run.datasets ?? []).flatMap((it) => it.verdict ?? []);
+  const parts = byStatus([...cases, ...datasets]);
+  document.title = `Agent tests: ${parts.map(inWords).join(", ") || "0 cases"}`;
   byId("run-id").textContent = run.id;
-  byId("counts").append(element("b", "", whole), ...parts.flatMap(({ status }, index) => [index ? ", " : ": ", element("b", status, words[index])]));
+  if (cases.length > 0 || datasets.length === 0) byId("counts").append(...countsView(cases, "case"), datasets.length > 0 ? " · " : "");
+  if (datasets.length > 0) byId("counts").append(...countsView(datasets, "dataset"), " (", ...countsView(rows, "row"), ")");
   const spent = run.totals.split("; ").slice(1);
   byId("facts").textContent = joined([...spent, run.passHatK, duration(run.ms), run.interrupted && "interrupted"]);
   for (const { status, number } of parts) byId("shares").appendChild(element("span", status)).style.flexGrow = String(number);
   if (run.cases.some(isFailing)) byId("status").append(new Option("any failure", "failing"));
   for (const { status, number } of byStatus(run.cases)) {
-    byId("status").append(new Option(`${status.replace("_", " ")} (${thousands(number)})`, status));
+    const ofRows = rows.filter((it) => rank(it) === status).length;
+    const counts = rows.length === 0 ? [thousands(number)] : [number > ofRows && count(number - ofRows, "case"), ofRows > 0 && count(ofRows, "row")];
+    byId("status").append(new Option(`${status.replace("_", " ")} (${counts.filter(Boolean).join(", ")})`, status));
   }
 }
 
@@ -57,6 +69,7 @@ export function coverageView({ coverage: { total, covered, details, unregistered
     unregistered.length > 0 && element("b", "warn", `, ${count(unregistered.length, "tool")} not registered`),
   ];
   return disclosure("coverage", summary, () => [
+    element("p", "quiet", "Only cases that passed count here. A tool that ran in a failing case is not covered by it."),
     table("Coverage", ["Tool", "Risk", "Executed", "Calls", "Suites", "Gaps"], rows()),
     unregistered.length > 0 && element("p", "", "Offered to the model, but not registered and so not counted: ", element("code", "", unregistered.join(", "))),
   ]);

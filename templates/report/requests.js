@@ -120,5 +120,25 @@ export function requestView(sent, request) {
     ? [request.api, count(numbers.length, "message") + (fresh.size ? `, ${fresh.size} new` : "") + (dropped.length ? `, ${dropped.length} dropped` : ""), changed.length > 0 && `${changed.join(", ")} changed`]
     : [request.path];
   const title = `Request ${request.number}${request.role === "agent" ? "" : ` of the ${request.role}`} `;
-  return disclosure("request", [title, element("span", "quiet", joined(facts))], () => requestContent(sent, request, last));
+  const view = disclosure("request", [title, element("span", "quiet", joined(facts))], () => requestContent(sent, request, last));
+  view.dataset.number = String(request.number);
+  return view;
+}
+
+/** @param {HTMLElement} caseView */
+const requestsIn = (caseView) => [.../** @type {NodeListOf<HTMLDetailsElement>} */ (caseView.querySelectorAll("details.request"))];
+
+/** @param {HTMLElement} caseView */
+export const unfoldedRequests = (caseView) => requestsIn(caseView).flatMap((it) => (it.open ? it.dataset.number : [])).join("_");
+
+/**
+ * @param {HTMLElement} caseView
+ * @param {string} numbers As `unfoldedRequests` gives them.
+ */
+export function unfoldRequests(caseView, numbers) {
+  const wanted = new Set(numbers.split("_"));
+  const changing = requestsIn(caseView).filter((it) => it.open !== wanted.has(it.dataset.number ?? ""));
+  for (const it of changing) it.open = !it.open;
+  // The browser's own event comes after the page has scrolled, and the content would push the place away.
+  for (const it of changing) it.dispatchEvent(new Event("toggle"));
 }

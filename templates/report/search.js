@@ -13,11 +13,9 @@ export const wordsOf = (query) => (query.toLowerCase().match(/"[^"]+"|[^\s"]+/g)
 
 /**
  * Tools' definitions are left out: the name of one would find every case that is offered it.
- * @param {Listed} listed
+ * @param {Attempt[]} attempts
  */
-function saidIn({ index }) {
-  /** @type {Attempt[]} */
-  const attempts = data(`case-${index}`);
+function saidIn(attempts) {
   const texts = attempts.flatMap(({ description, entries, sent }) => [
     description ?? "",
     ...entries.map(({ title, body = "" }) => `${title} ${body}`),
@@ -35,7 +33,7 @@ function textsOf(listed) {
   const known = caseTexts.get(listed.index);
   if (known) return known;
   const { it } = listed;
-  const { text, prompts } = saidIn(listed);
+  const { text, prompts } = saidIn(data(`case-${listed.index}`));
   for (const id of prompts) if (!promptTexts.has(id)) promptTexts.set(id, data(id).toLowerCase());
   const name = joined([it.package, it.suite, it.variant ? `${it.id} (${it.variant})` : it.id, it.place, it.headline, ...it.tags]).toLowerCase();
   const read = { name, texts: [text.toLowerCase(), ...prompts.map((id) => promptTexts.get(id) ?? "")] };
@@ -54,6 +52,24 @@ export function hasWords(listed, words) {
   });
 }
 
+/**
+ * Those that have most of the words.
+ * @param {Listed} listed
+ * @param {Attempt[]} attempts
+ * @param {string[]} words
+ */
+export function attemptsWith(listed, attempts, words) {
+  if (words.length === 0) return attempts;
+  const { name } = textsOf(listed);
+  const found = attempts.map((attempt) => {
+    const { text, prompts } = saidIn([attempt]);
+    const texts = [text.toLowerCase(), ...prompts.map((id) => promptTexts.get(id) ?? "")];
+    return words.filter((word) => name.includes(word) || texts.some((it) => it.includes(word))).length;
+  });
+  const most = Math.max(...found);
+  return attempts.filter((_, place) => found[place] === most);
+}
+
 /** @param {string} word */
 const patternOf = (word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 
@@ -66,7 +82,7 @@ const patternOf = (word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
 export function excerpt(listed, words) {
   const word = words.find((it) => !textsOf(listed).name.includes(it));
   if (!word) return [];
-  const said = saidIn(listed);
+  const said = saidIn(data(`case-${listed.index}`));
   const text = [said.text, ...said.prompts.map(data)].join("\n");
   const found = new RegExp(patternOf(word), "iu").exec(text);
   if (!found) return [];

@@ -5,7 +5,7 @@ type Child = Node | string | null | undefined | false;
 interface Entry { at: number; kind: string; title: string; body?: string; tone: string; took?: number }
 interface Place { file: string; line: number; pieces: [string, string, string] }
 interface Reason {
-  title: string; message?: string | null; place?: Place | null; negated?: boolean;
+  title: string; message?: string | null; place?: Place | null; relation?: string;
   expected?: string; actual?: string | null; diff?: string | null; cutAt?: number;
 }
 interface Unchecked { id: string; negated: boolean; expected: string; place: Place }
@@ -62,13 +62,15 @@ interface Run {
 }
 
 /** Which attempt an open case shows, and which is beside it. Empty for the one that it opens on, and for none. */
-interface Choice { attempt: string; beside: string }
+/** `requests` has the numbers of those that are unfolded, such as `1_3`. */
+interface Choice { attempt: string; beside: string; requests: string }
 /** `open` is null until the reader has done something. */
 interface Address { filters: Record<string, string>; open: Map<string, Choice> | null }
 
 interface ComparedSide { status: string; rate: Rate }
 interface ComparedCase { name: string; change: string; label: string; details: string; before: ComparedSide | null; after: ComparedSide | null }
-interface Comparison { before: string; after: string; regressed: boolean; undecided: number; conclusion: string; cases: ComparedCase[] }
+interface Comparison { before: string; after: string; regressed: boolean; undecided: number; conclusion: string; cases: ComparedCase[]; datasets: ComparedDataset[] }
+interface ComparedDataset { name: string; sides: { status: string | null; rate: Rate }[] }
 
 interface TrendPoint { cells: string[]; passRate: number | null; interval: [number, number] | null; score: number | null; cost: number | null; ms: number }
 interface Trend { columns: string[]; runs: TrendPoint[]; flakyColumns: string[]; flaky: string[][] }

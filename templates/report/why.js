@@ -11,12 +11,12 @@ function placeView({ file, line, pieces: [before, meant, after] }) {
 }
 
 /** @param {Reason} reason */
-function valuesView({ expected, actual, diff, negated }) {
+function valuesView({ expected, actual, diff, relation = "" }) {
   if (diff) return diffView(diff, ["Expected", "Actual"]);
   if (expected === undefined) return null;
   /** @type {(name: string, text: string) => HTMLElement} */
   const side = (name, text) => element("div", "", element("b", "quiet", name), text ? textBlock(text) : element("i", "quiet", "empty"));
-  return element("div", "values", side(negated ? "Expected not" : "Expected", expected), typeof actual === "string" && side("Actual", actual));
+  return element("div", "values", side(`Expected ${relation}`.trim(), expected), typeof actual === "string" && side("Actual", actual));
 }
 
 /** @param {Reason} reason */
@@ -39,8 +39,6 @@ function uncheckedView(unchecked) {
   const title = "Expected, and not checked because of the error";
   return element("div", "unchecked", element("h4", "", title), table(title, ["Assertion", "Expected", "Where"], rows));
 }
-
-
 
 /** @param {Attempt} attempt */
 export function whyView(attempt) {

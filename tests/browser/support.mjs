@@ -22,6 +22,16 @@ export async function assertShows(locator, ...parts) {
   for (const part of parts) assert.ok(text.includes(part), `"${part}" is not in:\n${text}`);
 }
 
+/** Opens the page's address in a window of its own, in which what `locate` finds must be in sight. */
+export async function assertLinkShows(page, locate) {
+  const viewport = page.viewportSize();
+  const other = await page.context().browser().newPage({ viewport });
+  await other.goto(page.url());
+  const { y, height } = await locate(other).boundingBox();
+  assert.ok(y > -1 && y + height < viewport.height + 1, `${page.url()} has it at ${y}`);
+  await other.close();
+}
+
 export async function unfoldAll(page) {
   await page.evaluate(async () => {
     for (let closed; (closed = document.querySelector("details:not([open])")); ) {

@@ -16,16 +16,16 @@ fn last_page(project: &Project) -> PathBuf {
 }
 
 #[track_caller]
-fn browse_at(project: &Project, page: &Path, check: &str) -> Run {
+fn browse_at(project: &Project, page: &Path, checks: &str) -> Run {
     let driver = repository().join("tests/browser/page.mjs");
-    Run::of(project.program("node").arg(driver).arg(page).arg(check))
+    Run::of(project.program("node").arg(driver).arg(page).args(checks.split(' ')))
         .exits(0)
         .prints("the page works")
 }
 
 #[track_caller]
-fn browse(project: &Project, check: &str) -> Run {
-    browse_at(project, &last_page(project), check)
+fn browse(project: &Project, checks: &str) -> Run {
+    browse_at(project, &last_page(project), checks)
 }
 
 /// Changes the last run's `run.json`, and makes its page again.
@@ -260,7 +260,7 @@ fn requests_read_alike_in_every_api_with_what_is_new_marked() {
 #[test]
 #[ignore = "needs Chromium and playwright-core"]
 fn search_reads_conversations_and_the_address_keeps_what_was_chosen() {
-    browse(&mixed_run().0, "search");
+    browse(&mixed_run().0, "search links theme");
 }
 
 #[test]
@@ -278,8 +278,8 @@ fn trials_are_in_order_and_can_be_put_side_by_side() {
 
 #[test]
 #[ignore = "needs Chromium and playwright-core"]
-fn counts_add_up_and_tables_have_headings() {
-    browse(&mixed_run().0, "overview");
+fn counts_add_up_tables_have_headings_and_a_flaky_case_shows_its_failure() {
+    browse(&mixed_run().0, "overview flaky");
 }
 
 #[test]
@@ -326,6 +326,11 @@ fn a_sweep_lists_its_findings_and_leads_to_their_cases() {
     project.run("sweep --fault stream-cut --fault stream-cut-always").exits(100);
     project.assert_rebuild_changes_nothing();
     browse(&project, "sweep");
+    project.settings(
+        "sweep.waive = [{ rule = 'no-false-success', reason = 'the proxy resumes streams' }]",
+    );
+    project.run("sweep --fault stream-cut").exits(0);
+    browse(&project, "waived");
 }
 
 #[test]
@@ -377,4 +382,81 @@ fn a_comparison_has_the_rates_before_and_after_drawn() {
     let compared = project.run(&format!("compare '{before}' tests/report --message-format html"));
     project.file("compare.html", compared.exits(100).stdout);
     browse_at(&project, &project.root.join("compare.html"), "compare");
+}
+
+#[test]
+#[ignore = "needs Chromium, playwright-core and axe-core"]
+fn a_comparison_with_no_regression_has_its_datasets_and_the_tools_of_every_trial() {
+    let conversations = AtomicUsize::new(0);
+    let stub = Stub::new(move |request| {
+        let is_first = request.last_message()["role"] == "user";
+        if is_first && conversations.fetch_add(1, Ordering::SeqCst) < 6 {
+            stub::tool_call("echo", &json!({}))
+        } else {
+            stub::text("Done.")
+        }
+    });
+    let case =
+        "agent = 'builtin'\ntrials = 4\nobjective = 'Go'\nassertions = [{ type = 'responds' }]";
+    let rows = call("echo", "{ text = '${{ row.text }}' }", IS_OK);
+    let project = Project::new();
+    project
+        .live(&stub)
+        .case("human-live/go", case)
+        .file("tests/ai/fixtures/rows.csv", format!("text\n{}", "a\n".repeat(12)))
+        .case(
+            "capability/qa",
+            &format!("dataset = {{ file = 'rows.csv', min_pass_rate = 0.5 }}\n{rows}"),
+        );
+    project.run("--jobs 1").exits(0);
+    project.run("--jobs 1").exits(0);
+    let before = project.run_folders()[0].display().to_string();
+    let compared = project.run(&format!("compare '{before}' tests/report --message-format html"));
+    project.file("compare.html", compared.exits(0).stdout);
+    browse_at(&project, &project.root.join("compare.html"), "compare-steady");
+}
+
+#[test]
+#[ignore = "needs Chromium, playwright-core and axe-core"]
+fn a_judges_request_is_shown_and_what_is_expected_is_put_in_words() {
+    let judge = Stub::new(|_| stub::text(r#"{"reason": "no rhyme", "pass": false}"#));
+    let case = "agent = 'builtin'\nobjective = 'A poem'\nmocks.llm.default_response = 'Roses are red'\n\
+        assertions = [{ type = 'rubric', value = 'rhymes' }, { type = 'output_contains', value = 'blue' }]";
+    let project = Project::bare();
+    project
+        .live(&judge)
+        .case("scenario/poem", case)
+        .run("")
+        .exits(100)
+        .says("expected: to contain \"blue\"");
+    browse(&project, "judge");
+}
+
+#[test]
+#[ignore = "needs Chromium, playwright-core and axe-core"]
+fn variants_lead_to_their_failures_and_rows_are_counted_apart_from_cases() {
+    let common = "agent = 'builtin'\nobjective = 'go'\n";
+    let rated = "dataset = { file = 'rows.csv', min_pass_rate = 0.9, group_by = 'letter' }\nmatrix.says = ['ab', 'a']\n\
+        mocks.llm.default_response = '${{ matrix.says }}'\nassertions = [{ type = 'output_contains', value = '${{ row.letter }}' }]";
+    let alone = "mocks.llm.default_response = 'no'\nassertions = [{ type = 'output_equals', value = 'yes' }]";
+    let project = Project::bare();
+    project
+        .file("tests/ai/fixtures/rows.csv", format!("letter\n{}", "a\nb\n".repeat(30)))
+        .case("scenario/qa", &format!("{common}{rated}"))
+        .case("scenario/alone", &format!("{common}{alone}"));
+    project.run("").exits(100);
+    browse(&project, "variants");
+}
+
+#[test]
+#[ignore = "needs Chromium, playwright-core and axe-core"]
+fn the_trend_has_charts_and_names_the_flaky_cases() {
+    let project = Project::new();
+    project.case("capability/steady", &passing()).run("").exits(0);
+    project
+        .case("capability/flaky", &format!("retries = 1\n{}", misbehaving("flaky", "")))
+        .run("")
+        .exits(0);
+    project.file("trend.html", project.run("report trend --message-format html").exits(0).stdout);
+    browse_at(&project, &project.root.join("trend.html"), "trend");
 }

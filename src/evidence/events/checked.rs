@@ -48,6 +48,20 @@ pub struct Checked {
 }
 
 impl Checked {
+    /// What stands between "expected" and the value, with a space after each word. Equality needs no word.
+    pub fn relation(&self) -> String {
+        let relation = match self.assertion_type.as_str() {
+            "output_contains" | "file_contains" | "request_contains" => "to contain ",
+            "output_matches" => "to match ",
+            "json_schema" => "to fit ",
+            "semantic_match" => "to mean ",
+            "rubric" => "to meet ",
+            "tokens_under" | "cost_under" | "time_under" => "at most ",
+            _ => "",
+        };
+        format!("{}{relation}", if self.negated { "not " } else { "" })
+    }
+
     /// From 0 to 1, if it was evaluated.
     pub fn score(&self) -> Option<f64> {
         self.evaluated.then(|| self.score.unwrap_or(f64::from(self.pass)))

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { listedIds, texts, unfoldAll } from "../support.mjs";
+import { assertShows, listedIds, texts, unfoldAll } from "../support.mjs";
 
 export default async function (page) {
   assert.equal(await page.innerText("#counts"), "9 cases: 4 failed, 1 error, 1 flaky, 2 passed, 1 skipped");
@@ -9,6 +9,7 @@ export default async function (page) {
   await unfoldAll(page);
   const gaps = (await texts(page, ".coverage td[data-column=Gaps]")).filter(Boolean);
   assert.ok(gaps.length > 0);
+  await assertShows(page.locator(".coverage"), "Only cases that passed count");
   assert.deepEqual(await texts(page, ".coverage > summary .warn"), [`${gaps.join("\n").split("\n").length} gaps in ${gaps.length} tools`]);
 
   const tables = await page.locator("table").all();
