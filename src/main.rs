@@ -1,4 +1,4 @@
-//! `cargo agent-test`, the runner. docs/architecture.md says how the modules fit together.
+//! `cargo agent-test`, the runner. CONTRIBUTING.md says how the modules fit together.
 
 #[cfg(not(unix))]
 compile_error!(

@@ -8,6 +8,7 @@ mod exit;
 mod experiment;
 mod export;
 mod flags;
+mod help;
 mod init;
 mod list;
 mod new;
@@ -88,7 +89,7 @@ enum Command {
     Tools(list::ToolArgs),
     /// Check the set-up and the model endpoint
     Doctor(doctor::Args),
-    /// Set up a package for testing
+    /// Set up a project for testing
     #[command(after_help = "Example:\n  cargo agent-test init --mcp 'mcp-server-filesystem .'")]
     Init(init::Args),
     /// Write a new case
@@ -99,7 +100,7 @@ enum Command {
     Watch(watch::Args),
     /// Run one agent case, and show the conversation as it happens
     Simulate(simulate::Args),
-    /// Show, open, rescore, export, rebuild, merge or clean evidence
+    /// Show, export, rescore, merge or clean stored runs, or show their trend
     Report(report::Args),
     /// List the recordings whose case is gone, or remove them
     Recordings(recordings::Args),
@@ -116,7 +117,7 @@ enum Command {
     Audit(audit::Args),
     /// Call tools with generated arguments, to find crashes and hangs
     Probe(probe::Args),
-    /// Run the passing cases again under faults, to find the bugs that no case is about
+    /// Run the passing cases under faults, to find bugs that no case is about
     #[command(after_help = "Example:\n  cargo agent-test sweep --fault stream-cut --write denied")]
     Sweep(sweep::Args),
     /// Print the JSON Schema of a case file
@@ -133,7 +134,7 @@ impl Cli {
             examples.into_iter().fold(command, clap::Command::after_help).mut_subcommands(renamed)
         }
         let usage = format!("{} watch [OPTIONS] [SUITE] [FILTER]...", program::name());
-        let command = renamed(Self::command().bin_name(program::name()))
+        let command = renamed(help::with_groups(Self::command()).bin_name(program::name()))
             .mut_subcommand("watch", |it| it.override_usage(usage));
         clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(args)?)
     }
