@@ -10,7 +10,7 @@ use crate::support::{Project, Stub};
 #[test]
 fn the_guide_finds_and_fixes_each_bug_and_its_workflow_passes_with_no_key() {
     let stub = Stub::calling("read_note", json!({"path": "shopping.txt"}));
-    let guide = Page::read("guide.md").replacing("https://api.openai.com/v1", &stub.url);
+    let guide = Page::read("docs/guide.md").replacing("https://api.openai.com/v1", &stub.url);
     let project = Project::copy_of("guide");
 
     let expected_exit_codes: [(_, &[i32]); 7] = [
@@ -25,7 +25,7 @@ fn the_guide_finds_and_fixes_each_bug_and_its_workflow_passes_with_no_key() {
     for (heading, exit_codes) in expected_exit_codes {
         assert_eq!(guide.section(heading).follow(&project), exit_codes, "{heading}");
     }
-    assert_eq!(guide.headings()[expected_exit_codes.len()..], ["Where to go next"]);
+    assert_eq!(guide.headings()[1 + expected_exit_codes.len()..], ["In another language"]);
 
     fs::remove_file(project.root.join(".env")).unwrap();
     let workflow = project.read(".github/workflows/agent-tests.yml");

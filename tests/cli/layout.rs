@@ -1,4 +1,4 @@
-//! The rules of docs/architecture.md that the compiler does not hold.
+//! The rules of CONTRIBUTING.md that the compiler does not hold.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -10,7 +10,7 @@ use crate::support::repository;
 
 /// The modules of the layout's table, in its order.
 fn layers() -> Vec<String> {
-    let page = fs::read_to_string(repository().join("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(repository().join("CONTRIBUTING.md")).unwrap();
     let row = Regex::new(r"(?m)^\| `([a-z/]+?)(/|\.rs)` \|").unwrap();
     row.captures_iter(&page).map(|found| found[1].replace('/', "::")).collect()
 }

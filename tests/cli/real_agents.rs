@@ -145,8 +145,9 @@ impl Trial {
     fn new(agent: RealAgent, flags: &'static str) -> Self {
         let (recipe, project) = (Recipe::of(agent.name), Project::bare());
         let page = fs::read_to_string(repository().join("docs/agents.md")).unwrap();
-        let own_files =
-            page.lines().find(|it| it.starts_with("ignored-files") && !flags.contains("--sandbox"));
+        let own_files = page
+            .split('`')
+            .find(|it| it.starts_with("ignored-files") && !flags.contains("--sandbox"));
         project
             .settings("timeout = '2m'")
             .settings(own_files.unwrap_or_default())

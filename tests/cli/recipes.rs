@@ -1,4 +1,4 @@
-//! Each recipe of docs/recipes.md, followed in a copy of its package: it passes, and fails once the page breaks it.
+//! Each recipe of fixtures/recipes/README.md, followed in a copy of its package: it passes, and fails once the page breaks it.
 
 use crate::support::page::Page;
 use crate::support::{Project, repository};
@@ -18,7 +18,7 @@ fn package(name: &str) -> Project {
 }
 
 fn recipe(heading: &str) -> Page {
-    Page::read("recipes.md").section(heading)
+    Page::read("fixtures/recipes/README.md").section(heading)
 }
 
 fn registry_harness() -> String {

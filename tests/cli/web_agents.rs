@@ -9,7 +9,7 @@ use crate::support::{Project, has, not, on_file, repository, row, with};
 
 fn project(program: &str) -> Project {
     let (project, page) =
-        (Project::empty(), Page::read("subjects.md").section("Agents that are services"));
+        (Project::empty(), Page::read("docs/subjects.md").section("Agents that are services"));
     let tools = repository().join("target/tools");
     project.file(
         "agent-test.toml",

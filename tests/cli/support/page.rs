@@ -7,14 +7,11 @@ use snapbox::assert_data_eq;
 
 use super::{Project, repository};
 
-/// The pages that build up a package of their own. The examples of the others run in the demo.
-pub const TUTORIALS: [&str; 2] = ["guide.md", "recipes.md"];
-
 pub struct Page(String);
 
 impl Page {
-    pub fn read(name: &str) -> Self {
-        Self(fs::read_to_string(repository().join("docs").join(name)).unwrap())
+    pub fn read(path: &str) -> Self {
+        Self(fs::read_to_string(repository().join(path)).unwrap())
     }
 
     #[track_caller]
