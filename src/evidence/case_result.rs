@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::assertion_rate::AssertionRate;
 use super::facts::Facts;
-use super::figures::AssertionRate;
 use super::matrix::MatrixName;
 use super::spend::Spend;
 use super::{CaseStart, Mode, Status, Suite};

@@ -1,5 +1,6 @@
 //! What happened, as events. Verdicts, reports and the terminal are all views of them.
 
+pub mod assertion_rate;
 pub mod attempt;
 pub mod case_result;
 pub mod datasets;

@@ -1,7 +1,9 @@
 //! How often `compare` is right, on seeded runs whose true pass rates are known.
 
+use super::conduct::Conduct;
 use super::*;
-use crate::evidence::Suite;
+use crate::evidence::case_result::CaseKey;
+use crate::evidence::{Mode, Status, Suite};
 
 /// 1,000 comparisons of live cases. `side` draws a case's results from its true value before, or after.
 fn compare_all(truths: &[[f64; 2]], mut side: impl FnMut(f64) -> Side) -> Vec<Comparison> {
