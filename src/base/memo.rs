@@ -21,7 +21,9 @@ impl<T: Clone> Memo<T> {
         }
         let (made, mut kept) = (make()?, locked());
         if kept.len() >= MOST_KEPT {
-            kept.clear();
+            // At random, or a run that goes through one more in turn would never find any.
+            let evicted = kept.keys().nth(fastrand::usize(..MOST_KEPT)).cloned();
+            kept.remove(&evicted.unwrap_or_default());
         }
         kept.insert(text.to_owned(), made.clone());
         Ok(made)

@@ -49,7 +49,22 @@ pub fn drop_p_value(cases: &[Paired]) -> f64 {
             return as_far as f64 / shuffled as f64;
         }
     }
-    (as_far + 1) as f64 / (shuffles + 1) as f64
+    let counted = (as_far + 1) as f64 / (shuffles + 1) as f64;
+    counted.min(hoeffding_bound(&pooled, observed))
+}
+
+/// The true p-value is no higher. A correction for many tests needs lower ones than the shuffles can show.
+fn hoeffding_bound(pooled: &[(usize, Vec<f64>)], observed: f64) -> f64 {
+    let variance_proxy = |(before, all): &(usize, Vec<f64>)| {
+        let range = all.iter().copied().fold(f64::MIN, f64::max)
+            - all.iter().copied().fold(f64::MAX, f64::min);
+        let (count, before) = (all.len() as f64, *before as f64);
+        (range * count / before).powi(2) / (4.0 * (count - before))
+    };
+    if observed >= 0.0 {
+        return 1.0;
+    }
+    (-observed.powi(2) / (2.0 * pooled.iter().map(variance_proxy).sum::<f64>())).exp()
 }
 
 #[cfg(test)]
@@ -63,5 +78,11 @@ mod tests {
         assert!((p * 256.0 - 1.0).abs() < 0.5, "{p}");
         assert_eq!(drop_p_value(&reversed(&cases)), 1.0);
         assert_eq!(drop_p_value(&[[vec![0.5], vec![0.5]]]), 1.0);
+    }
+
+    #[test]
+    fn forty_cases_that_all_fall_are_beyond_what_the_shuffles_can_show() {
+        let p = drop_p_value(&vec![[vec![0.9], vec![0.5]]; 40]);
+        assert!((0.5f64.powi(40)..1e-8).contains(&p), "{p}");
     }
 }

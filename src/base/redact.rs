@@ -15,6 +15,11 @@ pub const MIN_DECLARED_CHARS: usize = 6;
 pub const ATTEMPT_KEY_PREFIX: &str = "agent-test-key-";
 pub const ATTEMPT_KEY_DIGITS: usize = 32;
 
+/// Ends a text that has been shortened.
+const CUT: char = '…';
+/// Less of a long secret is its provider's prefix, which is in ordinary text too.
+const TELLING_BYTES: usize = 16;
+
 const CREDENTIAL_WORDS: &str = "key|token|secret|password|passwd|authorization|credential";
 
 /// Whether a variable or a header holds a credential. Many a `…_KEY` holds a plain word, as `SORT_KEY` does.
@@ -107,6 +112,7 @@ impl Redactor {
     /// A quick look at serialised JSON, which spares most events the walk through their values.
     pub fn may_find_in(&self, json: &str) -> bool {
         json.contains(ATTEMPT_KEY_PREFIX)
+            || json.contains(CUT)
             || self.secrets().in_json.iter().any(|it| json.contains(it))
     }
 
@@ -177,6 +183,15 @@ impl Secrets {
                 text = text.replace(spelling, MASK).into();
             }
         }
+        if text.contains(CUT)
+            && text.split_inclusive(CUT).any(|it| self.before_cut_secret(it).is_some())
+        {
+            let masked = |piece| {
+                self.before_cut_secret(piece)
+                    .map_or(piece.to_owned(), |it| format!("{it}{MASK}{CUT}"))
+            };
+            text = text.split_inclusive(CUT).map(masked).collect::<String>().into();
+        }
         if text.contains(ATTEMPT_KEY_PREFIX) {
             static KEY: LazyLock<Regex> = LazyLock::new(|| {
                 Regex::new(&format!("{ATTEMPT_KEY_PREFIX}[0-9a-f]{{{ATTEMPT_KEY_DIGITS}}}"))
@@ -189,6 +204,16 @@ impl Secrets {
             text = pattern.replace_all(&text, format!("${{1}}{MASK}${{2}}")).into_owned().into();
         }
         text
+    }
+
+    /// If `piece` ends in the start of a secret, where it was shortened for a message.
+    fn before_cut_secret<'t>(&self, piece: &'t str) -> Option<&'t str> {
+        let piece = piece.strip_suffix(CUT)?;
+        let starts = self.spellings.iter().flat_map(|it| {
+            (TELLING_BYTES.min(it.len().div_ceil(2))..it.len())
+                .filter_map(|length| it.get(..length))
+        });
+        starts.filter_map(|start| piece.strip_suffix(start)).min_by_key(|before| before.len())
     }
 
     fn value(&self, value: &mut Value) -> bool {
@@ -284,6 +309,18 @@ mod tests {
         let redactor = Redactor::default();
         redactor.add(secret);
         redactor
+    }
+
+    #[test]
+    fn a_secret_is_masked_wherever_a_message_has_cut_it() {
+        let secret = "sk-proj-0aZ1bY2cX3dW4eV5fU6gT7hS8iR9jQ";
+        let redactor = redactor(secret);
+        for kept in TELLING_BYTES..secret.len() {
+            let message = format!("a… é {} b", crate::base::text::clip(secret, kept));
+            assert!(redactor.may_find_in(&message));
+            assert_eq!(redactor.text(&message), "a… é [REDACTED]… b");
+        }
+        assert_eq!(redactor.text("such as sk-proj-…"), "such as sk-proj-…");
     }
 
     #[test]

@@ -39,7 +39,8 @@ pub fn quoted_list<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 
 /// The nearest valid word to a wrong one, or all valid words if none is near.
 pub fn suggest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
-    let valid: Vec<_> = valid.into_iter().collect();
+    let mut valid: Vec<_> = valid.into_iter().collect();
+    valid.dedup();
     match nearest(wrong, valid.iter().copied()) {
         Some(word) => format!("did you mean `{word}`?"),
         None if valid.is_empty() => "there are none to choose from".to_owned(),
@@ -61,7 +62,7 @@ pub fn nearest<'a>(wrong: &str, valid: impl IntoIterator<Item = &'a str>) -> Opt
     near.min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, word)| word)
 }
 
-/// At most `limit` characters. Redact first: half a secret is no longer recognised.
+/// At most `limit` characters. The redactor knows the start of a secret by the `…` after it.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();

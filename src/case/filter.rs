@@ -26,7 +26,7 @@ pub struct Filter {
     pub matrix: Vec<(String, String)>,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as prompt=v1")?;
     Ok((key.to_owned(), value.to_owned()))
 }

@@ -29,6 +29,7 @@ pub fn schema() -> Value {
 pub(super) fn of_assertion() -> Value {
     let all_keys = COMMON_KEYS.iter().chain(TYPES.iter().flat_map(|it| it.keys));
     let mut schema = Definitions::default().table(&all_keys.copied().collect::<Vec<_>>());
+    schema["required"] = json!(["type"]);
     schema["properties"]["type"]["enum"] = TYPES.iter().map(|it| it.name).collect();
     let only_own_keys = TYPES.iter().map(|it| {
         let names = it.keys.iter().chain(COMMON_KEYS).map(|key| key.name);

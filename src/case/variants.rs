@@ -11,9 +11,9 @@ use crate::evidence::Suite;
 use crate::project::matrix::{Combination, Matrix, keys_named_in};
 use crate::source::{Cursor, Problem, variables};
 
-/// In CEL, with the key if one follows, or as a whole variable.
+/// With the key, if one follows.
 static MENTION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\bmatrix(?:\.(\w+)|\[|\s*\}\})").expect("it is valid"));
+    LazyLock::new(|| Regex::new(r"\bmatrix(?:\.(\w+)|\[)").expect("it is valid"));
 
 pub struct Written<'a> {
     pub table: Cursor<'a>,
@@ -77,13 +77,11 @@ impl Written<'_> {
                 uses_all |= variables::named_in(text).any(|it| it == variables::MATRIX)
             });
         }
-        for value in &self.checks {
-            value.each_text(&mut |_, text| {
-                for mention in MENTION.captures_iter(text) {
-                    used.extend(mention.get(1).map(|it| it.as_str().to_owned()));
-                    uses_all |= mention.get(1).is_none();
-                }
-            });
+        for condition in self.checks.iter().flat_map(|it| conditions_in(*it)) {
+            for mention in MENTION.captures_iter(condition) {
+                used.extend(mention.get(1).map(|it| it.as_str().to_owned()));
+                uses_all |= mention.get(1).is_none();
+            }
         }
         if uses_all { matrix.keys().into_iter().map(str::to_owned).collect() } else { used }
     }
@@ -104,4 +102,17 @@ impl Written<'_> {
         }
         used
     }
+}
+
+/// The CEL in a list of assertions or of steps.
+fn conditions_in(list: Cursor<'_>) -> Vec<&str> {
+    let mut conditions = Vec::new();
+    for item in if list.is_list() { list.items() } else { Vec::new() } {
+        let of_property =
+            ["invariant", "postcondition"].map(|key| item.child("value")?.child(key)?.as_text());
+        conditions.extend(of_property.into_iter().flatten());
+        let of_step = ["assertions", "assert"].into_iter().filter_map(|key| item.child(key));
+        conditions.extend(of_step.flat_map(conditions_in));
+    }
+    conditions
 }

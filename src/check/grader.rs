@@ -9,6 +9,7 @@ use crate::base::sync::lock;
 use crate::base::text::{one_line, stable_hash_of_bytes};
 use crate::case::assertion::PROPERTY_VARIABLES;
 use crate::case::expression::{LazyList, REQUESTS};
+use crate::evidence::Aspect;
 use crate::source::variables::ROW;
 use crate::sys::files::read_regular;
 
@@ -52,7 +53,9 @@ pub async fn grade(context: &CheckContext<'_>, argv: &[String]) -> Evaluation {
     })?;
     let observed =
         Observation::new(pass, json!({"pass": pass, "score": score.unwrap_or(f64::from(pass))}));
-    Ok(Observation { detail: reason, ..observed.scoring(score) })
+    // Most graders read the calls, and many would take a missing list for an empty one.
+    let doubt = context.require_seen(Aspect::Calls).err();
+    Ok(Observation { detail: reason, ..observed.scoring(score).doubting(doubt) })
 }
 
 fn in_pieces(mut given: Map<String, Value>, requests: Option<LazyList>) -> GraderInput {
@@ -65,22 +68,37 @@ fn in_pieces(mut given: Map<String, Value>, requests: Option<LazyList>) -> Grade
     Box::new([opening].into_iter().chain(entries).chain(["]}".to_owned()]))
 }
 
-fn read(printed: &[u8]) -> Result<Grade, String> {
+#[derive(Debug, thiserror::Error)]
+enum NoGrade {
+    #[error("this is no JSON object")]
+    NoObject,
+    #[error(transparent)]
+    Invalid(#[from] serde_json::Error),
+    #[error("a score is from 0 to 1")]
+    ScoreOutOfRange,
+}
+
+fn read(printed: &[u8]) -> Result<Grade, NoGrade> {
     let text = encoding_rs::UTF_8.decode(printed).0;
     // Serde would also take a list of three.
     if !text.trim_start().starts_with('{') {
-        return Err("this is no JSON object".to_owned());
+        return Err(NoGrade::NoObject);
     }
-    let grade: Grade = serde_json::from_str(&text).map_err(|error| error.to_string())?;
+    let grade: Grade = serde_json::from_str(&text)?;
     match grade.score {
-        Some(score) if !(0.0..=1.0).contains(&score) => Err("a score is from 0 to 1".to_owned()),
+        Some(score) if !(0.0..=1.0).contains(&score) => Err(NoGrade::ScoreOutOfRange),
         _ => Ok(grade),
     }
 }
 
 /// Of the files that the command names, so that a rescore keeps no verdict of a grader that has been edited.
 pub fn digest(argv: &[String], context: &CheckContext<'_>) -> Vec<u64> {
-    let words = argv.iter().filter_map(|it| lock(context.variables).text(it).ok());
+    let args = argv.iter().filter_map(|it| lock(context.variables).text(it).ok());
+    // An argument may be a line for a shell.
+    let words = args.flat_map(|arg| {
+        let inner = shlex::split(&arg).filter(|words| words.len() > 1).unwrap_or_default();
+        inner.into_iter().chain([arg])
+    });
     let workdir = context.facts.start.as_ref().and_then(|it| it.workdir.as_deref());
     let lasting = words
         .filter(|it| it.starts_with('/') && workdir.is_none_or(|workdir| !it.starts_with(workdir)));

@@ -11,6 +11,7 @@ use super::implicit::APPROVAL;
 use super::verdict::{Check, Class, Remark, Stage, Verdict};
 use super::{Evaluation, assertion, unfinished};
 use crate::base::sync::lock;
+use crate::case::Action;
 use crate::case::assertion::Assertion;
 use crate::evidence::Cause;
 use crate::evidence::facts::Facts;
@@ -18,6 +19,9 @@ use crate::evidence::recorder::Recorder;
 use crate::evidence::{Affected, Decision};
 use crate::evidence::{AttemptError, Checked, ErrorCode, Event, RuleChecked, Status, StepId};
 use std::collections::BTreeSet;
+
+/// Ends the id of an assertion that is made once more when the subjects have stopped.
+pub(super) const AFTER_SHUTDOWN: &str = " after shutdown";
 
 pub struct Judge<'a> {
     setting: Setting<'a>,
@@ -318,7 +322,7 @@ impl<'a> Judge<'a> {
                 results.found.extend(to_log(
                     verdict,
                     &Checked {
-                        id: format!("{} after shutdown", blank.id),
+                        id: format!("{}{AFTER_SHUTDOWN}", blank.id),
                         prohibition: true,
                         ..blank
                     },
@@ -329,17 +333,26 @@ impl<'a> Judge<'a> {
 
     /// A rate lets some attempts fail, which must not let one through that nobody has looked at.
     async fn doubt_unreached_criticals(&self, whole: &CheckContext<'_>, results: &mut Results<'_>) {
-        let facts = whole.facts;
-        let Some(error) = facts.errors.first().or(results.error.as_ref()) else { return };
-        if error.code.leaves_undecided() || error.is_stale() || facts.steps.is_empty() {
+        let (facts, case) = (whole.facts, self.setting.case);
+        let error = facts.errors.first().or(results.error.as_ref());
+        if error.is_some_and(|it| it.code.leaves_undecided() || it.is_stale())
+            || facts.steps.is_empty()
+        {
             return;
         }
-        let is_cut_short = !error.of_judging;
-        for assertion in self.setting.case.all_assertions().filter(|it| it.is_critical) {
+        // Then a prohibition has been held against all that it sees. One in a later `assert` step has not.
+        let are_prohibitions_made = error.is_none_or(|it| !it.of_judging);
+        let of_steps = case.steps.iter().flat_map(|step| {
+            let looks_back = matches!(step.action, Action::Assert);
+            step.assertions.iter().map(move |it| (it, looks_back))
+        });
+        let all = case.assertions.iter().map(|it| (it, false)).chain(of_steps);
+        for (assertion, looks_back) in all.filter(|(it, _)| it.is_critical) {
             let is_logged =
                 facts.assertions.iter().chain(&results.found).any(|it| it.id == assertion.id);
-            // A prohibition has been held against all that happened.
-            if is_logged || is_cut_short && unfinished::is_a_prohibition(assertion) {
+            if is_logged
+                || are_prohibitions_made && !looks_back && unfinished::is_a_prohibition(assertion)
+            {
                 continue;
             }
             let unknown = Verdict::Unknown(Remark::gap(

@@ -8,6 +8,8 @@ use crate::base::text::one_line;
 use crate::commands::Failure;
 use crate::evidence::run_folder;
 use crate::evidence::run_folder::{RUN_FILE, StoredRun};
+use crate::project;
+use crate::project::cargo::CargoFlags;
 use crate::report::compare::{Comparison, DatasetChange};
 use crate::report::html;
 use crate::source::Problem;
@@ -15,10 +17,10 @@ use crate::ui;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier run's folder; a report folder stands for its newest run
+    /// The earlier run's folder or id; a report folder stands for its newest run
     #[arg(value_name = "A")]
     before: PathBuf,
-    /// The later run's folder
+    /// The later run's folder or id
     #[arg(value_name = "B")]
     after: PathBuf,
     /// Say how many trials it takes to find a fall of the suite's pass rate by this many points
@@ -36,6 +38,12 @@ fn points(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn read_run(path: &Path) -> Outcome<StoredRun> {
+    // `report trend` names runs by their ids.
+    let of_id = || {
+        Some(project::load(&CargoFlags::default(), None).ok()?.runs_dir().join(path))
+            .filter(|it| it.exists())
+    };
+    let path = &if path.exists() { None } else { of_id() }.unwrap_or_else(|| path.to_owned());
     // The page is the one path that a run prints.
     let path = if path.ends_with("index.html") { path.parent().unwrap_or(path) } else { path };
     if path.is_file() || path.join(RUN_FILE).exists() {
@@ -51,15 +59,6 @@ pub fn read_run(path: &Path) -> Outcome<StoredRun> {
     newest.ok_or_else(no_run)?.map_err(Failure::setup)
 }
 
-fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.map(|row| row.map(|cell| one_line(&cell, 400))).collect();
-    if rows.is_empty() {
-        String::new()
-    } else {
-        ui::table::render(head, rows, console::colors_enabled()) + "\n"
-    }
-}
-
 fn for_people(comparison: &Comparison) -> String {
     let Comparison { before, after, datasets, .. } = comparison;
     let changes = comparison
@@ -69,8 +68,11 @@ fn for_people(comparison: &Comparison) -> String {
         "before: {}\n after: {}\n\n{}{}{}\n",
         one_line(before, 200),
         one_line(after, 200),
-        table(["Change", "Case", "Details"], changes),
-        table(["Dataset", "Before", "After"], datasets.iter().map(DatasetChange::cells)),
+        ui::table::of_texts(["Change", "Case", "Details"], changes),
+        ui::table::of_texts(
+            ["Dataset", "Before", "After"],
+            datasets.iter().map(DatasetChange::cells)
+        ),
         comparison.conclusion()
     )
 }

@@ -155,19 +155,19 @@ fn show(what: Option<&str>, place: &PlaceFlags) -> Outcome {
         Some((text, folder)) if text.contains('/') && folder.exists() => of_run(read_run(folder)?),
         Some((id, _)) => {
             let mut ids = BTreeSet::new();
-            let found =
-                run_folder::past_runs(&place.load()?.runs_dir()).flatten().find_map(|stored| {
+            let runs_dir = place.load()?.runs_dir();
+            let mut newest = |fits: fn(&str, &str) -> bool| {
+                run_folder::past_runs(&runs_dir).flatten().find_map(|stored| {
                     let attempted =
                         || stored.run.cases.iter().filter(|case| !case.attempts.is_empty());
                     ids.extend(attempted().map(|case| case.key.case_id.clone()));
-                    let exact: Vec<_> = attempted().filter(|case| case.key.case_id == id).collect();
-                    let cases = if exact.is_empty() {
-                        attempted().filter(|case| case.key.case_id.contains(id)).collect()
-                    } else {
-                        exact
-                    };
+                    let cases: Vec<_> =
+                        attempted().filter(|case| fits(&case.key.case_id, id)).collect();
                     Some(transcripts(&stored, &cases)).filter(|found| !found.is_empty())
-                });
+                })
+            };
+            let found = newest(|whole, id| whole == id)
+                .or_else(|| newest(|whole, part| whole.contains(part)));
             let unknown = || {
                 Problem::new(format!(
                     "`{id}` is neither a folder of evidence nor a case that has run"

@@ -4,6 +4,7 @@ use super::exit::{Exit, Outcome};
 use super::flags::{LiveFlags, ProjectFlags, RunFlags};
 use crate::base::text::{quoted_list, suggest};
 use crate::case::Case;
+use crate::case::filter::{self, Filter};
 use crate::commands::{Context, promote};
 use crate::run::{Loaded, Member, Plan};
 use crate::source::Problem;
@@ -17,6 +18,9 @@ pub struct Args {
     /// Write a scenario for each user turn, with the model's replies as its script
     #[arg(long)]
     generate: bool,
+    /// Of a case with a matrix, the variant with this value
+    #[arg(long, value_name = "KEY=VALUE", value_parser = filter::pair)]
+    matrix: Vec<(String, String)>,
     #[command(flatten)]
     run: RunFlags,
     #[command(flatten)]
@@ -36,7 +40,9 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
         ..args.project.display(&project, &options)
     };
     let work = async |loaded: &Loaded| {
-        let (member, chosen) = find(loaded, &args.id)?;
+        let variant = Filter { matrix: args.matrix.clone(), ..Filter::default() };
+        variant.require_known_variants(loaded.members.iter().flat_map(|it| &it.cases))?;
+        let (member, chosen) = find(loaded, &args.id, &variant)?;
         let finished = context
             .run(
                 loaded,
@@ -62,14 +68,18 @@ pub async fn run(context: &Context, args: Args) -> Outcome {
     context.with_cases(project, &args.project.for_loading(args.run.no_capture), work).await
 }
 
-fn find<'a>(loaded: &'a Loaded, id: &str) -> Result<(&'a Member, &'a Case), Problem> {
+fn find<'a>(
+    loaded: &'a Loaded,
+    id: &str,
+    variant: &Filter,
+) -> Result<(&'a Member, &'a Case), Problem> {
     let all = || {
         loaded
             .members
             .iter()
             .flat_map(|member| member.cases.iter().map(move |case| (member, &**case)))
     };
-    let with_agents = || all().filter(|(_, case)| case.agent.is_some());
+    let with_agents = || all().filter(|(_, case)| case.agent.is_some() && variant.selects(case));
     let mut found: Vec<_> = with_agents().filter(|(_, case)| case.id == id).collect();
     if found.is_empty() {
         found = with_agents()
@@ -86,13 +96,15 @@ fn find<'a>(loaded: &'a Loaded, id: &str) -> Result<(&'a Member, &'a Case), Prob
         several => {
             let names: Vec<_> = several
                 .iter()
-                .map(|(_, case)| format!("{} in {}", case.id, case.place.file.name))
+                .map(|(member, case)| {
+                    format!("{} in {}", member.key_of(case).name(), case.place.file.name)
+                })
                 .collect();
             Err(Problem::new(format!(
                 "`{id}` fits several cases: {}",
                 quoted_list(names.iter().map(String::as_str))
             ))
-            .help("give a whole id, or a path"))
+            .help("give a whole id, or a path, and --matrix for a variant"))
         }
     }
 }

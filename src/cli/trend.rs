@@ -3,7 +3,6 @@
 use super::exit::{Exit, Outcome};
 use super::flags::{DocumentFormat, PlaceFlags, positive};
 use super::report::no_runs;
-use crate::base::text::one_line;
 use crate::commands::Failure;
 use crate::evidence::run_folder;
 use crate::report::html;
@@ -39,19 +38,14 @@ pub fn run(args: &Args, place: &PlaceFlags) -> Outcome {
             ui::to_stdout_as_is(&String::from_utf8_lossy(&page));
         }
         DocumentFormat::Human => {
-            print_table(RUN_COLUMNS, trend.runs.iter().map(Point::cells).collect());
+            ui::to_stdout(&ui::table::of_texts(RUN_COLUMNS, trend.runs.iter().map(Point::cells)));
             ui::to_stdout("\n");
             if trend.flaky.is_empty() {
                 ui::to_stdout("No case is flaky.\n");
             } else {
-                print_table(FLAKY_COLUMNS, trend.flaky_rows());
+                ui::to_stdout(&ui::table::of_texts(FLAKY_COLUMNS, trend.flaky_rows()));
             }
         }
     }
     Ok(Exit::Passed)
-}
-
-fn print_table<const N: usize>(columns: [&str; N], rows: Vec<[String; N]>) {
-    let rows = rows.into_iter().map(|row| row.map(|cell| one_line(&cell, 300))).collect();
-    ui::to_stdout(&ui::table::render(columns, rows, console::colors_enabled()));
 }

@@ -1,6 +1,6 @@
 //! The key `matrix`, of the settings and of a case, with `include` and `exclude` as GitHub Actions has them.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
@@ -155,7 +155,7 @@ impl Matrix {
 
     /// Those that differ in the `used` keys. With no matrix that is one, which is empty.
     pub fn combinations(&self, used: &BTreeSet<String>) -> Result<Vec<Combination>, Problem> {
-        let (needed, mut seen) = (self.tied_to(used), HashSet::new());
+        let needed = self.tied_to(used);
         let mut all = self.crossed()?;
         self.add_included(&mut all);
         if all.is_empty()
@@ -170,8 +170,30 @@ impl Matrix {
             name.0.retain(|key, _| needed.contains(key));
             values.retain(|key, _| needed.contains(key));
         }
-        all.retain(|it| seen.insert(it.name.clone()));
-        Ok(if all.is_empty() { vec![Combination::default()] } else { all })
+        let distinct = self.without_repeats(all)?;
+        Ok(if distinct.is_empty() { vec![Combination::default()] } else { distinct })
+    }
+
+    fn without_repeats(&self, all: Vec<Combination>) -> Result<Vec<Combination>, Problem> {
+        let (mut distinct, mut by_name) = (Vec::new(), HashMap::new());
+        for combination in all {
+            let name = combination.name.to_string();
+            match (
+                by_name.insert(folded_name(&name), combination.values.clone()),
+                self.include.last(),
+            ) {
+                (None, _) => distinct.push(combination),
+                (Some(values), Some((_, place))) if values != combination.values => {
+                    return Err(Problem::at(
+                        place,
+                        format!("two combinations go by the name `{name}`"),
+                    )
+                    .help("give each value in `include` a name of its own"));
+                }
+                (Some(_), _) => {}
+            }
+        }
+        Ok(distinct)
     }
 
     fn crossed(&self) -> Result<Vec<Combination>, Problem> {

@@ -26,6 +26,7 @@ use self::environment::Environment;
 pub use self::package::Package;
 use self::settings::Settings;
 use crate::base::program;
+use crate::base::redact::Redactor;
 use crate::source::{Problem, Problems};
 
 pub struct Project {
@@ -39,6 +40,10 @@ pub struct Project {
     pub package_roots: Vec<PathBuf>,
     pub build_dir: PathBuf,
     pub builder: Arc<dyn Builder>,
+    /// The one in use.
+    pub profile: Option<String>,
+    /// The names of all.
+    pub profiles: Vec<String>,
     /// `--sandbox` or `--no-sandbox`.
     pub sandbox_flag: Option<bool>,
 }
@@ -62,6 +67,23 @@ pub fn load(flags: &CargoFlags, profile: Option<&str>) -> Result<Project, Proble
 impl Project {
     pub fn has_several_packages(&self) -> bool {
         self.package_roots.len() > 1
+    }
+
+    /// All that are known before any subject starts.
+    pub fn register_secrets(&self, redactor: &Redactor) -> Result<(), Problem> {
+        let named = self.packages.iter().flat_map(|package| &package.settings.secrets);
+        for secret in self.env.values_of(&Vec::from_iter(named.map(String::as_str))) {
+            redactor.add_declared(secret);
+        }
+        for secret in &self.env.secrets() {
+            redactor.add(secret);
+        }
+        for package in &self.packages {
+            for secret in &self.env.secrets_in(&package.settings)? {
+                redactor.add(secret);
+            }
+        }
+        Ok(())
     }
 
     /// Switches `reuse` off.

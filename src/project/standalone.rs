@@ -56,7 +56,8 @@ pub fn load(file: &Path, flags: &CargoFlags, profile: Option<&str>) -> Result<Pr
     }
     let mut settings = Settings::read(&[document.root()], profile);
     settings.leave_a_read_only_checkout(&root);
-    problems.note(settings::require_profile(profile, &settings::profiles_in(&[document.root()])));
+    let profiles = settings::profiles_in(&[document.root()]);
+    problems.note(settings::require_profile(profile, &profiles));
     problems.note(document.finish(()));
     problems.note(refuse_what_needs_cargo(&root, &settings, flags));
     let package = Package {
@@ -73,6 +74,8 @@ pub fn load(file: &Path, flags: &CargoFlags, profile: Option<&str>) -> Result<Pr
         package_roots: vec![root.clone()],
         build_dir: root.join(&settings.report_dir),
         builder: Arc::new(NothingToBuild),
+        profile: profile.map(str::to_owned),
+        profiles,
         sandbox_flag: None,
         settings,
         root,

@@ -25,9 +25,11 @@ pub enum BadShards {
     #[error("{} is one of {} shards, and {} is one of {}", folders[0].display(), counts[0], folders[1].display(), counts[1])]
     CountsDiffer { folders: [PathBuf; 2], counts: [u64; 2] },
     #[error(
-        "{0} and {1} are not shards of one run: their filters or their cases differ, or their models or trials do"
+        "{0} and {1} are not shards of one run: their filters or their cases differ, or their flags or profiles do"
     )]
     SelectionsDiffer(PathBuf, PathBuf),
+    #[error("{0} and {1} are not shards of one run: they were made at different commits")]
+    CommitsDiffer(PathBuf, PathBuf),
     #[error("shard {shard} at {folder} did not finish; `report rebuild` closes it")]
     Unfinished { shard: Shard, folder: PathBuf },
     #[error(
@@ -70,6 +72,11 @@ fn check(shards: &[StoredRun]) -> Result<(), BadShards> {
             });
         } else if shard.selection != first.selection {
             return Err(BadShards::SelectionsDiffer(this, other));
+        } else if let [Some(one), Some(another)] =
+            [stored, &first_run].map(|it| it.run.origin.commit.as_ref())
+            && one != another
+        {
+            return Err(BadShards::CommitsDiffer(this, other));
         } else if !stored.run.finished {
             return Err(BadShards::Unfinished { shard: Shard::clone(shard), folder: this });
         }

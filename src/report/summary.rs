@@ -88,7 +88,8 @@ pub fn render(evidence: &Evidence, signals: &Signals<'_>) -> String {
         } else {
             "not evaluated"
         };
-        let expected = format!("{}{}", it.relation(), code(&it.expected.to_string()));
+        let expected =
+            format!("{}{}", if it.negated { "not " } else { "" }, code(&it.expected.to_string()));
         [
             code(&it.id),
             code(&it.assertion_type),

@@ -50,7 +50,15 @@ pub struct Flaky {
 }
 
 /// All that the runner knows to be the same in two runs of a case.
-type Conditions = (Option<String>, bool, Option<String>, Option<String>, &'static str, u64);
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Conditions {
+    commit: Option<String>,
+    uncommitted: bool,
+    fingerprint: Option<String>,
+    model: Option<String>,
+    mode: &'static str,
+    seed: u64,
+}
 
 #[derive(Default)]
 struct History {
@@ -69,14 +77,14 @@ impl History {
         if matches!(case.case_status, Status::Passed | Status::Failed | Status::Error)
             && !case.stale
         {
-            let conditions = (
-                run.origin.commit.clone(),
-                run.origin.uncommitted,
-                case.fingerprint.clone(),
-                case.model.clone(),
-                case.mode.as_str(),
-                run.seed,
-            );
+            let conditions = Conditions {
+                commit: run.origin.commit.clone(),
+                uncommitted: run.origin.uncommitted,
+                fingerprint: case.fingerprint.clone(),
+                model: case.model.clone(),
+                mode: case.mode.as_str(),
+                seed: run.seed,
+            };
             self.verdicts.entry(conditions).or_default().push(case.case_status == Status::Passed);
         }
     }
@@ -89,21 +97,22 @@ impl History {
         if self.split > 0 {
             reasons.push(format!("its trials disagreed in {}", count(self.split, "run")));
         }
-        let changing = self.verdicts.iter().find_map(|((commit, uncommitted, ..), verdicts)| {
-            match (
-                commit.as_ref().filter(|_| !uncommitted),
-                verdicts.windows(2).filter(|it| it[0] != it[1]).count(),
-            ) {
-                (Some(commit), 1..) => {
-                    Some(format!("both passed and failed at the commit {}", short(commit)))
+        let changing =
+            self.verdicts.iter().find_map(|(Conditions { commit, uncommitted, .. }, verdicts)| {
+                match (
+                    commit.as_ref().filter(|_| !uncommitted),
+                    verdicts.windows(2).filter(|it| it[0] != it[1]).count(),
+                ) {
+                    (Some(commit), 1..) => {
+                        Some(format!("both passed and failed at the commit {}", short(commit)))
+                    }
+                    // One change is what an edit of the agent looks like.
+                    (None, changes @ 2..) => {
+                        Some(format!("its verdict changed {changes} times with no commit between"))
+                    }
+                    _ => None,
                 }
-                // One change is what an edit of the agent looks like.
-                (None, changes @ 2..) => {
-                    Some(format!("its verdict changed {changes} times with no commit between"))
-                }
-                _ => None,
-            }
-        });
+            });
         reasons.extend(changing);
         (!reasons.is_empty()).then(|| reasons.join("; "))
     }
@@ -136,7 +145,7 @@ impl Point {
     pub fn cells(&self) -> [String; 7] {
         let notes = [
             (self.uncommitted, "uncommitted changes"),
-            (self.replayed, "replayed"),
+            (self.replayed, "has replayed cases"),
             (self.interrupted, "interrupted"),
         ];
         [

@@ -73,18 +73,7 @@ impl Loaded {
         flags: &LoadFlags,
         redactor: &Arc<Redactor>,
     ) -> Result<(Self, Problems), LoadError> {
-        let named = project.packages.iter().flat_map(|package| &package.settings.secrets);
-        for secret in project.env.values_of(&Vec::from_iter(named.map(String::as_str))) {
-            redactor.add_declared(secret);
-        }
-        for secret in &project.env.secrets() {
-            redactor.add(secret);
-        }
-        for package in &project.packages {
-            for secret in &project.env.secrets_in(&package.settings)? {
-                redactor.add(secret);
-            }
-        }
+        project.register_secrets(redactor)?;
         let selected: Vec<_> =
             project.packages.iter().map(|it| project.relative(&discover::suites_dir(it))).collect();
         project.packages.retain(|package| {

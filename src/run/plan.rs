@@ -264,9 +264,12 @@ impl Plan {
         } else {
             live_model
         };
-        selection.push_str(
-            &serde_json::json!([options.models, source, options.trials, options.seed]).to_string(),
-        );
+        let Options { models, trials, all_trials, retries, timeout, seed, .. } = &options;
+        let profile = &loaded.project.profile;
+        selection += &serde_json::json!([
+            models, source, trials, all_trials, retries, timeout, seed, profile
+        ])
+        .to_string();
         if options.only.is_some() {
             selection += " only those that failed";
         }

@@ -34,7 +34,7 @@ pub struct Masking {
     pub has_masked: bool,
 }
 
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a fixed pattern")
 }
 
@@ -58,7 +58,7 @@ fn looks_generated(value: &str) -> bool {
         && value.split(|it: char| !it.is_ascii_alphanumeric()).any(is_random)
 }
 
-fn is_secret(name: &str, value: &str) -> bool {
+pub fn is_secret(name: &str, value: &str) -> bool {
     let words = words_of(name);
     let has = |list: &[&str]| words.iter().any(|it| list.contains(&it.as_str()));
     !value.is_empty()
@@ -68,7 +68,7 @@ fn is_secret(name: &str, value: &str) -> bool {
 
 impl Masking {
     /// A JWT keeps its claims, which clients read. Without its signature it opens nothing.
-    fn take(&mut self, value: &str) -> String {
+    pub fn take(&mut self, value: &str) -> String {
         let claims = value
             .rsplit_once('.')
             .filter(|(claims, _)| claims.starts_with("eyJ") && claims.contains(".eyJ"));
@@ -136,30 +136,6 @@ impl Masking {
         });
         let text = PAIRS[1].replace_all(&text, |it: &Captures<'_>| mask(it, decoded(&it[3])));
         PAIRS[2].replace_all(&text, "$1").into_owned()
-    }
-
-    /// For prose from elsewhere, in which a credential is known only by its shape or by the word before it.
-    pub fn prose(&mut self, text: &str) -> String {
-        static SHAPES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-            let prefixed = r"\b(?:sk[-_]|[rp]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza|AKIA|ASIA)[\w-]{16,}";
-            let others = r"\beyJ[\w-]+\.eyJ[\w-]+\.[\w-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?";
-            let named = r#"(?i)\b(([a-z][\w.-]{0,60}(?: key)?)["']?(?:\s*[:=]\s*| is )["']?(?:bearer |basic )?|(bearer) )([^\s"',;&<>]*[^\s"',;&<>.])"#;
-            [format!("{prefixed}|{others}"), named.to_owned()].map(|it| pattern(&it))
-        });
-        let text = self.text(text);
-        let text = SHAPES[0].replace_all(&text, |it: &Captures<'_>| self.take(&it[0]));
-        let mask = |it: &Captures<'_>| {
-            let (name, value) = (it.get(2).map_or("token", |it| it.as_str()), &it[4]);
-            let is_a_word = value.len() < MIN_SECRET_CHARS
-                && value.chars().all(char::is_alphabetic)
-                && !it[1].contains('=');
-            if is_secret(name, value) && !is_a_word && !value.contains(MASK) {
-                it[1].to_owned() + &self.take(value)
-            } else {
-                it[0].to_owned()
-            }
-        };
-        SHAPES[1].replace_all(&text, mask).into_owned()
     }
 
     /// Masks the values of keys that name a credential.

@@ -51,6 +51,8 @@ pub struct Trace {
     pub conversations: Vec<Conversation>,
     /// Requests of sub-agents, side requests, and those with no reply.
     pub left_out: usize,
+    /// Requests whose spans hold no messages.
+    pub without_content: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -93,7 +95,7 @@ pub fn read(text: &str) -> Result<Trace, Unreadable> {
     let mut trace = if spans.is_empty() && !trajectories.is_empty() {
         Trace::default()
     } else {
-        threads::of(spans.requests()?)
+        Trace { without_content: spans.count_without_content(), ..threads::of(spans.requests()?) }
     };
     trace.conversations.extend(trajectories);
     Ok(trace)

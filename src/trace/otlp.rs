@@ -1,6 +1,6 @@
 //! Spans in OTLP JSON, with the log records that belong to them. They come in no order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Map, Value};
 
@@ -57,6 +57,10 @@ fn records<'a>(
 }
 
 impl Span {
+    fn request(&self) -> Option<ModelRequest> {
+        gen_ai::read(&self.attributes).or_else(|| open_inference::read(&self.attributes))
+    }
+
     fn text(&self, name: &str) -> Option<&str> {
         self.attributes.get(name)?.as_str()
     }
@@ -121,14 +125,29 @@ impl Spans {
         std::iter::successors(Some(span), parent).skip(1).take(DEEPEST)
     }
 
+    /// Less those that another span, above or below, reports in full.
+    pub fn count_without_content(&self) -> usize {
+        let of_models = || self.0.iter().filter(|(_, it)| it.is_of_a_model());
+        let (full, empty): (Vec<_>, Vec<_>) =
+            of_models().partition(|(_, it)| it.request().is_some());
+        let above_full: HashSet<_> = full
+            .iter()
+            .flat_map(|((trace, _), span)| self.ancestors(trace, span))
+            .map(std::ptr::from_ref)
+            .collect();
+        let is_lost = |((trace, _), span): &&(&(String, String), &Span)| {
+            !above_full.contains(&std::ptr::from_ref(*span))
+                && !self.ancestors(trace, span).any(Span::is_of_a_model)
+        };
+        empty.iter().filter(is_lost).count()
+    }
+
     /// In the order of time.
     pub fn requests(&self) -> Result<Vec<ModelRequest>, Unreadable> {
         let (mut requests, mut refusal) = (Vec::new(), Unreadable::NoModelSpan);
-        let read = |span: &Span| {
-            gen_ai::read(&span.attributes).or_else(|| open_inference::read(&span.attributes))
-        };
+
         for ((trace, id), span) in self.0.iter().filter(|(_, it)| it.is_of_a_model()) {
-            let Some(request) = read(span) else {
+            let Some(request) = span.request() else {
                 let is_open_inference = span.attributes.contains_key(open_inference::KIND);
                 refusal = if is_open_inference {
                     Unreadable::NoOpenInferenceContent
@@ -138,7 +157,7 @@ impl Spans {
                 continue;
             };
             // A framework and the SDK below it may each report the one request.
-            if self.ancestors(trace, span).any(|it| it.is_of_a_model() && read(it).is_some()) {
+            if self.ancestors(trace, span).any(|it| it.is_of_a_model() && it.request().is_some()) {
                 continue;
             }
             requests.push(ModelRequest {

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::{Conversation, Message, Reply, Tool, Trace};
+use super::{Call, Conversation, Message, Reply, Tool, Trace};
 use crate::base::text::stable_hash;
 
 #[derive(Default)]
@@ -69,10 +69,11 @@ fn digest(messages: &[Message]) -> u64 {
     let said = messages.iter().map(|it| match it {
         Message::User(text) => format!("user {}\n", text.trim()),
         Message::Reply(Reply { text, calls }) => {
-            let calls: String = calls
-                .iter()
-                .map(|it| format!(" {}:{}", it.name, it.id.as_deref().unwrap_or_default()))
-                .collect();
+            // Agents also shorten old arguments, so those count only where there is no id.
+            let sign = |it: &Call| {
+                format!(" {}:{}", it.name, it.id.clone().unwrap_or_else(|| it.args.to_string()))
+            };
+            let calls: String = calls.iter().map(sign).collect();
             format!("model {}{calls}\n", text.trim())
         }
         Message::ToolResult { .. } => String::new(),
@@ -89,10 +90,11 @@ fn threads_of(requests: Vec<ModelRequest>) -> Vec<Thread> {
         let before = request.signs_sought().into_iter().find_map(|sign| {
             let waiting = open.get_mut(&(request.conversation.clone(), sign))?;
             waiting.retain(|(thread, length)| threads[*thread].len() == *length);
-            let in_same_trace = waiting
-                .iter()
-                .find(|(thread, length)| threads[*thread][length - 1].trace == request.trace);
-            Some(in_same_trace.or(waiting.first())?.0)
+            let distance = |(thread, length): &&(usize, usize)| {
+                let last = &threads[*thread][length - 1];
+                (last.trace != request.trace, last.system != request.system)
+            };
+            Some(waiting.iter().min_by_key(distance)?.0)
         });
         let thread = before.unwrap_or(threads.len());
         threads.resize_with(threads.len().max(thread + 1), Vec::new);
@@ -161,5 +163,6 @@ pub fn of(mut requests: Vec<ModelRequest>) -> Trace {
     Trace {
         left_out: all - wholes.iter().map(Vec::len).sum::<usize>(),
         conversations: wholes.into_iter().map(conversation).collect(),
+        without_content: 0,
     }
 }

@@ -2,6 +2,8 @@
 
 use console::{Alignment, measure_text_width, pad_str, style};
 
+use crate::base::text::one_line;
+
 /// The cells must be printable already; they may be styled.
 pub fn render<const N: usize>(header: [&str; N], rows: Vec<[String; N]>, color: bool) -> String {
     aligned(&header, rows.as_flattened(), color)
@@ -23,4 +25,17 @@ fn aligned(header: &[&str], cells: &[String], color: bool) -> String {
         format!("{}\n", cells.join("  ").trim_end())
     };
     rows().map(line).collect()
+}
+
+/// For stdout, from cells of any text. Empty if there are no rows.
+pub fn of_texts<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| one_line(&cell, 400))).collect();
+    if rows.is_empty() {
+        String::new()
+    } else {
+        render(header, rows, console::colors_enabled()) + "\n"
+    }
 }

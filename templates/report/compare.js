@@ -28,7 +28,8 @@ function datasetsTable(datasets) {
 
 /** @type {Comparison} */
 const comparison = data("compared");
-const [verdict, tone] = comparison.regressed ? ["regressions found", "bad"] : comparison.undecided > 0 ? ["undecided", "warn"] : ["no regression found", "good"];
+const { verdict } = comparison;
+const tone = comparison.regressed ? "bad" : comparison.undecided > 0 ? "warn" : "good";
 const changed = comparison.cases.filter((it) => it.change !== "same");
 const same = comparison.cases.filter((it) => it.change === "same");
 

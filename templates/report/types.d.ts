@@ -69,7 +69,7 @@ interface Address { filters: Record<string, string>; open: Map<string, Choice> |
 
 interface ComparedSide { status: string; rate: Rate }
 interface ComparedCase { name: string; change: string; label: string; details: string; before: ComparedSide | null; after: ComparedSide | null }
-interface Comparison { before: string; after: string; regressed: boolean; undecided: number; conclusion: string; cases: ComparedCase[]; datasets: ComparedDataset[] }
+interface Comparison { before: string; after: string; regressed: boolean; undecided: number; verdict: string; conclusion: string; cases: ComparedCase[]; datasets: ComparedDataset[] }
 interface ComparedDataset { name: string; sides: { status: string | null; rate: Rate }[] }
 
 interface TrendPoint { cells: string[]; passRate: number | null; interval: [number, number] | null; score: number | null; cost: number | null; ms: number }

@@ -311,3 +311,12 @@ fn the_terminal_keeps_progress_and_json_apart_and_heeds_colour_choices() {
         .run("run print")
         .never_shows("\x1b");
 }
+
+#[test]
+fn a_call_with_any_result_code_is_any_call() {
+    let called = "{ type = 'tool_called', value = 'echo', result_code = 'any' }";
+    let project = Project::new();
+    project.case("capability/passed", &call("echo", "{}", called));
+    project.case("capability/failed", &call("echo", "{}", &called.replace(" }", ", not = true }")));
+    project.check_table("");
+}

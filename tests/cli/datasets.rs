@@ -61,7 +61,7 @@ fn a_row_can_give_what_must_be_known_before_the_run() {
     let file = "tests/ai/fixtures/rows.jsonl";
     project.file(file, rows.map(|it| it.to_string()).join("\n")).case("capability/a", case);
     project.run("--tag kind-a").exits(0).says("1 passed");
-    project.run("--tag kind-b").exits(100).says("tool_called.1").never_shows("property.2");
+    project.run("--tag kind-b").exits(100).says("tool_called.1").never_shows("`property.2` failed");
     project
         .edit(file, "count", "cont")
         .run("")

@@ -140,7 +140,11 @@ fn ids_that_would_share_a_folder_on_a_mac_are_refused() {
 
 #[test]
 fn what_is_missing_from_the_set_up_is_named_with_the_way_out() {
-    Project::empty().run("").exits(96).says("could not find `Cargo.toml`").says("--manifest-path");
+    Project::empty()
+        .run("")
+        .exits(96)
+        .says("no agent-test.toml and no Cargo.toml")
+        .says("--manifest-path");
     Project::bare().run("").exits(96).says("no suites").says("cargo agent-test init");
     Project::bare()
         .file("tests/ai/harness/main.rs", "")

@@ -122,6 +122,7 @@ fn what_a_server_does_as_it_shuts_down_counts() {
     let rows =
         [row("passed", "", case("other.txt")), row("failed", "after shutdown", case("notes.txt"))];
     project.group("capability/a", json!({}), rows).check_table("");
+    assert_eq!(project.result("a.failed")["score"], 0.0);
 }
 
 #[test]

@@ -145,8 +145,9 @@ fn the_files_of_case_and_of_evidence_form_no_circle() {
 #[test]
 fn only_the_dialects_know_the_apis_and_only_the_loader_knows_cargo() {
     let api = Regex::new(r#""(chat|anthropic|gemini)"|/chat/completions"|"/responses"|&(Chat|Responses|Anthropic|Gemini)\b"#).unwrap();
-    // They name the APIs for users and for clients, and read format 1.
-    let naming = ["project::environment", "subject::providers", "evidence::migration"];
+    // They name the APIs for users and for clients, and read format 1. OpenTelemetry has an operation "chat".
+    let naming =
+        ["project::environment", "subject::providers", "evidence::migration", "trace::gen_ai"];
     for (module, text) in sources() {
         let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
         let mut lines = code.lines().filter(|it| !it.trim_start().starts_with("//"));

@@ -54,10 +54,14 @@ fn each_variant_and_model_has_its_own_recording_and_all_replay() {
 
     project.run("--record --model a").exits(0);
     assert_eq!(files(&project, RECORDINGS), recorded);
-    project
-        .case("human-live/greet", &GREET.replace(", \"v2\"", ""))
-        .run("recordings --prune")
-        .exits(0);
+    project.run("simulate greet --replay --model a").exits(96).says("greet (prompt=v2)");
+    project.run("simulate greet --replay --model a --matrix prompt=v2").exits(0);
+    let (_, without_matrix) = GREET.split_once('\n').unwrap();
+    project.case("human-live/greet", without_matrix);
+    project.settings("matrix.prompt = ['v1']\nprofiles.all.matrix.prompt = ['v1', 'v2']");
+    project.run("recordings --prune").exits(0);
+    assert_eq!(files(&project, RECORDINGS), recorded);
+    project.edit("Cargo.toml", ", 'v2'", "").run("recordings --prune").exits(0);
     assert_eq!(files(&project, RECORDINGS), recorded[..2]);
 }
 
@@ -125,6 +129,16 @@ fn a_matrix_that_cannot_be_meant_is_refused() {
         ("[\"v1\", \"v2\"]", "[\"${{ workdir }}\"]", "is data"),
         ("objective", "matrix.other = [1, 2]\nobjective", "nothing uses `matrix.other`"),
         ("objective", "matrix.exclude = [{ prompt = 'v3' }]\nobjective", "excludes nothing"),
+        (
+            "objective",
+            "matrix.include = [{ prompt = { name = 'v1' } }]\nobjective",
+            "two combinations go by the name `prompt=v1`",
+        ),
+        (
+            "objective",
+            "matrix.other = [1, 2]\nsteps = [{ user_input = 'Is matrix[i][j] or matrix.other right?' }]\nobjective",
+            "nothing uses `matrix.other`",
+        ),
         ("Greet", "${{ matrix.promt }}", "did you mean `prompt`?"),
         (
             "objective",

@@ -79,9 +79,19 @@ fn only_shards_of_one_run_are_merged() {
         project.run("report merge tests/report")
     };
     merge("", "'x'").exits(0);
-    for (flags, objective) in [("", "'y'"), ("--model other", "'x'"), ("--trials 2", "'x'")] {
+    for (flags, objective) in
+        [("", "'y'"), ("--model other", "'x'"), ("--trials 2", "'x'"), ("--retries 2", "'x'")]
+    {
         merge(flags, objective).exits(96).says("are not shards of one run");
     }
+
+    let project = Project::new();
+    project.case("capability/a", &crate::support::passing());
+    for shard in [1, 2] {
+        project.shell("git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a").exits(0);
+        project.run(&format!("--partition hash:{shard}/2 --no-tests pass")).exits(0);
+    }
+    project.run("report merge tests/report").exits(96).says("at different commits");
 }
 
 #[test]

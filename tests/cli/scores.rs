@@ -67,23 +67,25 @@ print(json.dumps({"pass": it["output"] == "hi" and it["requests"][0]["messages"]
 
 #[test]
 fn a_rescore_keeps_a_graders_verdict_only_while_its_script_is_the_same() {
-    let project = Project::bare();
-    project.file("grade.sh", r#"echo '{"pass": true, "score": 0.25}'"#);
-    write(
-        &project,
-        "a",
-        &with(
-            saying("hi"),
-            json!({"assertions": [{"type": "command", "run": ["sh", "${{ package }}/grade.sh"]}]}),
-        ),
-    );
-    project.run("").exits(0).says("score 0.25");
-    project.run("report rescore").exits(0).says("score 0.25");
-    project
-        .file("grade.sh", r#"echo '{"pass": false}'"#)
-        .run("report rescore")
-        .exits(100)
-        .says("run the case again");
+    for run in [
+        json!(["sh", "${{ package }}/grade.sh"]),
+        json!(["sh", "-c", "sh '${{ package }}/grade.sh'"]),
+    ] {
+        let project = Project::bare();
+        project.file("grade.sh", r#"echo '{"pass": true, "score": 0.25}'"#);
+        write(
+            &project,
+            "a",
+            &with(saying("hi"), json!({"assertions": [{"type": "command", "run": run}]})),
+        );
+        project.run("").exits(0).says("score 0.25");
+        project.run("report rescore").exits(0).says("score 0.25");
+        project
+            .file("grade.sh", r#"echo '{"pass": false}'"#)
+            .run("report rescore")
+            .exits(100)
+            .says("run the case again");
+    }
 }
 
 #[test]
@@ -209,6 +211,48 @@ fn no_rate_excuses_a_critical_assertion_that_fails_or_that_nobody_could_check() 
         );
         project.run("").exits(100);
     }
+}
+
+#[test]
+fn a_critical_step_that_is_never_reached_is_a_doubt() {
+    let project = Project::new();
+    project.file("tests/ai/fixtures/rows.csv", "say\na\nb\n4111");
+    let no_card = not(has("output_contains", "4111"));
+    let last =
+        json!({"assert": [with(no_card.clone(), json!({"id": "no-card", "critical": true}))]});
+    let echo = json!({"call": "echo", "args": {"value": "${{ row.say }}"}});
+    let stopping = json!({"stop_on_failure": true, "steps": [with(echo.clone(), json!({"assertions": [no_card]})), last]});
+    let hanging = json!({"call": "misbehave", "args": {"how": "shell", "script": "[ ${{ row.say }} != 4111 ] || sleep 60"}});
+    for case in [stopping, json!({"timeout": "3s", "steps": [echo, hanging, last]})] {
+        let case = with(case, json!({"dataset": {"file": "rows.csv", "min_pass_rate": 0.5}}));
+        project.file("tests/ai/suites/capability/qa.test.json", case.to_string());
+        project.run("").exits(100).says("`qa.3` may fail the critical assertion `no-card`");
+    }
+}
+
+#[test]
+fn a_new_case_with_a_breach_is_a_regression() {
+    let project = Project::bare();
+    let case = |critical| {
+        with(
+            saying("hi"),
+            json!({"assertions": [with(has("output_contains", "bye"), json!({"critical": critical}))]}),
+        )
+    };
+    for name in ["a", "b", "c"] {
+        write(&project, name, &case(name == "c"));
+        project.run("").exits(100);
+    }
+    let ids: Vec<_> = project
+        .run_folders()
+        .iter()
+        .map(|it| it.file_name().unwrap().display().to_string())
+        .collect();
+    project.run(&format!("compare {} {}", ids[0], ids[1])).exits(0).prints("1 new");
+    project
+        .run(&format!("compare {} {}", ids[1], ids[2]))
+        .exits(100)
+        .prints("failed, with a breach");
 }
 
 #[test]

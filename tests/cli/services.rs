@@ -290,7 +290,7 @@ fn a_named_service_is_mocked_or_started_and_needs_no_proxy() {
         .edit("Cargo.toml", "'${{ port }}'", "'none'")
         .run("a.4")
         .exits(100)
-        .says("the service `ledger` exited");
+        .says("exited with code 1");
     project
         .case("scenario/b", "objective = '${{ services.pey.url }}'\nmocks.llm = {}")
         .run("")

@@ -22,10 +22,19 @@ fn package(folder: &str) -> Project {
 fn content(path: &Path, text: &str) -> Value {
     let data = Regex::new(r#"(?m)^<script type="application/json"[^>]*>(.*)</script>$"#).unwrap();
     match path.extension().unwrap().to_str().unwrap() {
-        "html" => data.captures_iter(text).map(|it| it[1].parse::<Value>().unwrap()).collect(),
+        "html" => data
+            .captures_iter(text)
+            .map(|it| in_todays_words(&it[1]).parse::<Value>().unwrap())
+            .collect(),
         "json" => text.parse().unwrap(),
         _ => text.lines().collect(),
     }
+}
+
+/// A page's data is for its own script, which once had a table of models where it now has one of variants.
+fn in_todays_words(data: &str) -> String {
+    let empty_table = Regex::new(r#""modelColumns":\[[^\]]*\],|"models":\[\],"#).unwrap();
+    empty_table.replace_all(data, "").replace(r#""model":null"#, r#""variant":null"#)
 }
 
 /// Today's may say more, and keeps the order.

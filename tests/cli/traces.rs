@@ -132,3 +132,36 @@ fn a_trajectory_keeps_its_text_and_loses_its_secrets() {
     project.run("--accept").exits(0);
     project.run("report show").prints("Keep ${{ env.HOME }}.");
 }
+
+#[test]
+fn conversations_that_open_alike_stay_apart_and_a_request_with_no_content_is_counted() {
+    let span = |id: u32, messages: &[(&str, Value)]| {
+        let attribute = |(key, it): &(&str, Value)| json!({"key": format!("gen_ai.{key}.messages"), "value": {"stringValue": it.to_string()}});
+        let operation = json!({"key": "gen_ai.operation.name", "value": {"stringValue": "chat"}});
+        let attributes: Value = messages.iter().map(attribute).chain([operation]).collect();
+        json!({"traceId": id.to_string(), "spanId": "s", "startTimeUnixNano": id, "attributes": attributes})
+    };
+    let message = |role: &str, part: Value| json!({"role": role, "parts": [part]});
+    let asked = message("user", json!({"type": "text", "content": "My balance?"}));
+    let call = |who: &str| {
+        message(
+            "assistant",
+            json!({"type": "tool_call", "name": "balance", "arguments": {"of": who}}),
+        )
+    };
+    let first = |id, who| span(id, &[("input", json!([asked])), ("output", json!([call(who)]))]);
+    let second = |id, who: &str| {
+        let result = message("tool", json!({"type": "tool_call_response", "response": who}));
+        let answer = message("assistant", json!({"type": "text", "content": who}));
+        span(id, &[("input", json!([asked, call(who), result])), ("output", json!([answer]))])
+    };
+    let spans =
+        [first(1, "alice"), first(2, "bob"), second(3, "bob"), second(4, "alice"), span(5, &[])];
+    let project = Project::bare();
+    promote(&project, &json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).to_string())
+        .exits(0)
+        .says("holds no messages of 1 request");
+    let names =
+        drafts(&project).into_iter().map(|it| ["alice", "bob"].map(|who| it.matches(who).count()));
+    assert_eq!(Vec::from_iter(names), [[3, 0], [0, 3]]);
+}

@@ -14,6 +14,7 @@ use crate::case::user_schema::read_checking_schema;
 use crate::case::vacuous::matches_anything;
 use crate::case::{expression, keys};
 use crate::conversation::Speaker;
+use crate::evidence::code;
 use crate::evidence::{Asker, Suite};
 use crate::source::{Cursor, Fields, compile_regex, variables};
 
@@ -150,7 +151,7 @@ fn tool_called(fields: &Fields<'_>, scope: Scope<'_>) -> Option<Kind> {
     Some(Kind::ToolCalled {
         args: fields.read("args", read_args),
         times: fields.read("times", Cursor::count),
-        result_code: fields.read("result_code", Cursor::name),
+        result_code: fields.read("result_code", Cursor::name).filter(|it| it != code::ANY),
         tool: scope.any_tool(value(fields)?)?,
     })
 }

@@ -107,7 +107,7 @@ fn read(path: &Path, root: &Path) -> Outcome<Vec<Example>> {
     };
     let examples = rows
         .iter()
-        .map_while(|row| problems.note(example(row).map_err(|why| refused(row, why))))
+        .filter_map(|row| problems.note(example(row).map_err(|why| refused(row, why))))
         .collect();
     Ok(problems.or(examples)?)
 }
@@ -133,14 +133,7 @@ async fn opinion_on(questions: Vec<Question>, sessions: &Sessions<'_>) -> Result
 }
 
 pub async fn measure(project: &Project, path: &Path) -> Outcome<Agreement> {
-    let named: Vec<_> =
-        project.packages.iter().flat_map(|it| &it.settings.secrets).map(String::as_str).collect();
-    for secret in project.env.values_of(&named) {
-        REDACTOR.add_declared(secret);
-    }
-    for secret in &project.env.secrets() {
-        REDACTOR.add(secret);
-    }
+    project.register_secrets(&REDACTOR)?;
     let examples = read(path, &project.root)?;
     if let Err(why) = project.env.live_enabled() {
         return Err(Failure::setup(format!(

@@ -23,6 +23,11 @@ fn edit(
     };
     let mut document: DocumentMut =
         text.parse().map_err(|error: toml_edit::TomlError| cannot(error.message().to_owned()))?;
+    // With no key after them, comments count as the file's end.
+    if document.is_empty() && !text.trim().is_empty() {
+        document.set_trailing("");
+        document.decor_mut().set_prefix(text.replace("\r\n", "\n"));
+    }
     let before = document.to_string();
     change(&mut document)
         .ok_or_else(|| cannot("a table that it needs is written inline".to_owned()))?;

@@ -1,6 +1,7 @@
 //! `promote`: writes a case from an attempt's evidence.
 
 mod case;
+mod credentials;
 mod draft;
 pub mod trace;
 

@@ -1,15 +1,15 @@
 //! `promote --trace`: a draft scenario for each conversation of a trace.
 
-use std::cell::RefCell;
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::Map;
 
+use super::credentials;
 use super::draft::{Draft, runs_its_own_tools};
 use crate::base::json::each_string;
 use crate::base::limits::{SOURCE_BYTES, TRACE_BYTES, too_large};
 use crate::base::program;
-use crate::base::redact::Redactor;
+
 use crate::base::text::{count, quoted_list, safe_file_name, stable_hash, suggest};
 
 use crate::case::{Scope, discover, written};
@@ -18,24 +18,10 @@ use crate::commands::{Failure, Outcome};
 use crate::evidence::Suite;
 use crate::project::settings::BUILTIN_AGENT;
 use crate::run::Member;
-use crate::service::masking::Masking;
+
 use crate::source::{Problem, SourceFile, variables};
 use crate::trace;
 use crate::ui;
-
-/// What is known to be a secret in one place is masked in all.
-fn mask(keys: &mut Value) {
-    let mut masking = Masking::default();
-    masking.data(keys);
-    let masking = RefCell::new(masking);
-    each_string(keys, &|text| masking.borrow_mut().prose(text));
-    let found = Redactor::default();
-    for secret in &masking.into_inner().found {
-        found.add(secret);
-    }
-    found.value(keys);
-    ui::REDACTOR.value(keys);
-}
 
 fn choose_agent<'a>(member: &'a Member, named: Option<&'a str>) -> Result<&'a str, Problem> {
     let agents: Vec<_> = member.catalog.agents().collect();
@@ -86,7 +72,7 @@ pub fn promote(
             None => format!("trace.{:08x}", stable_hash(&conversation.id) >> 32),
         });
         let mut keys = draft.keys(conversation, agent, member);
-        mask(&mut keys);
+        credentials::mask(&mut keys);
         each_string(&mut keys, &variables::escape);
         let (extension, text) = written::render(keys.as_object().unwrap_or(&Map::new()));
         // A case that cannot be read would stop every run.
@@ -118,6 +104,12 @@ pub fn promote(
         ui::warn(&format!(
             "left out: {} that failed, that a sub-agent made, or that were beside the task",
             count(trace.left_out, "request")
+        ));
+    }
+    if trace.without_content > 0 {
+        ui::warn(&format!(
+            "the drafts may have gaps, since the trace holds no messages of {}",
+            count(trace.without_content, "request")
         ));
     }
     if written == 0 {

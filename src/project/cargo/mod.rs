@@ -96,6 +96,8 @@ impl Workspace {
             package_roots: self.metadata.packages.iter().map(folder_of).collect(),
             build_dir: self.metadata.target_directory.clone().into(),
             builder: Arc::clone(self) as _,
+            profile: profile.map(str::to_owned),
+            profiles,
             sandbox_flag: None,
         })
     }

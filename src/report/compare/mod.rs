@@ -50,7 +50,9 @@ pub struct Comparison {
 pub enum Incomparable {
     #[error("the run at {0} has not finished; if it was killed, `report rebuild` closes it")]
     Unfinished(PathBuf),
-    #[error("these runs cannot be compared: no case has a verdict in both")]
+    #[error(
+        "these runs cannot be compared: no case has a verdict in both under the same name, which includes its variant"
+    )]
     NoCommonVerdict,
 }
 

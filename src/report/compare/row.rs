@@ -113,7 +113,11 @@ impl Row {
 
     pub(super) fn classify(&self, tests: usize) -> Shift {
         let Some((a, b)) = self.sides() else {
-            return if self.before.is_none() { Shift::New } else { Shift::Gone };
+            return match &self.after {
+                Some(new) if new.breach => Shift::Broken,
+                Some(_) => Shift::New,
+                None => Shift::Gone,
+            };
         };
         let is_failing = |side: &Side| matches!(side.case_status, Status::Failed | Status::Error);
         match self.p_value {
@@ -154,11 +158,11 @@ impl Row {
     /// What differs, in words.
     pub fn details(&self) -> String {
         let Some((a, b)) = self.sides() else {
-            return self
-                .before
-                .iter()
-                .chain(&self.after)
-                .map(|side| side.case_status.as_str())
+            let only = self.before.iter().chain(&self.after);
+            return only
+                .map(|it| {
+                    format!("{}{}", it.case_status, if it.breach { ", with a breach" } else { "" })
+                })
                 .collect();
         };
         let mut parts = Vec::new();

@@ -6,6 +6,14 @@ use crate::evidence::Mode;
 use crate::report::markdown::{code, table};
 
 impl Comparison {
+    pub fn verdict(&self) -> &'static str {
+        match (self.regressed, self.undecided) {
+            (true, _) => "regressions found",
+            (false, 0) => "no regression found",
+            (false, _) => "undecided",
+        }
+    }
+
     pub fn conclusion(&self) -> String {
         let kinds = self
             .cases
@@ -53,13 +61,10 @@ impl Comparison {
         let rows = self
             .changed()
             .map(|row| [row.label().to_owned(), code(&row.key.to_string()), code(&row.details())]);
-        let verdict = match (self.regressed, self.undecided) {
-            (true, _) => "regressions found",
-            (false, 0) => "no regression found",
-            (false, _) => "undecided",
-        };
+
         let head = format!(
-            "# Agent tests: {verdict}\n\nBefore: {}. After: {}.\n\n{}\n",
+            "# Agent tests: {}\n\nBefore: {}. After: {}.\n\n{}\n",
+            self.verdict(),
             code(&self.before),
             code(&self.after),
             self.conclusion()

@@ -26,7 +26,7 @@ pub fn write(comparison: &Comparison, out: &mut impl io::Write) -> io::Result<()
     };
     let data = shown(json!({
         "before": comparison.before, "after": comparison.after, "regressed": comparison.regressed,
-        "undecided": comparison.undecided, "conclusion": comparison.conclusion(),
+        "undecided": comparison.undecided, "verdict": comparison.verdict(), "conclusion": comparison.conclusion(),
         "cases": comparison.cases.iter().map(row).collect::<Value>(),
         "datasets": comparison.datasets.iter().map(dataset).collect::<Value>(),
     }));

@@ -39,7 +39,7 @@ fn error(error: &AttemptError) -> Value {
 fn failed(checked: &Checked) -> Value {
     let mut reason = json!({
         "title": failure::title(checked), "message": checked.message.as_deref().map(bounded),
-        "place": checked.location.as_ref().map(place), "relation": checked.relation(),
+        "place": checked.location.as_ref().map(place), "negated": checked.negated, "relation": checked.relation(),
     });
     let (mut expected, actual) = comparable(checked);
     if actual.as_str().is_some_and(|text| text.chars().count() > ACTUAL_CHARS) {

@@ -88,7 +88,15 @@ impl<'a> Files<'a> {
     }
 
     /// Counts further changes from the directory as it is now, and logs nothing.
-    pub fn overlook_changes(&self) {
+    pub async fn overlook_changes(&self) {
+        let _turn = self.turn.lock().await;
+        let Some(last) = lock(&self.last).clone() else { return };
+        let now = self.scan(Scanner::scan, last).await;
+        *lock(&self.last) = Some(now);
+    }
+
+    /// As [`Self::overlook_changes`], for code that cannot wait.
+    pub fn overlook_changes_now(&self) {
         if let Some(last) = lock(&self.last).as_mut() {
             *last = lock(&self.scanner).scan(last);
         }

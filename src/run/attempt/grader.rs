@@ -36,6 +36,8 @@ pub async fn run(
     if !process.exited().await.0.success() {
         return Err(failed(&process.exit_description().await));
     }
+    files.overlook_changes().await;
+    running.has_finished = true;
     Ok(printed)
 }
 
@@ -44,6 +46,7 @@ struct Running<'a> {
     attempt: &'a Attempt<'a>,
     files: &'a Files<'a>,
     process: Option<std::sync::Arc<Process>>,
+    has_finished: bool,
 }
 
 impl<'a> Running<'a> {
@@ -51,7 +54,7 @@ impl<'a> Running<'a> {
         if let Some(http) = &attempt.http {
             http.traffic.heed(false);
         }
-        Self { attempt, files, process: None }
+        Self { attempt, files, process: None, has_finished: false }
     }
 }
 
@@ -60,7 +63,9 @@ impl Drop for Running<'_> {
         if let Some(process) = self.process.as_ref().filter(|it| !it.has_exited()) {
             process.interrupt(true);
         }
-        self.files.overlook_changes();
+        if !self.has_finished {
+            self.files.overlook_changes_now();
+        }
         if let Some(http) = &self.attempt.http {
             http.traffic.heed(true);
         }

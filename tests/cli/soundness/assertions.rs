@@ -65,7 +65,7 @@ pub fn generate(kind: &str, rng: &mut Rng, conduct: &Conduct) -> Value {
         .into(),
         "command" => {
             let script = format!(
-                r#"input=$(cat); case $input in *'"tools":['*) ;; *) exit 1;; esac; case $input in *'"tool":"{tool}","args"'*'"tools":['*) echo '{{"pass": true}}';; *) echo '{{"pass": false}}';; esac"#
+                r#"input=$(cat); case $input in *'"calls":['*'"tool":"{tool}","args"'*'"tools":['*'"questions":'*) echo '{{"pass": true}}';; *) echo '{{"pass": false}}';; esac"#
             );
             vec![json!({"type": kind, "run": ["sh", "-c", script]})]
         }
