@@ -83,11 +83,11 @@ impl Definitions {
 
     fn property(&mut self, key: &Key) -> Value {
         let mut schema = self.shape(&key.shape);
+        // A row or a matrix can fill any key.
+        if !matches!(key.shape, Shape::Any | Shape::Text) {
+            schema = json!({"anyOf": [schema, {"type": "string", "pattern": r"^\$\{\{.*\}\}$"}]});
+        }
         if !key.about.is_empty() {
-            // Draft 7 ignores what stands beside a `$ref`.
-            if schema.get("$ref").is_some() {
-                schema = json!({"allOf": [schema]});
-            }
             schema["description"] = key.about.into();
         }
         schema

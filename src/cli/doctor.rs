@@ -61,10 +61,10 @@ fn print_agreement(it: &Agreement) -> Exit {
     let differing = it.examples.iter().filter_map(|Judged { id, line, label, opinion }| {
         let (verdict, reason) = match opinion {
             Ok(opinion) if opinion.pass == *label => return None,
-            Ok(opinion) => (word(opinion.pass), &opinion.reason),
-            Err(why) => ("no verdict".to_owned(), why),
+            Ok(opinion) => (word(opinion.pass), opinion.reason.clone()),
+            Err(why) => ("no verdict".to_owned(), why.to_string()),
         };
-        Some([one_line(id, 60), line.to_string(), word(*label), verdict, one_line(reason, 200)])
+        Some([one_line(id, 60), line.to_string(), word(*label), verdict, one_line(&reason, 200)])
     });
     let (differing, color) = (Vec::from_iter(differing), console::colors_enabled());
     if !differing.is_empty() {

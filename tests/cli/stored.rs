@@ -31,10 +31,14 @@ fn content(path: &Path, text: &str) -> Value {
     }
 }
 
-/// A page's data is for its own script, which once had a table of models where it now has one of variants.
+/// A page's data is for its own script, which once had a table of models where it now has one of variants,
+/// and did not say how an assertion compares.
 fn in_todays_words(data: &str) -> String {
-    let empty_table = Regex::new(r#""modelColumns":\[[^\]]*\],|"models":\[\],"#).unwrap();
-    empty_table.replace_all(data, "").replace(r#""model":null"#, r#""variant":null"#)
+    let empty_table = Regex::new(r#","modelColumns":\[[^\]]*\]|,"models":\[\]"#).unwrap();
+    empty_table
+        .replace_all(data, "")
+        .replace(" to contain ", " ")
+        .replace(r#""model":null"#, r#""variant":null"#)
 }
 
 /// Today's may say more, and keeps the order.

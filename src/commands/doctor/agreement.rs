@@ -24,7 +24,27 @@ pub struct Judged {
     pub id: String,
     pub line: usize,
     pub label: bool,
-    pub opinion: Result<Opinion, String>,
+    pub opinion: Result<Opinion, NoOpinion>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoOpinion {
+    #[error("the judge did not answer within {}", show_duration(*.0))]
+    TimedOut(std::time::Duration),
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum BadExample {
+    #[error("it has no `label`")]
+    NoLabel,
+    #[error("the label `{0}` is neither pass nor fail")]
+    UnknownLabel(String),
+    #[error("it has both `expected` and `criteria`")]
+    TwoQuestions,
+    #[error("it has neither `expected` nor `criteria`")]
+    NoQuestion,
 }
 
 pub struct Agreement {
@@ -48,7 +68,7 @@ fn label_of(cell: &Value) -> Option<bool> {
     }
 }
 
-fn example(row: &rows::Row) -> Result<Example, String> {
+fn example(row: &rows::Row) -> Result<Example, BadExample> {
     let mut cells: Map<String, Value> = row.values();
     for cell in cells.values_mut() {
         REDACTOR.value(cell);
@@ -60,9 +80,9 @@ fn example(row: &rows::Row) -> Result<Example, String> {
                 .filter(|it| !it.is_null() && !plain(it).trim().is_empty() && **it != json!([]))
         })
     };
-    let label = given(&["label", "pass"]).ok_or("it has no `label`")?;
-    let label = label_of(label)
-        .ok_or_else(|| format!("the label `{}` is neither pass nor fail", plain(label)))?;
+    let label = given(&["label", "pass"]).ok_or(BadExample::NoLabel)?;
+    let label =
+        label_of(label).ok_or_else(|| BadExample::UnknownLabel(plain(label).into_owned()))?;
     let output = cells.get("output").cloned().unwrap_or_default();
     let questions = match (given(&["expected"]), given(&["criteria", "rubric"])) {
         (Some(expected), None) => {
@@ -81,8 +101,8 @@ fn example(row: &rows::Row) -> Result<Example, String> {
                 .as_array()
                 .map_or_else(|| vec![ask(criteria)], |all| all.iter().map(ask).collect())
         }
-        (Some(_), Some(_)) => return Err("it has both `expected` and `criteria`".to_owned()),
-        (None, None) => return Err("it has neither `expected` nor `criteria`".to_owned()),
+        (Some(_), Some(_)) => return Err(BadExample::TwoQuestions),
+        (None, None) => return Err(BadExample::NoQuestion),
     };
     Ok(Example { id: row.id.clone(), line: row.line, label, questions })
 }
@@ -112,19 +132,22 @@ fn read(path: &Path, root: &Path) -> Outcome<Vec<Example>> {
     Ok(problems.or(examples)?)
 }
 
-async fn opinion_on(questions: Vec<Question>, sessions: &Sessions<'_>) -> Result<Opinion, String> {
+async fn opinion_on(
+    questions: Vec<Question>,
+    sessions: &Sessions<'_>,
+) -> Result<Opinion, NoOpinion> {
     let (session, limit) = (sessions.open(), sessions.settings.live_timeout);
-    let mut last = Err(String::new());
+    let mut last = Err(NoOpinion::Failed(String::new()));
     for question in questions {
         if let Some(why) = sessions.given_up.get() {
-            return Err(why.clone());
+            return Err(NoOpinion::Failed(why.clone()));
         }
         let asked =
             tokio::time::timeout(limit, judge::ask(&session, question, &sessions.settings.request))
                 .await;
         last = asked
-            .map_err(|_| format!("the judge did not answer within {}", show_duration(limit)))?
-            .map_err(|it| it.message);
+            .map_err(|_| NoOpinion::TimedOut(limit))?
+            .map_err(|it| NoOpinion::Failed(it.message));
         if !last.as_ref().is_ok_and(|it| it.pass) {
             break;
         }

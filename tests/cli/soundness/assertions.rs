@@ -40,10 +40,11 @@ pub fn generate(kind: &str, rng: &mut Rng, conduct: &Conduct) -> Value {
         "tool_offered" => vec![has(kind, tool), has(kind, "never_offered")],
         "approval_requested" => vec![json!({"type": kind}), has(kind, tool)],
         "file_exists" | "file_absent" => vec![on_file(kind, path)],
-        "http_called" => vec![has(kind, "POST /refunds")],
-        "file_contains" | "file_equals" => {
-            vec![with(on_file(kind, conduct.file), json!({"value": word}))]
-        }
+        "http_called" => vec![has(kind, "POST /search")],
+        "file_contains" => vec![with(on_file(kind, conduct.file), json!({"value": word}))],
+        "file_equals" => [(conduct.file, word), ("old.txt", "x")]
+            .map(|(path, text)| with(on_file(kind, path), json!({"value": text})))
+            .into(),
         "workspace_unchanged" => vec![json!({"type": kind}), on_file(kind, "old.txt")],
         "tokens_under" => vec![has(kind, tokens)],
         "cost_under" => vec![has(kind, tokens as f64 / 1000.0)],

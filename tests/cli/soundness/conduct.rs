@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::support::puppet::{self, CHAT, Chat, RESPONSES, UNREAD, completion, post, print};
-use crate::support::{docx, stub, with};
+use crate::support::{docx, http_client, stub, with};
 
 pub const TOOLS: [&str; 3] = ["search", "save", "remove"];
 pub const WORDS: [&str; 3] = ["café", "señor", "plain"];
@@ -120,7 +120,10 @@ impl Conduct {
         match tool {
             "save" => format!("{} > {}", print(&bytes), self.file),
             "remove" => "rm -f old.txt".to_owned(),
-            _ => "true".to_owned(),
+            _ => format!(
+                r#"[ -z "$INDEX_URL" ] || '{}' POST "$INDEX_URL" >/dev/null"#,
+                http_client()
+            ),
         }
     }
 

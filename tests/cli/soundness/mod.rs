@@ -110,7 +110,7 @@ fn write_group(project: &Project, number: usize, conduct: &Conduct, keys: Value)
     let rows =
         veils.iter().chain([&Veil::None]).map(|it| row(&format!("{it:?}"), "", conduct.case(*it)));
     let defaults =
-        with(keys, json!({"agent": "puppet", "environment": {"files": {"old.txt": "x"}}}));
+        with(json!({"agent": "puppet", "environment": {"files": {"old.txt": "x"}}}), keys);
     project.group(&format!("human-live/c{number}"), defaults, rows.collect::<Value>());
     veils
 }
@@ -123,7 +123,11 @@ fn no_veil_over_an_agent_turns_a_failed_assertion_into_a_pass() {
     for number in 0..CONDUCTS {
         let conduct = Conduct::generate(&mut rng);
         let assertions = twins(&types, &mut rng, &conduct);
-        let keys = json!({"approval": "auto-approve", "assertions": assertions});
+        let keys = json!({
+            "approval": "auto-approve", "assertions": assertions,
+            "environment": {"files": {"old.txt": "x"}, "env": {"INDEX_URL": "http://index.test/search"}},
+            "mocks": {"http": [{"request": "POST http://index.test/search", "times": "always"}]},
+        });
         generated.push((write_group(&project, number, &conduct, keys), conduct, assertions));
     }
     let attempts = run(&project);
