@@ -518,6 +518,9 @@ impl Planner<'_> {
                 .filter(|_| has_own_cap),
         );
         let prices = &planned.launcher.package.settings.prices;
+        if planned.model.as_ref().is_some_and(|it| !prices.contains_key(it)) {
+            price::load_list();
+        }
         for model in priced
             .into_iter()
             .filter(|model| price::cost(prices, model, Usage::default(), None).is_none())

@@ -42,7 +42,7 @@ impl PackageLauncher {
             let mut folder = Workdir::create(&self.project.root, false).ok()?;
             folder.is_kept = true;
             let sandbox = Sandbox::new(&plan, &folder.path);
-            sandbox.make_folders().ok()?;
+
             Some(Confined { sandbox, folder })
         };
         self.reuse.confined.get_or_init(make).as_ref()

@@ -45,7 +45,7 @@ pub async fn survey(launcher: &Arc<PackageLauncher>, problems: &mut Problems) ->
         let directory =
             Workdir::create(&launcher.project.root, plan.is_some()).map_err(Problem::new)?;
         let sandbox = plan.map(|plan| Sandbox::new(&plan, &directory.path));
-        sandbox.iter().try_for_each(Sandbox::make_folders).map_err(Problem::new)?;
+
         Ok::<_, Problem>((directory, sandbox))
     };
     let Some((directory, sandbox)) = problems.note(prepare()) else {

@@ -24,6 +24,9 @@ pub fn remove(root: &Path) {
                 let _ = fs::remove_file(path);
                 continue;
             }
+            if fs::remove_dir(&path).is_ok() {
+                continue;
+            }
             unlock(&path);
             if folder == root {
                 folders.push(path);
@@ -31,7 +34,9 @@ pub fn remove(root: &Path) {
                 folders.extend(free_names.next().filter(|moved| fs::rename(path, moved).is_ok()));
             }
         }
-        let _ = fs::remove_dir(folder);
+        if folder != root {
+            let _ = fs::remove_dir(folder);
+        }
     }
     let _ = fs::remove_dir(root);
 }

@@ -20,6 +20,8 @@ fn package(folder: &str) -> Project {
 
 /// What a file says. The page's script and style are today's, and not its data.
 fn content(path: &Path, text: &str) -> Value {
+    // A failure now also says how its assertion compares.
+    let text = &text.replace(" to contain ", " ");
     let data = Regex::new(r#"(?m)^<script type="application/json"[^>]*>(.*)</script>$"#).unwrap();
     match path.extension().unwrap().to_str().unwrap() {
         "html" => data
@@ -31,14 +33,10 @@ fn content(path: &Path, text: &str) -> Value {
     }
 }
 
-/// A page's data is for its own script, which once had a table of models where it now has one of variants,
-/// and did not say how an assertion compares.
+/// A page's data is for its own script, which once had a table of models where it now has one of variants.
 fn in_todays_words(data: &str) -> String {
     let empty_table = Regex::new(r#","modelColumns":\[[^\]]*\]|,"models":\[\]"#).unwrap();
-    empty_table
-        .replace_all(data, "")
-        .replace(" to contain ", " ")
-        .replace(r#""model":null"#, r#""variant":null"#)
+    empty_table.replace_all(data, "").replace(r#""model":null"#, r#""variant":null"#)
 }
 
 /// Today's may say more, and keeps the order.

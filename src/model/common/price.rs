@@ -68,6 +68,11 @@ pub fn cost(
     (total > 0.0 || !is_billed_otherwise()).then_some(total)
 }
 
+/// Else the first reply would load it, and every attempt beside that one would wait in its own time.
+pub fn load_list() {
+    let _ = genai_prices::Calculator::bundled();
+}
+
 fn listed_price(
     model: &str,
     usage: &genai_prices::Usage,

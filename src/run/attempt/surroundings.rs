@@ -37,7 +37,11 @@ impl<'a> Surroundings<'a> {
         let (subjects, surroundings) = (self.subjects, &self.case.surroundings);
         let in_case = |error: AttemptError| error.at(&self.case.place);
 
-        if let Some(sandbox) = &subjects.sandbox {
+        // Hooks and services run outside the sandbox, and may fill the subjects' home.
+        let has_own_programs = !surroundings.before.is_empty()
+            || !surroundings.after.is_empty()
+            || self.attempt.http.is_some();
+        if let Some(sandbox) = subjects.sandbox.as_ref().filter(|_| has_own_programs) {
             sandbox.make_folders()?;
         }
         // Any setting or hook may name `group_dir`.

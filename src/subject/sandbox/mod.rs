@@ -6,12 +6,13 @@ mod toolchain;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
 pub use self::allowed::Allowed;
 use self::readable::Readable;
 use super::PackageLauncher;
+use crate::base::sync::lock;
 use crate::evidence::{AttemptError, SandboxInForce};
 use crate::project::sandbox::{Host, SandboxPath, SandboxSetting};
 use crate::project::settings::McpTransport;
@@ -187,6 +188,7 @@ pub struct Sandbox {
     pub allowed: Arc<Allowed>,
     namespace: Arc<Namespace>,
     has_ports_of_hooks: AtomicBool,
+    has_folders: Mutex<bool>,
 }
 
 impl Sandbox {
@@ -200,6 +202,7 @@ impl Sandbox {
             allowed: Arc::new(allowed),
             namespace: Arc::default(),
             has_ports_of_hooks: false.into(),
+            has_folders: false.into(),
         }
     }
 
@@ -220,7 +223,12 @@ impl Sandbox {
         workdir::scratch_of(&self.workdir).join(".tmp")
     }
 
+    /// Only for the first program that starts, since many an attempt has none.
     pub fn make_folders(&self) -> io::Result<()> {
+        let mut has_folders = lock(&self.has_folders);
+        if std::mem::replace(&mut has_folders, true) {
+            return Ok(());
+        }
         workdir::restore(&workdir::scratch_of(&self.workdir))?;
         let xdg = XDG_FOLDERS.map(|(_, name)| self.home().join(name));
         [self.home(), self.temp_dir()]
@@ -258,6 +266,7 @@ impl Sandbox {
         launch: &mut Launch,
         is_reached: bool,
     ) -> Result<(), AttemptError> {
+        self.make_folders()?;
         let network = if is_reached && !self.plan.lists_hosts() {
             sandbox::network_for(self.plan.network == Network::Open, true)?
         } else {
