@@ -5,6 +5,7 @@
 
 #[path = "../../tests/cli/support/bomb.rs"]
 mod bomb;
+mod build;
 mod endpoint;
 mod floor;
 mod latency;
@@ -17,7 +18,7 @@ mod usage;
 
 use std::time::Duration;
 
-use package::{Package, REPOSITORY};
+use package::Package;
 use usage::Usage;
 
 const CAPABILITY: &str = "steps = [{ call = 'echo', args.value = 'hi', assertions = [{ type = 'output_equals', value = 'hi' }] }]\n";
@@ -126,14 +127,10 @@ fn main() {
         soak::run();
     }
     if is_named("library") {
-        let manifest = format!("{REPOSITORY}/Cargo.toml");
-        print_row(
-            "library",
-            cold(&["build", "--no-default-features", "--manifest-path", &manifest]),
-        );
+        print_row("library", build::library());
     }
     if is_named("install") {
-        print_row("install", cold(&["install", "--path", REPOSITORY, "--root", "."]));
+        print_row("install", build::install());
     }
 }
 
@@ -196,12 +193,6 @@ fn cost_of_watching() {
 
 fn print_row(name: &str, Usage { wall, cpu, rss_mib, evidence_kib }: Usage) {
     println!("{name:<20}{wall:>9.3}{cpu:>9.2}{rss_mib:>10.0}{evidence_kib:>14}");
-}
-
-/// Cargo with nothing built, and the sources already downloaded.
-fn cold(args: &[&str]) -> Usage {
-    let command = [&[env!("CARGO")], args, &["--locked", "--target-dir", "target"]].concat();
-    Usage::of(&command, tempfile::tempdir().unwrap().path(), 0)
 }
 
 fn scenario_of(model_calls: usize) -> String {

@@ -87,11 +87,13 @@ impl Reply {
     /// write the opening tag for them.
     pub fn separate_thinking(&mut self) {
         let text = self.message.text();
-        let (thought, answer) = match (text.trim_start().strip_prefix("<think>"), text.split_once("</think>")) {
+        // In backticks it is what the answer is about.
+        let is_quoted = |before: &str, after: &str| before.ends_with('`') && after.starts_with('`');
+        let (thought, answer) =
+            match (text.trim_start().strip_prefix("<think>"), text.split_once("</think>")) {
                 (Some(rest), _) => rest.split_once("</think>").unwrap_or((rest, "")),
                 (None, Some((thought, answer)))
-                    // In backticks it is what the answer is about.
-if !thought.contains("<think>") && !(thought.ends_with('`') && answer.starts_with('`')) =>
+                    if !thought.contains("<think>") && !is_quoted(thought, answer) =>
                 {
                     (thought, answer)
                 }

@@ -18,7 +18,9 @@ impl Cancellation {
 
     pub(super) fn cancel(&self) {
         let (_, waiting) = std::mem::replace(&mut *lock(&self.0), (true, Vec::new()));
-        waiting.into_iter().for_each(Waker::wake);
+        for waker in waiting {
+            waker.wake();
+        }
     }
 }
 

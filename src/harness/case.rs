@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::context::{Context, read_reply};
+use super::expect::Assertion;
 use super::failure::Failure;
 use super::link::Pending;
 use super::panics::source_line;
@@ -69,12 +70,18 @@ impl Test {
         self.link().ask(ask, |reply| read_reply(reply).map(Answer))
     }
 
-    /// Evaluates an assertion of [`expect`](crate::expect), or one written as in a JSON case file, on all that has happened so far.
+    /// Evaluates an assertion of [`expect`](crate::expect), as [`Self::check`] does.
+    #[track_caller]
+    pub fn assert<Kind>(&self, assertion: Assertion<Kind>) -> Pending<bool> {
+        self.check(assertion.into())
+    }
+
+    /// Evaluates an assertion, written as in a JSON case file, on all that has happened so far.
     ///
     /// If it does not hold, the case fails when it ends. The answer says whether it held.
     #[track_caller]
-    pub fn check(&self, assertion: impl Into<Value>) -> Pending<bool> {
-        let ask = Ask::Check { assertion: assertion.into(), at: source_line(Location::caller()) };
+    pub fn check(&self, assertion: Value) -> Pending<bool> {
+        let ask = Ask::Check { assertion, at: source_line(Location::caller()) };
         self.link().ask(ask, |reply| read_reply(reply).unwrap_or(false))
     }
 }

@@ -77,9 +77,9 @@ pub fn read(name: Cursor<'_>, table: Cursor<'_>) -> Option<AgentSettings> {
                 "an agent with a `url` needs a `protocol`: `ag-ui`, `vercel-ai` or `http`",
             );
         }
-        None => "stdio".into(),
+        None => "stdio",
     };
-    let is_a_service = !["stdio", "acp"].contains(&&*protocol);
+    let is_a_service = !["stdio", "acp"].contains(&protocol);
     for (keys, applies) in [
         (&["blocked-exit-code"][..], protocol == "stdio"),
         (&OF_SERVICES, is_a_service),
@@ -102,7 +102,7 @@ pub fn read(name: Cursor<'_>, table: Cursor<'_>) -> Option<AgentSettings> {
             (fields.require("url")?.name()?, named(&fields, "headers", |_, it| it.string()));
         Some(AgentProtocol::Web(Box::new(WebSettings { url, headers, reuse, protocol })))
     };
-    let protocol = match &*protocol {
+    let protocol = match protocol {
         "stdio" => AgentProtocol::Stdio,
         "acp" => AgentProtocol::Acp,
         "ag-ui" => web(WebProtocol::AgUi)?,

@@ -33,16 +33,18 @@ pub fn refuse(manifest: Cursor<'_>) {
     within(manifest, "no table", false);
     let at = |path: &str| path.split('.').try_fold(manifest, |table, key| table.child(key));
     for path in ["package", "workspace", "lib", "profile.dev", "profile.release", "profile.test"] {
-        at(path).into_iter().for_each(|it| within(it, path, false));
+        if let Some(table) = at(path) {
+            within(table, path, false);
+        }
     }
     for path in DEPENDENCIES.into_iter().chain(["workspace.dependencies"]) {
-        at(path).into_iter().for_each(|it| within(it, path, true));
+        if let Some(table) = at(path) {
+            within(table, path, true);
+        }
     }
     for path in ["bin", "test", "bench", "example"] {
-        at(path)
-            .filter(|it| it.is_list())
-            .into_iter()
-            .flat_map(Cursor::items)
-            .for_each(|it| within(it, path, false));
+        for table in at(path).filter(|it| it.is_list()).into_iter().flat_map(Cursor::items) {
+            within(table, path, false);
+        }
     }
 }

@@ -461,10 +461,11 @@ impl Planner<'_> {
             .as_ref()
             .and_then(|it| settings.agents.get(it.choice.name()))
             .is_some_and(|it| matches!(&it.protocol, AgentProtocol::Web(web) if web.reuse));
+        let has_files = !case.surroundings.files.is_empty() || !case.surroundings.copies.is_empty();
         // A denied call would then fail for want of its file, and the denial would seem to hold.
         if is_reused
             && !matches!(case.policy, Policy::AutoApprove)
-            && !(case.surroundings.files.is_empty() && case.surroundings.copies.is_empty())
+            && has_files
             && !case.inputs.variables.contains("workdir")
         {
             let problem = Problem::at(

@@ -178,7 +178,10 @@ impl Traffic {
                 })
                 .await
             }
-            None => Ok(self.serve_http(Box::new(client), Via::Service(service)).await),
+            None => {
+                self.serve_http(Box::new(client), Via::Service(service)).await;
+                Ok(())
+            }
         }
     }
 }

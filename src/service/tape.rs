@@ -73,10 +73,9 @@ fn response_of(
     match std::str::from_utf8(bytes).map(|it| redactor.text(&masking.text(it))) {
         Err(_) => recorded.base64 = Some(BASE64_STANDARD.encode(redactor.bytes(bytes))),
         // As JSON it is easier to read, but only text keeps every byte.
-        Ok(text) => match serde_json::from_str(&text)
-            .ok()
-            .filter(|it: &Value| it.is_object() && it.to_string() == text)
-        {
+        Ok(text) => match serde_json::from_str(&text).ok().filter(|it: &Value| {
+            it.is_object() && serde_json::to_string(it).is_ok_and(|again| again == text)
+        }) {
             Some(json) => recorded.json = Some(masks.portable(json)),
             None => recorded.body = Some(masks.portable_text(&text)).filter(|it| !it.is_empty()),
         },

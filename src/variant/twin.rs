@@ -103,7 +103,9 @@ fn mock_like(exchange: &HttpExchange, place: &Place) -> Option<HttpMock> {
     );
     let request = variables::escape(&format!("{} {}", shown.method, shown.url.split('?').next()?));
     let mut json = Some(response.body.json.clone()).filter(|it| !it.is_null());
-    json.iter_mut().for_each(|it| each_string(it, &variables::escape));
+    if let Some(json) = &mut json {
+        each_string(json, &variables::escape);
+    }
     let body = Some(variables::escape(&response.body.text)).filter(|it| !it.is_empty());
     Some(HttpMock { status: response.status?, json, body, ..HttpMock::new(&request, place) })
 }

@@ -96,7 +96,9 @@ fn property_names(schema: &Value, names: &mut Vec<String>) {
         names.extend(properties.keys().cloned());
     }
     let inner = schema.as_object().into_iter().flat_map(|it| it.values());
-    inner.chain(schema.as_array().into_iter().flatten()).for_each(|it| property_names(it, names));
+    for part in inner.chain(schema.as_array().into_iter().flatten()) {
+        property_names(part, names);
+    }
 }
 
 #[test]

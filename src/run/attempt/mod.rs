@@ -276,7 +276,6 @@ async fn run_subjects(Opened { shared, ticket, recorder, folder, group }: Opened
 
 impl Attempt<'_> {
     /// Set-up, steps, checks and teardown. What comes of them is in the recorder.
-
     async fn carry_out(&self, mut queue: Queue, pass: Pass<'_>) {
         // Each part may use those before it.
         let (tool_list, files, timing) = (ToolList::new(self), Files::new(self), Timing::new(self));

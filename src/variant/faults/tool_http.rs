@@ -8,7 +8,7 @@ use super::maker::Maker;
 use crate::case::http_mocks::HttpMock;
 use crate::evidence::{Answerer, Dropped};
 use crate::source::variables;
-use crate::variant::{Edit, Variant};
+use crate::variant::Edit;
 
 pub const HTTP_ERROR: Fault = Fault::new("http-error", Strikes::Tools, |maker| {
     let body = Some("<html><body>Service Unavailable</body></html>".to_owned());
@@ -26,7 +26,9 @@ pub const HTTP_STALLS: Fault = Fault::new("http-stalls", Strikes::Tools, |maker|
         delay: Duration::from_hours(1),
         ..it
     });
-    maker.made.iter_mut().for_each(Variant::waits_once_for_all);
+    for variant in &mut maker.made {
+        variant.waits_once_for_all();
+    }
 });
 
 /// Puts an entry before the case's own, for the first request of each kind. `fails` says that its call cannot succeed.

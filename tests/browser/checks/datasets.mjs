@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { assertAccessible, assertShows, listedIds, openCase, openIds, rateLabels } from "../support.mjs";
 
 export default async function (page) {
-  await assertShows(page.locator("#counts"), "2 cases: 2 passed");
+  await assertShows(page.locator("#counts"), "1 case: 1 passed · 1 dataset: 1 passed (4 rows: 1 failed, 3 passed)");
   assert.deepEqual(await openIds(page), []);
   const datasets = page.locator(".datasets");
   await assertShows(datasets, "PASS", "needs 75%", "4 rows in rows.csv");

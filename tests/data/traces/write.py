@@ -44,10 +44,20 @@ class Model(BaseHTTPRequestHandler):
         elif "tools" in request:
             order = last["content"].split()[-1].rstrip("?")
             function = {"name": "find_order", "arguments": json.dumps({"order": order})}
-            message |= {"content": None, "tool_calls": [{"id": f"call_{order}", "type": "function", "function": function}]}
+            message |= {
+                "content": None,
+                "tool_calls": [{"id": f"call_{order}", "type": "function", "function": function}],
+            }
         choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}
         usage = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25}
-        reply = {"id": "r", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], "usage": usage}
+        reply = {
+            "id": "r",
+            "object": "chat.completion",
+            "created": 1,
+            "model": "m",
+            "choices": [choice],
+            "usage": usage,
+        }
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.end_headers()

@@ -113,8 +113,12 @@ impl Server {
                 Launch { withheld: subjects.withheld.clone(), ..launch },
                 true,
             )?;
-            launch.confinement.iter_mut().for_each(|it| it.rules.ports.push(door.address.port()));
-            launch.watcher.iter().for_each(|it| it.add_own_port(door.address.port()));
+            if let Some(confinement) = &mut launch.confinement {
+                confinement.rules.ports.push(door.address.port());
+            }
+            if let Some(watcher) = &launch.watcher {
+                watcher.add_own_port(door.address.port());
+            }
             Ok(launch)
         };
         let hosted =
@@ -135,7 +139,9 @@ impl Server {
             return subjects.keep_output(process.take_output());
         }
         subjects.keep_output(process.take_output());
-        process.watcher.iter().for_each(|it| it.report_to(None));
+        if let Some(watcher) = &process.watcher {
+            watcher.report_to(None);
+        }
         lock(&subjects.launcher.idle_agents.0).push(self);
     }
 }

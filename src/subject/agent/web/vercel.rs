@@ -14,9 +14,9 @@ fn absorb(parts: &mut Vec<Value>, texts: &mut HashMap<String, usize>, chunk: &Va
     let kind = chunk["type"].as_str().unwrap_or_default();
     let mut change = |fields: Value| {
         let part = parts.iter_mut().rfind(|it| it["toolCallId"] == chunk["toolCallId"]);
-        part.and_then(Value::as_object_mut)
-            .into_iter()
-            .for_each(|it| it.extend(fields.as_object().cloned().unwrap_or_default()));
+        if let Some(part) = part.and_then(Value::as_object_mut) {
+            part.extend(fields.as_object().cloned().unwrap_or_default());
+        }
     };
     match kind {
         "tool-output-available" => {
