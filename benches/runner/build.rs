@@ -28,12 +28,12 @@ pub fn install() -> Usage {
     let root = concat!(env!("CARGO_TARGET_TMPDIR"), "/installed");
     let installing =
         thread::spawn(move || cold(&["install", "--force", "--path", REPOSITORY, "--root", root]));
-    let (mut system, mut seconds_on_one_core) = (sysinfo::System::new(), 0);
+    let (mut system, mut seconds_on_one_core) = (sysinfo::System::new().unwrap(), 0);
     system.refresh_cpu_usage();
     while !installing.is_finished() {
         thread::sleep(Duration::from_secs(1));
         system.refresh_cpu_usage();
-        let busy: f32 = system.cpus().iter().map(sysinfo::Cpu::cpu_usage).sum();
+        let busy: f32 = system.cpus().iter().map(sysinfo::Cpu::usage).sum();
         seconds_on_one_core += usize::from(busy < ONE_CORE);
     }
     let mebibytes =

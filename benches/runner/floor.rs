@@ -8,6 +8,8 @@ use std::process::Command;
 /// With this argument, the benchmark's binary runs the floor.
 pub const RUNNER: &str = "--floor";
 pub const PROCESSES: &str = "processes";
+/// Each process gets a network of its own, as in the sandbox.
+pub const NAMESPACES: &str = "namespaces";
 pub const REQUESTS: &str = "requests";
 const ATTEMPTS: usize = 1000;
 const LIVE_JOBS: usize = 16;
@@ -16,16 +18,28 @@ const FILE_BYTES: usize = 1000;
 
 /// `subject` is a harness, or an endpoint's URL.
 pub fn run(kind: &str, subject: &str) {
-    if kind == PROCESSES { start_harnesses(subject) } else { send_requests(subject) }
+    match kind {
+        PROCESSES => start_harnesses(&[subject]),
+        NAMESPACES => start_harnesses(&["unshare", "--map-root-user", "--net", subject]),
+        _ => send_requests(subject),
+    }
 }
 
 /// With no runner to connect to, a harness ends at once.
-fn start_harnesses(harness: &str) {
+fn start_harnesses(command: &[&str]) {
     let jobs = std::thread::available_parallelism().unwrap().get();
     let work = |job| {
         for attempt in (job..ATTEMPTS).step_by(jobs) {
             let workdir = tempfile::tempdir().unwrap();
-            assert!(Command::new(harness).current_dir(&workdir).output().unwrap().status.success());
+            assert!(
+                Command::new(command[0])
+                    .args(&command[1..])
+                    .current_dir(&workdir)
+                    .output()
+                    .unwrap()
+                    .status
+                    .success()
+            );
             write_evidence(attempt);
         }
     };

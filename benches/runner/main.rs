@@ -45,14 +45,10 @@ fn main() {
     let mocked = format!("{LIVE}mocks.tools.echo.response = 'hi'");
     let workloads: [(&str, &dyn Fn() -> Usage); _] = [
         ("harness-1000", &|| files(1000).run(&[])),
-        ("demo-1000", &|| {
-            let case = "steps = [{ call = 'list_files', assertions = [{ type = 'result_code', value = 'ok' }] }]";
-            Package::with_demos_harness().files("capability", case, 1000).run(&[])
-        }),
-        ("demo-floor", &|| {
-            let package = Package::with_demos_harness();
-            package.run_floor(floor::PROCESSES, &package.built_harness())
-        }),
+        ("demo-1000", &|| demo(&[])),
+        ("demo-floor", &|| demo_floor(floor::NAMESPACES)),
+        ("demo-unconfined", &|| demo(&["--no-sandbox"])),
+        ("unconfined-floor", &|| demo_floor(floor::PROCESSES)),
         ("mcp-reused-1000", &|| {
             Package::with_reused_server().files("capability", CAPABILITY, 1000).run(&[])
         }),
@@ -193,6 +189,17 @@ fn cost_of_watching() {
 
 fn print_row(name: &str, Usage { wall, cpu, rss_mib, evidence_kib }: Usage) {
     println!("{name:<20}{wall:>9.3}{cpu:>9.2}{rss_mib:>10.0}{evidence_kib:>14}");
+}
+
+fn demo(args: &[&str]) -> Usage {
+    let case =
+        "steps = [{ call = 'list_files', assertions = [{ type = 'result_code', value = 'ok' }] }]";
+    Package::with_demos_harness().files("capability", case, 1000).run(args)
+}
+
+fn demo_floor(kind: &str) -> Usage {
+    let package = Package::with_demos_harness();
+    package.run_floor(kind, &package.built_harness())
 }
 
 fn scenario_of(model_calls: usize) -> String {
