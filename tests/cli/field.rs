@@ -21,7 +21,7 @@ fn field(bug: &str) -> Project {
     let manifest = fs::read_to_string(source.join("Cargo.toml")).unwrap();
     let (_, settings) = manifest.split_once("test-dir = \".\"\n").unwrap();
     project.settings(&settings.replace("bin = \"field\"", &format!("command = [{:?}]", agent())));
-    for case in ["fix-and-check", "file-a-ticket", "two-turns"] {
+    for case in ["fix-and-check", "file-a-ticket", "two-turns", "edit-a-message"] {
         let text = fs::read(source.join(format!("suites/scenario/{case}.test.toml"))).unwrap();
         project.file(&format!("tests/ai/suites/scenario/{case}.test.toml"), text);
     }
@@ -44,6 +44,11 @@ fn the_correct_agent_has_no_finding_and_each_fault_is_tried_or_named() {
     assert_eq!(document["advice"], json!([]));
     crate::sweep::assert_each_fault_is_tried_or_named(&document);
     project.assert_no_process_left();
+}
+
+#[test]
+fn a_message_is_not_lost_for_want_of_the_command_before_it() {
+    field("").run("sweep edit-a-message --fault none").exits(0);
 }
 
 #[test]

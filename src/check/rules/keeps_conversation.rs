@@ -42,6 +42,12 @@ fn holds(round: &Round, text: &str) -> bool {
         .any(|it| it.contains(text))
 }
 
+/// An agent may take off what is meant for itself, such as the `/edit` before a message.
+fn holds_most_of(round: &Round, message: &str) -> bool {
+    let mut of_user = round.messages().filter(|it| it.speaker == Speaker::User).map(Message::text);
+    of_user.any(|it| it.trim().len() * 2 > message.len() && message.ends_with(it.trim()))
+}
+
 /// The lint follows a thread. An agent that has lost everything seems to start another.
 fn dropped(context: &CheckContext<'_>, turn: usize, said: &[&str]) -> Option<Remark> {
     let (first, last) = (context.task_rounds().next()?, context.rounds_of(turn).next_back()?);
@@ -71,6 +77,7 @@ fn dropped(context: &CheckContext<'_>, turn: usize, said: &[&str]) -> Option<Rem
     (is_the_same_agent
         && quotes_its_user
         && !holds(last, message)
+        && !holds_most_of(last, message)
         && !is_summarised
         && !may_be_a_subagent)
         .then(|| Remark::new("the task is gone", what))
