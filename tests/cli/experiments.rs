@@ -1,8 +1,11 @@
 //! What `sweep`, `probe` and `audit` share.
 
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::Project;
+use crate::support::{Project, misbehaving, wait_until};
 use crate::sweep::planted;
 
 const HOLLOW: &str = "agent = 'Explore'\nobjective = 'Count.'\n\
@@ -87,4 +90,21 @@ fn a_case_in_rust_is_swept_by_the_steps_that_it_took() {
     let swept = project.run("sweep dialogue --fault key-refused --message-format json").json();
     assert_eq!(json!([swept["cases"], swept["notTried"]]), json!([1, []]), "{swept:#}");
     assert!(swept["attempts"].as_u64().unwrap() >= 2, "{swept:#}");
+}
+
+#[test]
+fn an_attempt_whose_short_timeout_passed_while_the_runner_stood_still_is_tried_again() {
+    // Three attempts come before the first that has a short timeout.
+    let script =
+        "cd \"${{ package }}\"; mkdir base || mkdir twin || mkdir rehearsal || ! mkdir variant ||
+        until [ -e go-on ]; do sleep 0.1; done";
+    let project = Project::new();
+    project.case("capability/a", &format!("timeout = '5s'\n{}", misbehaving("shell", script)));
+    let sweep = project.start("sweep --fault none");
+    wait_until("the variant runs", || project.root.join("variant").exists());
+    sweep.signal(Signal::SIGSTOP);
+    project.file("go-on", "");
+    std::thread::sleep(Duration::from_secs(6));
+    sweep.signal(Signal::SIGCONT);
+    sweep.finish().exits(0).says("1 slow attempt with the full timeout").says(": 0 findings\n");
 }

@@ -61,6 +61,7 @@ const MATTERS_OF_TASTE: [&str; 3] =
 pub struct Shown {
     pub symptoms: Vec<Symptom>,
     pub has_ended: bool,
+    /// Or may have, if the runner was held up meanwhile.
     pub has_timed_out: bool,
     /// It had less time than its case allows.
     pub was_hurried: bool,
@@ -223,7 +224,10 @@ impl Shown {
                 .calls
                 .last()
                 .is_some_and(|it| it.result_code() == Some(code::OK)),
-            has_timed_out: facts.errors.first().is_some_and(|it| it.code == ErrorCode::Timeout),
+            has_timed_out: facts
+                .errors
+                .first()
+                .is_some_and(|it| matches!(it.code, ErrorCode::Timeout | ErrorCode::Interrupted)),
         }
     }
 }
