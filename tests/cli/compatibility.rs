@@ -51,6 +51,11 @@ fn public_items(package: &Path) -> BTreeSet<String> {
     api.omit_blanket_impls(true).build().unwrap().items().map(ToString::to_string).collect()
 }
 
+/// `Risk` for the item `pub agent_test::Risk::Read`, and nothing for what is no variant or field.
+fn owner_of_member(item: &str) -> Option<&str> {
+    Some(item.strip_prefix("pub agent_test::")?.split_once("::")?.0)
+}
+
 #[test]
 #[ignore = "needs the git history"]
 fn no_public_item_of_a_release_is_gone_or_changed() {
@@ -59,9 +64,11 @@ fn no_public_item_of_a_release_is_gone_or_changed() {
         let released = public_items(&old);
         assert!(released.iter().any(|item| item.contains("Harness<State>::tool")), "{released:#?}");
         assert_eq!(released.difference(&today).collect::<Vec<_>>(), [""; 0]);
-        // A new variant or field breaks a `match` or a literal.
-        let members = today.difference(&released).filter(|it| it.starts_with("pub agent_test::"));
-        assert_eq!(members.collect::<Vec<_>>(), [""; 0]);
+        // A new variant or field of a released type breaks a `match` or a literal.
+        let types = BTreeSet::from_iter(released.iter().filter_map(|it| owner_of_member(it)));
+        let mut added = Vec::from_iter(today.difference(&released));
+        added.retain(|it| owner_of_member(it).is_some_and(|owner| types.contains(owner)));
+        assert_eq!(added, [""; 0]);
     }
 }
 
