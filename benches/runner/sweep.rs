@@ -38,6 +38,7 @@ fn first_finding(switch: &str) -> Option<String> {
 
 /// A report that could not be made a switch counts as missed.
 pub fn field() {
+    assert_eq!(first_finding(""), None, "the correct agent has a finding");
     let table = fs::read_to_string(format!("{REPOSITORY}/fixtures/field/bugs.tsv")).unwrap();
     let rows = table.lines().map(|line| line.split('\t').collect::<Vec<_>>());
     let held_out: Vec<_> = rows.filter(|it| it[2] == "held-out").collect();
