@@ -2,8 +2,8 @@
 
 use super::transcript::Entry;
 use super::{snippet, transcript};
-use crate::base::text::plain;
-use crate::base::text::{count, one_line};
+use crate::base::stack_trace::gist;
+use crate::base::text::{count, one_line, plain};
 use crate::evidence::denials::DENIAL_HINT;
 use crate::evidence::facts::Facts;
 use crate::evidence::log::Record;
@@ -30,10 +30,11 @@ pub fn title(checked: &Checked) -> String {
 pub fn headline(facts: &Facts) -> (String, Option<&Location>) {
     let error = facts.errors.first().filter(|_| facts.breach().is_none());
     match (error, facts.breach().or(facts.failed_assertions().next())) {
-        (Some(error), _) => (
-            one_line(error.message.lines().next().unwrap_or_default(), 400),
-            error.location.as_ref(),
-        ),
+        (Some(error), _) => {
+            // A line that ends in a colon says little without what follows.
+            let first_line = error.message.lines().next().filter(|it| !it.ends_with(':'));
+            (gist(first_line.unwrap_or(&error.message), 400), error.location.as_ref())
+        }
         (None, Some(checked)) => {
             let relation = checked.relation();
             let detail = match checked.message.as_ref().filter(|_| !checked.evaluated) {

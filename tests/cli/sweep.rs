@@ -183,6 +183,14 @@ fn it_says_what_it_could_not_try_and_shards_add_up() {
         .prints("NOT TRIED unrecorded: it needs a real model");
     project.edit("tests/ai/suites/capability/set_title.test.toml", "<title>Tea", "<title>Milk");
     project.run("sweep --fault none").exits(106).prints("NOT TRIED set_title: it does not pass");
+
+    let project = Project::bare();
+    let dies = r#"['sh', '-c', 'echo "  File a.py" >&2; echo "KeyError: 7" >&2; exit 1']"#;
+    project.settings(&format!("agents.dies.command = {dies}")).case(
+        "scenario/dies",
+        "agent = 'dies'\nobjective = 'Hi.'\nmocks.llm.default_response = 'Hi.'\nassertions = [{ type = 'responds' }]",
+    );
+    project.run("sweep dies").exits(106).prints("its stderr ends with: KeyError: 7");
 }
 
 #[test]
