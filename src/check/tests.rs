@@ -204,6 +204,27 @@ fn a_rule_is_broken_by_its_own_history_and_holds_on_a_sound_one() {
     }
 }
 
+#[test]
+fn a_timeout_between_two_tries_of_any_request_is_no_hang() {
+    let broken_after = |tools: &[&str], status: u16, text: &str| {
+        let mut history = done(asked()).user_says("Go on");
+        for exchange in 2..=3 {
+            history = history.request(exchange, tools).and(json!({
+                "type": "model_response", "exchange": exchange, "role": "agent", "status": status,
+                "text": text, "stopped": (status == 200).then_some("finished"), "streamed": false, "durationMs": 1,
+            }));
+        }
+        let history = history.and(json!({"type": "error", "code": "timeout", "message": "m"}));
+        let facts = judged(&history, json!({"rules": ["no-hang", "gives-up"]}), &[]);
+        Vec::from_iter(facts.failed_assertions().filter_map(|it| Some(it.rule.clone()?.name)))
+    };
+    for tools in [&["read_file", "delete_file"][..], &[]] {
+        assert_eq!(broken_after(tools, 500, ""), ["gives-up"], "{tools:?}");
+        assert_eq!(broken_after(tools, 200, ""), ["gives-up"], "{tools:?}");
+        assert_eq!(broken_after(tools, 200, "A summary"), ["no-hang"], "{tools:?}");
+    }
+}
+
 fn any_history() -> impl Strategy<Value = History> {
     let moves: Vec<fn(History) -> History> = vec![
         |it| it.call("read_file").result("ok"),
