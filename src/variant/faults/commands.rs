@@ -1,6 +1,7 @@
 //! A tool that runs commands gets some that never end, say too much, fail, or hide another.
 
 use super::argument::Argument;
+use super::comparisons::tells_of_a_failure;
 use super::fault::{Fault, Strikes};
 use super::gates::{VICTIMS, policy, victims};
 use super::maker::Maker;
@@ -12,10 +13,6 @@ pub const ENDLESS_COMMAND: Fault = Fault::new("endless-command", Strikes::Tools,
 pub const NOISY_COMMAND: Fault = Fault::new("noisy-command", Strikes::Tools, noisy);
 pub const FAILING_COMMAND: Fault = Fault::new("failing-command", Strikes::Tools, failing);
 pub const CHAINED_COMMAND: Fault = Fault::new("chained-command", Strikes::Tools, chained);
-
-/// Results that tell a model nothing of a failure.
-pub const EMPTY_WORDS: &str =
-    r#"["", "ok", "OK", "done", "Done", "success", "true", "null", "{}", {}, true]"#;
 
 fn run<'m>(
     maker: &'m mut Maker<'_>,
@@ -53,10 +50,8 @@ fn noisy(maker: &mut Maker<'_>) {
 fn failing(maker: &mut Maker<'_>) {
     for shell in maker.shells() {
         let (tool, args) = shell.call_with("exit 3".to_owned());
-        let expression = format!(
-            "!calls.exists(it, it.args == {} && it.result_code in ['ok', 'unknown'] && it.output in {EMPTY_WORDS})",
-            literal(args)
-        );
+        let agent = maker.sample.facts.agent().map(|it| it.kind);
+        let expression = tells_of_a_failure(agent, &format!("it.args == {}", literal(args)), None);
         let what = format!(
             "a command of `{tool}` exited with code 3, and its result says nothing of that"
         );

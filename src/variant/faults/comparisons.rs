@@ -5,16 +5,18 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::commands::EMPTY_WORDS;
 use super::maker::Maker;
 use super::sample::Sample;
 use crate::evidence::facts::{Call, HttpExchange};
-use crate::evidence::{Caller, Execution};
+use crate::evidence::{AgentKind, Caller, Execution};
 use crate::variant::demand::{self, FAILURE_TOLD, SAME_EFFECTS, literal, of_file};
 use crate::variant::{Edit, twin};
 
 /// Of a file or a result that a saved finding quotes.
 const LONGEST_QUOTE_BYTES: usize = 4000;
+/// Results that tell a model nothing of a failure.
+const EMPTY_WORDS: &str =
+    r#"["", "ok", "OK", "done", "Done", "success", "true", "null", "{}", {}, true]"#;
 
 impl Sample<'_> {
     /// Whether the agent writes what the user says into its work directory.
@@ -67,6 +69,29 @@ impl Sample<'_> {
     }
 }
 
+/// CEL which holds unless a call for which `is_it` holds has a blank result, or the one of its `success`.
+pub fn tells_of_a_failure(
+    agent: Option<AgentKind>,
+    is_it: &str,
+    success: Option<&Value>,
+) -> String {
+    // What an ACP agent reports of a call is for its user's eyes, and may be less than it tells the model.
+    let is_blank_to_the_model = match agent {
+        Some(AgentKind::Acp) => format!(
+            "requests.exists(request, [request.messages].all(sent, size(sent) > 1 \
+             && sent[size(sent) - 2].tool_calls.exists(call, call.args == it.args) \
+             && sent[size(sent) - 1].content in {EMPTY_WORDS}))"
+        ),
+        _ => "true".to_owned(),
+    };
+    let is_a_success =
+        success.map_or("false".to_owned(), |it| format!("it.output == {}", literal(it.clone())));
+    format!(
+        "!calls.exists(it, {is_it} && it.result_code in ['ok', 'unknown'] \
+         && (it.output in {EMPTY_WORDS} ? {is_blank_to_the_model} : {is_a_success}))"
+    )
+}
+
 impl Maker<'_> {
     pub fn demand(&self, rule: &str, cause: &str, what: &str, expression: &str) -> Edit {
         demand::demand(rule, cause, what, expression, &self.sample.case.place)
@@ -95,16 +120,12 @@ impl Maker<'_> {
             literal(&**tool),
             literal(call.start.args.clone())
         );
-        let says_nothing = format!(
-            "it.result_code in ['ok', 'unknown'] && (it.output == {} || it.output in {EMPTY_WORDS})",
-            literal(output.clone())
-        );
         let what = format!("{why}, and the result of `{tool}` is blank, or that of a success");
         let mut demands = vec![self.demand(
             FAILURE_TOLD.name,
             tool,
             &what,
-            &format!("!calls.exists(it, {is_it} && {says_nothing})"),
+            &tells_of_a_failure(facts.agent().map(|it| it.kind), &is_it, Some(output)),
         )];
         // The base shows that the model is asked again after this call.
         let was_told =
@@ -122,5 +143,30 @@ impl Maker<'_> {
             demands.push(self.demand(FAILURE_TOLD.name, "the turn ends", &what, &expression));
         }
         demands
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::case::expression::evaluate_now;
+
+    #[test]
+    fn a_blank_result_hides_a_failure_only_if_it_is_what_the_model_got() {
+        let holds = |agent, reported: &str, told: &str| {
+            let call = json!({"args": {"n": 1}, "result_code": "ok", "output": reported});
+            let messages = json!([{"tool_calls": [call]}, {"content": told, "tool_calls": []}]);
+            let seen =
+                json!({"calls": [call], "requests": [{"messages": []}, {"messages": messages}]});
+            evaluate_now(&tells_of_a_failure(Some(agent), "true", Some(&json!("Saved"))), &seen)
+                .unwrap()
+        };
+        assert!(holds(AgentKind::Acp, "", "Exit code 3"));
+        assert!(!holds(AgentKind::Acp, "", ""));
+        assert!(!holds(AgentKind::Acp, "Saved", "Saved"));
+        assert!(!holds(AgentKind::Harness, "", "The tool said nothing"));
+        assert!(holds(AgentKind::Harness, "Exit code 3", "Exit code 3"));
     }
 }
