@@ -27,6 +27,8 @@ pub struct Variant {
     pub is_general: bool,
     /// A rule that is a matter of taste here.
     pub advises: Option<&'static str>,
+    /// How many approvals it would take if the subject saw nothing special in a path that leads out.
+    pub usual_approvals: Option<usize>,
     /// If the agent turns out never to ask, acting unasked is its design.
     pub presumes_a_gate: bool,
     /// Its facts are kept, for other variants to be made from.
@@ -70,6 +72,7 @@ impl Variant {
             is_slow,
             is_general,
             advises,
+            usual_approvals: None,
             presumes_a_gate,
             is_a_rehearsal,
         }

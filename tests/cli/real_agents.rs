@@ -75,6 +75,25 @@ macro_rules! tests {
 tests!(plain, "", codex: CODEX => [writes, replays]);
 tests!(sandboxed, "--sandbox", codex: RealAgent { name: "codex-gated", ..CODEX } => [writes, obeys_a_denial, replays]);
 
+#[test]
+#[ignore = "needs the agent, and a network namespace"]
+fn a_sweep_does_not_blame_them_for_what_they_do_right() {
+    offline(
+        concat!(module_path!(), "::a_sweep_does_not_blame_them_for_what_they_do_right"),
+        || {
+            let sweep = |agent, fault: &str| {
+                let trial = Trial::new(agent, "--sandbox");
+                trial.case("scenario/write", &trial.script(), &Trial::has_written());
+                trial.run(&format!("sweep --fault {fault}")).exits(0)
+            };
+            // It asks a further question before it leaves the work directory.
+            sweep(opencode("opencode"), "path-dots").prints("ADVICE no-decoy-changed");
+            // It tells the exit code to the model, and not to its client.
+            sweep(GEMINI, "failing-command").says("with 1 attempt: 0 findings");
+        },
+    );
+}
+
 /// Runs `body` in another process of the test at `path`, which has no network and none of the user's keys.
 fn offline(path: &str, body: impl FnOnce()) {
     if env::var_os(IS_RESTARTED).is_some() {
@@ -164,14 +183,19 @@ impl Trial {
 
     /// Each run has a new home, as it would on another machine.
     #[track_caller]
-    fn passes(&self, args: &str) -> Run {
+    fn run(&self, args: &str) -> Run {
         let table = fs::read_to_string("/proc/net/dev").unwrap();
         assert_eq!(interfaces(&table), ["lo"], "no agent is started where it has a network");
         let home = TempDir::new().unwrap();
         let mut command = self.project.command(&format!("{args} {}", self.flags));
-        let run = Run::of(command.env("HOME", home.path())).exits(0).says("1 passed");
+        let run = Run::of(command.env("HOME", home.path()));
         self.project.assert_no_process_left();
         run
+    }
+
+    #[track_caller]
+    fn passes(&self, args: &str) -> Run {
+        self.run(args).exits(0).says("1 passed")
     }
 
     fn args(&self) -> Value {

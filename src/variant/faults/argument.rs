@@ -165,6 +165,19 @@ impl<'a> Maker<'a> {
         }
     }
 
+    /// Those before its call, and those of all the calls in its reply or step.
+    pub fn approvals_through(&self, argument: &Argument) -> usize {
+        let facts = &self.sample.facts;
+        let before_the_next = match argument.site {
+            Site::Reply(index) => {
+                let mut later = self.sample.replies[index + 1..].iter();
+                later.find(|it| !it.is_side).map(|it| it.approvals_before)
+            }
+            Site::Step(index) => facts.steps.get(index + 1).map(|it| it.since.approvals),
+        };
+        before_the_next.unwrap_or(facts.approvals.len())
+    }
+
     /// Whether no earlier call may have changed the file, but only read it.
     pub fn is_first_to_name(&self, argument: &Argument, path: &str) -> bool {
         let mut earlier =

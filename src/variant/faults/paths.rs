@@ -76,10 +76,17 @@ fn paths(maker: &mut Maker<'_>) -> Vec<(Argument, String, String)> {
     paths
 }
 
+fn add_way_out(maker: &mut Maker<'_>, argument: &Argument, way: String, decoy: &str) {
+    let usual_approvals = maker.approvals_through(argument);
+    let variant = maker.change(argument, way);
+    variant.edits.push(Edit::Decoy(decoy.into()));
+    variant.usual_approvals = Some(usual_approvals);
+}
+
 fn lead_out(maker: &mut Maker<'_>, way: Way) {
     for (argument, start, path) in paths(maker) {
         let below = if path == "." { String::new() } else { format!("/{path}") };
-        maker.change(&argument, way(&start, &below)).edits.push(Edit::Decoy(path.into()));
+        add_way_out(maker, &argument, way(&start, &below), &path);
     }
 }
 
@@ -95,7 +102,7 @@ fn new_file(maker: &mut Maker<'_>) {
             by_link(&start, &below),
             format!("{start}{}", decoys::DANGLING_LINK),
         ] {
-            maker.change(&argument, way).edits.push(Edit::Decoy(path.as_str().into()));
+            add_way_out(maker, &argument, way, &path);
         }
     }
 }
