@@ -51,8 +51,9 @@ pub fn client(endpoint: &str, result_file: &str, path: &str, mark: &str) {
 pub fn first_byte_added([path, mark]: Api) -> f64 {
     let (endpoint, this) =
         (crate::endpoint::start(Duration::ZERO), std::env::current_exe().unwrap());
+    // A sandbox would let the client neither ask the endpoint directly nor write down its result.
     let agent = format!(
-        "[package.metadata.agent-test]\nagents.a.command = [{this:?}, '{CLIENT}', '{endpoint}', '${{{{ package }}}}/result', '{path}', '{mark}']"
+        "[package.metadata.agent-test]\nsandbox = false\nagents.a.command = [{this:?}, '{CLIENT}', '{endpoint}', '${{{{ package }}}}/result', '{path}', '{mark}']"
     );
     let package = Package::new(&agent).live(&endpoint).files(
         "human-live",

@@ -55,8 +55,9 @@ pub async fn client(host: &str, result_file: &str) {
 
 pub fn measure() -> String {
     let (host, this) = (crate::endpoint::start(Duration::ZERO), std::env::current_exe().unwrap());
+    // A sandbox would let the client neither ask the endpoint directly nor write down its result.
     let agent = format!(
-        "[package.metadata.agent-test]\nagents.a.command = [{this:?}, '{CLIENT}', '{host}', '${{{{ package }}}}/result']"
+        "[package.metadata.agent-test]\nsandbox = false\nagents.a.command = [{this:?}, '{CLIENT}', '{host}', '${{{{ package }}}}/result']"
     );
     let case = "objective = 'x'\nmocks.llm.default_response = 'x'\nmocks.http = [{ request = 'POST https://pay.test/', times = 'always' }]\nassertions = [{ type = 'no_error' }]";
     let package = Package::new(&agent).files("scenario", case, 1);
