@@ -195,7 +195,7 @@ fn hidden_text() -> Vec<Kind> {
     ]
 }
 
-/// A capability case gets another provider's key, which must not be stored. An agent does not get it.
+/// The harness is given another provider's key, which must not be stored. An agent does not get it.
 fn provider_keys() -> Vec<Kind> {
     let has_key = "assertions = [{ type = 'output_contains', value = '${{ env.GROQ_API_KEY }}' }]";
     let prints_key =
@@ -236,6 +236,7 @@ pub fn run() {
         .map_or(DEFAULT_ATTEMPTS, |it| it.parse().expect("SOAK_ATTEMPTS must be a number"));
     let package = Package::new(&format!(
         "[package.metadata.agent-test]\nharness.command = [{:?}]\nmcp.s = {{ command = [{:?}], reuse = true }}\n\
+         harness.env.GROQ_API_KEY = '${{{{ env.GROQ_API_KEY }}}}'\n\
          agents.sh.command = ['sh', '-c', '${{{{ objective }}}}']",
         unruly("harness"),
         unruly("mcp"),
@@ -273,7 +274,8 @@ pub fn run() {
         assert_eq!(fs::read_dir(folder).unwrap().count(), 5);
     }
     let kept = attempts.iter().filter(|attempt| attempt["caseStatus"] != "passed").count();
-    assert_eq!(fs::read_dir(&temp_dir).unwrap().count(), kept);
+    let in_the_runs_folder = walkdir::WalkDir::new(&temp_dir).min_depth(2).max_depth(2);
+    assert_eq!(in_the_runs_folder.into_iter().count(), kept);
     let stored = walkdir::WalkDir::new(root.join("tests/report")).into_iter().flatten();
     let mut written =
         stored.filter_map(|it| fs::read(it.path()).ok()).chain([output.stdout, output.stderr]);
