@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use crate::base::json::strings_in;
 use crate::conversation::ToolCall;
 use crate::evidence::{CallId, ExchangeId};
 
@@ -20,8 +21,23 @@ pub struct CallMatcher {
     answered_ids: HashSet<String>,
     /// The tools of the calls that earlier turns have left open. An agent may answer those under other ids.
     left_open: Vec<String>,
-    /// Logged as observed, by call id. The subject may still report them.
-    observed: Vec<(CallId, ToolCall)>,
+    /// The subject may still report them.
+    observed: Vec<ObservedCall>,
+}
+
+/// A call that was logged from the traffic.
+struct ObservedCall {
+    call_id: CallId,
+    call: ToolCall,
+    /// Its result, as the model got it.
+    told: Value,
+    /// A report that could have been its own was taken for a later call's.
+    was_passed_over: bool,
+}
+
+pub struct LateReport {
+    pub call_id: CallId,
+    pub may_be_swapped: bool,
 }
 
 #[derive(Clone)]
@@ -96,7 +112,7 @@ impl CallMatcher {
     pub fn unreported(&self) -> Vec<ToolCall> {
         self.observed
             .iter()
-            .map(|(_, call)| call)
+            .map(|it| &it.call)
             .chain(self.open.iter().map(|asked| &asked.call))
             .cloned()
             .collect()
@@ -113,17 +129,31 @@ impl CallMatcher {
         asked
     }
 
-    /// The id under which a call that is reported late was already logged.
-    pub fn take_observed(&mut self, tool: &str, args: &Value, id: Option<&str>) -> Option<CallId> {
-        let index = best_match(self.observed.iter().map(|(_, call)| call), tool, args, id)?;
-        if Some(&*self.observed[index].1.id) == id {
-            return Some(self.observed.remove(index).0);
-        }
-        let is_exact = self.observed[index].1.args == *args;
-        let is_open = self.open.iter().any(|it| {
-            it.call.name == tool && (!is_exact || Some(&*it.call.id) == id || it.call.args == *args)
+    /// The call that was already logged, if the report of it comes late.
+    pub fn take_observed(
+        &mut self,
+        tool: &str,
+        args: &Value,
+        id: Option<&str>,
+        output: &Value,
+    ) -> Option<LateReport> {
+        let index = best_match(self.observed.iter().map(|it| &it.call), tool, args, id)?;
+        let observed = &mut self.observed[index];
+        let (has_its_id, has_its_args) =
+            (Some(&*observed.call.id) == id, observed.call.args == *args);
+        let has_its_result = observed
+            .told
+            .as_str()
+            .is_some_and(|told| !told.is_empty() && strings_in(output).iter().any(|it| it == told));
+        let fits_an_open_call = self.open.iter().filter(|it| it.call.name == tool).any(|it| {
+            Some(&*it.call.id) == id || it.call.args == *args || !(has_its_args || has_its_result)
         });
-        (!is_open).then(|| self.observed.remove(index).0)
+        if fits_an_open_call && !has_its_id {
+            observed.was_passed_over = true;
+            return None;
+        }
+        let may_be_swapped = observed.was_passed_over && !has_its_id && !has_its_args;
+        Some(LateReport { call_id: self.observed.remove(index).call_id, may_be_swapped })
     }
 
     /// The calls that are still running while the model is asked again, as the one that started a sub-agent is.
@@ -174,8 +204,8 @@ impl CallMatcher {
         self.settled.push(call);
     }
 
-    pub fn logged_as_observed(&mut self, call_id: CallId, call: ToolCall) {
-        self.observed.push((call_id, call));
+    pub fn logged_as_observed(&mut self, call_id: CallId, call: ToolCall, told: Value) {
+        self.observed.push(ObservedCall { call_id, call, told, was_passed_over: false });
     }
 
     /// Ends a user turn, and returns the calls that were asked for and never answered.
@@ -186,5 +216,43 @@ impl CallMatcher {
         self.answered_ids.extend(self.open.iter().map(|asked| asked.call.id.clone()));
         self.left_open.extend(self.open.iter().map(|asked| asked.call.name.clone()));
         std::mem::take(&mut self.open)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The first call has broken arguments, and was answered. The model has since asked for `ls`.
+    fn after_two_calls() -> CallMatcher {
+        let call = |id: &str, args| ToolCall { id: id.to_owned(), name: "shell".to_owned(), args };
+        let mut matcher = CallMatcher::default();
+        matcher.logged_as_observed(CallId::after(0), call("1", json!("{")), json!("no command"));
+        matcher.model_asked(AskedCall {
+            call: call("2", json!({"command": "ls"})),
+            exchange: ExchangeId::after(1),
+            is_unoffered: false,
+            denied: false,
+            logged_as: None,
+        });
+        matcher
+    }
+
+    #[test]
+    fn a_late_report_with_no_id_belongs_to_the_call_whose_result_it_has() {
+        let report =
+            after_two_calls().take_observed("shell", &json!({}), None, &json!("no command"));
+        assert!(report.is_some_and(|it| it.call_id == CallId::after(0) && !it.may_be_swapped));
+    }
+
+    #[test]
+    fn reports_that_fit_two_calls_are_not_trusted_once_both_are_taken() {
+        let (mut matcher, ls) = (after_two_calls(), json!({"command": "ls"}));
+        assert!(matcher.take_observed("shell", &json!({}), None, &json!("failed")).is_none());
+        matcher.claim("shell", &json!({}), None);
+        let second = matcher.take_observed("shell", &ls, None, &json!("list.txt"));
+        assert!(second.is_some_and(|it| it.may_be_swapped));
     }
 }

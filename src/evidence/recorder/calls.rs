@@ -9,7 +9,8 @@ use crate::base::sync::lock;
 use crate::conversation::{ToolCall, ToolKind};
 use crate::evidence::facts::Purpose;
 use crate::evidence::{
-    CallError, CallId, CallResult, CallStart, Caller, Event, ExchangeId, RanBy, ToolSource, code,
+    Aspect, CallError, CallId, CallResult, CallStart, Caller, Event, ExchangeId, RanBy, ToolSource,
+    code,
 };
 use crate::protocol::Risk;
 
@@ -91,7 +92,13 @@ impl Recorder {
         output: Value,
     ) {
         let mut entry = self.entry();
-
+        let late = entry.state.call_matcher.take_observed(tool, args, id, &output);
+        if late.as_ref().is_some_and(|it| it.may_be_swapped) {
+            let because = format!(
+                "late reports of `{tool}` have no id, and each could be of another call; report them through `turn.calls()`"
+            );
+            entry.log(Event::NotSeen { aspects: vec![Aspect::Calls], because });
+        }
         let error = (result_code != code::OK).then_some(CallError::Tool);
         let result = |call_id| CallResult {
             source,
@@ -100,8 +107,8 @@ impl Recorder {
             risk,
             ..observed(call_id, tool, output)
         };
-        let event = match entry.state.call_matcher.take_observed(tool, args, id) {
-            Some(call_id) => Event::ToolCallReported(result(call_id)),
+        let event = match late {
+            Some(late) => Event::ToolCallReported(result(late.call_id)),
             None => Event::ToolCallResult(result(entry.start_claimed(tool, args, id, source))),
         };
         entry.log(event);
@@ -309,9 +316,9 @@ impl Entry<'_> {
         self.log(Event::ToolCallResult(CallResult {
             error,
             ran_by,
-            ..observed(call_id, &asked.call.name, output)
+            ..observed(call_id, &asked.call.name, output.clone())
         }));
-        self.state.call_matcher.logged_as_observed(call_id, asked.call);
+        self.state.call_matcher.logged_as_observed(call_id, asked.call, output);
     }
 
     /// Why the agent cannot have run the call as it was asked for.
