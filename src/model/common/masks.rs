@@ -85,8 +85,10 @@ fn replace_whole<'a>(text: &'a str, local: &str, placeholder: &str) -> Cow<'a, s
     if !text.contains(local) {
         return text.into();
     }
-    // A temporary folder has a random name, so it is meant even in git's `a/tmp/…`.
-    let could_end_a_path = local.starts_with('/') && !Path::new(local).starts_with(&*TEMP_DIR);
+    // An attempt's folder has a random name, so it is meant even in git's `a/tmp/…`.
+    let is_the_users = ["«package", "«workspace"].iter().any(|it| placeholder.starts_with(it));
+    let is_random = !is_the_users && Path::new(local).starts_with(&*TEMP_DIR);
+    let could_end_a_path = local.starts_with('/') && !is_random;
     let mut parts = text.split(local);
     let mut replaced = parts.next().unwrap_or_default().to_owned();
     for part in parts {
@@ -312,6 +314,14 @@ mod tests {
         );
         let reply = masks("/w1", &["took"]).portable(json!("/w1/a took"));
         assert_eq!(masks("/tmp/w2", &[]).restore(reply), "/tmp/w2/a took");
+    }
+
+    #[test]
+    fn a_package_in_the_temporary_folder_is_not_found_inside_a_longer_path() {
+        let folder = TEMP_DIR.join("app").display().to_string();
+        let text = format!("src{folder} {folder}");
+        assert_eq!(replace_whole(&text, &folder, "«package»"), format!("src{folder} «package»"));
+        assert_eq!(replace_whole(&text, &folder, "«workdir»"), "src«workdir» «workdir»");
     }
 
     const PATTERNS: [&str; 9] = [
