@@ -170,7 +170,10 @@ fn misplaced_settings(flags: &CargoFlags) -> Option<Problems> {
 fn read_metadata(flags: &CargoFlags) -> Result<Metadata, Problem> {
     let output =
         flags.cargo("metadata").args(["--no-deps", "--format-version=1", "--color=never"]).output();
-    let output = output.map_err(|error| Problem::new(format!("cannot run cargo: {error}")))?;
+    let output = output.map_err(|error| {
+        Problem::new(format!("cannot run cargo: {error}"))
+            .help("with the settings in an `agent-test.toml`, no cargo is needed")
+    })?;
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
         let problem = Problem::new(stderr.trim().trim_start_matches("error: "));
