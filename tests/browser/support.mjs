@@ -22,13 +22,23 @@ export async function assertShows(locator, ...parts) {
   for (const part of parts) assert.ok(text.includes(part), `"${part}" is not in:\n${text}`);
 }
 
+/** `page.url()` may not have heard of the page's last change yet. */
+export const addressOf = (page) => page.evaluate(() => location.href);
+
+/** By way of another page, since `goto` would take a late report of an earlier fragment for its own arrival. */
+export async function loadWith(page, fragment) {
+  const address = (await addressOf(page)).replace(/#.*/, "") + fragment;
+  await page.goto("about:blank");
+  await page.goto(address);
+}
+
 /** Opens the page's address in a window of its own, in which what `locate` finds must be in sight. */
 export async function assertLinkShows(page, locate) {
   const viewport = page.viewportSize();
   const other = await page.context().browser().newPage({ viewport });
-  await other.goto(page.url());
+  await other.goto(await addressOf(page));
   const { y, height } = await locate(other).boundingBox();
-  assert.ok(y > -1 && y + height < viewport.height + 1, `${page.url()} has it at ${y}`);
+  assert.ok(y > -1 && y + height < viewport.height + 1, `${other.url()} has it at ${y}`);
   await other.close();
 }
 

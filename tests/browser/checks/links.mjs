@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { assertLinkShows, caseOf, listedIds, openCase, texts, unfold } from "../support.mjs";
+import { assertLinkShows, caseOf, listedIds, loadWith, openCase, texts, unfold } from "../support.mjs";
 
 export default async function (page) {
   await page.setViewportSize({ width: 1200, height: 500 });
@@ -18,7 +18,7 @@ export default async function (page) {
   await assertLinkShows(page, (other) => caseOf(other, "prose").locator("> summary"));
 
   // Only the seventh request of the run, which is the third trial's, got these words.
-  await page.goto(page.url().replace(/#.*/, ""));
+  await loadWith(page, "");
   await page.fill("#q", '"Thought 6."');
   assert.match((await texts(await openCase(page, "greet"), ".verdict"))[0], /^Trial 3: passed/);
 }

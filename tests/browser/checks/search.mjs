@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { caseOf, listedIds, openCase, openIds, texts, unfold } from "../support.mjs";
+import { addressOf, caseOf, listedIds, loadWith, openCase, openIds, texts, unfold } from "../support.mjs";
 
 async function findsWhatWasSaid(page) {
   for (const [query, ids] of [
@@ -40,7 +40,7 @@ export default async function (page) {
   const chosen = await state();
   assert.deepEqual([chosen.controls, chosen.listed], [["dear", "", "human-live"], ["greet"]]);
   assert.match(chosen.attempts[0], /^Trial 4/);
-  assert.match(page.url(), /#q=dear&suite=human-live&.*open=human-live\/greet&attempt=4\.1$/);
+  assert.match(await addressOf(page), /#q=dear&suite=human-live&.*open=human-live\/greet&attempt=4\.1$/);
 
   await page.reload();
   assert.deepEqual(await state(), chosen);
@@ -59,7 +59,6 @@ export default async function (page) {
   await page.selectOption("#suite", "");
   await findsWhatWasSaid(page);
 
-  await page.goto(page.url().replace(/#.*/, "#status=bogus&open=nothing&open=human-live/greet&attempt=99&beside=%"));
-  await page.reload();
+  await loadWith(page, "#status=bogus&open=nothing&open=human-live/greet&attempt=99&beside=%");
   assert.deepEqual([await listedIds(page), await openIds(page)], [atFirst.listed, ["greet"]]);
 }
