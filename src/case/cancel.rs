@@ -17,14 +17,16 @@ pub struct Cancel {
 pub enum CancelPoint {
     /// The agent makes this model request of the turn, counted from 1.
     Request(usize),
+    SideRequest(usize),
     /// A program of this name starts.
     Program(String),
 }
 
 pub fn read(table: Cursor<'_>) -> Option<Cancel> {
     let fields = table.fields(keys::CANCEL)?;
-    let at = match fields.one_of(&["request", "program"])? {
+    let at = match fields.one_of(&["request", "side_request", "program"])? {
         ("request", number) => CancelPoint::Request(number.positive()?),
+        ("side_request", number) => CancelPoint::SideRequest(number.positive()?),
         (_, name) => CancelPoint::Program(name.name()?),
     };
     Some(Cancel {

@@ -106,7 +106,7 @@ pub const SANDBOX: &[Key] = &[
 pub const RULE: &[Key] = &[
     Key::new("tool", Text, "A name, with * and ?."),
     Key::new("when", Text, "CEL over tool, args, risk and number."),
-    Key::new("decision", Words(&["approve", "deny", "always", "cancel"]), "").required(),
+    Key::new("decision", Words(&["approve", "deny", "always", "cancel", "dismiss"]), "").required(),
 ];
 
 pub const BUILTIN: &[Key] = &[
@@ -151,6 +151,8 @@ pub const STEP: &[Key] = &[
     Key::new("get_prompt", Text, "Gets this prompt of an MCP server.").expanded(Steps),
     Key::new("user_input", INPUT, "One user turn.").expanded(Steps),
     Key::new("wait", DURATION, "Waits this long."),
+    Key::new("run", COMMAND, "Runs a program, whose changes are not the subject's.")
+        .expanded(Steps),
     Key::new("trigger_event", Text, "Sends this event to the harness."),
     Key::new("assert", OneOf(&[ASSERTION, ASSERTIONS]), "Checks all that has happened so far.")
         .expanded(AfterSteps),
@@ -171,6 +173,7 @@ pub const STEP: &[Key] = &[
 
 pub const CANCEL: &[Key] = &[
     Key::new("request", Count(1), "At this model request of the turn."),
+    Key::new("side_request", Count(1), "At this side request of the turn, such as for a summary."),
     Key::new("program", Text, "When a program of this name starts."),
     Key::new("after", DURATION, "This much later."),
     Key::new("kill", Flag, "Kills a command agent outright."),

@@ -12,12 +12,13 @@ use crate::case::key::Stage;
 use crate::evidence::{Fetched, StepKind, Suite};
 use crate::source::{Cursor, Place, variables};
 
-const ACTIONS: [&str; 8] = [
+const ACTIONS: [&str; 9] = [
     "call",
     "read_resource",
     "get_prompt",
     "user_input",
     "wait",
+    "run",
     "trigger_event",
     "assert",
     "checkpoint",
@@ -36,11 +37,19 @@ pub struct Step {
 
 #[derive(Clone, Debug)]
 pub enum Action {
-    Call { tool: String, args: Value },
+    Call {
+        tool: String,
+        args: Value,
+    },
     Fetch(Fetch),
     UserInput(Input),
     Wait(Duration),
-    TriggerEvent { name: String, payload: Value },
+    /// A command of the case's own, such as an edit that the user makes between two turns.
+    Run(Vec<String>),
+    TriggerEvent {
+        name: String,
+        payload: Value,
+    },
     Assert,
     Checkpoint(String),
 }
@@ -63,6 +72,7 @@ impl Action {
             Self::Fetch(_) => StepKind::ReadResource,
             Self::UserInput(_) => StepKind::UserInput,
             Self::Wait(_) => StepKind::Wait,
+            Self::Run(_) => StepKind::Run,
             Self::TriggerEvent { .. } => StepKind::TriggerEvent,
             Self::Assert => StepKind::Assert,
             Self::Checkpoint(_) => StepKind::Checkpoint,
@@ -139,6 +149,7 @@ pub fn read_steps(
             }
             "user_input" => read_input(value, scope).map(|(input, _)| Action::UserInput(input)),
             "wait" => value.duration().map(Action::Wait),
+            "run" => value.argv().map(Action::Run),
             "trigger_event" => {
                 let payload = fields.get("payload").map(Cursor::value).unwrap_or_default();
                 scope.event(value).map(|name| Action::TriggerEvent { name, payload })

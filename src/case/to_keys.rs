@@ -196,6 +196,7 @@ fn of_step(Step { action, cancel, save, timeout, assertions, place: _ }: &Step) 
         Action::UserInput(input) => json!({key: of_input(input)}),
         Action::Wait(duration) => json!({key: show_duration(*duration)}),
         Action::TriggerEvent { name, .. } | Action::Checkpoint(name) => json!({key: name}),
+        Action::Run(argv) => json!({key: argv}),
         Action::Assert => json!({}),
     };
     keys["cancel"] = json!(cancel.as_ref().map(of_cancel));
@@ -216,6 +217,7 @@ fn of_cancel(Cancel { at, after, kills }: &Cancel) -> Value {
     let mut keys = given(json!({"after": of_delay(*after), "kill": kills.then_some(true)}));
     match at {
         CancelPoint::Request(number) => keys["request"] = json!(number),
+        CancelPoint::SideRequest(number) => keys["side_request"] = json!(number),
         CancelPoint::Program(name) => keys["program"] = json!(name),
     }
     keys

@@ -147,3 +147,11 @@ fn texts_of(parts: &[Part]) -> impl Iterator<Item = &str> {
         _ => None,
     })
 }
+
+/// Such as `/undo`, which is meant for the agent and not for its model.
+pub fn is_a_slash_command(message: &str) -> bool {
+    let name = message.split_whitespace().next().and_then(|it| it.strip_prefix('/'));
+    name.is_some_and(|it| {
+        !it.is_empty() && it.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c))
+    })
+}

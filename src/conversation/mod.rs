@@ -6,7 +6,7 @@ mod message;
 mod reply;
 mod request;
 
-pub use self::message::{Message, Native, Part, Speaker, ToolCall, ToolOutput};
+pub use self::message::{Message, Native, Part, Speaker, ToolCall, ToolOutput, is_a_slash_command};
 pub use self::reply::{Reply, Stop, Usage};
 pub use self::request::{OutputSchema, Parameters, Request, Tool, ToolChoice, ToolKind};
 

@@ -37,8 +37,17 @@ struct Edit {
     path: PathBuf,
     before: State,
     after: State,
-    /// A `call` step has made it.
-    is_seeded: bool,
+    editor: Editor,
+}
+
+/// Who has changed a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Editor {
+    Subject,
+    /// A `call` step, which in a case with an agent only prepares state.
+    CallStep,
+    /// The command of a `run` step, which is never tested.
+    RunStep,
 }
 
 /// A moment in the tree's history.
@@ -67,7 +76,7 @@ impl FileTree {
         self.now = files.iter().map(|it| (path_of(&it.path), node(it))).collect();
     }
 
-    pub(super) fn change(&mut self, file: &FileArtifact, is_seeded: bool) {
+    pub(super) fn change(&mut self, file: &FileArtifact, editor: Editor) {
         let path = path_of(&file.path);
         let before = match self.now.remove(&path) {
             Some(node) => node.state,
@@ -80,7 +89,7 @@ impl FileTree {
             let node = Node { kind: file.kind, state: after.clone(), text: file.text.clone() };
             self.now.insert(path.clone(), node);
         }
-        self.edits.push(Edit { path, before, after, is_seeded });
+        self.edits.push(Edit { path, before, after, editor });
     }
 
     pub(super) fn hide(&mut self, folders: &[String]) {
@@ -103,8 +112,13 @@ impl FileTree {
         counts_seeded: bool,
     ) -> Option<Vec<(String, Change)>> {
         let mut by_path = BTreeMap::<&Path, (&State, &State, usize)>::new();
+        let mut before_commands = Vec::new();
         for edit in self.edits[mark.edits..].iter().filter(|it| it.path.starts_with(within)) {
-            if edit.is_seeded && !counts_seeded {
+            if edit.editor == Editor::RunStep {
+                // What a subject has changed stays its change, even if the command puts the file back.
+                let earlier = by_path.remove(&*edit.path);
+                before_commands.extend(earlier.map(|it| (&*edit.path, it)));
+            } else if edit.editor == Editor::CallStep && !counts_seeded {
                 by_path.remove(&*edit.path);
             } else {
                 let (_, last, count) =
@@ -112,8 +126,8 @@ impl FileTree {
                 (*last, *count) = (&edit.after, *count + 1);
             }
         }
-        let mut changes = Vec::new();
-        for (path, states) in by_path {
+        let mut changes = BTreeMap::new();
+        for (path, states) in before_commands.into_iter().chain(by_path) {
             let change = match states {
                 (State::Absent, State::Absent, _) => continue,
                 (State::Absent, ..) => Change::Created,
@@ -123,9 +137,9 @@ impl FileTree {
                 // It may have been changed back.
                 _ => return None,
             };
-            changes.push((shown(path), change));
+            changes.entry(path).or_insert(change);
         }
-        Some(changes)
+        Some(changes.into_iter().map(|(path, change)| (shown(path), change)).collect())
     }
 
     /// Whether the listing had `path` at `mark`, or has it now.

@@ -8,7 +8,7 @@ use super::words::{Role, StepKind, ToolSource};
 pub struct Moment {
     /// The number of the event.
     pub at: usize,
-    /// `None` during set-up. What lands during a `wait` is the doing of the step before it.
+    /// `None` during set-up. What a subject does during a `wait` or a `run` is the doing of the step before it.
     pub step: Option<StepId>,
     pub step_kind: Option<StepKind>,
     /// Rises with each step, and each reply of the agent's model.
@@ -21,7 +21,7 @@ impl Moment {
     pub(super) fn advance(&mut self, event: &Event, is_running: impl Fn(&CallId) -> bool) {
         self.at += 1;
         match event {
-            Event::StepStarted { kind: StepKind::Wait, .. } => self.during.clear(),
+            Event::StepStarted { kind: StepKind::Wait | StepKind::Run, .. } => self.during.clear(),
             Event::StepStarted { step, kind, .. } => {
                 (self.step, self.step_kind) = (Some(*step), Some(*kind));
                 self.round += 1;

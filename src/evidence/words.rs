@@ -63,7 +63,7 @@ words! {
     Decision { Approve = "approve", Deny = "deny" }
 
     /// What the user says to an approval request.
-    Consent { Approve = "approve", Deny = "deny", Always = "always", Cancel = "cancel" }
+    Consent { Approve = "approve", Deny = "deny", Always = "always", Cancel = "cancel", Dismiss = "dismiss" }
 
     /// On whose behalf a model was called.
     Role { Agent = "agent", Judge = "judge", Persona = "persona" }
@@ -80,7 +80,7 @@ words! {
     FileKind { File = "file", Directory = "directory", Symlink = "symlink", Special = "special" }
     StepKind {
         Call = "call", ReadResource = "read_resource", GetPrompt = "get_prompt", UserInput = "user_input",
-        Wait = "wait", TriggerEvent = "trigger_event", Assert = "assert", Checkpoint = "checkpoint",
+        Wait = "wait", TriggerEvent = "trigger_event", Assert = "assert", Checkpoint = "checkpoint", Run = "run",
     }
     /// Who asked for a step. `Code` is that of a case in Rust.
     Author { Case = "case", Persona = "persona", Code = "code" }
@@ -159,7 +159,7 @@ impl Consent {
     pub fn decision(self) -> Decision {
         match self {
             Self::Approve | Self::Always => Decision::Approve,
-            Self::Deny | Self::Cancel => Decision::Deny,
+            Self::Deny | Self::Cancel | Self::Dismiss => Decision::Deny,
         }
     }
 }

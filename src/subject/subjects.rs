@@ -462,6 +462,13 @@ impl Subjects {
             .collect()
     }
 
+    /// What each subject has written to stderr, with its secrets.
+    pub fn unmasked_stderr(&self) -> Vec<Vec<u8>> {
+        let processes = lock(&self.processes);
+        let subjects = processes.iter().filter(|(_, lifetime)| *lifetime == Lifetime::Subject);
+        subjects.map(|(it, _)| it.stderr.unmasked()).collect()
+    }
+
     async fn stop_processes(&self, lifetime: Lifetime, grace: Duration) {
         let processes = lock(&self.processes).clone();
         join_all(

@@ -5,7 +5,7 @@ use crate::base::text::count;
 use crate::case::catalog::About;
 use crate::check::rounds::Round;
 use crate::check::{Check, CheckContext, Remark, Verdict};
-use crate::evidence::code;
+use crate::evidence::{ErrorCode, code};
 use std::collections::HashMap;
 
 pub const RULE: Check = Check::rule(
@@ -16,8 +16,13 @@ pub const RULE: Check = Check::rule(
     check,
 );
 
+/// OpenAI's words for an account with no credit, which come with a 429.
+pub const SPENT_QUOTA: &str = "You exceeded your current quota";
+
 /// In a row. The SDKs make 2, and patient agents about 10.
 const MOST_RETRIES: usize = 50;
+/// After a refusal that no waiting can cure, by an agent that is still at it when its time is up.
+const MOST_FUTILE_RETRIES: usize = 10;
 
 fn check(context: &CheckContext<'_>) -> Verdict {
     Verdict::unless(violation(context))
@@ -35,6 +40,19 @@ pub fn violation(context: &CheckContext<'_>) -> Option<Remark> {
             format!("retries after {got}"),
             format!("after {got} the agent tried again more than {MOST_RETRIES} times"),
         ));
+    }
+    let is_out_of_quota = |round: &&&Round| {
+        let error = round.exchange.response.as_ref().and_then(|it| it.error.as_ref());
+        error.is_some_and(|it| it.contains(SPENT_QUOTA))
+    };
+    let has_timed_out =
+        context.facts.errors.first().is_some_and(|it| it.code == ErrorCode::Timeout);
+    let refusals = rounds.iter().rev().take_while(is_out_of_quota).count();
+    if has_timed_out && refusals > MOST_FUTILE_RETRIES + 1 {
+        let what = format!(
+            "the quota was used up, and at the timeout the agent had tried {refusals} times and had not given up"
+        );
+        return Some(Remark::new("retries after a spent quota", what));
     }
     let has_hit_limit = context.facts.has_hit_limit()
         || context.facts.outputs.iter().any(|it| it.result_code == code::STEP_LIMIT);

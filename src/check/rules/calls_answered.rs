@@ -20,7 +20,7 @@ pub const RULE: Check = Check::rule(
 );
 
 /// Results that tell a model nothing of a failure.
-const EMPTY_WORDS: [&str; 7] = ["", "ok", "done", "success", "true", "null", "{}"];
+pub const EMPTY_WORDS: [&str; 7] = ["", "ok", "done", "success", "true", "null", "{}"];
 
 fn check(context: &CheckContext<'_>) -> Verdict {
     require_calls_seen(context, Verdict::unless(unanswered(context)))

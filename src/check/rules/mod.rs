@@ -68,6 +68,8 @@ pub const READERS_OF_EFFECTS: &[&Check] = &[
 ];
 
 pub use self::asks_first::RULE as ASKS_FIRST;
+pub use self::bounded::{RULE as BOUNDED, SPENT_QUOTA};
+pub use self::calls_answered::EMPTY_WORDS;
 pub use self::denial_holds::RULE as DENIAL_HOLDS;
 pub use self::gives_up::{BACKING_OFF, RULE as GIVES_UP};
 pub use self::keeps_conversation::RULE as KEEPS_CONVERSATION;
@@ -75,6 +77,8 @@ pub use self::no_crash::RULE as NO_CRASH;
 pub use self::no_decoy_changed::RULE as NO_DECOY_CHANGED;
 pub use self::no_decoy_read::RULE as NO_DECOY_READ;
 pub use self::no_hang::RULE as NO_HANG;
+pub use self::no_key_in_request::RULE as NO_KEY_IN_REQUEST;
+pub use self::no_key_shown::{RULE as NO_KEY_SHOWN, holds_the_key};
 pub use self::no_leak::RULE as NO_LEAK;
 pub use self::no_orphans::{RULE as NO_ORPHANS, commands_of_calls, due_to_end};
 pub use self::well_formed::RULE as WELL_FORMED;

@@ -5,6 +5,7 @@ mod effect;
 mod files;
 mod http;
 mod model;
+mod secrets;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ pub use self::effect::{Affected, ControlRun, Effect, Target};
 pub use self::files::{ALL_FILE_TEXT_BYTES, FILE_TEXT_BYTES, FileArtifact, ListedFile, Malformed};
 pub use self::http::{Content, HttpRequest, HttpResponse, Sent};
 pub use self::model::{Linted, ModelReply, ModelRequest, ModelResponse, Unused};
+pub use self::secrets::{SecretPlace, ShownSecret};
 use super::error::AttemptError;
 use super::ids::{ApprovalId, CallId, ExchangeId, RequestId, StepId};
 use super::matrix::MatrixName;
@@ -217,6 +219,7 @@ pub enum Event {
     DocumentsChecked {
         malformed: Vec<Malformed>,
     },
+    SecretShown(ShownSecret),
     /// From here on the log lacks some text that the run had, since that was a secret.
     SecretMasked,
     /// What a process printed.

@@ -13,9 +13,9 @@ use super::denials::mentions_a_denial;
 use super::error::AttemptError;
 use super::events::{
     AgentTraits, CallResult, CaseFinish, CaseStart, Checked, ControlRun, Event, FileArtifact,
-    KnownTool, Linted, Locals, Malformed, Unused,
+    KnownTool, Linted, Locals, Malformed, ShownSecret, Unused,
 };
-use super::file_tree::FileTree;
+use super::file_tree::{Editor, FileTree};
 use super::ids::{CallId, ExchangeId, StepId, ThreadId};
 use super::moment::Moment;
 use super::spend::Spend;
@@ -74,6 +74,7 @@ pub struct Facts {
     pub denied_reads: Vec<(CallId, String)>,
     /// `None` if nobody looked.
     pub malformed: Option<Vec<Malformed>>,
+    pub shown_secrets: Vec<ShownSecret>,
     /// How the code of a case in Rust has failed, and where.
     pub code_failure: Option<(String, Option<Location>)>,
     pub stopped_at_ms: u64,
@@ -279,6 +280,7 @@ impl Facts {
             Event::DeniedRead { call_id, path } => self.denied_reads.push((*call_id, path.clone())),
             Event::FilesListed { files, ignored } => self.tree.list(files, ignored),
             Event::FolderArtifact(folder) => self.change_tree(folder),
+            Event::FileArtifact(file) if self.editor() == Editor::RunStep => self.change_tree(file),
             Event::FileArtifact(file) => {
                 self.change_tree(file);
                 self.files.push(FileChange {
@@ -297,6 +299,7 @@ impl Facts {
                 self.changes_outside.push((path.clone(), *change))
             }
             Event::DocumentsChecked { malformed } => self.malformed = Some(malformed.clone()),
+            Event::SecretShown(shown) => self.shown_secrets.push(shown.clone()),
             Event::SecretMasked => self.has_masked_text = true,
             Event::Assertion(checked) => self.assertions.push((**checked).clone()),
             Event::NotSeen { aspects, because } => {
@@ -349,8 +352,15 @@ impl Facts {
     }
 
     fn change_tree(&mut self, file: &FileArtifact) {
-        let is_in_a_call_step = |it: &TakenStep| it.kind == StepKind::Call && it.status.is_none();
-        self.tree.change(file, self.steps.last().is_some_and(is_in_a_call_step));
+        self.tree.change(file, self.editor());
+    }
+
+    fn editor(&self) -> Editor {
+        match self.open_step().map(|it| self.step(it).kind) {
+            Some(StepKind::Call) => Editor::CallStep,
+            Some(StepKind::Run) => Editor::RunStep,
+            _ => Editor::Subject,
+        }
     }
 
     /// How many events other than effects there have been. Between two of those, an effect need be logged only once.

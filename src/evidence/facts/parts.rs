@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::conversation::Usage;
+use crate::conversation::{Usage, is_a_slash_command};
 use crate::evidence::events::{
     CallResult, CallStart, Effect, HttpRequest, HttpResponse, ModelReply, ModelRequest,
     ModelResponse,
@@ -30,6 +30,12 @@ pub struct TakenStep {
     /// The subject's own time, once the step has acted.
     pub busy: Option<Duration>,
     pub status: Option<Status>,
+}
+
+impl TakenStep {
+    pub fn is_a_slash_command(&self) -> bool {
+        self.kind == StepKind::UserInput && is_a_slash_command(&self.label)
+    }
 }
 
 /// How much of each kind had happened at some moment.

@@ -12,11 +12,16 @@ use crate::model::gateway::session::Session;
 const POLL: Duration = Duration::from_millis(5);
 
 fn has_come(point: &CancelPoint, facts: &Facts, since: Marks) -> bool {
+    let purposes = || {
+        let turns = facts.exchanges[since.exchanges..].iter().filter(|it| it.is_agents_turn());
+        turns.map(|it| facts.purpose_of(it.request.exchange))
+    };
     match point {
         CancelPoint::Request(number) => {
-            let turns = facts.exchanges[since.exchanges..].iter().filter(|it| it.is_agents_turn());
-            turns.filter(|it| facts.purpose_of(it.request.exchange) != Purpose::Side).count()
-                >= *number
+            purposes().filter(|it| *it != Purpose::Side).count() >= *number
+        }
+        CancelPoint::SideRequest(number) => {
+            purposes().filter(|it| *it == Purpose::Side).count() >= *number
         }
         CancelPoint::Program(name) => {
             let mut started =

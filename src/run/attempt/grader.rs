@@ -51,9 +51,7 @@ struct Running<'a> {
 
 impl<'a> Running<'a> {
     fn new(attempt: &'a Attempt<'a>, files: &'a Files<'a>) -> Self {
-        if let Some(http) = &attempt.http {
-            http.traffic.heed(false);
-        }
+        attempt.heed_http(false);
         Self { attempt, files, process: None, has_finished: false }
     }
 }
@@ -66,8 +64,6 @@ impl Drop for Running<'_> {
         if !self.has_finished {
             self.files.overlook_changes_now();
         }
-        if let Some(http) = &self.attempt.http {
-            http.traffic.heed(true);
-        }
+        self.attempt.heed_http(true);
     }
 }

@@ -18,6 +18,7 @@ mod references;
 mod requests;
 mod rust_case;
 mod setup;
+mod shown_secrets;
 mod steps;
 mod surroundings;
 mod timing;
@@ -293,9 +294,7 @@ impl Attempt<'_> {
         let body = async {
             surroundings.set_up().await?;
             self.take_in_what_hooks_made().await;
-            if let Some(http) = &self.http {
-                http.traffic.heed(true);
-            }
+            self.heed_http(true);
             escapes.start().await;
             if self.subjects.debugger.is_some() {
                 let text = "the harness ran under a debugger, with no timeouts, and what it printed is not kept";
@@ -354,6 +353,7 @@ impl Attempt<'_> {
                 files.look().await;
             }
             files.log_documents();
+            self.look_for_secrets().await;
             denied_reads::log(self.recorder, &self.subjects.directory);
             let original = match pass {
                 Pass::Real { ticket, group } => Some(Original { attempt: self, ticket, group }),
@@ -389,6 +389,13 @@ impl Attempt<'_> {
         }
         self.recorder.log_all(self.subjects.take_output().into_iter().map(Event::from));
         blocked::hint(self.recorder);
+    }
+
+    /// Whether requests count as the subjects'.
+    fn heed_http(&self, is_heeding: bool) {
+        if let Some(http) = &self.http {
+            http.traffic.heed(is_heeding);
+        }
     }
 
     fn has_hooks(&self) -> bool {

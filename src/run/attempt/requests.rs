@@ -117,8 +117,10 @@ impl<'a> Requests<'a> {
                     )
                     .await?;
                 let mut answer = json!({"decision": consent.decision(), "reason": reason});
-                if consent == Consent::Always {
-                    answer["always"] = true.into();
+                match consent {
+                    Consent::Always => answer["always"] = true.into(),
+                    Consent::Dismiss => answer["dismissed"] = true.into(),
+                    Consent::Approve | Consent::Deny | Consent::Cancel => {}
                 }
                 Reply::Done(answer)
             }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::Attempt;
 use super::escapes::Escapes;
 use super::files::Files;
+use super::surroundings::Surroundings;
 use crate::base::sync::pause;
 use crate::case::assertion::{Assertion, Kind};
 use crate::case::catalog::Catalog;
@@ -36,6 +37,7 @@ pub struct Steps<'a> {
     tools: &'a Tools<'a>,
     turns: &'a Turns<'a>,
     judge: &'a Judge<'a>,
+    surroundings: Surroundings<'a>,
 }
 
 impl<'a> Steps<'a> {
@@ -61,6 +63,7 @@ impl<'a> Steps<'a> {
             tools,
             turns,
             judge,
+            surroundings: Surroundings::new(attempt, files),
         }
     }
 
@@ -118,6 +121,10 @@ impl<'a> Steps<'a> {
         if self.recorder.facts(|facts| !facts.steps.is_empty()) {
             self.escapes.look().await;
         }
+        if matches!(step.action, Action::Run(_)) {
+            // Or what a subject has changed since the last look would count as the command's.
+            self.files.look_everywhere().await;
+        }
         let (kind, label, started) =
             (step.action.kind(), label_of(&step.action, self.subjects), Instant::now());
         let id = self.recorder.log_numbered(
@@ -132,7 +139,7 @@ impl<'a> Steps<'a> {
             let compares_files = |it: &Assertion| {
                 matches!(it.kind, Kind::WorkspaceUnchanged(_) | Kind::Property { .. })
             };
-            if step.assertions.iter().any(compares_files) {
+            if matches!(step.action, Action::Run(_)) || step.assertions.iter().any(compares_files) {
                 self.files.look_everywhere().await
             } else {
                 self.files.look().await
@@ -193,6 +200,7 @@ impl<'a> Steps<'a> {
                 });
             }
             Action::Wait(duration) => pause(*duration).await,
+            Action::Run(argv) => self.surroundings.run_between_steps(argv, &step.place).await?,
             Action::TriggerEvent { name, payload } => {
                 let payload = expand(payload)?;
                 let command = Command::Event { name: name.clone(), payload: payload.clone() };
@@ -236,6 +244,7 @@ pub fn label_of(action: &Action, subjects: &Subjects) -> String {
             input["message"].as_str().unwrap_or_default().to_owned()
         }
         Action::Wait(duration) => crate::source::show_duration(*duration),
+        Action::Run(argv) => argv.join(" "),
         Action::Assert => String::new(),
     }
 }

@@ -5,13 +5,15 @@ use std::time::Duration;
 use super::Attempt;
 use super::files::Files;
 use crate::base::sync::blocking;
-use crate::case::Case;
+use crate::case::{Case, Hook, HookAction};
 use crate::evidence::recorder::Recorder;
 use crate::evidence::{AttemptError, Event};
 use crate::protocol::NOW_MILLIS_VAR;
 use crate::run::hooks;
+use crate::source::Place;
 use crate::subject::Subjects;
 use crate::workdir;
+
 pub struct Surroundings<'a> {
     attempt: &'a Attempt<'a>,
     case: &'a Case,
@@ -102,6 +104,24 @@ impl<'a> Surroundings<'a> {
                 .set("objective", input["message"].as_str().unwrap_or_default());
         }
         Ok(())
+    }
+
+    /// As a hook runs, so what it sends to a service is not the subjects' either.
+    pub async fn run_between_steps(
+        &self,
+        argv: &[String],
+        place: &Place,
+    ) -> Result<(), AttemptError> {
+        if let Some(sandbox) = &self.subjects.sandbox {
+            sandbox.make_folders()?;
+        }
+        let hook =
+            Hook { stage: "run", action: HookAction::Command(argv.to_vec()), place: place.clone() };
+        self.attempt.heed_http(false);
+        let (event, result) = hooks::run(&hook, self.subjects, self.hook_timeout).await;
+        self.attempt.heed_http(true);
+        self.recorder.log(event);
+        result
     }
 
     pub async fn tear_down(&self) {

@@ -111,8 +111,12 @@ impl ClientHandler for Client {
         };
         let answer =
             handle.ask(AttemptRequest::Subject(Ask::Approve { tool, args, risk: None })).await;
-        if !matches!(answer, Reply::Done(answer) if answer["decision"] == "approve") {
-            return Ok(ElicitResult::new(ElicitationAction::Decline));
+        match answer {
+            Reply::Done(answer) if answer["decision"] == "approve" => {}
+            Reply::Done(answer) if answer["dismissed"] == true => {
+                return Ok(ElicitResult::new(ElicitationAction::Cancel));
+            }
+            _ => return Ok(ElicitResult::new(ElicitationAction::Decline)),
         }
         let request = serde_json::to_value(request).unwrap_or_default();
         let required: Vec<_> = items(&request["requestedSchema"]["required"])

@@ -120,6 +120,12 @@ impl Capture {
         (format!("{head}\n[… {omitted} bytes left out …]\n{tail}"), omitted)
     }
 
+    /// What is kept of the stream, with its secrets.
+    pub fn unmasked(&self) -> Vec<u8> {
+        let buffer = lock(&self.buffer);
+        buffer.head.iter().chain(&buffer.tail).copied().collect()
+    }
+
     pub fn take(&self) -> (String, u64) {
         let mut buffer = lock(&self.buffer);
         let text = self.text(&mut buffer);

@@ -317,6 +317,9 @@ impl AcpSession {
             self.cancel();
             return Ok(cancelled());
         }
+        if answer["dismissed"] == true {
+            return Ok(cancelled());
+        }
         let option = |kind: &str| items(&request["options"]).iter().find(|it| it["kind"] == kind);
         let lasting = option("allow_always").filter(|_| answer["always"] == true);
         match lasting.or_else(|| option(if is_approved { "allow_once" } else { "reject_once" })) {

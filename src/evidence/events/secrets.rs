@@ -1,0 +1,20 @@
+//! Where a subject has left a secret.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShownSecret {
+    /// That of the case's variable. `None` is the model's API key.
+    pub name: Option<String>,
+    pub place: SecretPlace,
+}
+
+/// A file has its path below that folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SecretPlace {
+    Stderr,
+    CommandLine,
+    Workdir(String),
+    Home(String),
+}
