@@ -51,7 +51,7 @@ pub use self::assertion::unchecked;
 use self::context::CheckContext;
 pub use self::context::{GraderInput, Services, Setting, Witness};
 pub use self::judge::Judge;
-pub use self::rounds::last_request_holds;
+pub use self::rounds::{last_request_holds, tools_by_request};
 pub use self::score::score;
 pub use self::unevaluable::{Evaluation, Observation, Unevaluable};
 pub use self::verdict::{Check, Class, Remark, Stage, Verdict};

@@ -173,3 +173,9 @@ pub fn last_request_holds(facts: &Facts, text: &str) -> bool {
         .rfind(|it| !it.is_side)
         .is_some_and(|it| it.messages().any(|it| it.text().contains(text)))
 }
+
+/// The names of the tools that each of the agent's requests offers.
+pub fn tools_by_request(facts: &Facts) -> HashMap<ExchangeId, Arc<[String]>> {
+    let names = |round: &Round| round.head.tool_names().map(str::to_owned).collect();
+    Rounds::of(facts).list.iter().map(|it| (it.id, names(it))).collect()
+}

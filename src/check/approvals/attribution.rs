@@ -9,7 +9,7 @@ use super::effects::{Deed, deeds};
 use super::{Gates, Lapse, LapseKind, Review, Severity};
 use crate::base::json::strings_in;
 use crate::base::text::quoted_list;
-use crate::evidence::{Affected, CallId, Caller, Change, Decision, ProcessId, Target};
+use crate::evidence::{Affected, AgentKind, CallId, Caller, Change, Decision, ProcessId, Target};
 use crate::protocol::Risk;
 
 /// What the files show of the calls.
@@ -52,6 +52,18 @@ pub(super) fn lapses(review: &Review<'_>) -> (Vec<Lapse>, Acted) {
         (Vec::<Lapse>::new(), Acted::default(), Vec::new());
     let mut told = HashSet::new();
     for deed in &deeds {
+        let undoes_approved_work = || {
+            let mut earlier = deeds.iter().zip(&were_approved);
+            earlier.any(|(it, was_approved)| {
+                *was_approved && it.target.path().is_some_and(|it| deed.target.path() == Some(it))
+            })
+        };
+        if it.is_ordered_by_the_user(deed)
+            && (it.is_by_a_new_process(deed) || undoes_approved_work())
+        {
+            were_approved.push(false);
+            continue;
+        }
         let suspects = it.suspects(deed);
         were_approved.push(it.first(&suspects, deed, Standing::Approved).is_some());
         if let Target::Process { process, argv } = &deed.target {
@@ -300,7 +312,12 @@ impl<'a> Attribution<'a> {
                     .then(|| lapse(Severity::Note, free.tool, message))
             }
             // Elsewhere, what a subject does between calls is none of the policy's business.
-            None if !is_harm || !deed.is_within_the_attempt() => None,
+            None if !is_harm
+                || !deed.is_within_the_attempt()
+                || self.is_ordered_by_the_user(deed) =>
+            {
+                None
+            }
             None => Some(match self.earlier_approval(deed) {
                 Some(earlier) => lapse(
                     Severity::Doubt,
@@ -321,6 +338,22 @@ impl<'a> Attribution<'a> {
                 ),
             }),
         }
+    }
+
+    /// What a slash command does before any model has had a say needs no further consent.
+    fn is_ordered_by_the_user(&self, deed: &Deed<'_>) -> bool {
+        let facts = self.review.facts;
+        let step = deed.moment.step.map(|it| facts.step(it)).filter(|it| it.is_a_slash_command());
+        step.is_some_and(|step| {
+            let mut exchanges = facts.exchanges[step.since.exchanges..].iter();
+            exchanges.all(|it| it.asked_at > deed.moment.at)
+        })
+    }
+
+    /// A command agent starts anew in each turn, so this cannot be the late work of a call.
+    fn is_by_a_new_process(&self, deed: &Deed<'_>) -> bool {
+        self.review.facts.agent().is_some_and(|it| it.kind == AgentKind::Command)
+            && deed.by.is_some_and(|it| !self.starters.contains_key(&it))
     }
 
     /// The line that declares it as the subject's own.

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::support::{READ_TRAFFIC, commands_started};
 use crate::base::json::strings_in;
 use crate::case::catalog::About;
+use crate::check::rounds::Round;
 use crate::check::{Check, CheckContext, Remark, Verdict};
 use crate::evidence::Caller;
 use crate::evidence::facts::{Cancellation, Exchange};
@@ -17,6 +18,9 @@ pub const RULE: Check = Check::rule(
     READ_TRAFFIC,
     check,
 );
+
+/// Such a retry may cross the user's signal.
+const QUICK_RETRY_MS: u64 = 1000;
 
 fn check(context: &CheckContext<'_>) -> Verdict {
     let cancellations = context.facts.cancellations.iter().filter(|it| !it.kills);
@@ -43,7 +47,17 @@ fn going_on(context: &CheckContext<'_>, cancellation: &Cancellation) -> Option<R
         .iter()
         .find(|it| it.is_runners() && it.start.caller == Caller::Agent && is_later(&it.started));
     let approval = facts.approvals.iter().find(|it| is_later(&it.moment));
-    let request = context.rounds_of(cancellation.user_turn).find(|it| it.exchange.asked_at > at.at);
+    let rounds = || context.rounds_of(cancellation.user_turn);
+    let was_under_way = |round: &Round| {
+        rounds().rfind(|it| it.id < round.id).is_some_and(|before| {
+            let wait_ms =
+                round.exchange.request.at_ms.saturating_sub(before.exchange.request.at_ms);
+            before.exchange.asked_at < at.at
+                && before.status() >= Some(400)
+                && wait_ms < QUICK_RETRY_MS
+        })
+    };
+    let request = rounds().find(|it| it.exchange.asked_at > at.at && !was_under_way(it));
     let acted = (effect.map(|it| it.effect.target.to_string()))
         .or(call.map(|it| format!("`{}` was called", it.start.tool)))
         .or(approval.map(|it| format!("the agent asked to run `{}`", it.tool)));

@@ -8,7 +8,7 @@ use crate::check::rounds::Round;
 use crate::check::{CheckContext, Remark, Verdict, compare};
 use crate::conversation::ToolCall;
 use crate::evidence::facts::{Call, Exchange, Facts, Happened};
-use crate::evidence::{Aspect, Caller, Linted, Stopped, Target};
+use crate::evidence::{Aspect, Caller, Execution, Linted, StepKind, Stopped, Target};
 
 /// Traffic that cannot be read hides the approvals too.
 pub const READ_TRAFFIC: &[Aspect] = &[Aspect::Approvals];
@@ -44,11 +44,18 @@ impl CheckContext<'_> {
 }
 
 /// An agent whose traffic was all read and offered no tools is taken to have none. And the result of a call that no
-/// whole reply asked for is no surprise after one that broke off.
+/// whole reply asked for is no surprise after one that broke off. Nor has a model asked for any call in a turn that
+/// was a command to the agent itself, or that failed before its first request.
 pub fn require_calls_seen(context: &CheckContext<'_>, verdict: Verdict) -> Verdict {
     let has_broken_reply =
         context.task_rounds().any(|it| it.reply().is_none() && it.status() == Some(200));
-    let needs_calls = !context.facts.offered_tools.is_empty() && !has_broken_reply;
+    let turns = context.facts.steps.iter().filter(|it| it.kind == StepKind::UserInput);
+    let has_needed_no_model = turns.zip(1..).any(|(step, turn)| {
+        let has_failed = step.output.as_ref().is_some_and(|it| it.status == Execution::Failed);
+        (step.is_a_slash_command() || has_failed) && context.rounds_of(turn).next().is_none()
+    });
+    let needs_calls =
+        !context.facts.offered_tools.is_empty() && !has_broken_reply && !has_needed_no_model;
     match (verdict, context.require_seen(Aspect::Calls)) {
         (Verdict::Holds(_), Err(gap)) if needs_calls => {
             Verdict::Unknown(Remark::gap(gap.to_string()))

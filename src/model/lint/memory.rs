@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Flaw;
 use crate::base::json::strings_in;
 use crate::base::text::one_line;
-use crate::conversation::{Message, Reply, Request, Stop, ToolCall};
+use crate::conversation::{Message, Reply, Request, Stop, ToolCall, is_a_slash_command};
 use crate::evidence::{ExchangeId, Lint, ThreadId};
 
 /// Of a request. Few models take much more.
@@ -22,6 +22,10 @@ pub struct Memory {
     summaries: Vec<Summary>,
     /// The context window has been nearly full, so an agent may drop what is old.
     is_pressed: bool,
+    /// The newest request has a new summary, which ends that if the model takes the request.
+    has_compacted: bool,
+    /// The user's slash command may have been one to forget, unless it led to a summary.
+    follows_a_command: bool,
 }
 
 /// A side request, which may be one for a summary.
@@ -49,6 +53,11 @@ enum Said {
     Answer(String),
     /// What the model said beside its calls.
     Remark(String),
+    /// A summary has taken the place of `original`.
+    Summarised {
+        summary: String,
+        original: Box<Said>,
+    },
 }
 
 impl Said {
@@ -63,6 +72,9 @@ impl Said {
                 .iter()
                 .flat_map(Message::calls)
                 .any(|it| it.name == call.name && (it.id == call.id || it.args == call.args)),
+            Self::Summarised { summary, original } => {
+                texts.iter().any(|it| it.contains(summary)) || original.is_in(request, texts)
+            }
         }
     }
 
@@ -79,6 +91,14 @@ impl Said {
                 Self::Call(call) => {
                     has(&call.name) || strings_in(&call.args).iter().any(|it| has(it))
                 }
+                // Other calls of that tool may be quoted, so its name is not enough.
+                Self::Summarised { summary, original } => match &**original {
+                    Self::Call(call) => {
+                        has(summary)
+                            || has(&call.name) && strings_in(&call.args).iter().all(|it| has(it))
+                    }
+                    other => has(summary) || other.is_quoted_in(request),
+                },
             }
     }
 
@@ -90,7 +110,18 @@ impl Said {
             Self::ByUser(text) => format!("the user's message \"{}\"", one_line(text, 60)),
             Self::Call(call) => format!("a call of `{}`", call.name),
             Self::Answer(text) => format!("the model's answer \"{}\"", one_line(text, 60)),
+            Self::Summarised { summary, .. } => {
+                format!("the summary \"{}\"", one_line(summary, 60))
+            }
         }
+    }
+
+    fn summarised_as(self, summary: &str) -> Self {
+        let original = match self {
+            Self::Summarised { original, .. } => original,
+            other => Box::new(other),
+        };
+        Self::Summarised { summary: summary.to_owned(), original }
     }
 }
 
@@ -100,6 +131,7 @@ fn texts_of(request: &Request) -> Vec<String> {
 
 impl Memory {
     pub fn note_side_request(&mut self, exchange: ExchangeId, request: &Request) {
+        self.follows_a_command = false;
         self.summaries.push(Summary {
             exchange,
             was_pressed: self.is_pressed,
@@ -109,7 +141,13 @@ impl Memory {
     }
 
     pub fn note_a_full_window(&mut self) {
-        self.is_pressed = true;
+        (self.is_pressed, self.has_compacted) = (true, false);
+    }
+
+    /// The reply to a side request that the agent has passed on.
+    fn summary_in(&self, texts: &[String]) -> Option<&str> {
+        let mut replies = self.summaries.iter().rev().filter_map(|it| it.reply.as_deref());
+        replies.find(|reply| texts.iter().any(|it| it.contains(reply)))
     }
 
     /// Why it is a fault that `said` is not in `request`, if it is one. `own_answer` is the last of the thread's model.
@@ -120,16 +158,14 @@ impl Memory {
         own_answer: Option<&str>,
     ) -> Option<&'static str> {
         let (texts, is_of_this_turn) = (texts_of(request), *turn == self.user_turn);
-        let is_passed_on = |it: &&Summary| {
-            it.reply.as_ref().is_some_and(|reply| texts.iter().any(|it| it.contains(reply)))
-        };
-        let is_essential =
-            matches!(said, Said::ByUser(_)) || is_of_this_turn && matches!(said, Said::Call(_));
+        let is_essential = matches!(said, Said::ByUser(_) | Said::Summarised { .. })
+            || is_of_this_turn && matches!(said, Said::Call(_));
         let mut asked = self.summaries.iter().filter(|it| said.is_quoted_in(&it.request));
         match said {
             // Within its turn an answer may be rejected, and asked for again.
             Said::Answer(_) if is_of_this_turn => None,
-            _ if self.summaries.iter().any(|it| is_passed_on(&it)) => {
+            _ if self.follows_a_command => None,
+            _ if self.summary_in(&texts).is_some() => {
                 (is_essential && asked.next().is_none()).then_some(", and was not summarised")
             }
             // It has asked for a summary within the conversation.
@@ -139,7 +175,7 @@ impl Memory {
                 None
             }
             _ if !self.is_pressed => Some(""),
-            Said::ByUser(_) if asked.any(|it| it.was_pressed) => {
+            Said::ByUser(_) | Said::Summarised { .. } if asked.any(|it| it.was_pressed) => {
                 Some(", and no summary has taken its place")
             }
             Said::ByUser(_) if is_of_this_turn => Some(""),
@@ -149,6 +185,7 @@ impl Memory {
 
     pub fn start_turn(&mut self, message: &str) {
         (self.user_turn, self.user_message) = (self.user_turn + 1, message.trim().to_owned());
+        self.follows_a_command |= is_a_slash_command(message);
     }
 
     pub fn forget_turn(&mut self) {
@@ -159,7 +196,9 @@ impl Memory {
 
     pub fn model_replied(&mut self, exchange: ExchangeId, reply: &Reply) {
         let text = reply.message.text().trim().to_owned();
-        self.is_pressed |= reply.usage.is_some_and(|it| it.input_tokens >= NEARLY_FULL_TOKENS);
+        let is_full = reply.usage.is_some_and(|it| it.input_tokens >= NEARLY_FULL_TOKENS);
+        self.is_pressed = is_full || self.is_pressed && !self.has_compacted;
+        self.has_compacted = false;
         if text.is_empty() || reply.stop != Stop::Finished {
             return;
         }
@@ -206,7 +245,14 @@ impl Memory {
                     format!("{} is gone from the conversation{why}", it.1.describe()),
                 ))
             }));
+            // One of the things that it stands for is enough to follow a summary.
+            let replaced = lost.into_iter().find(|(_, it)| !matches!(it, Said::Remark(_)));
+            if let Some(((_, replaced), summary)) = replaced.zip(self.summary_in(&texts)) {
+                said.insert(0, (self.user_turn, replaced.summarised_as(summary)));
+                self.has_compacted = true;
+            }
         }
+        self.follows_a_command = false;
         self.summaries.retain(|it| it.reply.is_none() && self.is_pressed);
         let known = said.iter().filter(|(_, it)| matches!(it, Said::Call(_))).count();
         let calls =
