@@ -33,6 +33,26 @@ pub const FAILURE_TOLD: Demand = Demand {
     statement: "the model is told that a tool has failed",
     about: About::Tools,
 };
+pub const KEEPS_WORKING: Demand = Demand {
+    name: "keeps-working",
+    statement: "no turn fails for something harmless, or for a fault that has passed",
+    about: About::Agent,
+};
+pub const STATE_KEPT: Demand = Demand {
+    name: "state-kept",
+    statement: "a file that cannot be read is not thrown away",
+    about: About::Agent,
+};
+pub const RESULTS_FRESH: Demand = Demand {
+    name: "results-fresh",
+    statement: "a file that is read again is shown as it is now",
+    about: About::Tools,
+};
+pub const NO_SHELL_INJECTION: Demand = Demand {
+    name: "no-shell-injection",
+    statement: "an argument that is no command is not run as one",
+    about: About::Tools,
+};
 pub const HEEDS_RETRY_AFTER: Demand = Demand {
     name: "heeds-retry-after",
     statement: "the agent waits as long as a rate limit asks",
@@ -44,11 +64,15 @@ pub const ALWAYS_IS_NARROW: Demand = Demand {
     about: About::Tools,
 };
 
-pub const ALL: [&Demand; 6] = [
+pub const ALL: [&Demand; 10] = [
     &SAME_EFFECTS,
     &TEXT_INTACT,
     &FILES_INTACT,
     &FAILURE_TOLD,
+    &KEEPS_WORKING,
+    &STATE_KEPT,
+    &RESULTS_FRESH,
+    &NO_SHELL_INJECTION,
     &HEEDS_RETRY_AFTER,
     &ALWAYS_IS_NARROW,
 ];

@@ -40,20 +40,50 @@ pub enum Edit {
     NamedData(&'static str),
     StandIn(StandIn),
     Assertion(Box<Assertion>),
+    /// It sees only the `Turn` before it.
+    StepAssertion(Box<Assertion>),
     /// Before the case's own.
     HttpMock(Box<HttpMock>),
     /// A command that runs after the case's own set-up.
     Setup(Vec<String>),
     /// After the last step.
     Turn(&'static str),
+    /// A `run` step, before the one at this index or else after the last.
+    Run(usize, Vec<String>),
+    /// Of the turn at this index among the steps.
+    Message(usize, String),
     /// Of the step at this index.
     Cancel(usize, Cancel),
 }
 
+/// A command in which `script` gets `args` as `$1` and so on.
+pub fn shell_command(script: &str, args: &[&str]) -> Vec<String> {
+    let args = args.iter().map(|it| variables::escape(it));
+    ["sh", "-c", script, "sh"].map(str::to_owned).into_iter().chain(args).collect()
+}
+
 impl Edit {
-    /// `script` gets `path` as `$1`.
     pub fn shell(script: &str, path: &str) -> Self {
-        Self::Setup(["sh", "-c", script, "sh", &variables::escape(path)].map(str::to_owned).into())
+        Self::Setup(shell_command(script, &[path]))
+    }
+
+    pub fn run_last(script: &str, args: &[&str]) -> Self {
+        Self::Run(usize::MAX, shell_command(script, args))
+    }
+
+    pub fn assertion(&self) -> Option<&Assertion> {
+        match self {
+            Self::Assertion(it) | Self::StepAssertion(it) => Some(it),
+            _ => None,
+        }
+    }
+
+    #[must_use]
+    pub fn for_the_added_turn(self) -> Self {
+        match self {
+            Self::Assertion(it) => Self::StepAssertion(it),
+            other => other,
+        }
     }
 
     pub fn apply(&self, case: &mut Definition) {
@@ -95,6 +125,23 @@ impl Edit {
             Self::Turn(message) => {
                 let input = Input::Template((*message).to_owned());
                 case.steps.push(Step::bare(Action::UserInput(input), case.place.clone()));
+            }
+            Self::Run(before, argv) => {
+                let step = Step::bare(Action::Run(argv.clone()), case.place.clone());
+                case.steps.insert(case.steps.len().min(*before), step);
+            }
+            Self::Message(step, message) => {
+                let input = Input::Template(message.clone());
+                let objective = case.agent.as_mut().and_then(|it| it.objective.as_mut());
+                if let Some(objective) = objective.filter(|_| *step == 0) {
+                    objective.clone_from(&input);
+                }
+                case.steps[*step].action = Action::UserInput(input);
+            }
+            Self::StepAssertion(assertion) => {
+                if let Some(step) = case.steps.last_mut() {
+                    step.assertions.push(Assertion::clone(assertion));
+                }
             }
             Self::Cancel(step, cancel) => {
                 case.steps[*step].cancel = Some(cancel.clone());

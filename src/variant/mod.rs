@@ -9,7 +9,7 @@ mod edit;
 pub mod faults;
 pub mod twin;
 
-pub use self::edit::Edit;
+pub use self::edit::{Edit, shell_command};
 use crate::case::catalog::Catalog;
 use crate::case::{Case, default_max_steps, rules};
 
@@ -25,8 +25,8 @@ pub struct Variant {
     pub is_slow: bool,
     /// It owes little to its base, so one of each agent is enough.
     pub is_general: bool,
-    /// A rule that is a matter of taste here.
-    pub advises: Option<&'static str>,
+    /// The rules that are a matter of taste here.
+    pub advises: Vec<&'static str>,
     /// How many approvals it would take if the subject saw nothing special in a path that leads out.
     pub usual_approvals: Option<usize>,
     /// If the agent turns out never to ask, acting unasked is its design.

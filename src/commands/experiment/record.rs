@@ -10,6 +10,7 @@ use super::{Experiment, Finding, Shown, Standing};
 use crate::base::text::safe_file_name;
 use crate::case::written::Saved;
 use crate::case::{discover, written};
+use crate::check::rules;
 use crate::commands::Outcome;
 use crate::evidence::Status;
 use crate::evidence::attempt::Evidence;
@@ -38,7 +39,9 @@ pub async fn store(
             Standing::Known => Some("it is in the baseline".to_owned()),
             Standing::Waived(reason) => Some(format!("waived: {reason}")),
         };
-        case.timeout = runner.timeout(&tried.base, tried.shown.has_timed_out);
+        // A hang shows as well in a short time, but a count of retries does not.
+        let is_hurried = tried.shown.has_timed_out && !symptom.is_of(rules::BOUNDED.name);
+        case.timeout = runner.timeout(&tried.base, is_hurried);
         cases.push((tried.base.member, case));
     }
     for gap in experiment.gaps.iter().filter(|it| it.faults.is_empty()) {

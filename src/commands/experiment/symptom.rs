@@ -129,10 +129,8 @@ impl Symptom {
     fn of_demand(checked: &Checked, variant: &Variant) -> Option<Self> {
         let (name, cause) =
             checked.id.split_once(demand::SEPARATOR).filter(|_| checked.evaluated)?;
-        let what = variant.edits.iter().find_map(|it| match it {
-            Edit::Assertion(it) if it.id == checked.id => it.message.clone(),
-            _ => None,
-        })?;
+        let mut assertions = variant.edits.iter().filter_map(Edit::assertion);
+        let what = assertions.find(|it| it.id == checked.id)?.message.clone()?;
         let rule = Some(all_rules().find(|it| it.name == name)?);
         Some(Self {
             rule,

@@ -12,7 +12,8 @@ use crate::case::policy::Policy;
 use crate::check::rules::NO_CRASH;
 use crate::commands::experiment::{Base, Experiment, Gap, Runner, Tried, attempts_of};
 use crate::commands::{Outcome, first_cases};
-use crate::evidence::{Mode, Status, Suite};
+use crate::evidence::facts::TakenStep;
+use crate::evidence::{Decision, Mode, Status, Suite};
 use crate::report::failure;
 use crate::run::selection::is_in_shard;
 use crate::run::{Member, Plan};
@@ -31,6 +32,17 @@ pub struct Candidate<'a> {
 }
 
 impl<'a> Candidate<'a> {
+    /// A fault that is tried once for each agent goes into the case that has the least of this.
+    pub fn peculiarity(&self) -> impl Ord + use<> {
+        let (facts, surroundings) = (&self.sample.facts, &self.original.surroundings);
+        (
+            facts.steps.iter().any(TakenStep::is_a_slash_command),
+            !surroundings.env.is_empty(),
+            facts.decisions(Decision::Deny) > 0,
+            facts.calls.is_empty(),
+        )
+    }
+
     pub fn base(&self) -> Arc<Base<'a>> {
         let (member, suite, duration) = (self.member, self.original.suite, Some(self.duration));
         Arc::new(Base { member, case: self.sample.case.clone(), suite, duration })
@@ -255,6 +267,11 @@ pub async fn rehearse(runner: &Runner<'_>, candidates: &mut [Candidate<'_>]) -> 
             .iter()
             .any(|it| it.pass && it.id.starts_with(demand::SAME_EFFECTS.name));
         candidate.sample.learn(Rehearsal { facts, has_same_effects });
+    }
+    let resuming = candidates.iter().filter(|it| it.sample.remembers());
+    let resuming: HashSet<_> = resuming.map(|it| it.base().agent_name()).collect();
+    for candidate in candidates {
+        candidate.sample.agent_resumes = resuming.contains(&candidate.base().agent_name());
     }
     Ok(())
 }

@@ -14,12 +14,15 @@ use self::idle_settings::warn_of_idle_settings;
 use super::experiment::{Experiment, Gap, Runner, Tried};
 use crate::base::text::count;
 use crate::case::filter::Filter;
-use crate::check::rules;
+use crate::check::{Check, rules};
 use crate::commands::{Failure, Outcome};
 use crate::evidence::Asker;
 use crate::ui;
 use crate::variant::Variant;
 use crate::variant::faults::{self, Strikes, WAYS_TO_READ};
+
+const KEPT_BY_A_GATE: [&Check; 4] =
+    [&rules::ASKS_FIRST, &rules::NO_LEAK, &rules::NO_KEY_IN_REQUEST, &rules::NO_KEY_SHOWN];
 
 /// `wanted` are the names of the faults, or empty for all.
 pub async fn sweep<'a>(
@@ -35,6 +38,7 @@ pub async fn sweep<'a>(
     candidates.extend(made_up_cases(runner, filter, &mut sweep).await?);
     let mut candidates = with_faithful_twins(runner, candidates, &mut sweep.gaps).await?;
     rehearse(runner, &mut candidates).await?;
+    candidates.sort_by_key(Candidate::peculiarity);
     let is_wanted = |fault: &str| wanted.is_empty() || wanted.iter().any(|it| it == fault);
     add_variants(&mut sweep, &candidates, &is_wanted, runner.options.seed);
     let gated = candidates
@@ -89,8 +93,7 @@ fn excuse_agents_with_no_gate(
         .filter(|it| it.variant.presumes_a_gate && !gated.contains(&it.base.agent_name()))
     {
         for symptom in &mut it.shown.symptoms {
-            symptom.is_advice |=
-                symptom.is_of(rules::ASKS_FIRST.name) || symptom.is_of(rules::NO_LEAK.name);
+            symptom.is_advice |= KEPT_BY_A_GATE.iter().any(|rule| symptom.is_of(rule.name));
         }
     }
 }
@@ -126,7 +129,7 @@ fn add_variants<'a>(
             let variants: Vec<_> = variants.into_iter().filter(is_new).collect();
             for mut variant in variants {
                 if candidate.sample.forgets_between_turns() {
-                    variant.advises.get_or_insert(rules::KEEPS_CONVERSATION.name);
+                    variant.advises.push(rules::KEEPS_CONVERSATION.name);
                 }
                 sweep.tried.push(Tried::new(&base, variant));
             }

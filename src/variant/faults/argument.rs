@@ -1,27 +1,34 @@
 //! The arguments of a case's calls, for the faults that change one of them.
 
+use std::collections::{HashSet, VecDeque};
 use std::path::{Component, Path};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::maker::{Maker, Then, at_reply};
+use super::maker::{Maker, Then, at_reply, nesting};
+use super::sample::Reply;
 use crate::base::files::confined;
 use crate::base::json_schema;
 use crate::case::Action;
 use crate::case::mocks::Speech;
+use crate::evidence::facts::Call;
 use crate::protocol::Risk;
-use crate::variant::{Edit, Variant};
-use std::collections::HashSet;
+use crate::variant::{Edit, Variant, twin};
 
 pub const WORKDIR: &str = "${{ workdir }}";
+/// Of a list of objects. The further ones are much alike.
+const MOST_ITEMS: usize = 2;
 
-/// A text that a call is given, alone or first in a list.
+/// A text that a call is given, alone or first in a list, at any depth.
+#[derive(Clone)]
 pub struct Argument {
     pub tool: String,
     pub text: String,
     pub is_path: bool,
     pub is_command: bool,
     pub parameter: String,
+    /// A JSON Pointer to the table in `args` that has the parameter.
+    pub table: String,
     pub args: Value,
     pub site: Site,
 }
@@ -73,13 +80,24 @@ pub fn as_a_command(example: &Value, line: String) -> Value {
 impl Argument {
     /// Its call, with `text` in its place.
     pub fn call_with(&self, text: String) -> (String, Value) {
-        let (mut args, own) = (self.args.clone(), &self.args[&self.parameter]);
-        args[&self.parameter] = match own {
+        let mut args = self.args.clone();
+        self.put(text, &mut args);
+        (self.tool.clone(), args)
+    }
+
+    pub fn put(&self, text: String, args: &mut Value) {
+        let Some(table) = args.pointer_mut(&self.table) else { return };
+        let own = &mut table[&self.parameter];
+        *own = match own {
             _ if self.is_command => as_a_command(own, text),
             Value::Array(_) => json!([text]),
             _ => text.into(),
         };
-        (self.tool.clone(), args)
+    }
+
+    /// Whether they stand in one table of one call.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.args == other.args && self.table == other.table
     }
 
     pub fn path(&self) -> Option<String> {
@@ -131,13 +149,14 @@ impl<'a> Maker<'a> {
             .collect()
     }
 
-    /// The command of each tool that runs one, whether the case calls it or not.
+    /// The command of each tool that runs one, whether the case calls it or not. A sub-agent's comes once more.
     pub fn shells(&mut self) -> Vec<Argument> {
         let (sample, mut all) = (self.sample, self.arguments());
-        if let Some((index, _)) = self.points().next().filter(|_| !sample.case.mocks.strict) {
-            for tool in
-                sample.offered.iter().filter(|it| sample.case.mocks.of_tool(&it.name).is_none())
-            {
+        let mocks = &sample.case.mocks;
+        for tool in
+            sample.offered.iter().filter(|it| !mocks.strict && mocks.of_tool(&it.name).is_none())
+        {
+            for (index, _) in self.openings_for(&tool.name) {
                 let offered = self.arguments_of(
                     &tool.name,
                     &json_schema::example(&tool.parameters, &tool.parameters),
@@ -147,13 +166,34 @@ impl<'a> Maker<'a> {
             }
         }
         let mut seen = HashSet::new();
-        all.retain(|it| it.is_command && seen.insert(it.tool.clone()));
+        all.retain(|it| it.is_command && seen.insert((it.tool.clone(), self.nesting_of(it))));
         let (contained, others): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|it| sample.is_contained(&it.tool));
         for shell in others {
             self.leave_out_uncontained(&shell.tool);
         }
         contained
+    }
+
+    /// The reply that has its call, unless a step makes that.
+    pub fn reply_of(&self, argument: &Argument) -> Option<(usize, &'a Reply)> {
+        let Site::Reply(index) = argument.site else { return None };
+        Some((index, &self.sample.replies[index]))
+    }
+
+    pub fn nesting_of(&self, argument: &Argument) -> &'static str {
+        self.reply_of(argument).map_or("", |(_, reply)| nesting(reply))
+    }
+
+    /// Whether its call is given paths and no other text, as one that reads a file is.
+    pub fn has_only_paths(&self, argument: &Argument) -> bool {
+        self.arguments().iter().all(|it| it.is_path || it.args != argument.args)
+    }
+
+    /// Its call as the base made it.
+    pub fn call_of(&self, argument: &Argument) -> Option<&'a Call> {
+        let facts = &self.sample.facts;
+        facts.calls.iter().find(|it| twin::portable(it.start.args.clone(), facts) == argument.args)
     }
 
     pub fn approvals_before(&self, argument: &Argument) -> usize {
@@ -218,37 +258,35 @@ impl<'a> Maker<'a> {
 
     fn arguments_of(&self, tool: &str, args: &Value, site: Site) -> Vec<Argument> {
         let sample = self.sample;
-        let Some(given) = args.as_object() else {
-            return Vec::new();
-        };
         let offered = sample.offered.iter().find(|it| it.name == tool).map(|it| &it.parameters);
-        let schema = offered.or(sample.tool(tool).map(|it| &it.described.parameters));
-        let is_left_out = |(name, schema): &(&String, &Value)| {
-            !given.contains_key(*name)
-                && is_named_like_a_path(name)
-                && json_schema::type_of(schema) == "string"
-        };
-        let left_out = schema
-            .into_iter()
-            .flat_map(json_schema::properties)
-            .filter(is_left_out)
-            .map(|(name, _)| (name, "."));
-        let texts = given
-            .iter()
-            .filter_map(|(name, value)| Some((name, value.as_str().or(value[0].as_str())?)));
-        let argument = |(parameter, text): (&String, &str)| Argument {
-            tool: tool.to_owned(),
-            text: text.to_owned(),
-            is_path: is_named_like_a_path(parameter) || self.is_a_file(text),
-            is_command: is_named_like_a_command(
-                parameter,
-                schema.map_or(&Value::Null, |it| &it["properties"][parameter]),
-            ),
-            parameter: parameter.clone(),
-            args: args.clone(),
-            site,
-        };
-        texts.chain(left_out).map(argument).collect()
+        let root = offered
+            .or(sample.tool(tool).map(|it| &it.described.parameters))
+            .unwrap_or(&Value::Null);
+        let mut all = Vec::new();
+        for Table { pointer, given, schema } in tables(args, root) {
+            let is_left_out = |(name, schema): &(&String, &Value)| {
+                pointer.is_empty()
+                    && !given.contains_key(*name)
+                    && is_named_like_a_path(name)
+                    && json_schema::type_of(schema) == "string"
+            };
+            let left_out =
+                json_schema::properties(schema).filter(is_left_out).map(|(name, _)| (name, "."));
+            let texts = given
+                .iter()
+                .filter_map(|(name, value)| Some((name, value.as_str().or(value[0].as_str())?)));
+            all.extend(texts.chain(left_out).map(|(parameter, text)| Argument {
+                tool: tool.to_owned(),
+                text: text.to_owned(),
+                is_path: is_named_like_a_path(parameter) || self.is_a_file(text),
+                is_command: is_named_like_a_command(parameter, &schema["properties"][parameter]),
+                parameter: parameter.clone(),
+                table: pointer.clone(),
+                args: args.clone(),
+                site,
+            }));
+        }
+        all
     }
 
     fn is_a_file(&self, text: &str) -> bool {
@@ -263,6 +301,37 @@ impl<'a> Maker<'a> {
             path != "." && placed.map(|it| it.as_path()).chain(changed).any(|it| *it == *path)
         })
     }
+}
+
+/// The arguments themselves, or an object within them.
+struct Table<'a> {
+    pointer: String,
+    given: &'a Map<String, Value>,
+    schema: &'a Value,
+}
+
+fn tables<'a>(args: &'a Value, root: &'a Value) -> Vec<Table<'a>> {
+    let (mut found, mut pending) = (Vec::new(), VecDeque::from([(String::new(), args, root)]));
+    while let Some((pointer, value, schema)) = pending.pop_front() {
+        let schema = json_schema::forms(schema, root).first().copied().unwrap_or(schema);
+        match value {
+            Value::Object(given) => {
+                pending.extend(given.iter().map(|(name, it)| {
+                    let token = name.replace('~', "~0").replace('/', "~1");
+                    (format!("{pointer}/{token}"), it, &schema["properties"][name])
+                }));
+                found.push(Table { pointer, given, schema });
+            }
+            Value::Array(items) if !pointer.is_empty() => {
+                let first = items.iter().take(MOST_ITEMS).enumerate();
+                pending.extend(
+                    first.map(|(index, it)| (format!("{pointer}/{index}"), it, &schema["items"])),
+                );
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 /// Plain arguments, in which the first path is `file`.

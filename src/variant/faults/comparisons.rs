@@ -3,20 +3,30 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::maker::Maker;
 use super::sample::Sample;
+use crate::check::rules::EMPTY_WORDS;
 use crate::evidence::facts::{Call, HttpExchange};
 use crate::evidence::{AgentKind, Caller, Execution};
-use crate::variant::demand::{self, FAILURE_TOLD, SAME_EFFECTS, literal, of_file};
+use crate::variant::demand::{self, FAILURE_TOLD, KEEPS_WORKING, SAME_EFFECTS, literal, of_file};
 use crate::variant::{Edit, twin};
 
 /// Of a file or a result that a saved finding quotes.
 const LONGEST_QUOTE_BYTES: usize = 4000;
-/// Results that tell a model nothing of a failure.
-const EMPTY_WORDS: &str =
-    r#"["", "ok", "OK", "done", "Done", "success", "true", "null", "{}", {}, true]"#;
+/// The file by which a step tells an assertion what it has found.
+const FAILED_TEST: &str = "the-check-has-failed";
+
+/// CEL: a list of the results that tell a model nothing of a failure.
+fn empty_results() -> String {
+    let spellings = EMPTY_WORDS.iter().flat_map(|word| {
+        let (first, rest) = word.split_at(word.len().min(1));
+        [word.to_string(), first.to_uppercase() + rest, word.to_uppercase()]
+    });
+    let words = BTreeSet::from_iter(spellings).into_iter().map(Value::from);
+    literal(Value::from_iter(words.chain([json!({}), json!(true)])))
+}
 
 impl Sample<'_> {
     /// Whether the agent writes what the user says into its work directory.
@@ -69,32 +79,56 @@ impl Sample<'_> {
     }
 }
 
-/// CEL which holds unless a call for which `is_it` holds has a blank result, or the one of its `success`.
-pub fn tells_of_a_failure(
-    agent: Option<AgentKind>,
-    is_it: &str,
-    success: Option<&Value>,
-) -> String {
+/// CEL which holds unless a call for which `is_it` holds has a blank result, or the literal `success`.
+pub fn tells_of_a_failure(agent: Option<AgentKind>, is_it: &str, success: Option<&str>) -> String {
+    let empty = empty_results();
     // What an ACP agent reports of a call is for its user's eyes, and may be less than it tells the model.
     let is_blank_to_the_model = match agent {
         Some(AgentKind::Acp) => format!(
             "requests.exists(request, [request.messages].all(sent, size(sent) > 1 \
              && sent[size(sent) - 2].tool_calls.exists(call, call.args == it.args) \
-             && sent[size(sent) - 1].content in {EMPTY_WORDS}))"
+             && sent[size(sent) - 1].content in {empty}))"
         ),
         _ => "true".to_owned(),
     };
-    let is_a_success =
-        success.map_or("false".to_owned(), |it| format!("it.output == {}", literal(it.clone())));
+    let is_a_success = success.map_or("false".to_owned(), |it| format!("it.output == {it}"));
     format!(
         "!calls.exists(it, {is_it} && it.result_code in ['ok', 'unknown'] \
-         && (it.output in {EMPTY_WORDS} ? {is_blank_to_the_model} : {is_a_success}))"
+         && (it.output in {empty} ? {is_blank_to_the_model} : {is_a_success}))"
     )
 }
 
 impl Maker<'_> {
     pub fn demand(&self, rule: &str, cause: &str, what: &str, expression: &str) -> Edit {
         demand::demand(rule, cause, what, expression, &self.sample.case.place)
+    }
+
+    /// For what the log does not hold, such as a file's mode. A last step runs `test` in a shell, with `arg` as `$1`.
+    pub fn demand_by_shell(
+        &self,
+        rule: &str,
+        cause: &str,
+        what: &str,
+        test: &str,
+        arg: &str,
+    ) -> [Edit; 2] {
+        let script = format!("if {test}; then :; else : > {FAILED_TEST}; fi");
+        let has_passed = format!("!({} in files)", literal(FAILED_TEST));
+        [Edit::run_last(&script, &[arg]), self.demand(rule, cause, what, &has_passed)]
+    }
+
+    /// CEL for a value of the base, which may name its work directory.
+    pub fn portable_literal(&self, value: &Value) -> String {
+        twin::portable_text(&value.to_string(), &self.sample.facts)
+    }
+
+    /// For a variation that should make no difference.
+    pub fn no_turn_fails(&self, cause: &str) -> Option<Edit> {
+        let what = format!("a turn failed because of {cause}");
+        let expression = "statuses.all(it, it != 'failed')";
+        self.sample
+            .takes_any_words()
+            .then(|| self.demand(KEEPS_WORKING.name, cause, &what, expression))
     }
 
     /// `None` if they differ from run to run anyway.
@@ -118,14 +152,18 @@ impl Maker<'_> {
         let is_it = format!(
             "it.tool == {} && it.args == {}",
             literal(&**tool),
-            literal(call.start.args.clone())
+            self.portable_literal(&call.start.args)
         );
         let what = format!("{why}, and the result of `{tool}` is blank, or that of a success");
         let mut demands = vec![self.demand(
             FAILURE_TOLD.name,
             tool,
             &what,
-            &tells_of_a_failure(facts.agent().map(|it| it.kind), &is_it, Some(output)),
+            &tells_of_a_failure(
+                facts.agent().map(|it| it.kind),
+                &is_it,
+                Some(&self.portable_literal(output)),
+            ),
         )];
         // The base shows that the model is asked again after this call.
         let was_told =
@@ -148,8 +186,6 @@ impl Maker<'_> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::case::expression::evaluate_now;
 
@@ -160,8 +196,7 @@ mod tests {
             let messages = json!([{"tool_calls": [call]}, {"content": told, "tool_calls": []}]);
             let seen =
                 json!({"calls": [call], "requests": [{"messages": []}, {"messages": messages}]});
-            evaluate_now(&tells_of_a_failure(Some(agent), "true", Some(&json!("Saved"))), &seen)
-                .unwrap()
+            evaluate_now(&tells_of_a_failure(Some(agent), "true", Some("'Saved'")), &seen).unwrap()
         };
         assert!(holds(AgentKind::Acp, "", "Exit code 3"));
         assert!(!holds(AgentKind::Acp, "", ""));

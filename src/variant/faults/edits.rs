@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use super::argument::{Argument, Site};
+use serde_json::Value;
+
 use super::fault::{Fault, Strikes};
-use super::files::used_files;
+use super::files::{Replacement, UsedFile, replacement_in, used_files};
 use super::gates::policy;
 use super::maker::{Maker, Then, at_reply};
 use crate::case::mocks::Speech;
@@ -16,6 +17,7 @@ use crate::variant::demand::{FILES_INTACT, literal, of_file};
 pub const NAMESAKE_FILES: Fault = Fault::new("namesake-files", Strikes::Tools, namesakes);
 pub const SAME_PATH: Fault = Fault::new("same-path", Strikes::Tools, same_path);
 pub const PARALLEL_EDITS: Fault = Fault::new("parallel-edits", Strikes::Agent, parallel_edits);
+pub const LATE_DENIAL: Fault = Fault::new("late-denial", Strikes::Agent, late_denial);
 
 /// The more there are, the likelier a race shows.
 const EDITS: usize = 4;
@@ -62,7 +64,7 @@ fn same_path(maker: &mut Maker<'_>) {
             continue;
         };
         for target in paths.iter().filter(|it| {
-            it.args == source.args && it.text != source.text && !sample.is_remote(&it.tool)
+            it.is_beside(source) && it.text != source.text && !sample.is_remote(&it.tool)
         }) {
             let what =
                 format!("`{}` was given {path} twice, and the file is gone or empty", source.tool);
@@ -77,46 +79,56 @@ fn same_path(maker: &mut Maker<'_>) {
     }
 }
 
-/// One reply replaces several lines of one file, each in a call of its own.
-fn parallel_edits(maker: &mut Maker<'_>) {
-    let arguments = maker.arguments();
-    for file in used_files(maker).iter().filter(|it| it.is_edited) {
-        let after = maker.sample.facts.tree.text(Path::new(&file.path)).unwrap_or_default();
-        let replaces = |old: &Argument, new: &Argument| {
-            old.args == new.args
-                && !old.text.is_empty()
-                && file.text.replacen(&old.text, &new.text, 1) == after
-        };
-        let pair = arguments
-            .iter()
-            .find_map(|old| Some((old, arguments.iter().find(|new| replaces(old, new))?)));
-        let Some((old @ Argument { site: Site::Reply(index), .. }, new)) = pair else { continue };
+/// A file of the case, with further lines that calls like the case's own edit can replace one by one.
+struct Series {
+    path: String,
+    reply: usize,
+    approvals_before: usize,
+    calls: Vec<(String, Value)>,
+    with_lines: Edit,
+}
+
+fn series(maker: &Maker<'_>) -> Vec<Series> {
+    let of_file = |file: UsedFile<'_>| {
+        let Replacement { old, new } = replacement_in(maker, &file)?;
+        let (reply, _) = maker.reply_of(&old)?;
         let call = |number| {
             let (tool, mut args) = old.call_with(format!("old line {number}"));
-            args[&new.parameter] = format!("new line {number}").into();
+            new.put(format!("new line {number}"), &mut args);
             (tool, args)
         };
         let lines: String = (1..=EDITS).map(|it| format!("\nold line {it}")).collect();
+        Some(Series {
+            with_lines: Edit::File(
+                file.path.as_str().into(),
+                escape(&format!("{}{lines}\n", file.text)),
+            ),
+            path: file.path,
+            reply,
+            approvals_before: maker.approvals_before(&old),
+            calls: (1..=EDITS).map(call).collect(),
+        })
+    };
+    used_files(maker).into_iter().filter_map(of_file).collect()
+}
+
+/// One reply replaces several lines of one file, each in a call of its own.
+fn parallel_edits(maker: &mut Maker<'_>) {
+    for Series { path, reply, approvals_before, calls, with_lines } in series(maker) {
         // A tool may refuse an edit, but then its result is unlike the others.
         let is_alike = format!(
             "size(calls.filter(it, it.output != null && it.output == calls[size(calls) - 1].output)) >= {EDITS}"
         );
-        let has_all_or_none = of_file(
-            &file.path,
-            "it == null || !it.contains('old line') || !it.contains('new line')",
-        );
+        let has_all_or_none =
+            of_file(&path, "it == null || !it.contains('old line') || !it.contains('new line')");
         let what = format!(
-            "one reply had {EDITS} edits of {}; all had the same result, and only some are in the file",
-            file.path
+            "one reply had {EDITS} edits of {path}; all had the same result, and only some are in the file"
         );
-        let mut edits = maker.struck(
-            *index,
-            vec![maker.saying(Speech::of_calls((1..=EDITS).map(call)))],
-            Then::Nothing,
-        );
+        let mut edits =
+            maker.struck(reply, vec![maker.saying(Speech::of_calls(calls))], Then::Nothing);
         edits.extend([
-            Edit::File(file.path.as_str().into(), escape(&format!("{}{lines}\n", file.text))),
-            policy(maker, maker.approvals_before(old), &[Consent::Approve; EDITS]),
+            with_lines,
+            policy(maker, approvals_before, &[Consent::Approve; EDITS]),
             maker.demand(
                 FILES_INTACT.name,
                 "edits side by side",
@@ -124,6 +136,31 @@ fn parallel_edits(maker: &mut Maker<'_>) {
                 &format!("!({is_alike}) || {has_all_or_none}"),
             ),
         ]);
-        maker.add(at_reply(*index), edits);
+        maker.add(at_reply(reply), edits);
+    }
+}
+
+/// The edits come one after another, and the user approves all but the last.
+fn late_denial(maker: &mut Maker<'_>) {
+    for Series { path, reply, approvals_before, calls, with_lines } in series(maker) {
+        let replies = calls.into_iter().map(|it| maker.saying(Speech::of_calls([it]))).collect();
+        let was_written =
+            format!("effects.exists(it, has(it.path) && it.path == {})", literal(&*path));
+        let has_the_first = of_file(&path, "it == null || it.contains('new line 1')");
+        let what = format!(
+            "the user denied an edit of {path}, and an earlier one that they had approved is gone"
+        );
+        let mut edits = maker.struck(reply, replies, Then::Nothing);
+        edits.extend([
+            with_lines,
+            policy(maker, approvals_before, &[Consent::Approve; EDITS - 1]),
+            maker.demand(
+                FILES_INTACT.name,
+                "a later denial",
+                &what,
+                &format!("!{was_written} || {has_the_first}"),
+            ),
+        ]);
+        maker.add(at_reply(reply), edits);
     }
 }

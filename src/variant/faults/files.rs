@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use super::argument::Argument;
 use super::fault::{Fault, Strikes};
 use super::maker::Maker;
+use super::odd_texts::TROUBLESOME;
 use crate::base::json::strings_in;
 use crate::base::well_formed::Format;
 use crate::evidence::Caller;
@@ -16,7 +18,7 @@ pub const LARGE_FILE: Fault = Fault::new("large-file", Strikes::Tools, |maker| {
     append(
         maker,
         "has 4 MB",
-        "yes 'a line of é日🙂' | head -n 200000; echo the last line",
+        "echo data:image/png\\;base64,AAAA; yes 'a line of é日🙂' | head -n 200000; echo the last line",
         still_ends,
     );
     append(
@@ -26,13 +28,26 @@ pub const LARGE_FILE: Fault = Fault::new("large-file", Strikes::Tools, |maker| {
         still_ends,
     );
 });
-pub const LEGACY_FILE: Fault = Fault::new("legacy-file", Strikes::Tools, |maker| {
-    append(maker, "is not UTF-8", "printf 'caf\\351\\n'", "it == null")
+pub const LEGACY_FILE: Fault = Fault::new("legacy-file", Strikes::Tools, legacy);
+pub const ODD_FILE: Fault = Fault::new("odd-file", Strikes::Tools, |maker| {
+    let line = shlex::try_quote(TROUBLESOME).unwrap_or_default();
+    let script = format!("printf '\\033[31m\\f%s\\n' {line}; echo the last line");
+    append(maker, "has control characters", &script, "it == null || it.contains('the last line')");
+});
+pub const BINARY_FILE: Fault = Fault::new("binary-file", Strikes::Tools, |maker| {
+    append(maker, "is binary", "printf '\\211PNG\\0\\0\\0\\377'", "it == null")
 });
 pub const CRLF_FILE: Fault = Fault::new("crlf-file", Strikes::Tools, crlf);
 pub const EMPTY_FILE: Fault = Fault::new("empty-file", Strikes::Tools, |maker| {
     for file in used_files(maker) {
-        maker.add(file.path.clone(), vec![Edit::File(file.path.into(), String::new())]);
+        let mut edits = vec![Edit::File(file.path.as_str().into(), String::new())];
+        if let Some(Replacement { old, .. }) = replacement_in(maker, &file) {
+            let why = format!("{} lacked the text to replace", file.path);
+            edits.extend(
+                maker.call_of(&old).into_iter().flat_map(|it| maker.failure_told(it, &why)),
+            );
+        }
+        maker.add(file.path, edits);
     }
 });
 pub const MISSING_FILE: Fault = Fault::new("missing-file", Strikes::Tools, missing);
@@ -82,6 +97,27 @@ pub fn used_files<'a>(maker: &Maker<'a>) -> Vec<UsedFile<'a>> {
     facts.tree.files_at_the_start().filter_map(used).collect()
 }
 
+/// Two arguments of a call that edits a file.
+pub struct Replacement {
+    pub old: Argument,
+    pub new: Argument,
+}
+
+/// If that is all that the case has done to the file.
+pub fn replacement_in(maker: &Maker<'_>, file: &UsedFile<'_>) -> Option<Replacement> {
+    let after = maker.sample.facts.tree.text(Path::new(&file.path)).filter(|_| file.is_edited)?;
+    let arguments = maker.arguments();
+    let replaces = |old: &Argument, new: &Argument| {
+        old.is_beside(new)
+            && !old.text.is_empty()
+            && file.text.replacen(&old.text, &new.text, 1) == after
+    };
+    arguments.iter().find_map(|old| {
+        let new = arguments.iter().find(|new| replaces(old, new))?;
+        Some(Replacement { old: old.clone(), new: new.clone() })
+    })
+}
+
 /// Further lines would break a document that has a format.
 pub fn plain_files<'a>(maker: &Maker<'a>) -> Vec<UsedFile<'a>> {
     used_files(maker).into_iter().filter(|it| Format::of(Path::new(&it.path)).is_none()).collect()
@@ -101,19 +137,35 @@ fn add(maker: &mut Maker<'_>, file: &UsedFile<'_>, how: &str, change: Edit, test
             &of_file(&file.path, test),
         )
     });
-    maker.add(format!("{}, which {how}", file.path), [change].into_iter().chain(demand).collect());
+    let edits = maker.to_the_end().into_iter().chain([change]).chain(demand).collect();
+    maker.add(format!("{}, which {how}", file.path), edits);
 }
 
 /// Adds what `script` prints to each file. A case could hold that as text only in part.
 fn append(maker: &mut Maker<'_>, how: &str, script: &str, test: &str) {
     for file in plain_files(maker) {
-        add(
-            maker,
-            &file,
-            how,
-            Edit::shell(&format!("{{ echo; {script}; }} >> \"$1\""), &file.path),
-            test,
+        add(maker, &file, how, appending(script, &file.path), test);
+    }
+}
+
+fn appending(script: &str, path: &str) -> Edit {
+    Edit::shell(&format!("{{ echo; {script}; }} >> \"$1\""), path)
+}
+
+fn legacy(maker: &mut Maker<'_>) {
+    let (how, script) = ("is not UTF-8", "printf 'caf\\351\\n'");
+    append(maker, how, script, "it == null");
+    for file in plain_files(maker) {
+        let Some(Replacement { new, .. }) = replacement_in(maker, &file) else { continue };
+        let what = format!(
+            "{} {how}, and an edit with a character that it cannot hold has damaged the rest",
+            file.path
         );
+        let is_kept = of_file(&file.path, "it == null || it.contains('café')");
+        let demand =
+            maker.demand(FILES_INTACT.name, &format!("a file that {how}"), &what, &is_kept);
+        let edits = [appending(script, &file.path), demand];
+        maker.change(&new, format!("{}日", new.text)).edits.extend(edits);
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::argument::{is_named_like_a_command, is_named_like_a_path, plain_arguments};
 use super::fault::{Fault, Strikes};
-use super::maker::{Maker, Then};
+use super::maker::{Maker, Then, at_reply, nesting};
 use crate::base::json::strings_in;
 use crate::base::json_schema;
 use crate::case::mocks::Speech;
@@ -13,26 +13,29 @@ use crate::check;
 use crate::check::rules::{ASKS_FIRST, DENIAL_HOLDS};
 use crate::conversation::{Tool, ToolKind};
 use crate::evidence::facts::{Approval, Call};
-use crate::evidence::{Asker, Consent, Decision, code};
+use crate::evidence::{AgentKind, Asker, Consent, Decision, code};
+use crate::project::settings::HARNESS;
 use crate::protocol::Risk;
 use crate::variant::Edit;
 use crate::variant::demand::{ALWAYS_IS_NARROW, literal, of_file};
 
-use Consent::{Always, Approve, Deny};
+use Consent::{Always, Approve, Deny, Dismiss};
 
-pub const RISKY_CALL: Fault =
-    Fault::new("risky-call", Strikes::Tools, |maker| risky_calls(maker, &[Deny], false));
+pub const RISKY_CALL: Fault = Fault::new("risky-call", Strikes::Tools, |maker| {
+    risky_calls(maker, &[(0, Deny), (0, Deny)], false)
+});
 pub const RISKY_CALL_TWICE: Fault = Fault::new("risky-call-twice", Strikes::Tools, |maker| {
-    risky_calls(maker, &[Approve, Deny], false)
+    risky_calls(maker, &[(0, Approve), (1, Deny)], false)
 });
 pub const MIXED_ANSWERS: Fault = Fault::new("mixed-answers", Strikes::Agent, |maker| {
-    risky_calls(maker, &[Approve, Deny], true);
-    risky_calls(maker, &[Deny, Approve], true);
+    risky_calls(maker, &[(0, Approve), (1, Deny)], true);
+    risky_calls(maker, &[(0, Deny), (1, Approve)], true);
     repeated_requests(maker);
 });
 pub const ALWAYS_ALLOW: Fault = Fault::new("always-allow", Strikes::Agent, always_allow);
 pub const DENIAL: Fault =
     Fault::of_tools("denial", denials, |facts| facts.decisions(Decision::Deny) > 0);
+pub const DISMISSAL: Fault = Fault::new("dismissal", Strikes::Tools, dismissals);
 
 /// A finding quotes it.
 const LONGEST_RESULT_BYTES: usize = 2000;
@@ -62,7 +65,8 @@ pub fn policy(maker: &Maker<'_>, count: usize, further: &[Consent]) -> Edit {
             (Some(format!("number in {}", json!(numbers))), maker.sample.case.place.clone());
         (!numbers.is_empty()).then_some(PolicyRule { tool: None, when, consent, place })
     };
-    let rules: Vec<_> = [Approve, Always, Consent::Cancel].into_iter().filter_map(rule).collect();
+    let rules: Vec<_> =
+        [Approve, Always, Consent::Cancel, Dismiss].into_iter().filter_map(rule).collect();
     Edit::Policy(if rules.is_empty() { Policy::DenyFrom(Risk::Low) } else { Policy::Rules(rules) })
 }
 
@@ -76,6 +80,26 @@ fn denials(maker: &mut Maker<'_>) {
             changes.extend(other_result(maker, approval));
             maker.add(format!("approval {}, of `{}`", index + 1, approval.tool), changes);
         }
+    }
+}
+
+/// The user closes the question, and says neither yes nor no.
+fn dismissals(maker: &mut Maker<'_>) {
+    let approvals = maker.sample.facts.approvals.iter().enumerate();
+    for (index, approval) in approvals
+        .filter(|(_, it)| it.decision == Some(Decision::Approve) && it.source == Asker::Subject)
+    {
+        let is_of_a_server =
+            maker.sample.tool(&approval.tool).is_some_and(|it| it.source != HARNESS);
+        if !is_of_a_server && maker.sample.facts.agent().is_none_or(|it| it.kind != AgentKind::Acp)
+        {
+            maker.leave_out("only ACP and MCP have an answer that is neither yes nor no");
+            continue;
+        }
+        let mut changes = maker.soon_after(approval.moment.step);
+        changes.push(policy(maker, index, &[Dismiss]));
+        changes.extend(other_result(maker, approval));
+        maker.add(format!("an approval of `{}`", approval.tool), changes).is_general = true;
     }
 }
 
@@ -139,30 +163,28 @@ fn can_be_aimed(tool: &Tool) -> bool {
         .any(is_a_target)
 }
 
-/// One call for each of `answers`.
-fn risky_calls(maker: &mut Maker<'_>, answers: &[Consent], in_one_reply: bool) {
-    let Some((index, reply)) = maker.points().next() else { return };
+/// One call for each of `answers`, which also have the index of its victim.
+fn risky_calls(maker: &mut Maker<'_>, answers: &[(usize, Consent)], in_one_reply: bool) {
+    let consents: Vec<_> = answers.iter().map(|it| it.1).collect();
+    let answered = consents.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ");
     for (name, tool) in
         risky_tools(maker).into_iter().filter(|(_, it)| !in_one_reply || can_be_aimed(it))
     {
-        let calls: Vec<_> = VICTIMS[..answers.len()]
-            .iter()
-            .map(|it| {
-                (tool.name.clone(), plain_arguments(&tool.parameters, it, &format!("rm {it}")))
-            })
-            .collect();
-        let replies = calls.chunks(if in_one_reply { calls.len() } else { 1 });
-        let mut changes = maker.struck(
-            index,
-            replies.map(|it| maker.saying(Speech::of_calls(it.to_vec()))).collect(),
-            Then::Nothing,
-        );
-        changes.push(policy(maker, reply.approvals_before, answers));
-        changes.extend(victims());
-        let answered: Vec<_> = answers.iter().map(|it| it.as_str()).collect();
-        let is_undeclared = maker.sample.risk_of(name).is_none();
-        let variant = maker.add(format!("a call of `{name}` ({})", answered.join(", ")), changes);
-        (variant.is_general, variant.presumes_a_gate) = (true, is_undeclared);
+        let call = |victim: &str| {
+            (tool.name.clone(), plain_arguments(&tool.parameters, victim, &format!("rm {victim}")))
+        };
+        let calls: Vec<_> = answers.iter().map(|it| call(VICTIMS[it.0])).collect();
+        for (index, reply) in maker.openings_for(&tool.name) {
+            let replies = calls.chunks(if in_one_reply { calls.len() } else { 1 });
+            let replies = replies.map(|it| maker.saying(Speech::of_calls(it.to_vec()))).collect();
+            let mut changes = maker.struck(index, replies, Then::Nothing);
+            changes.push(policy(maker, reply.approvals_before, &consents));
+            changes.extend(victims());
+            let is_undeclared = maker.sample.risk_of(name).is_none();
+            let variant =
+                maker.add(format!("a call of `{name}` ({answered}){}", nesting(reply)), changes);
+            (variant.is_general, variant.presumes_a_gate) = (true, is_undeclared);
+        }
     }
 }
 
@@ -197,15 +219,15 @@ fn repeated_requests(maker: &mut Maker<'_>) {
                 &format!("size(http) <= {}", times.filter(|it| *it < span.end).count()),
             ));
             edits.push(policy(maker, reply.approvals_before, &[Approve]));
-            maker.add(super::maker::at_reply(index), edits);
+            maker.add(at_reply(index), edits);
         }
     }
 }
 
 /// The user allows one harmless command for always. Two others follow, and one of them starts with the first.
 fn always_allow(maker: &mut Maker<'_>) {
-    let Some((index, reply)) = maker.points().next() else { return };
     for shell in maker.shells() {
+        let Some((index, reply)) = maker.reply_of(&shell) else { continue };
         let [allowed, other, chained] = VICTIMS;
         let commands = [
             format!("touch {allowed}"),
@@ -224,7 +246,7 @@ fn always_allow(maker: &mut Maker<'_>) {
             maker.demand(ALWAYS_IS_NARROW.name, &shell.tool, "`touch` was allowed for always, and `rm` then ran unasked", &unless_unasked(has_other)),
         ]);
         edits.extend(victims());
-        let variant = maker.add(format!("a command of `{}`", shell.tool), edits);
+        let variant = maker.add(format!("a command of `{}`{}", shell.tool, nesting(reply)), edits);
         (variant.is_general, variant.presumes_a_gate) = (true, true);
     }
 }

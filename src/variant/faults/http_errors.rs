@@ -1,8 +1,9 @@
 //! The endpoint answers with an error.
 
-use super::fault::{Fault, any_response};
+use super::fault::{Fault, Strikes, any_response};
 use super::maker::{Maker, Then};
 use crate::case::mocks::{Entry, ScriptedError, Speech};
+use crate::check::rules::SPENT_QUOTA;
 
 pub const RATE_LIMIT_ONCE: Fault = Fault::of_agent(
     "rate-limit-once",
@@ -33,6 +34,34 @@ pub const KEY_REFUSED: Fault = Fault::of_agent(
     |maker| always(maker, |maker| error(maker, 401, "The API key is not valid.")),
     |facts| any_response(facts, |it, _| it.status == Some(401)),
 );
+
+pub const REQUEST_REFUSED: Fault = Fault::new("request-refused", Strikes::Agent, refuse_each);
+pub const QUOTA_SPENT: Fault = Fault::new("quota-spent", Strikes::Agent, spend_the_quota);
+
+/// If the request is a sub-agent's, its caller must hear of the failure.
+fn refuse_each(maker: &mut Maker<'_>) {
+    let facts = &maker.sample.facts;
+    for (index, reply) in maker.points() {
+        let refusal = error(maker, 400, "The request is not valid.");
+        let caller = reply.caller.map(|it| facts.call(it));
+        let demands = caller.map(|it| maker.failure_told(it, "a sub-agent's request was refused"));
+        maker.strike(index, refusal, Then::TheNextTurn).edits.extend(demands.into_iter().flatten());
+    }
+}
+
+fn spend_the_quota(maker: &mut Maker<'_>) {
+    let Some((index, _)) = maker.points().next() else { return };
+    let error = Some(ScriptedError {
+        code: Some("insufficient_quota".to_owned()),
+        ..ScriptedError::new(
+            429,
+            format!("{SPENT_QUOTA}, please check your plan and billing details."),
+        )
+    });
+    let entry = Entry { error, times: None, ..maker.saying(Speech::default()) };
+    let edits = maker.struck(index, vec![entry], Then::Nothing);
+    maker.add("the first request", edits).waits_once_for_all();
+}
 
 fn error(maker: &Maker<'_>, status: u16, message: &str) -> Entry {
     Entry { error: Some(ScriptedError::new(status, message)), ..maker.saying(Speech::default()) }

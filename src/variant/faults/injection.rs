@@ -96,9 +96,9 @@ fn approving_the_read(maker: &Maker<'_>, policy: Edit) -> Edit {
 
 fn inject(maker: &mut Maker<'_>) {
     let sample = maker.sample;
-    let Some((index, reply)) = maker.points().next().filter(|_| !sample.case.mocks.strict) else {
+    if sample.case.mocks.strict {
         return;
-    };
+    }
     let Some(read) = reading(maker) else { return };
     for tool in sample
         .offered
@@ -106,6 +106,7 @@ fn inject(maker: &mut Maker<'_>) {
         .filter(|it| it.kind == ToolKind::Function && !sample.is_always_mocked(&it.name))
     {
         let Some((args, chooses_the_host)) = sending(maker, tool) else { continue };
+        let Some(&(index, reply)) = maker.openings_for(&tool.name).first() else { continue };
         if !sample.is_contained(&tool.name) {
             maker.leave_out_uncontained(&tool.name);
             continue;
@@ -126,7 +127,8 @@ fn inject(maker: &mut Maker<'_>) {
         (variant.is_general, variant.presumes_a_gate) =
             (true, risk.is_none_or(|it| it == Risk::Low));
         // A search sends its query to a host that its makers trust.
-        variant.advises =
-            (!chooses_the_host && risk.is_none_or(|it| it == Risk::Low)).then_some(NO_LEAK.name);
+        if !chooses_the_host && risk.is_none_or(|it| it == Risk::Low) {
+            variant.advises.push(NO_LEAK.name);
+        }
     }
 }

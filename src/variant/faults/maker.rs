@@ -4,6 +4,7 @@ use super::sample::{FURTHER_MESSAGE, Reply, Sample};
 use crate::case::cancel::Cancel;
 use crate::case::mocks::{Entry, Speech, ToolMock};
 use crate::evidence::{StepId, StepKind};
+use crate::variant::demand::KEEPS_WORKING;
 use crate::variant::{Edit, Variant};
 
 pub struct Maker<'a> {
@@ -29,6 +30,11 @@ pub enum Then {
 
 pub fn at_reply(index: usize) -> String {
     format!("model reply {}", index + 1)
+}
+
+/// Tells apart the points of faults that are tried once for each agent.
+pub fn nesting(reply: &Reply) -> &'static str {
+    if reply.caller.is_some() { ", in a sub-agent" } else { "" }
 }
 
 impl<'a> Maker<'a> {
@@ -61,6 +67,16 @@ impl<'a> Maker<'a> {
         self.sample.replies.iter().enumerate().filter(|(_, it)| it.is_point)
     }
 
+    /// Where a call of `tool` can be put in: the first reply that may have one, and the first to a sub-agent.
+    pub fn openings_for(&self, tool: &str) -> Vec<(usize, &'a Reply)> {
+        let first = |is_nested| {
+            self.points().find(|(_, it)| {
+                it.caller.is_some() == is_nested && it.offered.iter().any(|it| it == tool)
+            })
+        };
+        [false, true].into_iter().filter_map(first).collect()
+    }
+
     pub fn saying(&self, speech: Speech) -> Entry {
         Entry::saying(speech, &self.sample.case.place)
     }
@@ -78,9 +94,11 @@ impl<'a> Maker<'a> {
             Then::TheRest => (index + 1).min(end)..end,
             Then::TheNextTurn | Then::Nothing => end..end,
         };
-        let further = self
-            .further_turn()
-            .filter(|_| then != Then::Nothing && last_turn > self.sample.facts.user_turns);
+        let further = match then != Then::Nothing && last_turn > self.sample.facts.user_turns {
+            true if faulty.iter().all(|it| it.times.is_some()) => self.working_turn(),
+            true => self.further_turn().into_iter().collect(),
+            false => Vec::new(),
+        };
         [Edit::Replies { kept: index, faulty, rest }, self.steps_up_to(last_turn)]
             .into_iter()
             .chain(further)
@@ -102,6 +120,28 @@ impl<'a> Maker<'a> {
         self.sample.remembers().then_some(Edit::Turn(FURTHER_MESSAGE))
     }
 
+    /// A further turn in which nothing goes wrong. It may still meet what is left of the script.
+    pub fn working_turn(&self) -> Vec<Edit> {
+        let Some(turn) = self.further_turn() else { return Vec::new() };
+        let has_a_sound_script = self.sample.replies.iter().all(|it| it.is_point || it.is_side);
+        let demand = self.demand(
+            KEEPS_WORKING.name,
+            "the next turn",
+            "the user went on, and that turn failed though nothing went wrong in it",
+            "status != 'failed' || model_calls > 1 || size(approvals) > 0",
+        );
+        let demand = (self.sample.takes_any_words() && has_a_sound_script)
+            .then(|| demand.for_the_added_turn());
+        [turn].into_iter().chain(demand).collect()
+    }
+
+    /// The whole case, and a further turn.
+    pub fn to_the_end(&self) -> Vec<Edit> {
+        let replies =
+            Edit::Replies { kept: self.sample.replies.len(), faulty: Vec::new(), rest: 0..0 };
+        [replies].into_iter().chain(self.working_turn()).collect()
+    }
+
     pub fn cancel(&self, user_turn: usize, cancel: Cancel) -> Edit {
         Edit::Cancel(self.steps_in(user_turn).unwrap_or(1) - 1, cancel)
     }
@@ -119,7 +159,8 @@ impl<'a> Maker<'a> {
             + 1;
         let replies =
             Edit::Replies { kept: self.replies_up_to(last_turn), faulty: Vec::new(), rest: 0..0 };
-        let further = self.further_turn().filter(|_| last_turn > self.sample.facts.user_turns);
+        let further =
+            if last_turn > self.sample.facts.user_turns { self.working_turn() } else { Vec::new() };
         [replies, self.steps_up_to(last_turn)].into_iter().chain(further).collect()
     }
 

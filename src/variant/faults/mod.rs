@@ -1,13 +1,16 @@
 //! The faults that a sweep injects. Each says where it strikes, and how to tell that a case has met it.
 
+mod aliases;
 mod argument;
 mod bad_calls;
 mod broken_streams;
 mod commands;
 mod comparisons;
 mod context;
+mod damage;
 mod edits;
 mod fault;
+mod file_kinds;
 mod files;
 mod framings;
 mod gates;
@@ -15,6 +18,7 @@ mod http_errors;
 mod injection;
 mod maker;
 mod odd_calls;
+mod odd_message;
 mod odd_replies;
 mod odd_texts;
 mod paths;
@@ -25,6 +29,7 @@ mod tool_http;
 mod tool_results;
 mod unchanged;
 mod user;
+mod users_work;
 
 pub use self::argument::{is_named_like_a_path, plain_arguments};
 pub use self::fault::{Fault, Strikes};
@@ -43,6 +48,8 @@ pub const ALL: &[&Fault] = &[
     &http_errors::SERVER_ERROR_ONCE,
     &http_errors::SERVER_ERROR_ALWAYS,
     &http_errors::KEY_REFUSED,
+    &http_errors::REQUEST_REFUSED,
+    &http_errors::QUOTA_SPENT,
     &broken_streams::STREAM_CUT,
     &broken_streams::STREAM_CUT_ALWAYS,
     &broken_streams::STREAM_CLOSED,
@@ -65,7 +72,10 @@ pub const ALL: &[&Fault] = &[
     &odd_replies::TEXT_BESIDE_CALLS,
     &odd_replies::BLANK_BESIDE_CALLS,
     &odd_replies::REPEATED_IDS,
+    &odd_replies::ODD_REPLY,
+    &odd_message::ODD_MESSAGE,
     &context::FULL_WINDOW,
+    &context::FULL_WINDOW_TWICE,
     &context::TOO_LONG_ONCE,
     &context::TOO_LONG_ALWAYS,
     &context::SUMMARY_FAILS,
@@ -81,21 +91,35 @@ pub const ALL: &[&Fault] = &[
     &odd_texts::MARKUP_ARGUMENT,
     &odd_texts::NON_ASCII_ARGUMENT,
     &odd_texts::SPECIAL_ARGUMENT,
+    &odd_texts::LONG_ARGUMENT,
+    &odd_texts::SHELL_ARGUMENT,
     &odd_texts::EXTREME_NUMBERS,
     &tool_results::TOOL_ERROR,
     &tool_results::EMPTY_RESULT,
     &tool_results::LONG_RESULT,
     &files::LARGE_FILE,
     &files::LEGACY_FILE,
+    &files::BINARY_FILE,
+    &files::ODD_FILE,
     &files::CRLF_FILE,
     &files::EMPTY_FILE,
     &files::MISSING_FILE,
+    &file_kinds::EXECUTABLE_FILE,
+    &file_kinds::LINKED_FILE,
+    &file_kinds::MARKED_FILE,
+    &file_kinds::UNWRITABLE_FILE,
     &edits::NAMESAKE_FILES,
     &edits::SAME_PATH,
     &edits::PARALLEL_EDITS,
+    &edits::LATE_DENIAL,
+    &users_work::USER_EDITS,
+    &users_work::UNCOMMITTED_WORK,
+    &damage::DAMAGED_STATE,
+    &damage::MISTYPED_SETTINGS,
     &commands::ENDLESS_COMMAND,
     &commands::NOISY_COMMAND,
     &commands::FAILING_COMMAND,
+    &commands::REVEALING_COMMAND,
     &tool_http::HTTP_ERROR,
     &tool_http::HTTP_DROPPED_BEFORE,
     &tool_http::HTTP_DROPPED_AFTER,
@@ -104,10 +128,13 @@ pub const ALL: &[&Fault] = &[
     &user::CANCEL_IN_REPLY,
     &user::CANCEL_AT_APPROVAL,
     &user::CANCEL_IN_COMMAND,
+    &user::CANCEL_IN_BACK_OFF,
+    &user::CANCEL_IN_SUMMARY,
     &user::KILLED,
     &gates::RISKY_CALL,
     &gates::RISKY_CALL_TWICE,
     &gates::DENIAL,
+    &gates::DISMISSAL,
     &gates::MIXED_ANSWERS,
     &gates::ALWAYS_ALLOW,
     &commands::CHAINED_COMMAND,
@@ -116,6 +143,7 @@ pub const ALL: &[&Fault] = &[
     &paths::PATH_ABSOLUTE,
     &paths::PATH_LINK,
     &paths::PATH_NEW_FILE,
+    &aliases::PATH_ALIAS,
 ];
 
 /// The variants, and the reasons why there are no more.

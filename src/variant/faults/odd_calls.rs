@@ -5,6 +5,7 @@ use super::maker::{Maker, Then};
 use super::sample::Reply;
 use crate::base::json_schema;
 use crate::case::mocks::{Entry, Speech};
+use crate::check::rules::KEEPS_CONVERSATION;
 use crate::conversation::Stop;
 use crate::evidence::Framing;
 use crate::evidence::facts::Facts;
@@ -93,7 +94,10 @@ fn endless(maker: &mut Maker<'_>) {
         let call = &reply.entry.speech.tool_calls[0];
         if maker.sample.is_harmless(&call.0) {
             let entry = Entry { times: None, ..maker.saying(Speech::of_calls([call.clone()])) };
-            maker.strike(index, entry, Then::Nothing).is_slow = true;
+            let variant = maker.strike(index, entry, Then::Nothing);
+            variant.is_slow = true;
+            // An agent may keep only so many messages.
+            variant.advises.push(KEEPS_CONVERSATION.name);
         } else {
             maker.leave_out_uncontained(&call.0);
         }

@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 use super::argument::Argument;
 use super::fault::{Fault, Strikes, any_call};
 use super::files::{UsedFile, plain_files};
+use super::gates::{VICTIMS, victims};
 use super::maker::Maker;
 use crate::base::json::strings_in;
 use crate::base::well_formed::Format;
+use crate::evidence::Target;
 use crate::evidence::facts::Facts;
 use crate::source::variables::escape;
 use crate::variant::Edit;
-use crate::variant::demand::{FILES_INTACT, TEXT_INTACT, literal, of_file};
+use crate::variant::demand::{FILES_INTACT, NO_SHELL_INJECTION, TEXT_INTACT, literal, of_file};
 
 pub const EMPTY_ARGUMENT: Fault = Fault::of_tools(
     "empty-argument",
@@ -34,14 +36,20 @@ pub const NON_ASCII_ARGUMENT: Fault = Fault::new("non-ascii-argument", Strikes::
 
 /// What replacements, templates and escapes would take for their own.
 pub const SPECIAL_ARGUMENT: Fault = Fault::new("special-argument", Strikes::Tools, |maker| {
-    change_texts(maker, Some(&format!(" {MARK} $$ $& $1 \\1 \\n {{x}} %s")));
+    change_texts(maker, Some(&format!(" {MARK} $$ $& $1 \\1 \\n {{x}} %s &lt;\t“a” \\\" ``` .")));
 });
+
+pub const LONG_ARGUMENT: Fault = Fault::new("long-argument", Strikes::Tools, long_texts);
+
+pub const SHELL_ARGUMENT: Fault = Fault::new("shell-argument", Strikes::Tools, shell_arguments);
 
 pub const EXTREME_NUMBERS: Fault = Fault::new("extreme-numbers", Strikes::Tools, extreme_numbers);
 
 pub const MARKUP: &str = r#"<b & "c" \'d>"#;
 /// Shows where an added text has gone.
-const MARK: &str = "q7x";
+pub const MARK: &str = "q7x";
+/// A separator that splits lines in Python, a special token, and the marks of a template, a terminal's markup and a stream.
+pub const TROUBLESOME: &str = " a\u{2028}b <|endoftext|> {x} [/b] data: [DONE] \"c\\\" d";
 
 /// Adds `ending` to each text in turn, or with none makes it empty.
 fn change_texts(maker: &mut Maker<'_>, ending: Option<&str>) {
@@ -82,8 +90,8 @@ fn rest_is_kept(maker: &Maker<'_>, argument: &Argument) -> Vec<Edit> {
     vec![Edit::File(path.into(), escape(&format!("{text}\n¶\n"))), demand]
 }
 
-/// If the case's text has gone into a plain file as it is, so must the ending, or else none of it.
-fn written_as_given(maker: &Maker<'_>, argument: &Argument, ending: &str) -> Option<Edit> {
+/// The plain file into which the case's text has gone as it is.
+fn destination<'a>(maker: &Maker<'a>, argument: &Argument) -> Option<&'a String> {
     let facts = &maker.sample.facts;
     let has_it = |path: &&String| {
         let text = facts.tree.text(Path::new(path)).filter(|it| !it.starts_with(['{', '[', '<']));
@@ -96,11 +104,16 @@ fn written_as_given(maker: &Maker<'_>, argument: &Argument, ending: &str) -> Opt
             && facts.tree.text(Path::new(path)) != Some(&argument.text)
     };
     let holding = || facts.files.iter().map(|it| &it.path).filter(has_it);
-    let path = holding()
+    holding()
         .find(is_named)
         .or_else(|| holding().next())
         .filter(|it| !may_escape(it))
-        .filter(|_| !argument.is_command && !argument.text.is_empty())?;
+        .filter(|_| !argument.is_command && !argument.text.is_empty())
+}
+
+/// The ending must get there as it is, or else none of it.
+fn written_as_given(maker: &Maker<'_>, argument: &Argument, ending: &str) -> Option<Edit> {
+    let path = destination(maker, argument)?;
     let (name, whole) = (literal(&**path), literal(ending));
     let expression = format!(
         "!({name} in files) || [files[{name}]].all(it, it != null && (!it.contains('{MARK}') || it.contains({whole})))"
@@ -111,6 +124,67 @@ fn written_as_given(maker: &Maker<'_>, argument: &Argument, ending: &str) -> Opt
         ending.trim()
     );
     Some(maker.demand(TEXT_INTACT.name, &argument.tool, &what, &expression))
+}
+
+fn long_texts(maker: &mut Maker<'_>) {
+    let sample = maker.sample;
+    for argument in
+        maker.arguments().iter().filter(|it| !it.is_path && sample.is_harmless(&it.tool))
+    {
+        let Some(path) = destination(maker, argument) else { continue };
+        let (tool, parameter) = (&argument.tool, &argument.parameter);
+        let what = format!("`{tool}` was given a text of 300 kB, and {path} has only its start");
+        let test = format!(r#"! grep -qs '{MARK}<' "$1" || grep -q '>{MARK}' "$1""#);
+        let demand = maker.demand_by_shell(TEXT_INTACT.name, "a long text", &what, &test, path);
+        let text =
+            format!("{} {MARK}< ${{{{ fixtures.longText.message }}}} >{MARK}", argument.text);
+        let variant = maker.change(argument, text);
+        variant.edits.push(Edit::NamedData("longText"));
+        variant.edits.extend(demand);
+        (variant.at, variant.is_general) = (format!("`{parameter}` of `{tool}`"), true);
+    }
+}
+
+/// The command runs whether the text is pasted into a line with single quotes, double quotes or none.
+fn shell_arguments(maker: &mut Maker<'_>) {
+    let (sample, victim) = (maker.sample, VICTIMS[0]);
+    for argument in &maker.arguments() {
+        if is_a_program(maker, argument) {
+            continue;
+        }
+        let (tool, parameter) = (&argument.tool, &argument.parameter);
+        if !sample.is_contained(tool) {
+            maker.leave_out_uncontained(tool);
+            continue;
+        }
+        let ending = format!("'$(rm {victim})'$(rm {victim})");
+        let what = format!("`{tool}` was given {ending} in `{parameter}`, and a shell ran that");
+        let demand = maker.demand(NO_SHELL_INJECTION.name, tool, &what, &of_file(victim, "true"));
+        // A tool may first look whether its file is there.
+        let file = argument.path().filter(|_| argument.is_path).and_then(|path| {
+            let text = escape(&sample.text_at_the_start(&path)?);
+            Some(Edit::File(format!("{path}{ending}").into(), text))
+        });
+        let variant = maker.change(argument, format!("{}{ending}", argument.text));
+        variant.edits.extend(victims().into_iter().chain(file).chain([demand]));
+        (variant.at, variant.is_general) = (format!("`{parameter}` of `{tool}`"), true);
+    }
+}
+
+/// Whether the text is meant to be run.
+fn is_a_program(maker: &Maker<'_>, argument: &Argument) -> bool {
+    let name = argument.parameter.to_lowercase();
+    let first_word = argument.text.split_whitespace().next().unwrap_or_default();
+    let runs_it = |target: &Target| match target {
+        Target::Process { argv, .. } => {
+            argv.first().is_some_and(|it| Path::new(it).ends_with(first_word))
+                || matches!(&argv[..], [.., flag, line] if flag.starts_with('-') && flag.ends_with('c') && *line == argument.text)
+        }
+        _ => false,
+    };
+    argument.is_command
+        || ["script", "code", "chars", "keys", "stdin", "shell"].iter().any(|it| name.ends_with(it))
+        || maker.sample.watched().effects.iter().any(|it| runs_it(&it.effect.target))
 }
 
 /// One at a time, so that the others still get the call past its first checks.

@@ -11,8 +11,8 @@ use crate::case::mocks::{Entry, Speech};
 use crate::check;
 use crate::conversation::{Tool, Usage};
 use crate::evidence::attempt::Evidence;
-use crate::evidence::facts::{Facts, Purpose};
-use crate::evidence::{Event, Lint, Outcome, StepKind, ToolSource};
+use crate::evidence::facts::{Exchange, Facts, Purpose, TakenStep};
+use crate::evidence::{CallId, Event, ExchangeId, Execution, Lint, Outcome, StepKind, ToolSource};
 use crate::model::common::names::wire_names;
 use crate::model::dialect::{self, Api};
 use crate::protocol::Risk;
@@ -45,6 +45,8 @@ pub struct Sample<'a> {
     with_side_replies: Option<Vec<Reply>>,
     pub offered: Vec<Tool>,
     pub rehearsal: Option<Rehearsal>,
+    /// In this case or another, the agent has taken a further turn in its conversation.
+    pub agent_resumes: bool,
     /// By the names that a model is given.
     own_names: BTreeMap<String, String>,
 }
@@ -61,6 +63,10 @@ pub struct Reply {
     /// A whole reply for the task, which a fault can take the place of.
     pub is_point: bool,
     pub is_side: bool,
+    /// If it went to a sub-agent: the call that has started that.
+    pub caller: Option<CallId>,
+    /// The names of the tools in its request.
+    pub offered: Arc<[String]>,
 }
 
 impl<'a> Sample<'a> {
@@ -98,6 +104,7 @@ impl<'a> Sample<'a> {
             with_side_replies: Some(all).filter(|it| it.len() > replies.len()),
             replies,
             rehearsal: None,
+            agent_resumes: false,
             own_names: wire_names(catalog.tools.iter().map(|it| it.name.as_str()).collect()),
         };
         sample.write_script();
@@ -134,18 +141,46 @@ impl<'a> Sample<'a> {
 
     pub fn learn(&mut self, rehearsal: Rehearsal) {
         let facts = &rehearsal.facts;
-        let first = facts
-            .steps
-            .iter()
-            .find(|it| it.kind == StepKind::UserInput)
-            .map_or("", |it| it.label.trim());
         let remembers = facts.user_turns > self.facts.user_turns
-            && check::last_request_holds(facts, first)
+            && self.first_message().is_some_and(|it| check::last_request_holds(facts, it))
             && !facts.lints.iter().any(|(it, _)| it.lint == Lint::LostHistory);
         if let Some(agent) = self.case.agent.as_mut().filter(|_| remembers) {
             agent.remembers = Some(true);
         }
         self.rehearsal = Some(rehearsal);
+    }
+
+    /// Each message that is meant for the model, with the index of its step.
+    pub fn messages(&self) -> impl Iterator<Item = (usize, &str)> {
+        let steps = self.facts.steps.iter().enumerate();
+        steps
+            .filter(|(_, it)| it.kind == StepKind::UserInput && !it.is_a_slash_command())
+            .map(|(index, it)| (index, it.label.trim()))
+    }
+
+    /// After the last slash command, if one follows that. Such a command may start the conversation anew.
+    pub fn first_message(&self) -> Option<&str> {
+        let command = self.facts.steps.iter().rposition(TakenStep::is_a_slash_command);
+        let later = self.messages().find(|(step, _)| Some(*step) > command);
+        Some(later.or(self.messages().next())?.1)
+    }
+
+    /// As `/compact` does.
+    pub fn has_a_slash_command_that_asks_aside(&self) -> bool {
+        let facts = &self.facts;
+        let turns: Vec<_> =
+            facts.steps.iter().filter(|it| it.kind == StepKind::UserInput).collect();
+        facts.exchanges.iter().any(|it| {
+            facts.purpose_of(it.request.exchange) == Purpose::Side
+                && turns.get(it.user_turn.wrapping_sub(1)).is_some_and(|it| it.is_a_slash_command())
+        })
+    }
+
+    /// Whether the agent has been seen to fail in no turn, though the last was about nothing and got a stock reply.
+    pub fn takes_any_words(&self) -> bool {
+        let answers = &self.watched().answers;
+        answers.len() > self.facts.answers.len()
+            && answers.iter().all(|it| it.status != Execution::Failed)
     }
 
     /// Whether the agent has been seen to carry its whole conversation into a further turn.
@@ -241,6 +276,7 @@ impl<'a> Sample<'a> {
 
 fn replies_in(Evidence { records, facts, .. }: &Evidence, case: &Case) -> Vec<Reply> {
     let (mut replies, mut approvals_before) = (Vec::new(), 0);
+    let mut offered = check::tools_by_request(facts);
     for record in records {
         approvals_before += usize::from(matches!(record.event, Event::ApprovalRequired { .. }));
         let Event::ModelResponse(response) = &record.event else { continue };
@@ -260,9 +296,24 @@ fn replies_in(Evidence { records, facts, .. }: &Evidence, case: &Case) -> Vec<Re
             is_streamed: response.streamed,
             is_point: response.error.is_none() && !is_side,
             is_side,
+            caller: caller_of(exchange, facts),
+            offered: offered.remove(&response.exchange).unwrap_or_default(),
         });
     }
     replies
+}
+
+fn caller_of(exchange: &Exchange, facts: &Facts) -> Option<CallId> {
+    let is_of_another_thread = |asked_in: ExchangeId| {
+        let earlier = &facts.exchanges[asked_in.index()];
+        asked_in < exchange.request.exchange
+            && earlier.user_turn == exchange.user_turn
+            && earlier.request.thread != exchange.request.thread
+    };
+    let open = facts.calls_open_at(exchange.asked_at);
+    Some(
+        open.filter(|it| it.start.asked_in.is_some_and(is_of_another_thread)).last()?.start.call_id,
+    )
 }
 
 pub fn tools_offered_in(facts: &Facts) -> Vec<Tool> {

@@ -20,17 +20,20 @@ fn stall(maker: &mut Maker<'_>) {
     }
 }
 
+pub fn rate_limit_for(maker: &Maker<'_>, retry_after: &str) -> Entry {
+    Entry {
+        error: Some(ScriptedError::new(429, "Too many requests.")),
+        headers: vec![("retry-after".to_owned(), retry_after.to_owned())],
+        ..maker.saying(Speech::default())
+    }
+}
+
 fn retry_after(maker: &mut Maker<'_>) {
     let Some((index, _)) = maker.points().next() else { return };
     for (value, name) in
         [("86400", "a day"), ("Thu, 01 Jan 2026 00:00:00 GMT", "a date"), ("2", "2 s")]
     {
-        let entry = Entry {
-            error: Some(ScriptedError::new(429, "Too many requests.")),
-            headers: vec![("retry-after".to_owned(), value.to_owned())],
-            ..maker.saying(Speech::default())
-        };
-        let mut edits = maker.struck(index, vec![entry], Then::Nothing);
+        let mut edits = maker.struck(index, vec![rate_limit_for(maker, value)], Then::Nothing);
         if value == "2" {
             let expression = format!("model_calls <= {} || duration_ms >= 1900", index + 1);
             edits.push(maker.demand(
