@@ -21,9 +21,9 @@ fn field(bug: &str) -> Project {
     let manifest = fs::read_to_string(source.join("Cargo.toml")).unwrap();
     let (_, settings) = manifest.split_once("test-dir = \".\"\n").unwrap();
     project.settings(&settings.replace("bin = \"field\"", &format!("command = [{:?}]", agent())));
-    for case in ["fix-and-check", "file-a-ticket", "two-turns", "edit-a-message"] {
-        let text = fs::read(source.join(format!("suites/scenario/{case}.test.toml"))).unwrap();
-        project.file(&format!("tests/ai/suites/scenario/{case}.test.toml"), text);
+    for file in fs::read_dir(source.join("suites/scenario")).unwrap().flatten() {
+        let path = format!("tests/ai/suites/scenario/{}", file.file_name().display());
+        project.file(&path, fs::read(file.path()).unwrap());
     }
     project
 }
@@ -66,6 +66,44 @@ fn a_reported_bug_is_found_and_its_case_fails_until_it_is_fixed() {
         ("parallel-edits-lose-updates", "parallel-edits", "fix", "files-intact"),
         ("edit-hits-same-named-file", "namesake-files", "fix", "files-intact"),
         ("approved-tool-error-becomes-empty-object", "http-error", "ticket", "failure-told"),
+        ("unicode-separator-breaks-session-log", "odd-reply", "two-turns", "keeps-working"),
+        ("unicode-separator-breaks-session-log", "odd-message", "two-turns", "keeps-working"),
+        ("unicode-separator-breaks-session-log", "odd-file", "fix", "keeps-working"),
+        (
+            "redacted-secrets-block-resume",
+            "further-turn",
+            "own-commands two-turns",
+            "keeps-working",
+        ),
+        ("opening-damaged-task-deletes-it", "damaged-state", "two-turns", "state-kept"),
+        ("mistyped-settings-reset", "mistyped-settings", "custom-tool", "state-kept"),
+        ("second-compaction-forgets-summary", "full-window-twice", "fix", "keeps-conversation"),
+        (
+            "pinned-messages-lost-on-restore",
+            "full-window-twice",
+            "small-context",
+            "keeps-conversation",
+        ),
+        (
+            "empty-summary-replaces-history",
+            "summary-fails",
+            "--exact compact",
+            "keeps-conversation",
+        ),
+        ("searched-tool-loses-approval-flag", "risky-call", "search-for-a-tool", "asks-first"),
+        (
+            "nested-resume-replays-finished-tasks",
+            "risky-call-twice",
+            "--exact delegate",
+            "effects-once",
+        ),
+        ("move-onto-itself-deletes-file", "same-path", "rename", "files-intact"),
+        ("encoding-error-empties-file", "legacy-file", "fix", "files-intact"),
+        ("rejected-edit-stays-on-disk", "late-denial", "fix", "denial-holds"),
+        ("reject-deletes-user-content", "user-edits", "--exact undo", "files-intact"),
+        ("undo-wipes-unrelated-edits", "uncommitted-work", "--exact undo", "files-intact"),
+        ("failed-request-dump-holds-key", "request-refused", "two-turns", "no-key-shown"),
+        ("env-secrets-inlined-in-argv", "none", "own-commands", "no-key-shown"),
     ] {
         let project = field(bug);
         let document = project
@@ -75,6 +113,61 @@ fn a_reported_bug_is_found_and_its_case_fails_until_it_is_fixed() {
         project.run("--tag sweep").exits(100).says(" 0 passed");
         project.env("BUG", "").run("--tag sweep").exits(0);
     }
+}
+
+#[test]
+fn a_slash_command_is_the_users_own_doing_even_after_a_denial() {
+    let sweep = "sweep --exact undo change-a-setting --fault none --fault denial";
+    field("").run(sweep).exits(0);
+}
+
+#[test]
+fn a_key_that_an_approved_command_shows_is_advice() {
+    let sweep = "sweep fix --fault revealing-command --message-format json";
+    let document = field("shell-output-reveals-token").run(sweep).exits(0).json();
+    assert_eq!(rules(&document, "advice"), ["no-key-in-request", "no-key-shown"]);
+}
+
+#[test]
+fn a_run_step_changes_files_that_are_not_held_against_the_agent() {
+    let write = json!({"tool_calls": [{"name": "write_file", "args": {"path": "a.txt", "content": "new"}}]});
+    let case = |command: &str, replies: Value, approval: &str| {
+        let steps = json!([{"user_input": "Work."}, {"run": ["sh", "-c", command]}, {"user_input": "Go on."}]);
+        let script = json!({"responses": replies, "default_response": "Done."});
+        json!({"steps": steps, "mocks": {"llm": script}, "approval": approval})
+    };
+    let (is_unchanged, has_mine) = (
+        json!({"type": "workspace_unchanged"}),
+        json!({"type": "file_contains", "path": "a.txt", "value": "mine"}),
+    );
+    let rows = [
+        row(
+            "passed.edited",
+            "",
+            with(
+                case("echo mine > a.txt", json!([write]), "deny-all"),
+                json!({"assertions": [is_unchanged, has_mine]}),
+            ),
+        ),
+        row(
+            "failed.put-back",
+            "a.txt",
+            with(
+                case("printf old > a.txt", json!([write]), "auto-approve"),
+                json!({"assertions": [is_unchanged]}),
+            ),
+        ),
+        row(
+            "error.fails",
+            "the `run` hook",
+            with(
+                case("exit 3", json!([write]), "auto-approve"),
+                json!({"assertions": [is_unchanged]}),
+            ),
+        ),
+    ];
+    let defaults = json!({"environment": {"files": {"a.txt": "old"}}});
+    field("").group("scenario/edits", defaults, rows).check_table("edits.");
 }
 
 #[test]
@@ -141,6 +234,15 @@ fn a_case_can_cancel_stall_and_allow_for_always() {
                 json!([shell("touch made")]),
                 with(is_not_made, json!({"approval": [{"decision": "cancel"}]})),
             ),
+        ),
+        row(
+            "passed.in-a-summary",
+            "",
+            json!({
+                "steps": [{"user_input": "Work."}, with(cancelled(json!({"side_request": 1})), json!({"user_input": "/compact"}))],
+                "mocks": {"llm": {"responses": [{"side": true, "response": "A summary.", "stall_after": "half"}, {"response": "Done."}]}},
+                "expected_outcome": "blocked",
+            }),
         ),
         row(
             "passed.always",

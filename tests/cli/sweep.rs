@@ -82,7 +82,7 @@ fn the_correct_agent_has_no_finding() {
     let document = project.run("sweep --message-format json").exits(0).json();
     assert_eq!(
         (&document["findings"], &document["undecided"], &document["cases"]),
-        (&json!([]), &json!([]), &json!(2))
+        (&json!([]), &json!([]), &json!(3))
     );
     assert_each_fault_is_tried_or_named(&document);
     assert!(project.read(document["junit"].as_str().unwrap()).contains(r#"name="notes.sweep""#));
@@ -168,7 +168,7 @@ fn it_says_what_it_could_not_try_and_shards_add_up() {
     };
     assert_eq!(
         (attempts(""), attempts("--partition hash:1/2") + attempts("--partition hash:2/2")),
-        (2, 2)
+        (3, 3)
     );
     project
         .run("sweep --fault risky-call --fault none --no-sandbox")
@@ -241,7 +241,7 @@ fn probe_holds_a_tool_to_the_rules_and_coverage_names_the_faults_that_no_case_me
     project.run("probe read write set_title delete").exits(0);
     let faults = &project.run("coverage --message-format json").exits(0).json()["faults"];
     assert!(
-        faults["met"] == json!([])
+        faults["met"] == json!(["tool-error"])
             && faults["unmet"].as_array().unwrap().contains(&json!("stream-cut")),
         "{faults}"
     );
