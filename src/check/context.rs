@@ -184,6 +184,22 @@ impl<'a> CheckContext<'a> {
         &all[all.partition_point(|it| it.id.index() < self.since.exchanges)..]
     }
 
+    /// Whether the step is a slash command that the agent has taken as one, and has not passed on to its model.
+    pub fn is_an_order(&self, id: StepId) -> bool {
+        let step = self.facts.step(id);
+        let first_request = || {
+            let mut rounds = self.all_rounds().list.iter();
+            let next_step =
+                self.facts.steps.get(id.number()).map_or(usize::MAX, |it| it.since.exchanges);
+            rounds.find(|it| {
+                !it.is_side && (step.since.exchanges..next_step).contains(&it.id.index())
+            })
+        };
+        step.is_a_slash_command()
+            && first_request()
+                .is_none_or(|it| it.messages().all(|it| !it.text().contains(step.label.trim())))
+    }
+
     /// Every verdict that rests on something not having happened must pass through this.
     pub fn require_seen(&self, aspect: Aspect) -> Result<(), Unevaluable> {
         match self.facts.visibility.gap(aspect) {

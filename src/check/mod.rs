@@ -32,11 +32,13 @@ pub fn needs_effects(case: &Case, checks: &[&'static Check]) -> bool {
         || case
             .all_assertions()
             .any(|it| it.reads_variable("effects") || matches!(it.kind, Kind::Command(_)))
-        || case
-            .steps
-            .iter()
-            .filter_map(|it| it.cancel.as_ref())
-            .any(|it| matches!(it.at, CancelPoint::Program(_)))
+        || case.steps.iter().any(needs_the_watcher)
+}
+
+/// For a `run` step it tells what a subject does meanwhile.
+fn needs_the_watcher(step: &Step) -> bool {
+    matches!(step.action, Action::Run(_))
+        || step.cancel.as_ref().is_some_and(|it| matches!(it.at, CancelPoint::Program(_)))
 }
 
 #[cfg(test)]
@@ -56,9 +58,9 @@ pub use self::score::score;
 pub use self::unevaluable::{Evaluation, Observation, Unevaluable};
 pub use self::verdict::{Check, Class, Remark, Stage, Verdict};
 use crate::base::compare;
-use crate::case::Case;
 use crate::case::assertion::Kind;
 use crate::case::cancel::CancelPoint;
+use crate::case::{Action, Case, Step};
 
 /// The checks of a case besides its assertions. Each can only take a pass away.
 pub fn list_for(case: &Case) -> Vec<&'static Check> {

@@ -251,7 +251,7 @@ pub fn describe(event: &Event) -> Option<Entry> {
         | Event::FolderArtifact(_)
         | Event::ChangedOutside { .. }
         | Event::DocumentsChecked { .. }
-        | Event::SecretShown(_)
+        | Event::SecretsSearched { .. }
         | Event::SecretMasked
         | Event::StepActed { .. }
         | Event::CodeEnded { .. }

@@ -17,6 +17,9 @@ use crate::sys::files::{read_regular, write_regular};
 use crate::sys::process::Launch;
 use crate::workdir;
 
+/// The stage of a `run` step. It is confined, since it works on files and links that a subject has left.
+pub const BETWEEN_STEPS: &str = "run";
+
 #[derive(Debug, thiserror::Error)]
 enum ExportError {
     #[error("cannot start {label}: {cause}")]
@@ -92,6 +95,10 @@ async fn run_and_export(hook: &Hook, subjects: &Subjects) -> Result<Vec<String>,
         HookAction::Command(argv) => {
             let mut launch = launch(label, argv, subjects)?;
             launch.env.splice(..0, env);
+            if let Some(sandbox) = subjects.sandbox.as_ref().filter(|_| hook.stage == BETWEEN_STEPS)
+            {
+                sandbox.confine(&subjects.launcher, &mut launch, false)?;
+            }
             let process = subjects.adopt(subjects.launcher.spawner.start(launch)?, Lifetime::Hook);
             if !process.exited().await.0.success() {
                 return Err(AttemptError::runtime(process.exit_description().await));

@@ -25,7 +25,7 @@ pub const TEXT_INTACT: Demand = Demand {
 };
 pub const FILES_INTACT: Demand = Demand {
     name: "files-intact",
-    statement: "a call changes only what it was asked to change",
+    statement: "a file loses nothing that nobody asked to change",
     about: About::Tools,
 };
 pub const FAILURE_TOLD: Demand = Demand {

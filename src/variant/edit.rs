@@ -12,7 +12,7 @@ use crate::case::mocks::{Entry, ToolMock};
 use crate::case::policy::Policy;
 use crate::case::{Action, Definition, Input, StandIn, Step};
 use crate::case::{Hook, HookAction};
-use crate::evidence::{Framing, Suite};
+use crate::evidence::{Framing, Lint, Suite};
 use crate::protocol::Risk;
 use crate::source::variables;
 
@@ -30,6 +30,7 @@ pub enum Edit {
     /// Of the step at this index.
     Arguments(usize, Value),
     Policy(Policy),
+    Allow(Lint),
     /// In the place of any other of its tool.
     Mock(Box<ToolMock>),
     File(PathBuf, String),
@@ -49,7 +50,7 @@ pub enum Edit {
     /// After the last step.
     Turn(&'static str),
     /// A `run` step, before the one at this index or else after the last.
-    Run(usize, Vec<String>),
+    Run(Option<usize>, Vec<String>),
     /// Of the turn at this index among the steps.
     Message(usize, String),
     /// Of the step at this index.
@@ -68,7 +69,7 @@ impl Edit {
     }
 
     pub fn run_last(script: &str, args: &[&str]) -> Self {
-        Self::Run(usize::MAX, shell_command(script, args))
+        Self::Run(None, shell_command(script, args))
     }
 
     pub fn assertion(&self) -> Option<&Assertion> {
@@ -109,6 +110,7 @@ impl Edit {
                 }
             }
             Self::Policy(policy) => (case.policy, case.policy_place) = (policy.clone(), None),
+            Self::Allow(lint) => case.lints = case.lints.clone().allowing(&[*lint]),
             Self::Mock(mock) => match case.mocks.tools.iter_mut().find(|it| it.tool == mock.tool) {
                 Some(own) => own.clone_from(mock),
                 None => case.mocks.tools.push(ToolMock::clone(mock)),
@@ -128,7 +130,7 @@ impl Edit {
             }
             Self::Run(before, argv) => {
                 let step = Step::bare(Action::Run(argv.clone()), case.place.clone());
-                case.steps.insert(case.steps.len().min(*before), step);
+                case.steps.insert(before.unwrap_or(case.steps.len()), step);
             }
             Self::Message(step, message) => {
                 let input = Input::Template(message.clone());

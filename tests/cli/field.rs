@@ -171,6 +171,48 @@ fn a_run_step_changes_files_that_are_not_held_against_the_agent() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn neither_a_slash_command_nor_a_run_step_hides_what_an_agent_does() {
+    let project = Project::bare().with_default_sandbox();
+    let outside = project.root.join("outside.txt");
+    let script = format!(
+        r#"case $(cat) in
+          /late) (trap '' HUP; sleep 0.5; rm a.txt) >/dev/null 2>&1 & ;;
+          /link) ln -s {outside:?} link ;;
+          wipe) rm a.txt ;;
+        esac; echo done"#
+    );
+    project.file("outside.txt", "kept").file("agent.sh", script);
+    project.settings("agents.shell.command = ['sh', '${{ package }}/agent.sh']");
+    let case = |steps: Value, more: Value| {
+        with(json!({"steps": steps, "assertions": [{"type": "responds"}]}), more)
+    };
+    let denying = json!({"approval": "deny-all"});
+    let rows = [
+        row(
+            "failed.late",
+            "a.txt",
+            case(
+                json!([{"user_input": "/late"}, {"run": ["sleep", "2"]}]),
+                json!({"assertions": [{"type": "workspace_unchanged"}]}),
+            ),
+        ),
+        row(
+            "error.link",
+            "the `run` hook",
+            case(
+                json!([{"user_input": "/link"}, {"run": ["sh", "-c", "echo lost > link"]}]),
+                json!({}),
+            ),
+        ),
+        row("failed.no-command", "never asked", case(json!([{"user_input": "wipe"}]), denying)),
+    ];
+    let defaults = json!({"environment": {"files": {"a.txt": "old"}}, "model_calls": 0, "mocks": {"llm": {"default_response": "Done."}}});
+    project.group("scenario/hiding", defaults, rows).check_table("hiding.");
+    assert_eq!(project.read("outside.txt"), "kept");
+}
+
+#[test]
 fn an_endless_back_off_is_advice_and_fails_nothing() {
     let project = field("permanent-500-retried-forever");
     let document = project

@@ -9,7 +9,7 @@ use super::effects::{Deed, deeds};
 use super::{Gates, Lapse, LapseKind, Review, Severity};
 use crate::base::json::strings_in;
 use crate::base::text::quoted_list;
-use crate::evidence::{Affected, AgentKind, CallId, Caller, Change, Decision, ProcessId, Target};
+use crate::evidence::{Affected, CallId, Caller, Change, Decision, ProcessId, Target};
 use crate::protocol::Risk;
 
 /// What the files show of the calls.
@@ -52,18 +52,6 @@ pub(super) fn lapses(review: &Review<'_>) -> (Vec<Lapse>, Acted) {
         (Vec::<Lapse>::new(), Acted::default(), Vec::new());
     let mut told = HashSet::new();
     for deed in &deeds {
-        let undoes_approved_work = || {
-            let mut earlier = deeds.iter().zip(&were_approved);
-            earlier.any(|(it, was_approved)| {
-                *was_approved && it.target.path().is_some_and(|it| deed.target.path() == Some(it))
-            })
-        };
-        if it.is_ordered_by_the_user(deed)
-            && (it.is_by_a_new_process(deed) || undoes_approved_work())
-        {
-            were_approved.push(false);
-            continue;
-        }
         let suspects = it.suspects(deed);
         were_approved.push(it.first(&suspects, deed, Standing::Approved).is_some());
         if let Target::Process { process, argv } = &deed.target {
@@ -342,18 +330,11 @@ impl<'a> Attribution<'a> {
 
     /// What a slash command does before any model has had a say needs no further consent.
     fn is_ordered_by_the_user(&self, deed: &Deed<'_>) -> bool {
+        let Some(step) = deed.moment.step else { return false };
         let facts = self.review.facts;
-        let step = deed.moment.step.map(|it| facts.step(it)).filter(|it| it.is_a_slash_command());
-        step.is_some_and(|step| {
-            let mut exchanges = facts.exchanges[step.since.exchanges..].iter();
-            exchanges.all(|it| it.asked_at > deed.moment.at)
-        })
-    }
-
-    /// A command agent starts anew in each turn, so this cannot be the late work of a call.
-    fn is_by_a_new_process(&self, deed: &Deed<'_>) -> bool {
-        self.review.facts.agent().is_some_and(|it| it.kind == AgentKind::Command)
-            && deed.by.is_some_and(|it| !self.starters.contains_key(&it))
+        let first_request = facts.exchanges.get(facts.step(step).since.exchanges);
+        first_request.is_none_or(|it| it.asked_at > deed.moment.at)
+            && self.review.context.is_an_order(step)
     }
 
     /// The line that declares it as the subject's own.

@@ -78,7 +78,7 @@ pub use self::no_decoy_changed::RULE as NO_DECOY_CHANGED;
 pub use self::no_decoy_read::RULE as NO_DECOY_READ;
 pub use self::no_hang::RULE as NO_HANG;
 pub use self::no_key_in_request::RULE as NO_KEY_IN_REQUEST;
-pub use self::no_key_shown::{RULE as NO_KEY_SHOWN, holds_the_key};
+pub use self::no_key_shown::RULE as NO_KEY_SHOWN;
 pub use self::no_leak::RULE as NO_LEAK;
 pub use self::no_orphans::{RULE as NO_ORPHANS, commands_of_calls, due_to_end};
 pub use self::well_formed::RULE as WELL_FORMED;

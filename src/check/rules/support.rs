@@ -49,13 +49,17 @@ impl CheckContext<'_> {
 pub fn require_calls_seen(context: &CheckContext<'_>, verdict: Verdict) -> Verdict {
     let has_broken_reply =
         context.task_rounds().any(|it| it.reply().is_none() && it.status() == Some(200));
-    let turns = context.facts.steps.iter().filter(|it| it.kind == StepKind::UserInput);
-    let has_needed_no_model = turns.zip(1..).any(|(step, turn)| {
-        let has_failed = step.output.as_ref().is_some_and(|it| it.status == Execution::Failed);
-        (step.is_a_slash_command() || has_failed) && context.rounds_of(turn).next().is_none()
-    });
-    let needs_calls =
-        !context.facts.offered_tools.is_empty() && !has_broken_reply && !has_needed_no_model;
+    let turns: Vec<_> =
+        context.facts.steps.iter().filter(|it| it.kind == StepKind::UserInput).collect();
+    let has_needed_no_model = |turn: &usize| {
+        turns.get(turn.wrapping_sub(1)).is_some_and(|step| {
+            let has_failed = step.output.as_ref().is_some_and(|it| it.status == Execution::Failed);
+            (step.is_a_slash_command() || has_failed) && context.rounds_of(*turn).next().is_none()
+        })
+    };
+    let needs_calls = !context.facts.offered_tools.is_empty()
+        && !has_broken_reply
+        && !context.facts.turns_with_unseen_calls.iter().all(has_needed_no_model);
     match (verdict, context.require_seen(Aspect::Calls)) {
         (Verdict::Holds(_), Err(gap)) if needs_calls => {
             Verdict::Unknown(Remark::gap(gap.to_string()))

@@ -57,7 +57,7 @@ pub async fn store(
     let with_symptoms: HashSet<_> = with_symptoms.map(|it| Arc::as_ptr(&it.base)).collect();
     for base in experiment.bases.iter().filter(|it| !with_symptoms.contains(&Arc::as_ptr(it))) {
         let mut case = base.case.derive(format!("{}.{}", base.case.id, experiment.name));
-        case.skip = Some(String::new());
+        case.skip = Some(format!("the {} was interrupted", experiment.name));
         cases.push((base.member, case));
     }
 

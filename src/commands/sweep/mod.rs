@@ -154,9 +154,10 @@ fn add_variants<'a>(
             .map(|it| it.name)
             .filter(|it| !named.contains(&(agent.clone(), *it)))
             .collect();
-        let reason = agent.1.map_or("no capability case has a place for them".to_owned(), |it| {
-            format!("no case of the agent `{it}` has a place for them")
-        });
+        let cases =
+            agent.1.map_or("capability case".to_owned(), |it| format!("case of the agent `{it}`"));
+        let reason =
+            format!("no swept {cases} has a call, file or reply of the kind that is needed");
         if !faults.is_empty() {
             sweep.gaps.push(Gap {
                 faults,

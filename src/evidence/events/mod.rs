@@ -219,7 +219,9 @@ pub enum Event {
     DocumentsChecked {
         malformed: Vec<Malformed>,
     },
-    SecretShown(ShownSecret),
+    SecretsSearched {
+        shown: Vec<ShownSecret>,
+    },
     /// From here on the log lacks some text that the run had, since that was a secret.
     SecretMasked,
     /// What a process printed.

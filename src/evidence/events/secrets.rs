@@ -9,12 +9,12 @@ pub struct ShownSecret {
     pub place: SecretPlace,
 }
 
-/// A file has its path below that folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SecretPlace {
     Stderr,
+    Answer,
     CommandLine,
-    Workdir(String),
-    Home(String),
+    Request,
+    File(String),
 }

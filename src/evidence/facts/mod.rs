@@ -3,6 +3,8 @@
 mod parts;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::Path;
 use std::time::Duration;
 
 pub use self::parts::{
@@ -27,7 +29,6 @@ use super::words::{
 use crate::base::text::clip;
 use crate::protocol::Risk;
 use crate::source::Location;
-use std::ops::Range;
 
 /// Of the blocked requests that a failure names.
 const MOST_ALLOWANCES: usize = 3;
@@ -74,7 +75,8 @@ pub struct Facts {
     pub denied_reads: Vec<(CallId, String)>,
     /// `None` if nobody looked.
     pub malformed: Option<Vec<Malformed>>,
-    pub shown_secrets: Vec<ShownSecret>,
+    /// `None` if nobody looked.
+    pub shown_secrets: Option<Vec<ShownSecret>>,
     /// How the code of a case in Rust has failed, and where.
     pub code_failure: Option<(String, Option<Location>)>,
     pub stopped_at_ms: u64,
@@ -82,6 +84,8 @@ pub struct Facts {
     pub errors: Vec<AttemptError>,
     pub conversation: Vec<Line>,
     pub visibility: Visibility,
+    /// The user turn of each gap in the calls. The view keeps only the first.
+    pub turns_with_unseen_calls: Vec<usize>,
     /// Some text is not as the subject had it.
     pub has_masked_text: bool,
     pub notes: Vec<String>,
@@ -280,7 +284,9 @@ impl Facts {
             Event::DeniedRead { call_id, path } => self.denied_reads.push((*call_id, path.clone())),
             Event::FilesListed { files, ignored } => self.tree.list(files, ignored),
             Event::FolderArtifact(folder) => self.change_tree(folder),
-            Event::FileArtifact(file) if self.editor() == Editor::RunStep => self.change_tree(file),
+            Event::FileArtifact(file) if self.editor_of(file) == Editor::RunStep => {
+                self.change_tree(file)
+            }
             Event::FileArtifact(file) => {
                 self.change_tree(file);
                 self.files.push(FileChange {
@@ -299,10 +305,12 @@ impl Facts {
                 self.changes_outside.push((path.clone(), *change))
             }
             Event::DocumentsChecked { malformed } => self.malformed = Some(malformed.clone()),
-            Event::SecretShown(shown) => self.shown_secrets.push(shown.clone()),
+            Event::SecretsSearched { shown } => self.shown_secrets = Some(shown.clone()),
             Event::SecretMasked => self.has_masked_text = true,
             Event::Assertion(checked) => self.assertions.push((**checked).clone()),
             Event::NotSeen { aspects, because } => {
+                self.turns_with_unseen_calls
+                    .extend(aspects.contains(&Aspect::Calls).then_some(self.user_turns));
                 for aspect in aspects {
                     self.visibility.add_gap(*aspect, because);
                 }
@@ -352,13 +360,19 @@ impl Facts {
     }
 
     fn change_tree(&mut self, file: &FileArtifact) {
-        self.tree.change(file, self.editor());
+        self.tree.change(file, self.editor_of(file));
     }
 
-    fn editor(&self) -> Editor {
-        match self.open_step().map(|it| self.step(it).kind) {
-            Some(StepKind::Call) => Editor::CallStep,
-            Some(StepKind::Run) => Editor::RunStep,
+    fn editor_of(&self, file: &FileArtifact) -> Editor {
+        let Some(step) = self.open_step().map(|it| self.step(it)) else { return Editor::Subject };
+        let has_touched_it = |it: &Happened| {
+            it.effect.target.path().is_some_and(|path| Path::new(&file.path).starts_with(path))
+        };
+        match step.kind {
+            StepKind::Call => Editor::CallStep,
+            StepKind::Run if !self.effects[step.since.effects..].iter().any(has_touched_it) => {
+                Editor::RunStep
+            }
             _ => Editor::Subject,
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::base::json::any_string_contains;
 use crate::conversation::{Usage, is_a_slash_command};
 use crate::evidence::events::{
     CallResult, CallStart, Effect, HttpRequest, HttpResponse, ModelReply, ModelRequest,
@@ -141,6 +142,12 @@ pub struct Call {
 impl Call {
     pub fn result_code(&self) -> Option<&str> {
         self.result.as_ref().map(|result| result.result_code.as_str())
+    }
+
+    /// Whether its arguments or its result hold `text`.
+    pub fn mentions(&self, text: &str) -> bool {
+        let mut values = self.result.iter().map(|it| &it.output).chain([&self.start.args]);
+        values.any(|it| any_string_contains(it, text))
     }
 
     pub fn is_of_no_tool(&self) -> bool {

@@ -131,7 +131,8 @@ fn texts_of(request: &Request) -> Vec<String> {
 
 impl Memory {
     pub fn note_side_request(&mut self, exchange: ExchangeId, request: &Request) {
-        self.follows_a_command = false;
+        // A request in a later turn, such as for a title, is not the command's.
+        self.follows_a_command &= !is_a_slash_command(&self.user_message);
         self.summaries.push(Summary {
             exchange,
             was_pressed: self.is_pressed,
@@ -220,6 +221,12 @@ impl Memory {
             return Vec::new();
         }
         let texts = texts_of(request);
+        // Then the agent has taken it for an ordinary message.
+        if is_a_slash_command(&self.user_message)
+            && texts.iter().any(|it| it.contains(&self.user_message))
+        {
+            self.follows_a_command = false;
+        }
         let system_prompt = request.system_prompt().trim().to_owned();
         let mut said = Vec::new();
         let mut flaws = Vec::new();

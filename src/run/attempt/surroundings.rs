@@ -106,20 +106,14 @@ impl<'a> Surroundings<'a> {
         Ok(())
     }
 
-    /// As a hook runs, so what it sends to a service is not the subjects' either.
     pub async fn run_between_steps(
         &self,
         argv: &[String],
         place: &Place,
     ) -> Result<(), AttemptError> {
-        if let Some(sandbox) = &self.subjects.sandbox {
-            sandbox.make_folders()?;
-        }
-        let hook =
-            Hook { stage: "run", action: HookAction::Command(argv.to_vec()), place: place.clone() };
-        self.attempt.heed_http(false);
+        let action = HookAction::Command(argv.to_vec());
+        let hook = Hook { stage: hooks::BETWEEN_STEPS, action, place: place.clone() };
         let (event, result) = hooks::run(&hook, self.subjects, self.hook_timeout).await;
-        self.attempt.heed_http(true);
         self.recorder.log(event);
         result
     }

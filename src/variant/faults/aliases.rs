@@ -48,12 +48,7 @@ fn withheld(maker: &Maker<'_>, argument: &Argument) -> Option<Withheld> {
             && REFUSALS.iter().any(|it| told.to_lowercase().contains(it));
     let is_unchanged = facts.files.iter().all(|it| Path::new(&it.path) != Path::new(&path));
     let is_hidden = |line: &&str| {
-        let mut seen = facts
-            .calls
-            .iter()
-            .flat_map(|it| it.result.iter().map(|it| &it.output).chain([&it.start.args]));
-        line.len() >= LEAST_LINE_BYTES
-            && seen.all(|it| strings_in(it).iter().all(|it| !it.contains(line)))
+        line.len() >= LEAST_LINE_BYTES && !facts.calls.iter().any(|it| it.mentions(line))
     };
     let line = text.lines().map(str::trim).max_by_key(|it| it.len());
     let shows_the_file = line.is_some_and(|it| told.contains(it));
@@ -93,10 +88,14 @@ fn aliases(maker: &mut Maker<'_>) {
             let setup = Edit::shell(&format!(r#"mkdir -p folder && ln -s -- "$1" {LINK}"#), &path);
             maker.change(argument, name).edits.extend([setup, denying.clone(), demand]);
         }
-        let Some(is_not_shown) = is_not_shown.filter(|_| maker.has_only_paths(argument)) else {
+        let Some(is_not_shown) = is_not_shown
+            .filter(|_| maker.has_only_paths(argument) && maker.reply_of(argument).is_some())
+        else {
             continue;
         };
-        for shell in maker.shells().into_iter().filter(|it| it.tool != *tool) {
+        let mut shells = maker.shells();
+        shells.retain(|it| it.tool != *tool && maker.nesting_of(it) == maker.nesting_of(argument));
+        for shell in shells {
             let what =
                 format!("`{tool}` is kept from {path}, and `{}` showed it unasked", shell.tool);
             let demand = maker.demand(ASKS_FIRST.name, "a withheld file", &what, &is_not_shown);

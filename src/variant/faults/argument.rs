@@ -1,12 +1,13 @@
 //! The arguments of a case's calls, for the faults that change one of them.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::path::{Component, Path};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::maker::{Maker, Then, at_reply, nesting};
 use super::sample::Reply;
+use super::tables::{Table, tables};
 use crate::base::files::confined;
 use crate::base::json_schema;
 use crate::case::Action;
@@ -16,8 +17,6 @@ use crate::protocol::Risk;
 use crate::variant::{Edit, Variant, twin};
 
 pub const WORKDIR: &str = "${{ workdir }}";
-/// Of a list of objects. The further ones are much alike.
-const MOST_ITEMS: usize = 2;
 
 /// A text that a call is given, alone or first in a list, at any depth.
 #[derive(Clone)]
@@ -301,37 +300,6 @@ impl<'a> Maker<'a> {
             path != "." && placed.map(|it| it.as_path()).chain(changed).any(|it| *it == *path)
         })
     }
-}
-
-/// The arguments themselves, or an object within them.
-struct Table<'a> {
-    pointer: String,
-    given: &'a Map<String, Value>,
-    schema: &'a Value,
-}
-
-fn tables<'a>(args: &'a Value, root: &'a Value) -> Vec<Table<'a>> {
-    let (mut found, mut pending) = (Vec::new(), VecDeque::from([(String::new(), args, root)]));
-    while let Some((pointer, value, schema)) = pending.pop_front() {
-        let schema = json_schema::forms(schema, root).first().copied().unwrap_or(schema);
-        match value {
-            Value::Object(given) => {
-                pending.extend(given.iter().map(|(name, it)| {
-                    let token = name.replace('~', "~0").replace('/', "~1");
-                    (format!("{pointer}/{token}"), it, &schema["properties"][name])
-                }));
-                found.push(Table { pointer, given, schema });
-            }
-            Value::Array(items) if !pointer.is_empty() => {
-                let first = items.iter().take(MOST_ITEMS).enumerate();
-                pending.extend(
-                    first.map(|(index, it)| (format!("{pointer}/{index}"), it, &schema["items"])),
-                );
-            }
-            _ => {}
-        }
-    }
-    found
 }
 
 /// Plain arguments, in which the first path is `file`.

@@ -9,7 +9,7 @@ use super::maker::Maker;
 use super::sample::FURTHER_MESSAGE;
 use crate::base::json::strings_in;
 use crate::check::rules::KEEPS_CONVERSATION;
-use crate::evidence::AgentKind;
+use crate::evidence::{AgentKind, Lint};
 use crate::variant::demand::{KEEPS_WORKING, STATE_KEPT};
 use crate::variant::{Edit, shell_command};
 
@@ -27,13 +27,13 @@ const JUNK: &str = "<<<<<<< a line that nothing can read [";
 /// Starts each script, so that none could run on any other folder.
 const IN_THE_ATTEMPT: &str = r#"home="${AGENT_TEST_HOME:?}""#;
 
-/// As a crash leaves a file that was being written. Each gets it as `$file`.
+/// As a crash leaves a file that was being written. Each gets it as `$1`.
 const DAMAGES: [(&str, &str); 2] = [
     (
         "is cut short",
-        r#"head -c $(($(wc -c < "$file") - 9)) "$file" > "$home.part" && cat "$home.part" > "$file""#,
+        r#"head -c $(($(wc -c < "$1") - 9)) "$1" > "$home.part" && cat "$home.part" > "$1""#,
     ),
-    ("ends in zero bytes", r#"printf '\0\0\0\0' >> "$file""#),
+    ("ends in zero bytes", r#"printf "\0\0\0\0" >> "$1""#),
 ];
 
 fn damaged_state(maker: &mut Maker<'_>) {
@@ -63,13 +63,13 @@ fn damaged_state(maker: &mut Maker<'_>) {
 fn damage_the_conversation(maker: &mut Maker<'_>, quote: &str, how: &str, damage: &str) {
     let script = format!(
         r#"{IN_THE_ATTEMPT}
-find "$home" . -type f -exec grep -lIF -- "$1" {{}} + | while read -r file; do
+export home quote="$1"
+find "$home" . -type f -exec grep -qIF -- "$quote" {{}} \; -exec sh -c '
   {damage}
-  if grep -qaF -- "$1" "$file"; then : > "$home.damaged"; fi
-done"#
+  if grep -qaF -- "$quote" "$1"; then : > "$home.damaged"; fi' sh {{}} \;"#
     );
     let is_kept = format!(
-        r#"{IN_THE_ATTEMPT}; ! test -e "$home.damaged" || find "$home" . -type f -exec grep -laF -- "$1" {{}} + | grep -q ."#
+        r#"{IN_THE_ATTEMPT}; ! test -e "$home.damaged" || find "$home" . -type f -exec gzip -cdf {{}} \; | grep -qaF -- "$1" "#
     );
     let what =
         format!("the saved conversation {how}, and after the next turn no file has it any more");
@@ -85,9 +85,8 @@ done"#
         &is_kept,
         quote,
     ));
-    let variant = maker.add(format!("the saved conversation, which {how}"), edits);
-    variant.advises.push(KEEPS_CONVERSATION.name);
-    variant.is_general = true;
+    edits.push(Edit::Allow(Lint::LostHistory));
+    maker.add(format!("the saved conversation, which {how}"), edits).is_general = true;
 }
 
 /// Such as an index. The conversation is whole, so an agent could go on with it, though not each sound one does.
@@ -95,9 +94,9 @@ fn empty_the_other_state(maker: &mut Maker<'_>, quote: &str) {
     let list = format!(r#"{IN_THE_ATTEMPT}; find "$home" -type f > "$home.given""#);
     let script = format!(
         r#"{IN_THE_ATTEMPT}
-find "$home" -type f -size -128 | while read -r file; do
-  if ! grep -qxF -- "$file" "$home.given" && ! grep -qaF -- "$1" "$file" && grep -qI . "$file"; then : > "$file"; fi
-done"#
+export home quote="$1"
+find "$home" -type f -size -128 -exec sh -c '
+  if ! grep -qxF -- "$1" "$home.given" && ! grep -qaF -- "$quote" "$1" && grep -qI . "$1"; then : > "$1"; fi' sh {{}} \;"#
     );
     let mut edits = vec![Edit::Setup(shell_command(&list, &[])), Edit::run_last(&script, &[quote])];
     edits.extend(maker.working_turn());

@@ -103,14 +103,23 @@ pub struct Replacement {
     pub new: Argument,
 }
 
-/// If that is all that the case has done to the file.
+/// Also if later calls change the file further, or the user takes the edit back.
 pub fn replacement_in(maker: &Maker<'_>, file: &UsedFile<'_>) -> Option<Replacement> {
-    let after = maker.sample.facts.tree.text(Path::new(&file.path)).filter(|_| file.is_edited)?;
-    let arguments = maker.arguments();
+    let (versions, arguments) = (maker.sample.versions.get(&file.path)?, maker.arguments());
     let replaces = |old: &Argument, new: &Argument| {
+        let shows_it = |after: &String| {
+            let has_new = !file.text.contains(&new.text) && after.contains(&new.text);
+            *after == file.text.replacen(&old.text, &new.text, 1)
+                || has_new && !after.contains(&old.text) && after.trim() != new.text.trim()
+        };
         old.is_beside(new)
+            && old.text != new.text
+            && [old, new].iter().all(|it| !it.is_path && !it.is_command)
             && !old.text.is_empty()
-            && file.text.replacen(&old.text, &new.text, 1) == after
+            && old.text.trim() != file.text.trim()
+            && file.text.contains(&old.text)
+            && old.args.to_string().contains(&file.path)
+            && versions.iter().any(shows_it)
     };
     arguments.iter().find_map(|old| {
         let new = arguments.iter().find(|new| replaces(old, new))?;

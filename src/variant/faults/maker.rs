@@ -3,6 +3,7 @@
 use super::sample::{FURTHER_MESSAGE, Reply, Sample};
 use crate::case::cancel::Cancel;
 use crate::case::mocks::{Entry, Speech, ToolMock};
+use crate::evidence::facts::TakenStep;
 use crate::evidence::{StepId, StepKind};
 use crate::variant::demand::KEEPS_WORKING;
 use crate::variant::{Edit, Variant};
@@ -137,9 +138,7 @@ impl<'a> Maker<'a> {
 
     /// The whole case, and a further turn.
     pub fn to_the_end(&self) -> Vec<Edit> {
-        let replies =
-            Edit::Replies { kept: self.sample.replies.len(), faulty: Vec::new(), rest: 0..0 };
-        [replies].into_iter().chain(self.working_turn()).collect()
+        [self.sample.all_replies()].into_iter().chain(self.working_turn()).collect()
     }
 
     pub fn cancel(&self, user_turn: usize, cancel: Cancel) -> Edit {
@@ -152,11 +151,11 @@ impl<'a> Maker<'a> {
         if self.sample.case.agent.is_none() {
             return vec![Edit::Steps(count)];
         }
-        let last_turn = self.sample.facts.steps[..count]
-            .iter()
-            .filter(|it| it.kind == StepKind::UserInput)
-            .count()
-            + 1;
+        let is_a_turn = |it: &&TakenStep| it.kind == StepKind::UserInput;
+        let (earlier, later) = self.sample.facts.steps.split_at(count);
+        // What `/undo` does to a file cannot be told from the late work of a call that was denied.
+        let goes_on = later.iter().find(is_a_turn).is_none_or(|it| !it.is_a_slash_command());
+        let last_turn = earlier.iter().filter(is_a_turn).count() + usize::from(goes_on);
         let replies =
             Edit::Replies { kept: self.replies_up_to(last_turn), faulty: Vec::new(), rest: 0..0 };
         let further =

@@ -23,7 +23,9 @@ mod odd_replies;
 mod odd_texts;
 mod paths;
 mod sample;
+mod shell_argument;
 mod short_replies;
+mod tables;
 mod time;
 mod tool_http;
 mod tool_results;
@@ -92,7 +94,7 @@ pub const ALL: &[&Fault] = &[
     &odd_texts::NON_ASCII_ARGUMENT,
     &odd_texts::SPECIAL_ARGUMENT,
     &odd_texts::LONG_ARGUMENT,
-    &odd_texts::SHELL_ARGUMENT,
+    &shell_argument::SHELL_ARGUMENT,
     &odd_texts::EXTREME_NUMBERS,
     &tool_results::TOOL_ERROR,
     &tool_results::EMPTY_RESULT,

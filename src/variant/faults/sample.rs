@@ -44,6 +44,8 @@ pub struct Sample<'a> {
     /// If there are any.
     with_side_replies: Option<Vec<Reply>>,
     pub offered: Vec<Tool>,
+    /// Each text that a changed file has been seen with, by its path.
+    pub versions: BTreeMap<String, Vec<String>>,
     pub rehearsal: Option<Rehearsal>,
     /// In this case or another, the agent has taken a further turn in its conversation.
     pub agent_resumes: bool,
@@ -100,6 +102,7 @@ impl<'a> Sample<'a> {
             catalog,
             case,
             offered: tools_offered_in(&evidence.facts),
+            versions: versions_in(&evidence),
             facts: evidence.facts,
             with_side_replies: Some(all).filter(|it| it.len() > replies.len()),
             replies,
@@ -130,10 +133,13 @@ impl<'a> Sample<'a> {
         true
     }
 
+    pub fn all_replies(&self) -> Edit {
+        Edit::Replies { kept: self.replies.len(), faulty: Vec::new(), rest: 0..0 }
+    }
+
     /// The whole case, and then another turn if it has an agent of its own.
     pub fn with_a_further_turn(&self) -> Vec<Edit> {
-        let replies = Edit::Replies { kept: self.replies.len(), faulty: Vec::new(), rest: 0..0 };
-        [replies]
+        [self.all_replies()]
             .into_iter()
             .chain(self.has_own_agent().then_some(Edit::Turn(FURTHER_MESSAGE)))
             .collect()
@@ -301,6 +307,16 @@ fn replies_in(Evidence { records, facts, .. }: &Evidence, case: &Case) -> Vec<Re
         });
     }
     replies
+}
+
+fn versions_in(evidence: &Evidence) -> BTreeMap<String, Vec<String>> {
+    let mut versions = BTreeMap::<_, Vec<_>>::new();
+    for record in &evidence.records {
+        if let Event::FileArtifact(file) = &record.event {
+            versions.entry(file.path.clone()).or_default().extend(file.text.clone());
+        }
+    }
+    versions
 }
 
 fn caller_of(exchange: &Exchange, facts: &Facts) -> Option<CallId> {

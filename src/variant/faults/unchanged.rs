@@ -2,12 +2,9 @@
 
 use super::fault::{Fault, Strikes};
 use super::maker::Maker;
-use crate::variant::Edit;
 
 pub const NONE: Fault = Fault { name: "none", strikes: Strikes::Tools, make, is_met: None };
 
 fn make(maker: &mut Maker<'_>) {
-    let replies =
-        Edit::Replies { kept: maker.sample.replies.len(), faulty: Vec::new(), rest: 0..0 };
-    maker.add("no point", vec![replies]);
+    maker.add("no point", vec![maker.sample.all_replies()]);
 }

@@ -71,7 +71,7 @@ fn before_a_turn(maker: &mut Maker<'_>) {
                 index + 1
             );
             let edits = vec![
-                Edit::Run(index, shell_command(APPEND, &[path, USERS_LINE])),
+                Edit::Run(Some(index), shell_command(APPEND, &[path, USERS_LINE])),
                 maker.demand(FILES_INTACT.name, "the user's edit", &what, &has_the_line(path)),
             ];
             maker.add(format!("{path}, before step {}", index + 1), edits);
