@@ -23,9 +23,6 @@ use crate::run::Options;
 use crate::source::{Problem, SourceFile};
 use crate::ui;
 
-/// Of a longer list, only the JSON output has the names.
-const MOST_NAMED_FAULTS: usize = 8;
-
 #[derive(clap::Args)]
 pub struct ExperimentFlags {
     /// Save each finding as a case, which fails until the bug is fixed
@@ -246,14 +243,10 @@ fn show(document: &Value) {
             text.push('\n');
         }
     }
-    let faults_of = |gap: &Value| match items(&gap["faults"]).len() {
-        many @ MOST_NAMED_FAULTS.. => count(many, "fault"),
-        _ => names(&gap["faults"]),
-    };
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
     for gap in items(&document["notTried"]) {
         by_reason
-            .entry((faults_of(gap), text_of(&gap["reason"])))
+            .entry((names(&gap["faults"]), text_of(&gap["reason"])))
             .or_default()
             .push(text_of(&gap["case"]));
     }
@@ -267,7 +260,7 @@ fn show(document: &Value) {
         text += &format!(
             "{} {}\n",
             style("NOT TRIED").yellow().bold(),
-            one_line(&format!("{what}: {reason}"), 800)
+            one_line(&format!("{what}: {reason}"), 2000)
         );
     }
     ui::to_stdout(&text);
