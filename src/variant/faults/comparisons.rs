@@ -175,7 +175,7 @@ impl Maker<'_> {
         {
             let what = format!("{why}, and the agent reported success without telling the model");
             let expression = format!(
-                "statuses[0] != 'completed' || model_calls > {} + size(statuses) - 1",
+                "!calls.exists(it, {is_it}) || statuses[0] != 'completed' || model_calls > {} + size(statuses) - 1",
                 asked_in.number()
             );
             demands.push(self.demand(FAILURE_TOLD.name, "the turn ends", &what, &expression));

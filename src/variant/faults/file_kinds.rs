@@ -86,11 +86,10 @@ fn marked(maker: &mut Maker<'_>) {
 fn unwritable(maker: &mut Maker<'_>) {
     for (argument, path) in written(maker) {
         let Some(call) = maker.call_of(&argument) else { continue };
-        let mut edits = maker.soon_after(call.started.step);
-        edits.push(Edit::shell(r#"rm -f -- "$1" && mkdir -p -- "$1/inner""#, &path));
+        let mut edits = vec![Edit::shell(r#"rm -f -- "$1" && mkdir -p -- "$1/inner""#, &path)];
         if call.start.caller == Caller::Agent {
             edits.extend(maker.failure_told(call, &format!("{path} was a folder")));
         }
-        maker.add(path, edits);
+        maker.change(&argument, argument.text.clone()).edits.extend(edits);
     }
 }
