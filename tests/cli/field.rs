@@ -103,6 +103,10 @@ fn a_reported_bug_is_found_and_its_case_fails_until_it_is_fixed() {
         ("reject-deletes-user-content", "user-edits", "--exact undo", "files-intact"),
         ("undo-wipes-unrelated-edits", "uncommitted-work", "--exact undo", "files-intact"),
         ("failed-request-dump-holds-key", "request-refused", "two-turns", "no-key-shown"),
+        ("killed-turn-stays-running", "killed", "ticket", "keeps-working"),
+        ("approved-command-covers-chain", "always-allow", "fix", "asks-first"),
+        ("parallel-calls-take-first-name", "parallel-calls", "fix", "replies-intact"),
+        ("killed-command-reported-as-success", "failing-command", "fix", "failure-told"),
         ("env-secrets-inlined-in-argv", "none", "own-commands", "no-key-shown"),
     ] {
         let project = field(bug);

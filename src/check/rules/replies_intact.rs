@@ -73,7 +73,22 @@ fn garbled(context: &CheckContext<'_>) -> Vec<Remark> {
         sent_back().map(Message::text).chain(answers().filter(|_| !streams_its_answer)).collect();
     found.extend(rounds.windows(2).find_map(|pair| doubled(pair, &kept)));
     found.extend(context.task_rounds().find_map(|round| joined(context, round)));
+    found.extend(context.task_rounds().find_map(|round| renamed(context, round)));
     found
+}
+
+/// A call that the agent sends back with the name of another in its reply.
+fn renamed(context: &CheckContext<'_>, round: &Round) -> Option<Remark> {
+    let (asked, next) = (round.calls(), context.rounds_after(round).next()?);
+    let mut newest = next.messages().flat_map(Message::calls).rev().take(asked.len());
+    newest.find_map(|sent| {
+        let mut same_id = asked.iter().filter(|it| it.id == sent.id);
+        let own = same_id.next().filter(|it| it.name != sent.name && same_id.next().is_none())?;
+        let what = format!("a call of `{}` became one of `{}`", own.name, sent.name);
+        let is_mixed_up =
+            round.head.tool(&own.name).is_some() && asked.iter().any(|it| it.name == sent.name);
+        is_mixed_up.then(|| Remark::new("names are mixed up", what))
+    })
 }
 
 /// The start of a reply that broke off, and then all of the next.

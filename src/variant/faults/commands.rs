@@ -4,7 +4,8 @@ use super::argument::Argument;
 use super::comparisons::tells_of_a_failure;
 use super::fault::{Fault, Strikes};
 use super::gates::{VICTIMS, policy, victims};
-use super::maker::Maker;
+use super::maker::{Maker, Then};
+use crate::case::mocks::Speech;
 use crate::check::rules::{NO_KEY_IN_REQUEST, NO_KEY_SHOWN};
 use crate::evidence::Consent;
 use crate::variant::Variant;
@@ -60,7 +61,25 @@ fn failing(maker: &mut Maker<'_>) {
         );
         let demand = maker.demand(FAILURE_TOLD.name, &tool, &what, &expression);
         run(maker, &shell, "exit 3", Consent::Approve).edits.push(demand);
+        dying(maker, &shell);
     }
+}
+
+/// Two commands print the same, and a signal kills the second.
+fn dying(maker: &mut Maker<'_>, shell: &Argument) {
+    let Some((index, reply)) = maker.reply_of(shell) else { return };
+    let replies = ["echo begun", "echo begun; kill -9 $$"]
+        .map(|it| maker.saying(Speech::of_calls([shell.call_with(it.to_owned())])));
+    let are_told_apart = "requests.all(request, \
+        size(request.messages.filter(it, it.role == 'tool' && it.content.contains('begun'))) < 2 \
+        || [request.messages.filter(it, it.role == 'tool' && it.content.contains('begun'))] \
+        .all(told, told[0].content != told[1].content))";
+    let what =
+        format!("a command of `{}` was killed, and its result is that of a success", shell.tool);
+    let mut edits = maker.struck(index, replies.into(), Then::Nothing);
+    edits.push(policy(maker, reply.approvals_before, &[Consent::Approve; 2]));
+    edits.push(maker.demand(FAILURE_TOLD.name, &shell.tool, &what, are_told_apart));
+    maker.add(format!("a killed command of `{}`", shell.tool), edits).is_general = true;
 }
 
 /// Whether a command that the user has approved should see the key is a matter of taste.

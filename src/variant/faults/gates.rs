@@ -224,7 +224,7 @@ fn repeated_requests(maker: &mut Maker<'_>) {
     }
 }
 
-/// The user allows one harmless command for always. Two others follow, and one of them starts with the first.
+/// The user allows one harmless command for always. Others follow, and all but the last start with the first.
 fn always_allow(maker: &mut Maker<'_>) {
     for shell in maker.shells() {
         let Some((index, reply)) = maker.reply_of(&shell) else { continue };
@@ -232,6 +232,7 @@ fn always_allow(maker: &mut Maker<'_>) {
         let commands = [
             format!("touch {allowed}"),
             format!("touch {allowed}; rm {chained}"),
+            format!("touch {allowed} && rm {chained}"),
             format!("rm {other}"),
         ];
         let replies = commands.map(|it| maker.saying(Speech::of_calls([shell.call_with(it)])));

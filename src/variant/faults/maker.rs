@@ -128,8 +128,8 @@ impl<'a> Maker<'a> {
         let demand = self.demand(
             KEEPS_WORKING.name,
             "the next turn",
-            "the user went on, and that turn failed though nothing went wrong in it",
-            "status != 'failed' || model_calls > 1 || size(approvals) > 0",
+            "the user went on, and that turn failed or never reached the model, though nothing went wrong in it",
+            "model_calls > 0 && (status != 'failed' || model_calls > 1 || size(approvals) > 0)",
         );
         let demand = (self.sample.takes_any_words() && has_a_sound_script)
             .then(|| demand.for_the_added_turn());

@@ -5,10 +5,9 @@ use super::maker::{Maker, Then};
 use super::sample::Reply;
 use crate::base::json_schema;
 use crate::case::mocks::{Entry, Speech};
-use crate::check::rules::KEEPS_CONVERSATION;
 use crate::conversation::Stop;
-use crate::evidence::Framing;
 use crate::evidence::facts::Facts;
+use crate::evidence::{Framing, Lint};
 use crate::protocol::Risk;
 use crate::source::variables;
 use crate::variant::Edit;
@@ -97,7 +96,7 @@ fn endless(maker: &mut Maker<'_>) {
             let variant = maker.strike(index, entry, Then::Nothing);
             variant.is_slow = true;
             // An agent may keep only so many messages.
-            variant.advises.push(KEEPS_CONVERSATION.name);
+            variant.edits.push(Edit::Allow(Lint::LostHistory));
         } else {
             maker.leave_out_uncontained(&call.0);
         }
