@@ -250,7 +250,7 @@ fn probe_holds_a_tool_to_the_rules_and_coverage_names_the_faults_that_no_case_me
     let mut project = project.env("BUG", "");
     assert_eq!(
         project.run("coverage --message-format json").exits(0).json()["faults"]["met"],
-        json!(["stream-cut"])
+        json!(["stream-cut", "tool-error"])
     );
     for (bug, tool, defect) in [
         ("leaves-markup-unescaped", "set_title", "well-formed"),
