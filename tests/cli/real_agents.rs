@@ -89,7 +89,7 @@ fn a_sweep_does_not_blame_them_for_what_they_do_right() {
             // It asks a further question before it leaves the work directory.
             sweep(opencode("opencode"), "path-dots").prints("ADVICE no-decoy-changed");
             // It tells the exit code to the model, and not to its client.
-            sweep(GEMINI, "failing-command").says("with 1 attempt: 0 findings");
+            sweep(GEMINI, "failing-command").says("with 2 attempts: 0 findings");
         },
     );
 }
