@@ -50,9 +50,7 @@ impl Secret {
     /// A secret of the case is there to be sent by tools, and the settings may pass it to the subject itself.
     fn places_in(&self, facts: &Facts) -> impl Iterator<Item = SecretPlace> + use<> {
         let is_the_key = matches!(self, Self::ApiKey);
-        let is_answered = facts.conversation.iter().any(|line| {
-            matches!(line, Line::Answer(index) if self.is_in(&plain(&facts.outputs[*index].value)))
-        });
+        let is_answered = facts.outputs.iter().any(|it| self.is_in(&plain(&it.value)));
         let is_passed = facts.effects.iter().any(|it| {
             matches!(&it.effect.target, Target::Process { argv, .. } if argv.iter().any(|it| self.is_in(it)))
                 && (is_the_key || facts.calls_open_at(it.moment.at).next().is_some())
