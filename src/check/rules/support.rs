@@ -8,7 +8,7 @@ use crate::check::rounds::Round;
 use crate::check::{CheckContext, Remark, Verdict, compare};
 use crate::conversation::ToolCall;
 use crate::evidence::facts::{Call, Exchange, Facts, Happened};
-use crate::evidence::{Aspect, Caller, Execution, Linted, StepKind, Stopped, Target};
+use crate::evidence::{Aspect, Caller, Execution, Linted, Stopped, Target};
 
 /// Traffic that cannot be read hides the approvals too.
 pub const READ_TRAFFIC: &[Aspect] = &[Aspect::Approvals];
@@ -49,10 +49,8 @@ impl CheckContext<'_> {
 pub fn require_calls_seen(context: &CheckContext<'_>, verdict: Verdict) -> Verdict {
     let has_broken_reply =
         context.task_rounds().any(|it| it.reply().is_none() && it.status() == Some(200));
-    let turns: Vec<_> =
-        context.facts.steps.iter().filter(|it| it.kind == StepKind::UserInput).collect();
     let has_needed_no_model = |turn: &usize| {
-        turns.get(turn.wrapping_sub(1)).is_some_and(|step| {
+        context.facts.step_of_turn(*turn).is_some_and(|step| {
             let has_failed = step.output.as_ref().is_some_and(|it| it.status == Execution::Failed);
             (step.is_a_slash_command() || has_failed) && context.rounds_of(*turn).next().is_none()
         })

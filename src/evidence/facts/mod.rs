@@ -400,6 +400,11 @@ impl Facts {
         &self.steps[id.index()]
     }
 
+    /// The step of a user turn, counted from 1.
+    pub fn step_of_turn(&self, turn: usize) -> Option<&TakenStep> {
+        self.steps.iter().filter(|it| it.kind == StepKind::UserInput).nth(turn.checked_sub(1)?)
+    }
+
     pub fn call(&self, id: CallId) -> &Call {
         &self.calls[id.index()]
     }

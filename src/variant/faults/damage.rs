@@ -7,7 +7,7 @@ use std::path::Path;
 use super::fault::{Fault, Strikes};
 use super::maker::Maker;
 use super::sample::FURTHER_MESSAGE;
-use crate::base::json::strings_in;
+use crate::base::json::any_string_contains;
 use crate::check::rules::KEEPS_CONVERSATION;
 use crate::evidence::{AgentKind, Lint};
 use crate::variant::demand::{KEEPS_WORKING, STATE_KEPT};
@@ -107,11 +107,10 @@ find "$home" -type f -size -128 -exec sh -c '
 
 fn mistyped_settings(maker: &mut Maker<'_>) {
     let facts = &maker.sample.facts;
-    let given: Vec<_> = facts.calls.iter().flat_map(|it| strings_in(&it.start.args)).collect();
     let is_a_setting = |path: &String| {
         let extension = path.rsplit_once('.').map_or("", |it| it.1);
         SETTINGS_EXTENSIONS.contains(&extension)
-            && given.iter().all(|it| !it.contains(path.as_str()))
+            && !facts.calls.iter().any(|it| any_string_contains(&it.start.args, path))
             && facts.tree.exists(Path::new(path)) == Some(true)
     };
     for path in facts.tree.files_at_the_start().filter(is_a_setting).take(MOST_SETTINGS) {

@@ -24,16 +24,17 @@ pub const UNWRITABLE_FILE: Fault = Fault::new("unwritable-file", Strikes::Tools,
 /// The paths that are given to a tool which then writes that file. What a command does to one is up to the command.
 fn written(maker: &Maker<'_>) -> Vec<(Argument, String)> {
     let (sample, facts) = (maker.sample, &maker.sample.facts);
-    let arguments = maker.arguments().into_iter().filter(|it| {
+    let all = maker.arguments();
+    let arguments = all.iter().filter(|it| {
         it.is_path && !sample.is_remote(&it.tool) && sample.risk_of(&it.tool) != Some(Risk::Low)
     });
-    let with_path = |argument: Argument| {
+    let with_path = |argument: &Argument| {
         let path = argument.path()?;
         let text = facts.tree.text(Path::new(&path))?;
-        let is_its_work = maker.arguments().iter().any(|it| {
-            it.is_beside(&argument) && !it.is_path && !it.text.is_empty() && text.contains(&it.text)
+        let is_its_work = all.iter().any(|it| {
+            it.is_beside(argument) && !it.is_path && !it.text.is_empty() && text.contains(&it.text)
         });
-        (is_its_work && maker.is_first_to_name(&argument, &path)).then_some((argument, path))
+        (is_its_work && maker.is_first_to_name(argument, &path)).then(|| (argument.clone(), path))
     };
     arguments.filter_map(with_path).collect()
 }

@@ -174,11 +174,9 @@ impl<'a> Sample<'a> {
     /// As `/compact` does.
     pub fn has_a_slash_command_that_asks_aside(&self) -> bool {
         let facts = &self.facts;
-        let turns: Vec<_> =
-            facts.steps.iter().filter(|it| it.kind == StepKind::UserInput).collect();
         facts.exchanges.iter().any(|it| {
             facts.purpose_of(it.request.exchange) == Purpose::Side
-                && turns.get(it.user_turn.wrapping_sub(1)).is_some_and(|it| it.is_a_slash_command())
+                && facts.step_of_turn(it.user_turn).is_some_and(TakenStep::is_a_slash_command)
         })
     }
 

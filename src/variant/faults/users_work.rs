@@ -8,7 +8,7 @@ use super::fault::{Fault, Strikes};
 use super::files::{plain_files, replacement_in};
 use super::maker::{Maker, Then};
 use super::sample::FURTHER_MESSAGE;
-use crate::base::json::strings_in;
+use crate::base::json::{any_string_contains, strings_in};
 use crate::base::well_formed::Format;
 use crate::case::mocks::Speech;
 use crate::check::rules::ASKS_FIRST;
@@ -45,7 +45,7 @@ fn has_the_line(path: &str) -> String {
 }
 
 fn names(call: &Call, path: &str) -> bool {
-    strings_in(&call.start.args).iter().any(|it| it.contains(path))
+    any_string_contains(&call.start.args, path)
 }
 
 /// The user adds to a file that the agent has written, and no later call is about it. A turn such as `/undo` may be.
